@@ -1,0 +1,7 @@
+#include <inlay/version.hpp>
+
+namespace inlay {
+
+const char* version() { return INLAY_VERSION; }
+
+}  // namespace inlay

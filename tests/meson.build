@@ -1,0 +1,25 @@
+catch2_dep = dependency('catch2')
+test_code = ['optimization=0']
+
+test_support = static_library(
+  'test_support', 'support/main.cpp',
+  include_directories: private_includes, dependencies: catch2_dep, override_options: test_code,
+)
+
+# Each folder adds its Catch2 programs as `suites += {'name': files(...)}`.
+suites = {}
+foreach folder : ['core', 'ops', 'passes', 'runtime', 'backends', 'cpu', 'onnx', 'tflite']
+  subdir(folder)
+endforeach
+if get_option('opencl')
+  subdir('opencl')
+endif
+
+foreach name, sources : suites
+  program = executable(
+    name + '_test', sources,
+    include_directories: private_includes, link_with: test_support,
+    dependencies: [inlay_dep, catch2_dep, part_deps], override_options: test_code,
+  )
+  test(name, program, timeout: 1800, workdir: meson.project_source_root())
+endforeach
