@@ -1,0 +1,20 @@
+# SSSE3 is the x86 baseline, so that every target has vectors of 128 bits or more. Elsewhere only the
+# compiler's own target is built (NEON on aarch64). Each further target would compile every kernel again.
+if host_machine.cpu_family() in ['x86', 'x86_64']
+  simd_args = ['-DHWY_WANT_SSSE3=1', '-DHWY_DISABLED_TARGETS=(HWY_SSE4|(HWY_AVX3-1))']
+else
+  simd_args = ['-DHWY_COMPILE_ONLY_STATIC', '-DHWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)']
+endif
+highway_dep = declare_dependency(dependencies: dependency('libhwy'), compile_args: simd_args)
+
+cpu_kernel_sources = files(
+  'isa.cpp',
+  'thread_pool.cpp',
+  'usable_cores.cpp',
+)
+
+parts += static_library(
+  'inlay_cpu_kernels', cpu_kernel_sources,
+  include_directories: private_includes, dependencies: [highway_dep, dependency('threads')],
+)
+part_deps += highway_dep

@@ -1,0 +1,6 @@
+cpu_tests = files(
+  'math_test.cpp',
+  'thread_pool_test.cpp',
+)
+
+suites += {'cpu': cpu_tests}

@@ -1,0 +1,14 @@
+#include "kernels/cpu/isa.hpp"
+
+#include <hwy/targets.h>
+
+namespace inlay::detail::cpu {
+
+Isa best_isa() {
+  const std::int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
+  if ((targets & HWY_AVX3) != 0) return Isa::avx512;
+  if ((targets & HWY_AVX2) != 0) return Isa::avx2;
+  return Isa::baseline;
+}
+
+}  // namespace inlay::detail::cpu

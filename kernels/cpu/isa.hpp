@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+
+namespace inlay::detail::cpu {
+
+// The instruction sets that kernels are compiled for, in rising order. The baseline is SSSE3 on x86 and
+// NEON on Arm.
+enum class Isa : std::uint8_t { baseline, avx2, avx512 };
+
+// The best one that this processor runs. It asks the processor, so keep the answer.
+Isa best_isa();
+
+}  // namespace inlay::detail::cpu
