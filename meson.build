@@ -29,6 +29,7 @@ if get_option('opencl')
 endif
 subdir('src/onnx')
 subdir('src/tflite')
+subdir('src/ops')
 subdir('src/core')
 
 inlay_lib = library('inlay', link_whole: parts, dependencies: part_deps,

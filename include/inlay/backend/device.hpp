@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+
+#include <inlay/memory/allocator.hpp>
+#include <inlay/memory/buffer.hpp>
+#include <inlay/result.hpp>
+
+namespace inlay {
+
+/// Memory that the host cannot address. Called from any thread, never with a size of zero.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual Result<Memory> allocate(std::size_t bytes, MemoryRole role) = 0;
+  /// Copies from the host, and returns when any stream can read the result.
+  virtual Status write(Buffer to, const void* from, std::size_t bytes) = 0;
+  /// The planner starts each dense argument of a step on a multiple of this, a power of two up to 256.
+  /// Strided arguments start anywhere.
+  virtual std::size_t alignment() const = 0;
+};
+
+/// One runner's ordered queue of work on a back end. Used by one thread at a time.
+class Stream {
+ public:
+  virtual ~Stream() = default;
+
+  /// Called before a run's first step. With `timed`, lap() will be called after each step.
+  virtual Status begin(bool /*timed*/) { return {}; }
+  /// Waits for all work so far, and reports what failed in it. Also called in the middle of a run, before
+  /// the host reads a download.
+  virtual Status wait() { return {}; }
+  /// Called after every begin(), failed runs included, and after the last wait().
+  virtual void end() {}
+
+  /// Waits, and gives the seconds that the device spent on the work since the last lap. Below zero, the
+  /// host's clock is used.
+  virtual Result<double> lap() { return -1.0; }
+
+  /// For back ends with a Device; sizes are never zero. `from` may be reused once upload returns, and `to` is
+  /// filled by the next wait().
+  virtual Status upload(Buffer /*to*/, const void* /*from*/, std::size_t /*bytes*/) { return no_device(); }
+  virtual Status download(void* /*to*/, Buffer /*from*/, std::size_t /*bytes*/) { return no_device(); }
+  virtual Status copy(Buffer /*to*/, Buffer /*from*/, std::size_t /*bytes*/) { return no_device(); }
+
+ private:
+  static Status no_device() { return fail(ErrorCode::internal, "the back end cannot move device memory"); }
+};
+
+}  // namespace inlay

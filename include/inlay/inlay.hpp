@@ -1,0 +1,10 @@
+#pragma once
+
+// Everything needed to load and run a model. Add <inlay/builder.hpp> to build graphs in code, and
+// <inlay/backend/backend.hpp> to write a back end.
+
+#include <inlay/options.hpp>
+#include <inlay/result.hpp>
+#include <inlay/runtime/runtime.hpp>
+#include <inlay/tensor/tensor.hpp>
+#include <inlay/version.hpp>

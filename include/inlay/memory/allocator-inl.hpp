@@ -1,0 +1,16 @@
+#pragma once
+
+#include <inlay/memory/allocator.hpp>
+#include <inlay/support/config.hpp>
+
+namespace inlay {
+
+INLAY_INLINE Result<std::shared_ptr<void>> Allocator::allocate_shared(std::size_t bytes) const {
+  const std::size_t padded = bytes + host_alignment;
+  void* block = padded < bytes ? nullptr : allocate(padded, host_alignment);
+  if (block == nullptr) return fail(ErrorCode::out_of_memory, "could not allocate ", bytes, " bytes");
+  return std::shared_ptr<void>(
+      block, [self = *this, padded](void* p) { self.deallocate(p, padded, host_alignment); });
+}
+
+}  // namespace inlay

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <inlay/memory/allocator.hpp>
+#include <inlay/result.hpp>
+#include <inlay/tensor/shape.hpp>
+
+namespace inlay {
+
+enum class Precision : std::uint8_t { fp32, fp16 };
+
+/// The value of one back-end option.
+struct Setting {
+  enum class Kind : std::uint8_t { boolean, number, text, list };
+
+  Setting(bool value) : kind(Kind::boolean), number(value ? 1 : 0) {}
+  Setting(int value) : kind(Kind::number), number(value) {}
+  Setting(double value) : kind(Kind::number), number(value) {}
+  Setting(const char* value) : kind(Kind::text), text(value) {}
+  Setting(std::string value) : kind(Kind::text), text(std::move(value)) {}
+  Setting(std::vector<std::string> value) : kind(Kind::list), list(std::move(value)) {}
+
+  Kind kind;
+  double number = 0;
+  std::string text;
+  std::vector<std::string> list;
+};
+
+/// The options of a runtime or of one model; docs/options.md describes each.
+struct Options {
+  /// In order of preference; {"auto"} measures.
+  std::vector<std::string> backends = {"cpu"};
+  bool fallback = true;
+  Precision precision = Precision::fp32;
+  bool fast_math = false;
+  /// Input shapes to plan at load, by input name.
+  std::vector<std::pair<std::string, Shape>> shapes;
+  /// Which of a TFLite model's signatures to load; empty for its default.
+  std::string signature;
+  /// Off, the graph runs as it was imported.
+  bool rewrite = true;
+  std::vector<std::string> plugins;
+  int async_threads = 1;
+  std::string cache_dir;
+  /// 0 means what the process may use.
+  std::uint64_t memory_bytes = 0;
+  /// Options of back ends, under dotted keys such as "cpu.threads". Each back end checks its own at load.
+  std::vector<std::pair<std::string, Setting>> settings;
+  Allocators allocators;
+
+  /// Adds or replaces an entry of `settings`.
+  Options& set(std::string key, Setting value);
+  /// These options with the JSON object laid over them. Empty text changes nothing.
+  Result<Options> with(std::string_view json) const;
+};
+
+}  // namespace inlay

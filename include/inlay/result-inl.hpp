@@ -1,0 +1,25 @@
+#pragma once
+
+#include <inlay/result.hpp>
+#include <inlay/support/config.hpp>
+
+namespace inlay {
+
+INLAY_INLINE Status::Status(Error error) : error_(std::make_shared<const Error>(std::move(error))) {}
+
+INLAY_INLINE Status detail::make_failure(ErrorCode code, std::initializer_list<TextPiece> pieces) {
+  return Error{.code = code, .message = join_pieces(pieces)};
+}
+
+INLAY_INLINE std::string to_string(const Error& error) {
+  std::string line;
+  if (!error.model.empty())
+    line += error.model + (error.method.empty() ? "" : " (" + error.method + ")") + ": ";
+  if (!error.node.empty()) line += "node '" + error.node + (error.op.empty() ? "': " : "' ");
+  if (!error.op.empty()) line += error.node.empty() ? error.op + ": " : "(" + error.op + "): ";
+  line += error.message;
+  if (!error.shapes.empty()) line += " (inputs: " + error.shapes + ")";
+  return line;
+}
+
+}  // namespace inlay

@@ -1,0 +1,146 @@
+#pragma once
+
+#include <cstdlib>
+#include <exception>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include <inlay/support/text.hpp>
+
+namespace inlay {
+
+enum class ErrorCode : std::uint8_t {
+  invalid_argument,  ///< The caller passed something wrong: a name, shape, type, buffer or index.
+  invalid_option,
+  invalid_model,
+  not_found,
+  io,
+  unsupported,  ///< Valid, but Inlay or the chosen back ends cannot do it.
+  out_of_memory,
+  limit_exceeded,
+  unavailable,  ///< A device, driver or library is absent.
+  device,       ///< A driver call failed.
+  cancelled,
+  deadline_exceeded,
+  internal,
+};
+
+struct Error {
+  ErrorCode code = ErrorCode::internal;
+  std::string message;  ///< One sentence that names the cause.
+  std::string node;     ///< The node concerned, under the model's own name; may be empty, like the rest.
+  std::string op;
+  std::string shapes;  ///< Types and shapes of the node's inputs.
+  std::string model;
+  std::string method;
+};
+
+/// Everything that the error holds, as one line for a person.
+std::string to_string(const Error& error);
+
+/// Success, or an error. Success is a null pointer and costs nothing.
+class [[nodiscard]] Status {
+ public:
+  Status() = default;
+  Status(Error error);
+
+  bool ok() const { return error_ == nullptr; }
+  explicit operator bool() const { return ok(); }
+  /// Only when not ok().
+  const Error& error() const { return *error_; }
+
+ private:
+  std::shared_ptr<const Error> error_;
+};
+
+/// What Result::value() throws when the caller asks a failed result for its value.
+class BadResultAccess : public std::exception {
+ public:
+  explicit BadResultAccess(const Error& error) : text_(to_string(error)) {}
+  const char* what() const noexcept override { return text_.c_str(); }
+
+ private:
+  std::string text_;
+};
+
+/// A value, or the error that explains why there is none.
+template <class T>
+class [[nodiscard]] Result {
+ public:
+  template <class From = T>
+    requires(std::is_convertible_v<From, T> && !std::is_same_v<std::remove_cvref_t<From>, Status> &&
+             !std::is_same_v<std::remove_cvref_t<From>, Result>)
+  Result(From&& value) : value_(std::in_place, std::forward<From>(value)) {}
+  Result(Error error) : status_(std::move(error)) {}
+  /// `failure` must not be ok().
+  Result(Status failure) : status_(std::move(failure)) {}
+
+  bool ok() const { return value_.has_value(); }
+  explicit operator bool() const { return ok(); }
+  const Status& status() const { return status_; }
+  /// Only when not ok().
+  const Error& error() const { return status_.error(); }
+
+  /// Unchecked access, for use after ok().
+  T& operator*() { return *value_; }
+  const T& operator*() const { return *value_; }
+  T* operator->() { return &*value_; }
+  const T* operator->() const { return &*value_; }
+
+  /// For callers who choose not to check: like std::expected, a failed result throws BadResultAccess in the
+  /// caller's own code, or aborts where exceptions are off.
+  T& value() & { return insist(), *value_; }
+  const T& value() const& { return insist(), *value_; }
+  T value() && { return insist(), std::move(*value_); }
+
+ private:
+  void insist() const {
+    if (ok()) return;
+#if defined(__cpp_exceptions)
+    throw BadResultAccess(error());
+#else
+    std::abort();
+#endif
+  }
+
+  std::optional<T> value_;
+  Status status_;
+};
+
+namespace detail {
+
+Status make_failure(ErrorCode code, std::initializer_list<TextPiece> pieces);
+
+inline const Status& status_of(const Status& status) { return status; }
+template <class T>
+const Status& status_of(const Result<T>& result) {
+  return result.status();
+}
+
+}  // namespace detail
+
+/// A failed status whose message joins `pieces`: text, numbers, shapes and types. Converts to any Result.
+template <class... Pieces>
+Status fail(ErrorCode code, const Pieces&... pieces) {
+  return detail::make_failure(code, {detail::TextPiece(pieces)...});
+}
+
+}  // namespace inlay
+
+/// Returns from the enclosing function if a Status or Result has failed.
+#define INLAY_TRY(...)                                              \
+  do {                                                              \
+    if (const auto& inlay_tried = (__VA_ARGS__); !inlay_tried.ok()) \
+      return ::inlay::detail::status_of(inlay_tried);               \
+  } while (false)
+
+#define INLAY_JOIN_EXPANDED(a, b) a##b
+#define INLAY_JOIN(a, b) INLAY_JOIN_EXPANDED(a, b)
+
+/// `INLAY_ASSIGN(auto x, f())` unwraps a Result, or returns its error.
+#define INLAY_ASSIGN(target, ...)                                                                     \
+  auto INLAY_JOIN(inlay_result_, __LINE__) = (__VA_ARGS__);                                           \
+  if (!INLAY_JOIN(inlay_result_, __LINE__).ok()) return INLAY_JOIN(inlay_result_, __LINE__).status(); \
+  target = std::move(*INLAY_JOIN(inlay_result_, __LINE__)) /* NOLINT(bugprone-macro-parentheses) */

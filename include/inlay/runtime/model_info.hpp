@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <inlay/tensor/quantization.hpp>
+#include <inlay/tensor/shape.hpp>
+
+namespace inlay {
+
+/// One input or output of a model.
+struct PortInfo {
+  std::string name;
+  DataType type = DataType::f32;
+  /// With `unknown_dim` for each size that depends on the run.
+  Shape shape;
+  /// Per axis, the model's name for the dimension, or an empty string.
+  std::vector<std::string> dimension_names;
+  std::optional<Quantization> quantization;
+};
+
+/// One step that computes, and where it runs.
+struct NodeInfo {
+  std::string name;
+  /// The main operator's ONNX name, then what was fused into it, joined by "+".
+  std::string op;
+  std::string backend;
+  /// Why the back ends before it in the order of preference did not take it; empty if it is on the first.
+  std::string reason;
+  /// The positions, in the same list, of the steps whose results it reads.
+  std::vector<std::size_t> after;
+};
+
+struct MemoryNeeds {
+  /// Packed weights and resident constants, shared by all runners.
+  std::uint64_t weight_bytes = 0;
+  /// Per runner, for the shapes planned at load; 0 if there were none.
+  std::uint64_t arena_bytes = 0;
+  std::uint64_t scratch_bytes = 0;
+  /// The most that is alive at once, which no arena can go below.
+  std::uint64_t peak_live_bytes = 0;
+};
+
+enum class CacheUse : std::uint8_t { off, miss, hit };
+
+struct ModelInfo {
+  std::uint64_t id = 0;  ///< Unique within its runtime.
+  std::string name;
+  std::string format;
+  std::string signature;
+  std::vector<std::string> signatures;
+  std::vector<std::pair<std::string, std::string>> metadata;
+  std::vector<PortInfo> inputs;
+  std::vector<PortInfo> outputs;
+  std::vector<NodeInfo> nodes;
+  MemoryNeeds memory;
+  CacheUse cache = CacheUse::off;
+};
+
+}  // namespace inlay

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include <inlay/result.hpp>
+#include <inlay/runtime/model_info.hpp>
+#include <inlay/tensor/tensor.hpp>
+
+namespace inlay {
+
+namespace detail {
+class RunnerState;
+}
+
+/// A value that a step has just written, in the type and layout of the rewritten graph.
+struct TappedValue {
+  /// The same for every load of a model with the same `rewrite` and `shapes`, whatever the back ends.
+  std::uint64_t id = 0;
+  std::string_view name;
+  AnyView tensor;
+  const Quantization* quantization = nullptr;
+};
+
+/// What one step did. The views last only for the call.
+struct StepReport {
+  std::string_view name;
+  std::string_view op;  ///< As in NodeInfo; or "Upload", "Download" or "Copy".
+  std::string_view backend;
+  std::string_view algorithm;
+  double start_seconds = 0;  ///< Since the run began, on the host's clock.
+  double seconds = 0;        ///< On the device's clock, where it has one.
+  double operations = 0;
+  double bytes = 0;  ///< Inputs, weights and outputs, each counted once.
+  std::span<const TappedValue> outputs;
+};
+
+/// Watches a run step by step. Each step is waited for, so the run as a whole is slower.
+class StepObserver {
+ public:
+  virtual ~StepObserver() = default;
+  /// Whether to copy the outputs of this step to the host and report them.
+  virtual bool taps(std::string_view /*node_name*/) { return false; }
+  virtual void on_step(const StepReport& report) = 0;
+};
+
+/// One stream of runs of a model: its arena, plans, bindings and state. Use it from one thread at a time.
+/// It keeps its model alive.
+class Runner {
+ public:
+  Runner(Runner&&) noexcept;
+  Runner& operator=(Runner&&) noexcept;
+  ~Runner();
+
+  /// Uses the caller's memory, without a copy, for every later run, until the name is bound again.
+  /// A name that is both an input and an output means the input. An output's memory must be writable,
+  /// of exactly the shape that the run gives, and apart from all other bindings.
+  Status bind(std::string_view name, const AnyView& tensor);
+  Status bind(std::string_view name, const AnyMutableView& tensor);
+  template <class T>
+  Status bind(std::string_view name, const TensorView<T>& tensor) {
+    return bind(name, UntypedView<std::conditional_t<std::is_const_v<T>, const void, void>>(tensor));
+  }
+  template <class T, class Policy>
+  Status bind(std::string_view name, Tensor<T, Policy>& tensor) {
+    return bind(name, tensor.view());
+  }
+  Status bind(std::string_view name, AnyTensor& tensor) { return bind(name, AnyMutableView(tensor)); }
+
+  /// Copies an input, as it is bound now, to the model's device, where it stays until it is bound again; or
+  /// leaves an unbound output there until output() asks for it. Does nothing for a model without a device.
+  Status keep_on_device(std::string_view name);
+
+  /// Runs and waits. With input shapes that it has seen lately, it allocates nothing.
+  Status run();
+  Status run(StepObserver& observer);
+
+  /// An output of the last run, valid until the next.
+  Result<AnyView> output(std::size_t index);
+  Result<AnyView> output(std::string_view name);
+
+  /// Puts the state back to what the model starts with.
+  Status reset();
+
+ private:
+  friend class Model;
+  explicit Runner(std::unique_ptr<detail::RunnerState> state);
+
+  std::unique_ptr<detail::RunnerState> state_;
+};
+
+}  // namespace inlay

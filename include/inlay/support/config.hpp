@@ -1,0 +1,8 @@
+#pragma once
+
+// Long bodies live in "-inl.hpp" files: compiled once into the library, or inline in the header-only form.
+#ifdef INLAY_HEADER_ONLY
+#define INLAY_INLINE inline
+#else
+#define INLAY_INLINE
+#endif

@@ -1,0 +1,6 @@
+#include <inlay/memory/allocator-inl.hpp>
+#include <inlay/result-inl.hpp>
+#include <inlay/support/text-inl.hpp>
+#include <inlay/tensor/data_type-inl.hpp>
+#include <inlay/tensor/shape-inl.hpp>
+#include <inlay/tensor/tensor-inl.hpp>

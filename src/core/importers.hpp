@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include <inlay/graph/imported_model.hpp>
+#include <inlay/result.hpp>
+
+namespace inlay::detail {
+
+struct ImportRequest {
+  /// The whole file. It starts on a 64-byte boundary.
+  SharedBytes file;
+  /// The path that the application gave, symbolic links unresolved; empty for a model from memory.
+  std::string path;
+  /// The signature to import; empty for the default.
+  std::string signature;
+};
+
+Result<ImportedModel> import_onnx(const ImportRequest& request);
+Result<ImportedModel> import_tflite(const ImportRequest& request);
+
+}  // namespace inlay::detail
