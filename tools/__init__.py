@@ -1,0 +1,1 @@
+"""Development scripts behind `./dev`: lint, model exports, peers and benchmarks."""

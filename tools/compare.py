@@ -1,0 +1,94 @@
+"""Compares Inlay's outputs with those of ONNX Runtime or LiteRT."""
+
+import argparse
+import json
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+
+from tools import catalog, peers, samples
+from tools.driver import Inlay, InlayError
+from tools.samples import Array, Arrays, relative_error
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The right outputs, and how far from each a result may be."""
+
+    outputs: list[Array]
+    tolerances: list[float]
+
+    def errors(self, got: list[Array]) -> list[float]:
+        return [relative_error(*pair) for pair in zip(got, self.outputs, strict=True)]
+
+    def complaints(self, got: list[Array]) -> list[str]:
+        """Empty if `got` is right."""
+        if len(got) != len(self.outputs):
+            return [f"{len(got)} outputs, expected {len(self.outputs)}"]
+        found = []
+        for index, (value, want, error) in enumerate(zip(got, self.outputs, self.errors(got), strict=True)):
+            if (value.dtype, value.shape) != (want.dtype, want.shape):
+                found.append(f"output {index} is {value.dtype} {value.shape}, not {want.dtype} {want.shape}")
+            elif error > self.tolerances[index]:
+                found.append(f"output {index} is off by {error:.2e}, over {self.tolerances[index]:.2e}")
+        return found
+
+
+def jittered(inputs: Arrays, seed: int) -> Arrays:
+    """Floats moved by about a hundred-thousandth, and one 8-bit value in a hundred moved by one step."""
+    random = np.random.default_rng(seed)
+
+    def jitter(value: Array) -> Array:
+        if value.dtype.kind == "f":
+            return np.asarray(value * random.normal(1, 1e-5, value.shape), value.dtype)
+        if value.dtype in (np.int8, np.uint8):
+            return np.asarray(value ^ (random.random(value.shape) < 0.01), value.dtype)
+        return value
+
+    return {name: jitter(value) for name, value in inputs.items()}
+
+
+def right_answer(model: catalog.Model, tolerance: float = samples.FP32_TOLERANCE) -> Answer:
+    """A quantised model amplifies rounding, so it may move twice as far as the oracle itself does."""
+    oracle = peers.oracle(model.path)
+    outputs = oracle.run(model.inputs)
+    if not model.quantised:
+        return Answer(outputs, [tolerance] * len(outputs))
+    variants = [oracle.run(jittered(model.inputs, seed)) for seed in range(2)]
+    variants.append(peers.oracle(model.path, "plain").run(model.inputs))
+    moves = np.max([Answer(outputs, []).errors(variant) for variant in variants], axis=0)
+    return Answer(outputs, [max(samples.QUANTISED_TOLERANCE, 2 * float(move)) for move in moves])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev compare", description=__doc__)
+    parser.add_argument("models", nargs="+", choices=catalog.NAMES, metavar="MODEL", help="%(choices)s")
+    parser.add_argument("--options", type=json.loads, default={}, help="Inlay's options, as JSON")
+    parser.add_argument(
+        "--then",
+        choices=("bench", "inspect", "profile", "verify"),
+        help="also run this command on the same inputs",
+    )
+    arguments = parser.parse_args()
+    half = arguments.options.get("precision") == "fp16"
+    inlay, failed = Inlay(), False
+    for name in arguments.models:
+        model = catalog.load(name)
+        answer = right_answer(model, samples.FP16_TOLERANCE if half else samples.FP32_TOLERANCE)
+        try:
+            got = inlay.run(model.path, model.inputs, arguments.options)
+            problem = "; ".join(answer.complaints(got))
+            print(f"{name}:", problem or f"right, off by at most {max(answer.errors(got)):.1e}", flush=True)
+            failed |= bool(problem)
+            if arguments.then:
+                print(inlay.on_model(arguments.then, model.path, model.inputs, arguments.options))
+        except InlayError as error:
+            print(f"{name}: {error}", flush=True)
+            failed = True
+
+    sys.exit(failed)
+
+
+if __name__ == "__main__":
+    main()
