@@ -11,4 +11,9 @@ Isa best_isa() {
   return Isa::baseline;
 }
 
+std::string_view to_string(Isa isa) {
+  if (isa == Isa::baseline) return hwy::TargetName(HWY_STATIC_TARGET);
+  return isa == Isa::avx2 ? "AVX2" : "AVX-512";
+}
+
 }  // namespace inlay::detail::cpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 namespace inlay::detail::cpu {
 
@@ -10,5 +11,7 @@ enum class Isa : std::uint8_t { baseline, avx2, avx512 };
 
 // The best one that this processor runs. It asks the processor, so keep the answer.
 Isa best_isa();
+
+std::string_view to_string(Isa isa);
 
 }  // namespace inlay::detail::cpu

@@ -8,6 +8,9 @@ endif
 highway_dep = declare_dependency(dependencies: dependency('libhwy'), compile_args: simd_args)
 
 cpu_kernel_sources = files(
+  'activation.cpp',
+  'gemm.cpp',
+  'gemm_block.cpp',
   'isa.cpp',
   'thread_pool.cpp',
   'usable_cores.cpp',

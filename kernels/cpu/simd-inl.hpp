@@ -104,6 +104,15 @@ HWY_INLINE void store_first(hn::Vec<D> values, D d, hn::TFromD<D>* to, size_t co
 HWY_INLINE Floats load_first(const float* from, size_t count) { return load_first(f32, from, count); }
 HWY_INLINE void store_first(Floats values, float* to, size_t count) { store_first(values, f32, to, count); }
 
+// Stops the compiler from loading a vector again at each use, which would make a loop wait on loads.
+HWY_INLINE Floats load_once(const float* from) {
+  auto raw = load(from).raw;
+#if HWY_ARCH_X86
+  asm("" : "+v"(raw));
+#endif
+  return Floats{raw};
+}
+
 HWY_INLINE float sum_of_lanes(Floats values) { return hn::GetLane(hn::SumOfLanes(f32, values)); }
 HWY_INLINE float max_of_lanes(Floats values) { return hn::GetLane(hn::MaxOfLanes(f32, values)); }
 

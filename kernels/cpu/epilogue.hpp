@@ -1,0 +1,64 @@
+#pragma once
+
+#include <limits>
+
+#include "kernels/cpu/sizes.hpp"
+
+namespace inlay::detail::cpu {
+
+// A function of one value, applied to an array. `in` may be `out`.
+struct ArrayFunction {
+  using Kernel = void (*)(const float* in, float* out, size_t count, float alpha, float beta);
+
+  Kernel kernel = nullptr;
+  float alpha = 0;
+  float beta = 0;
+
+  explicit operator bool() const { return kernel != nullptr; }
+  void operator()(const float* in, float* out, size_t count) const { kernel(in, out, count, alpha, beta); }
+};
+
+// What turns sums into results, in this order: bias, the output's residual, bounds, function, slopes.
+// Kernels do all of it in registers, unless there is a function: that follows while the results are in cache.
+struct Epilogue {
+  const float* bias = nullptr;    // one per channel, or none
+  const float* slopes = nullptr;  // one per channel, for negative values, or none
+  float low = -std::numeric_limits<float>::infinity();
+  float high = std::numeric_limits<float>::infinity();
+  ArrayFunction function;
+
+  bool clamps() const {
+    return low > -std::numeric_limits<float>::infinity() || high < std::numeric_limits<float>::infinity();
+  }
+
+  const float* register_slopes() const { return function ? nullptr : slopes; }
+
+  // Only if there is a function.
+  void apply_function(float* values, size_t pixels, size_t channels) const {
+    function(values, values, pixels * channels);
+    if (slopes == nullptr) return;
+    for (size_t index = 0; index < pixels * channels; ++index) {
+      if (values[index] < 0) values[index] *= slopes[index % channels];
+    }
+  }
+
+  Epilogue from_channel(size_t first) const {
+    Epilogue rest = *this;
+    if (bias != nullptr) rest.bias += first;
+    if (slopes != nullptr) rest.slopes += first;
+    return rest;
+  }
+};
+
+// Where results go. A residual is laid out as they are.
+struct Output {
+  float* values = nullptr;
+  const float* residual = nullptr;
+
+  Output operator+(ptrdiff_t offset) const {
+    return {values + offset, residual == nullptr ? nullptr : residual + offset};
+  }
+  Output operator+(size_t offset) const { return *this + static_cast<ptrdiff_t>(offset); }
+};
+
+}  // namespace inlay::detail::cpu

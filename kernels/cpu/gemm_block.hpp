@@ -1,0 +1,88 @@
+#pragma once
+
+#include "kernels/cpu/epilogue.hpp"
+#include "kernels/cpu/isa.hpp"
+
+// The one matrix kernel behind products, convolutions and attention: out = epilogue(A x B).
+//
+// B is packed into panels a few vectors wide, each holding all of its rows one after another. A is read
+// where it lies: a row of it is some runs of adjacent floats, at the same offsets from each row's start.
+// A plain matrix has one run; a convolution has one per row of the filter.
+
+namespace inlay::detail::cpu {
+
+struct MatrixView {
+  const float* data = nullptr;
+  size_t rows = 0;
+  size_t columns = 0;
+  ptrdiff_t row_stride = 0;
+  ptrdiff_t column_stride = 0;
+
+  MatrixView column_range(size_t first, size_t count) const {
+    return {data + static_cast<ptrdiff_t>(first) * column_stride, rows, count, row_stride, column_stride};
+  }
+};
+
+struct Runs {
+  static constexpr ptrdiff_t at_start = 0;
+
+  size_t length = 0;
+  size_t count = 1;
+  const ptrdiff_t* offsets = &at_start;
+
+  size_t depth() const { return length * count; }
+};
+
+// Where some rows start in A and in the output.
+struct RowBlock {
+  static constexpr size_t capacity = 240;
+
+  size_t count = 0;
+  ptrdiff_t in[capacity];
+  ptrdiff_t out[capacity];
+
+  void fill(size_t rows, size_t in_stride, size_t out_stride) {
+    count = rows;
+    for (size_t row = 0; row < rows; ++row) {
+      in[row] = static_cast<ptrdiff_t>(row * in_stride);
+      out[row] = static_cast<ptrdiff_t>(row * out_stride);
+    }
+  }
+};
+
+struct Product {
+  const float* a = nullptr;
+  Runs runs;
+  const float* packed_b = nullptr;
+  size_t columns = 0;
+  Output out;
+  Epilogue epilogue;
+  const float* next_b = nullptr;  // what will be multiplied next, to be fetched meanwhile
+
+  // `first` is a multiple of the panel width, and so is `count` unless it reaches the end.
+  Product column_range(size_t first, size_t count) const {
+    const float* b = packed_b + first * runs.depth();
+    const float* next = first + count < columns ? b + count * runs.depth() : next_b;
+    return {a, runs, b, count, out + first, epilogue.from_channel(first), next};
+  }
+};
+
+struct GemmKernel {
+  size_t lanes;
+  size_t panel_columns;
+  void (*multiply)(const Product& product, const RowBlock& rows);
+  // Writes `source` as the rows from `first_row` on of a packed matrix that has `depth` rows in all.
+  void (*pack)(const MatrixView& source, float* packed, size_t depth, size_t first_row);
+
+  size_t packed_floats(size_t depth, size_t columns) const { return depth * round_up(columns, lanes); }
+  // A guess at the time of one core, for choosing between methods and thread counts.
+  size_t cycles(size_t rows, size_t depth, size_t columns) const {
+    constexpr size_t overhead_depth = 4;
+    constexpr size_t overhead_rows = 2;
+    return (rows + overhead_rows) * (depth + overhead_depth) * ceil_div(columns, lanes) / 2;
+  }
+};
+
+const GemmKernel& gemm_kernel(Isa isa);
+
+}  // namespace inlay::detail::cpu

@@ -1,0 +1,60 @@
+#include "src/cpu/lowering.hpp"
+
+#include "src/cpu/rules.hpp"
+
+namespace inlay::detail::cpu {
+namespace {
+
+using Family = std::span<const Rule> (*)();
+
+// In order of preference.
+constexpr std::initializer_list<Family> families = {
+    // Quantised operators, and XNNPACK.
+
+    // Float products.
+
+    // Everything else.
+};
+
+}  // namespace
+
+Result<const Rule*> find_rule(const Graph& graph, const Node& node, const Machine& machine) {
+  Status refusal;
+  for (const Family family : families) {
+    for (const Rule& rule : family()) {
+      if (rule.op != node.op.traits().name) continue;
+      refusal = rule.supports(graph, node, machine);
+      if (refusal.ok()) return &rule;
+    }
+  }
+  return refusal.ok() ? fail(ErrorCode::unsupported, "there is no CPU kernel for ", node.op.label())
+                      : refusal;
+}
+
+Lowering::Lowering(Region& region, const Machine& machine)
+    : region_(region), machine_(machine), covered_(region.graph().nodes.size()) {}
+
+Result<std::vector<Unit>> Lowering::run() {
+  std::vector<Unit> units;
+  for (const NodeId id : region_.nodes()) {
+    const Node& node = graph().nodes[id];
+    if (covered_[id] || node.op.kind() == OpKind::reshape) continue;
+    INLAY_ASSIGN(const Rule* rule, find_rule(graph(), node, machine_));
+    INLAY_ASSIGN(Unit unit, rule->lower(id, *this));
+    for (const NodeId member : unit.nodes) covered_[member] = true;
+    units.push_back(std::move(unit));
+  }
+  return units;
+}
+
+NodeId Lowering::free_reader(ValueId value) const {
+  const NodeId reader = region_.index().only_reader(value);
+  return is_free(reader) ? reader : no_node;
+}
+
+Unit Lowering::unit_of(NodeId node, std::unique_ptr<Kernel> kernel) const {
+  const Node& source = graph().nodes[node];
+  return {.nodes = {node}, .inputs = source.inputs, .outputs = source.outputs, .kernel = std::move(kernel)};
+}
+
+}  // namespace inlay::detail::cpu
