@@ -1,0 +1,25 @@
+# Only the headers: the loader and CLBlast are opened at run time.
+cpp.has_header('CL/cl.h', required: true)
+cpp.has_header('clblast_c.h', required: true)
+part_deps += cpp.find_library('dl', required: false)
+
+opencl_sources = files(
+  'api.cpp',
+  'backend.cpp',
+  'clblast.cpp',
+  'context.cpp',
+  'device.cpp',
+  'launch.cpp',
+  'lowering.cpp',
+  'precision.cpp',
+  'queue.cpp',
+  'rules.cpp',
+  'source.cpp',
+  'step.cpp',
+  'stream.cpp',
+)
+
+parts += static_library(
+  'inlay_opencl', opencl_sources, opencl_embedded,
+  include_directories: private_includes, override_options: cold_code,
+)

@@ -1,0 +1,29 @@
+// Unary functions of a float, all with one signature so that any of them can be an epilogue.
+// A program defines ACTIVATION as one of them and calls activate() or activate4().
+
+#define UNARY(name) INLINE float name(float x, float alpha, float beta)
+
+UNARY(fn_identity) { return x; }
+// Comparisons rather than fmin and fmax, which would swallow a NaN.
+UNARY(fn_clamp) {
+  const float raised = x < alpha ? alpha : x;
+  return raised > beta ? beta : raised;
+}
+UNARY(fn_leaky_relu) { return x < 0.0f ? alpha * x : x; }
+UNARY(fn_sigmoid) { return 1.0f / (1.0f + exp(-x)); }
+UNARY(fn_tanh) { return tanh(x); }
+UNARY(fn_silu) { return x / (1.0f + exp(-x)); }
+UNARY(fn_hard_sigmoid) { return fn_clamp(alpha * x + beta, 0.0f, 1.0f); }
+UNARY(fn_hard_swish) { return x * fn_hard_sigmoid(x, 1.0f / 6.0f, 0.5f); }
+UNARY(fn_gelu) { return 0.5f * x * (1.0f + erf(x * M_SQRT1_2_F)); }
+UNARY(fn_gelu_tanh) { return 0.5f * x * (1.0f + tanh(0.7978845608f * (x + 0.044715f * x * x * x))); }
+UNARY(fn_elu) { return x < 0.0f ? alpha * expm1(x) : x; }
+UNARY(fn_softplus) { return fmax(x, 0.0f) + log1p(exp(-fabs(x))); }
+
+#ifdef ACTIVATION
+UNARY(activate) { return ACTIVATION(x, alpha, beta); }
+INLINE float4 activate4(float4 x, float alpha, float beta) {
+  return (float4)(activate(x.x, alpha, beta), activate(x.y, alpha, beta), activate(x.z, alpha, beta),
+                  activate(x.w, alpha, beta));
+}
+#endif

@@ -1,0 +1,92 @@
+// Starts every program: buffer arguments, and loads and stores for each storage type.
+// The host defines HAS_PTX as 1 where the compiler takes inline PTX.
+
+#define PASTE_(a, b) a##b
+#define PASTE(a, b) PASTE_(a, b)
+#define INLINE static inline __attribute__((always_inline))
+
+// A buffer arrives as a handle and a byte offset:
+//   __kernel void f(IN(x), OUT(y)) { OPEN_IN(X_T, x); OPEN_OUT(Y_T, y); STORE(Y_T, y, 0, LOAD(X_T, x, 0)); }
+#define IN(name) __global const uchar *restrict name##_base, ulong name##_offset
+#define OUT(name) __global uchar *restrict name##_base, ulong name##_offset
+#define OPEN_IN(T, name) __global const T* name = (__global const T*)(name##_base + name##_offset)
+#define OPEN_OUT(T, name) __global T* name = (__global T*)(name##_base + name##_offset)
+
+// Storage types. Halves are kept as their bits, since few devices list cl_khr_fp16.
+typedef float f32;
+typedef ushort f16;
+
+#if HAS_PTX
+INLINE float from_half(ushort bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+INLINE ushort to_half(float value) {
+  ushort bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+INLINE float4 from_half4(ushort4 bits) {
+  return (float4)(from_half(bits.x), from_half(bits.y), from_half(bits.z), from_half(bits.w));
+}
+INLINE ushort4 to_half4(float4 value) {
+  return (ushort4)(to_half(value.x), to_half(value.y), to_half(value.z), to_half(value.w));
+}
+#else
+INLINE float from_half(ushort bits) { return vload_half(0, (const half*)&bits); }
+INLINE ushort to_half(float value) {
+  ushort bits;
+  vstore_half_rte(value, 0, (half*)&bits);
+  return bits;
+}
+INLINE float4 from_half4(ushort4 bits) { return vload_half4(0, (const half*)&bits); }
+INLINE ushort4 to_half4(float4 value) {
+  ushort4 bits;
+  vstore_half4_rte(value, 0, (half*)&bits);
+  return bits;
+}
+#endif
+
+// LOAD4(T, p, i) gives elements i to i + 3 as a float4, whatever T is. The vector forms make one
+// aligned access, so the address of element i must be a multiple of the bytes they move.
+#define LOAD(T, p, i) PASTE(load_, T)((p) + (i))
+#define LOAD4(T, p, i) PASTE(load4_, T)((p) + (i))
+#define LOAD8(T, p, i) PASTE(load8_, T)((p) + (i))
+#define STORE(T, p, i, value) PASTE(store_, T)((p) + (i), value)
+#define STORE4(T, p, i, value) PASTE(store4_, T)((p) + (i), value)
+#define STORE8(T, p, i, value) PASTE(store8_, T)((p) + (i), value)
+
+INLINE float load_f32(__global const f32* p) { return *p; }
+INLINE float4 load4_f32(__global const f32* p) { return *(__global const float4*)p; }
+INLINE float8 load8_f32(__global const f32* p) { return (float8)(load4_f32(p), load4_f32(p + 4)); }
+INLINE void store_f32(__global f32* p, float value) { *p = value; }
+INLINE void store4_f32(__global f32* p, float4 value) { *(__global float4*)p = value; }
+INLINE void store8_f32(__global f32* p, float8 value) {
+  store4_f32(p, value.lo);
+  store4_f32(p + 4, value.hi);
+}
+
+INLINE float load_f16(__global const f16* p) { return from_half(*p); }
+INLINE float4 load4_f16(__global const f16* p) { return from_half4(as_ushort4(*(__global const uint2*)p)); }
+INLINE float8 load8_f16(__global const f16* p) {
+  const uint4 bits = *(__global const uint4*)p;
+  return (float8)(from_half4(as_ushort4(bits.lo)), from_half4(as_ushort4(bits.hi)));
+}
+INLINE void store_f16(__global f16* p, float value) { *p = to_half(value); }
+INLINE void store4_f16(__global f16* p, float4 value) { *(__global uint2*)p = as_uint2(to_half4(value)); }
+INLINE void store8_f16(__global f16* p, float8 value) {
+  *(__global uint4*)p = (uint4)(as_uint2(to_half4(value.lo)), as_uint2(to_half4(value.hi)));
+}
+
+// Division by a number that is fixed for a launch, as a multiplication and a shift. The host
+// passes divisor(n). Exact for dividends below 2^31.
+typedef uint4 Divisor;  // the number, its multiplier, its shift
+INLINE uint divide(uint n, Divisor d) { return (mul_hi(n, d.y) + n) >> d.z; }
+// Divides *n in place and returns the remainder: peels the fastest coordinate off a flat index.
+INLINE uint peel(uint* n, Divisor d) {
+  const uint quotient = divide(*n, d);
+  const uint remainder = *n - quotient * d.x;
+  *n = quotient;
+  return remainder;
+}

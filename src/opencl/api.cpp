@@ -1,0 +1,66 @@
+#include "src/opencl/api.hpp"
+
+#include <dlfcn.h>
+
+#include <string>
+
+namespace inlay::detail::opencl {
+namespace {
+
+std::string code_name(cl_int code) {
+  switch (code) {
+#define INLAY_CASE(name) \
+  case name: return #name;
+    INLAY_CASE(CL_BUILD_PROGRAM_FAILURE)
+    INLAY_CASE(CL_COMPILER_NOT_AVAILABLE)
+    INLAY_CASE(CL_DEVICE_NOT_AVAILABLE)
+    INLAY_CASE(CL_INVALID_ARG_INDEX)
+    INLAY_CASE(CL_INVALID_ARG_SIZE)
+    INLAY_CASE(CL_INVALID_BINARY)
+    INLAY_CASE(CL_INVALID_BUFFER_SIZE)
+    INLAY_CASE(CL_INVALID_COMMAND_QUEUE)
+    INLAY_CASE(CL_INVALID_KERNEL_ARGS)
+    INLAY_CASE(CL_INVALID_KERNEL_NAME)
+    INLAY_CASE(CL_INVALID_MEM_OBJECT)
+    INLAY_CASE(CL_INVALID_VALUE)
+    INLAY_CASE(CL_INVALID_WORK_GROUP_SIZE)
+    INLAY_CASE(CL_INVALID_WORK_ITEM_SIZE)
+    INLAY_CASE(CL_MEM_OBJECT_ALLOCATION_FAILURE)
+    INLAY_CASE(CL_OUT_OF_HOST_MEMORY)
+    INLAY_CASE(CL_OUT_OF_RESOURCES)
+#undef INLAY_CASE
+    default: return "error " + std::to_string(code);
+  }
+}
+
+}  // namespace
+
+Result<Api> load_api() {
+  // Never closed: drivers keep threads and exit handlers that would outlive their code.
+  void* library = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) library = dlopen("libOpenCL.so", RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr)
+    return fail(ErrorCode::unavailable, "no OpenCL loader (libOpenCL.so.1) is installed");
+
+  Api api;
+  const char* missing = nullptr;
+  const auto find = [&]<class Function>(Function& entry, const char* name) {
+    entry = reinterpret_cast<Function>(dlsym(library, name));
+    if (entry == nullptr) missing = name;
+  };
+#define INLAY_FIND(name) find(api.name, #name);
+  INLAY_OPENCL_FUNCTIONS(INLAY_FIND)
+#undef INLAY_FIND
+  if (missing != nullptr) return fail(ErrorCode::unavailable, "the OpenCL loader lacks ", missing);
+  return api;
+}
+
+Status check(cl_int code, std::string_view what) {
+  if (code == CL_SUCCESS) return {};
+  const bool memory = code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_HOST_MEMORY ||
+                      code == CL_INVALID_BUFFER_SIZE;
+  return fail(memory ? ErrorCode::out_of_memory : ErrorCode::device, "OpenCL could not ", what, ": ",
+              code_name(code));
+}
+
+}  // namespace inlay::detail::opencl

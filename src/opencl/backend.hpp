@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include <inlay/backend/backend.hpp>
+
+#include "src/opencl/api.hpp"
+
+namespace inlay::detail::opencl {
+
+/// The back end over whatever driver `load` gives on first use. make_opencl_backend() passes load_api.
+std::shared_ptr<Backend> make_backend(Result<Api> (*load)());
+
+}  // namespace inlay::detail::opencl

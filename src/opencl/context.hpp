@@ -1,0 +1,72 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+
+#include <inlay/memory/buffer.hpp>
+
+#include "src/opencl/api.hpp"
+#include "src/opencl/device.hpp"
+#include "src/opencl/source.hpp"
+
+namespace inlay::detail::opencl {
+
+inline cl_mem cl_memory(Buffer buffer) { return static_cast<cl_mem>(buffer.handle); }
+
+using Program = std::shared_ptr<std::remove_pointer_t<cl_program>>;
+
+/// One device with its OpenCL context and built programs, shared by all models of a runtime.
+/// Every method may be called from any thread.
+class Context {
+ public:
+  static Result<std::shared_ptr<Context>> create(const Api& api, Hardware device);
+
+  const Api& api() const { return api_; }
+  const Hardware& device() const { return device_; }
+  cl_context handle() const { return context_.get(); }
+
+  /// Builds the program on first use. Two threads that ask for the same one build it once.
+  Result<Program> program(const Source& source);
+  std::size_t program_count() const;
+  /// Empties the cache. Programs that are in use live on.
+  void forget_programs();
+
+  /// Uninitialised device memory. Zero bytes is allowed.
+  Result<Memory> allocate(std::size_t bytes, cl_mem_flags flags = CL_MEM_READ_WRITE);
+  /// A read-only copy of `bytes`, for tables made while planning. Weights come from Region::pack.
+  Result<Memory> upload(std::span<const std::byte> bytes);
+  template <class T>
+  Result<Memory> upload(const std::vector<T>& values) {
+    return upload(std::as_bytes(std::span(values)));
+  }
+
+  /// Grows with each new buffer. A driver may give a new buffer a freed one's handle, so equal
+  /// handles are the same buffer only while this stands still.
+  std::uint64_t buffer_epoch() const { return buffer_epoch_.load(std::memory_order_relaxed); }
+
+ private:
+  struct CachedProgram {
+    std::mutex building;
+    Program program;
+  };
+
+  Context(const Api& api, Hardware device, Handle<cl_context> context);
+  Result<Memory> create_buffer(std::size_t bytes, cl_mem_flags flags, const void* contents);
+  Result<Program> build(const Source& source) const;
+  std::string build_log(cl_program program) const;
+
+  Api api_;
+  Hardware device_;
+  Handle<cl_context> context_;
+  std::atomic<std::uint64_t> buffer_epoch_{0};
+  mutable std::mutex programs_mutex_;
+  std::map<std::string, std::shared_ptr<CachedProgram>> programs_;
+};
+
+}  // namespace inlay::detail::opencl

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+#include <vector>
+
+#include <inlay/backend/kernel.hpp>
+
+#include "src/opencl/queue.hpp"
+
+namespace inlay::detail::opencl {
+
+/// A kernel argument that stands for one of a step's buffers, `skip` bytes in.
+struct Slot {
+  enum class Role : std::uint8_t { input, output, scratch };
+  Role role = Role::input;
+  std::size_t index = 0;
+  std::size_t skip = 0;
+
+  static Slot input(std::size_t index, std::size_t skip = 0) { return {Role::input, index, skip}; }
+  static Slot output(std::size_t index, std::size_t skip = 0) { return {Role::output, index, skip}; }
+  static Slot scratch(std::size_t skip = 0) { return {Role::scratch, 0, skip}; }
+};
+
+/// The size of a `__local` pointer argument.
+struct LocalBytes {
+  std::size_t bytes = 0;
+};
+
+/// The argument for a kernel's `Divisor` (see prelude.cl). Zero is taken as one.
+cl_uint4 divisor(std::int64_t number);
+
+constexpr std::int64_t divide_up(std::int64_t count, std::int64_t unit) { return (count + unit - 1) / unit; }
+
+/// One kernel call with its own cl_kernel. Arguments are set once; a Slot is set again only when
+/// its buffer has moved. A failure in the chain of setters is kept for `status` and `enqueue`.
+///
+///   Launch(context, program, "scale").args(Slot::input(0), Slot::output(0), count, 2.0f).over({count},
+///   {256})
+class Launch {
+ public:
+  using Counts = std::initializer_list<std::int64_t>;
+
+  Launch(Context& context, const Program& program, const char* kernel);
+
+  /// Appends arguments. A Slot, a Buffer (null for one that is not read) and a Memory each fill
+  /// an IN() or OUT() pair. Integers and bools of any width become `int`, and must fit. Floats,
+  /// vectors and plain structs are passed as they are.
+  template <class... Arguments>
+  Launch& args(const Arguments&... arguments) {
+    (add(arguments), ...);
+    return *this;
+  }
+
+  /// Runs at least `items` work-items along up to three axes, in whole groups of size `group`.
+  /// No items means that nothing is enqueued.
+  Launch& over(Counts items, Counts group);
+
+  /// The largest work-group that this compiled kernel allows, which may be below the device's.
+  std::size_t max_group_size() const;
+
+  const Status& status() const { return status_; }
+  Status enqueue(Queue& queue, const StepBuffers& buffers);
+
+ private:
+  struct SlotArgument {
+    Slot slot;
+    cl_uint position = 0;
+    Buffer current;
+  };
+
+  void add(Slot slot);
+  void add(Buffer address);
+  void add(const Memory& memory) { add(memory.buffer); }
+  void add(LocalBytes local) { add_bytes(nullptr, local.bytes); }
+  void add_integer(std::int64_t value);
+  void add_bytes(const void* value, std::size_t size);
+
+  template <class T>
+  void add(const T& value) {
+    static_assert(std::is_trivially_copyable_v<T> && !std::is_pointer_v<T> && !std::is_same_v<T, double>);
+    if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+      add_integer(static_cast<std::int64_t>(value));
+    } else {
+      add_bytes(&value, sizeof value);
+    }
+  }
+
+  Status set_address(cl_uint position, Buffer address);
+  void keep_first_failure(Status status);
+
+  Context* context_;
+  Handle<cl_kernel> kernel_;
+  Status status_;
+  cl_uint next_position_ = 0;
+  std::vector<SlotArgument> slots_;
+  std::uint64_t epoch_ = 0;
+  Extent global_{0, 0, 0};
+  Extent local_{1, 1, 1};
+};
+
+}  // namespace inlay::detail::opencl

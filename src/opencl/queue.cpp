@@ -1,0 +1,92 @@
+#include "src/opencl/queue.hpp"
+
+#include <utility>
+
+namespace inlay::detail::opencl {
+
+Queue::Queue(std::shared_ptr<Context> context, Handle<cl_command_queue> queue, bool timed)
+    : context_(std::move(context)), queue_(std::move(queue)), timed_(timed) {}
+
+Result<Queue> Queue::create(std::shared_ptr<Context> context, bool timed) {
+  const Api& api = context->api();
+  cl_int code = CL_SUCCESS;
+  Handle<cl_command_queue> queue(api.clCreateCommandQueue(context->handle(), context->device().id,
+                                                          timed ? CL_QUEUE_PROFILING_ENABLE : 0, &code),
+                                 {api.clReleaseCommandQueue});
+  INLAY_TRY(check(code, "create a queue"));
+  return Queue(std::move(context), std::move(queue), timed);
+}
+
+Handle<cl_event> Queue::own(cl_event event) const { return {event, {context_->api().clReleaseEvent}}; }
+
+Status Queue::launch(cl_kernel kernel, const Extent& global, const Extent& local) {
+  cl_event event = nullptr;
+  INLAY_TRY(check(context_->api().clEnqueueNDRangeKernel(handle(), kernel, 3, nullptr, global.data(),
+                                                         local.data(), 0, nullptr, timed_ ? &event : nullptr),
+                  "launch a kernel"));
+  if (timed_) timings_.push_back({own(event)});
+  return {};
+}
+
+Status Queue::write(Buffer to, std::span<const std::byte> from, bool blocking) {
+  if (from.empty()) return {};
+  return check(context_->api().clEnqueueWriteBuffer(handle(), cl_memory(to), blocking ? CL_TRUE : CL_FALSE,
+                                                    to.offset, from.size(), from.data(), 0, nullptr, nullptr),
+               "write to the device");
+}
+
+Status Queue::read(Buffer from, std::span<std::byte> to) {
+  if (to.empty()) return {};
+  return check(context_->api().clEnqueueReadBuffer(handle(), cl_memory(from), CL_FALSE, from.offset,
+                                                   to.size(), to.data(), 0, nullptr, nullptr),
+               "read from the device");
+}
+
+Status Queue::copy(Buffer from, Buffer to, std::size_t bytes) {
+  if (bytes == 0) return {};
+  cl_event event = nullptr;
+  INLAY_TRY(
+      check(context_->api().clEnqueueCopyBuffer(handle(), cl_memory(from), cl_memory(to), from.offset,
+                                                to.offset, bytes, 0, nullptr, timed_ ? &event : nullptr),
+            "copy on the device"));
+  if (timed_) timings_.push_back({own(event)});
+  return {};
+}
+
+Status Queue::lend(FunctionRef<Status(cl_command_queue)> enqueue) {
+  if (!timed_) return enqueue(handle());
+  const auto mark = [&](Handle<cl_event>& marker) {
+    cl_event event = nullptr;
+    const cl_int code = context_->api().clEnqueueMarkerWithWaitList(handle(), 0, nullptr, &event);
+    marker = own(event);
+    return check(code, "mark a queue");
+  };
+  Timing timing;
+  INLAY_TRY(mark(timing.first));
+  INLAY_TRY(enqueue(handle()));
+  INLAY_TRY(mark(timing.last));
+  timings_.push_back(std::move(timing));
+  return {};
+}
+
+Status Queue::finish() { return check(context_->api().clFinish(handle()), "finish its work"); }
+
+Result<double> Queue::take_seconds() {
+  const auto timings = std::exchange(timings_, {});
+  INLAY_TRY(finish());
+  const auto read_clock = [&](const Handle<cl_event>& event, cl_profiling_info moment, cl_ulong& time) {
+    return check(context_->api().clGetEventProfilingInfo(event.get(), moment, sizeof time, &time, nullptr),
+                 "read a kernel's time");
+  };
+  cl_ulong nanoseconds = 0;
+  for (const Timing& timing : timings) {
+    cl_ulong start = 0;
+    cl_ulong end = 0;
+    INLAY_TRY(read_clock(timing.first, CL_PROFILING_COMMAND_START, start));
+    INLAY_TRY(read_clock(timing.last ? timing.last : timing.first, CL_PROFILING_COMMAND_END, end));
+    nanoseconds += end - start;
+  }
+  return static_cast<double>(nanoseconds) * 1e-9;
+}
+
+}  // namespace inlay::detail::opencl

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <inlay/support/function_ref.hpp>
+
+#include "src/opencl/context.hpp"
+
+namespace inlay::detail::opencl {
+
+using Extent = std::array<std::size_t, 3>;
+
+/// An in-order command queue, used by one thread at a time. Only `finish` and `take_seconds` wait.
+class Queue {
+ public:
+  /// A `timed` queue keeps an event for each kernel; others make none.
+  static Result<Queue> create(std::shared_ptr<Context> context, bool timed = false);
+
+  Context& context() const { return *context_; }
+  cl_command_queue handle() const { return queue_.get(); }
+
+  Status launch(cl_kernel kernel, const Extent& global, const Extent& local);
+  /// The host's bytes must stay valid until the queue has finished, or a blocking write returns.
+  Status write(Buffer to, std::span<const std::byte> from, bool blocking = false);
+  Status read(Buffer from, std::span<std::byte> to);
+  Status copy(Buffer from, Buffer to, std::size_t bytes);
+  /// Lets another library enqueue work, which then counts as one kernel.
+  Status lend(FunctionRef<Status(cl_command_queue)> enqueue);
+  Status finish();
+
+  /// Waits, and gives the device's time for the kernels and copies enqueued since the last call.
+  Result<double> take_seconds();
+
+ private:
+  struct Timing {
+    Handle<cl_event> first;
+    Handle<cl_event> last;  ///< Null where one command is timed.
+  };
+
+  Queue(std::shared_ptr<Context> context, Handle<cl_command_queue> queue, bool timed);
+  Handle<cl_event> own(cl_event event) const;
+
+  std::shared_ptr<Context> context_;
+  Handle<cl_command_queue> queue_;
+  bool timed_;
+  std::vector<Timing> timings_;
+};
+
+}  // namespace inlay::detail::opencl

@@ -1,0 +1,18 @@
+#include "src/opencl/rules.hpp"
+
+namespace inlay::detail::opencl {
+
+Result<const Rule*> find_rule(const Graph& graph, const Node& node) {
+  // Special cases come before the general rule for the same operator, whose refusal is the one reported.
+  const std::initializer_list<const Rule*> rules = {};
+  Status refusal;
+  for (const Rule* rule : rules) {
+    if (!rule->matches(node)) continue;
+    refusal = rule->supports(graph, node);
+    if (refusal.ok()) return rule;
+  }
+  if (!refusal.ok()) return refusal;
+  return fail(ErrorCode::unsupported, "there is no OpenCL kernel for ", node.op.label());
+}
+
+}  // namespace inlay::detail::opencl
