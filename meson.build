@@ -39,6 +39,7 @@ meson.override_dependency('inlay', inlay_dep)
 
 if not meson.is_subproject()
   subdir('src/cli')
+  executable('inlay', link_whole: [cli_front, cli_commands], dependencies: inlay_dep, install: true)
   if get_option('examples')
     subdir('examples')
   endif

@@ -63,7 +63,7 @@ class Inlay:
         return self.with_outputs("run", model, inputs, options, "--repeat", str(repeat))[1]
 
     def bench(self, model: Path, inputs: Arrays, options: Json, *flags: str) -> tuple[Json, list[Array]]:
-        """The figures, and the outputs of the first run."""
+        """The figures, and the outputs of one more run from the initial state."""
         text, outputs = self.with_outputs("bench", model, inputs, options, "--json", *flags)
         return json.loads(text), outputs
 

@@ -1,0 +1,101 @@
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include "src/cli/commands.hpp"
+#include "src/cli/files.hpp"
+#include "src/cli/job.hpp"
+#include "src/cli/reports.hpp"
+#include "src/cli/table.hpp"
+
+namespace inlay::cli {
+namespace {
+
+/// The most memory that this program has had resident; 0 without /proc. getrusage() will not do, since its
+/// figure starts from the parent's.
+std::uint64_t peak_rss_bytes() {
+  constexpr std::string_view label = "VmHWM:";
+  auto stream = InputStream::open("/proc/self/status");
+  if (!stream) return 0;
+  const auto status = stream->read_up_to(4096);
+  const std::size_t at = status ? status->find(label) : std::string::npos;
+  return at == std::string::npos ? 0 : std::strtoull(status->c_str() + at + label.size(), nullptr, 10) * 1024;
+}
+
+Status keep_all_on_device(const Model& model, Runner& runner) {
+  for (const PortInfo& port : model.inputs()) INLAY_TRY(runner.keep_on_device(port.name));
+  for (const PortInfo& port : model.outputs()) INLAY_TRY(runner.keep_on_device(port.name));
+  return {};
+}
+
+/// The time of each warm run, in rising order.
+Result<std::vector<double>> time_runs(Runner& runner, const Arguments& arguments) {
+  // Long enough for caches, workers and a GPU's clocks to settle.
+  const double warm_up_seconds = std::min(0.2, arguments.seconds / 4);
+  for (const Stopwatch warming; warming.seconds() < warm_up_seconds;) INLAY_TRY(runner.run());
+
+  constexpr std::size_t fewest = 3;
+  const std::size_t most = arguments.runs > 0 ? arguments.runs : 100'000;
+  std::vector<double> times;
+  for (const Stopwatch total; times.size() < most;) {
+    const Stopwatch stopwatch;
+    INLAY_TRY(runner.run());
+    times.push_back(stopwatch.seconds());
+    if (arguments.runs == 0 && times.size() >= fewest && total.seconds() >= arguments.seconds) break;
+  }
+  std::sort(times.begin(), times.end());
+  return times;
+}
+
+void print(const BenchFigures& figures, const ModelInfo& info) {
+  Table table({"", ""});
+  table.add({"Back ends", describe_placement(info)});
+  table.add({"Load", format_duration(figures.load_seconds) + " (cache " + name_of(figures.cache) + ")"});
+  table.add({"First run", format_duration(figures.first_run_seconds)});
+  table.add({"Fastest", format_duration(figures.fastest_seconds)});
+  table.add(
+      {"Median", format_duration(figures.median_seconds) + " of " + std::to_string(figures.runs) + " runs"});
+  table.add({"99th percentile", format_duration(figures.p99_seconds)});
+  table.add({"Peak memory", format_bytes(figures.peak_rss_bytes) + ", of which the model added " +
+                                format_bytes(figures.added_rss_bytes)});
+  table.print();
+}
+
+}  // namespace
+
+Status bench(const Arguments& arguments) {
+  INLAY_ASSIGN(const Options options, read_options(arguments.options));
+  INLAY_ASSIGN(Inputs inputs, read_inputs(arguments.inputs));
+  const std::uint64_t rss_before = peak_rss_bytes();
+  INLAY_ASSIGN(const Job job, load_job(arguments.model, options, std::move(inputs), MissingInputs::make_up));
+  BenchFigures figures{.load_seconds = job.load_seconds, .cache = job.model.info().cache};
+
+  const Stopwatch first_run;
+  INLAY_ASSIGN(Runner runner, bound_runner(job.model, job.inputs));
+  if (arguments.resident) INLAY_TRY(keep_all_on_device(job.model, runner));
+  INLAY_TRY(runner.run());
+  figures.first_run_seconds = first_run.seconds();
+  figures.added_rss_bytes = std::max(peak_rss_bytes(), rss_before) - rss_before;
+
+  INLAY_ASSIGN(const std::vector<double> times, time_runs(runner, arguments));
+  figures.runs = times.size();
+  figures.fastest_seconds = times.front();
+  figures.median_seconds = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
+  figures.p99_seconds = times[(times.size() * 99 - 1) / 100];
+  figures.peak_rss_bytes = peak_rss_bytes();
+
+  if (!arguments.output_dir.empty()) {
+    // From the runner that was timed, so that a check of these outputs vouches for the times.
+    INLAY_TRY(runner.reset());
+    INLAY_TRY(runner.run());
+    INLAY_TRY(write_outputs(job.model, runner, arguments.output_dir));
+  }
+  if (arguments.json) {
+    std::fputs(to_json(figures).c_str(), stdout);
+  } else {
+    print(figures, job.model.info());
+  }
+  return {};
+}
+
+}  // namespace inlay::cli

@@ -1,0 +1,113 @@
+#include <algorithm>
+#include <cstdio>
+
+#include "src/cli/commands.hpp"
+#include "src/cli/files.hpp"
+#include "src/cli/job.hpp"
+#include "src/cli/reports.hpp"
+#include "src/cli/table.hpp"
+
+namespace inlay::cli {
+namespace {
+
+/// Has the model planned for the inputs given, so that the memory figures are theirs.
+void plan_for(const Inputs& inputs, Options& options) {
+  for (const Input& input : inputs) {
+    std::erase_if(options.shapes, [&](const auto& entry) { return entry.first == input.name; });
+    options.shapes.emplace_back(input.name, input.tensor.shape());
+  }
+}
+
+std::string describe_quantization(const std::optional<Quantization>& quantization) {
+  if (!quantization) return "";
+  if (!quantization->per_tensor()) return "along axis " + std::to_string(quantization->axis);
+  return "scale " + format_number(quantization->scales[0]) + ", zero point " +
+         std::to_string(quantization->zero_points[0]);
+}
+
+void print_overview(const ModelInfo& info) {
+  Table table({"", ""});
+  table.add({"Model", info.name});
+  table.add({"Format", info.format});
+  for (const std::string& signature : info.signatures) {
+    table.add({"Signature", signature == info.signature ? signature + " (loaded)" : signature});
+  }
+  for (const auto& [key, value] : info.metadata) table.add({shortened(key, 32), shortened(value, 72)});
+  table.add({"Weights", format_bytes(info.memory.weight_bytes)});
+  if (info.memory.arena_bytes > 0) {
+    table.add({"Per runner", format_bytes(info.memory.arena_bytes) + " of arena (" +
+                                 format_bytes(info.memory.peak_live_bytes) + " alive at once), " +
+                                 format_bytes(info.memory.scratch_bytes) + " of scratch"});
+  }
+  table.add({"Runs on", describe_placement(info)});
+  table.print();
+}
+
+void print_ports(const char* title, const std::vector<PortInfo>& ports) {
+  Table table({title, "Type", "Shape", "Quantisation"});
+  for (const PortInfo& port : ports) {
+    table.add({port.name, std::string(to_string(port.type)), describe_shape(port),
+               describe_quantization(port.quantization)});
+  }
+  std::puts("");
+  table.print();
+}
+
+void print_nodes(const std::vector<NodeInfo>& nodes) {
+  Table table({numbers("Step"), "Node", "Operator", "Back end", "Why not an earlier one"});
+  for (std::size_t index = 0; index < nodes.size(); ++index) {
+    const NodeInfo& node = nodes[index];
+    table.add({std::to_string(index), shortened(node.name), node.op, node.backend, node.reason});
+  }
+  std::puts("");
+  table.print();
+}
+
+std::string escaped(const std::string& text) {
+  std::string result;
+  for (const char letter : text) {
+    if (letter == '"' || letter == '\\') result += '\\';
+    result += letter;
+  }
+  return result;
+}
+
+/// A box for each step, coloured by its back end.
+std::string to_dot(const std::vector<NodeInfo>& nodes) {
+  constexpr std::size_t colour_count = 9;
+  std::vector<std::string> backends;
+  std::string dot = "digraph model {\n  node [shape=box, style=filled, colorscheme=pastel19];\n";
+  for (std::size_t index = 0; index < nodes.size(); ++index) {
+    const NodeInfo& node = nodes[index];
+    const std::size_t colour = std::find(backends.begin(), backends.end(), node.backend) - backends.begin();
+    if (colour == backends.size()) backends.push_back(node.backend);
+    const std::string id = std::to_string(index);
+    dot += "  " + id + " [label=\"" + escaped(node.op) + "\\n" + escaped(shortened(node.name)) + "\\n" +
+           escaped(node.backend) + "\", fillcolor=" + std::to_string(colour % colour_count + 1) + "];\n";
+    for (const std::size_t source : node.after) dot += "  " + std::to_string(source) + " -> " + id + ";\n";
+  }
+  return dot + "}\n";
+}
+
+}  // namespace
+
+Status inspect(const Arguments& arguments) {
+  INLAY_ASSIGN(Options options, read_options(arguments.options));
+  INLAY_ASSIGN(const Inputs inputs, read_inputs(arguments.inputs));
+  plan_for(inputs, options);
+  INLAY_ASSIGN(const Job job, load_job(arguments.model, options, inputs, MissingInputs::leave));
+  const ModelInfo& info = job.model.info();
+
+  if (!arguments.dot_file.empty()) INLAY_TRY(write_file(arguments.dot_file, {to_dot(info.nodes)}));
+  if (arguments.json) {
+    std::fputs(to_json(info).c_str(), stdout);
+    return {};
+  }
+  print_overview(info);
+  print_ports("Input", info.inputs);
+  print_ports("Output", info.outputs);
+  print_nodes(info.nodes);
+  return {};
+}
+
+}  // namespace inlay::cli

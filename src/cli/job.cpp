@@ -1,0 +1,58 @@
+#include "src/cli/job.hpp"
+
+#include <map>
+
+#include "src/cli/files.hpp"
+#include "src/cli/npy.hpp"
+
+namespace inlay::cli {
+
+Result<Options> read_options(const std::string& argument) {
+  if (!argument.starts_with('@')) return Options().with(argument);
+  constexpr std::size_t size_limit = 1 << 24;
+  const std::string path = argument.substr(1);
+  INLAY_ASSIGN(InputStream stream, InputStream::open(path));
+  INLAY_ASSIGN(const std::string json, stream.read_up_to(size_limit));
+  if (json.size() == size_limit)
+    return fail(ErrorCode::invalid_option, "'", path, "' is too large for options");
+  return Options().with(json);
+}
+
+Result<Job> load_job(const std::string& path, const Options& options, Inputs inputs, MissingInputs missing) {
+  const Stopwatch stopwatch;
+  INLAY_ASSIGN(const Runtime runtime, Runtime::create(options));
+  INLAY_ASSIGN(const Model model, runtime.load(path));
+  const double seconds = stopwatch.seconds();
+  INLAY_TRY(check_input_names(model, inputs));
+  if (missing == MissingInputs::refuse) INLAY_TRY(check_none_missing(model, inputs));
+  if (missing == MissingInputs::make_up) INLAY_TRY(make_up_missing(model, options, inputs));
+  return Job{runtime, model, std::move(inputs), seconds};
+}
+
+Result<Job> load_job(const Arguments& arguments, MissingInputs missing) {
+  INLAY_ASSIGN(const Options options, read_options(arguments.options));
+  INLAY_ASSIGN(Inputs inputs, read_inputs(arguments.inputs));
+  return load_job(arguments.model, options, std::move(inputs), missing);
+}
+
+Status write_outputs(const Model& model, Runner& runner, const std::string& folder) {
+  INLAY_TRY(make_folder(folder));
+  for (std::size_t index = 0; index < model.outputs().size(); ++index) {
+    INLAY_ASSIGN(const AnyView output, runner.output(index));
+    INLAY_TRY(write_npy(folder + "/output_" + std::to_string(index) + ".npy", output));
+  }
+  return {};
+}
+
+std::string describe_placement(const ModelInfo& info) {
+  std::map<std::string, int> steps;
+  for (const NodeInfo& node : info.nodes) ++steps[node.backend];
+  std::string text;
+  for (const auto& [backend, count] : steps) {
+    if (!text.empty()) text += ", ";
+    text += backend + " (" + std::to_string(count) + (count == 1 ? " step)" : " steps)");
+  }
+  return text.empty() ? "no back end (nothing to compute)" : text;
+}
+
+}  // namespace inlay::cli

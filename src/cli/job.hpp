@@ -1,0 +1,45 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include <inlay/inlay.hpp>
+
+#include "src/cli/arguments.hpp"
+#include "src/cli/inputs.hpp"
+
+namespace inlay::cli {
+
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+/// A loaded model and its inputs.
+struct Job {
+  Runtime runtime;
+  Model model;
+  Inputs inputs;
+  /// From before the runtime existed.
+  double load_seconds = 0;
+};
+
+enum class MissingInputs : std::uint8_t { refuse, make_up, leave };
+
+/// Parses `--options`: JSON, or "@" and the name of a file that holds it.
+Result<Options> read_options(const std::string& argument);
+
+Result<Job> load_job(const std::string& path, const Options& options, Inputs inputs, MissingInputs missing);
+Result<Job> load_job(const Arguments& arguments, MissingInputs missing);
+
+/// Writes the outputs of the last run as `folder`/output_0.npy and so on.
+Status write_outputs(const Model& model, Runner& runner, const std::string& folder);
+
+/// As "opencl (52 steps), cpu (2 steps)".
+std::string describe_placement(const ModelInfo& info);
+
+}  // namespace inlay::cli

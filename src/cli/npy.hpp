@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include <inlay/result.hpp>
+#include <inlay/tensor/tensor.hpp>
+
+namespace inlay::cli {
+
+/// Reads a NumPy array of any format version, byte order or memory order into a dense row-major tensor.
+/// bfloat16 is two opaque bytes ("V2"), as ml_dtypes saves it.
+Result<AnyTensor> read_npy(const std::string& path);
+
+Status write_npy(const std::string& path, const AnyView& tensor);
+
+}  // namespace inlay::cli

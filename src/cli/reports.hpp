@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <inlay/inlay.hpp>
+
+namespace inlay::cli {
+
+struct BenchFigures {
+  double load_seconds = 0;
+  double first_run_seconds = 0;
+  double fastest_seconds = 0;
+  double median_seconds = 0;
+  double p99_seconds = 0;
+  std::size_t runs = 0;
+  std::uint64_t peak_rss_bytes = 0;
+  /// What the runtime, the load and the first run added to the process's peak.
+  std::uint64_t added_rss_bytes = 0;
+  CacheUse cache = CacheUse::off;
+};
+
+/// A StepReport that outlives its call.
+struct TimedStep {
+  std::string name;
+  std::string op;
+  std::string backend;
+  std::string algorithm;
+  double start_seconds = 0;
+  double seconds = 0;
+  double operations = 0;
+  double bytes = 0;
+};
+
+inline const char* name_of(CacheUse use) {
+  return use == CacheUse::off ? "off" : use == CacheUse::miss ? "miss" : "hit";
+}
+
+// Each gives one JSON object and a newline.
+std::string to_json(const BenchFigures& figures);
+std::string to_json(const ModelInfo& info);
+std::string to_json(const std::vector<DeviceInfo>& devices);
+/// In the Trace Event format.
+std::string to_json(const std::vector<TimedStep>& steps);
+
+}  // namespace inlay::cli

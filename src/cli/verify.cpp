@@ -1,0 +1,250 @@
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <limits>
+#include <map>
+#include <random>
+
+#include "src/cli/commands.hpp"
+#include "src/cli/job.hpp"
+#include "src/cli/table.hpp"
+
+namespace inlay::cli {
+namespace {
+
+constexpr double fp32_tolerance = 1e-4;
+constexpr double fp16_tolerance = 1e-2;
+constexpr double quantized_tolerance = 3e-2;
+
+/// A value that a step wrote, or an output of the model.
+struct Value {
+  std::string name;
+  std::string op;
+  std::string backend;
+  AnyTensor tensor;
+  bool quantized = false;
+  double zero_point = 0;
+};
+
+/// Everything that one run computed.
+class Recording : public StepObserver {
+ public:
+  /// A value's id, and how many times a loop has written it before.
+  using Key = std::pair<std::uint64_t, int>;
+
+  static Result<Recording> of(const Model& model, const Inputs& inputs, bool with_steps = true) {
+    Recording recording;
+    INLAY_ASSIGN(Runner runner, bound_runner(model, inputs));
+    INLAY_TRY(with_steps ? runner.run(recording) : runner.run());
+    for (const PortInfo& port : model.outputs()) {
+      INLAY_ASSIGN(const AnyView output, runner.output(recording.outputs.size()));
+      const Quantization* quantization = port.quantization ? &*port.quantization : nullptr;
+      recording.outputs.push_back(recording.keep({port.name, "output"}, output, quantization));
+    }
+    INLAY_TRY(recording.status_);
+    return recording;
+  }
+
+  bool taps(std::string_view /*node_name*/) override { return true; }
+
+  void on_step(const StepReport& report) override {
+    for (const TappedValue& value : report.outputs) {
+      order.emplace_back(value.id, writes_[value.id]++);
+      const Value label{std::string(report.name), std::string(report.op), std::string(report.backend)};
+      steps[order.back()] = keep(label, value.tensor, value.quantization);
+    }
+  }
+
+  std::vector<Key> order;
+  std::map<Key, Value> steps;
+  std::vector<Value> outputs;
+  /// Whether anything was rounded to a few bits on the way.
+  bool quantized = false;
+
+ private:
+  Value keep(Value value, const AnyView& tensor, const Quantization* quantization) {
+    const auto copy = AnyTensor::copy_of(tensor);
+    if (copy) value.tensor = *copy;
+    if (!copy) status_ = copy.status();
+    value.quantized = quantization != nullptr;
+    if (value.quantized && quantization->per_tensor()) value.zero_point = quantization->zero_points[0];
+    quantized = quantized || value.quantized || tensor.type == DataType::i8 || tensor.type == DataType::u8;
+    return value;
+  }
+
+  std::map<std::uint64_t, int> writes_;
+  Status status_;
+};
+
+struct Distance {
+  /// |got - want| / |want| in the 2-norm.
+  double relative = 0;
+  double largest = 0;
+};
+
+Distance distance(const Value& got, const Value& want) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  if (got.tensor.shape() != want.tensor.shape()) return {infinity, infinity};
+  double difference = 0;
+  double size = 0;
+  double largest = 0;
+  for (std::int64_t index = 0, count = want.tensor.shape().count(); index < count; ++index) {
+    const double a = element_as_double(got.tensor.type(), got.tensor.data(), index) - want.zero_point;
+    const double b = element_as_double(want.tensor.type(), want.tensor.data(), index) - want.zero_point;
+    if (std::isfinite(a) && std::isfinite(b)) {
+      difference += (a - b) * (a - b);
+      size += b * b;
+      largest = std::max(largest, std::abs(a - b));
+    } else if (a != b && !(std::isnan(a) && std::isnan(b))) {
+      return {infinity, infinity};
+    }
+  }
+  return {difference == 0 ? 0 : std::sqrt(difference / size), largest};
+}
+
+/// Floats moved by about a millionth, and one quantised byte in a hundred moved by one step.
+Result<Inputs> jittered(const Model& model, const Inputs& inputs) {
+  std::minstd_rand random;
+  Inputs result;
+  for (const Input& input : inputs) {
+    INLAY_ASSIGN(AnyTensor tensor, AnyTensor::copy_of(input.tensor));
+    for (float& element : tensor.as<float>()) element *= random() % 2 == 0 ? 1.000001F : 0.999999F;
+    for (const PortInfo& port : model.inputs()) {
+      if (port.name != input.name || !port.quantization || size_of(port.type) != 1) continue;
+      for (auto& byte : std::span(static_cast<std::uint8_t*>(tensor.data()), tensor.bytes())) {
+        if (random() % 100 == 0) byte ^= 1;
+      }
+    }
+    result.push_back({input.name, tensor});
+  }
+  return result;
+}
+
+struct Finding {
+  const Value* value = nullptr;
+  double error = 0;
+  double allowed = 0;
+
+  bool differs() const { return error > allowed; }
+};
+
+/// Holds a run against the reference's. `shaken`, if there, is the reference on jittered inputs: a value may
+/// be off by twice what that moves it, since some models amplify any rounding.
+class Judge {
+ public:
+  Judge(const Recording& reference, const Recording* shaken, double tolerance)
+      : reference_(reference), shaken_(shaken), tolerance_(tolerance) {}
+
+  /// The steps in the order that they ran, then the outputs.
+  std::vector<Finding> examine(const Recording& run) const {
+    std::vector<Finding> findings;
+    for (const Recording::Key& key : run.order) {
+      const Value* want = find(&reference_, key);
+      if (want != nullptr) findings.push_back(compare(run.steps.at(key), *want, find(shaken_, key)));
+    }
+    for (std::size_t index = 0; index < run.outputs.size(); ++index) {
+      const Value* moved = shaken_ != nullptr ? &shaken_->outputs[index] : nullptr;
+      findings.push_back(compare(run.outputs[index], reference_.outputs[index], moved));
+    }
+    return findings;
+  }
+
+ private:
+  static const Value* find(const Recording* recording, const Recording::Key& key) {
+    return recording != nullptr && recording->steps.contains(key) ? &recording->steps.at(key) : nullptr;
+  }
+
+  Finding compare(const Value& got, const Value& want, const Value* moved) const {
+    const Distance off = distance(got, want);
+    double allowed = tolerance_;
+    const double movement = moved != nullptr ? distance(*moved, want).relative : 0;
+    if (std::isfinite(movement)) allowed = std::max(allowed, 2 * movement);
+    if (want.quantized && off.largest <= 1) allowed = std::max(allowed, off.relative);
+    return {&got, off.relative, allowed};
+  }
+
+  const Recording& reference_;
+  const Recording* shaken_;
+  double tolerance_;
+};
+
+const Finding* first_difference(const std::vector<Finding>& findings) {
+  const auto found =
+      std::find_if(findings.begin(), findings.end(), [](const Finding& f) { return f.differs(); });
+  return found == findings.end() ? nullptr : &*found;
+}
+
+void print(std::span<const Finding> findings) {
+  Table table({"Name", "Operator", "Back end", numbers("Error"), numbers("Allowed"), ""});
+  for (const Finding& finding : findings) {
+    table.add({shortened(finding.value->name), finding.value->op, finding.value->backend,
+               format_number(finding.error), format_number(finding.allowed),
+               finding.differs() ? "differs" : ""});
+  }
+  table.print();
+}
+
+double tolerance_for(const Options& options, bool quantized) {
+  if (quantized) return quantized_tolerance;
+  bool coarse = options.precision == Precision::fp16 || options.fast_math;
+  for (const auto& [key, setting] : options.settings) {
+    coarse = coarse || (key.ends_with(".precision") && setting.text == "fp16") ||
+             (key.ends_with(".fast_math") && setting.number != 0);
+  }
+  return coarse ? fp16_tolerance : fp32_tolerance;
+}
+
+Result<Model> load_on_reference(const Job& job, const std::string& path, bool rewrite) {
+  const Options& chosen = job.runtime.options();
+  return job.runtime.load(path, Options{.backends = {"reference"},
+                                        .shapes = chosen.shapes,
+                                        .signature = chosen.signature,
+                                        .rewrite = rewrite && chosen.rewrite,
+                                        .memory_bytes = chosen.memory_bytes});
+}
+
+Status report(const Finding& finding, const char* subject, const char* baseline) {
+  const Value& value = *finding.value;
+  const std::string place = value.backend.empty() ? value.op : value.op + " on " + value.backend;
+  return fail(ErrorCode::internal, subject, " '", value.name, "' (", place, "), off by ",
+              format_number(finding.error), " from ", baseline, " where ", format_number(finding.allowed),
+              " is allowed");
+}
+
+}  // namespace
+
+Status verify(const Arguments& arguments) {
+  INLAY_ASSIGN(const Job job, load_job(arguments, MissingInputs::make_up));
+  INLAY_ASSIGN(const Recording run, Recording::of(job.model, job.inputs));
+  INLAY_ASSIGN(const Model rewritten, load_on_reference(job, arguments.model, true));
+  INLAY_ASSIGN(const Recording reference, Recording::of(rewritten, job.inputs));
+  INLAY_ASSIGN(const Model imported, load_on_reference(job, arguments.model, false));
+  INLAY_ASSIGN(const Recording original, Recording::of(imported, job.inputs, false));
+
+  const double tolerance = tolerance_for(job.runtime.options(), reference.quantized);
+  std::vector<Finding> of_backends;
+  std::vector<Finding> of_rewrites;
+  const auto judge = [&](const Recording* shaken) {
+    of_backends = Judge(reference, shaken, tolerance).examine(run);
+    of_rewrites = Judge(reference, shaken, tolerance).examine(original);
+    return first_difference(of_backends) == nullptr && first_difference(of_rewrites) == nullptr;
+  };
+  if (!judge(nullptr)) {
+    INLAY_ASSIGN(const Inputs moved, jittered(job.model, job.inputs));
+    INLAY_ASSIGN(const Recording shaken, Recording::of(rewritten, moved));
+    judge(&shaken);
+  }
+
+  print(std::span(of_backends).last(arguments.all_steps ? of_backends.size() : run.outputs.size()));
+  if (const Finding* finding = first_difference(of_backends)) {
+    return report(*finding, "the first node that differs is", "the reference");
+  }
+  if (const Finding* finding = first_difference(of_rewrites)) {
+    return report(*finding, "rewriting the graph changed", "the graph as imported");
+  }
+  std::printf("\nAll %zu values agree with the reference, on %s.\n", of_backends.size(),
+              describe_placement(job.model.info()).c_str());
+  return {};
+}
+
+}  // namespace inlay::cli
