@@ -12,6 +12,10 @@ from tools.driver import Inlay, InlayError
 from tools.samples import Array, Arrays, relative_error
 
 
+class WrongAnswerError(Exception):
+    pass
+
+
 @dataclass(frozen=True)
 class Answer:
     """The right outputs, and how far from each a result may be."""
@@ -30,9 +34,13 @@ class Answer:
         for index, (value, want, error) in enumerate(zip(got, self.outputs, self.errors(got), strict=True)):
             if (value.dtype, value.shape) != (want.dtype, want.shape):
                 found.append(f"output {index} is {value.dtype} {value.shape}, not {want.dtype} {want.shape}")
-            elif error > self.tolerances[index]:
+            elif not error <= self.tolerances[index]:
                 found.append(f"output {index} is off by {error:.2e}, over {self.tolerances[index]:.2e}")
         return found
+
+    def check(self, got: list[Array]) -> None:
+        if complaints := self.complaints(got):
+            raise WrongAnswerError("; ".join(complaints))
 
 
 def jittered(inputs: Arrays, seed: int) -> Arrays:
@@ -77,16 +85,14 @@ def main() -> None:
         model = catalog.load(name)
         answer = right_answer(model, samples.FP16_TOLERANCE if half else samples.FP32_TOLERANCE)
         try:
-            got = inlay.run(model.path, model.inputs, arguments.options)
-            problem = "; ".join(answer.complaints(got))
-            print(f"{name}:", problem or f"right, off by at most {max(answer.errors(got)):.1e}", flush=True)
-            failed |= bool(problem)
             if arguments.then:
                 print(inlay.on_model(arguments.then, model.path, model.inputs, arguments.options))
-        except InlayError as error:
+            got = inlay.run(model.path, model.inputs, arguments.options)
+            answer.check(got)
+            print(f"{name}: right, off by at most {max(answer.errors(got)):.1e}", flush=True)
+        except (InlayError, WrongAnswerError) as error:
             print(f"{name}: {error}", flush=True)
             failed = True
-
     sys.exit(failed)
 
 

@@ -76,3 +76,12 @@ def on_backend(backend: str, **options: Any) -> Json:
     """Options that prefer one back end. Any OpenCL device will do, so that tests run on PoCL."""
     device = {"opencl": {"device": "any"}} if backend == "opencl" else {}
     return {"backends": [backend], **device, **options}
+
+
+def merged(options: Json, more: Json) -> Json:
+    """`more` laid over `options`, object by object."""
+    result = dict(options)
+    for key, value in more.items():
+        nested = isinstance(value, dict) and isinstance(result.get(key), dict)
+        result[key] = merged(result[key], value) if nested else value
+    return result

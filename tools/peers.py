@@ -18,6 +18,7 @@ Mode = Literal["fastest", "exact", "plain"]
 
 class Peer(ABC):
     title: ClassVar[str]
+    package: ClassVar[str]
     suffixes: ClassVar[tuple[str, ...]]
 
     @staticmethod
@@ -38,6 +39,7 @@ class Peer(ABC):
 
 class OnnxRuntime(Peer):
     title = "ONNX Runtime"
+    package = "onnxruntime"
     suffixes = (".onnx",)
 
     @staticmethod
@@ -72,6 +74,7 @@ class OnnxRuntime(Peer):
 
 class LiteRt(Peer):
     title = "LiteRT"
+    package = "ai-edge-litert"
     suffixes = (".tflite",)
 
     @staticmethod
@@ -102,13 +105,14 @@ class LiteRt(Peer):
 
 class OpenVino(Peer):
     title = "OpenVINO"
+    package = "openvino"
     suffixes = (".onnx", ".tflite")
 
     @staticmethod
     def library() -> Any:
         # The converter, which is not needed here, reports usage to its makers when it is imported.
         modules: dict[str, ModuleType | None] = sys.modules  # type: ignore[assignment]
-        modules["openvino.tools.ovc"] = modules["openvino_telemetry"] = None
+        modules["openvino.tools.ovc"] = None
         import openvino
 
         return openvino

@@ -11,10 +11,12 @@
 namespace inlay::cli {
 namespace {
 
-/// The most memory that this program has had resident; 0 without /proc. getrusage() will not do, since its
-/// figure starts from the parent's.
-std::uint64_t peak_rss_bytes() {
-  constexpr std::string_view label = "VmHWM:";
+constexpr std::string_view resident_now = "VmRSS:";
+/// getrusage() will not do for this, since its figure starts from the parent's.
+constexpr std::string_view resident_peak = "VmHWM:";
+
+/// In bytes; 0 without /proc.
+std::uint64_t memory_use(std::string_view label) {
   auto stream = InputStream::open("/proc/self/status");
   if (!stream) return 0;
   const auto status = stream->read_up_to(4096);
@@ -66,7 +68,7 @@ void print(const BenchFigures& figures, const ModelInfo& info) {
 Status bench(const Arguments& arguments) {
   INLAY_ASSIGN(const Options options, read_options(arguments.options));
   INLAY_ASSIGN(Inputs inputs, read_inputs(arguments.inputs));
-  const std::uint64_t rss_before = peak_rss_bytes();
+  const std::uint64_t rss_before = memory_use(resident_now);
   INLAY_ASSIGN(const Job job, load_job(arguments.model, options, std::move(inputs), MissingInputs::make_up));
   BenchFigures figures{.load_seconds = job.load_seconds, .cache = job.model.info().cache};
 
@@ -75,14 +77,14 @@ Status bench(const Arguments& arguments) {
   if (arguments.resident) INLAY_TRY(keep_all_on_device(job.model, runner));
   INLAY_TRY(runner.run());
   figures.first_run_seconds = first_run.seconds();
-  figures.added_rss_bytes = std::max(peak_rss_bytes(), rss_before) - rss_before;
+  figures.added_rss_bytes = std::max(memory_use(resident_peak), rss_before) - rss_before;
 
   INLAY_ASSIGN(const std::vector<double> times, time_runs(runner, arguments));
   figures.runs = times.size();
   figures.fastest_seconds = times.front();
   figures.median_seconds = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
   figures.p99_seconds = times[(times.size() * 99 - 1) / 100];
-  figures.peak_rss_bytes = peak_rss_bytes();
+  figures.peak_rss_bytes = memory_use(resident_peak);
 
   if (!arguments.output_dir.empty()) {
     // From the runner that was timed, so that a check of these outputs vouches for the times.

@@ -1,0 +1,218 @@
+"""Times Inlay's OpenCL path beside PyTorch, eager and as CUDA-graph replay, with data on the device.
+
+Models get made-up weights and are exported on the spot, so nothing is downloaded. Inlay's outputs are
+checked against PyTorch's in fp32. The ratio is Inlay's time over the replay's.
+"""
+
+import argparse
+import contextlib
+import ctypes
+import itertools
+import json
+import multiprocessing
+import os
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from tools import networks, samples, torch_peer
+from tools.compare import Answer, WrongAnswerError
+from tools.driver import Inlay, InlayError, Json, merged
+from tools.measure import Table, figure, summary
+from tools.paths import CACHE
+
+TOLERANCES = {"fp32": samples.FP32_TOLERANCE, "fp16": samples.FP16_TOLERANCE}
+CORES = len(os.sched_getaffinity(0))
+
+
+@dataclass
+class Case:
+    model: str
+    batch: int
+    precision: str
+    inputs: samples.Arrays
+    answer: Answer
+    peer: torch_peer.TorchPeer | None
+
+    @property
+    def path(self) -> Path:
+        return model_path(self.model, self.batch)
+
+    def options(self, extra: Json) -> Json:
+        return merged({"backends": ["opencl"], "fallback": False, "precision": self.precision}, extra)
+
+
+def model_path(name: str, batch: int) -> Path:
+    return CACHE / "models" / "made_up" / f"{name}_batch{batch}.onnx"
+
+
+def export(name: str, batch: int) -> None:
+    if not model_path(name, batch).exists():
+        networks.export(networks.made_up(name, batch), model_path(name, batch))
+
+
+def expose_nvidia_driver(folder: Path) -> None:
+    """Containers often have NVIDIA's OpenCL library without the file that tells the loader about it."""
+    library = "libnvidia-opencl.so.1"
+    if "OCL_ICD_VENDORS" not in os.environ and not any(Path("/etc/OpenCL/vendors").glob("nvidia*")):
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(library)
+            (folder / "nvidia.icd").write_text(library + "\n")
+            os.environ["OCL_ICD_VENDORS"] = f"{folder}/"
+
+
+class Benchmark:
+    def __init__(self, settings: argparse.Namespace, scratch: Path) -> None:
+        self.settings, self.scratch = settings, scratch
+        self.inlay = Inlay(settings.inlay)
+        self.start = time.perf_counter()
+        self.ratios: dict[str, list[float]] = defaultdict(list)
+        self.failures: list[str] = []
+        self.profiles: list[str] = []
+
+    def note(self, text: str) -> None:
+        print(f"[{time.perf_counter() - self.start:.0f} s] {text}", file=sys.stderr, flush=True)
+
+    def make_cases(self, name: str, batch: int) -> list[Case]:
+        network = networks.made_up(name, batch)
+        inputs = {port: value.numpy() for port, value in network.inputs.items()}
+        on_gpu = torch.cuda.is_available()
+        cases = []
+        with torch.no_grad():
+            outputs = torch_peer.right_outputs(network, "cuda" if on_gpu else "cpu")
+            for precision in self.settings.precision:
+                timed = on_gpu and not self.settings.no_peer
+                peer = torch_peer.TorchPeer(network, precision == "fp16") if timed else None
+                answer = Answer(outputs, [TOLERANCES[precision]] * len(outputs))
+                cases.append(Case(name, batch, precision, inputs, answer, peer))
+        return cases
+
+    def prepare(self) -> list[Case]:
+        pairs = list(itertools.product(self.settings.models, self.settings.batch))
+        # The exporters are forked before this process touches CUDA, and work while it prepares the peer.
+        with ProcessPoolExecutor(min(CORES, len(pairs)), multiprocessing.get_context("fork")) as pool:
+            exports = [pool.submit(export, *pair) for pair in pairs]
+            torch_peer.configure()
+            cases = [case for pair in pairs for case in self.make_cases(*pair)]
+            self.note("PyTorch is ready")
+            for task in exports:
+                task.result()
+        self.note("models are exported")
+        return cases
+
+    def fill_driver_cache(self, cases: list[Case]) -> None:
+        """Compiles kernels on every core at once, so that the timed loads, one at a time, are short."""
+
+        def run_once(case: Case, extra: Json) -> None:
+            with contextlib.suppress(InlayError):  # The timed run will report it.
+                self.inlay.run(case.path, case.inputs, case.options(extra))
+
+        with ThreadPoolExecutor(CORES) as pool:
+            list(pool.map(run_once, *zip(*itertools.product(cases, self.settings.options), strict=True)))
+        self.note("kernels are compiled")
+
+    def time_inlay(self, case: Case, options: Json, *flags: str) -> tuple[float, float]:
+        """The median in milliseconds, and the error."""
+        seconds = ("--seconds", str(self.settings.seconds))
+        figures, outputs = self.inlay.bench(case.path, case.inputs, options, *seconds, *flags)
+        case.answer.check(outputs)
+        return figures["median_ms"], max(case.answer.errors(outputs))
+
+    def time_peer(self, case: Case) -> tuple[float | None, float | None]:
+        if case.peer is None:
+            return None, None
+        with torch.no_grad():
+            for outputs in case.peer.outputs():
+                for complaint in case.answer.complaints(outputs):
+                    self.note(f"PyTorch's own {case.precision} {complaint}")
+            return case.peer.eager_ms(self.settings.seconds), case.peer.replay_ms(self.settings.seconds)
+
+    def measure(self, case: Case, table: Table) -> None:
+        eager, replay = self.time_peer(case)
+        tuning: Json = {"opencl": {"tuning": self.settings.tuning}}
+        if self.settings.tuning != "off":  # So that later loads of this case are not tuned again.
+            tuning["cache"] = {"dir": str(self.scratch / "cache")}
+        for index, extra in enumerate(self.settings.options):
+            kind = f"{case.precision}, batch {case.batch}" + f" #{index}" * (len(self.settings.options) > 1)
+            title, options = f"{case.model}, {kind}", case.options(merged(tuning, extra))
+            try:
+                resident, error = self.time_inlay(case, options, "--resident")
+                host = self.time_inlay(case, options)[0] if self.settings.host else None
+                if self.settings.profile:
+                    profile = self.inlay.on_model("profile", case.path, case.inputs, options)
+                    self.profiles.append(f"\n{title}\n{profile}")
+            except (InlayError, WrongAnswerError) as failure:
+                self.failures.append(f"{title} FAILED: {failure}")
+                self.note(self.failures[-1])
+                continue
+            if replay:
+                self.ratios[kind].append(resident / replay)
+            ratio = f"{resident / replay:.2f}" if replay else "-"
+            table.add(title, *map(figure, (resident, host, eager, replay)), ratio, f"{error:.0e}")
+
+    def run(self) -> None:
+        expose_nvidia_driver(self.scratch)
+        devices = json.loads(self.inlay.call("devices", "--json").stdout)["devices"]
+        names = [
+            device["name"] for device in devices if device["backend"] == "opencl" and device["available"]
+        ]
+        if not names:
+            sys.exit("no OpenCL device was found; `inlay devices` says why")
+        cases = self.prepare()
+        self.fill_driver_cache(cases)
+
+        rival = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU, so it is not timed"
+        print(
+            f"OpenCL: {', '.join(names)}; tuning {self.settings.tuning}. PyTorch {torch.__version__}: {rival}."
+        )
+        table = Table("ms", "Inlay", "Host to host", "Eager", "Replay", "Ratio", "Error", name_width=34)
+        for case in cases:
+            self.measure(case, table)
+        print()
+        for kind, ratios in self.ratios.items():
+            print(f"{kind}: {summary(ratios)}")
+        if self.settings.profile:
+            self.settings.profile.write_text("".join(self.profiles))
+        self.note("done")
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev bench gpu", description=__doc__)
+    parser.add_argument(
+        "models",
+        nargs="*",
+        default=["mobilenet_v2", "resnet50", "vit_b_16", "minilm"],
+        metavar="MODEL",
+        help="minilm, or any torchvision classifier",
+    )
+    parser.add_argument("--precision", nargs="+", choices=TOLERANCES, default=list(TOLERANCES))
+    parser.add_argument("--batch", nargs="+", type=int, default=[1, 32])
+    parser.add_argument("--tuning", choices=("off", "fast", "full"), default="fast")
+    parser.add_argument("--options", type=json.loads, action="append", help="JSON; repeat it to compare")
+    parser.add_argument("--seconds", type=float, default=0.3, help="for each figure")
+    parser.add_argument("--host", action="store_true", help="also time host memory in to host memory out")
+    parser.add_argument("--no-peer", action="store_true", help="use PyTorch only to check the outputs")
+    parser.add_argument("--profile", type=Path, metavar="FILE", help="write `inlay profile` of each case")
+    parser.add_argument("--inlay", type=Path, default=Inlay.program, help="time this program; build nothing")
+    settings = parser.parse_args()
+    settings.options = settings.options or [{}]
+    return settings
+
+
+def main() -> None:
+    settings = parse_arguments()
+    torch.set_num_threads(1)  # Each process must make the very same weights.
+    with tempfile.TemporaryDirectory() as scratch:
+        benchmark = Benchmark(settings, Path(scratch))
+        benchmark.run()
+    sys.exit("\n".join(benchmark.failures) or 0)
+
+
+if __name__ == "__main__":
+    main()
