@@ -15,6 +15,7 @@
   X(clCreateCommandQueue)         \
   X(clCreateContext)              \
   X(clCreateKernel)               \
+  X(clCreateProgramWithBinary)    \
   X(clCreateProgramWithSource)    \
   X(clEnqueueCopyBuffer)          \
   X(clEnqueueMapBuffer)           \
@@ -30,6 +31,7 @@
   X(clGetKernelWorkGroupInfo)     \
   X(clGetPlatformIDs)             \
   X(clGetProgramBuildInfo)        \
+  X(clGetProgramInfo)             \
   X(clReleaseCommandQueue)        \
   X(clReleaseContext)             \
   X(clReleaseEvent)               \

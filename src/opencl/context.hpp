@@ -10,6 +10,7 @@
 #include <string>
 
 #include <inlay/memory/buffer.hpp>
+#include <inlay/support/function_ref.hpp>
 
 #include "src/opencl/api.hpp"
 #include "src/opencl/device.hpp"
@@ -33,9 +34,14 @@ class Context {
 
   /// Builds the program on first use. Two threads that ask for the same one build it once.
   Result<Program> program(const Source& source);
+  /// Whether `program` has been asked for this one.
+  bool has_program(const Source& source) const;
   std::size_t program_count() const;
   /// Empties the cache. Programs that are in use live on.
   void forget_programs();
+
+  /// What `trial` gives, which is run only the first time that `name` is asked about.
+  bool passes(const std::string& name, FunctionRef<bool()> trial);
 
   /// Uninitialised device memory. Zero bytes is allowed.
   Result<Memory> allocate(std::size_t bytes, cl_mem_flags flags = CL_MEM_READ_WRITE);
@@ -59,6 +65,8 @@ class Context {
   Context(const Api& api, Hardware device, Handle<cl_context> context);
   Result<Memory> create_buffer(std::size_t bytes, cl_mem_flags flags, const void* contents);
   Result<Program> build(const Source& source) const;
+  Result<Program> retarget(cl_program program, const Source& source) const;
+  Result<Program> compile(Handle<cl_program> program, const Source& source) const;
   std::string build_log(cl_program program) const;
 
   Api api_;
@@ -67,6 +75,8 @@ class Context {
   std::atomic<std::uint64_t> buffer_epoch_{0};
   mutable std::mutex programs_mutex_;
   std::map<std::string, std::shared_ptr<CachedProgram>> programs_;
+  std::mutex trials_mutex_;
+  std::map<std::string, bool> trials_;
 };
 
 }  // namespace inlay::detail::opencl

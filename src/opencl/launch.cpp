@@ -6,20 +6,16 @@
 #include <utility>
 
 namespace inlay::detail::opencl {
-namespace {
 
-Buffer locate(const Slot& slot, const StepBuffers& buffers) {
-  Buffer address;
-  switch (slot.role) {
-    case Slot::Role::input: address = buffers.inputs[slot.index]; break;
-    case Slot::Role::output: address = buffers.outputs[slot.index]; break;
-    case Slot::Role::scratch: address = buffers.scratch; break;
+Buffer Slot::locate(const StepBuffers& buffers) const {
+  switch (role) {
+    case Role::input: return buffers.inputs[index] + skip;
+    case Role::output: return buffers.outputs[index] + skip;
+    case Role::scratch: return buffers.scratch + skip;
+    case Role::fixed: break;
   }
-  address.offset += slot.skip;
-  return address;
+  return buffer + skip;
 }
-
-}  // namespace
 
 cl_uint4 divisor(std::int64_t number) {
   // Granlund and Montgomery's round-up method; the multiplier's 33rd bit is the "+ n" in divide().
@@ -104,7 +100,7 @@ Status Launch::enqueue(Queue& queue, const StepBuffers& buffers) {
   if (global_[0] == 0 || global_[1] == 0 || global_[2] == 0) return {};
   const std::uint64_t epoch = context_->buffer_epoch();
   for (SlotArgument& argument : slots_) {
-    const Buffer address = locate(argument.slot, buffers);
+    const Buffer address = argument.slot.locate(buffers);
     if (address == argument.current && epoch == epoch_) continue;
     argument.current = {};
     INLAY_TRY(set_address(argument.position, address));

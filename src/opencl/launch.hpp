@@ -14,14 +14,19 @@ namespace inlay::detail::opencl {
 
 /// A kernel argument that stands for one of a step's buffers, `skip` bytes in.
 struct Slot {
-  enum class Role : std::uint8_t { input, output, scratch };
+  enum class Role : std::uint8_t { input, output, scratch, fixed };
   Role role = Role::input;
   std::size_t index = 0;
   std::size_t skip = 0;
+  Buffer buffer;  ///< For the role `fixed`.
 
   static Slot input(std::size_t index, std::size_t skip = 0) { return {Role::input, index, skip}; }
   static Slot output(std::size_t index, std::size_t skip = 0) { return {Role::output, index, skip}; }
   static Slot scratch(std::size_t skip = 0) { return {Role::scratch, 0, skip}; }
+  /// The same memory in every run, or none.
+  static Slot fixed(Buffer buffer = {}) { return {Role::fixed, 0, 0, buffer}; }
+
+  Buffer locate(const StepBuffers& buffers) const;
 };
 
 /// The size of a `__local` pointer argument.

@@ -23,6 +23,10 @@ class Source {
   /// Adds a compiler option, such as "-cl-mad-enable".
   Source& option(std::string_view flag);
 
+  /// Has the PTX that NVIDIA's compiler makes loaded again for sm_90a, less the comment marks "//sm_90a ".
+  Source& for_sm_90a() { return define("SM_90A", "\"//sm_90a \""); }
+  bool is_for_sm_90a() const { return definitions_.find("#define SM_90A ") != std::string::npos; }
+
   /// A short text that differs whenever the program would.
   std::string key() const;
   std::string text() const;

@@ -49,7 +49,7 @@ Status check_index_range(const PlanContext& plan) {
 }
 
 Launch& LaunchStep::add(const Program& program, const char* kernel) {
-  return launches_.emplace_back(context_, program, kernel);
+  return std::get<Launch>(work_.emplace_back(Launch(context_, program, kernel)));
 }
 
 Slot LaunchStep::scratch(std::size_t bytes) {
@@ -69,14 +69,19 @@ Result<const Fault*> LaunchStep::fault(const Node& node, std::string_view messag
 }
 
 Status LaunchStep::status() const {
-  for (const Launch& launch : launches_) INLAY_TRY(launch.status());
+  for (const auto& work : work_) {
+    if (const auto* launch = std::get_if<Launch>(&work)) INLAY_TRY(launch->status());
+  }
   return {};
 }
 
 Status LaunchStep::run(const StepBuffers& buffers) {
   if (fault_) stream_.watch(fault_);
   Queue& queue = stream_.queue();
-  for (Launch& launch : launches_) INLAY_TRY(launch.enqueue(queue, buffers));
+  for (auto& work : work_) {
+    auto* launch = std::get_if<Launch>(&work);
+    INLAY_TRY(launch ? launch->enqueue(queue, buffers) : std::get<Call>(work)(queue, buffers));
+  }
   return {};
 }
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include <inlay/backend/kernel.hpp>
@@ -22,13 +23,18 @@ Status check_index_range(const PlanContext& plan);
 /// A step that is a list of launches.
 class LaunchStep final : public Step {
  public:
+  using Call = std::function<Status(Queue& queue, const StepBuffers& buffers)>;
+
   explicit LaunchStep(DeviceStream& stream) : stream_(stream), context_(stream.context()) {}
 
+  DeviceStream& stream() const { return stream_; }
   Context& context() const { return context_; }
   const Hardware& device() const { return context_.device(); }
 
   /// Appends a launch, for the caller to give arguments and a grid.
   Launch& add(const Program& program, const char* kernel);
+  /// Appends work that another library enqueues.
+  void call(Call call) { work_.emplace_back(std::move(call)); }
   /// Reserves scratch memory, aligned for any vector.
   Slot scratch(std::size_t bytes);
   /// Puts a table on the device for as long as the step lives.
@@ -47,7 +53,7 @@ class LaunchStep final : public Step {
  private:
   DeviceStream& stream_;
   Context& context_;
-  std::deque<Launch> launches_;
+  std::deque<std::variant<Launch, Call>> work_;
   std::vector<Memory> tables_;
   std::shared_ptr<Fault> fault_;
 };

@@ -48,6 +48,17 @@ void DeviceStream::watch(const std::shared_ptr<Fault>& fault) {
   fault->watched = true;
 }
 
+Result<Buffer> DeviceStream::counters() {
+  if (!counters_.owner) {
+    const std::vector<cl_int> zeros(counter_count);
+    INLAY_ASSIGN(Memory memory, context_->allocate(counter_count * sizeof(cl_int)));
+    INLAY_TRY(queue_.write(memory.buffer, std::as_bytes(std::span(zeros))));
+    INLAY_TRY(queue_.finish());
+    counters_ = std::move(memory);
+  }
+  return counters_.buffer;
+}
+
 Status DeviceStream::begin(bool timed) {
   if (timed && !timed_queue_) {
     INLAY_ASSIGN(timed_queue_, Queue::create(context_, true));

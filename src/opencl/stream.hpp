@@ -38,6 +38,10 @@ class DeviceStream final : public Stream {
   /// Has the next wait() look for this fault. Runs that check nothing pay for no read.
   void watch(const std::shared_ptr<Fault>& fault);
 
+  /// `counter_count` ints that are zero before every kernel, and that a kernel must leave so.
+  Result<Buffer> counters();
+  static constexpr int counter_count = 4096;
+
   Status begin(bool timed) override;
   Status wait() override;
   void end() override;
@@ -70,6 +74,7 @@ class DeviceStream final : public Stream {
   std::size_t staged_bytes_ = 0;  ///< Asked for since the last wait, whether or not it fitted.
   std::vector<Download> downloads_;
 
+  Memory counters_;
   Memory fault_flag_;
   bool fault_flag_is_clear_ = false;
   int last_fault_code_ = 0;
