@@ -53,6 +53,8 @@ def model_path(name: str, batch: int) -> Path:
 
 
 def export(name: str, batch: int) -> None:
+    """For a process of its own, which must leave the GPU to the peer."""
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
     if not model_path(name, batch).exists():
         networks.export(networks.made_up(name, batch), model_path(name, batch))
 
@@ -168,9 +170,8 @@ class Benchmark:
         self.fill_driver_cache(cases)
 
         rival = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU, so it is not timed"
-        print(
-            f"OpenCL: {', '.join(names)}; tuning {self.settings.tuning}. PyTorch {torch.__version__}: {rival}."
-        )
+        print(f"OpenCL: {', '.join(names)}, tuning {self.settings.tuning}")
+        print(f"PyTorch {torch.__version__}: {rival}")
         table = Table("ms", "Inlay", "Host to host", "Eager", "Replay", "Ratio", "Error", name_width=34)
         for case in cases:
             self.measure(case, table)

@@ -1,0 +1,141 @@
+"""What each command prints and writes."""
+
+import json
+import re
+import subprocess
+
+import numpy as np
+import pytest
+
+from tools import catalog, peers
+from tools.compare import right_answer
+from tools.driver import on_backend
+from tools.paths import BUILD
+
+
+def test_help_and_version(inlay):
+    overview = inlay.call("--help")
+    assert overview.returncode == 0
+    assert all(
+        word in overview.stdout for word in ("run", "bench", "inspect", "profile", "verify", "Examples")
+    )
+    assert "--output-dir" in inlay.call("run", "--help").stdout
+    assert re.fullmatch(r"inlay \d+\.\d+\.\d+\n", inlay.call("--version").stdout)
+
+
+def test_run_prints_a_summary(inlay, digits, pixels):
+    [want] = peers.oracle(digits).run({"pixels": pixels})
+    row = inlay.on_model("run", digits, {"pixels": pixels}, None).splitlines()[1]
+    name, dtype, shape, _, mean, largest, position, _ = re.split(r"\s{2,}", row)
+    assert (name, dtype, shape, int(position)) == ("probabilities", "float32", "[1, 10]", want.argmax())
+    assert (float(mean), float(largest)) == pytest.approx((0.1, want.max()), rel=1e-3)
+
+
+def test_input_name_ends_at_the_last_equals_sign(inlay, one_node_model):
+    value = np.array([[-1, 2]], np.float32)
+    [got] = inlay.run(one_node_model("Neg", input_name="a=b, é"), {"a=b, é": value})
+    np.testing.assert_array_equal(got, -value)
+
+
+def test_flags_may_come_before_the_model(inlay, digits, pixels, tmp_path):
+    np.save(tmp_path / "x.npy", pixels)
+    assert inlay.call("run", "--input", f"pixels={tmp_path}/x.npy", digits).returncode == 0
+
+
+def test_options_from_a_file(inlay, digits, tmp_path):
+    (tmp_path / "options.json").write_text('\ufeff{"backends": ["reference"]} // plain loops', "utf-8")
+    report = json.loads(
+        inlay.call("inspect", digits, "--json", "--options", f"@{tmp_path}/options.json").stdout
+    )
+    assert {node["backend"] for node in report["nodes"]} == {"reference"}
+
+
+def test_made_up_inputs_follow_the_shapes_option(inlay, one_node_model):
+    options = {"shapes": {"x": [3, 5]}}
+    _, [output] = inlay.with_outputs("run", one_node_model("Neg"), {}, options, "--make-up-inputs")
+    assert output.shape == (3, 5)
+    assert output.any()
+
+
+def test_bench_reports_its_figures(inlay, digits):
+    figures = json.loads(inlay.on_model("bench", digits, None, None, "--runs", "7", "--json"))
+    assert (figures["runs"], figures["cache"]) == (7, "off")
+    assert 0 < figures["min_ms"] <= figures["median_ms"] <= figures["p99_ms"]
+    assert min(figures["load_ms"], figures["first_run_ms"]) > 0
+    assert 0 < figures["added_rss_bytes"] < figures["peak_rss_bytes"]
+
+
+@pytest.mark.parametrize("backend", ["cpu", "opencl"])
+@pytest.mark.parametrize("flags", [[], ["--resident"]])
+def test_bench_times_a_run_that_is_right(inlay, digits, pixels, backend, flags):
+    model = catalog.Model(digits, {"pixels": pixels})
+    _, outputs = inlay.bench(
+        digits, model.inputs, on_backend(backend, fallback=False), "--seconds", "0", *flags
+    )
+    right_answer(model).check(outputs)
+
+
+def test_inspect_gives_signature_and_placement(inlay, digits):
+    report = inlay.inspect(digits, options={"cpu": {"exclude": ["Softmax"]}})
+    assert report["inputs"] == [{"name": "pixels", "dtype": "float32", "shape": [1, 1, 8, 8]}]
+    assert report["outputs"] == [{"name": "probabilities", "dtype": "float32", "shape": [1, 10]}]
+    *early, last = report["nodes"]
+    assert early[0]["op"].startswith("Conv")
+    assert {(node["backend"], node["reason"]) for node in early} == {("cpu", "")}
+    assert (last["op"], last["backend"]) == ("Softmax", "reference")
+    assert "exclude" in last["reason"]
+
+
+def test_inspect_names_open_dimensions(inlay, one_node_model):
+    model = one_node_model("Neg", shape=("rows", None, 3))
+    assert inlay.inspect(model)["inputs"][0]["shape"] == ["rows", None, 3]
+    assert "[rows, ?, 3]" in inlay.call("inspect", model).stdout
+
+
+def test_inspect_draws_every_step(inlay, digits, tmp_path):
+    steps = len(
+        json.loads(inlay.call("inspect", digits, "--json", "--dot", tmp_path / "g.dot").stdout)["nodes"]
+    )
+    drawing = (tmp_path / "g.dot").read_text()
+    assert (drawing.count("label="), drawing.count("->")) == (steps, steps - 1)
+
+
+def test_profile_writes_a_trace(inlay, digits, tmp_path):
+    assert "GFLOP/s" in inlay.on_model("profile", digits, None, None, "--trace", tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert {node["name"] for node in inlay.inspect(digits)["nodes"]} <= {event["name"] for event in events}
+    assert all(event["ph"] == "X" and event["dur"] >= 0 for event in events)
+    assert [event["ts"] for event in events] == sorted(event["ts"] for event in events)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "opencl"])
+def test_verify_accepts_right_answers(inlay, digits, backend):
+    assert f"agree with the reference, on {backend}" in inlay.on_model(
+        "verify", digits, None, on_backend(backend)
+    )
+
+
+def test_devices(inlay):
+    devices = json.loads(inlay.call("devices", "--json").stdout)["devices"]
+    assert {device["backend"] for device in devices if device["available"]} >= {"cpu", "opencl"}
+    table = inlay.call("devices").stdout
+    assert all(device["name"] in table for device in devices)
+
+
+def run_example(name, model):
+    return subprocess.run(
+        [BUILD / "examples" / name, model], capture_output=True, text=True, check=True
+    ).stdout
+
+
+def test_digits_example(digits):
+    assert re.search(
+        r"8 of 8 right, in \d+ microseconds each on the cpu back end", run_example("digits", digits)
+    )
+
+
+def test_quickstart_example(digits):
+    [want] = peers.oracle(digits).run({"pixels": np.zeros((1, 1, 8, 8), np.float32)})
+    title, _, numbers = run_example("quickstart", digits).partition(":")
+    assert title == "probabilities [1, 10]"
+    np.testing.assert_allclose(np.array(numbers.split(), float), want[0], rtol=1e-3)

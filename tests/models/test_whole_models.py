@@ -1,0 +1,103 @@
+"""Real models against ONNX Runtime or LiteRT."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tools import catalog, samples
+from tools.compare import right_answer
+from tools.driver import on_backend
+
+# Every node of these has a kernel on `cpu`, and on `opencl` too unless the model is quantised.
+WITHOUT_FALLBACK = [
+    *(name for name in catalog.SHARED_MODELS if name.startswith("mlperf_tiny")),
+    "palm_detection_lite_fp16",
+    "ultraface_rfb_320",
+    "yunet_n_dynamic",
+    "resnet50",
+    "mobilenet_v2",
+    "minilm",
+    "minilm_xenova",
+]
+OTHER_SHARED = [name for name in catalog.SHARED_MODELS if name not in WITHOUT_FALLBACK]
+LARGE = ["resnet50_qdq", "vit_b_16", "detr", "whisper_encoder"]
+HEAVY_OPERATORS = ("Conv", "MatMul", "Gemm", "Attention")
+
+
+def large(names):
+    return [pytest.param(name, marks=pytest.mark.large) for name in names]
+
+
+def check(inlay, model, options, tolerance=samples.FP32_TOLERANCE):
+    right_answer(model, tolerance).check(inlay.run(model.path, model.inputs, options))
+
+
+def backends_of(inlay, model, options, operators=("",)):
+    nodes = inlay.inspect(model.path, model.inputs, options)["nodes"]
+    return {node["backend"] for node in nodes if node["op"].startswith(operators)}
+
+
+def check_without_fallback(inlay, name, backend):
+    model, options = catalog.load(name), on_backend(backend, fallback=False)
+    assert backends_of(inlay, model, options) == {backend}
+    check(inlay, model, options)
+
+
+def check_with_heavy_work_on(inlay, name, backend):
+    model, options = catalog.load(name), on_backend(backend)
+    assert backends_of(inlay, model, options, HEAVY_OPERATORS) == {backend}
+    check(inlay, model, options)
+
+
+@pytest.mark.parametrize("name", WITHOUT_FALLBACK)
+def test_cpu_runs_the_whole_model(inlay, name):
+    check_without_fallback(inlay, name, "cpu")
+
+
+@pytest.mark.parametrize("name", [name for name in WITHOUT_FALLBACK if not catalog.is_quantised(name)])
+def test_opencl_runs_the_whole_model(inlay, name):
+    check_without_fallback(inlay, name, "opencl")
+
+
+@pytest.mark.parametrize("name", [*OTHER_SHARED, "minilm_xenova_int8", *large(LARGE)])
+def test_cpu_runs_the_heavy_work(inlay, name):
+    check_with_heavy_work_on(inlay, name, "cpu")
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["mlperf_tiny_kws_int8", *large([*OTHER_SHARED, "mlperf_tiny_vww_int8", "mlperf_tiny_resnet_int8"])],
+)
+def test_opencl_runs_the_heavy_work(inlay, name):
+    check_with_heavy_work_on(inlay, name, "opencl")
+
+
+@pytest.mark.parametrize("name", ["mlperf_tiny_resnet_float", *large(["mobilenet_v2", "resnet50", "minilm"])])
+def test_opencl_in_half_precision(inlay, name):
+    options = on_backend("opencl", fallback=False, precision="fp16")
+    check(inlay, catalog.load(name), options, samples.FP16_TOLERANCE)
+
+
+@pytest.mark.parametrize("name", ["mlperf_tiny_resnet_int8", "mlperf_tiny_resnet_float", "gtcrn_stream"])
+@pytest.mark.parametrize("rewrite", [True, False])
+def test_reference_runs_the_whole_model(inlay, name, rewrite):
+    check(inlay, catalog.load(name), on_backend("reference", fallback=False, rewrite=rewrite))
+
+
+@pytest.mark.parametrize("name", ["mlperf_tiny_vww_float", "mlperf_tiny_vww_int8", "ultraface_rfb_320"])
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("gemm", ["own", "xnnpack"])
+def test_every_cpu_setting_is_right(inlay, name, threads, gemm):
+    check(inlay, catalog.load(name, seed=1), {"fallback": False, "cpu": {"threads": threads, "gemm": gemm}})
+
+
+@pytest.mark.parametrize("name", ["minilm", "minilm_xenova"])
+@pytest.mark.parametrize(("batch", "length"), [(1, 1), (3, 17)])
+def test_other_sentence_shapes(inlay, name, batch, length):
+    check(inlay, replace(catalog.load(name), inputs=samples.sentences(batch, length)), {"fallback": False})
+
+
+def test_other_picture_shape(inlay):
+    pictures = np.clip(128 + 50 * samples.images(2, 96, 160), 0, 255)
+    check(inlay, replace(catalog.load("yunet_n_dynamic"), inputs={"input": pictures}), {"fallback": False})
