@@ -1,0 +1,4 @@
+#include <inlay/ops/image-inl.hpp>
+#include <inlay/ops/products-inl.hpp>
+#include <inlay/ops/quantize-inl.hpp>
+#include <inlay/ops/recurrent-inl.hpp>
