@@ -2,7 +2,8 @@ catch2_dep = dependency('catch2')
 test_code = ['optimization=0']
 
 test_support = static_library(
-  'test_support', 'support/main.cpp',
+  'test_support', 'support/harness.cpp', 'support/main.cpp',
+  cpp_args: '-DINLAY_WITH_OPENCL=@0@'.format(get_option('opencl').to_int()),
   include_directories: private_includes, dependencies: catch2_dep, override_options: test_code,
 )
 

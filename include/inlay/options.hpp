@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -52,6 +53,8 @@ struct Options {
   /// Options of back ends, under dotted keys such as "cpu.threads". Each back end checks its own at load.
   std::vector<std::pair<std::string, Setting>> settings;
   Allocators allocators;
+  /// Told, in a short line, how long work such as tuning is getting on. May be empty.
+  std::function<void(std::string_view)> progress;
 
   /// Adds or replaces an entry of `settings`.
   Options& set(std::string key, Setting value);

@@ -8,8 +8,16 @@
 #include <cerrno>
 #include <system_error>
 
+#include <inlay/runtime/platform.hpp>
+
 namespace inlay::detail {
 namespace {
+
+struct Unmapper {
+  void* address;
+  std::size_t size;
+  void operator()(void* /*mapping*/) const { ::munmap(address, size); }
+};
 
 Status cannot_read(const std::string& path, int error) {
   const ErrorCode code = error == ENOENT   ? ErrorCode::not_found
@@ -28,7 +36,7 @@ Result<SharedBytes> map_descriptor(int descriptor, const std::string& path) {
   void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (address == MAP_FAILED) return cannot_read(path, errno);
   return SharedBytes{{static_cast<const std::byte*>(address), size},
-                     std::shared_ptr<void>(address, [size](void* mapping) { ::munmap(mapping, size); })};
+                     std::shared_ptr<void>(address, Unmapper{address, size})};
 }
 
 }  // namespace
@@ -40,6 +48,14 @@ Result<SharedBytes> map_file(const std::string& path) {
   Result<SharedBytes> mapped = map_descriptor(descriptor, path);
   ::close(descriptor);
   return mapped;
+}
+
+void release_pages(const std::shared_ptr<const void>& data) {
+  // For a small file, reading the pages back would cost more than they are worth.
+  constexpr std::size_t least_bytes = std::size_t{1} << 20;
+  const auto* mapping = std::get_deleter<Unmapper>(data);
+  if (mapping != nullptr && mapping->size >= least_bytes)
+    ::madvise(mapping->address, mapping->size, MADV_DONTNEED);
 }
 
 }  // namespace inlay::detail

@@ -1,10 +1,24 @@
 parts += static_library(
-  'inlay_version', 'version.cpp',
-  cpp_args: '-DINLAY_VERSION="@0@"'.format(meson.project_version()),
-  include_directories: private_includes,
+  'inlay_build_facts', 'builtin_backends.cpp', 'version.cpp',
+  cpp_args: ['-DINLAY_VERSION="@0@"'.format(meson.project_version()),
+             '-DINLAY_WITH_OPENCL=@0@'.format(get_option('opencl').to_int())],
+  include_directories: private_includes, override_options: cold_code,
 )
 
 parts += static_library(
-  'inlay_core', 'basics.cpp', 'mapped_file.cpp',
+  'inlay_core',
+  'basics.cpp',
+  'graph.cpp',
+  'mapped_file.cpp',
+  'memory_limit.cpp',
+  'model_files.cpp',
+  'options_json.cpp',
+  'partition.cpp',
+  'passes.cpp',
+  'runtime.cpp',
+  dependencies: dependency('nlohmann_json'),
   include_directories: private_includes, override_options: cold_code,
 )
+
+# These run at every new shape, or at every run.
+parts += static_library('inlay_execution', 'execution.cpp', 'plan.cpp', include_directories: private_includes)

@@ -69,8 +69,9 @@ class Step {
 };
 
 /// Prepared nodes: packed weights and whatever else depends on no shape. Shared by all runners of a model, on
-/// any thread. The graph and its nodes outlive it, but it keeps a constant's `data` pointer if it needs the
-/// elements after preparing.
+/// any thread. The graph and its nodes outlive it, but a large constant that is not among a host unit's
+/// inputs loses its `data` after preparing: a kernel that needs the elements later keeps a copy of that
+/// shared pointer.
 class Kernel {
  public:
   virtual ~Kernel() = default;

@@ -1,0 +1,238 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include <inlay/graph/evaluate.hpp>
+#include <inlay/graph/graph_builder.hpp>
+#include <inlay/ops/quantize.hpp>
+#include <inlay/support/config.hpp>
+
+namespace inlay {
+
+namespace detail {
+
+/// Whether a node is worth evaluating as it is added. Larger constants wait for the folding pass, and a
+/// Dequantize must stay visible to the pass that makes its reader an integer operator.
+inline bool folds_at_once(const Op& op, std::span<const TensorInfo* const> inputs,
+                          std::span<const TensorInfo> outputs) {
+  constexpr std::int64_t most_elements = 4096;
+  if (op.kind() == OpKind::control || op.kind() == OpKind::dynamic || op.is<op::Dequantize>()) return false;
+  const auto small = [&](const TensorInfo& tensor) {
+    return tensor.shape.is_static() &&
+           (op.kind() == OpKind::reshape || tensor.shape.count() <= most_elements);
+  };
+  for (const TensorInfo* input : inputs) {
+    if (input != nullptr && (!input->is_constant() || !small(*input))) return false;
+  }
+  return std::all_of(outputs.begin(), outputs.end(), small);
+}
+
+template <class T>
+T saturated(double value) {
+  if constexpr (std::is_same_v<T, bool>) {
+    return value != 0;
+  } else if constexpr (std::is_integral_v<T>) {
+    if (std::isnan(value)) return 0;
+    if (value >= static_cast<double>(std::numeric_limits<T>::max())) return std::numeric_limits<T>::max();
+    return static_cast<T>(std::max(value, static_cast<double>(std::numeric_limits<T>::min())));
+  } else if constexpr (std::is_same_v<T, double>) {
+    return value;
+  } else {
+    return T(static_cast<float>(value));
+  }
+}
+
+}  // namespace detail
+
+INLAY_INLINE std::int64_t GraphBuilder::dimension(std::string_view name) {
+  std::vector<std::string>& names = graph_.dimension_names;
+  const auto position =
+      (name.empty() ? names.end() : std::find(names.begin(), names.end(), name)) - names.begin();
+  if (position == std::ssize(names)) names.emplace_back(name);
+  return -2 - position;
+}
+
+INLAY_INLINE ValueId GraphBuilder::push(TensorInfo info, NodeId producer) {
+  for (std::int64_t& dim : info.shape) {
+    if (dim == unknown_dim) dim = dimension();
+  }
+  graph_.values.push_back({std::move(info), {}});
+  producers_.push_back(producer);
+  return static_cast<ValueId>(producers_.size() - 1);
+}
+
+INLAY_INLINE ValueId GraphBuilder::placeholder() { return push({.shape = Shape::unknown_rank()}, no_node); }
+
+INLAY_INLINE bool GraphBuilder::contains(ValueId value) const {
+  return value >= 0 && static_cast<std::size_t>(value) < graph_.values.size();
+}
+
+INLAY_INLINE ValueId GraphBuilder::input(std::string name, DataType type, const Shape& shape,
+                                         std::shared_ptr<const Quantization> quantization) {
+  if (shape.too_long() || (shape.is_static() && !byte_size(type, shape))) {
+    return refuse(
+        fail(ErrorCode::limit_exceeded, "input '", name, "' has too many axes or elements: ", shape));
+  }
+  if (quantization) {
+    if (const Status fits = detail::check_quantization(*quantization, type, shape); !fits)
+      return refuse(fits);
+  }
+  TensorInfo info{type, shape, std::move(quantization)};
+  for (std::int64_t& dim : info.shape) {
+    if (dim < -1 - std::ssize(graph_.dimension_names)) dim = unknown_dim;
+  }
+  const ValueId value = push(std::move(info), no_node);
+  graph_.values[value].name = name;
+  graph_.inputs.push_back({std::move(name), value});
+  return value;
+}
+
+INLAY_INLINE void GraphBuilder::output(std::string name, ValueId value) {
+  if (!contains(value)) value = refuse(fail(ErrorCode::invalid_model, "output '", name, "' has no value"));
+  graph_.outputs.push_back({std::move(name), value});
+}
+
+INLAY_INLINE ValueId GraphBuilder::variable(std::string name, ValueId initial) {
+  if (!(*this)[initial].is_constant()) {
+    return refuse(fail(ErrorCode::invalid_model, "variable '", name, "' must start as a constant"));
+  }
+  const Value& start = graph_[initial];
+  const ValueId value = push({start.type, start.shape, start.quantization}, no_node);
+  graph_.values[value].name = name;
+  variables_.push_back({{std::move(name), value}, initial, value});
+  return value;
+}
+
+INLAY_INLINE void GraphBuilder::assign(ValueId variable, ValueId value) {
+  for (Variable& entry : variables_) {
+    if (entry.before.value == variable && contains(value)) {
+      entry.after = value;
+      return;
+    }
+  }
+  refuse(fail(ErrorCode::invalid_model, "only a variable can be assigned, and only a value of the graph"));
+}
+
+INLAY_INLINE ValueId GraphBuilder::constant(TensorInfo tensor) {
+  const auto bytes = byte_size(tensor.type, tensor.shape);
+  if (!bytes || (*bytes != 0 && !tensor.is_constant())) {
+    return refuse(
+        fail(ErrorCode::invalid_model, "a constant needs elements and a possible shape, not ", tensor.shape));
+  }
+  if (!tensor.is_constant()) tensor.data = std::make_shared<const std::int64_t>();
+  if (tensor.quantization) {
+    const Status fits = detail::check_quantization(*tensor.quantization, tensor.type, tensor.shape);
+    if (!fits) return refuse(fits);
+  }
+  tensor.elements = nullptr;
+  return push(std::move(tensor), no_node);
+}
+
+INLAY_INLINE ValueId GraphBuilder::constant(const AnyView& tensor,
+                                            std::shared_ptr<const Quantization> quantization) {
+  const Result<AnyTensor> copy = AnyTensor::copy_of(tensor);
+  if (!copy) return refuse(copy.status());
+  return constant(TensorInfo{tensor.type, tensor.shape, std::move(quantization), copy->storage()});
+}
+
+INLAY_INLINE ValueId GraphBuilder::scalar(DataType type, double value) {
+  return visit_type(type, [&]<class T>(T) {
+    const T element = detail::saturated<T>(value);
+    return constant(AnyView(type, {}, &element));
+  });
+}
+
+INLAY_INLINE ValueId GraphBuilder::integers(const std::vector<std::int64_t>& list) {
+  return constant(AnyView(DataType::i64, {std::ssize(list)}, list.data()));
+}
+
+INLAY_INLINE ValueId GraphBuilder::add(const Op& op, const std::vector<ValueId>& inputs) {
+  return add_many(op, inputs, 1)[0];
+}
+
+INLAY_INLINE ValueId GraphBuilder::add(const Op& op, const std::vector<ValueId>& inputs,
+                                       const StoredAs& stored) {
+  return add_many(op, inputs, 1, {&stored, 1})[0];
+}
+
+INLAY_INLINE std::vector<ValueId> GraphBuilder::add_many(const Op& op, const std::vector<ValueId>& inputs,
+                                                         int count, std::span<const StoredAs> stored) {
+  const auto outputs = static_cast<std::size_t>(std::clamp(count, 0, any_count));
+  if (!status_) return std::vector<ValueId>(outputs, placeholder());
+
+  Node node{node_name_, op, inputs, {}};
+  if (node.name.empty()) node.name = detail::text(op.label(), '_', graph_.nodes.size());
+  while (!node.inputs.empty() && node.inputs.back() == no_value) node.inputs.pop_back();
+  std::vector<const TensorInfo*> given;
+  Status inferred;
+  for (const ValueId input : node.inputs) {
+    if (input != no_value && !contains(input))
+      inferred = fail(ErrorCode::invalid_model, "an input is no value of this graph");
+    given.push_back(contains(input) ? &graph_[input] : nullptr);
+  }
+  std::vector<TensorInfo> results(outputs);
+  for (std::size_t i = 0; i < std::min(outputs, stored.size()); ++i) {
+    results[i].type = stored[i].type;
+    results[i].quantization = stored[i].quantization;
+  }
+  if (inferred) inferred = detail::infer_outputs(op, given, results);
+  if (!inferred) return std::vector<ValueId>(outputs, refuse(detail::blame(inferred, node, given)));
+
+  const auto known = [](const TensorInfo& result) { return result.is_constant(); };
+  bool folded = std::all_of(results.begin(), results.end(), known);
+  // A node that fails here may lie in a branch that never runs, so it stays to fail when it does.
+  if (!folded && detail::folds_at_once(op, given, results))
+    folded = detail::evaluate_constants(op, given, results).ok();
+
+  for (TensorInfo& result : results) {
+    if (folded) {
+      result.elements = nullptr;
+    } else {
+      result.data = nullptr;
+    }
+    node.outputs.push_back(
+        push(std::move(result), folded ? no_node : static_cast<NodeId>(graph_.nodes.size())));
+  }
+  if (folded) return node.outputs;
+  graph_.nodes.push_back(std::move(node));
+  return graph_.nodes.back().outputs;
+}
+
+INLAY_INLINE void GraphBuilder::name_value(ValueId value, std::string name) {
+  if (contains(value)) graph_.values[value].name = std::move(name);
+}
+
+INLAY_INLINE const Value& GraphBuilder::operator[](ValueId value) const {
+  static const Value nothing{{.shape = Shape::unknown_rank()}, {}};
+  return contains(value) ? graph_[value] : nothing;
+}
+
+INLAY_INLINE const Node* GraphBuilder::producer(ValueId value) const {
+  return contains(value) && producers_[value] != no_node ? &graph_.nodes[producers_[value]] : nullptr;
+}
+
+INLAY_INLINE ValueId GraphBuilder::refuse(const Status& failure) {
+  if (status_ && !failure) {
+    Error error = failure.error();
+    if (error.node.empty()) error.node = node_name_;
+    status_ = std::move(error);
+  }
+  return placeholder();
+}
+
+INLAY_INLINE Status GraphBuilder::take_error() { return std::exchange(status_, {}); }
+
+INLAY_INLINE Result<Graph> GraphBuilder::finish() && {
+  INLAY_TRY(status_);
+  for (const Variable& variable : variables_) {
+    graph_.inputs.push_back(variable.before);
+    graph_.outputs.push_back({variable.before.name, variable.after});
+    graph_.initial_state.push_back(graph_[variable.initial]);
+  }
+  INLAY_TRY(validate(graph_));
+  return std::move(graph_);
+}
+
+}  // namespace inlay

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <inlay/backend/backend.hpp>
+
+namespace inlay::detail {
+
+/// Where bytes live: the host, or the device of one engine (its position plus one).
+using Space = int;
+inline constexpr Space host_space = 0;
+
+/// A back end as one model uses it.
+struct Engine {
+  std::string id;
+  std::vector<std::string> exclude;
+  std::shared_ptr<Backend> backend;
+  /// Null until a node is offered to it, and if it could not be opened.
+  std::unique_ptr<Target> target;
+  /// Why it takes no more nodes.
+  Status unavailable;
+  Space space = host_space;
+};
+
+/// A model's back ends in order of preference, and the memory that they draw on.
+class Engines {
+ public:
+  Engines(const Options& options, std::vector<std::shared_ptr<Backend>> backends, std::uint64_t memory_limit);
+
+  int size() const { return static_cast<int>(engines_.size()); }
+  Engine& operator[](int index) { return engines_[index]; }
+  const Engine& operator[](int index) const { return engines_[index]; }
+  /// Opens the engine on first use, so that a fallback that is never needed costs nothing.
+  Status open(int index);
+
+  int space_count() const { return size() + 1; }
+  Device& device(Space space) const { return *engines_[space - 1].target->device(); }
+
+  /// Refuses `bytes` beside `in_use` others, if together they pass the model's limit.
+  Status check_limit(std::uint64_t bytes, std::uint64_t in_use) const;
+  Result<Memory> allocate(Space space, std::size_t bytes, MemoryRole role) const;
+  /// Device memory that holds a copy of `bytes` from the host.
+  Result<Memory> upload(Space space, const void* from, std::size_t bytes) const;
+
+ private:
+  const Options& options_;
+  std::uint64_t memory_limit_;
+  std::vector<Engine> engines_;
+};
+
+}  // namespace inlay::detail

@@ -1,0 +1,187 @@
+#pragma once
+
+#include <algorithm>
+#include <queue>
+#include <unordered_map>
+#include <unordered_set>
+
+#include <inlay/ops/quantize.hpp>
+#include <inlay/partition/program.hpp>
+#include <inlay/runtime/platform.hpp>
+
+namespace inlay::detail {
+
+/// The nodes that one engine is asked to prepare, and the checks on what it gives back.
+class ProgramRegion final : public Region {
+ public:
+  ProgramRegion(const Graph& graph, const GraphIndex& index, std::vector<NodeId> nodes,
+                const Engines& engines, Space space, std::uint64_t bytes_in_use)
+      : graph_(graph),
+        index_(index),
+        nodes_(std::move(nodes)),
+        engines_(engines),
+        space_(space),
+        bytes_in_use_(bytes_in_use) {
+    for (auto id = nodes_.rbegin(); id != nodes_.rend(); ++id) {
+      for (const ValueId output : graph.nodes[*id].outputs) {
+        if (stays_inside(output)) internal_.insert(output);
+      }
+    }
+  }
+
+  const Graph& graph() const override { return graph_; }
+  const GraphIndex& index() const override { return index_; }
+  std::span<const NodeId> nodes() const override { return nodes_; }
+  bool contains(NodeId node) const override { return std::binary_search(nodes_.begin(), nodes_.end(), node); }
+  bool escapes(ValueId value) const override { return !internal_.contains(value); }
+
+  Result<Memory> pack(std::size_t bytes, FunctionRef<void(void*)> fill) override {
+    INLAY_TRY(engines_.check_limit(bytes, bytes_in_use_ + packed_bytes_));
+    INLAY_ASSIGN(Memory memory,
+                 engines_.allocate(host_space, bytes,
+                                   space_ == host_space ? MemoryRole::weights : MemoryRole::scratch));
+    fill(memory.buffer.handle);
+    packed_bytes_ += bytes;
+    release_read_pages();
+    if (space_ == host_space) return memory;
+    return engines_.upload(space_, memory.buffer.handle, bytes);
+  }
+
+  std::uint64_t packed_bytes() const { return packed_bytes_; }
+
+  /// The units, with a view for each `reshape` node that they leave out, in an order in which they can run.
+  Result<std::vector<Task>> schedule(std::vector<Unit> units) const {
+    std::vector<Task> tasks(units.size());
+    std::unordered_map<NodeId, std::size_t> task_of;
+    for (std::size_t i = 0; i < units.size(); ++i) {
+      if (units[i].nodes.empty() || !units[i].kernel) return broken("a unit has no nodes or no kernel");
+      for (const NodeId id : units[i].nodes) {
+        if (!contains(id) || !task_of.emplace(id, i).second)
+          return broken("a node is foreign or in two units");
+      }
+      static_cast<Unit&>(tasks[i]) = std::move(units[i]);
+    }
+    for (const NodeId id : nodes_) {
+      const Node& node = graph_.nodes[id];
+      if (!task_of.emplace(id, tasks.size()).second) continue;
+      if (node.op.kind() != OpKind::reshape) return broken(text("no unit covers '", node.name, '\''));
+      tasks.push_back(view_task(id, node));
+    }
+    for (std::size_t i = 0; i < tasks.size(); ++i) INLAY_TRY(check_arguments(tasks[i], i, task_of));
+    return in_order(std::move(tasks), task_of);
+  }
+
+  static Task view_task(NodeId id, const Node& node) {
+    return {{{id}, {node.inputs[0]}, node.outputs}, -1, id};
+  }
+
+ private:
+  static Status broken(const std::string& how) {
+    return fail(ErrorCode::internal, "its units are wrong: ", how);
+  }
+
+  bool stays_inside(ValueId value) const {
+    if (index_.is_output(value)) return false;
+    for (const NodeId id : index_.readers(value)) {
+      const Node& reader = graph_.nodes[id];
+      if (reader.op.kind() == OpKind::shape && id < nodes_.back()) continue;
+      if (!contains(id)) return false;
+      if (reader.op.kind() != OpKind::reshape) continue;
+      // The bits of a float that is reinterpreted must be the declared type's.
+      if (escapes(reader.outputs[0]) || (reader.op.is<op::Reinterpret>() && is_float(graph_[value].type)))
+        return false;
+    }
+    return true;
+  }
+
+  /// Keeps the file's pages from piling up beside their packed copies.
+  void release_read_pages() {
+    constexpr std::uint64_t least_interval = std::uint64_t{4} << 20;
+    if (packed_bytes_ < next_release_) return;
+    next_release_ = packed_bytes_ + std::max(least_interval, packed_bytes_ / 16);
+    std::shared_ptr<const void> last;
+    for (const NodeId id : nodes_) {
+      const ValueId weights = graph_.nodes[id].input(1);
+      if (graph_.nodes[id].op.kind() != OpKind::product || weights == no_value) continue;
+      const std::shared_ptr<const void>& data = graph_[weights].data;
+      if (data && (data.owner_before(last) || last.owner_before(data))) release_pages(last = data);
+    }
+  }
+
+  Status check_arguments(const Task& task, std::size_t position,
+                         const std::unordered_map<NodeId, std::size_t>& task_of) const {
+    const auto own = [&](NodeId id) {
+      const auto found = task_of.find(id);
+      return found != task_of.end() && found->second == position;
+    };
+    const auto exists = [&](ValueId id) { return id >= 0 && id < std::ssize(graph_.values); };
+    for (const ValueId input : task.inputs) {
+      if (input != no_value && (!exists(input) || own(index_.producer(input))))
+        return broken("a unit reads a value that it cannot have");
+    }
+    if (!task.storage.empty() && task.storage.size() != task.outputs.size())
+      return broken("a unit's storage types do not match its outputs");
+    for (std::size_t i = 0; i < task.outputs.size(); ++i) {
+      const ValueId output = task.outputs[i];
+      if (output == no_value) continue;
+      if (!exists(output) || !own(index_.producer(output)))
+        return broken("a unit writes a value that is not its own");
+      if (!task.storage.empty() && task.storage[i] != graph_[output].type && escapes(output)) {
+        return broken("a value that leaves the region is stored as another type");
+      }
+    }
+    for (const NodeId id : task.nodes) {
+      for (const ValueId output : graph_.nodes[id].outputs) {
+        if (escapes(output) &&
+            std::find(task.outputs.begin(), task.outputs.end(), output) == task.outputs.end()) {
+          return broken(text("no unit writes the result of '", graph_.nodes[id].name, '\''));
+        }
+      }
+    }
+    return {};
+  }
+
+  /// As near to the graph's order, by each task's last node, as the dependencies allow.
+  Result<std::vector<Task>> in_order(std::vector<Task> tasks,
+                                     const std::unordered_map<NodeId, std::size_t>& task_of) const {
+    std::vector<std::vector<std::size_t>> followers(tasks.size());
+    std::vector<int> waiting(tasks.size());
+    using Ready = std::pair<NodeId, std::size_t>;
+    std::priority_queue<Ready, std::vector<Ready>, std::greater<>> ready;
+    for (std::size_t i = 0; i < tasks.size(); ++i) {
+      for (const ValueId input : tasks[i].inputs) {
+        const auto source = input == no_value ? task_of.end() : task_of.find(index_.producer(input));
+        if (source == task_of.end()) continue;
+        const std::vector<ValueId>& written = tasks[source->second].outputs;
+        if (std::find(written.begin(), written.end(), input) == written.end())
+          return broken("a unit reads a value that none writes");
+        followers[source->second].push_back(i);
+        ++waiting[i];
+      }
+      if (waiting[i] == 0) ready.emplace(tasks[i].nodes.back(), i);
+    }
+    std::vector<Task> ordered;
+    while (!ready.empty()) {
+      const std::size_t next = ready.top().second;
+      ready.pop();
+      for (const std::size_t follower : followers[next]) {
+        if (--waiting[follower] == 0) ready.emplace(tasks[follower].nodes.back(), follower);
+      }
+      ordered.push_back(std::move(tasks[next]));
+    }
+    if (ordered.size() != tasks.size()) return broken("they depend on each other in a circle");
+    return ordered;
+  }
+
+  const Graph& graph_;
+  const GraphIndex& index_;
+  std::vector<NodeId> nodes_;
+  const Engines& engines_;
+  Space space_;
+  std::uint64_t bytes_in_use_;
+  std::unordered_set<ValueId> internal_;
+  std::uint64_t packed_bytes_ = 0;
+  std::uint64_t next_release_ = std::uint64_t{4} << 20;
+};
+
+}  // namespace inlay::detail

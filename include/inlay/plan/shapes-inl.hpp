@@ -1,0 +1,70 @@
+#pragma once
+
+#include <algorithm>
+
+#include <inlay/graph/evaluate.hpp>
+#include <inlay/plan/plan.hpp>
+#include <inlay/support/config.hpp>
+
+namespace inlay::detail {
+
+/// Whether the shape rule has already seen all that it could see in a plan.
+inline bool is_settled(const Graph& graph, const Node& node) {
+  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+    if (node.inputs[i] == no_value) continue;
+    const Value& input = graph[node.inputs[i]];
+    if (!input.shape.is_static() || (feeds_shape(node, i) && !input.is_constant())) return false;
+  }
+  return std::all_of(node.outputs.begin(), node.outputs.end(),
+                     [&](ValueId id) { return graph[id].shape.is_static(); });
+}
+
+inline Status infer_node(const PlanRequest& request, NodeId id, std::span<const TensorInfo* const> inputs,
+                         std::span<TensorInfo> outputs, std::uint64_t& bytes_in_use) {
+  const Op& op = request.program.graph.nodes[id].op;
+  INLAY_TRY(infer_outputs(op, inputs, outputs));
+  for (const TensorInfo& output : outputs) {
+    if (!output.shape.is_static())
+      return fail(ErrorCode::internal, "the shape rule left a size unknown: ", output.shape);
+  }
+  if (request.program.evaluated_in_plan[id] == 0) {
+    for (TensorInfo& output : outputs) output = {output.type, output.shape, output.quantization};
+    return {};
+  }
+  if (std::all_of(outputs.begin(), outputs.end(),
+                  [](const TensorInfo& output) { return output.is_constant(); }))
+    return {};
+  for (const TensorInfo& output : outputs) {
+    INLAY_TRY(request.engines.check_limit(output.view().bytes(), bytes_in_use));
+    bytes_in_use += output.view().bytes();
+  }
+  return evaluate_constants(op, inputs, outputs);
+}
+
+INLAY_INLINE Status infer_stage(const PlanRequest& request) {
+  const Graph& graph = request.program.graph;
+  std::vector<const TensorInfo*> inputs;
+  std::vector<TensorInfo> outputs;
+  std::uint64_t bytes_in_use = request.bytes_in_use;
+  for (NodeId id = request.stage.first; id < request.stage.end; ++id) {
+    const Node& node = graph.nodes[id];
+    if (request.program.evaluated_in_plan[id] == 0 && is_settled(graph, node)) {
+      for (const ValueId output : node.outputs) request.values[output].data = nullptr;
+      continue;
+    }
+    gather_inputs(node, request.values, inputs);
+    outputs.clear();
+    for (const ValueId output : node.outputs)
+      outputs.push_back({graph[output].type, {}, graph[output].quantization});
+    if (const Status inferred = infer_node(request, id, inputs, outputs, bytes_in_use); !inferred) {
+      // The model passed the same rule when it was loaded, so it is these inputs that do not fit it.
+      Error error = blame(inferred, node, inputs).error();
+      if (error.code == ErrorCode::invalid_model) error.code = ErrorCode::invalid_argument;
+      return error;
+    }
+    for (std::size_t i = 0; i < outputs.size(); ++i) request.values[node.outputs[i]] = std::move(outputs[i]);
+  }
+  return {};
+}
+
+}  // namespace inlay::detail

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include <inlay/backend/backend.hpp>
+
+namespace inlay::detail {
+
+inline constexpr std::string_view reference_id = "reference";
+
+/// Runs every operator by its plain kernel, one node per step.
+std::shared_ptr<Backend> make_reference_backend();
+
+}  // namespace inlay::detail

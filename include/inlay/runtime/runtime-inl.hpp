@@ -1,0 +1,185 @@
+#pragma once
+
+#include <algorithm>
+
+#include <inlay/reference/backend.hpp>
+#include <inlay/runtime/runtime.hpp>
+#include <inlay/runtime/states.hpp>
+#include <inlay/support/config.hpp>
+#include <inlay/support/suggestion.hpp>
+
+namespace inlay {
+
+namespace detail {
+
+inline std::vector<std::string> ids_of(const std::vector<std::shared_ptr<Backend>>& backends) {
+  std::vector<std::string> ids;
+  for (const auto& backend : backends) ids.push_back(backend->id());
+  return ids;
+}
+
+inline bool has(const std::vector<std::string>& names, std::string_view name) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+INLAY_INLINE RuntimeState::RuntimeState(Options defaults) : options(std::move(defaults)) {
+  CompiledBackends compiled = compiled_backends();
+  backends_ = std::move(compiled.all);
+  backends_.push_back(make_reference_backend());
+  fallbacks_ = std::move(compiled.fallbacks);
+  fallbacks_.emplace_back(reference_id);
+}
+
+INLAY_INLINE std::vector<std::shared_ptr<Backend>> RuntimeState::backends() const {
+  const std::scoped_lock lock(mutex_);
+  return backends_;
+}
+
+INLAY_INLINE Status RuntimeState::check(const Options& given, bool complete) const {
+  if (given.backends.empty())
+    return fail(ErrorCode::invalid_option, "option 'backends' must name at least one back end");
+  const std::vector<std::shared_ptr<Backend>> known = backends();
+  for (const auto& backend : known) {
+    Settings settings(given, backend->id());
+    backend->check_options(settings);
+    INLAY_TRY(settings.status());
+  }
+  if (!complete) return {};
+  const std::vector<std::string> ids = ids_of(known);
+  for (const auto& [key, setting] : given.settings) {
+    const std::size_t dot = std::min(key.find('.'), key.size());
+    if (dot < key.size() && has(ids, std::string_view(key).substr(0, dot))) continue;
+    std::vector<std::string> candidates = {"async.threads", "cache.dir", "limits.memory_bytes"};
+    for (const std::string& id : ids) candidates.push_back(id + key.substr(dot));
+    return fail(ErrorCode::invalid_option, "unknown option '", key, '\'', suggestion(key, candidates));
+  }
+  for (const std::string& id : given.backends) {
+    if (!has(ids, id))
+      return fail(ErrorCode::invalid_option, "option 'backends' names '", id, "', which is no back end",
+                  suggestion(id, ids));
+  }
+  return {};
+}
+
+INLAY_INLINE Result<std::vector<std::shared_ptr<Backend>>> RuntimeState::backends_for(
+    const Options& given) const {
+  std::vector<std::string> order = given.backends;
+  if (given.fallback) order.insert(order.end(), fallbacks_.begin(), fallbacks_.end());
+  const std::vector<std::shared_ptr<Backend>> known = backends();
+  std::vector<std::shared_ptr<Backend>> chosen;
+  for (const std::string& id : order) {
+    const auto found =
+        std::find_if(known.begin(), known.end(), [&](const auto& backend) { return backend->id() == id; });
+    if (found != known.end() && std::find(chosen.begin(), chosen.end(), *found) == chosen.end())
+      chosen.push_back(*found);
+  }
+  if (chosen.empty())
+    return fail(ErrorCode::unavailable, "none of the back ends ", quoted_list(order), " is in the runtime");
+  return chosen;
+}
+
+INLAY_INLINE Status RuntimeState::add(std::shared_ptr<Backend> backend) {
+  const std::string id = backend ? backend->id() : std::string();
+  if (id.empty() || id.find('.') != std::string::npos ||
+      has({"auto", "async", "cache", "limits", "shapes"}, id)) {
+    return fail(ErrorCode::invalid_argument, '\'', id, "' cannot be the id of a back end");
+  }
+  const std::scoped_lock lock(mutex_);
+  if (has(ids_of(backends_), id))
+    return fail(ErrorCode::invalid_argument, "the runtime already has a back end '", id, '\'');
+  backends_.push_back(std::move(backend));
+  return {};
+}
+
+INLAY_INLINE Status RuntimeState::remove(std::string_view id) {
+  const std::scoped_lock lock(mutex_);
+  if (std::erase_if(backends_, [&](const auto& backend) { return backend->id() == id; }) != 0) return {};
+  return fail(ErrorCode::not_found, "the runtime has no back end '", id, '\'',
+              suggestion(id, ids_of(backends_)));
+}
+
+inline Result<std::shared_ptr<ModelState>> load_model(const std::shared_ptr<RuntimeState>& runtime,
+                                                      const Options& options,
+                                                      FunctionRef<Result<ModelSource>()> open) {
+  return guarded([&]() -> Result<std::shared_ptr<ModelState>> {
+    INLAY_TRY(runtime->check(options, true));
+    INLAY_ASSIGN(ModelSource source, open());
+    return ModelState::load(runtime, std::move(source), options);
+  });
+}
+
+inline Result<ModelSource> open_graph(const Graph& graph) {
+  INLAY_TRY(validate(graph));
+  return ModelSource{"graph", [graph]() -> Result<ImportedModel> { return ImportedModel{graph, "graph"}; }};
+}
+
+}  // namespace detail
+
+INLAY_INLINE Result<Runtime> Runtime::create(std::string_view json_options) {
+  INLAY_ASSIGN(const Options options, Options().with(json_options));
+  return create(options);
+}
+
+INLAY_INLINE Result<Runtime> Runtime::create(const Options& options) {
+  return detail::guarded([&]() -> Result<Runtime> {
+    auto state = std::make_shared<detail::RuntimeState>(options);
+    INLAY_TRY(state->check(options, false));
+    return Runtime(std::move(state));
+  });
+}
+
+INLAY_INLINE const Options& Runtime::options() const { return state_->options; }
+
+INLAY_INLINE Result<Model> Runtime::load(const std::string& path, const Options& options) const {
+  INLAY_ASSIGN(auto model,
+               detail::load_model(state_, options, [&] { return detail::open_model(path, options); }));
+  return Model(std::move(model));
+}
+
+INLAY_INLINE Result<Model> Runtime::load(std::span<const std::byte> bytes, const Options& options) const {
+  INLAY_ASSIGN(auto model,
+               detail::load_model(state_, options, [&] { return detail::open_model(bytes, options); }));
+  return Model(std::move(model));
+}
+
+INLAY_INLINE Result<Model> Runtime::load(const Graph& graph, const Options& options) const {
+  INLAY_ASSIGN(auto model, detail::load_model(state_, options, [&] { return detail::open_graph(graph); }));
+  return Model(std::move(model));
+}
+
+INLAY_INLINE Result<Model> Runtime::load(const std::string& path, std::string_view json_options) const {
+  INLAY_ASSIGN(const Options merged, options().with(json_options));
+  return load(path, merged);
+}
+
+INLAY_INLINE Result<Model> Runtime::load(std::span<const std::byte> bytes,
+                                         std::string_view json_options) const {
+  INLAY_ASSIGN(const Options merged, options().with(json_options));
+  return load(bytes, merged);
+}
+
+INLAY_INLINE Result<Model> Runtime::load(const Graph& graph, std::string_view json_options) const {
+  INLAY_ASSIGN(const Options merged, options().with(json_options));
+  return load(graph, merged);
+}
+
+INLAY_INLINE Status Runtime::add_backend(std::shared_ptr<Backend> backend) {
+  return detail::guarded([&] { return state_->add(std::move(backend)); });
+}
+
+INLAY_INLINE Status Runtime::remove_backend(std::string_view id) {
+  return detail::guarded([&] { return state_->remove(id); });
+}
+
+INLAY_INLINE std::vector<DeviceInfo> Runtime::devices() const {
+  std::vector<DeviceInfo> devices;
+  (void)detail::guarded([&] {
+    for (const auto& backend : state_->backends()) {
+      for (DeviceInfo& device : backend->devices()) devices.push_back(std::move(device));
+    }
+    return Status();
+  });
+  return devices;
+}
+
+}  // namespace inlay

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <inlay/plan/plan.hpp>
+#include <inlay/runtime/run_context.hpp>
+
+namespace inlay::detail {
+
+/// One runner's plans for one planned stage.
+class StageRun {
+ public:
+  StageRun(const Program& program, const Stage& stage, RunContext& context, std::span<TensorInfo> values,
+           std::vector<Slot*> inputs, std::vector<Slot*> outputs)
+      : program_(program),
+        stage_(stage),
+        context_(context),
+        values_(values),
+        inputs_(std::move(inputs)),
+        outputs_(std::move(outputs)) {}
+
+  /// The plan for the inputs now in the slots, made if it is not among the recent ones.
+  Result<Plan*> plan();
+  Status run();
+
+ private:
+  struct CachedPlan {
+    std::vector<std::int64_t> key;
+    std::unique_ptr<Plan> plan;
+  };
+
+  Status write_key();
+  Result<std::unique_ptr<Plan>> make_plan();
+  void evict();
+  Status place(Plan& plan);
+  Status run_observed(Plan& plan);
+  Status blame_step(const Status& failure, const StepRecord& record) const;
+
+  const Program& program_;
+  const Stage& stage_;
+  RunContext& context_;
+  std::span<TensorInfo> values_;
+  std::vector<Slot*> inputs_;
+  std::vector<Slot*> outputs_;
+  std::vector<std::int64_t> key_;
+  /// The most recently used comes last.
+  std::vector<CachedPlan> plans_;
+};
+
+}  // namespace inlay::detail

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <exception>
+#include <new>
+
+#include <inlay/result.hpp>
+
+namespace inlay::detail {
+
+/// Runs `work`, turning an exception (from the standard library, or from the application's callbacks) into an
+/// error.
+template <class Work>
+auto guarded(const Work& work) -> decltype(work()) {
+#if defined(__cpp_exceptions)
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    return Error{ErrorCode::out_of_memory, "out of memory"};
+  } catch (const std::exception& exception) {
+    return fail(ErrorCode::internal, "unexpected exception: ", exception.what());
+  } catch (...) {
+    return fail(ErrorCode::internal, "unexpected exception");
+  }
+#else
+  return work();
+#endif
+}
+
+}  // namespace inlay::detail

@@ -1,0 +1,81 @@
+#include <cstring>
+
+#include <inlay/runtime/platform.hpp>
+#include <inlay/tensor/tensor.hpp>
+
+#include "src/core/importers.hpp"
+#include "src/core/mapped_file.hpp"
+
+namespace inlay::detail {
+namespace {
+
+std::string_view text_of(const SharedBytes& file) {
+  return {reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size()};
+}
+
+/// What people most often hand over in place of a model; empty if it is none of those.
+std::string_view mistaken_kind(std::string_view file) {
+  using namespace std::string_view_literals;
+  const std::string_view head = file.substr(0, 4096);
+  const auto mentions = [&](std::string_view word) { return head.find(word) != std::string_view::npos; };
+  if (file.empty()) return "an empty file";
+  if (head.starts_with("version https://git-lfs"))
+    return "a Git LFS pointer; fetch the real file with 'git lfs pull'";
+  if (head.starts_with("PK\3\4") && mentions("data.pkl"))
+    return "a PyTorch checkpoint; export it to ONNX first";
+  if (head.starts_with("PK\3\4"))
+    return "a zip archive (perhaps a PyTorch or Keras checkpoint); unpack it, or export it to ONNX or TFLite";
+  if (head.size() > 1 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5)
+    return "a Python pickle, such as a PyTorch checkpoint; export it to ONNX first";
+  if (head.starts_with("\x89HDF")) return "an HDF5 file, such as a Keras model; convert it to TFLite first";
+  if (head.starts_with("GGUF")) return "a GGUF file";
+  if (head.starts_with("\x93NUMPY")) return "a NumPy array";
+  if (head.starts_with("\x1f\x8b")) return "a gzip archive; unpack it first";
+  if (head.starts_with("\x89PNG") || head.starts_with("\xff\xd8\xff")) return "a picture";
+  if (head.size() > 10 && head.substr(4, 6) == "\0\0\0\0{\""sv)
+    return "a safetensors file, which holds weights but no graph; export the model to ONNX";
+  if (head.size() > 8 && head.substr(4, 4) == "ORTM")
+    return "in ONNX Runtime's own .ort format; use the ONNX file that it was made from";
+  // ONNX files are binary from their first bytes, though those may happen to be white space.
+  const bool is_text = head.find_first_of("\0\1\2\3\4\5\6\7\b\x12"sv) == std::string_view::npos;
+  const std::size_t start = head.find_first_not_of(" \t\r\n\xef\xbb\xbf");
+  if (!is_text || start == std::string_view::npos) return {};
+  if (head[start] == '<') return "an HTML or XML page, probably from a failed download";
+  return head[start] == '{' ? "a JSON document" : "a text file";
+}
+
+Result<ImportedModel> import(const ImportRequest& request) {
+  const std::string_view file = text_of(request.file);
+  if (file.size() >= 8 && file.substr(4, 4) == "TFL3") return import_tflite(request);
+  if (const std::string_view kind = mistaken_kind(file); !kind.empty()) {
+    return fail(ErrorCode::invalid_model, "this is not an ONNX or TFLite model: it is ", kind);
+  }
+  if (!request.signature.empty())
+    return fail(ErrorCode::invalid_option, "option 'signature' is for TFLite models, and this is not one");
+  return import_onnx(request);
+}
+
+ModelSource source_of(std::string name, ImportRequest request) {
+  return {std::move(name), [request = std::move(request)] {
+            Result<ImportedModel> imported = import(request);
+            // Weights that had to be copied out of the file should not count twice.
+            release_pages(request.file.owner);
+            return imported;
+          }};
+}
+
+}  // namespace
+
+Result<ModelSource> open_model(const std::string& path, const Options& options) {
+  INLAY_ASSIGN(SharedBytes file, map_file(path));
+  return source_of(path.substr(path.find_last_of('/') + 1), {std::move(file), path, options.signature});
+}
+
+Result<ModelSource> open_model(std::span<const std::byte> bytes, const Options& options) {
+  INLAY_ASSIGN(const std::shared_ptr<void> copy, options.allocators.weights.allocate_shared(bytes.size()));
+  if (!bytes.empty()) std::memcpy(copy.get(), bytes.data(), bytes.size());
+  return source_of(
+      "model", {{{static_cast<const std::byte*>(copy.get()), bytes.size()}, copy}, {}, options.signature});
+}
+
+}  // namespace inlay::detail

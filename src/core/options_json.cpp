@@ -1,0 +1,203 @@
+#include <nlohmann/json.hpp>
+
+#include <inlay/options.hpp>
+#include <inlay/support/guarded.hpp>
+#include <inlay/support/suggestion.hpp>
+
+namespace inlay {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::size_t most_bytes = std::size_t{1} << 20;
+constexpr int deepest = 16;
+
+Status wrong(const std::string& key, std::string_view expected, const Json& value) {
+  constexpr std::size_t most_shown = 60;
+  const std::string shown = value.dump(-1, ' ', true, Json::error_handler_t::replace);
+  return fail(ErrorCode::invalid_option, "option '", key, "' must be ", expected, ", not ",
+              shown.substr(0, most_shown), shown.size() > most_shown ? "..." : "");
+}
+
+Status read(const std::string& key, const Json& value, bool& field) {
+  if (!value.is_boolean()) return wrong(key, "true or false", value);
+  field = value.get<bool>();
+  return {};
+}
+
+Status read(const std::string& key, const Json& value, std::string& field) {
+  if (!value.is_string()) return wrong(key, "a string", value);
+  field = value.get<std::string>();
+  return {};
+}
+
+Status read(const std::string& key, const Json& value, std::vector<std::string>& field) {
+  const auto is_string = [](const Json& item) { return item.is_string(); };
+  if (!value.is_array() || !std::all_of(value.begin(), value.end(), is_string))
+    return wrong(key, "a list of strings", value);
+  field.clear();
+  for (const Json& item : value) field.push_back(item.get<std::string>());
+  return {};
+}
+
+bool is_whole(const Json& value, double least, double most) {
+  const double number = value.is_number() ? value.get<double>() : -1;
+  return number >= least && number <= most && number == std::floor(number);
+}
+
+template <class Integer>
+Status read_whole(const std::string& key, const Json& value, Integer& field, double least, double most) {
+  if (!is_whole(value, least, most))
+    return wrong(key, detail::text("a whole number from ", least, " to ", most), value);
+  field = static_cast<Integer>(value.get<double>());
+  return {};
+}
+
+Status read_backends(const std::string& key, const Json& value, Options& options) {
+  if (value != "auto")
+    return value.is_array() ? read(key, value, options.backends)
+                            : wrong(key, "a list of names, or \"auto\"", value);
+  options.backends = {"auto"};
+  return {};
+}
+
+Status read_precision(const std::string& key, const Json& value, Options& options) {
+  if (value != "fp32" && value != "fp16") return wrong(key, R"("fp32" or "fp16")", value);
+  options.precision = value == "fp16" ? Precision::fp16 : Precision::fp32;
+  return {};
+}
+
+Status read_shape(const std::string& input, const Json& value, Options& options) {
+  const auto is_size = [](const Json& item) { return is_whole(item, 0, 0x1p53); };
+  if (!value.is_array() || value.size() > max_rank || !std::all_of(value.begin(), value.end(), is_size)) {
+    return wrong("shapes." + input, "a list of sizes, such as [1, 3, 224, 224]", value);
+  }
+  Shape shape;
+  for (const Json& item : value) shape.push_back(static_cast<std::int64_t>(item.get<double>()));
+  std::erase_if(options.shapes, [&](const auto& entry) { return entry.first == input; });
+  options.shapes.emplace_back(input, shape);
+  return {};
+}
+
+Status read_shapes(const std::string& key, const Json& value, Options& options) {
+  if (!value.is_object()) return wrong(key, "an object of shapes by input name", value);
+  for (auto item = value.begin(); item != value.end(); ++item)
+    INLAY_TRY(read_shape(item.key(), *item, options));
+  return {};
+}
+
+template <auto Field>
+Status read_field(const std::string& key, const Json& value, Options& options) {
+  return read(key, value, options.*Field);
+}
+
+struct GeneralOption {
+  std::string_view key;
+  Status (*read)(const std::string& key, const Json& value, Options& options);
+};
+
+constexpr GeneralOption general_options[] = {
+    {"backends", read_backends},
+    {"fallback", read_field<&Options::fallback>},
+    {"precision", read_precision},
+    {"fast_math", read_field<&Options::fast_math>},
+    {"shapes", read_shapes},
+    {"signature", read_field<&Options::signature>},
+    {"rewrite", read_field<&Options::rewrite>},
+    {"plugins", read_field<&Options::plugins>},
+    {"cache.dir", read_field<&Options::cache_dir>},
+    {"async.threads",
+     [](const std::string& key, const Json& value, Options& options) {
+       return read_whole(key, value, options.async_threads, 1, 1024);
+     }},
+    {"limits.memory_bytes",
+     [](const std::string& key, const Json& value, Options& options) {
+       return read_whole(key, value, options.memory_bytes, 0, 0x1p63);
+     }},
+};
+
+std::string_view section_of(std::string_view key) { return key.substr(0, key.find('.')); }
+
+Status unknown(const std::string& key) {
+  std::vector<std::string> keys = {"cpu.threads", "cpu.gemm", "opencl.device", "opencl.tuning",
+                                   "opencl.gemm"};
+  for (const GeneralOption& option : general_options) keys.emplace_back(option.key);
+  for (const std::string& known : keys) {
+    if (section_of(known) == key)
+      return fail(ErrorCode::invalid_option, "option '", key, "' must be an object, with keys such as '",
+                  known, '\'');
+  }
+  return fail(ErrorCode::invalid_option, "unknown option '", key, '\'', detail::suggestion(key, keys));
+}
+
+/// Only its back end knows what a setting should be, and checks it at load.
+Status read_setting(const std::string& key, const Json& value, Options& options) {
+  if (value.is_boolean()) {
+    options.set(key, value.get<bool>());
+  } else if (value.is_number()) {
+    options.set(key, value.get<double>());
+  } else if (value.is_string()) {
+    options.set(key, value.get<std::string>());
+  } else {
+    std::vector<std::string> list;
+    if (!read(key, value, list))
+      return wrong(key, "true, false, a number, a string or a list of strings", value);
+    options.set(key, std::move(list));
+  }
+  return {};
+}
+
+Status read_entry(const std::string& key, const Json& value, Options& options) {
+  bool general_section = false;
+  for (const GeneralOption& option : general_options) {
+    if (option.key == key) return option.read(key, value, options);
+    general_section |= section_of(option.key) == section_of(key);
+  }
+  if (key.starts_with("shapes.")) return read_shape(key.substr(key.find('.') + 1), value, options);
+  if (!value.is_object())
+    return general_section || section_of(key) == key ? unknown(key) : read_setting(key, value, options);
+  if (value.empty() && section_of(key) != key) return wrong(key, "a value", value);
+  for (auto item = value.begin(); item != value.end(); ++item)
+    INLAY_TRY(read_entry(key + '.' + item.key(), *item, options));
+  return {};
+}
+
+Result<Json> parse(std::string_view json) {
+  if (json.size() > most_bytes)
+    return fail(ErrorCode::limit_exceeded, "the options are longer than ", most_bytes, " bytes");
+  if (json.starts_with("\xff\xfe") || json.starts_with("\xfe\xff")) {
+    return fail(ErrorCode::invalid_option, "the options are in UTF-16; save them as UTF-8");
+  }
+  struct TooDeep {};
+  const auto limit_depth = [](int depth, Json::parse_event_t, Json&) {
+    return depth <= deepest ? true : throw TooDeep();
+  };
+  try {
+    return Json::parse(json.begin(), json.end(), limit_depth, true, true);
+  } catch (const TooDeep&) {
+    return fail(ErrorCode::limit_exceeded, "the options are nested more than ", deepest, " deep");
+  } catch (const Json::exception& error) {
+    const std::string_view what = error.what();
+    return fail(ErrorCode::invalid_option,
+                "the options are not valid JSON: ", what.substr(what.find(' ') + 1, 300));
+  }
+}
+
+}  // namespace
+
+Result<Options> Options::with(std::string_view json) const {
+  return detail::guarded([&]() -> Result<Options> {
+    Options merged = *this;
+    if (json.find_first_not_of(" \t\r\n") == std::string_view::npos) return merged;
+    INLAY_ASSIGN(const Json object, parse(json));
+    if (!object.is_object())
+      return fail(ErrorCode::invalid_option, "the options must be a JSON object, not ", object.type_name());
+    for (auto item = object.begin(); item != object.end(); ++item) {
+      // Editors use "$schema" to find the options' description.
+      if (item.key() != "$schema") INLAY_TRY(read_entry(item.key(), *item, merged));
+    }
+    return merged;
+  });
+}
+
+}  // namespace inlay

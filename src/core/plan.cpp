@@ -1,0 +1,2 @@
+#include <inlay/plan/planner-inl.hpp>
+#include <inlay/plan/shapes-inl.hpp>
