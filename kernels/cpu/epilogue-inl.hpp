@@ -11,6 +11,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace inlay::detail::cpu::HWY_NAMESPACE {
 
+// The width of a packed panel: six rows of its sums, one row of B and one value of A fill the registers.
+inline constexpr size_t panel_vectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+inline constexpr size_t panel_columns = panel_vectors * lanes;
+
 // What an epilogue does in registers after the bias, for `count` channels that fit one vector.
 class VectorEpilogue {
  public:

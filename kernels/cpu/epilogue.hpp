@@ -58,7 +58,7 @@ struct Output {
   Output operator+(ptrdiff_t offset) const {
     return {values + offset, residual == nullptr ? nullptr : residual + offset};
   }
-  Output operator+(size_t offset) const { return *this + static_cast<ptrdiff_t>(offset); }
+  Output operator+(size_t offset) const { return *this + to_signed(offset); }
 };
 
 }  // namespace inlay::detail::cpu

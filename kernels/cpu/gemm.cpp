@@ -25,7 +25,7 @@ void RowMap::nest(size_t count, ptrdiff_t in_step, ptrdiff_t out_step) {
   rows_ *= count;
   if (count == 1) return;
   const Loop outer = loops_[innermost_];
-  const auto span = static_cast<ptrdiff_t>(count);
+  const auto span = to_signed(count);
   if (outer.count == 1 || (outer.in_step == span * in_step && outer.out_step == span * out_step)) {
     loops_[innermost_] = {outer.count * count, in_step, out_step};
   } else {
@@ -33,25 +33,26 @@ void RowMap::nest(size_t count, ptrdiff_t in_step, ptrdiff_t out_step) {
   }
 }
 
+RowMap::Place RowMap::at(size_t row) const {
+  Place place;
+  for (size_t level = innermost_ + 1; level-- > 0;) {
+    const Loop& loop = loops_[level];
+    const size_t outer = level == 0 ? 0 : row / loop.count;
+    const auto index = to_signed(row - outer * loop.count);
+    place.in += index * loop.in_step;
+    place.out += index * loop.out_step;
+    row = outer;
+  }
+  return place;
+}
+
 void RowMap::fill(RowBlock& block, size_t first, size_t count) const {
   const Loop inner = loops_[innermost_];
   block.count = count;
-  for (size_t row = 0; row < count;) {
-    ptrdiff_t in = 0;
-    ptrdiff_t out = 0;
-    size_t rest = first + row;
-    size_t end = count;
-    for (size_t level = innermost_; level > 0; --level) {
-      const Loop& loop = loops_[level];
-      const size_t index = rest % loop.count;
-      rest /= loop.count;
-      in += static_cast<ptrdiff_t>(index) * loop.in_step;
-      out += static_cast<ptrdiff_t>(index) * loop.out_step;
-      if (level == innermost_) end = std::min(count, row + loop.count - index);
-    }
-    in += static_cast<ptrdiff_t>(rest) * loops_[0].in_step;
-    out += static_cast<ptrdiff_t>(rest) * loops_[0].out_step;
-    for (; row < end; ++row, in += inner.in_step, out += inner.out_step) {
+  size_t end = innermost_ == 0 ? count : inner.count - first % inner.count;
+  for (size_t row = 0; row < count; end += inner.count) {
+    auto [in, out] = at(first + row);
+    for (; row < std::min(end, count); ++row, in += inner.in_step, out += inner.out_step) {
       block.in[row] = in;
       block.out[row] = out;
     }
@@ -119,7 +120,7 @@ void PackedMatrix::multiply(const float* a, size_t rows, size_t a_stride, Output
                             const Epilogue& epilogue) const {
   RowBlock block;
   for (size_t row = 0; row < rows; row += RowBlock::capacity) {
-    block.fill(std::min(RowBlock::capacity, rows - row), a_stride, out_stride);
+    block.fill(std::min(RowBlock::capacity, rows - row), to_signed(a_stride), to_signed(out_stride));
     kernel->multiply(product(a + row * a_stride, out + row * out_stride, epilogue), block);
   }
 }

@@ -10,17 +10,23 @@ namespace inlay::detail::cpu {
 // The rows of a product as nested loops, outermost first: pixels of images, or batches of matrices.
 class RowMap {
  public:
-  static constexpr size_t max_loops = 8;
+  static constexpr size_t max_loops = 12;
 
   RowMap() = default;
   RowMap(size_t rows, size_t in_stride, size_t out_stride) {
-    nest(rows, static_cast<ptrdiff_t>(in_stride), static_cast<ptrdiff_t>(out_stride));
+    nest(rows, to_signed(in_stride), to_signed(out_stride));
   }
 
   // Adds a loop inside those so far.
   void nest(size_t count, ptrdiff_t in_step, ptrdiff_t out_step);
 
+  struct Place {
+    ptrdiff_t in = 0;
+    ptrdiff_t out = 0;
+  };
+
   size_t rows() const { return rows_; }
+  Place at(size_t row) const;
   void fill(RowBlock& block, size_t first, size_t count) const;
 
  private:

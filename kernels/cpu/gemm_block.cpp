@@ -13,9 +13,6 @@ HWY_BEFORE_NAMESPACE();
 namespace inlay::detail::cpu::HWY_NAMESPACE {
 namespace {
 
-// Six rows of a panel's sums, one row of B and one value of A fill the registers.
-constexpr size_t panel_vectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
-constexpr size_t panel_columns = panel_vectors * lanes;
 constexpr size_t unroll = 4;
 // A slice of a panel this deep stays in the first-level cache while the rows of A pass by.
 constexpr size_t max_slice_depth = 320;
@@ -58,12 +55,12 @@ class Tile {
   HWY_INLINE void add_step(const float* const (&a)[Rows], ptrdiff_t k, const float* b) {
     Floats weights[Vectors];
     INLAY_UNROLL for (size_t vector = 0; vector < Vectors; ++vector) {
-      weights[vector] = load_once(b + vector * lanes);
+      weights[vector] = load(b + vector * lanes);
     }
     INLAY_UNROLL for (size_t row = 0; row < Rows; ++row) {
       const Floats value = splat(a[row][k]);
       INLAY_UNROLL for (size_t vector = 0; vector < Vectors; ++vector) {
-        sums_[row][vector] = hn::MulAdd(value, weights[vector], sums_[row][vector]);
+        sums_[row][vector] = accumulate(sums_[row][vector], value, weights[vector]);
       }
     }
   }
@@ -237,7 +234,7 @@ void multiply_slice(const Product& product, const RowBlock& rows, const float* a
 }
 
 void apply_function(const Product& product, const RowBlock& rows) {
-  const auto columns = static_cast<ptrdiff_t>(product.columns);
+  const auto columns = to_signed(product.columns);
   for (size_t row = 0; row < rows.count;) {
     size_t end = row + 1;
     while (end < rows.count && rows.out[end] == rows.out[end - 1] + columns) ++end;
@@ -278,7 +275,7 @@ void pack_transposed(const MatrixView& source, size_t rows, size_t columns, floa
   for (size_t first = 0; first < rows; first += cache_line_floats) {
     const size_t end = std::min(rows, first + cache_line_floats);
     for (size_t column = 0; column < columns; column += 4) {
-      const float* from = source.data + static_cast<ptrdiff_t>(column) * stride;
+      const float* from = source.data + to_signed(column) * stride;
       for (size_t k = first; k < end; k += 4) {
         const auto c0 = hn::LoadU(quad, from + k);
         const auto c1 = hn::LoadU(quad, from + k + stride);
@@ -302,7 +299,7 @@ void pack_panel(const MatrixView& source, float* panel, size_t width) {
   const size_t whole = source.columns / lanes * lanes;
   if (source.column_stride == 1) {
     for (size_t k = 0; k < source.rows; ++k, panel += width) {
-      const float* from = source.data + static_cast<ptrdiff_t>(k) * source.row_stride;
+      const float* from = source.data + to_signed(k) * source.row_stride;
       for (size_t column = 0; column < whole; column += lanes) store(load(from + column), panel + column);
       if (whole != width) store(load_first(from + whole, source.columns - whole), panel + whole);
     }
@@ -315,9 +312,9 @@ void pack_panel(const MatrixView& source, float* panel, size_t width) {
   const size_t block_columns = source.columns / 4 * 4;
   pack_transposed(source, block_rows, block_columns, panel, width);
   for (size_t k = 0; k < source.rows; ++k) {
-    const float* from = source.data + static_cast<ptrdiff_t>(k) * source.row_stride;
+    const float* from = source.data + to_signed(k) * source.row_stride;
     for (size_t column = k < block_rows ? block_columns : 0; column < source.columns; ++column) {
-      panel[k * width + column] = from[static_cast<ptrdiff_t>(column) * source.column_stride];
+      panel[k * width + column] = from[to_signed(column) * source.column_stride];
     }
   }
 }
@@ -327,7 +324,7 @@ void pack(const MatrixView& source, float* packed, size_t depth, size_t first_ro
   const size_t band_rows = source.column_stride == 1 ? 16 : source.rows;
   for (size_t k = 0; k < source.rows; k += band_rows) {
     MatrixView band = source;
-    band.data += static_cast<ptrdiff_t>(k) * source.row_stride;
+    band.data += to_signed(k) * source.row_stride;
     band.rows = std::min(band_rows, source.rows - k);
     for (size_t column = 0; column < source.columns; column += panel_columns) {
       const size_t columns = std::min(panel_columns, source.columns - column);

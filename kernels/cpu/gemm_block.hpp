@@ -19,7 +19,7 @@ struct MatrixView {
   ptrdiff_t column_stride = 0;
 
   MatrixView column_range(size_t first, size_t count) const {
-    return {data + static_cast<ptrdiff_t>(first) * column_stride, rows, count, row_stride, column_stride};
+    return {data + to_signed(first) * column_stride, rows, count, row_stride, column_stride};
   }
 };
 
@@ -41,11 +41,11 @@ struct RowBlock {
   ptrdiff_t in[capacity];
   ptrdiff_t out[capacity];
 
-  void fill(size_t rows, size_t in_stride, size_t out_stride) {
+  void fill(size_t rows, ptrdiff_t in_stride, ptrdiff_t out_stride) {
     count = rows;
     for (size_t row = 0; row < rows; ++row) {
-      in[row] = static_cast<ptrdiff_t>(row * in_stride);
-      out[row] = static_cast<ptrdiff_t>(row * out_stride);
+      in[row] = to_signed(row) * in_stride;
+      out[row] = to_signed(row) * out_stride;
     }
   }
 };

@@ -9,11 +9,18 @@ highway_dep = declare_dependency(dependencies: dependency('libhwy'), compile_arg
 
 cpu_kernel_sources = files(
   'activation.cpp',
+  'attention.cpp',
+  'depthwise.cpp',
+  'depthwise_rows.cpp',
+  'direct_conv.cpp',
   'gemm.cpp',
   'gemm_block.cpp',
   'isa.cpp',
   'thread_pool.cpp',
   'usable_cores.cpp',
+  'vector_matrix.cpp',
+  'winograd.cpp',
+  'winograd_transforms.cpp',
 )
 
 parts += static_library(

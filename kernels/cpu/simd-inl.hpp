@@ -104,13 +104,16 @@ HWY_INLINE void store_first(hn::Vec<D> values, D d, hn::TFromD<D>* to, size_t co
 HWY_INLINE Floats load_first(const float* from, size_t count) { return load_first(f32, from, count); }
 HWY_INLINE void store_first(Floats values, float* to, size_t count) { store_first(values, f32, to, count); }
 
-// Stops the compiler from loading a vector again at each use, which would make a loop wait on loads.
-HWY_INLINE Floats load_once(const float* from) {
-  auto raw = load(from).raw;
-#if HWY_ARCH_X86
-  asm("" : "+v"(raw));
-#endif
+// sum + a * b, in the register of `sum`. Left to itself, GCC rotates the sums of a full tile through the
+// registers, spills some, and loads operands twice.
+HWY_INLINE Floats accumulate(Floats sum, Floats a, Floats b) {
+#if HWY_TARGET <= HWY_AVX2
+  auto raw = sum.raw;
+  asm("vfmadd231ps %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
   return Floats{raw};
+#else
+  return hn::MulAdd(a, b, sum);
+#endif
 }
 
 HWY_INLINE float sum_of_lanes(Floats values) { return hn::GetLane(hn::SumOfLanes(f32, values)); }

@@ -12,6 +12,7 @@ constexpr std::initializer_list<Family> families = {
     // Quantised operators, and XNNPACK.
 
     // Float products.
+    float_conv_rules, float_matmul_rules, attention_rules,
 
     // Everything else.
 };

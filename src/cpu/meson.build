@@ -1,5 +1,10 @@
 cpu_sources = files(
+  'attention.cpp',
   'backend.cpp',
+  'conv_problem.cpp',
+  'float_conv.cpp',
+  'float_matmul.cpp',
+  'float_product.cpp',
   'lowering.cpp',
 )
 

@@ -9,6 +9,9 @@ namespace inlay::detail::cpu {
 // Quantised operators, and XNNPACK.
 
 // Float products.
+std::span<const Rule> float_conv_rules();
+std::span<const Rule> float_matmul_rules();
+std::span<const Rule> attention_rules();
 
 // Everything else.
 

@@ -1,5 +1,7 @@
 cpu_tests = files(
+  'conv_test.cpp',
   'math_test.cpp',
+  'matmul_test.cpp',
   'thread_pool_test.cpp',
 )
 

@@ -1,0 +1,289 @@
+#include "kernels/cpu/direct_conv.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace inlay::detail::cpu {
+namespace {
+
+using Taps = DirectConv::Taps;
+
+constexpr size_t max_folded_columns = 64;
+
+size_t best_fold(const GemmKernel& kernel, const FilterShape& shape) {
+  const FilterAxis& axis = shape.axes[width_axis];
+  if (shape.transposed || shape.groups != 1 || axis.dilation != 1 || shape.group_outputs == 0) return 1;
+  const auto cost_per_pixel = [&](size_t fold) {
+    const size_t vectors = ceil_div(fold * shape.group_outputs, kernel.lanes);
+    // A tile one vector wide waits on its loads.
+    const double time = vectors == 1 ? 1.2 : static_cast<double>(vectors);
+    return time * static_cast<double>(axis.taps + (fold - 1) * axis.stride) / static_cast<double>(fold);
+  };
+  size_t best = 1;
+  const size_t most_columns = std::min(2 * kernel.lanes, max_folded_columns);
+  for (size_t fold = 2; fold * shape.group_outputs <= most_columns; ++fold) {
+    const bool whole_vectors = fold * shape.group_outputs % kernel.lanes == 0;
+    if (cost_per_pixel(fold) < cost_per_pixel(best) * (whole_vectors ? 0.95 : 0.8)) best = fold;
+  }
+  return best;
+}
+
+// In a transposed convolution, tap t reaches the outputs whose phase is t * dilation % stride.
+std::vector<Taps> taps_by_phase(const FilterAxis& axis, bool transposed) {
+  if (!transposed) return {{.count = axis.taps, .distance = axis.dilation}};
+  const size_t common = std::gcd(axis.stride, axis.dilation);
+  std::vector<Taps> phases;
+  for (size_t phase = 0; phase < axis.stride; ++phase) {
+    phases.push_back({0, 0, -to_signed(axis.stride / common), axis.dilation / common, phase});
+  }
+  for (size_t tap = 0; tap < axis.taps; ++tap) {
+    Taps& taps = phases[tap * axis.dilation % axis.stride];
+    taps.first = tap;
+    ++taps.count;
+  }
+  return phases;
+}
+
+}  // namespace
+
+DirectConv::DirectConv(Isa isa, const FilterShape& shape, bool may_fold)
+    : kernel_(gemm_kernel(isa)), shape_(shape), fold_(may_fold ? best_fold(kernel_, shape) : 1) {
+  const std::vector<Taps> heights = taps_by_phase(shape.axes[height_axis], shape.transposed);
+  const std::vector<Taps> widths = taps_by_phase(shape.axes[width_axis], shape.transposed);
+  for (const Taps& depth : taps_by_phase(shape.axes[depth_axis], shape.transposed)) {
+    for (const Taps& height : heights) {
+      for (const Taps& width : widths) add_part({depth, height, width}, 1);
+    }
+  }
+  if (fold_ > 1) {
+    auto taps = parts_.front().taps;
+    taps[width_axis].count += (fold_ - 1) * shape.axes[width_axis].stride;
+    add_part(taps, fold_);
+  }
+}
+
+void DirectConv::add_part(const std::array<Taps, spatial_axes>& taps, size_t fold) {
+  const size_t depth =
+      taps[depth_axis].count * taps[height_axis].count * taps[width_axis].count * shape_.group_inputs;
+  const size_t columns = fold * shape_.group_outputs;
+  parts_.push_back({taps, fold, depth, columns, packed_floats_, kernel_.packed_floats(depth, columns)});
+  packed_floats_ += shape_.groups * parts_.back().group_floats;
+}
+
+std::string DirectConv::name() const {
+  if (shape_.transposed) return "implicit gemm by phase";
+  return fold_ > 1 ? "implicit gemm, " + std::to_string(fold_) + " pixels folded" : "implicit gemm";
+}
+
+void DirectConv::pack(const FilterWeights& weights, float* packed, ThreadPool& pool) const {
+  for (const Part& part : parts_) {
+    if (part.fold > 1) {
+      pack_folded(part, weights, packed + part.packed_offset);
+      continue;
+    }
+    const size_t panels = ceil_div(part.columns, kernel_.panel_columns);
+    const size_t threads = pool.threads_for(shape_.groups * part.group_floats);
+    pool.for_each(shape_.groups * panels, threads, [&](size_t index, size_t /*worker*/) {
+      const size_t group = index / panels;
+      const size_t column = index % panels * kernel_.panel_columns;
+      pack_panel(part, weights, group * part.columns + column,
+                 std::min(kernel_.panel_columns, part.columns - column),
+                 packed + part.packed_offset + group * part.group_floats + column * part.depth);
+    });
+  }
+}
+
+void DirectConv::pack_panel(const Part& part, const FilterWeights& weights, size_t first_output,
+                            size_t columns, float* panel) const {
+  const auto& [depth, height, width] = part.taps;
+  size_t row = 0;
+  for (size_t z = 0; z < depth.count; ++z) {
+    for (size_t y = 0; y < height.count; ++y) {
+      const size_t line = depth.at(z) * shape_.axes[height_axis].taps + height.at(y);
+      for (size_t x = 0; x < width.count; ++x, row += shape_.group_inputs) {
+        const float* tap = weights.at(first_output, line * shape_.axes[width_axis].taps + width.at(x));
+        kernel_.pack({tap, shape_.group_inputs, columns, weights.input_stride, weights.output_stride}, panel,
+                     part.depth, row);
+      }
+    }
+  }
+}
+
+void DirectConv::pack_folded(const Part& part, const FilterWeights& weights, float* panel) const {
+  const FilterAxis& axis = shape_.axes[width_axis];
+  const size_t width = round_up(part.columns, kernel_.lanes);
+  std::fill_n(panel, part.group_floats, 0.0F);
+  for (size_t column = 0; column < part.columns; ++column) {
+    const size_t shift = column / shape_.group_outputs * axis.stride;
+    for (size_t tap = 0; tap < shape_.taps(); ++tap) {
+      const size_t folded_tap = tap / axis.taps * part.taps[width_axis].count + tap % axis.taps + shift;
+      const float* from = weights.at(column % shape_.group_outputs, tap);
+      for (size_t input = 0; input < shape_.group_inputs; ++input) {
+        panel[(folded_tap * shape_.group_inputs + input) * width + column] =
+            from[to_signed(input) * weights.input_stride];
+      }
+    }
+  }
+}
+
+std::unique_ptr<ConvPlan> DirectConv::plan(const ConvSizes& sizes, ThreadPool& pool) const {
+  return std::make_unique<DirectConvPlan>(*this, sizes, pool);
+}
+
+// The outputs of a part along one axis, and the first input that each reads.
+struct DirectConvPlan::Lattice {
+  size_t count;
+  ptrdiff_t in_first;
+  size_t in_step;
+  size_t out_first;
+  size_t out_step;
+};
+
+DirectConvPlan::Lattice DirectConvPlan::lattice_of(const DirectConv::Part& part, size_t axis) const {
+  const FilterAxis& filter = method_.shape().axes[axis];
+  const ImageAxis& image = sizes_.axes[axis];
+  const Taps& taps = part.taps[axis];
+  if (method_.shape().transposed) {
+    const ptrdiff_t stride = to_signed(filter.stride);
+    const ptrdiff_t first = ((to_signed(taps.phase) - image.before) % stride + stride) % stride;
+    const size_t count =
+        to_size(first) < image.output ? ceil_div(image.output - to_size(first), filter.stride) : 0;
+    const ptrdiff_t in_first = (first + image.before - to_signed(taps.first * filter.dilation)) / stride;
+    return {count, in_first, 1, to_size(first), filter.stride};
+  }
+  const size_t fold = axis == width_axis ? part.fold : 1;
+  const bool leftovers = axis == width_axis && fold < method_.fold();
+  const size_t first = leftovers ? image.output / method_.fold() * method_.fold() : 0;
+  return {(image.output - first) / fold, to_signed(first * filter.stride) - image.before,
+          fold * filter.stride, first, fold};
+}
+
+DirectConvPlan::DirectConvPlan(const DirectConv& method, const ConvSizes& sizes, ThreadPool& pool)
+    : method_(method), sizes_(sizes), pool_(pool) {
+  size_t padded_floats = sizes.batch * method.shape().inputs();
+  for (size_t axis = 0; axis < spatial_axes; ++axis) {
+    ptrdiff_t begin = 0;
+    ptrdiff_t end = to_signed(sizes.axes[axis].input);
+    for (const DirectConv::Part& part : method.parts()) {
+      const Lattice lattice = lattice_of(part, axis);
+      const Taps& taps = part.taps[axis];
+      if (lattice.count == 0 || taps.count == 0) continue;
+      const size_t reach = (lattice.count - 1) * lattice.in_step + (taps.count - 1) * taps.distance + 1;
+      begin = std::min(begin, lattice.in_first);
+      end = std::max(end, lattice.in_first + to_signed(reach));
+    }
+    margin_[axis] = to_size(-begin);
+    extent_[axis] = to_size(end - begin);
+    padded_floats *= extent_[axis];
+  }
+  for (size_t axis = 0; axis < spatial_axes; ++axis) {
+    if (extent_[axis] != sizes.axes[axis].input) padded_floats_ = padded_floats;
+  }
+  for (const DirectConv::Part& part : method.parts()) plan_part(part);
+}
+
+void DirectConvPlan::plan_part(const DirectConv::Part& part) {
+  const FilterShape& shape = method_.shape();
+  // Entry 0 is the stride of the batch; the axes follow.
+  std::array<size_t, spatial_axes + 1> in_strides{};
+  std::array<size_t, spatial_axes + 1> out_strides{};
+  in_strides.back() = shape.inputs();
+  out_strides.back() = shape.outputs();
+  for (size_t axis = spatial_axes; axis-- > 0;) {
+    in_strides[axis] = in_strides[axis + 1] * extent_[axis];
+    out_strides[axis] = out_strides[axis + 1] * sizes_.axes[axis].output;
+  }
+
+  PlannedPart planned{.part = &part};
+  RowMap rows(sizes_.batch, in_strides[0], out_strides[0]);
+  for (size_t axis = 0; axis < spatial_axes; ++axis) {
+    const Lattice lattice = lattice_of(part, axis);
+    rows.nest(lattice.count, to_signed(lattice.in_step * in_strides[axis + 1]),
+              to_signed(lattice.out_step * out_strides[axis + 1]));
+    planned.origin.in += (lattice.in_first + to_signed(margin_[axis])) * to_signed(in_strides[axis + 1]);
+    planned.origin.out += to_signed(lattice.out_first * out_strides[axis + 1]);
+  }
+  if (rows.rows() == 0) return;
+
+  const auto& [depth, height, width] = part.taps;
+  const size_t taps_per_run = shape.groups == 1 && width.distance == 1 ? width.count : 1;
+  planned.run_length = taps_per_run * shape.group_inputs;
+  for (size_t z = 0; z < depth.count; ++z) {
+    for (size_t y = 0; y < height.count; ++y) {
+      for (size_t x = 0; x < width.count; x += taps_per_run) {
+        planned.run_offsets.push_back(to_signed(z * depth.distance * in_strides[1] +
+                                                y * height.distance * in_strides[2] +
+                                                x * width.distance * in_strides[3]));
+      }
+    }
+  }
+  const GemmKernel& kernel = method_.kernel();
+  planned.threads = pool_.threads_for(shape.groups * kernel.cycles(rows.rows(), part.depth, part.columns));
+  planned.gemm = GemmPlan(kernel, rows, part.depth, part.columns, ceil_div(planned.threads, shape.groups));
+  parts_.push_back(std::move(planned));
+}
+
+const float* DirectConvPlan::padded_input(const ConvBuffers& buffers) const {
+  if (padded_floats_ == 0) return buffers.in;
+  const size_t channels = method_.shape().inputs();
+  const size_t line_floats = extent_[width_axis] * channels;
+  const size_t in_floats = sizes_.axes[width_axis].input * channels;
+  const size_t left = margin_[width_axis] * channels;
+  const size_t threads = pool_.threads_for(padded_floats_ / 2);
+  pool_.for_ranges(padded_floats_ / line_floats, threads, [&](size_t begin, size_t end, size_t /*worker*/) {
+    for (size_t line = begin; line < end; ++line) {
+      // Positions in the margin wrap around, and so fail the same test as those past the end.
+      const size_t plane = line / extent_[height_axis];
+      const size_t y = line % extent_[height_axis] - margin_[height_axis];
+      const size_t z = plane % extent_[depth_axis] - margin_[depth_axis];
+      float* to = buffers.scratch + line * line_floats;
+      float* const line_end = to + line_floats;
+      if (z < sizes_.axes[depth_axis].input && y < sizes_.axes[height_axis].input) {
+        const size_t in_plane = plane / extent_[depth_axis] * sizes_.axes[depth_axis].input + z;
+        const float* from = buffers.in + (in_plane * sizes_.axes[height_axis].input + y) * in_floats;
+        to = std::copy_n(from, in_floats, std::fill_n(to, left, 0.0F));
+      }
+      std::fill(to, line_end, 0.0F);
+    }
+  });
+  return buffers.scratch;
+}
+
+Product DirectConvPlan::product_of(const PlannedPart& planned, const float* image, const ConvBuffers& buffers,
+                                   size_t group) const {
+  const DirectConv::Part& part = *planned.part;
+  const size_t first_output = group * method_.shape().group_outputs;
+  return {image + planned.origin.in + group * method_.shape().group_inputs,
+          {planned.run_length, planned.run_offsets.size(), planned.run_offsets.data()},
+          buffers.packed + part.packed_offset + group * part.group_floats,
+          part.columns,
+          buffers.out + planned.origin.out + first_output,
+          buffers.epilogue.from_channel(first_output)};
+}
+
+void DirectConvPlan::run(const ConvBuffers& buffers) const {
+  const float* image = padded_input(buffers);
+  const size_t groups = method_.shape().groups;
+  for (const PlannedPart& planned : parts_) {
+    if (groups > 1) {
+      // Groups lie side by side in each pixel, so they take turns on one block of pixels.
+      pool_.for_each(planned.gemm.blocks() * groups, planned.threads, [&](size_t index, size_t /*worker*/) {
+        planned.gemm.run_block(product_of(planned, image, buffers, index % groups), index / groups);
+      });
+      continue;
+    }
+    Product product = product_of(planned, image, buffers, 0);
+    float repeated[2][max_folded_columns];
+    const auto repeat = [&](const float*& per_channel, float* to) {
+      if (planned.part->fold == 1 || per_channel == nullptr) return;
+      for (size_t column = 0; column < product.columns; ++column)
+        to[column] = per_channel[column % method_.shape().group_outputs];
+      per_channel = to;
+    };
+    repeat(product.epilogue.bias, repeated[0]);
+    repeat(product.epilogue.slopes, repeated[1]);
+    planned.gemm.run(product, pool_);
+  }
+}
+
+}  // namespace inlay::detail::cpu

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/cpu/conv.hpp"
+#include "kernels/cpu/gemm.hpp"
+
+namespace inlay::detail::cpu {
+
+// Any convolution as matrix products whose rows are read straight from the image, or from a copy with its
+// padding written out. Packing allocates nothing, so the filter may change from run to run.
+//
+// The work falls into parts, each with its own weights and its own lattice of outputs:
+// - a transposed convolution has one for each position within its stride;
+// - a filter with too few outputs to fill a vector is folded: several adjacent pixels count as one, whose
+//   filter holds the real one at several shifts. A plain part takes the pixels left over in each row.
+class DirectConv final : public ConvMethod {
+ public:
+  // Some of one axis's taps, in the order of the inputs that they read.
+  struct Taps {
+    size_t count = 1;
+    size_t first = 0;
+    ptrdiff_t step = 1;
+    size_t distance = 1;  // between the inputs of two of them
+    size_t phase = 0;     // of a transposed convolution: (output + padding) % stride
+
+    size_t at(size_t index) const { return to_size(to_signed(first) + to_signed(index) * step); }
+  };
+  struct Part {
+    std::array<Taps, spatial_axes> taps;
+    size_t fold = 1;
+    size_t depth = 0;
+    size_t columns = 0;
+    size_t packed_offset = 0;
+    size_t group_floats = 0;
+  };
+
+  DirectConv(Isa isa, const FilterShape& shape, bool may_fold);
+
+  std::string name() const override;
+  size_t packed_floats() const override { return packed_floats_; }
+  void pack(const FilterWeights& weights, float* packed, ThreadPool& pool) const override;
+  std::unique_ptr<ConvPlan> plan(const ConvSizes& sizes, ThreadPool& pool) const override;
+
+  const GemmKernel& kernel() const { return kernel_; }
+  const FilterShape& shape() const { return shape_; }
+  const std::vector<Part>& parts() const { return parts_; }
+  size_t fold() const { return fold_; }
+
+ private:
+  void add_part(const std::array<Taps, spatial_axes>& taps, size_t fold);
+  void pack_panel(const Part& part, const FilterWeights& weights, size_t first_output, size_t columns,
+                  float* panel) const;
+  void pack_folded(const Part& part, const FilterWeights& weights, float* panel) const;
+
+  const GemmKernel& kernel_;
+  FilterShape shape_;
+  size_t fold_;
+  std::vector<Part> parts_;
+  size_t packed_floats_ = 0;
+};
+
+class DirectConvPlan final : public ConvPlan {
+ public:
+  DirectConvPlan(const DirectConv& method, const ConvSizes& sizes, ThreadPool& pool);
+
+  size_t scratch_floats() const override { return padded_floats_; }
+  void run(const ConvBuffers& buffers) const override;
+
+  // For those who drive a convolution of one part and one group themselves: the whole product, once the
+  // input is padded, and where its rows lie.
+  Product start(const ConvBuffers& buffers) const {
+    return product_of(parts_.front(), padded_input(buffers), buffers, 0);
+  }
+  const RowMap& rows() const { return parts_.front().gemm.rows(); }
+
+ private:
+  struct PlannedPart {
+    const DirectConv::Part* part = nullptr;
+    RowMap::Place origin;
+    std::vector<ptrdiff_t> run_offsets;
+    size_t run_length = 0;
+    GemmPlan gemm;
+    size_t threads = 1;
+  };
+  struct Lattice;
+
+  Lattice lattice_of(const DirectConv::Part& part, size_t axis) const;
+  void plan_part(const DirectConv::Part& part);
+  const float* padded_input(const ConvBuffers& buffers) const;
+  Product product_of(const PlannedPart& planned, const float* image, const ConvBuffers& buffers,
+                     size_t group) const;
+
+  const DirectConv& method_;
+  ConvSizes sizes_;
+  ThreadPool& pool_;
+  std::array<size_t, spatial_axes> margin_{};  // zeros in front of the padded copy
+  std::array<size_t, spatial_axes> extent_{};
+  size_t padded_floats_ = 0;
+  std::vector<PlannedPart> parts_;
+};
+
+}  // namespace inlay::detail::cpu
