@@ -40,13 +40,6 @@ HWY_INLINE void add_filter_row(const FilterAxis& filter, const float* in, const 
   }
 }
 
-HWY_NOINLINE void finish_generally(const DepthwiseRows& rows, size_t channel, size_t offset, size_t pixels,
-                                   const float* sums) {
-  const VectorEpilogue epilogue(rows.epilogue, channel, std::min(lanes, rows.channels - channel));
-  for (size_t x = 0; x < pixels; ++x)
-    epilogue.finish(load(sums + x * lanes), rows.out, to_signed(offset + x * rows.out_stride));
-}
-
 // Columns [begin, end) of every row. Tiles have `Pixels` outputs, of which the last may store fewer.
 template <size_t Taps, size_t Stride, size_t Pixels>
 HWY_NOINLINE void convolve_columns(const DepthwiseRows& rows, size_t begin, size_t end) {
@@ -54,14 +47,11 @@ HWY_NOINLINE void convolve_columns(const DepthwiseRows& rows, size_t begin, size
   const size_t out_stride = rows.out_stride;
   const size_t ring_floats = rows.ring_floats;
   const size_t ring_step = rows.ring_step;
-  const bool only_bounds = rows.out.residual == nullptr && rows.epilogue.register_slopes() == nullptr;
-  const bool clamps = rows.epilogue.clamps();
 
   for (size_t channel = 0; channel < rows.channels; channel += lanes) {
     const size_t count = std::min(lanes, rows.channels - channel);
-    const Floats bias =
-        rows.epilogue.bias == nullptr ? hn::Zero(f32) : load_first(rows.epilogue.bias + channel, count);
-    const bool plain = only_bounds && count == lanes;
+    const Floats bias = load_bias(rows.epilogue, channel, count);
+    const VectorEpilogue epilogue(rows.epilogue, channel, count);
     size_t row_offset = channel;
     for (const RowWindow& window : rows.windows) {
       const float* const first_weights = rows.weights + channel * rows.taps + window.first_tap * lanes;
@@ -76,24 +66,8 @@ HWY_NOINLINE void convolve_columns(const DepthwiseRows& rows, size_t begin, size
           at += ring_step;
           if (at >= ring_floats) at -= ring_floats;
         }
-
-        const size_t pixels = std::min(Pixels, end - x);
-        const size_t offset = row_offset + x * out_stride;
-        if (!plain) {
-          HWY_ALIGN float spilled[Pixels * lanes];
-          INLAY_UNROLL for (size_t i = 0; i < Pixels; ++i) store(sums[i], spilled + i * lanes);
-          finish_generally(rows, channel, offset, pixels, spilled);
-          continue;
-        }
-        if (clamps) {
-          const Floats low = splat(rows.epilogue.low);
-          const Floats high = splat(rows.epilogue.high);
-          INLAY_UNROLL for (Floats& sum : sums) sum = math::clamp(sum, low, high);
-        }
-        float* out = rows.out.values + offset;
-        INLAY_UNROLL for (size_t i = 0; i < Pixels; ++i, out += out_stride) {
-          if (i + narrow_tile <= Pixels || i < pixels) store(sums[i], out);
-        }
+        epilogue.finish<Pixels - DepthwiseKernel::overrun>(
+            sums, std::min(Pixels, end - x), rows.out + (row_offset + x * out_stride), to_signed(out_stride));
       }
       row_offset += rows.width * out_stride;
     }

@@ -19,29 +19,67 @@ inline constexpr size_t panel_columns = panel_vectors * lanes;
 class VectorEpilogue {
  public:
   HWY_INLINE VectorEpilogue(const Epilogue& epilogue, size_t channel, size_t count)
-      : slopes_(epilogue.register_slopes() == nullptr ? hn::Zero(f32)
-                                                      : load_first(epilogue.slopes + channel, count)),
-        low_(splat(epilogue.low)),
-        high_(splat(epilogue.high)),
+      : epilogue_(epilogue),
+        slopes_(epilogue.register_slopes() == nullptr ? nullptr : epilogue.slopes + channel),
         count_(count),
-        has_slopes_(epilogue.register_slopes() != nullptr) {}
+        has_low_(epilogue.has_low()),
+        has_high_(epilogue.has_high()) {}
 
-  HWY_INLINE void finish(Floats sums, const Output& out, ptrdiff_t offset) const {
-    if (out.residual != nullptr) {
-      sums += count_ == lanes ? load(out.residual + offset) : load_first(out.residual + offset, count_);
+  // The first `pixels` of `sums`, which go to places `stride` apart. At least `Certain` of them are wanted.
+  template <size_t Certain, size_t Pixels>
+  HWY_INLINE void finish(Floats (&sums)[Pixels], size_t pixels, Output out, ptrdiff_t stride) const {
+    if (count_ != lanes || (out.residual != nullptr && pixels != Pixels)) {
+      HWY_ALIGN float spilled[Pixels * lanes];
+      INLAY_UNROLL for (size_t i = 0; i < Pixels; ++i) store(sums[i], spilled + i * lanes);
+      finish_stored(spilled, pixels, out, stride);
+      return;
     }
-    sums = math::clamp(sums, low_, high_);
-    if (has_slopes_) sums = math::leaky_relu(sums, slopes_);
-    store_first(sums, out.values + offset, count_);
+    if (out.residual != nullptr) {
+      INLAY_UNROLL for (size_t i = 0; i < Pixels; ++i) sums[i] += load(out.residual + to_signed(i) * stride);
+    }
+    bound_and_slope(sums, slopes_ == nullptr ? hn::Zero(f32) : load(slopes_));
+    INLAY_UNROLL for (size_t i = 0; i < Pixels; ++i, out.values += stride) {
+      if (i < Certain || i < pixels) store(sums[i], out.values);
+    }
+  }
+
+  // One pixel, at `offset`.
+  HWY_INLINE void finish(Floats sum, const Output& out, ptrdiff_t offset) const {
+    Floats sums[] = {out.residual == nullptr ? sum : sum + load_first(out.residual + offset, count_)};
+    bound_and_slope(sums, slopes_ == nullptr ? hn::Zero(f32) : load_first(slopes_, count_));
+    store_first(sums[0], out.values + offset, count_);
   }
 
  private:
-  Floats slopes_;
-  Floats low_;
-  Floats high_;
+  template <size_t Pixels>
+  HWY_INLINE void bound_and_slope(Floats (&sums)[Pixels], Floats slopes) const {
+    if (has_low_) {
+      const Floats low = splat(epilogue_.low);
+      INLAY_UNROLL for (Floats& sum : sums) sum = math::at_least(sum, low);
+    }
+    if (has_high_) {
+      const Floats high = splat(epilogue_.high);
+      INLAY_UNROLL for (Floats& sum : sums) sum = math::at_most(sum, high);
+    }
+    if (slopes_ != nullptr) {
+      INLAY_UNROLL for (Floats& sum : sums) sum = math::leaky_relu(sum, slopes);
+    }
+  }
+
+  HWY_NOINLINE void finish_stored(const float* sums, size_t pixels, Output out, ptrdiff_t stride) const {
+    for (size_t i = 0; i < pixels; ++i) finish(load(sums + i * lanes), out, to_signed(i) * stride);
+  }
+
+  const Epilogue& epilogue_;
+  const float* slopes_;
   size_t count_;
-  bool has_slopes_;
+  bool has_low_;
+  bool has_high_;
 };
+
+HWY_INLINE Floats load_bias(const Epilogue& epilogue, size_t channel, size_t count) {
+  return epilogue.bias == nullptr ? hn::Zero(f32) : load_first(epilogue.bias + channel, count);
+}
 
 }  // namespace inlay::detail::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

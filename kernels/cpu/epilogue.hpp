@@ -27,10 +27,8 @@ struct Epilogue {
   float high = std::numeric_limits<float>::infinity();
   ArrayFunction function;
 
-  bool clamps() const {
-    return low > -std::numeric_limits<float>::infinity() || high < std::numeric_limits<float>::infinity();
-  }
-
+  bool has_low() const { return low > -std::numeric_limits<float>::infinity(); }
+  bool has_high() const { return high < std::numeric_limits<float>::infinity(); }
   const float* register_slopes() const { return function ? nullptr : slopes; }
 
   // Only if there is a function.

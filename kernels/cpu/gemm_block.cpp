@@ -27,13 +27,24 @@ struct Strip {
   const float* bias;  // whole vectors
   Output out;         // after the first slice, the residual is the sum so far
   const Epilogue* epilogue;
-  bool clamps;
+  bool has_low;
+  bool has_high;
+  bool prefetches_out;
   std::uintptr_t prefetch;  // walks over the next slice; it may leave the matrix, so it is no pointer
   size_t prefetch_step;
 };
 
 HWY_INLINE void prefetch(std::uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+}
+
+HWY_NOINLINE void prefetch_tile(const Output& out, const ptrdiff_t* out_rows, size_t rows, size_t width) {
+  for (size_t column = 0; column < width; column += cache_line_floats) {
+    for (size_t row = 0; row < rows; ++row) __builtin_prefetch(out.values + out_rows[row] + column);
+    if (out.residual == nullptr || out.residual == out.values) continue;
+    for (size_t row = 0; row < rows; ++row) __builtin_prefetch(out.residual + out_rows[row] + column);
+  }
+  asm volatile("");  // or GCC drops the call as having no effect
 }
 
 HWY_NOINLINE void finish_ragged(const Strip& strip, const ptrdiff_t* out_rows, size_t rows,
@@ -81,10 +92,13 @@ class Tile {
       each([&](Floats& sum, size_t row, size_t vector)
                HWY_ATTR { sum += load(residual + out_rows[row] + vector * lanes); });
     }
-    if (strip.clamps) {
+    if (strip.has_low) {
       const Floats low = splat(strip.epilogue->low);
+      each([&](Floats& sum, size_t, size_t) HWY_ATTR { sum = math::at_least(sum, low); });
+    }
+    if (strip.has_high) {
       const Floats high = splat(strip.epilogue->high);
-      each([&](Floats& sum, size_t, size_t) HWY_ATTR { sum = math::clamp(sum, low, high); });
+      each([&](Floats& sum, size_t, size_t) HWY_ATTR { sum = math::at_most(sum, high); });
     }
     if (const float* slopes = strip.epilogue->register_slopes()) {
       each([&](Floats& sum, size_t, size_t vector)
@@ -121,14 +135,9 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tiles(Strip& strip, size_t first_row, siz
 
   for (size_t row = first_row; row < end_row; row += Rows) {
     const ptrdiff_t* out_rows = strip.rows->out + row;
+    if (strip.prefetches_out) prefetch_tile(strip.out, out_rows, Rows, width);
     const float* a[Rows];
     INLAY_UNROLL for (size_t r = 0; r < Rows; ++r) a[r] = strip.a + strip.rows->in[row + r];
-    const float* touched = strip.out.residual != nullptr ? strip.out.residual : strip.out.values;
-    INLAY_UNROLL for (size_t r = 0; r < Rows; ++r) {
-      INLAY_UNROLL for (size_t column = 0; column < width; column += cache_line_floats) {
-        __builtin_prefetch(touched + out_rows[r] + column);
-      }
-    }
 
     Tile<Rows, Vectors> tile(strip.bias);
     Tile<Rows, Vectors> second(zeros);
@@ -204,7 +213,9 @@ void multiply_slice(const Product& product, const RowBlock& rows, const float* a
   };
   const Output out = first_k == 0 ? product.out : Output{product.out.values, product.out.values};
   const size_t step = prefetch_step(rows.count);
-  const bool clamps = end_k == depth && product.epilogue.clamps();
+  const bool last = end_k == depth;
+  // A shallow tile is over before a fetch could arrive.
+  const bool prefetches_out = runs.depth() >= 48;
 
   for (size_t column = 0; column < product.columns; column += panel_columns) {
     const size_t columns = std::min(panel_columns, product.columns - column);
@@ -223,11 +234,18 @@ void multiply_slice(const Product& product, const RowBlock& rows, const float* a
     } else if (end_k < depth) {
       next = slice_of_panel(0, end_k);
     }
-    Strip strip{&rows,        a,
-                runs,         b,
-                columns,      bias,
-                out + column, end_k == depth ? &epilogue : &unfinished,
-                clamps,       reinterpret_cast<std::uintptr_t>(next),
+    Strip strip{&rows,
+                a,
+                runs,
+                b,
+                columns,
+                bias,
+                out + column,
+                last ? &epilogue : &unfinished,
+                last && epilogue.has_low(),
+                last && epilogue.has_high(),
+                prefetches_out,
+                reinterpret_cast<std::uintptr_t>(next),
                 step};
     multiply_strip_of_any_width(strip);
   }

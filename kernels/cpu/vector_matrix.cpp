@@ -62,8 +62,7 @@ void multiply_vector(const float* row, const MatrixView& matrix, Output out, con
     HWY_ALIGN float sums[chunk_columns];
     for (size_t column = 0; column < chunk.columns; column += lanes) {
       const size_t count = std::min(lanes, chunk.columns - column);
-      store(epilogue.bias == nullptr ? hn::Zero(f32) : load_first(epilogue.bias + first + column, count),
-            sums + column);
+      store(load_bias(epilogue, first + column, count), sums + column);
     }
     size_t done = 0;
     if (chunk.row_stride == 1) {

@@ -175,26 +175,23 @@ HWY_FLATTEN void transform_outputs(const float* from, size_t tile_stride, size_t
                                    const OutputTiles& to) {
   const ptrdiff_t row_stride = to.row_stride;
   const ptrdiff_t column_stride = to.column_stride;
-  for (const OutputTile tile : to.tiles) {
-    for (size_t channel = 0; channel < to.channels; channel += lanes) {
-      const size_t count = std::min(lanes, to.channels - channel);
-      const VectorEpilogue epilogue(to.epilogue, channel, count);
-      const Floats bias =
-          to.epilogue.bias == nullptr ? hn::Zero(f32) : load_first(to.epilogue.bias + channel, count);
-      const Output out = to.out + tile.offset + channel;
+  for (size_t channel = 0; channel < to.channels; channel += lanes) {
+    const size_t count = std::min(lanes, to.channels - channel);
+    const VectorEpilogue epilogue(to.epilogue, channel, count);
+    const Floats bias = load_bias(to.epilogue, channel, count);
+    const float* products = from + channel;
+    for (const OutputTile tile : to.tiles) {
+      const Output out = to.out + (tile.offset + to_signed(channel));
       transform_tile<Points, Outputs, TwoAxes>(
           Line<Points, Outputs>::output,
-          [&](size_t point) HWY_ATTR { return load(from + point * point_stride + channel); },
-          [&](size_t row, const Floats(&values)[Outputs]) HWY_ATTR {
+          [&](size_t point) HWY_ATTR { return load(products + point * point_stride); },
+          [&](size_t row, Floats(&values)[Outputs]) HWY_ATTR {
             if (row >= tile.rows) return;
-            INLAY_UNROLL for (size_t column = 0; column < Outputs; ++column) {
-              if (column >= tile.columns) break;
-              epilogue.finish(values[column] + bias, out,
-                              to_signed(row) * row_stride + to_signed(column) * column_stride);
-            }
+            INLAY_UNROLL for (Floats& value : values) value += bias;
+            epilogue.finish<1>(values, tile.columns, out + to_signed(row) * row_stride, column_stride);
           });
+      products += tile_stride;
     }
-    from += tile_stride;
   }
 }
 
