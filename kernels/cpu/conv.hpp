@@ -36,16 +36,19 @@ struct FilterShape {
 };
 
 // Taps count row-major over the axes, and inputs within their group.
-struct FilterWeights {
-  const float* data = nullptr;
+template <class Element>
+struct FilterElements {
+  const Element* data = nullptr;
   ptrdiff_t output_stride = 0;
   ptrdiff_t tap_stride = 0;
   ptrdiff_t input_stride = 0;
 
-  const float* at(size_t output, size_t tap) const {
+  const Element* at(size_t output, size_t tap) const {
     return data + to_signed(output) * output_stride + to_signed(tap) * tap_stride;
   }
 };
+
+using FilterWeights = FilterElements<float>;
 
 struct ImageAxis {
   size_t input = 1;

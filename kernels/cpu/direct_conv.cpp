@@ -1,12 +1,9 @@
 #include "kernels/cpu/direct_conv.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 namespace inlay::detail::cpu {
 namespace {
-
-using Taps = DirectConv::Taps;
 
 constexpr size_t max_folded_columns = 64;
 
@@ -26,22 +23,6 @@ size_t best_fold(const GemmKernel& kernel, const FilterShape& shape) {
     if (cost_per_pixel(fold) < cost_per_pixel(best) * (whole_vectors ? 0.95 : 0.8)) best = fold;
   }
   return best;
-}
-
-// In a transposed convolution, tap t reaches the outputs whose phase is t * dilation % stride.
-std::vector<Taps> taps_by_phase(const FilterAxis& axis, bool transposed) {
-  if (!transposed) return {{.count = axis.taps, .distance = axis.dilation}};
-  const size_t common = std::gcd(axis.stride, axis.dilation);
-  std::vector<Taps> phases;
-  for (size_t phase = 0; phase < axis.stride; ++phase) {
-    phases.push_back({0, 0, -to_signed(axis.stride / common), axis.dilation / common, phase});
-  }
-  for (size_t tap = 0; tap < axis.taps; ++tap) {
-    Taps& taps = phases[tap * axis.dilation % axis.stride];
-    taps.first = tap;
-    ++taps.count;
-  }
-  return phases;
 }
 
 }  // namespace
@@ -130,32 +111,15 @@ std::unique_ptr<ConvPlan> DirectConv::plan(const ConvSizes& sizes, ThreadPool& p
   return std::make_unique<DirectConvPlan>(*this, sizes, pool);
 }
 
-// The outputs of a part along one axis, and the first input that each reads.
-struct DirectConvPlan::Lattice {
-  size_t count;
-  ptrdiff_t in_first;
-  size_t in_step;
-  size_t out_first;
-  size_t out_step;
-};
-
-DirectConvPlan::Lattice DirectConvPlan::lattice_of(const DirectConv::Part& part, size_t axis) const {
-  const FilterAxis& filter = method_.shape().axes[axis];
-  const ImageAxis& image = sizes_.axes[axis];
-  const Taps& taps = part.taps[axis];
-  if (method_.shape().transposed) {
-    const ptrdiff_t stride = to_signed(filter.stride);
-    const ptrdiff_t first = ((to_signed(taps.phase) - image.before) % stride + stride) % stride;
-    const size_t count =
-        to_size(first) < image.output ? ceil_div(image.output - to_size(first), filter.stride) : 0;
-    const ptrdiff_t in_first = (first + image.before - to_signed(taps.first * filter.dilation)) / stride;
-    return {count, in_first, 1, to_size(first), filter.stride};
-  }
-  const size_t fold = axis == width_axis ? part.fold : 1;
-  const bool leftovers = axis == width_axis && fold < method_.fold();
-  const size_t first = leftovers ? image.output / method_.fold() * method_.fold() : 0;
-  return {(image.output - first) / fold, to_signed(first * filter.stride) - image.before,
-          fold * filter.stride, first, fold};
+Lattice DirectConvPlan::lattice_of(const DirectConv::Part& part, size_t axis) const {
+  const FilterShape& shape = method_.shape();
+  const Lattice all =
+      lattice_of_phase(shape.axes[axis], sizes_.axes[axis], part.taps[axis], shape.transposed);
+  const size_t fold = method_.fold();
+  if (axis != width_axis || fold == 1) return all;
+  if (part.fold == fold) return {all.count / fold, all.in_first, all.in_step * fold, 0, fold};
+  const size_t folded = all.count / fold * fold;
+  return {all.count - folded, all.in_first + to_signed(folded * all.in_step), all.in_step, folded, 1};
 }
 
 DirectConvPlan::DirectConvPlan(const DirectConv& method, const ConvSizes& sizes, ThreadPool& pool)

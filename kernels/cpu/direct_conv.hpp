@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/conv.hpp"
 #include "kernels/cpu/gemm.hpp"
+#include "kernels/cpu/phases.hpp"
 
 namespace inlay::detail::cpu {
 
@@ -16,16 +17,6 @@ namespace inlay::detail::cpu {
 //   filter holds the real one at several shifts. A plain part takes the pixels left over in each row.
 class DirectConv final : public ConvMethod {
  public:
-  // Some of one axis's taps, in the order of the inputs that they read.
-  struct Taps {
-    size_t count = 1;
-    size_t first = 0;
-    ptrdiff_t step = 1;
-    size_t distance = 1;  // between the inputs of two of them
-    size_t phase = 0;     // of a transposed convolution: (output + padding) % stride
-
-    size_t at(size_t index) const { return to_size(to_signed(first) + to_signed(index) * step); }
-  };
   struct Part {
     std::array<Taps, spatial_axes> taps;
     size_t fold = 1;
@@ -83,7 +74,6 @@ class DirectConvPlan final : public ConvPlan {
     GemmPlan gemm;
     size_t threads = 1;
   };
-  struct Lattice;
 
   Lattice lattice_of(const DirectConv::Part& part, size_t axis) const;
   void plan_part(const DirectConv::Part& part);

@@ -58,12 +58,6 @@ bool ConvProblem::is_pointwise() const {
          all(window.pads_before, 0) && all(window.pads_after, 0);
 }
 
-FilterWeights ConvProblem::weights(const float* elements) const {
-  if (!reversed_) return {elements, view_.output_stride, view_.tap_stride, view_.input_stride};
-  return {elements + (view_.taps - 1) * view_.tap_stride, view_.output_stride, -view_.tap_stride,
-          view_.input_stride};
-}
-
 ConvProblem::Axes ConvProblem::axes_of(const Shape& x) const {
   const WindowGeometry geometry =
       conv_ != nullptr ? conv_->geometry(x, filter_) : transposed_->geometry(x, filter_);

@@ -20,7 +20,11 @@ class ConvProblem {
   bool is_depthwise() const;
   bool is_pointwise() const;
 
-  FilterWeights weights(const float* elements) const;
+  template <class Element>
+  FilterElements<Element> weights(const Element* elements) const {
+    return {reversed_ ? elements + (view_.taps - 1) * view_.tap_stride : elements, view_.output_stride,
+            reversed_ ? -view_.tap_stride : view_.tap_stride, view_.input_stride};
+  }
   // For a static shape. Fails if the padding makes the image too large to address.
   Result<ConvSizes> sizes(const Shape& x) const;
   // What to choose a method for: the real sizes where they are known.
