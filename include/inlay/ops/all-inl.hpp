@@ -1,6 +1,7 @@
 #pragma once
 
 #include <inlay/graph/evaluate-inl.hpp>
+#include <inlay/ops/algebra-inl.hpp>
 #include <inlay/ops/control-inl.hpp>
 #include <inlay/ops/elementwise-inl.hpp>
 #include <inlay/ops/functions-inl.hpp>
@@ -12,5 +13,6 @@
 #include <inlay/ops/recurrent-inl.hpp>
 #include <inlay/ops/reduce-inl.hpp>
 #include <inlay/ops/rules-inl.hpp>
+#include <inlay/ops/sampling-inl.hpp>
 #include <inlay/ops/selection-inl.hpp>
 #include <inlay/ops/shapes-inl.hpp>

@@ -1,0 +1,96 @@
+#include "src/onnx/session.hpp"
+
+#include "src/onnx/refusal.hpp"
+
+namespace inlay::detail::onnx {
+namespace {
+
+constexpr std::size_t max_domains = 1000;
+
+std::int64_t version_of(const Opsets& opsets, std::string_view domain) {
+  if (opsets.size() > max_domains) over_limit("the model imports more than ", max_domains, " domains");
+  std::int64_t version = 0;
+  for (const auto& [name, number] : opsets) {
+    if (name == domain) version = number;
+  }
+  return version;
+}
+
+void check_node_count(std::int64_t nodes) {
+  if (nodes > max_nodes) over_limit("the model expands to more than ", max_nodes, " nodes");
+}
+
+std::string what_is_lacking(const Operator& builtin, const NodeProto& node, std::int64_t opset) {
+  if (opset < builtin.since) return text("an opset older than ", builtin.since);
+  const std::int64_t newest = node.domain.empty() ? newest_opset : 1;
+  if (opset > newest) return text("an opset newer than ", newest);
+  for (const AttributeProto& attribute : node.attributes) {
+    // The specification leaves names with two underscores to tools.
+    if (!attribute.name.starts_with("__") && !builtin.has_attribute(attribute.name)) {
+      return text("the attribute '", attribute.name, "'");
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Session::Session(const ModelProto& model, TensorLoader loader) : tensors(std::move(loader)), model_(model) {
+  for (const FunctionProto& function : model.functions) {
+    const bool fresh =
+        functions_.insert({{function.domain, function.body.name, function.overload}, &function}).second;
+    require(fresh, "the function '", function.body.name, "' is defined twice");
+  }
+}
+
+Callee Session::resolve(const NodeProto& node, const FunctionProto* within) const {
+  Callee callee;
+  if (within != nullptr) callee.opset = version_of(within->opsets, node.domain);
+  if (callee.opset == 0) callee.opset = version_of(model_.opsets, node.domain);
+  if (const auto found = functions_.find({node.domain, node.op_type, node.overload});
+      found != functions_.end()) {
+    callee.function = found->second;
+  } else if (const Operator* builtin = find_operator(node.domain, node.op_type)) {
+    // ONNX Runtime's tools do not always import their own domain, which has only ever had one version.
+    if (callee.opset == 0 && node.domain == microsoft) callee.opset = 1;
+    require(callee.opset != 0, "the model does not say which opset it uses");
+    callee.lacking = what_is_lacking(*builtin, node, callee.opset);
+    if (callee.lacking.empty()) callee.builtin = builtin;
+  }
+  return callee;
+}
+
+void Session::spend(std::int64_t nodes) { check_node_count(spent_ += nodes); }
+
+std::int64_t Session::expanded_size(const GraphProto& graph, const FunctionProto* within, int depth) {
+  check_nesting(depth);
+  std::int64_t size = std::ssize(graph.nodes);
+  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+    const NodeProto& node = graph.nodes[index];
+    const Callee callee = resolve(node, within);
+    if (callee.function != nullptr) {
+      const auto [known, fresh] = function_sizes_.emplace(callee.function, -1);
+      if (fresh) known->second = expanded_size(callee.function->body, callee.function, depth + 1);
+      require(known->second >= 0, "the function '", node.op_type, "' calls itself");
+      size += known->second;
+    } else if (callee.builtin == nullptr) {
+      shortfall.add(node, callee.opset, node_name(graph, index), callee.lacking);
+    }
+    for (const AttributeProto& attribute : node.attributes) {
+      if (attribute.graph) size += expanded_size(*attribute.graph, within, depth + 1);
+    }
+    check_node_count(size);
+  }
+  return size;
+}
+
+std::string node_name(const GraphProto& graph, std::size_t index) {
+  const NodeProto& node = graph.nodes[index];
+  return node.name.empty() ? text(node.op_type, "_", index) : std::string(node.name);
+}
+
+void check_nesting(int depth) {
+  if (depth > max_nesting) over_limit("subgraphs and functions are nested more than ", max_nesting, " deep");
+}
+
+}  // namespace inlay::detail::onnx

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <map>
+
+#include "src/onnx/operators.hpp"
+#include "src/onnx/shortfall.hpp"
+#include "src/onnx/tensors.hpp"
+
+namespace inlay::detail::onnx {
+
+/// What a node calls: one of the model's functions, one of Inlay's operators, or neither.
+struct Callee {
+  std::int64_t opset = 0;
+  const FunctionProto* function = nullptr;
+  const Operator* builtin = nullptr;
+  /// If neither, and Inlay does have an operator of that name: what it lacks.
+  std::string lacking;
+};
+
+/// What all the graphs of one model share while it is imported.
+class Session {
+ public:
+  Session(const ModelProto& model, TensorLoader loader);
+
+  /// `within` is the function that holds the node, if any.
+  Callee resolve(const NodeProto& node, const FunctionProto* within) const;
+  /// Notes every operator that is missing from the graph, its subgraphs and the functions that they call, and
+  /// refuses a model that would expand past the limits.
+  void survey(const GraphProto& graph) { expanded_size(graph, nullptr, 0); }
+  /// Counts work that the survey cannot foresee against the limit on nodes.
+  void spend(std::int64_t nodes);
+
+  TensorLoader tensors;
+  Shortfall shortfall;
+
+ private:
+  std::int64_t expanded_size(const GraphProto& graph, const FunctionProto* within, int depth);
+
+  const ModelProto& model_;
+  /// By domain, name and overload.
+  std::map<std::array<std::string_view, 3>, const FunctionProto*> functions_;
+  std::map<const FunctionProto*, std::int64_t> function_sizes_;
+  std::int64_t spent_ = 0;
+};
+
+/// The model's name for node `index` of a graph, or one made from its operator.
+std::string node_name(const GraphProto& graph, std::size_t index);
+
+void check_nesting(int depth);
+
+}  // namespace inlay::detail::onnx

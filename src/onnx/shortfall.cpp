@@ -1,0 +1,30 @@
+#include "src/onnx/shortfall.hpp"
+
+#include <algorithm>
+
+namespace inlay::detail::onnx {
+
+void Shortfall::add(const NodeProto& node, std::int64_t opset, const std::string& node_name,
+                    const std::string& detail) {
+  const std::string_view domain = node.domain.empty() ? "ai.onnx" : node.domain;
+  const std::string version = opset > 0 ? text(" opset ", opset) : ", which the model does not import";
+  const std::string need =
+      text(node.op_type, " (", domain, version, ")", detail.empty() ? "" : " with ", detail);
+  nodes_by_need_[need].push_back(node_name);
+}
+
+Status Shortfall::report() const {
+  constexpr std::size_t most_named = 20;
+  std::string list;
+  for (const auto& [need, nodes] : nodes_by_need_) {
+    list += (list.empty() ? "" : "; ") + need;
+    if (!nodes.empty()) list += nodes.size() == 1 ? " at node" : " at nodes";
+    for (std::size_t index = 0; index < std::min(nodes.size(), most_named); ++index) {
+      list += text(index == 0 ? " '" : ", '", nodes[index], "'");
+    }
+    if (nodes.size() > most_named) list += text(" and ", nodes.size() - most_named, " more");
+  }
+  return fail(ErrorCode::unsupported, "the model needs what Inlay does not support: ", list);
+}
+
+}  // namespace inlay::detail::onnx
