@@ -7,6 +7,7 @@
 
 #include "src/core/builtin_backends.hpp"
 #include "src/opencl/lowering.hpp"
+#include "src/opencl/products/tuner.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
@@ -32,6 +33,8 @@ Setup read_setup(Settings& settings) {
       .gemm = static_cast<GemmChoice>(settings.choice("gemm", {"auto", "own", "clblast"})),
       .tuning = static_cast<Tuning>(settings.choice("tuning", {"off", "fast", "full"})),
       .cache_dir = settings.options().cache_dir,
+      .tuning_file = settings.text("tuning_file", ""),
+      .progress = settings.options().progress,
   };
 }
 
@@ -119,6 +122,7 @@ class OpenClBackend final : public Backend {
   Result<std::unique_ptr<Target>> open(Settings& settings) override {
     Setup setup = read_setup(settings);
     INLAY_ASSIGN(setup.context, context_for(setup.device_choice));
+    INLAY_ASSIGN(setup.tuner, Tuner::create(setup));
     INLAY_ASSIGN(Queue queue, Queue::create(setup.context));
     return std::make_unique<OpenClTarget>(std::move(setup), std::move(queue));
   }

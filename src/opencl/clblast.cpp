@@ -31,6 +31,8 @@ Result<ClblastProduct> ClblastProduct::create(const PlainProduct& product) {
   return ClblastProduct(std::make_shared<Library>(library), product);
 }
 
+bool has_clblast() { return ClblastProduct::create({}).ok(); }
+
 Status ClblastProduct::enqueue(Queue& queue, Buffer a, Buffer b, Buffer c) {
   const PlainProduct& p = product_;
   const CLBlastTranspose b_form = p.transpose_b ? CLBlastTransposeYes : CLBlastTransposeNo;

@@ -17,6 +17,9 @@ struct PlainProduct {
   bool transpose_b = false;  ///< b is [columns, depth].
 };
 
+/// Whether CLBlast is installed.
+bool has_clblast();
+
 /// One product through CLBlast, which is opened at run time. It belongs to one queue at a time.
 class ClblastProduct {
  public:

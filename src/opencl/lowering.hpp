@@ -20,6 +20,8 @@ namespace inlay::detail::opencl {
 enum class GemmChoice : std::uint8_t { automatic, own, clblast };
 enum class Tuning : std::uint8_t { off, fast, full };
 
+class Tuner;
+
 /// The back end as one model's options set it up. It outlives that model's kernels.
 struct Setup {
   std::shared_ptr<Context> context;
@@ -29,6 +31,9 @@ struct Setup {
   GemmChoice gemm = GemmChoice::automatic;
   Tuning tuning = Tuning::off;
   std::string cache_dir;
+  std::string tuning_file;
+  std::function<void(std::string_view)> progress;
+  std::shared_ptr<Tuner> tuner;
 };
 
 /// What a rule works with while one region is prepared.

@@ -18,6 +18,19 @@ opencl_sources = files(
   'step.cpp',
   'stream.cpp',
 )
+opencl_sources += files(
+  'products/attention.cpp',
+  'products/conv.cpp',
+  'products/cores.cpp',
+  'products/launches.cpp',
+  'products/matmul.cpp',
+  'products/packing.cpp',
+  'products/prepared.cpp',
+  'products/tiles.cpp',
+  'products/trial.cpp',
+  'products/tuner.cpp',
+  'products/tunings.cpp',
+)
 
 parts += static_library(
   'inlay_opencl', opencl_sources, opencl_embedded,

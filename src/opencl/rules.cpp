@@ -4,7 +4,7 @@ namespace inlay::detail::opencl {
 
 Result<const Rule*> find_rule(const Graph& graph, const Node& node) {
   // Special cases come before the general rule for the same operator, whose refusal is the one reported.
-  const std::initializer_list<const Rule*> rules = {};
+  const std::initializer_list<const Rule*> rules = {&conv_rule, &matmul_rule, &attention_rule};
   Status refusal;
   for (const Rule* rule : rules) {
     if (!rule->matches(node)) continue;

@@ -1,0 +1,254 @@
+// The product kernel: a pipeline of rounds along the depth, a sum over splits of the depth, and
+// the epilogue. See product_problem.cl.
+
+#define STAGE_CHUNKS (A_CHUNKS + B_CHUNKS)
+// How many rounds the fetches run ahead. A single stage serves problems of a single round.
+#define LEAD (STAGES > 1 ? STAGES - 1 - UNFINISHED_ROUNDS : 1)
+#define RUNS (ITEM_COLUMNS / RUN)
+#define QUADS (ITEM_ROWS * ITEM_COLUMNS / 4)
+
+#if !ASYNC
+#define END_COPY_GROUP()
+#define AWAIT_COPY_GROUPS(left)
+#endif
+#if !IN_BACKGROUND
+#define AWAIT_MULTIPLIES(left)
+#define PUBLISH_STAGE()
+#define pin(sums)
+#endif
+
+// Reads a run of columns into `to`. Only the first `count` exist.
+#if ALIGNED_OUTPUT && RUN == 8
+#define READ_RUN(T, from, count, to)           \
+  {                                            \
+    const float8 eight = LOAD8(T, from, 0);   \
+    spread(eight.lo, to), spread(eight.hi, to + 4); \
+  }
+#elif ALIGNED_OUTPUT
+#define READ_RUN(T, from, count, to) spread(LOAD4(T, from, 0), to)
+#else
+#define READ_RUN(T, from, count, to) \
+  UNROLLED for (int e = 0; e < RUN; ++e) to[e] = e < (count) ? LOAD(T, from, e) : 0.0f
+#endif
+
+INLINE void write_run(__global Y_T* to, int count, const float* v) {
+#if ALIGNED_OUTPUT && RUN == 8
+  STORE8(Y_T, to, 0, (float8)(v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7]));
+#elif ALIGNED_OUTPUT
+  STORE4(Y_T, to, 0, (float4)(v[0], v[1], v[2], v[3]));
+#else
+  UNROLLED for (int e = 0; e < RUN; ++e) {
+    if (e < count) STORE(Y_T, to, e, v[e]);
+  }
+#endif
+}
+
+INLINE Tile find_tile(const Problem* p) {
+  uint rest = get_group_id(0);
+  Tile tile;
+  tile.column = peel(&rest, p->column_tiles) * TILE_COLUMNS;
+  tile.batch.x = peel(&rest, p->inner_batches);
+  tile.batch.y = peel(&rest, p->outer_batches);
+  tile.row = rest * TILE_ROWS;
+  return tile;
+}
+
+// Where a row of the tile starts in y, or -1 if y has no such row.
+INLINE int output_offset(const Problem* p, Tile tile, int row_in_tile) {
+  uint row = tile.row + row_in_tile;
+  if (row >= (uint)p->rows) return -1;
+#if TRANSPOSED
+  const int x = peel(&row, p->positions_x);
+  const int y = peel(&row, p->positions_y);
+  uint phase_y = tile.batch.y;
+  const int phase_x = peel(&phase_y, p->phases_x);
+  const int2 at = (int2)(x, y) * p->output_step + (int2)(phase_x, (int)phase_y) + p->output_origin;
+  if ((uint)at.x >= (uint)p->output_size.x || (uint)at.y >= (uint)p->output_size.y) return -1;
+  row = (row * p->output_size.y + at.y) * p->output_size.x + at.x;
+#endif
+  return row * p->y_row_stride + dot2(tile.batch, p->y_batch_strides);
+}
+
+INLINE void clear(Sums sums) {
+  UNROLLED for (int i = 0; i < ITEM_ROWS; ++i) {
+    UNROLLED for (int j = 0; j < ITEM_COLUMNS; ++j) sums[i][j] = 0.0f;
+  }
+}
+
+// The sums start from the bias and the residual, whose reads so overlap the first fetches.
+INLINE void start_sums(const Problem* p, Tile tile, uint item, bool first_split, __global const BIAS_T* bias,
+                       __global const RESIDUAL_T* residual, Sums sums) {
+  clear(sums);
+  if (!first_split) return;
+  // Places outside y read some other element instead, which spares a branch for each.
+  int columns[RUNS];
+  UNROLLED for (int run = 0; run < RUNS; ++run) {
+    columns[run] = tile.column + column_in_tile(item, run);
+    if (columns[run] >= p->columns) columns[run] = 0;
+  }
+  if (p->has_residual) {
+    UNROLLED for (int i = 0; i < ITEM_ROWS; ++i) {
+      const int offset = max(output_offset(p, tile, row_in_tile(item, i)), 0);
+      UNROLLED for (int run = 0; run < RUNS; ++run) {
+        READ_RUN(RESIDUAL_T, residual + (offset + columns[run]), p->columns - columns[run], (sums[i] + run * RUN));
+      }
+    }
+  }
+  if (p->has_bias) {
+    UNROLLED for (int run = 0; run < RUNS; ++run) {
+      float values[RUN];
+      READ_RUN(BIAS_T, bias + tile.batch.x * p->channel_batch_stride + columns[run], p->columns - columns[run], values);
+      UNROLLED for (int i = 0; i < ITEM_ROWS; ++i) {
+        UNROLLED for (int e = 0; e < RUN; ++e) sums[i][run * RUN + e] += values[e];
+      }
+    }
+  }
+}
+
+INLINE void store_sums(const Problem* p, Tile tile, uint item, __global const SLOPE_T* slopes, __global Y_T* y,
+                       Sums sums) {
+  UNROLLED for (int i = 0; i < ITEM_ROWS; ++i) {
+    const int offset = output_offset(p, tile, row_in_tile(item, i));
+    UNROLLED for (int run = 0; run < RUNS; ++run) {
+      const int column = tile.column + column_in_tile(item, run);
+      float values[RUN] = {0.0f};
+#if SLOPES
+      if (column >= p->columns) continue;
+      READ_RUN(SLOPE_T, slopes + tile.batch.x * p->channel_batch_stride + column, p->columns - column, values);
+#endif
+      UNROLLED for (int e = 0; e < RUN; ++e) {
+        values[e] = finish(p, sums[i][run * RUN + e], values[e]);
+      }
+      if ((offset >= 0) & (column < p->columns)) write_run(y + (offset + column), p->columns - column, values);
+    }
+  }
+}
+
+// A tile's partial sums are [split][quad][work-item], in the order that the registers hold them.
+INLINE __global float4* partials_of(const Problem* p, __global float4* partials, uint item, int split) {
+  return partials + (((int)get_group_id(0) * p->splits + split) * QUADS * GROUP_SIZE + item);
+}
+
+INLINE void store_partial(__global float4* to, Sums sums) {
+  UNROLLED for (int quad = 0; quad < QUADS; ++quad) {
+    const float* v = sums[quad * 4 / ITEM_COLUMNS] + quad * 4 % ITEM_COLUMNS;
+    to[quad * GROUP_SIZE] = (float4)(v[0], v[1], v[2], v[3]);
+  }
+}
+
+#if !ASYNC
+#define load_coherent(from) *(from)
+#endif
+
+// Always in the order of the splits, so the result does not depend on which finished last.
+INLINE void add_partials(const Problem* p, __global float4* partials, uint item, Sums sums) {
+  clear(sums);
+#if QUADS <= 8
+#pragma unroll 4
+#else
+#pragma unroll 1
+#endif
+  for (int split = 0; split < p->splits; ++split) {
+    __global const float4* from = partials_of(p, partials, item, split);
+    UNROLLED for (int quad = 0; quad < QUADS; ++quad) {
+      const float4 part = load_coherent(from + quad * GROUP_SIZE);
+      float* v = sums[quad * 4 / ITEM_COLUMNS] + quad * 4 % ITEM_COLUMNS;
+      v[0] += part.x, v[1] += part.y, v[2] += part.z, v[3] += part.w;
+    }
+  }
+}
+
+#if ASYNC
+// Whether the tile's other splits have all stored their sums. The last one leaves the counter at zero.
+INLINE bool arrives_last(const Problem* p, __global uint* counters, uint item, __local uint* verdict) {
+  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+  if (item == 0) {
+    uint before;
+    asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
+                 : "=r"(before)
+                 : "l"(counters + get_group_id(0)), "r"(p->splits - 1)
+                 : "memory");
+    *verdict = before == p->splits - 1;
+  }
+  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+  return *verdict;
+}
+#endif
+
+// Work-groups are (tile, split).
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void product(
+    IN(a), IN(b), IN(bias), IN(residual), IN(slopes), OUT(y), OUT(partials), OUT(counters), Problem problem) {
+  OPEN_IN(A_T, a);
+  OPEN_IN(B_T, b);
+  OPEN_IN(BIAS_T, bias);
+  OPEN_IN(RESIDUAL_T, residual);
+  OPEN_IN(SLOPE_T, slopes);
+  OPEN_OUT(Y_T, y);
+  OPEN_OUT(float4, partials);
+  __local uint4 stages[STAGES * STAGE_CHUNKS] __attribute__((aligned(IN_BACKGROUND ? 1024 : 128)));
+  const Problem* p = &problem;
+  const uint item = get_local_id(0);
+  const int split = get_group_id(1);
+  const Tile tile = find_tile(p);
+  const int first = split * p->rounds_per_split;
+  const int end = min(first + p->rounds_per_split, (max(p->depth, 1) + TILE_DEPTH - 1) / TILE_DEPTH);
+
+  Gatherer gatherer;
+  start_gathering(&gatherer, p, tile, item, a, b);
+#pragma unroll 1
+  for (int stage = 0; stage < LEAD; ++stage) {
+    if (first + stage < end) {
+      fetch(&gatherer, p, first + stage, stages + stage * STAGE_CHUNKS);
+      deposit(&gatherer, stages + stage * STAGE_CHUNKS);
+    }
+    END_COPY_GROUP();
+  }
+  Sums sums;
+  start_sums(p, tile, item, split == 0, bias, residual, sums);
+  pin(sums);
+
+  // At least one round runs, even with no depth: a path around the loop would serialise wgmma.
+  int round = first, current = 0, next = LEAD % STAGES;
+#pragma unroll 1
+  do {
+    const bool more = STAGES > 1 && round + LEAD < end;
+    AWAIT_COPY_GROUPS(LEAD - 1);
+    PUBLISH_STAGE();
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (IN_BACKGROUND) multiply(stages + current * STAGE_CHUNKS, item, sums);
+    if (more) fetch(&gatherer, p, round + LEAD, stages + next * STAGE_CHUNKS);
+    END_COPY_GROUP();
+    if (!IN_BACKGROUND) multiply(stages + current * STAGE_CHUNKS, item, sums);
+    if (more) deposit(&gatherer, stages + next * STAGE_CHUNKS);
+    AWAIT_MULTIPLIES(UNFINISHED_ROUNDS);
+    current = current == STAGES - 1 ? 0 : current + 1;
+    next = next == STAGES - 1 ? 0 : next + 1;
+  } while (++round < end);
+  AWAIT_MULTIPLIES(0);
+  pin(sums);
+
+  if (p->splits > 1) {
+    store_partial(partials_of(p, partials, item, split), sums);
+#if ASYNC
+    OPEN_OUT(uint, counters);
+    if (!arrives_last(p, counters, item, (__local uint*)stages)) return;
+    add_partials(p, partials, item, sums);
+#else
+    return;
+#endif
+  }
+  store_sums(p, tile, item, slopes, y, sums);
+}
+
+#if !ASYNC
+// OpenCL 1.2 promises nothing between the work-groups of one launch, so splits need a second.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void join_splits(IN(slopes), OUT(y), OUT(partials),
+                                                                                  Problem problem) {
+  OPEN_IN(SLOPE_T, slopes);
+  OPEN_OUT(Y_T, y);
+  OPEN_OUT(float4, partials);
+  Sums sums;
+  add_partials(&problem, partials, get_local_id(0), sums);
+  store_sums(&problem, find_tile(&problem), get_local_id(0), slopes, y, sums);
+}
+#endif

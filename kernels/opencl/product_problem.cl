@@ -1,0 +1,101 @@
+// Every convolution and matrix product is y = activate(a * b + bias + residual), where `a` is
+// gathered from the input and `b` is packed (product_pack.cl). A program is this file, one core
+// (product_core_*.cl), product_gather.cl and product.cl. The host defines:
+//
+//   TILE_ROWS, TILE_COLUMNS, TILE_DEPTH   what a work-group multiplies in one round
+//   ITEM_ROWS, ITEM_COLUMNS               the sums that one work-item holds
+//   STAGES                                rounds that local memory holds
+//   A_T, B_T, BIAS_T, RESIDUAL_T, SLOPE_T, Y_T   storage types
+//   WINDOWED, TRANSPOSED                  whether rows are a convolution's windows
+//   GATHER                                how `a` is read, one of GATHER_*
+//   ALIGNED_OUTPUT                        whether rows of y are whole, aligned runs of RUN columns
+//   ASYNC                                 whether ptx.cl is present
+//   ACTIVATION, SLOPES                    the epilogue's function, and whether a PReLU follows it
+
+#define GROUP_SIZE ((TILE_ROWS / ITEM_ROWS) * (TILE_COLUMNS / ITEM_COLUMNS))
+#define UNROLLED _Pragma("unroll")
+
+#define GATHER_ELEMENTS 0  // any strides
+#define GATHER_VECTORS 1   // aligned runs, through registers
+#define GATHER_COPIES 2    // aligned runs that need no conversion, straight to local memory
+
+// Mirrors Problem on the host. Pairs are (x, y), and for batches (inner, outer).
+typedef struct {
+  Divisor column_tiles, inner_batches, outer_batches;
+  Divisor positions_x, positions_y;  // a row is (image, y, x)
+  Divisor channels, taps_x;          // the depth is (tap y, tap x, channel)
+  Divisor phases_x;                  // a transposed convolution's outer batch is (phase y, phase x)
+  int2 a_batch_strides, b_batch_strides, y_batch_strides;
+  int2 input_size, pixel_strides, step, dilation, padding;
+  int2 output_size, output_step, output_origin;
+  int rows, columns, depth;
+  int a_row_stride, a_channel_stride, packed_columns, y_row_stride;
+  int channel_batch_stride;  // of the bias and the slopes, for each inner batch
+  int rounds_per_split, splits;
+  int has_bias, has_residual;
+  float alpha, beta;
+} Problem;
+
+// The part of the problem that one work-group computes.
+typedef struct {
+  int row, column;
+  int2 batch;
+} Tile;
+
+#ifdef TILE_ROWS
+typedef float Sums[ITEM_ROWS][ITEM_COLUMNS];
+#endif
+
+INLINE int dot2(int2 a, int2 b) { return a.x * b.x + a.y * b.y; }
+INLINE void spread(float4 from, float* to) { to[0] = from.x, to[1] = from.y, to[2] = from.z, to[3] = from.w; }
+
+// Where a row of `a` starts in the input.
+typedef struct {
+  int offset;
+  int2 corner;
+} Window;
+
+// Where one index of the depth lies, from the start of a row.
+typedef struct {
+  int offset;
+  int2 shift;
+  bool exists;
+} Tap;
+
+INLINE Window find_window(const Problem* p, uint row) {
+  Window window = {0, (int2)(0)};
+#if WINDOWED
+  const int x = peel(&row, p->positions_x);
+  const int y = peel(&row, p->positions_y);
+  window.corner = (int2)(x, y) * p->step - p->padding;
+#endif
+  window.offset = row * p->a_row_stride + dot2(window.corner, p->pixel_strides);
+  return window;
+}
+
+INLINE Tap find_tap(const Problem* p, uint k) {
+  Tap tap = {0, (int2)(0), k < (uint)p->depth};
+#if WINDOWED
+  uint rest = k;
+  k = peel(&rest, p->channels);
+  const int x = peel(&rest, p->taps_x);
+  tap.shift = (int2)(x, (int)rest) * p->dilation;
+#endif
+  tap.offset = dot2(tap.shift, p->pixel_strides) + k * (GATHER == GATHER_ELEMENTS ? p->a_channel_stride : 1);
+  return tap;
+}
+
+INLINE bool inside(const Problem* p, Window window, Tap tap) {
+  const uint2 at = as_uint2(window.corner + tap.shift);
+  return tap.exists & (!WINDOWED | ((at.x < (uint)p->input_size.x) & (at.y < (uint)p->input_size.y)));
+}
+
+INLINE float gather_element(const Problem* p, __global const A_T* a, Window window, Tap tap) {
+  return inside(p, window, tap) ? LOAD(A_T, a, window.offset + tap.offset) : 0.0f;
+}
+
+// The end of the epilogue. `slope` counts only with SLOPES.
+INLINE float finish(const Problem* p, float sum, float slope) {
+  const float value = activate(sum, p->alpha, p->beta);
+  return SLOPES && value < 0.0f ? value * slope : value;
+}

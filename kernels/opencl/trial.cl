@@ -1,0 +1,32 @@
+// Made-up data for trying kernels out, and a comparison of their results. `is_half` tells the storage type.
+
+INLINE float element(__global const uchar* base, int index, int is_half) {
+  return is_half ? LOAD(f16, (__global const f16*)base, index) : LOAD(f32, (__global const f32*)base, index);
+}
+
+// Numbers spread evenly between -bound and bound.
+__kernel void scramble(OUT(y), int count, int is_half, int seed, float bound) {
+  OPEN_OUT(uchar, y);
+  const int index = get_global_id(0);
+  if (index >= count) return;
+  uint bits = (uint)index * 0x9e3779b1u + (uint)seed * 0x85ebca6bu;
+  bits = (bits ^ bits >> 15) * 0x2c1b3c6du;
+  bits = (bits ^ bits >> 12) * 0x297a2d39u;
+  const float value = (float)as_int(bits ^ bits >> 15) * 0x1p-31f * bound;
+  if (is_half) {
+    STORE(f16, (__global f16*)y, index, value);
+  } else {
+    STORE(f32, (__global f32*)y, index, value);
+  }
+}
+
+// Sets `differs` if any pair is further apart than the tolerance, or holds a NaN.
+__kernel void compare(IN(got), IN(want), OUT(differs), int count, int is_half, float tolerance) {
+  OPEN_IN(uchar, got);
+  OPEN_IN(uchar, want);
+  OPEN_OUT(int, differs);
+  const int index = get_global_id(0);
+  if (index >= count) return;
+  const float wanted = element(want, index, is_half);
+  if (!(fabs(element(got, index, is_half) - wanted) <= tolerance * (1.0f + fabs(wanted)))) atomic_or(differs, 1);
+}

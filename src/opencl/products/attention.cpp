@@ -1,0 +1,206 @@
+// Attention as one launch: kernels/opencl/attention_*.cl.
+
+#include <algorithm>
+#include <cmath>
+
+#include <inlay/ops/products.hpp>
+
+#include "src/opencl/products/prepared.hpp"
+#include "src/opencl/products/trial.hpp"
+#include "src/opencl/rules.hpp"
+
+namespace inlay::detail::opencl {
+namespace {
+
+// The kernel's argument; attention_problem.cl explains it.
+struct AttentionProblem {
+  Count query_tiles, heads;
+  cl_int4 q_strides{}, k_strides{}, v_strides{}, mask_strides{};
+  cl_int queries = 0, keys = 0, key_width = 0, value_width = 0;
+  float scale = 1;
+  float empty_row = 0;
+};
+
+struct Attention {
+  AttentionProblem problem;
+  std::int64_t batch = 1;
+  Operand q, k, v, mask, y;
+  bool masked = false;
+};
+
+struct AttentionTile {
+  bool tensor = false;
+  int queries = 0, keys = 0;
+  int item_queries = 0;  ///< For the portable kernel.
+
+  std::int64_t group_size() const { return tensor ? queries * 2 : queries / item_queries * 8; }
+  std::int64_t key_width(const AttentionProblem& p) const { return round_up(p.key_width, tensor ? 16 : 8); }
+  std::int64_t value_width(const AttentionProblem& p) const {
+    return round_up(p.value_width, tensor ? 16 : 32);
+  }
+  std::int64_t local_bytes(const AttentionProblem& p) const {
+    if (tensor) return 2 * ((queries + 2 * keys) * (key_width(p) + 8) + 2 * keys * (value_width(p) + 8));
+    return 4 * ((queries + keys) * (key_width(p) + 4) + keys * value_width(p) + queries * (keys + 12));
+  }
+
+ private:
+  static std::int64_t round_up(std::int64_t width, std::int64_t unit) {
+    return divide_up(std::max<std::int64_t>(width, 1), unit) * unit;
+  }
+};
+
+// Each list runs from the fastest to the one that asks least of the device.
+constexpr AttentionTile tensor_tiles[] = {{true, 64, 64}, {true, 64, 32}, {true, 32, 16}};
+constexpr AttentionTile portable_tiles[] = {
+    {false, 32, 32, 2}, {false, 16, 16, 2}, {false, 8, 8, 1}, {false, 2, 8, 1}};
+constexpr std::int64_t widest_head = 256;
+
+// Whether the channels of q, k and v are dense, aligned runs of `run` elements.
+bool is_aligned(const AttentionProblem& p, int run) {
+  const auto steps_by_runs = [&](const cl_int4& strides) {
+    return strides.s[0] % run == 0 && strides.s[1] % run == 0 && strides.s[2] % run == 0 && strides.s[3] == 1;
+  };
+  return p.key_width % run == 0 && p.value_width % run == 0 && steps_by_runs(p.q_strides) &&
+         steps_by_runs(p.k_strides) && steps_by_runs(p.v_strides);
+}
+
+Source attention_source(const Attention& attention, const AttentionTile& tile) {
+  Source source = tile.tensor ? Source("ptx.cl").file("attention_problem.cl").file("attention_mma.cl")
+                              : Source("attention_problem.cl").file("attention_portable.cl");
+  return source.define("QUERIES", tile.queries)
+      .define("KEYS", tile.keys)
+      .define("ITEM_QUERIES", tile.item_queries)
+      .define("KEY_WIDTH", tile.key_width(attention.problem))
+      .define("VALUE_WIDTH", tile.value_width(attention.problem))
+      .define("Q_T", type_name(attention.q.type))
+      .define("K_T", type_name(attention.k.type))
+      .define("V_T", type_name(attention.v.type))
+      .define("MASK_T", type_name(attention.mask.type))
+      .define("Y_T", type_name(attention.y.type))
+      .define("MASKED", attention.masked)
+      .define("ALIGNED", is_aligned(attention.problem, 4));
+}
+
+Status add_attention(LaunchStep& step, const Attention& attention, std::span<const AttentionTile> tiles) {
+  const Hardware& device = step.device();
+  AttentionProblem problem = attention.problem;
+  for (const AttentionTile& tile : tiles) {
+    const std::int64_t group = tile.group_size();
+    if (tile.local_bytes(problem) > usable_local_bytes(device, tile.tensor) ||
+        static_cast<std::int64_t>(device.group_size(group)) < group) {
+      continue;
+    }
+    INLAY_ASSIGN(const Program program, step.context().program(attention_source(attention, tile)));
+    if (!Launch(step.context(), program, "attention").over({group}, {group}).status()) continue;
+    problem.query_tiles = divide_up(problem.queries, tile.queries);
+    step.add(program, "attention")
+        .args(attention.q.slot, attention.k.slot, attention.v.slot, attention.mask.slot, attention.y.slot,
+              problem)
+        .over({problem.query_tiles * problem.heads * attention.batch * group}, {group});
+    step.algorithm = text(tile.tensor ? "mma " : "portable ", tile.queries, "x", tile.keys);
+    return {};
+  }
+  return fail(ErrorCode::unsupported, "heads of ", problem.key_width, " and ", problem.value_width,
+              " channels do not fit the device's local memory");
+}
+
+Result<bool> tensor_agrees_with_portable(const std::shared_ptr<Context>& context) {
+  constexpr int positions = 150;
+  constexpr int width = 64;
+  constexpr cl_int4 strides = {{0, width, 0, 1}};
+  Attention attention{.problem = {1, 1, strides, strides, strides, {}, positions, positions, width, width}};
+  INLAY_ASSIGN(const std::unique_ptr<Trial> trial, Trial::create(context));
+  Operand want;
+  for (Operand* operand : {&attention.q, &attention.k, &attention.v, &attention.y, &want}) {
+    INLAY_ASSIGN(*operand, trial->random(positions * width, DataType::f16));
+  }
+  LaunchStep step(trial->stream());
+  INLAY_TRY(add_attention(step, attention, tensor_tiles));
+  const Operand got = std::exchange(attention.y, want);
+  INLAY_TRY(add_attention(step, attention, portable_tiles));
+  INLAY_TRY(trial->run(step));
+  return trial->agree(got, want, 3e-3F);
+}
+
+bool suits_tensor_cores(const std::shared_ptr<Context>& context, const Attention& attention) {
+  constexpr DataType half = DataType::f16;
+  return context->device().compute_capability >= 80 && attention.q.type == half && attention.k.type == half &&
+         attention.v.type == half && is_aligned(attention.problem, 8) &&
+         context->passes("attention on tensor cores", [&] {
+           const Result<bool> agrees = tensor_agrees_with_portable(context);
+           return agrees && *agrees;
+         });
+}
+
+// The strides of the last four axes, of which a tensor may lack the first. Broadcast axes do not move.
+cl_int4 strides_of(const Argument& argument) {
+  cl_int4 strides{};
+  for (int axis = argument.shape.rank() - 1, place = 3; axis >= 0; --axis, --place) {
+    strides.s[place] = argument.shape[axis] == 1 ? 0 : narrow(argument.strides[axis]);
+  }
+  return strides;
+}
+
+Attention describe(const PlanContext& plan, const op::Attention& op, bool masked) {
+  const Shape& y = plan.outputs[0].shape;
+  const Shape& k = plan.inputs[1].shape;
+  return {
+      .problem = {.heads = y[2],
+                  .q_strides = strides_of(plan.inputs[0]),
+                  .k_strides = strides_of(plan.inputs[1]),
+                  .v_strides = strides_of(plan.inputs[2]),
+                  .mask_strides = masked ? strides_of(plan.inputs[3]) : cl_int4{},
+                  .queries = narrow(y[1]),
+                  .keys = narrow(k[1]),
+                  .key_width = narrow(k[3]),
+                  .value_width = narrow(y[3]),
+                  .scale = op.scale,
+                  .empty_row = op.zero_masked_rows || k[1] == 0 ? 0 : NAN},
+      .batch = y[0],
+      .q = input_operand(plan, 0),
+      .k = input_operand(plan, 1),
+      .v = input_operand(plan, 2),
+      .mask = masked ? input_operand(plan, 3) : Operand(),
+      .y = {Slot::output(0), plan.outputs[0].type, y.count()},
+      .masked = masked,
+  };
+}
+
+Status supports(const Graph& graph, const Node& node) {
+  for (const ValueId input : node.inputs) {
+    if (input == no_value || graph[input].type == DataType::f32 || graph[input].type == DataType::f16)
+      continue;
+    return fail(ErrorCode::unsupported, "the OpenCL kernel takes no ", graph[input].type);
+  }
+  for (const ValueId input : {node.inputs[1], node.inputs[2]}) {
+    const Shape& shape = graph[input].shape;
+    if (shape.rank() > 0 && shape.back() > widest_head) {
+      return fail(ErrorCode::unsupported, "the OpenCL kernel takes heads of up to ", widest_head,
+                  " channels");
+    }
+  }
+  return {};
+}
+
+// The kernels read a mask one element at a time, and the others along their channels.
+bool reads_strided(std::size_t input, const Layout& layout) {
+  return input == 3 || (is_plain_view(layout) && layout.strides.back() == 1);
+}
+
+Result<Unit> lower(Lowering& lowering, NodeId id) {
+  const Node& node = lowering.node(id);
+  const auto planner = [&node, context = lowering.setup().context](const PlanContext& plan,
+                                                                   LaunchStep& step) {
+    const Attention attention = describe(plan, *node.op.as<op::Attention>(), node.input(3) != no_value);
+    if (suits_tensor_cores(context, attention) && add_attention(step, attention, tensor_tiles))
+      return Status();
+    return add_attention(step, attention, portable_tiles);
+  };
+  return lowering.unit({id}, node.inputs, make_kernel(planner, reads_strided));
+}
+
+}  // namespace
+
+const Rule attention_rule = {is_one_of<op::Attention>, supports, lower};
+
+}  // namespace inlay::detail::opencl

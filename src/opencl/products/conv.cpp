@@ -1,0 +1,199 @@
+// Conv and ConvTranspose as products whose rows are windows of the input.
+
+#include <algorithm>
+
+#include <inlay/ops/products.hpp>
+
+#include "src/opencl/products/prepared.hpp"
+#include "src/opencl/rules.hpp"
+
+namespace inlay::detail::opencl {
+namespace {
+
+// What the two operators have in common.
+struct Convolution {
+  const op::Conv* forward;
+  const op::ConvTranspose* transposed;
+  const Window& window;
+  const Activation& activation;
+  std::int64_t groups;
+  op::FilterView filter;
+
+  Convolution(const Graph& graph, const Node& node)
+      : forward(node.op.as<op::Conv>()),
+        transposed(node.op.as<op::ConvTranspose>()),
+        window(forward ? forward->window : transposed->window),
+        activation(forward ? forward->activation : transposed->activation),
+        groups(forward ? forward->groups : transposed->groups),
+        filter(op::FilterView::of(graph[node.inputs[op::product_weights]].shape,
+                                  forward ? forward->layout : op::FilterLayout::ohwi)) {}
+
+  // The kernel, stride and dilation of the last axis but `from_last`.
+  WindowAxis axis(int from_last) const {
+    const int index = filter.kernel.rank() - 1 - from_last;
+    if (index < 0) return {};
+    return {.kernel = filter.kernel[index],
+            .stride = window.strides.empty() ? 1 : window.strides[index],
+            .dilation = window.dilations.empty() ? 1 : window.dilations[index]};
+  }
+};
+
+// Narrow groups share a matrix, each on its part of the diagonal, until they fill the narrowest tile.
+std::int64_t groups_per_matrix(const Convolution& conv, Form form) {
+  const std::int64_t tile_columns = is_tensor(form) ? 32 : 16;
+  std::int64_t merged = std::max<std::int64_t>(1, tile_columns * conv.groups / conv.filter.outputs);
+  while (conv.groups % merged != 0) --merged;
+  return merged;
+}
+
+// A transposed convolution is an ordinary one for each phase: each position of the output within a stride.
+std::int64_t taps_per_phase(const WindowAxis& axis) {
+  return divide_up((axis.kernel - 1) * axis.dilation + 1, axis.stride);
+}
+
+Result<Packing> packing_of(const Convolution& conv, Form form) {
+  const op::FilterView& filter = conv.filter;
+  const WindowAxis x = conv.axis(0);
+  const WindowAxis y = conv.axis(1);
+  const std::int64_t merged = groups_per_matrix(conv, form);
+  const std::int64_t group_outputs = filter.outputs / conv.groups;
+  Packing packing{
+      .inner_batches = conv.groups / merged,
+      .channels = filter.group_inputs * merged,
+      .taps_x = x.kernel,
+      .group_channels = filter.group_inputs,
+      .group_columns = group_outputs,
+      .kernel_size = pair(x.kernel, y.kernel),
+      .batch_strides = pair(merged * group_outputs * filter.output_stride, 0),
+      .group_stride = narrow(group_outputs * filter.output_stride),
+      .column_stride = narrow(filter.output_stride),
+      .tap_stride = narrow(filter.tap_stride),
+      .channel_stride = narrow(filter.input_stride),
+  };
+  std::int64_t taps = filter.taps;
+  if (conv.transposed) {
+    packing.taps_x = taps_per_phase(x);
+    packing.phases_x = x.stride;
+    packing.phases_y = y.stride;
+    packing.spacing_x = x.dilation;
+    packing.spacing_y = y.dilation;
+    taps = taps_per_phase(x) * taps_per_phase(y);
+  }
+  INLAY_TRY(packing.set_sizes(form, packing.inner_batches * packing.phases_x * packing.phases_y,
+                              taps * filter.group_inputs * merged, group_outputs * merged));
+  return packing;
+}
+
+void place_windows(Problem& problem, const WindowAxis& x, const WindowAxis& y) {
+  problem.positions_x = x.output;
+  problem.positions_y = y.output;
+  problem.step = pair(x.stride, y.stride);
+  problem.dilation = pair(x.dilation, y.dilation);
+  problem.padding = pair(x.before, y.before);
+}
+
+// Output o is phase (o + before) % stride of position (o + before) / stride, whose tap t reads input position
+// - t.
+void place_phases(Problem& problem, const WindowAxis& x, const WindowAxis& y) {
+  const auto position = [](const WindowAxis& axis, std::int64_t output) {
+    const std::int64_t shifted = output + axis.before;
+    return shifted >= 0 ? shifted / axis.stride : -divide_up(-shifted, axis.stride);
+  };
+  problem.positions_x = position(x, x.output - 1) - position(x, 0) + 1;
+  problem.positions_y = position(y, y.output - 1) - position(y, 0) + 1;
+  problem.outer_batches = x.stride * y.stride;
+  problem.step = pair(1, 1);
+  problem.dilation = pair(-1, -1);
+  problem.padding = pair(-position(x, 0), -position(y, 0));
+  problem.output_size = pair(x.output, y.output);
+  problem.output_step = pair(x.stride, y.stride);
+  problem.output_origin = pair(position(x, 0) * x.stride - x.before, position(y, 0) * y.stride - y.before);
+}
+
+bool is_pointwise(const WindowAxis& axis) {
+  return axis.kernel == 1 && axis.stride == 1 && axis.before == 0 && axis.input == axis.output;
+}
+
+void describe(Product& product, const Packing& packing, const WindowGeometry& geometry,
+              const Argument& input) {
+  Problem& problem = product.problem;
+  const WindowAxis& x = geometry.width;
+  const WindowAxis& y = geometry.height;
+  const int last = input.shape.rank() - 1;
+  const auto stride = [&](int axis) {
+    return input.shape[axis] == 1 && !input.dense ? 0 : input.strides[axis];
+  };
+  problem.inner_batches = packing.inner_batches;
+  problem.a_channel_stride = narrow(input.strides[last]);
+  problem.y_row_stride = narrow(geometry.output_channels);
+  problem.channel_batch_stride = packing.columns;
+  problem.a_batch_strides = pair(packing.channels * input.strides[last], 0);
+  problem.b_batch_strides = pair(packing.matrix_stride(), packing.matrix_stride() * packing.inner_batches);
+  problem.y_batch_strides = pair(packing.columns, 0);
+
+  (product.transposed ? place_phases : place_windows)(problem, x, y);
+  problem.rows = narrow(geometry.batch * problem.positions_x * problem.positions_y);
+  product.windowed = product.transposed || !input.dense || !is_pointwise(x) || !is_pointwise(y);
+  problem.a_row_stride = narrow(product.windowed ? stride(0) : geometry.input_channels);
+  if (product.windowed) {
+    problem.input_size = pair(x.input, y.input);
+    problem.pixel_strides = pair(stride(last - 1), last == 3 ? stride(1) : 0);
+  }
+}
+
+Status supports(const Graph& graph, const Node& node) {
+  INLAY_TRY(check_float_operands(graph, node));
+  const Shape& filter = graph[node.inputs[op::product_weights]].shape;
+  if (!filter.is_static())
+    return fail(ErrorCode::unsupported, "the OpenCL kernel needs the filter's shape in advance");
+  if (filter.rank() > 4) return fail(ErrorCode::unsupported, "the OpenCL kernel has no third spatial axis");
+  if (filter.count() == 0 || filter.count() > INT32_MAX) {
+    return fail(ErrorCode::unsupported, "the OpenCL kernel takes no filter of shape ", filter);
+  }
+  // These bounds keep every coordinate within 32 bits.
+  const Convolution conv(graph, node);
+  constexpr std::int64_t most = 1 << 20;
+  const auto is_modest = [](const std::vector<std::int64_t>& sizes) {
+    return std::all_of(sizes.begin(), sizes.end(), [](std::int64_t size) { return std::abs(size) <= most; });
+  };
+  const Window& window = conv.window;
+  if (is_modest(window.strides) && is_modest(window.dilations) && is_modest(window.pads_before) &&
+      is_modest(window.pads_after) &&
+      is_modest({conv.axis(0).kernel * conv.axis(0).dilation, conv.axis(1).kernel * conv.axis(1).dilation})) {
+    return {};
+  }
+  return fail(ErrorCode::unsupported, "the window is too wide for the OpenCL kernel");
+}
+
+// Channels that lie apart are read one by one, which is only quicker than a copy if they are few.
+bool reads_strided(std::size_t input, const Layout& layout) {
+  return input == op::product_x && is_plain_view(layout) &&
+         (layout.strides.back() == 1 || layout.shape.back() < 8);
+}
+
+Result<Unit> lower(Lowering& lowering, NodeId id) {
+  const Node& node = lowering.node(id);
+  const Convolution conv(lowering.graph(), node);
+  const auto prepared = std::make_shared<PreparedProduct>(lowering, node, conv.activation);
+  INLAY_ASSIGN(const Packing packing, packing_of(conv, prepared->form()));
+  if (prepared->has_constant_weights()) INLAY_TRY(prepared->pack(lowering, packing));
+
+  const Shape filter = lowering.graph()[node.inputs[op::product_weights]].shape;
+  const auto planner = [=](const PlanContext& plan, LaunchStep& step) -> Status {
+    const Argument& x = plan.inputs[op::product_x];
+    INLAY_ASSIGN(Product product, prepared->begin(plan, step, packing));
+    product.transposed = conv.transposed != nullptr;
+    describe(
+        product, packing,
+        conv.forward ? conv.forward->geometry(x.shape, filter) : conv.transposed->geometry(x.shape, filter),
+        x);
+    return prepared->finish(step, product);
+  };
+  return lowering.unit({id}, prepared->inputs(), make_kernel(planner, reads_strided));
+}
+
+}  // namespace
+
+const Rule conv_rule = {is_one_of<op::Conv, op::ConvTranspose>, supports, lower};
+
+}  // namespace inlay::detail::opencl

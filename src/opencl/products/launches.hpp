@@ -1,0 +1,23 @@
+#pragma once
+
+#include "src/opencl/products/tiles.hpp"
+#include "src/opencl/step.hpp"
+
+namespace inlay::detail::opencl {
+
+/// The program that runs `product` in tiles of this shape. It depends on no size.
+Source product_source(const Product& product, const Tile& tile);
+
+/// Builds that program, and checks that the device can run it.
+Status build_product(Context& context, const Product& product, const Tile& tile);
+
+/// Whether the product is a plain fp32 one, which CLBlast can do.
+bool suits_clblast(const Product& product);
+
+/// Adds the launches that compute `product`.
+Status add_product(LaunchStep& step, const Product& product, const Choice& choice);
+
+/// Adds a launch that writes `a` out as aligned rows, and gives the product that reads those.
+Result<Product> add_unfolding(LaunchStep& step, const Product& product);
+
+}  // namespace inlay::detail::opencl

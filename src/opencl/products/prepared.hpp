@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "src/opencl/lowering.hpp"
+#include "src/opencl/products/packing.hpp"
+#include "src/opencl/products/tiles.hpp"
+
+namespace inlay::detail::opencl {
+
+/// Refuses a Conv, ConvTranspose or MatMul whose operands are not of floats. Constant weights may be
+/// quantised.
+Status check_float_operands(const Graph& graph, const Node& node);
+
+/// An input of a step, or no operand if it has no elements.
+Operand input_operand(const PlanContext& plan, std::size_t index);
+
+/// Whether a view starts where the widest load may, and goes only forward.
+bool is_plain_view(const Layout& layout);
+
+/// What Conv, ConvTranspose and MatMul share: the form, the weights, the epilogue and the choice of tile.
+class PreparedProduct {
+ public:
+  PreparedProduct(Lowering& lowering, const Node& node, const Activation& activation);
+
+  Form form() const { return form_; }
+  bool has_constant_weights() const { return constant_weights_; }
+  /// The inputs of the node's unit, in the operator's order.
+  const std::vector<ValueId>& inputs() const { return inputs_; }
+
+  /// Packs constant weights. Others are packed in every run.
+  Status pack(Lowering& lowering, const Packing& packing);
+
+  /// The product with its operands and epilogue, for the caller to add the sizes.
+  Result<Product> begin(const PlanContext& plan, LaunchStep& step, const Packing& packing) const;
+  /// Chooses how to run it, and adds the launches.
+  Status finish(LaunchStep& step, Product product);
+
+ private:
+  Result<Choice> choose(const Product& product);
+  Result<Choice> choose_first(const Product& product);
+
+  const Setup& setup_;
+  const Node& node_;
+  Activation activation_;
+  Form form_;
+  bool constant_weights_;
+  bool sizes_vary_;
+  bool depth_varies_;
+  bool columns_vary_;
+  std::vector<ValueId> inputs_;
+  Memory weights_;
+
+  std::mutex mutex_;
+  std::vector<Tile> tiles_;  ///< Those that the first plan built, to which later plans keep.
+};
+
+}  // namespace inlay::detail::opencl

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include <inlay/result.hpp>
+
+namespace inlay::detail::opencl {
+
+/// The name of the fastest choice for each product, by a key that describes it and the device.
+using Tunings = std::map<std::string, std::string>;
+
+/// Fails as `not_found` if there is no such file, and as `invalid_option` if it is not a tuning file.
+Result<Tunings> read_tunings(const std::string& path);
+
+/// Adds one tuning to a file, which may be new. Readers see the old file or the new, never a part.
+Status save_tuning(const std::string& path, const std::string& key, const std::string& choice);
+
+}  // namespace inlay::detail::opencl

@@ -1,0 +1,52 @@
+#include <cfloat>
+#include <cmath>
+
+#include <inlay/ops/products.hpp>
+#include <inlay/ops/shapes.hpp>
+
+#include "tests/support/catch.hpp"
+#include "tests/support/harness.hpp"
+
+using namespace inlay;
+using test::Case;
+
+TEST_CASE("attention reads a joined product in place") {
+  const int width = GENERATE(64, 40);
+  const bool masked = width == 40;
+  Case c;
+  const ValueId joined =
+      c.add(op::MatMul{}, {c.random_input({2, 77, 6, 16}), c.random_constant({16, width})});
+  const auto part = [&](int first) {
+    return c.add(op::Slice{}, {joined, c.integers({first}), c.integers({first + 2}), c.integers({2})});
+  };
+  const ValueId y = c.add(
+      op::Attention{.scale = 0.125F},
+      {part(0), part(2), part(4), masked ? c.random_input({2, 1, 1, 77}, DataType::f32, -4, 0) : no_value});
+  c.expose(c.add(op::MatMul{}, {y, c.random_constant({width, 16})}));
+  c.check("opencl", {.step_count = 3});
+  c.check("opencl", {.options = R"({"precision": "fp16"})", .tolerance = 3e-3});
+}
+
+TEST_CASE("attention broadcasts heads of any width") {
+  Case c;
+  c.expose(c.add(op::Attention{.scale = 0.4F}, {c.random_input({2, 5, 3, 7}), c.random_input({1, 41, 1, 7}),
+                                                c.random_input({2, 41, 1, 35}), c.random_input({5, 41})}));
+  c.check("opencl");
+}
+
+TEST_CASE("attention treats fully masked rows as the operator does") {
+  constexpr int keys = 70;
+  // A row with every key masked, one with the lowest float throughout, and one that sees only the last key.
+  std::vector<double> mask(3 * keys, -INFINITY);
+  std::fill_n(mask.begin() + keys, keys, -FLT_MAX);
+  mask.back() = 0;
+  Case c;
+  const auto heads = [&](int positions) {
+    return c.add(op::MatMul{}, {c.random_input({1, positions, 2, 16}), c.random_constant({16, 40})});
+  };
+  const op::Attention attention{.scale = 0.2F, .zero_masked_rows = GENERATE(false, true)};
+  c.expose(c.add(attention, {heads(3), heads(keys), heads(keys),
+                             c.fed_input(test::tensor_of(DataType::f32, {3, keys}, mask))}));
+  c.check("opencl");
+  c.check("opencl", {.options = R"({"precision": "fp16"})", .tolerance = 3e-3});
+}

@@ -1,0 +1,1 @@
+suites += {'opencl_products': files('attention_test.cpp', 'products_test.cpp', 'tiles_test.cpp', 'tuner_test.cpp')}
