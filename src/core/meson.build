@@ -15,6 +15,8 @@ parts += static_library(
   'options_json.cpp',
   'partition.cpp',
   'passes.cpp',
+  'passes_layout.cpp',
+  'passes_patterns.cpp',
   'runtime.cpp',
   dependencies: dependency('nlohmann_json'),
   include_directories: private_includes, override_options: cold_code,

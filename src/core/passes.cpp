@@ -1,7 +1,4 @@
-#include <inlay/passes/rewrite.hpp>
-
-namespace inlay::detail {
-
-Result<Graph> rewrite(Graph graph, const RewriteOptions& /*options*/) { return graph; }
-
-}  // namespace inlay::detail
+#include <inlay/passes/rewrite-inl.hpp>
+#include <inlay/passes/rewriter-inl.hpp>
+#include <inlay/passes/simplify-inl.hpp>
+#include <inlay/passes/widen-inl.hpp>

@@ -1,0 +1,275 @@
+#pragma once
+
+#include <algorithm>
+
+#include <inlay/ops/control.hpp>
+#include <inlay/ops/movement.hpp>
+#include <inlay/ops/quantize.hpp>
+#include <inlay/passes/rewriter.hpp>
+#include <inlay/support/config.hpp>
+
+namespace inlay::detail {
+
+/// How many live nodes and outputs read each value; 0 for the dead.
+inline std::vector<int> count_live_readers(const Graph& graph) {
+  std::vector<int> readers(graph.values.size());
+  for (const Port& port : graph.outputs) ++readers[port.value];
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (std::none_of(node->outputs.begin(), node->outputs.end(),
+                     [&](ValueId id) { return readers[id] != 0; }))
+      continue;
+    for (const ValueId input : node->inputs) {
+      if (input != no_value) ++readers[input];
+    }
+  }
+  return readers;
+}
+
+inline bool same_storage(const StoredAs& a, const StoredAs& b) {
+  if (a.type != b.type) return false;
+  return a.quantization == b.quantization ||
+         (a.quantization && b.quantization && *a.quantization == *b.quantization);
+}
+
+INLAY_INLINE Result<Rewriter::Outcome> Rewriter::apply(const Graph& graph, std::span<const Rule> rules,
+                                                       const RewriteOptions& options,
+                                                       std::span<const TensorInfo* const> bound) {
+  Rewriter rewriter(rules, options);
+  const std::vector<ValueId> outputs = rewriter.copy_nodes(graph, rewriter.copy_inputs(graph, bound));
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    rewriter.builder_.output(graph.outputs[i].name, outputs[i]);
+  INLAY_ASSIGN(Graph rebuilt, std::move(rewriter.builder_).finish());
+  rebuilt.initial_state = graph.initial_state;
+  return Outcome{std::move(rebuilt), rewriter.changed_};
+}
+
+INLAY_INLINE std::vector<ValueId> Rewriter::copy_inputs(const Graph& graph,
+                                                        std::span<const TensorInfo* const> bound) {
+  std::vector<ValueId> inputs;
+  std::unordered_map<std::int64_t, std::int64_t> renamed;
+  for (const Port& port : graph.inputs) {
+    const Value& value = graph[port.value];
+    Shape shape = value.shape;
+    for (std::int64_t& dim : shape) {
+      if (is_number(dim)) continue;
+      const std::int64_t name = -2 - dim;
+      if (!options_.trust_names || name < 0 || name >= std::ssize(graph.dimension_names)) {
+        dim = builder_.dimension();
+        continue;
+      }
+      if (!renamed.contains(dim)) renamed[dim] = builder_.dimension(graph.dimension_names[name]);
+      dim = renamed[dim];
+    }
+    const ValueId input = builder_.input(port.name, value.type, shape, value.quantization);
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (!is_number(shape[axis])) input_dimensions_.emplace(shape[axis], std::pair(input, axis));
+    }
+    const TensorInfo* known = inputs.size() < bound.size() ? bound[inputs.size()] : nullptr;
+    inputs.push_back(known != nullptr ? constant(*known) : input);
+  }
+  return inputs;
+}
+
+INLAY_INLINE std::vector<ValueId> Rewriter::copy_nodes(const Graph& graph,
+                                                       const std::vector<ValueId>& inputs) {
+  const std::vector<int> readers = count_live_readers(graph);
+  std::vector<ValueId> copies(graph.values.size(), no_value);
+  const auto map = [&](ValueId original, ValueId copy) {
+    copies[original] = copy;
+    count_readers(copy, readers[original]);
+    if (builder_[copy].name.empty()) builder_.name_value(copy, graph[original].name);
+  };
+  const auto copy_of = [&](ValueId original) {
+    if (original != no_value && copies[original] == no_value) map(original, constant(graph[original]));
+    return original == no_value ? no_value : copies[original];
+  };
+  for (std::size_t i = 0; i < inputs.size(); ++i) map(graph.inputs[i].value, inputs[i]);
+
+  std::vector<ValueId> arguments;
+  std::vector<StoredAs> stored;
+  for (const Node& node : graph.nodes) {
+    if (std::none_of(node.outputs.begin(), node.outputs.end(), [&](ValueId id) { return readers[id] != 0; }))
+      continue;
+    arguments.clear();
+    stored.clear();
+    for (const ValueId input : node.inputs) arguments.push_back(copy_of(input));
+    for (const ValueId output : node.outputs)
+      stored.push_back({graph[output].type, graph[output].quantization});
+    builder_.name_nodes(node_name_ = node.name);
+    std::vector<ValueId> results;
+    const auto* choice = node.op.as<op::If>();
+    const std::optional<double> condition = choice != nullptr ? number(arguments[0]) : std::nullopt;
+    if (condition && options_.optimize) {
+      results = copy_nodes(*(*condition != 0 ? choice->then_branch : choice->else_branch),
+                           {arguments.begin() + 1, arguments.end()});
+      changed_ = true;
+    } else {
+      results = add_node(node.op, arguments, stored);
+    }
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) map(node.outputs[i], results[i]);
+  }
+  std::vector<ValueId> outputs;
+  for (const Port& port : graph.outputs) outputs.push_back(copy_of(port.value));
+  return outputs;
+}
+
+INLAY_INLINE std::vector<ValueId> Rewriter::add_node(const Op& op, const std::vector<ValueId>& inputs,
+                                                     std::span<const StoredAs> stored) {
+  const int count = static_cast<int>(stored.size());
+  if (!options_.optimize || op.kind() == OpKind::control || !builder_.status())
+    return builder_.add_many(op, inputs, count, stored);
+
+  std::string key(reinterpret_cast<const char*>(inputs.data()), inputs.size() * sizeof(ValueId));
+  key += op.label();
+  const bool declares = stored[0].quantization || op.is<op::Reinterpret>();
+  const StoredAs declared = declares ? stored[0] : StoredAs{};
+  // A few comparisons find the repeats that exporters write; more would let a hostile graph take quadratic
+  // time.
+  int comparisons = 8;
+  for (auto [earlier, end] = added_.equal_range(key); earlier != end && comparisons-- > 0; ++earlier) {
+    const Added& added = earlier->second;
+    if (std::ssize(added.outputs) == count && same_storage(added.stored, declared) &&
+        to_string(added.op) == to_string(op)) {
+      changed_ |= depth_ == 0;
+      return added.outputs;
+    }
+  }
+
+  std::vector<ValueId> outputs = builder_.add_many(op, inputs, count, stored);
+  if (count == 1 && builder_.status())
+    outputs[0] = is_constant(outputs[0]) ? shared(outputs[0]) : apply_rules(outputs[0]);
+  if (builder_.status()) added_.emplace(std::move(key), Added{op, declared, outputs});
+  return outputs;
+}
+
+INLAY_INLINE ValueId Rewriter::apply_rules(ValueId value) {
+  constexpr int deepest = 24;
+  if (rules_.empty() || depth_ == deepest) return value;
+  const Node node = *builder_.producer(value);
+  for (const Rule rule : rules_) {
+    ++depth_;
+    const ValueId replacement = rule(*this, node);
+    --depth_;
+    if (!builder_.take_error() || replacement == no_value || replacement == value) continue;
+    changed_ = true;
+    return replacement;
+  }
+  return value;
+}
+
+INLAY_INLINE ValueId Rewriter::add(const Op& op, const std::vector<ValueId>& inputs, const StoredAs& stored) {
+  return add_node(op, inputs, {&stored, 1})[0];
+}
+
+INLAY_INLINE ValueId Rewriter::add_for(const Node& original, const Op& op, const std::vector<ValueId>& inputs,
+                                       const StoredAs& stored) {
+  const std::string outer = std::exchange(node_name_, original.name);
+  builder_.name_nodes(node_name_);
+  const ValueId value = add(op, inputs, stored);
+  builder_.name_nodes(node_name_ = outer);
+  return value;
+}
+
+INLAY_INLINE ValueId Rewriter::repeat(const Node& original, const std::vector<ValueId>& inputs) {
+  const bool passes_on = original.op.traits().numbers == Numbers::moved;
+  return add_for(original, original.op, inputs, passes_on ? StoredAs{} : stored(original.outputs[0]));
+}
+
+/// Equal small constants become one value, so that equal nodes have equal inputs.
+INLAY_INLINE ValueId Rewriter::shared(ValueId constant) {
+  constexpr std::size_t most_bytes = 128;
+  const Value& value = builder_[constant];
+  if (!value.is_constant() || value.is_quantized() || value.view().bytes() > most_bytes) return constant;
+  std::string key{static_cast<char>(value.type), static_cast<char>(value.shape.rank())};
+  key.append(reinterpret_cast<const char*>(value.shape.begin()),
+             sizeof(std::int64_t) * static_cast<std::size_t>(value.shape.rank()));
+  key.append(value.as<char>(), value.view().bytes());
+  return small_constants_.emplace(std::move(key), constant).first->second;
+}
+
+INLAY_INLINE ValueId Rewriter::floats(const std::vector<float>& list) {
+  return shared(builder_.constant(AnyView(DataType::f32, {std::ssize(list)}, list.data())));
+}
+
+INLAY_INLINE ValueId Rewriter::input_dimension(std::int64_t name) {
+  const auto found = input_dimensions_.find(name);
+  if (found == input_dimensions_.end()) return no_value;
+  const auto [input, axis] = found->second;
+  return add(op::ShapeOf{axis, axis + 1}, {input});
+}
+
+INLAY_INLINE ValueId Rewriter::reshaped(ValueId x, const Shape& target) {
+  const Shape source = shape(x);
+  if (same_shape(source, target)) return x;
+  if (!target.has_rank() || target.too_long()) return no_value;
+  if (target.is_static()) return add(op::Reshape{true}, {x, integers({target.begin(), target.end()})});
+  std::vector<ValueId> sizes;
+  bool inferred_one = false;
+  for (const std::int64_t dim : target) {
+    ValueId size = is_number(dim) ? integers({dim}) : input_dimension(dim);
+    const auto axis = std::find(source.begin(), source.end(), dim) - source.begin();
+    if (size == no_value && axis < source.rank()) size = add(op::ShapeOf{axis, axis + 1}, {x});
+    if (size == no_value && std::exchange(inferred_one, true)) return no_value;
+    sizes.push_back(size != no_value ? size : integers({-1}));
+  }
+  return add(op::Reshape{true}, {x, sizes.size() == 1 ? sizes[0] : add(op::Concat{0}, sizes)});
+}
+
+INLAY_INLINE std::optional<double> Rewriter::number(ValueId value) const {
+  const Value& known = builder_[value];
+  if (!known.is_constant() || known.is_quantized() || known.shape.count() != 1) return std::nullopt;
+  return known.real();
+}
+
+INLAY_INLINE std::optional<Axes> Rewriter::axes(ValueId list, int rank) const {
+  if (!is_constant(list)) return std::nullopt;
+  Axes found = builder_[list].integers();
+  for (std::int64_t& axis : found) {
+    axis = from_front(axis, rank);
+    if (axis < 0 || axis >= rank) return std::nullopt;
+  }
+  return found;
+}
+
+INLAY_INLINE const Op* Rewriter::operation(ValueId value) const {
+  const Node* node = builder_.producer(value);
+  return node != nullptr && node->outputs.size() == 1 ? &node->op : nullptr;
+}
+
+INLAY_INLINE std::optional<Node> Rewriter::producer(ValueId value) const {
+  return operation(value) != nullptr ? std::optional(*builder_.producer(value)) : std::nullopt;
+}
+
+INLAY_INLINE std::optional<Node> Rewriter::producer(ValueId value, UnaryFunction function) const {
+  const auto* unary = operation(value) != nullptr ? operation(value)->as<op::Unary>() : nullptr;
+  if (unary == nullptr || unary->function.function != function) return std::nullopt;
+  const Node& node = *builder_.producer(value);
+  return is_quantized(value) || is_quantized(node.inputs[0]) ? std::nullopt : std::optional(node);
+}
+
+INLAY_INLINE std::optional<Node> Rewriter::producer(ValueId value, BinaryFunction function) const {
+  const auto* binary = operation(value) != nullptr ? operation(value)->as<op::Binary>() : nullptr;
+  if (binary == nullptr || binary->function != function || !binary->activation.is_identity())
+    return std::nullopt;
+  const Node& node = *builder_.producer(value);
+  return is_quantized(value) || is_quantized(node.inputs[0]) || is_quantized(node.inputs[1])
+             ? std::nullopt
+             : std::optional(node);
+}
+
+INLAY_INLINE void Rewriter::count_readers(ValueId value, int readers) {
+  if (value >= std::ssize(readers_)) readers_.resize(2 * static_cast<std::size_t>(value) + 1);
+  readers_[value] += readers;
+}
+
+INLAY_INLINE bool Rewriter::has_one_reader(ValueId value) const {
+  return value >= std::ssize(readers_) || readers_[value] <= 1;
+}
+
+INLAY_INLINE bool Rewriter::afford(std::uint64_t bytes) {
+  if (bytes > budget_) return false;
+  budget_ -= bytes;
+  return true;
+}
+
+}  // namespace inlay::detail

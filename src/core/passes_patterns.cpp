@@ -1,0 +1,3 @@
+#include <inlay/passes/attention-inl.hpp>
+#include <inlay/passes/functions-inl.hpp>
+#include <inlay/passes/normalization-inl.hpp>
