@@ -15,7 +15,7 @@ constexpr size_t min_block_cycles = 40'000;
 // Weights that stay in the second-level cache are cheap to pass over often, and short blocks keep A and the
 // results near. Others come from memory, so a block is as tall as that cache allows.
 size_t max_block_rows(size_t depth, size_t columns) {
-  if (depth * columns > resident_weight_floats) return RowBlock::capacity;
+  if (depth * columns > resident_weight_floats) return 6 * row_granule;
   return depth + columns > 64 ? 2 * row_granule : 4 * row_granule;
 }
 

@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t unroll = 4;
 // A slice of a panel this deep stays in the first-level cache while the rows of A pass by.
-constexpr size_t max_slice_depth = 320;
+constexpr size_t max_slice_depth = 512;
 
 // One slice of one panel, times a block of rows.
 struct Strip {

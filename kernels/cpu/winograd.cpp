@@ -245,6 +245,15 @@ class WinogradPlan final : public ConvPlan {
       tiles[index] = {to_signed(offset), tiling_.rows.outputs_from(row),
                       tiling_.columns.outputs_from(column)};
     });
+    const auto outputs_of = [&](size_t begin, size_t end) {
+      const size_t channel = begin * method_.pass_columns;
+      return OutputTiles{{tiles, count},
+                         to_signed(tiling_.rows.out_stride * tiling_.rows.dilation),
+                         to_signed(tiling_.columns.out_stride * tiling_.columns.dilation),
+                         std::min(end * method_.pass_columns, method_.shape.outputs()) - channel,
+                         buffers.out + channel,
+                         buffers.epilogue.from_channel(channel)};
+    };
     RowBlock rows;
     const size_t depth = method_.shape.inputs();
     for (size_t pass = first_pass; pass < end_pass; ++pass) {
@@ -258,24 +267,19 @@ class WinogradPlan final : public ConvPlan {
         product.packed_b = product.next_b;
         product.out.values += product_point_stride_;
       }
-      const size_t channel = pass * method_.pass_columns;
-      const OutputTiles outputs{{tiles, count},
-                                to_signed(tiling_.rows.out_stride * tiling_.rows.dilation),
-                                to_signed(tiling_.columns.out_stride * tiling_.columns.dilation),
-                                method_.columns_of(pass),
-                                buffers.out + channel,
-                                buffers.epilogue.from_channel(channel)};
-      method_.form.transform_outputs(products, width, product_point_stride_, outputs);
-      if (outputs.epilogue.function) apply_function(outputs);
+      method_.form.transform_outputs(products, width, product_point_stride_, outputs_of(pass, pass + 1));
     }
+    if (buffers.epilogue.function) apply_function(outputs_of(first_pass, end_pass));
   }
 
   static void apply_function(const OutputTiles& outputs) {
+    const bool adjacent = outputs.column_stride == to_signed(outputs.channels);
     for (const OutputTile& tile : outputs.tiles) {
+      const size_t together = adjacent ? tile.columns : 1;
       for (size_t row = 0; row < tile.rows; ++row) {
-        float* pixel = outputs.out.values + tile.offset + to_signed(row) * outputs.row_stride;
-        for (size_t column = 0; column < tile.columns; ++column) {
-          outputs.epilogue.apply_function(pixel + to_signed(column) * outputs.column_stride, 1,
+        float* pixels = outputs.out.values + tile.offset + to_signed(row) * outputs.row_stride;
+        for (size_t column = 0; column < tile.columns; column += together) {
+          outputs.epilogue.apply_function(pixels + to_signed(column) * outputs.column_stride, together,
                                           outputs.channels);
         }
       }

@@ -79,7 +79,7 @@ TEST_CASE("direct convolution") {
         "implicit");
   check({2, 9, 8, 130}, {{.outputs = 70, .kernel = {3, 3}, .window = same({2, 2}), .residual = true}},
         "implicit");
-  check({1, 5, 5, 331}, {{.outputs = 21, .kernel = {2, 2}, .activation = silu, .slopes = true}}, "implicit");
+  check({1, 5, 5, 531}, {{.outputs = 21, .kernel = {2, 2}, .activation = silu, .slopes = true}}, "implicit");
   check({1, 20, 20, 24}, {{.outputs = 48, .kernel = {3, 3}, .window = same(), .groups = 3}}, "implicit");
   check({2, 4, 5, 6, 5}, {{.outputs = 17, .kernel = {3, 2, 3}, .window = same({1, 2, 1})}}, "implicit");
   check({1, 30, 30, 16}, {{.outputs = 16, .activation = {UnaryFunction::leaky_relu, 0.1F}}}, "implicit",
