@@ -1,0 +1,35 @@
+# FlatBuffers is used through its headers alone.
+cpp.check_header('flatbuffers/verifier.h', required: true)
+
+parts += static_library(
+  'inlay_tflite',
+  files(
+    'builtins.cpp',
+    'custom_options.cpp',
+    'flat_table.cpp',
+    'importer.cpp',
+    'lowering.cpp',
+    'missing.cpp',
+    'model_file.cpp',
+    'nested_graph.cpp',
+    'operators.cpp',
+    'scope.cpp',
+    'sparse.cpp',
+    'tensor_store.cpp',
+    'term.cpp',
+    'zip_archive.cpp',
+    'rules/control.cpp',
+    'rules/detection.cpp',
+    'rules/elementwise.cpp',
+    'rules/image.cpp',
+    'rules/indexing.cpp',
+    'rules/mediapipe.cpp',
+    'rules/product.cpp',
+    'rules/recurrent.cpp',
+    'rules/reduction.cpp',
+    'rules/shape.cpp',
+    'rules/signal.cpp',
+    'rules/slice.cpp',
+  ),
+  include_directories: private_includes, override_options: cold_code,
+)
