@@ -7,6 +7,9 @@ project(
                     'warning_level=2', 'default_library=static'],
 )
 
+assert(import('fs').read('include/inlay/version.hpp').contains('"' + meson.project_version() + '"'),
+       'include/inlay/version.hpp must state the project version')
+
 cpp = meson.get_compiler('cpp')
 public_includes = include_directories('include')
 private_includes = [public_includes, include_directories('.')]

@@ -2,7 +2,7 @@
 
 namespace inlay {
 
-/// The linked library's version, as "major.minor.patch".
-const char* version();
+/// Inlay's version, as "major.minor.patch".
+constexpr const char* version() { return "0.1.0"; }
 
 }  // namespace inlay

@@ -1,7 +1,6 @@
 parts += static_library(
-  'inlay_build_facts', 'builtin_backends.cpp', 'version.cpp',
-  cpp_args: ['-DINLAY_VERSION="@0@"'.format(meson.project_version()),
-             '-DINLAY_WITH_OPENCL=@0@'.format(get_option('opencl').to_int())],
+  'inlay_backends', 'builtin_backends.cpp',
+  cpp_args: '-DINLAY_WITH_OPENCL=@0@'.format(get_option('opencl').to_int()),
   include_directories: private_includes, override_options: cold_code,
 )
 

@@ -1,0 +1,48 @@
+#pragma once
+
+// Inlay without linking: build a graph in code and run it on the `reference` back end, or on one of your own.
+// Include this before any other Inlay header, and do not link the same program with the library.
+
+#if defined(INLAY_INLINE) && !defined(INLAY_HEADER_ONLY)
+#error "include <inlay/header_only.hpp> before any other Inlay header"
+#endif
+#ifndef INLAY_HEADER_ONLY
+#define INLAY_HEADER_ONLY
+#endif
+
+#include <inlay/builder.hpp>
+#include <inlay/inlay.hpp>
+
+#include <inlay/backend/settings-inl.hpp>
+#include <inlay/graph/graph-inl.hpp>
+#include <inlay/graph/graph_builder-inl.hpp>
+#include <inlay/memory/allocator-inl.hpp>
+#include <inlay/ops/all-inl.hpp>
+#include <inlay/partition/engine-inl.hpp>
+#include <inlay/partition/partitioner-inl.hpp>
+#include <inlay/partition/stages-inl.hpp>
+#include <inlay/passes/attention-inl.hpp>
+#include <inlay/passes/epilogue-inl.hpp>
+#include <inlay/passes/functions-inl.hpp>
+#include <inlay/passes/layout-inl.hpp>
+#include <inlay/passes/layout_reshape-inl.hpp>
+#include <inlay/passes/normalization-inl.hpp>
+#include <inlay/passes/quantize-inl.hpp>
+#include <inlay/passes/rewrite-inl.hpp>
+#include <inlay/passes/rewriter-inl.hpp>
+#include <inlay/passes/simplify-inl.hpp>
+#include <inlay/passes/widen-inl.hpp>
+#include <inlay/plan/planner-inl.hpp>
+#include <inlay/plan/shapes-inl.hpp>
+#include <inlay/reference/backend-inl.hpp>
+#include <inlay/result-inl.hpp>
+#include <inlay/runtime/bare_platform-inl.hpp>
+#include <inlay/runtime/model-inl.hpp>
+#include <inlay/runtime/program_run-inl.hpp>
+#include <inlay/runtime/runner-inl.hpp>
+#include <inlay/runtime/runtime-inl.hpp>
+#include <inlay/runtime/stage_run-inl.hpp>
+#include <inlay/support/text-inl.hpp>
+#include <inlay/tensor/data_type-inl.hpp>
+#include <inlay/tensor/shape-inl.hpp>
+#include <inlay/tensor/tensor-inl.hpp>

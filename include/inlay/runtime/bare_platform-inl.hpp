@@ -1,0 +1,45 @@
+#pragma once
+
+// The platform of the header-only form: standard C++ and nothing else.
+
+#include <limits>
+
+#include <inlay/runtime/absent_backend.hpp>
+#include <inlay/runtime/platform.hpp>
+
+namespace inlay {
+
+inline Result<Options> Options::with(std::string_view json) const {
+  if (json.empty()) return *this;
+  return fail(ErrorCode::unsupported,
+              "JSON options need the compiled library; pass an inlay::Options instead");
+}
+
+namespace detail {
+
+inline Status no_importers() {
+  return fail(
+      ErrorCode::unsupported,
+      "reading model files needs the compiled library; the header-only form runs graphs built in code");
+}
+
+inline Result<ModelSource> open_model(const std::string& /*path*/, const Options& /*options*/) {
+  return no_importers();
+}
+inline Result<ModelSource> open_model(std::span<const std::byte> /*bytes*/, const Options& /*options*/) {
+  return no_importers();
+}
+
+inline CompiledBackends compiled_backends() {
+  constexpr const char* reason = "the header-only form has only the reference back end";
+  return {{std::make_shared<AbsentBackend>("cpu", reason), std::make_shared<AbsentBackend>("opencl", reason)},
+          {}};
+}
+
+inline std::uint64_t process_memory_limit() { return std::numeric_limits<std::size_t>::max() / 16; }
+
+inline void release_pages(const std::shared_ptr<const void>& /*data*/) {}
+
+}  // namespace detail
+
+}  // namespace inlay

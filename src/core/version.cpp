@@ -1,7 +1,0 @@
-#include <inlay/version.hpp>
-
-namespace inlay {
-
-const char* version() { return INLAY_VERSION; }
-
-}  // namespace inlay
