@@ -1,11 +1,10 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 
 #include <inlay/graph/evaluate.hpp>
 #include <inlay/graph/graph_builder.hpp>
+#include <inlay/ops/numbers.hpp>
 #include <inlay/ops/quantize.hpp>
 #include <inlay/support/config.hpp>
 
@@ -30,15 +29,11 @@ inline bool folds_at_once(const Op& op, std::span<const TensorInfo* const> input
 }
 
 template <class T>
-T saturated(double value) {
-  if constexpr (std::is_same_v<T, bool>) {
-    return value != 0;
+T element_nearest(double value) {
+  if constexpr (std::is_same_v<T, bool> || std::is_same_v<T, double>) {
+    return static_cast<T>(value);
   } else if constexpr (std::is_integral_v<T>) {
-    if (std::isnan(value)) return 0;
-    if (value >= static_cast<double>(std::numeric_limits<T>::max())) return std::numeric_limits<T>::max();
-    return static_cast<T>(std::max(value, static_cast<double>(std::numeric_limits<T>::min())));
-  } else if constexpr (std::is_same_v<T, double>) {
-    return value;
+    return saturated<T>(value);
   } else {
     return T(static_cast<float>(value));
   }
@@ -139,7 +134,7 @@ INLAY_INLINE ValueId GraphBuilder::constant(const AnyView& tensor,
 
 INLAY_INLINE ValueId GraphBuilder::scalar(DataType type, double value) {
   return visit_type(type, [&]<class T>(T) {
-    const T element = detail::saturated<T>(value);
+    const T element = detail::element_nearest<T>(value);
     return constant(AnyView(type, {}, &element));
   });
 }
