@@ -1,0 +1,114 @@
+"""Every padding and rounding mode of the operators that slide over or resample an image."""
+
+import numpy as np
+import pytest
+from onnx.reference import ReferenceEvaluator
+from onnx_models import floats, int64s, integers, model, node
+
+PADDINGS = [
+    {},
+    {"pads": [1, 0, 2, 1]},
+    {"auto_pad": "VALID"},
+    {"auto_pad": "SAME_UPPER"},
+    {"auto_pad": "SAME_LOWER"},
+]
+X = floats(2, 4, 8, 7)
+
+
+def follows_specification(check, operator, inputs, constants):
+    """For what ONNX Runtime refuses or gets wrong, against the onnx package's own evaluator."""
+    wanted = ReferenceEvaluator(model(operator, inputs, constants)).run(None, inputs)
+    for sizes in ("fixed", "named"):
+        check.gives(model(operator, inputs, constants, sizes=sizes), inputs, wanted)
+
+
+@pytest.mark.parametrize("padding", PADDINGS, ids=str)
+@pytest.mark.parametrize("form", [{"strides": [2, 3]}, {"dilations": [2, 3], "strides": [2, 1]}], ids=str)
+@pytest.mark.parametrize("group", [1, 2, 4])
+def test_conv(check, padding, form, group):
+    weights = {"w": floats(8, 4 // group, 3, 2), "b": floats(8)}
+    follows_specification(check, node("Conv", "x w b", group=group, **form, **padding), {"x": X}, weights)
+
+
+@pytest.mark.parametrize("spatial", [(9,), (4, 5, 6)])
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+def test_other_ranks(check, op, spatial):
+    operator = node(op, "x w", strides=[2] * len(spatial), pads=[1] * 2 * len(spatial), group=2)
+    filters = floats(4, 2, *[3] * len(spatial))
+    check.agrees(operator, {"x": floats(1, 4, *spatial)}, {"w": filters}, sizes=("fixed", "nothing"))
+
+
+@pytest.mark.parametrize(
+    "padding",
+    [*PADDINGS, {"output_padding": [1, 0]}, {"output_shape": [14, 13]}, {"dilations": [2, 3]}],
+    ids=str,
+)
+@pytest.mark.parametrize("group", [1, 2])
+def test_conv_transpose(check, padding, group):
+    operator = node("ConvTranspose", "x w b", strides=[2, 2], group=group, **padding)
+    check.agrees(operator, {"x": X}, {"w": floats(4, 3, 3, 2), "b": floats(3 * group)})
+
+
+@pytest.mark.parametrize("padding", PADDINGS, ids=str)
+@pytest.mark.parametrize("group", [1, 2])
+def test_conv_integer(check, padding, group):
+    operator = node("ConvInteger", "x w xz wz", strides=[2, 3], group=group, **padding)
+    inputs = {"x": integers(np.uint8, 2, 4, 8, 7), "xz": np.uint8(77)}
+    check.agrees(operator, inputs, {"w": integers(np.uint8, 6, 4 // group, 3, 2), "wz": np.uint8(130)})
+
+
+POOLS = [
+    ("MaxPool", {}),
+    ("AveragePool", {}),
+    ("AveragePool", {"count_include_pad": 1}),
+    ("LpPool", {"p": 3}),
+]
+ROUNDINGS = [{"ceil_mode": 1}, {"ceil_mode": 1, "pads": [1, 1, 1, 1]}, {"ceil_mode": 1, "dilations": [2, 2]}]
+
+
+@pytest.mark.parametrize("padding", PADDINGS + ROUNDINGS, ids=str)
+@pytest.mark.parametrize(("op", "form"), POOLS, ids=str)
+def test_pool(check, op, form, padding):
+    check.agrees(node(op, "x", kernel_shape=[3, 2], strides=[2, 2], **form, **padding), {"x": X}, opset=19)
+
+
+@pytest.mark.parametrize("storage_order", [0, 1])
+def test_max_pool_positions_count_batches_and_channels(check, storage_order):
+    operator = node("MaxPool", "x", "y i", kernel_shape=[3, 2], strides=[2, 2], storage_order=storage_order)
+    check.agrees(operator, {"x": X})
+
+
+def test_max_unpool_inverts_max_pool(check):
+    window = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    nodes = [node("MaxPool", "x", "p i", **window), node("MaxUnpool", "p i", **window)]
+    check.agrees(nodes, {"x": floats(2, 3, 4, 6)})
+
+
+COORDINATES = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
+ROUNDING_MODES = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+
+
+@pytest.mark.parametrize("coordinates", COORDINATES)
+@pytest.mark.parametrize(
+    "mode",
+    [{"mode": "linear"}, {"mode": "cubic"}, *({"nearest_mode": mode} for mode in ROUNDING_MODES)],
+    ids=str,
+)
+def test_resize(check, coordinates, mode):
+    # These sizes put coordinates exactly on cells and on the ties between them.
+    operator = node("Resize", "x - - n", coordinate_transformation_mode=coordinates, **mode)
+    check.agrees(operator, {"x": floats(1, 2, 8, 5)}, {"n": int64s(1, 2, 4, 10)}, sizes=("named",))
+
+
+@pytest.mark.parametrize("mode", ["linear", "nearest", "cubic"])
+@pytest.mark.parametrize("padding_mode", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("align_corners", [0, 1])
+def test_grid_sample(check, mode, padding_mode, align_corners):
+    operator = node("GridSample", "x g", mode=mode, padding_mode=padding_mode, align_corners=align_corners)
+    follows_specification(check, operator, {"x": floats(2, 2, 4, 5), "g": floats(2, 3, 4, 2)}, {})
+
+
+def test_deform_conv_with_groups(check):
+    operator = node("DeformConv", "x w o b m", group=2, offset_group=2, strides=[2, 1], pads=[1, 0, 1, 1])
+    inputs = {"x": floats(2, 4, 5, 4), "o": floats(2, 24, 3, 4), "m": floats(2, 12, 3, 4)}
+    follows_specification(check, operator, inputs, {"w": floats(6, 2, 3, 2), "b": floats(6)})
