@@ -39,10 +39,21 @@ std::int64_t usual_size(const PortInfo& port, int axis) {
   return 1;
 }
 
+/// The shape that a TFLite file stores for an input whose sizes may change.
+std::optional<Shape> stored_shape(const PortInfo& port, const Model& model) {
+  for (const auto& [key, text] : model.info().metadata) {
+    if (key != "default_shape:" + port.name) continue;
+    const auto parsed = Options().with(R"({"shapes": {"input": )" + text + "}}");
+    if (parsed && !parsed->shapes.empty()) return parsed->shapes[0].second;
+  }
+  return {};
+}
+
 Shape choose_shape(const PortInfo& port, const Model& model, const Options& options, const Inputs& inputs) {
   for (const auto& [name, shape] : options.shapes) {
     if (name == port.name) return shape;
   }
+  if (const auto stored = stored_shape(port, model)) return *stored;
   Shape shape;
   for (int axis = 0; axis < port.shape.rank(); ++axis) {
     std::int64_t dim = port.shape[axis];

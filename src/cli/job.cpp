@@ -1,21 +1,30 @@
 #include "src/cli/job.hpp"
 
+#include <cstdio>
 #include <map>
 
 #include "src/cli/files.hpp"
 #include "src/cli/npy.hpp"
 
 namespace inlay::cli {
+namespace {
+
+void show_progress(std::string_view line) {
+  std::fprintf(stderr, "inlay: %.*s\n", static_cast<int>(line.size()), line.data());
+}
+
+}  // namespace
 
 Result<Options> read_options(const std::string& argument) {
-  if (!argument.starts_with('@')) return Options().with(argument);
+  const Options defaults{.progress = show_progress};
+  if (!argument.starts_with('@')) return defaults.with(argument);
   constexpr std::size_t size_limit = 1 << 24;
   const std::string path = argument.substr(1);
   INLAY_ASSIGN(InputStream stream, InputStream::open(path));
   INLAY_ASSIGN(const std::string json, stream.read_up_to(size_limit));
   if (json.size() == size_limit)
     return fail(ErrorCode::invalid_option, "'", path, "' is too large for options");
-  return Options().with(json);
+  return defaults.with(json);
 }
 
 Result<Job> load_job(const std::string& path, const Options& options, Inputs inputs, MissingInputs missing) {
