@@ -1,6 +1,25 @@
 opencl_kernels = files(
   'activations.cl',
+  'channel_terms.cl',
+  'depthwise.cl',
+  'dynamic_quantize.cl',
+  'elementwise.cl',
+  'functions.cl',
+  'indices.cl',
+  'move.cl',
+  'normalize.cl',
+  'pool.cl',
   'prelude.cl',
+  'quantized_product.cl',
+  'reals.cl',
+  'recurrent.cl',
+  'reduce.cl',
+  'resize.cl',
+  'scatter.cl',
+  'team.cl',
+  'types.cl',
+  'walk.cl',
+  'window.cl',
 )
 # Convolutions, matrix products and attention.
 opencl_kernels += files(

@@ -84,6 +84,10 @@ Launch& Launch::over(Counts items, Counts group) {
   return *this;
 }
 
+std::int64_t Launch::group_size(std::size_t wanted) const {
+  return static_cast<std::int64_t>(context_->device().group_size(std::min(wanted, max_group_size())));
+}
+
 std::size_t Launch::max_group_size() const {
   const Hardware& device = context_->device();
   std::size_t size = device.max_group_size;

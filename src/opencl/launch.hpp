@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <type_traits>
 #include <vector>
 
@@ -62,6 +63,11 @@ class Launch {
   /// Runs at least `items` work-items along up to three axes, in whole groups of size `group`.
   /// No items means that nothing is enqueued.
   Launch& over(Counts items, Counts group);
+  /// The same along one axis, for a kernel whose work-items do not cooperate.
+  Launch& over(std::int64_t items) { return over({items}, {group_size(128)}); }
+
+  /// The largest power of two up to `wanted` that this kernel can have as a one-axis work-group.
+  std::int64_t group_size(std::size_t wanted) const;
 
   /// The largest work-group that this compiled kernel allows, which may be below the device's.
   std::size_t max_group_size() const;
@@ -77,6 +83,7 @@ class Launch {
   };
 
   void add(Slot slot);
+  void add(const std::optional<Slot>& slot) { slot ? add(*slot) : add(Buffer{}); }
   void add(Buffer address);
   void add(const Memory& memory) { add(memory.buffer); }
   void add(LocalBytes local) { add_bytes(nullptr, local.bytes); }

@@ -5,9 +5,12 @@
 #include <vector>
 
 #include <inlay/ops/elementwise.hpp>
+#include <inlay/ops/movement.hpp>
 #include <inlay/ops/products.hpp>
+#include <inlay/ops/quantize.hpp>
 #include <inlay/ops/recurrent.hpp>
 #include <inlay/ops/reduce.hpp>
+#include <inlay/ops/shapes.hpp>
 
 namespace inlay::detail::opencl {
 namespace {
@@ -65,14 +68,14 @@ Magnitude after(const Activation& function, Magnitude x) {
   }
 }
 
-const Activation* epilogue_of(const Op& op) {
+}  // namespace
+
+const Activation* product_activation(const Op& op) {
   if (const auto* conv = op.as<op::Conv>()) return &conv->activation;
   if (const auto* conv = op.as<op::ConvTranspose>()) return &conv->activation;
   if (const auto* product = op.as<op::MatMul>()) return &product->activation;
   return nullptr;
 }
-
-}  // namespace
 
 StoragePolicy::StoragePolicy(const Region& region, bool allow_half)
     : region_(region), graph_(region.graph()), allow_half_(allow_half) {
@@ -87,7 +90,7 @@ StoragePolicy::StoragePolicy(const Region& region, bool allow_half)
       const bool half =
           is_view(node)
               ? graph_[node.inputs[0]].type == DataType::f32 && storage(node.inputs[0]) == DataType::f16
-              : result <= Magnitude::ordinary && !region.escapes(output) && !bytes_are_read(output);
+              : result <= Magnitude::ordinary && !region.escapes(output) && !is_needed_wide(output);
       if (half) storage_[output] = DataType::f16;
     }
   }
@@ -128,7 +131,7 @@ Magnitude StoragePolicy::largest_of_inputs(const Node& node) const {
 Magnitude StoragePolicy::of_result(const Node& node) const {
   if (const auto* unary = node.op.as<op::Unary>()) return after(unary->function, magnitude(node.inputs[0]));
   if (const auto* binary = node.op.as<op::Binary>()) return after(binary->activation, of_binary(node));
-  if (const Activation* activation = epilogue_of(node.op)) {
+  if (const Activation* activation = product_activation(node.op)) {
     if (largest_of_inputs(node) == Magnitude::extreme) return after(*activation, Magnitude::extreme);
     return after(*activation, std::max(Magnitude::ordinary, magnitude(node.input(op::product_residual))));
   }
@@ -148,10 +151,15 @@ Magnitude StoragePolicy::of_result(const Node& node) const {
     return std::max(Magnitude::precise, magnitude(node.inputs[0]));
   }
   if (node.op.is<op::Recurrent>()) return Magnitude::precise;
-  // Casts, running sums and ranges make numbers of any size.
+  if (node.op.is<op::ScatterElements>() || node.op.is<op::ScatterND>()) {
+    return std::max(Magnitude::precise, largest_of_inputs(node));
+  }
+  // Casts, running sums, ranges and scales are numbers of any size.
   const bool from_integers =
       !node.inputs.empty() && !is_float(graph_[node.inputs[0]].real_type()) && !node.op.is<op::Where>();
-  if (from_integers || node.op.is<op::CumSum>()) return Magnitude::extreme;
+  if (from_integers || node.op.is<op::CumSum>() || node.op.is<op::Range>() ||
+      node.op.is<op::DynamicQuantize>())
+    return Magnitude::extreme;
   return largest_of_inputs(node);
 }
 
@@ -180,8 +188,8 @@ Magnitude StoragePolicy::of_binary(const Node& node) const {
   }
 }
 
-// Whether the value, or a view of it, is reinterpreted as another type.
-bool StoragePolicy::bytes_are_read(ValueId value) const {
+// Whether the value, or a view of it, is reinterpreted as another type or feeds a recurrent layer.
+bool StoragePolicy::is_needed_wide(ValueId value) const {
   std::vector<ValueId> views{value};
   while (!views.empty()) {
     const ValueId view = views.back();
@@ -189,6 +197,7 @@ bool StoragePolicy::bytes_are_read(ValueId value) const {
     if (graph_[view].type != DataType::f32) return true;
     for (const NodeId reader : region_.index().readers(view)) {
       const Node& node = graph_.nodes[reader];
+      if (node.op.is<op::Recurrent>()) return true;
       if (is_view(node) && node.inputs[0] == view) views.push_back(node.outputs[0]);
     }
   }

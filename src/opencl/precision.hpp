@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include <inlay/backend/backend.hpp>
+#include <inlay/ops/functions.hpp>
 
 namespace inlay::detail::opencl {
 
@@ -14,6 +15,9 @@ enum class Magnitude : std::uint8_t {
   precise,   ///< Also taken to fit, but kept in fp32: graph inputs and the results of reductions.
   extreme,   ///< May overflow half or vanish in it: masks, squares, quotients.
 };
+
+/// The activation of a Conv, ConvTranspose or MatMul; null for any other operator.
+const Activation* product_activation(const Op& op);
 
 /// Decides which of a region's values "precision": "fp16" stores as half.
 class StoragePolicy {
@@ -30,7 +34,7 @@ class StoragePolicy {
   Magnitude of_result(const Node& node) const;
   Magnitude of_binary(const Node& node) const;
   Magnitude largest_of_inputs(const Node& node) const;
-  bool bytes_are_read(ValueId value) const;
+  bool is_needed_wide(ValueId value) const;
 
   const Region& region_;
   const Graph& graph_;

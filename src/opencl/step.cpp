@@ -59,13 +59,13 @@ Slot LaunchStep::scratch(std::size_t bytes) {
   return Slot::scratch(start);
 }
 
-Result<const Fault*> LaunchStep::fault(const Node& node, std::string_view message) {
+Result<Fault> LaunchStep::fault(const Node& node, std::string_view message) {
   const Error error{.code = ErrorCode::invalid_argument,
                     .message = std::string(message),
                     .node = node.name,
                     .op = std::string(node.op.label())};
   INLAY_ASSIGN(fault_, stream_.make_fault(error));
-  return fault_.get();
+  return *fault_;
 }
 
 Status LaunchStep::status() const {

@@ -44,7 +44,7 @@ class LaunchStep final : public Step {
     return tables_.back().buffer;
   }
   /// The error that the run gives if one of this step's kernels raises its FAULT argument.
-  Result<const Fault*> fault(const Node& node, std::string_view message);
+  Result<Fault> fault(const Node& node, std::string_view message);
 
   /// The first failure in setting up a launch.
   Status status() const;

@@ -1,0 +1,36 @@
+// The end of a depthwise or quantised product: y = activate(sum * multiplier + bias + residual),
+// then the slope. The host defines ACTIVATION, SCALED, HAS_SLOPE, HAS_RESIDUAL and RESIDUAL_T.
+
+// `channel_terms` has a row for each of these. Mirrors channel_terms.cpp.
+enum { term_multiplier, term_bias, term_slope, term_zero_point };
+
+typedef struct {
+  Scaling residual_scaling, y_scaling;
+  float alpha, beta;
+  int row_length;  // 1 where every channel has the same terms
+  int unused;
+} Epilogue;
+
+typedef struct {
+  Reals multiplier, bias, slope;
+} Terms;
+
+INLINE Reals read_term(const Epilogue* epilogue, __global const float* channel_terms, int term, int channel) {
+  return WIDE(LOAD)(f32, channel_terms, term * epilogue->row_length + min(channel, epilogue->row_length - 1));
+}
+
+INLINE Terms read_terms(const Epilogue* epilogue, __global const float* channel_terms, int channel) {
+  const Terms terms = {read_term(epilogue, channel_terms, term_multiplier, channel),
+                       read_term(epilogue, channel_terms, term_bias, channel),
+                       read_term(epilogue, channel_terms, term_slope, channel)};
+  return terms;
+}
+
+INLINE void finish(const Epilogue* epilogue, const Terms* terms, Reals sum, __global const RESIDUAL_T* residual,
+                   __global Y_T* y, int at) {
+  Reals v = (SCALED ? sum * terms->multiplier : sum) + terms->bias;
+  if (HAS_RESIDUAL) v += READ(RESIDUAL_T, residual, at, epilogue->residual_scaling);
+  v = WIDE(activate)(v, epilogue->alpha, epilogue->beta);
+  if (HAS_SLOPE) v = v < 0.0f ? v * terms->slope : v;
+  WRITE(Y_T, y, at, epilogue->y_scaling, v);
+}

@@ -1,0 +1,72 @@
+// The unary functions that activations.cl leaves out, and the binary ones, for floats and integers.
+
+UNARY(fn_affine) { return alpha * x + beta; }
+UNARY(fn_neg) { return -x; }
+UNARY(fn_abs) { return fabs(x); }
+UNARY(fn_sign) { return x > 0.0f ? 1.0f : x < 0.0f ? -1.0f : x; }
+UNARY(fn_square) { return x * x; }
+UNARY(fn_reciprocal) { return 1.0f / x; }
+UNARY(fn_round) { return rint(x); }
+UNARY(fn_is_nan) { return isnan(x); }
+UNARY(fn_is_inf) { return isinf(x) && (x > 0.0f ? alpha : beta) != 0.0f; }
+#define BUILT_IN(name) \
+  UNARY(fn_##name) { return name(x); }
+BUILT_IN(sqrt) BUILT_IN(rsqrt) BUILT_IN(exp) BUILT_IN(log) BUILT_IN(erf) BUILT_IN(floor) BUILT_IN(ceil)
+BUILT_IN(sin) BUILT_IN(cos) BUILT_IN(tan) BUILT_IN(asin) BUILT_IN(acos) BUILT_IN(atan)
+BUILT_IN(sinh) BUILT_IN(cosh) BUILT_IN(asinh) BUILT_IN(acosh) BUILT_IN(atanh)
+
+#define REAL(name) INLINE float real_##name(float a, float b)
+REAL(add) { return a + b; }
+REAL(sub) { return a - b; }
+REAL(mul) { return a * b; }
+REAL(div) { return a / b; }
+REAL(floor_div) { return floor(a / b); }
+REAL(trunc_mod) { return fmod(a, b); }
+REAL(floor_mod) {
+  const float rest = fmod(a, b);
+  return rest != 0.0f && (rest < 0.0f) != (b < 0.0f) ? rest + b : rest;
+}
+REAL(pow) { return b == 2.0f ? a * a : pow(a, b); }
+REAL(min) { return SMALLER(a, b); }
+REAL(max) { return LARGER(a, b); }
+REAL(squared_difference) { return (a - b) * (a - b); }
+REAL(prelu) { return a < 0.0f ? a * b : a; }
+REAL(atan2) { return atan2(a, b); }
+
+// Integers of every width are computed as long and wrap when they are stored. Going through ulong
+// keeps an overflow defined.
+#define INTEGER(name) INLINE long integer_##name(long a, long b)
+INTEGER(add) { return (ulong)a + (ulong)b; }
+INTEGER(sub) { return (ulong)a - (ulong)b; }
+INTEGER(mul) { return (ulong)a * (ulong)b; }
+INTEGER(div) { return b == 0 ? 0 : b == -1 ? integer_sub(0, a) : a / b; }
+INTEGER(trunc_mod) { return b == 0 || b == -1 ? 0 : a % b; }
+INTEGER(floor_mod) {
+  const long rest = integer_trunc_mod(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+INTEGER(floor_div) { return integer_div(a, b) - (integer_trunc_mod(a, b) != integer_floor_mod(a, b)); }
+INTEGER(pow) {
+  if (b < 0) return a == 1 || a == -1 ? (b & 1 ? a : 1) : 0;
+  long power = 1;
+  for (; b != 0; b >>= 1, a = integer_mul(a, a)) power = b & 1 ? integer_mul(power, a) : power;
+  return power;
+}
+INTEGER(min) { return min(a, b); }
+INTEGER(max) { return max(a, b); }
+INTEGER(squared_difference) { return integer_mul(integer_sub(a, b), integer_sub(a, b)); }
+INTEGER(prelu) { return a < 0 ? integer_mul(a, b) : a; }
+INTEGER(bitwise_and) { return a & b; }
+INTEGER(bitwise_or) { return a | b; }
+INTEGER(bitwise_xor) { return a ^ b; }
+INTEGER(shift_left) { return (ulong)b < 64 ? (ulong)a << b : 0; }
+INTEGER(shift_right) { return a >> min((ulong)b, 63UL); }
+
+#define INTEGER_UNARY(name) INLINE long integer_fn_##name(long x, float alpha, float beta)
+INTEGER_UNARY(clamp) { return min(max(x, convert_long_sat(alpha)), convert_long_sat(beta)); }
+INTEGER_UNARY(neg) { return integer_sub(0, x); }
+INTEGER_UNARY(abs) { return abs(x); }
+INTEGER_UNARY(sign) { return (x > 0) - (x < 0); }
+INTEGER_UNARY(square) { return integer_mul(x, x); }
+INTEGER_UNARY(bitwise_not) { return ~x; }
+INTEGER_UNARY(logical_not) { return x == 0; }

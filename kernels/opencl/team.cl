@@ -1,0 +1,49 @@
+// A team is the work-items of one work-group that share a row. Where rows are contiguous its
+// members are neighbours; otherwise neighbours take neighbouring rows. Either way loads coalesce.
+
+#define MAX_GROUP_SIZE 256
+
+typedef int2 TeamShape;  // log2 of the members of a team, and of the distance between them
+
+typedef struct {
+  int row;
+  int member;
+  int size;
+  int stride;
+} Team;
+
+INLINE Team join_team(TeamShape shape) {
+  const uint item = get_global_id(0);
+  Team team;
+  team.size = 1 << shape.x;
+  team.stride = 1 << shape.y;
+  team.member = (item >> shape.y) & (team.size - 1);
+  team.row = (item >> (shape.x + shape.y) << shape.y) + (item & (team.stride - 1));
+  return team;
+}
+
+// Leaves every member with the combination of all their values. The whole work-group must get here.
+#define COMBINE_IN_TEAM(team, shared, value, combine)                                      \
+  {                                                                                        \
+    const int self = get_local_id(0);                                                      \
+    shared[self] = value;                                                                  \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                          \
+    for (int active = team.size / 2; active > 0; active /= 2) {                            \
+      if (team.member < active) shared[self] = combine(shared[self], shared[self + active * team.stride]); \
+      barrier(CLK_LOCAL_MEM_FENCE);                                                        \
+    }                                                                                      \
+    value = shared[self - team.member * team.stride];                                      \
+  }
+
+// Rows along the middle axis of [outer, length, inner].
+typedef struct {
+  Divisor inner;
+  int count;
+  int length;
+  int unused[2];
+} Rows;
+
+INLINE int row_start(const Rows* rows, uint row) {
+  const int column = peel(&row, rows->inner);
+  return row * rows->length * rows->inner.x + column;
+}

@@ -1,0 +1,127 @@
+// Convolutions with one input channel per group, over one or two axes.
+
+#include <algorithm>
+
+#include <inlay/graph/evaluate.hpp>
+#include <inlay/ops/products.hpp>
+
+#include "src/opencl/channel_terms.hpp"
+#include "src/opencl/operands.hpp"
+#include "src/opencl/rules.hpp"
+#include "src/opencl/walk.hpp"
+
+namespace inlay::detail::opencl {
+namespace {
+
+using op::FilterView;
+
+// 256 products of two bytes stay below 2^24, where floats still hold every integer.
+constexpr std::int64_t most_taps = 256;
+
+Status supports(const Graph& graph, const Node& node) {
+  const auto& conv = *node.op.as<op::Conv>();
+  const Value& x = graph[node.inputs[op::product_x]];
+  const Value& weights = graph[node.inputs[op::product_weights]];
+  if (!weights.is_constant() || weights.shape.rank() > 4) {
+    return fail(ErrorCode::unsupported, "the depthwise kernel needs a constant filter of one or two axes");
+  }
+  const FilterView filter = FilterView::of(weights.shape, conv.layout);
+  if (conv.groups == 1 || filter.group_inputs != 1 || filter.taps > most_taps || weights.shape.count() == 0) {
+    return fail(ErrorCode::unsupported, "the convolution is not a small depthwise one");
+  }
+  if (x.is_quantized() ? !has_byte_operands(graph, node, filter.output_axis) : !is_real(x))
+    return refuse_type(x);
+  INLAY_TRY(check_window(conv.window, filter.kernel));
+  return check_channel_terms(graph, node);
+}
+
+/// The filter as [tap][channel]: real numbers, or with `whole` the stored ones less their zero points.
+Result<Memory> pack_filter(const Lowering& lowering, const Value& weights, const FilterView& filter,
+                           bool whole) {
+  TensorInfo numbers = weights;
+  if (whole) {
+    Quantization unscaled = *weights.quantization;
+    std::fill(unscaled.scales.begin(), unscaled.scales.end(), 1.0F);
+    numbers.quantization = std::make_shared<const Quantization>(std::move(unscaled));
+  }
+  INLAY_ASSIGN(const AnyTensor reals, to_float(numbers));
+  const auto from = AnyView(reals.view()).as<float>();
+  return lowering.pack<float>(filter.taps * filter.outputs, [&](float* to) {
+    for (std::int64_t tap = 0; tap < filter.taps; ++tap) {
+      for (std::int64_t channel = 0; channel < filter.outputs; ++channel) {
+        *to++ = from[channel * filter.output_stride + tap * filter.tap_stride];
+      }
+    }
+  });
+}
+
+struct Tile {
+  std::int64_t rows = 1;
+  std::int64_t columns = 1;
+};
+
+/// The largest tile whose sums and one line of inputs stay in registers.
+Tile choose_tile(const WindowAxis& down, const WindowAxis& across) {
+  constexpr std::int64_t most_tiled_taps = 49;
+  if (down.kernel * across.kernel > most_tiled_taps) return {};
+  const auto overlaps = [](const WindowAxis& axis) {
+    return axis.dilation == 1 && axis.stride < axis.kernel;
+  };
+  return {overlaps(down) ? 2 : 1, !overlaps(across) ? 1 : across.stride == 1 ? 4 : 2};
+}
+
+/// What the window is along the last axis but `back`, apart from sizes that only a plan knows.
+WindowAxis axis_from_end(const Window& window, const Shape& kernel, int back) {
+  const int axis = kernel.rank() - 1 - back;
+  if (axis < 0) return {};
+  return {.kernel = kernel[axis],
+          .stride = window.strides.empty() ? 1 : window.strides[axis],
+          .dilation = window.dilations.empty() ? 1 : window.dilations[axis]};
+}
+
+Result<Unit> lower(Lowering& lowering, NodeId id) {
+  const Node& node = lowering.node(id);
+  const auto& conv = *node.op.as<op::Conv>();
+  const Value& weights = lowering.graph()[node.inputs[op::product_weights]];
+  const FilterView filter = FilterView::of(weights.shape, conv.layout);
+  const bool whole = lowering.graph()[node.inputs[op::product_x]].is_quantized();
+  const int width = filter.outputs == conv.groups ? vector_width({filter.outputs}) : 1;
+  const WindowAxis down = axis_from_end(conv.window, filter.kernel, 1);
+  const WindowAxis across = axis_from_end(conv.window, filter.kernel, 0);
+  const Tile largest = choose_tile(down, across);
+
+  Source source = real_source(lowering, node.inputs[op::product_x], node.outputs[0], width);
+  INLAY_ASSIGN(const ChannelTerms terms,
+               prepare_channel_terms(lowering, node, conv.activation, filter.outputs, whole, source));
+  source.file("window.cl").file("depthwise.cl").define("MULTIPLIER", filter.outputs / conv.groups);
+  source.define("TAPS_Y", down.kernel).define("STRIDE_Y", down.stride).define("TILE_Y", largest.rows);
+  source.define("TAPS_X", across.kernel).define("STRIDE_X", across.stride).define("TILE_X", largest.columns);
+  INLAY_ASSIGN(const Program program, lowering.context().program(source));
+  INLAY_ASSIGN(const Memory packed, pack_filter(lowering, weights, filter, whole));
+  const cl_float2 x_scaling{{1, scaling(lowering.graph(), node.inputs[op::product_x]).s[1]}};
+
+  return product_unit(
+      lowering, id, false, [=, &node, &conv, &weights](const PlanContext& plan, LaunchStep& step) {
+        const WindowGeometry geometry = conv.geometry(plan.inputs[0].shape, weights.shape);
+        const std::int64_t vectors = geometry.output_channels / width;
+        // Tiles save loads, but only pay once the device is full without them.
+        const bool tiled = plan.outputs[0].count() / width > resident_items(step.device()) / 2;
+        const Tile tile = tiled ? largest : Tile{};
+        const std::int64_t tiles_x = divide_up(geometry.width.output, tile.columns);
+        const std::int64_t tiles_y = divide_up(geometry.height.output, tile.rows);
+        const std::int64_t items = geometry.batch * tiles_y * tiles_x * vectors;
+        step.add(program, tiled ? "depthwise_tiles" : "depthwise_points")
+            .args(items, divisor(vectors), divisor(tiles_x), divisor(tiles_y), WindowArgument(geometry))
+            .args(image_slot(plan, step), x_scaling, packed, terms.argument, terms.table)
+            .args(input_slot(node, op::product_residual), Slot::output(0))
+            .over(items);
+        step.algorithm = text("depthwise ", tile.rows, "x", tile.columns, "x", width);
+        return Status();
+      });
+}
+
+}  // namespace
+
+const Rule depthwise_rule{is_one_of<op::Conv>, supports, lower};
+
+}  // namespace inlay::detail::opencl

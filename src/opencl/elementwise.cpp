@@ -1,0 +1,168 @@
+// Chains of element-wise operators, each as one launch.
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include <inlay/ops/elementwise.hpp>
+#include <inlay/ops/quantize.hpp>
+
+#include "src/opencl/expression.hpp"
+#include "src/opencl/operands.hpp"
+#include "src/opencl/rules.hpp"
+#include "src/opencl/walk.hpp"
+
+namespace inlay::detail::opencl {
+namespace {
+
+using Part = Expression::Operand::Part;
+
+// These keep a kernel's parameters within the 1024 bytes that every device allows.
+constexpr std::size_t most_tensors = 6;
+constexpr std::size_t most_nodes = 12;
+
+constexpr auto is_elementwise =
+    is_one_of<op::Unary, op::Binary, op::Where, op::Cast, op::Quantize, op::Dequantize>;
+
+bool has_scales_per_axis(const Graph& graph, const Node& node) {
+  const auto per_axis = [&](ValueId id) {
+    return graph[id].is_quantized() && !graph[id].quantization->per_tensor();
+  };
+  return per_axis(node.outputs[0]) || std::any_of(node.inputs.begin(), node.inputs.end(), per_axis);
+}
+
+std::size_t count_tensors_read(const Region& region, const std::set<NodeId>& chain) {
+  std::set<ValueId> tensors;
+  for (const NodeId id : chain) {
+    for (const ValueId input : region.graph().nodes[id].inputs) {
+      if (!chain.contains(region.index().producer(input)) && !is_scalar_constant(region.graph()[input])) {
+        tensors.insert(input);
+      }
+    }
+  }
+  return tensors.size();
+}
+
+/// `last` with the element-wise nodes that feed nothing else, in graph order.
+std::vector<NodeId> find_chain(const Region& region, NodeId last) {
+  const Graph& graph = region.graph();
+  const GraphIndex& index = region.index();
+  if (has_scales_per_axis(graph, graph.nodes[last])) return {last};
+
+  std::set<NodeId> chain{last};
+  std::set<NodeId> candidates;
+  const auto offer_producers = [&](NodeId id) {
+    for (const ValueId input : graph.nodes[id].inputs) {
+      const NodeId producer = index.producer(input);
+      if (producer != no_node && region.contains(producer)) candidates.insert(producer);
+    }
+  };
+  offer_producers(last);
+  // Latest first, so that all readers of a candidate have been decided.
+  while (!candidates.empty() && chain.size() < most_nodes) {
+    const NodeId id = candidates.extract(std::prev(candidates.end())).value();
+    const Node& node = graph.nodes[id];
+    if (!is_elementwise(node) || has_scales_per_axis(graph, node) || index.is_output(node.outputs[0]))
+      continue;
+    const auto readers = index.readers(node.outputs[0]);
+    if (!std::all_of(readers.begin(), readers.end(), [&](NodeId reader) { return chain.contains(reader); }))
+      continue;
+    chain.insert(id);
+    if (count_tensors_read(region, chain) > most_tensors) {
+      chain.erase(id);
+    } else {
+      offer_producers(id);
+    }
+  }
+  return {chain.begin(), chain.end()};
+}
+
+Result<Program> build(const Lowering& lowering, const Expression& expression, ValueId output) {
+  std::string constants;
+  for (std::size_t i = 0; i < expression.constants.size(); ++i) constants += text(", float c", i);
+  Source source("activations.cl");
+  source.file("types.cl").file("walk.cl").file("functions.cl").file("elementwise.cl");
+  source.define("OPERANDS(X)", expression.operand_list).define("CONSTANTS", constants);
+  source.define("STATEMENTS", expression.statements).define("Y_T", storage_name(lowering, output));
+  return lowering.context().program(with_exact_division(lowering, source));
+}
+
+struct Chain {
+  Program program;
+  Expression expression;
+  std::vector<Memory> tables;  ///< For each operand; empty for those that are inputs of the step.
+
+  Status operator()(const PlanContext& plan, LaunchStep& step) const {
+    const Argument& y = plan.outputs[0];
+    const int rank = y.shape.rank();
+    std::vector<Shape> strides{y.strides};
+    std::size_t input = 0;
+    for (const Expression::Operand& operand : expression.operands) {
+      if (operand.part != Part::elements) {
+        const TensorInfo& value = plan[operand.value];
+        strides.emplace_back(Shape::filled(rank, 0))[rank - value.shape.rank() + value.quantization->axis] =
+            1;
+        continue;
+      }
+      const Argument& x = plan.inputs[input];
+      strides.push_back(broadcast_strides(x.shape, x.strides, rank));
+      if (x.count() == y.count() && size_of(x.type) == size_of(y.type) &&
+          expression.integer_division == nullptr) {
+        step.reusable_inputs |= 1U << input;
+      }
+      ++input;
+    }
+    const Walk walk = Walk::merged(y.shape, strides);
+    const Walk::Argument runs = walk.argument(4);
+
+    Fault fault;
+    if (expression.integer_division != nullptr) {
+      INLAY_ASSIGN(fault, step.fault(*expression.integer_division, "an integer is divided by zero"));
+    }
+    Launch& launch = step.add(program, "elementwise");
+    launch.args(runs, fault.flag, fault.code, Slot::output(0), walk.strides_of(0));
+    input = 0;
+    for (std::size_t i = 0; i < tables.size(); ++i) {
+      if (expression.operands[i].part == Part::elements) {
+        launch.args(Slot::input(input++), walk.strides_of(i + 1));
+      } else {
+        launch.args(tables[i], walk.strides_of(i + 1));
+      }
+    }
+    for (const float constant : expression.constants) launch.args(constant);
+    launch.over(runs.items);
+    step.algorithm = "element-wise";
+    return {};
+  }
+};
+
+Result<Unit> lower(Lowering& lowering, NodeId id) {
+  std::vector<NodeId> nodes = find_chain(lowering.region(), id);
+  Chain chain{.expression = write_expression(lowering, nodes)};
+  INLAY_ASSIGN(chain.program, build(lowering, chain.expression, lowering.node(id).outputs[0]));
+
+  std::vector<ValueId> inputs;
+  for (const Expression::Operand& operand : chain.expression.operands) {
+    Memory& table = chain.tables.emplace_back();
+    if (operand.part == Part::elements) {
+      inputs.push_back(operand.value);
+      continue;
+    }
+    const Quantization& quantization = *lowering.graph()[operand.value].quantization;
+    const auto fill = [&](float* to) {
+      if (operand.part == Part::scales) {
+        std::copy(quantization.scales.begin(), quantization.scales.end(), to);
+      } else {
+        std::copy(quantization.zero_points.begin(), quantization.zero_points.end(), to);
+      }
+    };
+    INLAY_ASSIGN(table, lowering.pack<float>(std::ssize(quantization.scales), fill));
+  }
+  return lowering.unit(std::move(nodes), std::move(inputs), make_kernel(std::move(chain), is_cheap_to_walk));
+}
+
+}  // namespace
+
+const Rule elementwise_rule{is_elementwise, check_expressible, lower};
+
+}  // namespace inlay::detail::opencl
