@@ -18,7 +18,7 @@ enum Term : std::uint8_t { multiplier, bias, slope, zero_point, term_count };
 Result<std::vector<float>> list_of(const Graph& graph, ValueId id) {
   if (id == no_value) return std::vector<float>{0};
   INLAY_ASSIGN(const AnyTensor reals, to_float(graph[id]));
-  const auto view = AnyView(reals.view()).as<float>();
+  const auto view = reals.as<float>();
   return std::vector(view.begin(), view.end());
 }
 

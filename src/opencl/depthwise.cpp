@@ -45,7 +45,7 @@ Result<Memory> pack_filter(const Lowering& lowering, const Value& weights, const
     numbers.quantization = std::make_shared<const Quantization>(std::move(unscaled));
   }
   INLAY_ASSIGN(const AnyTensor reals, to_float(numbers));
-  const auto from = AnyView(reals.view()).as<float>();
+  const auto from = reals.as<float>();
   return lowering.pack<float>(filter.taps * filter.outputs, [&](float* to) {
     for (std::int64_t tap = 0; tap < filter.taps; ++tap) {
       for (std::int64_t channel = 0; channel < filter.outputs; ++channel) {

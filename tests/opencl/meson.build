@@ -1,1 +1,12 @@
 subdir('products')
+suites += {
+  'opencl': files(
+    'driver_test.cpp',
+    'elementwise_test.cpp',
+    'movement_test.cpp',
+    'precision_test.cpp',
+    'quantized_test.cpp',
+    'reduction_test.cpp',
+    'window_test.cpp',
+  ),
+}

@@ -1,0 +1,163 @@
+// The back end against a driver that is absent, counted, or made to fail.
+
+#include <tuple>
+
+#include <inlay/ops/movement.hpp>
+#include <inlay/ops/reduce.hpp>
+
+#include "src/opencl/backend.hpp"
+#include "src/opencl/launch.hpp"
+#include "tests/opencl/cases.hpp"
+
+namespace inlay::test {
+namespace {
+
+using namespace detail::opencl;
+
+const Api& real() {
+  static const Api api = load_api().value();
+  return api;
+}
+
+struct Calls {
+  int builds = 0;
+  int arguments = 0;
+  int buffers = 0;
+  int launches = 0;
+  int events = 0;
+  int waits = 0;
+  int until_failure = -1;  ///< Calls that succeed before one fails; below zero, none does.
+
+  bool fails() { return until_failure-- == 0; }
+};
+
+Calls calls;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables): C callbacks carry no state.
+
+/// Counts a call in `counter`, and passes it on unless it is the one to fail.
+template <auto entry, int Calls::*counter = nullptr, class... Arguments>
+cl_int watched(Arguments... arguments) {
+  if constexpr (counter != nullptr) ++(calls.*counter);
+  return calls.fails() ? CL_OUT_OF_RESOURCES : (real().*entry)(arguments...);
+}
+
+Result<Api> watched_api() {
+  Api api = real();
+  api.clSetKernelArg = watched<&Api::clSetKernelArg, &Calls::arguments>;
+  api.clFinish = watched<&Api::clFinish, &Calls::waits>;
+  api.clEnqueueReadBuffer = watched<&Api::clEnqueueReadBuffer>;
+  api.clEnqueueWriteBuffer = watched<&Api::clEnqueueWriteBuffer>;
+  api.clBuildProgram = watched<&Api::clBuildProgram, &Calls::builds>;
+  api.clEnqueueNDRangeKernel = [](auto... arguments) {
+    calls.events += std::get<sizeof...(arguments) - 1>(std::tuple(arguments...)) != nullptr ? 1 : 0;
+    return watched<&Api::clEnqueueNDRangeKernel, &Calls::launches>(arguments...);
+  };
+  api.clCreateBuffer = [](cl_context context, cl_mem_flags flags, std::size_t size, void* from,
+                          cl_int* code) -> cl_mem {
+    ++calls.buffers;
+    if (!calls.fails()) return real().clCreateBuffer(context, flags, size, from, code);
+    *code = CL_MEM_OBJECT_ALLOCATION_FAILURE;
+    return nullptr;
+  };
+  return api;
+}
+
+Runtime runtime_over(Result<Api> (*load)(), const char* options = only_opencl) {
+  calls = {};
+  Runtime runtime = Runtime::create(options).value();
+  REQUIRE(runtime.remove_backend("opencl").ok());
+  REQUIRE(runtime.add_backend(make_backend(load)).ok());
+  return runtime;
+}
+
+/// Two launches over a sequence of any length.
+Case embedding(std::int64_t tokens) {
+  Case c;
+  const ValueId ids = c.fed_input(random_tensor(DataType::i64, {tokens}, 1, 0, 9), nullptr, true);
+  c.expose(c.add(op::Softmax{}, {c.add(op::Gather{}, {c.random_constant({10, 8}), ids})}));
+  return c;
+}
+
+TEST_CASE("without a driver, the model falls back or the error says why") {
+  const auto absent = []() -> Result<Api> { return fail(ErrorCode::unavailable, "no loader here"); };
+  const Case c = embedding(3);
+  const Result<Model> refused = runtime_over(absent).load(c.built());
+  REQUIRE(!refused.ok());
+  CHECK(refused.error().message.find("no loader here") != std::string::npos);
+  const Model model = runtime_over(absent, R"({"backends": ["opencl"]})").load(c.built()).value();
+  CHECK(model.info().nodes[0].backend != "opencl");
+}
+
+TEST_CASE("a device is chosen by kind, index or name") {
+  const std::vector<Hardware> devices = {{.name = "pthread-1"}, {.name = "GeForce RTX 4090", .is_gpu = true}};
+  for (const char* choice : {"gpu", "any", "1", "geforce", "4090"}) {
+    CHECK(choose_device(devices, choice).value().is_gpu);
+  }
+  CHECK(!choose_device({devices[0]}, "any").value().is_gpu);
+  for (const char* choice : {"gpu", "1", "radeon"}) {
+    const Result<Hardware> none = choose_device({devices[0]}, choice);
+    REQUIRE(!none.ok());
+    CHECK(none.error().message.find("0: pthread-1") != std::string::npos);
+  }
+}
+
+TEST_CASE("wrong options are refused by name") {
+  for (const char* options : {R"({"opencl": {"device": -1}})", R"({"opencl": {"device": true}})"}) {
+    const Result<Model> model = shared_runtime().load(embedding(3).built(), options);
+    REQUIRE(!model.ok());
+    CHECK(model.error().message.find("opencl.device") != std::string::npos);
+  }
+}
+
+TEST_CASE("a warm run only launches and waits once, and a new length compiles nothing") {
+  const Case c = embedding(5);
+  Runner runner = runtime_over(watched_api).load(c.built()).value().runner().value();
+  for (int warm_up = 0; warm_up < 2; ++warm_up) REQUIRE(run(runner, c.fed()).empty());
+
+  calls = {};
+  REQUIRE(runner.run().ok());
+  CHECK(calls.launches == 2);
+  CHECK(calls.waits == 1);
+  CHECK(calls.arguments + calls.buffers + calls.events == 0);
+
+  const Case longer = embedding(300);
+  REQUIRE(run(runner, longer.fed()).empty());
+  CHECK(calls.builds == 0);
+  CHECK(relative_error(runner.output(0).value(), longer.oracle().value()[0]) < 1e-5);
+}
+
+TEST_CASE("each driver call fails in turn: an error or the right answer, and the next run is right") {
+  const Case c = embedding(5);
+  const AnyTensor wanted = c.oracle().value()[0];
+  const Runtime runtime = runtime_over(watched_api);
+  int errors = 0;
+  for (int failing = 0; calls.until_failure < 0; ++failing) {
+    INFO("call " << failing);
+    calls.until_failure = failing;
+    Result<Model> model = runtime.load(c.built());
+    Result<Runner> runner = model ? model->runner() : model.status();
+    if (!runner) {
+      ++errors;
+      continue;
+    }
+    if (!run(*runner, c.fed()).empty()) {
+      ++errors;
+      REQUIRE(run(*runner, c.fed()).empty());
+    }
+    CHECK(relative_error(runner->output(0).value(), wanted) < 1e-5);
+  }
+  CHECK(errors > 20);
+}
+
+TEST_CASE("division by multiplying is exact up to 2^31") {
+  for (const std::uint32_t d : {1U, 2U, 3U, 7U, 641U, 65535U, 65536U, 1000000007U, 2147483647U}) {
+    const cl_uint4 magic = divisor(d);
+    for (const std::uint32_t n :
+         {0U, 1U, d - 1, d, 2147483647U / d * d - 1, 2147483647U / d * d, 2147483647U}) {
+      const auto high = static_cast<std::uint32_t>(std::uint64_t{n} * magic.s[1] >> 32);
+      CHECK((high + n) >> magic.s[2] == n / d);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace inlay::test
