@@ -142,8 +142,8 @@ __kernel void top_k(Rows rows, Divisor length, int k, IN(x), Scaling x_scaling, 
   int place = 0;
   for (int i = 0; i < rows.length && place < k; ++i) place += is_ahead(only(READ_NUMBER(i * rows.inner.x), i), self);
   if (place >= k) return;
-  rows.length = k;
-  const int at = row_start(&rows, row) + place * rows.inner.x;
+  const int column = peel(&row, rows.inner);
+  const int at = (row * k + place) * rows.inner.x + column;
   WRITE_NUMBER(at, self.number);
   if (positions_base != 0) positions[at] = position;
 }

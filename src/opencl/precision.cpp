@@ -87,10 +87,9 @@ StoragePolicy::StoragePolicy(const Region& region, bool allow_half)
       if (output == no_value) continue;
       magnitudes_[output] = result;
       if (graph_[output].type != DataType::f32) continue;
-      const bool half =
-          is_view(node)
-              ? graph_[node.inputs[0]].type == DataType::f32 && storage(node.inputs[0]) == DataType::f16
-              : result <= Magnitude::ordinary && !region.escapes(output) && !is_needed_wide(output);
+      const bool half = is_view(node) ? graph_[node.inputs[0]].type == DataType::f32 &&
+                                            storage(node.inputs[0]) == DataType::f16
+                                      : result <= Magnitude::ordinary && !is_needed_wide(output);
       if (half) storage_[output] = DataType::f16;
     }
   }
@@ -188,13 +187,13 @@ Magnitude StoragePolicy::of_binary(const Node& node) const {
   }
 }
 
-// Whether the value, or a view of it, is reinterpreted as another type or feeds a recurrent layer.
+// Whether the value, or a view of it, leaves the region, is reinterpreted or feeds a recurrent layer.
 bool StoragePolicy::is_needed_wide(ValueId value) const {
   std::vector<ValueId> views{value};
   while (!views.empty()) {
     const ValueId view = views.back();
     views.pop_back();
-    if (graph_[view].type != DataType::f32) return true;
+    if (graph_[view].type != DataType::f32 || region_.escapes(view)) return true;
     for (const NodeId reader : region_.index().readers(view)) {
       const Node& node = graph_.nodes[reader];
       if (node.op.is<op::Recurrent>()) return true;
