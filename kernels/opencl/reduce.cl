@@ -1,6 +1,6 @@
 // Reductions, running sums and rankings from X_T to Y_T. The host defines INTEGERS as 1 for plain
 // integers, which are computed as long, and either COMBINE(a, b) with its identity START, or
-// AHEAD(a, b) for kernels that find positions.
+// LARGEST and LAST_OF_EQUALS for kernels that find positions.
 
 #if INTEGERS
 typedef long Number;
@@ -28,13 +28,13 @@ typedef struct {
   int position;  // -1 before any
 } Partial;
 
-// A NaN is ahead of every number. Equals go by position: the first, or with LAST_OF_EQUALS the last.
+// A NaN is the largest number. Equals go by position: the first, or with LAST_OF_EQUALS the last.
 INLINE bool is_ahead(Partial a, Partial b) {
   const bool a_is_nan = a.number != a.number, b_is_nan = b.number != b.number;
   if (a.number == b.number || (a_is_nan && b_is_nan)) {
     return LAST_OF_EQUALS ? a.position > b.position : a.position < b.position;
   }
-  return a_is_nan || b_is_nan ? a_is_nan == NAN_IS_AHEAD : AHEAD(a.number, b.number);
+  return (a_is_nan || a.number > b.number) == LARGEST;
 }
 INLINE Partial only(Number number, int position) {
   const Partial partial = {number, position};

@@ -65,11 +65,8 @@ Source combining_source(const Lowering& lowering, const Node& node, op::ReduceFu
   }
 }
 
-Source ranking_source(const Lowering& lowering, ValueId x, ValueId y, bool largest, bool last_of_equals,
-                      bool nan_is_ahead) {
-  Source source = reduce_source(lowering, x, y);
-  source.define("AHEAD(a, b)", largest ? "((a) > (b))" : "((a) < (b))");
-  return source.define("LAST_OF_EQUALS", last_of_equals).define("NAN_IS_AHEAD", nan_is_ahead);
+Source ranking_source(const Lowering& lowering, ValueId x, ValueId y, bool largest, bool last_of_equals) {
+  return reduce_source(lowering, x, y).define("LARGEST", largest).define("LAST_OF_EQUALS", last_of_equals);
 }
 
 /// Bit i of `axes` is set if axis i is reduced.
@@ -146,7 +143,7 @@ Result<Unit> lower_arg_reduce(Lowering& lowering, NodeId id) {
   const auto& op = *node.op.as<op::ArgReduce>();
   // Positions are written as long, whatever Y_T is.
   const Source source =
-      ranking_source(lowering, node.inputs[0], node.inputs[0], op.largest, op.last_of_equals, true);
+      ranking_source(lowering, node.inputs[0], node.inputs[0], op.largest, op.last_of_equals);
   INLAY_ASSIGN(const Prepared prepared, prepare(lowering, node, source));
   const auto planner = [prepared, &op](const PlanContext& plan, LaunchStep& step) {
     add_reduction(prepared, plan.inputs[0], 1U << axis_of(op.axis, plan.inputs[0].shape), false, step);
@@ -185,8 +182,7 @@ Status supports_top_k(const Graph& graph, const Node& node) {
 Result<Unit> lower_top_k(Lowering& lowering, NodeId id) {
   const Node& node = lowering.node(id);
   const auto& op = *node.op.as<op::TopK>();
-  const Source source =
-      ranking_source(lowering, node.inputs[0], node.outputs[0], op.largest, false, op.largest);
+  const Source source = ranking_source(lowering, node.inputs[0], node.outputs[0], op.largest, false);
   INLAY_ASSIGN(const Prepared prepared, prepare(lowering, node, source));
   return unit_of(lowering, id, [prepared, &node, &op](const PlanContext& plan, LaunchStep& step) {
     const Shape& shape = plan.inputs[0].shape;
