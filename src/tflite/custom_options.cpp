@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+// No text is parsed as a number here, and the locale for doing so would need the compiled library.
+#define FLATBUFFERS_LOCALE_INDEPENDENT 0
 #include <flatbuffers/flexbuffers.h>
 
 #include <inlay/tensor/data_type.hpp>
