@@ -36,11 +36,15 @@ std::string code_name(cl_int code) {
 }  // namespace
 
 Result<Api> load_api() {
-  // Never closed: drivers keep threads and exit handlers that would outlive their code.
-  void* library = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) library = dlopen("libOpenCL.so", RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr)
-    return fail(ErrorCode::unavailable, "no OpenCL loader (libOpenCL.so.1) is installed");
+  // An OpenCL that the process already has comes first: the host's own, or a tool such as Oclgrind.
+  void* library = RTLD_DEFAULT;
+  if (dlsym(library, "clGetPlatformIDs") == nullptr) {
+    // Never closed: drivers keep threads and exit handlers that would outlive their code.
+    library = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (library == nullptr) library = dlopen("libOpenCL.so", RTLD_NOW | RTLD_LOCAL);
+    if (library == nullptr)
+      return fail(ErrorCode::unavailable, "no OpenCL loader (libOpenCL.so.1) is installed");
+  }
 
   Api api;
   const char* missing = nullptr;
