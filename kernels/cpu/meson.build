@@ -23,6 +23,19 @@ cpu_kernel_sources = files(
   'winograd_transforms.cpp',
 )
 
+cpu_kernel_sources += files(
+  'quantized/convolution.cpp',
+  'quantized/depthwise_convolution.cpp',
+  'quantized/encoding.cpp',
+  'quantized/finish.cpp',
+  'quantized/matrix_convolution.cpp',
+  'quantized/narrow_matrix.cpp',
+  'quantized/narrow_tiles.cpp',
+  'quantized/pointwise.cpp',
+  'quantized/tiles.cpp',
+  'quantized/transposed_convolution.cpp',
+)
+
 parts += static_library(
   'inlay_cpu_kernels', cpu_kernel_sources,
   include_directories: private_includes, dependencies: [highway_dep, dependency('threads')],

@@ -5,7 +5,7 @@
 #include "kernels/cpu/denormals.hpp"
 #include "kernels/cpu/usable_cores.hpp"
 #include "src/core/builtin_backends.hpp"
-#include "src/cpu/lowering.hpp"
+#include "src/cpu/rules.hpp"
 
 namespace inlay::detail::cpu {
 namespace {
@@ -19,8 +19,11 @@ struct CpuOptions {
 CpuOptions read_options(Settings& settings) {
   constexpr std::int64_t most_threads = 1024;
   constexpr Isa limits[] = {Isa::avx512, Isa::baseline, Isa::avx2, Isa::avx512};
-  return {static_cast<size_t>(settings.integer("threads", 0, 0, most_threads)),
-          static_cast<GemmChoice>(settings.choice("gemm", {"auto", "own", "xnnpack"})),
+  const auto gemm = static_cast<GemmChoice>(settings.choice("gemm", {"auto", "own", "xnnpack"}));
+  if (gemm == GemmChoice::xnnpack && xnnpack_rules().empty()) {
+    settings.refuse("gemm", "'auto' or 'own', since Inlay was built without XNNPACK");
+  }
+  return {static_cast<size_t>(settings.integer("threads", 0, 0, most_threads)), gemm,
           limits[settings.choice("isa", {"auto", "baseline", "avx2", "avx512"})]};
 }
 

@@ -10,6 +10,7 @@ using Family = std::span<const Rule> (*)();
 // In order of preference.
 constexpr std::initializer_list<Family> families = {
     // Quantised operators, and XNNPACK.
+    xnnpack_rules, integer_product_rules, narrow_product_rules, table_rules, conversion_rules, byte_pointwise_rules, through_floats_rules,
 
     // Float products.
     float_conv_rules, float_matmul_rules, attention_rules,

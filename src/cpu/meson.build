@@ -8,7 +8,31 @@ cpu_sources = files(
   'lowering.cpp',
 )
 
-parts += static_library(
-  'inlay_cpu', cpu_sources,
+cpu_sources += files(
+  'quantized/conversion.cpp',
+  'quantized/narrow_product.cpp',
+  'quantized/pointwise.cpp',
+  'quantized/product.cpp',
+  'quantized/product_results.cpp',
+  'quantized/product_rules.cpp',
+  'quantized/tables.cpp',
+  'quantized/through_floats.cpp',
+)
+
+if get_option('xnnpack')
+  # It comes with no pkg-config file, and with no version number.
+  xnnpack_lib = cpp.find_library('XNNPACK', has_headers: ['xnnpack.h', 'pthreadpool.h'])
+  reshapes = cpp.has_function('xnn_setup_runtime_v2', prefix: '#include <xnnpack.h>', dependencies: xnnpack_lib)
+  parts += static_library(
+    'inlay_xnnpack', 'xnnpack/rules.cpp', 'xnnpack/runtime.cpp',
+    cpp_args: '-DINLAY_XNNPACK_RESHAPES=@0@'.format(reshapes.to_int()),
+    include_directories: private_includes, dependencies: xnnpack_lib, override_options: cold_code,
+  )
+  part_deps += xnnpack_lib
+else
+  cpu_sources += files('xnnpack/absent.cpp')
+endif
+
+parts += static_library('inlay_cpu', cpu_sources,
   include_directories: private_includes, override_options: cold_code,
 )

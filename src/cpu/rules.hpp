@@ -7,6 +7,13 @@ namespace inlay::detail::cpu {
 // The families of rules that lowering.cpp lists.
 
 // Quantised operators, and XNNPACK.
+std::span<const Rule> xnnpack_rules();
+std::span<const Rule> integer_product_rules();
+std::span<const Rule> narrow_product_rules();
+std::span<const Rule> table_rules();
+std::span<const Rule> conversion_rules();
+std::span<const Rule> byte_pointwise_rules();
+std::span<const Rule> through_floats_rules();
 
 // Float products.
 std::span<const Rule> float_conv_rules();

@@ -6,3 +6,13 @@ cpu_tests = files(
 )
 
 suites += {'cpu': cpu_tests}
+
+quantized_tests = files(
+  'quantized_pointwise_test.cpp',
+  'quantized_product_test.cpp',
+)
+if get_option('xnnpack')
+  quantized_tests += files('xnnpack_test.cpp')
+endif
+
+suites += {'cpu_quantized': quantized_tests}

@@ -1,0 +1,82 @@
+#include "kernels/cpu/quantized/finish.hpp"
+
+#include "kernels/cpu/quantized/tiles.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/quantized/finish.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/math-inl.hpp"
+#include "kernels/cpu/quantized/integer-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace inlay::detail::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr Isa this_isa =
+    HWY_TARGET == HWY_AVX3 ? Isa::avx512 : (HWY_TARGET == HWY_AVX2 ? Isa::avx2 : Isa::baseline);
+
+// Everything up to the bounds, for one row.
+HWY_INLINE void scale_row(const std::int32_t* low, const std::int32_t* high, size_t columns,
+                          const float* scales, const Epilogue& epilogue, const float* residual, float* to) {
+  const Floats least = splat(epilogue.low);
+  const Floats most = splat(epilogue.high);
+  const float* bias = epilogue.bias;
+  const auto value = [&](size_t i, size_t count) HWY_ATTR {
+    Floats sum = to_floats(hn::Load(i32, low + i));
+    if (high != nullptr) sum = hn::MulAdd(to_floats(hn::Load(i32, high + i)), splat(256), sum);
+    Floats real = sum * load(scales + i);
+    if (bias != nullptr) real += load(bias + i);
+    if (residual != nullptr) real += count == lanes ? load(residual + i) : load_first(residual + i, count);
+    return math::clamp(real, least, most);
+  };
+  size_t i = 0;
+  for (; i + lanes <= columns; i += lanes) store(value(i, lanes), to + i);
+  if (i < columns) store_first(value(i, columns - i), to + i, columns - i);
+}
+
+void finish_sums(const RawSums& sums, const Requantization& how, const void* residual, void* output) {
+  const Conversions& convert = conversions(this_isa);
+  const Epilogue epilogue = how.epilogue.from_channel(sums.first_channel);
+  const bool float_output = how.output.type == DataType::f32;
+  HWY_ALIGN float reals[raw_columns];
+  for (size_t row = 0; row < sums.output_offsets.size(); ++row) {
+    const size_t at = sums.origin + sums.output_offsets[row];
+    void* target = static_cast<std::byte*>(output) + at * size_of(how.output.type);
+    const std::int32_t* low = sums.low + row * raw_columns;
+    if (how.scales == nullptr) {
+      std::memcpy(target, low, sums.columns * sizeof(std::int32_t));
+      continue;
+    }
+    const float* addend = nullptr;
+    if (residual != nullptr && how.residual.type == DataType::f32) {
+      addend = static_cast<const float*>(residual) + at;
+    } else if (residual != nullptr) {
+      convert.decode(static_cast<const std::byte*>(residual) + at * size_of(how.residual.type), how.residual,
+                     reals, sums.columns);
+      addend = reals;
+    }
+    float* values = float_output ? static_cast<float*>(target) : reals;
+    scale_row(low, sums.high == nullptr ? nullptr : sums.high + row * raw_columns, sums.columns,
+              how.scales + sums.first_channel, epilogue, addend, values);
+    if (epilogue.function) epilogue.function(values, values, sums.columns);
+    for (size_t i = 0; epilogue.slopes != nullptr && i < sums.columns; i += lanes) {
+      const size_t count = HWY_MIN(lanes, sums.columns - i);
+      store_first(math::leaky_relu(load_first(values + i, count), load_first(epilogue.slopes + i, count)),
+                  values + i, count);
+    }
+    if (!float_output) convert.encode(values, how.output, target, sums.columns);
+  }
+}
+
+}  // namespace
+}  // namespace inlay::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace inlay::detail::cpu {
+
+FinishSums finish_kernel(Isa isa) { return INLAY_FOR_ISA(isa, finish_sums); }
+
+}  // namespace inlay::detail::cpu
+#endif

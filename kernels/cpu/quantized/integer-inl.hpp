@@ -1,0 +1,154 @@
+// Integer vectors, and the few operations on them that Highway 1.0 lacks or spends too much on.
+
+// Included again for each target, hence the toggle in place of #pragma once.
+#if defined(INLAY_INTEGER_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef INLAY_INTEGER_INL
+#undef INLAY_INTEGER_INL
+#else
+#define INLAY_INTEGER_INL
+#endif
+
+#include "kernels/cpu/quantized/encoding.hpp"
+#include "kernels/cpu/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace inlay::detail::cpu::HWY_NAMESPACE {
+
+using IntTag = hn::ScalableTag<std::int32_t>;
+using ShortTag = hn::ScalableTag<std::int16_t>;
+using ByteTag = hn::ScalableTag<std::uint8_t>;
+using Ints = hn::Vec<IntTag>;
+using Shorts = hn::Vec<ShortTag>;
+using Bytes = hn::Vec<ByteTag>;
+inline constexpr IntTag i32;
+inline constexpr ShortTag i16;
+inline constexpr ByteTag u8;
+inline constexpr size_t vector_bytes = 4 * lanes;
+
+HWY_INLINE Bytes load_bytes(const void* from) {
+  return hn::LoadU(u8, static_cast<const std::uint8_t*>(from));
+}
+HWY_INLINE Shorts load_shorts(const void* from) { return hn::BitCast(i16, load_bytes(from)); }
+
+// A whole vector unless that would read at or past `end`.
+HWY_INLINE Bytes load_before(const std::uint8_t* from, const std::uint8_t* end) {
+  const auto available = static_cast<size_t>(end - from);
+  return HWY_LIKELY(available >= vector_bytes) ? load_bytes(from) : load_first(u8, from, available);
+}
+
+// The four bytes at `from` in every 32-bit lane.
+HWY_INLINE Ints broadcast_lane(const void* from) {
+  std::int32_t lane = 0;
+  std::memcpy(&lane, from, sizeof lane);
+  return hn::Set(i32, lane);
+}
+
+// Keeps a sum in its register here. GCC would otherwise put off a tile's additions, and spill the products.
+HWY_INLINE Ints pinned(Ints sum) {
+#if HWY_ARCH_X86
+  asm("" : "+v"(sum.raw));
+#endif
+  return sum;
+}
+
+// sum + a[2i] * b[2i] + a[2i + 1] * b[2i + 1] in lane i.
+HWY_INLINE Ints add_pair_products(Ints sum, Shorts a, Shorts b) {
+  Ints upper = hn::Zero(i32);
+  const Ints lower = hn::ReorderWidenMulAccumulate(i32, a, b, hn::Zero(i32), upper);
+  return pinned(sum + hn::RearrangeToOddPlusEven(lower, upper));
+}
+
+// Four numbers for each 32-bit lane.
+struct PairedShorts {
+  Shorts first;
+  Shorts second;
+};
+
+// The signed bytes 0 and 2, and 1 and 3, of each lane. The byte before `from` must be readable.
+HWY_INLINE PairedShorts load_signed_quads(const std::int8_t* from) {
+  return {hn::ShiftRight<8>(load_shorts(from - 1)), hn::ShiftRight<8>(load_shorts(from))};
+}
+
+HWY_INLINE Floats to_floats(Ints values) { return hn::ConvertTo(f32, values); }
+
+// Ties go to even. Only for values that fit.
+HWY_INLINE Ints to_ints(Floats values) {
+#if HWY_TARGET == HWY_AVX3
+  return Ints{_mm512_cvtps_epi32(values.raw)};
+#elif HWY_TARGET == HWY_AVX2
+  return Ints{_mm256_cvtps_epi32(values.raw)};
+#else
+  return hn::NearestInt(values);
+#endif
+}
+
+// Widens bytes. Each 128-bit block of the input is dealt out to the same block of the four results.
+HWY_INLINE void spread_blocks(Bytes bytes, Ints (&parts)[4]) {
+  const Shorts low = hn::BitCast(i16, hn::InterleaveLower(u8, bytes, hn::Zero(u8)));
+  const Shorts high = hn::BitCast(i16, hn::InterleaveUpper(u8, bytes, hn::Zero(u8)));
+  parts[0] = hn::ZipLower(i32, low, hn::Zero(i16));
+  parts[1] = hn::ZipUpper(i32, low, hn::Zero(i16));
+  parts[2] = hn::ZipLower(i32, high, hn::Zero(i16));
+  parts[3] = hn::ZipUpper(i32, high, hn::Zero(i16));
+}
+
+// Turns rounded numbers into the bytes of a ByteRange.
+class Narrower {
+ public:
+  HWY_INLINE explicit Narrower(const ByteRange& range)
+      : zero_(hn::Set(i16, range.zero)),
+        low_(hn::Set(u8, range.low)),
+        high_(hn::Set(u8, range.high)),
+        flip_(hn::Set(u8, range.flip)) {}
+
+  // The reverse of spread_blocks.
+  HWY_INLINE Bytes blocks(const Ints (&parts)[4]) const {
+    const Bytes bytes = pack(hn::SaturatedAdd(pack(parts[0], parts[1]), zero_),
+                             hn::SaturatedAdd(pack(parts[2], parts[3]), zero_));
+    return hn::Xor(hn::Min(hn::Max(bytes, low_), high_), flip_);
+  }
+
+  // One part after the other.
+  HWY_INLINE Bytes in_order(const Ints (&parts)[4]) const {
+#if HWY_TARGET == HWY_AVX3
+    alignas(64) static constexpr std::int32_t order[] = {0, 4, 8,  12, 1, 5, 9,  13,
+                                                         2, 6, 10, 14, 3, 7, 11, 15};
+#elif HWY_TARGET == HWY_AVX2
+    alignas(32) static constexpr std::int32_t order[] = {0, 4, 1, 5, 2, 6, 3, 7};
+#endif
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+    return hn::BitCast(
+        u8, hn::TableLookupLanes(hn::BitCast(i32, blocks(parts)), hn::SetTableIndices(i32, order)));
+#else
+    return blocks(parts);
+#endif
+  }
+
+ private:
+#if HWY_TARGET == HWY_AVX3
+  static HWY_INLINE Shorts pack(Ints a, Ints b) { return Shorts{_mm512_packs_epi32(a.raw, b.raw)}; }
+  static HWY_INLINE Bytes pack(Shorts a, Shorts b) { return Bytes{_mm512_packus_epi16(a.raw, b.raw)}; }
+#elif HWY_TARGET == HWY_AVX2
+  static HWY_INLINE Shorts pack(Ints a, Ints b) { return Shorts{_mm256_packs_epi32(a.raw, b.raw)}; }
+  static HWY_INLINE Bytes pack(Shorts a, Shorts b) { return Bytes{_mm256_packus_epi16(a.raw, b.raw)}; }
+#else
+  static HWY_INLINE Shorts pack(Ints a, Ints b) {
+    const hn::Half<ShortTag> half;
+    return hn::Combine(i16, hn::DemoteTo(half, b), hn::DemoteTo(half, a));
+  }
+  static HWY_INLINE Bytes pack(Shorts a, Shorts b) {
+    const hn::Half<ByteTag> half;
+    return hn::Combine(u8, hn::DemoteTo(half, b), hn::DemoteTo(half, a));
+  }
+#endif
+
+  Shorts zero_;
+  Bytes low_;
+  Bytes high_;
+  Bytes flip_;
+};
+
+}  // namespace inlay::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <span>
+
+#include "kernels/cpu/quantized/encoding.hpp"
+
+// The inner loops of integer products. Inputs are first staged: copied, padded and made unsigned. A tile then
+// finds the input for (row, step) at staged + row_offsets[row] + step_offsets[step], whatever the window.
+
+namespace inlay::detail::cpu {
+
+// How a step multiplies four inputs by four weights. Every way is exact.
+enum class Multiplier : std::uint8_t {
+  bytes,         // Staged as bytes, which are widened in registers.
+  dot_products,  // Staged as bytes, for the processor's own instruction.
+  words,         // Staged as 16 bits.
+  // The same with half the multiplications, by a1 b1 + a2 b2 = (a1 + b2)(a2 + b1) - a1 a2 - b1 b2. The last
+  // two terms are worked out once per row and once per column.
+  paired_words,
+};
+
+constexpr bool stages_words(Multiplier multiplier) { return multiplier >= Multiplier::words; }
+
+// Raw sums come in rows of this many columns.
+inline constexpr size_t raw_columns = 64;
+// Staged inputs and per-channel arrays are followed by this many bytes that kernels may touch.
+inline constexpr size_t slack_bytes = raw_columns * sizeof(float);
+
+// Eight bits of an input tensor.
+struct BytePlane {
+  const std::uint8_t* data = nullptr;
+  std::uint8_t flip = 0;
+  std::uint8_t zero = 0;  // after the flip
+};
+
+// Where a tile's sums go: to `sums` if that is set, and otherwise, scaled and rounded, to `output`.
+struct TileOutput {
+  std::int32_t* sums = nullptr;
+  std::uint8_t* output = nullptr;
+  const size_t* output_offsets = nullptr;  // per row
+  const float* scales = nullptr;           // per column, like the biases
+  const float* biases = nullptr;
+  ByteRange range;
+};
+
+struct Tiles {
+  const std::uint8_t* staged = nullptr;
+  std::span<const size_t> row_offsets;
+  std::span<const size_t> step_offsets;
+  size_t columns = 0;
+  // Panel after panel, each step after step, with four bytes per column.
+  const std::int8_t* weights = nullptr;
+  // Sums start as -(input_zero * weight_sums + column_terms + row_terms). The last two are optional.
+  std::int32_t input_zero = 0;
+  const std::int32_t* weight_sums = nullptr;
+  const std::int32_t* column_terms = nullptr;
+  const std::int32_t* row_terms = nullptr;
+  std::int8_t* widened = nullptr;  // aligned room for twice a panel, if words are staged
+  TileOutput out;
+};
+
+// weight_zero times the sum of each row's inputs, plus the a1 a2 of paired words.
+struct RowTerms {
+  const std::uint8_t* staged = nullptr;
+  std::span<const size_t> row_offsets;
+  std::span<const size_t> step_offsets;
+  size_t run_steps = 0;  // Steps come in runs of this many adjacent ones.
+  std::int32_t weight_zero = 0;
+  bool paired = false;
+};
+
+// One line of a window's input, in elements: padding, data, padding.
+struct StagedLine {
+  size_t before = 0;
+  size_t inside = 0;
+  size_t after = 0;
+};
+
+// Two input lines of a depthwise convolution, for one panel of channels, to be interleaved as 16 bits.
+struct LinePair {
+  const std::uint8_t* lines[2] = {};  // null for padding
+  const std::uint8_t* end = nullptr;  // of the tensor
+  size_t channels = 0;                // from one pixel to the next
+  size_t columns = 0;
+  StagedLine pixels;
+};
+
+struct TileKernels {
+  size_t lanes;
+  size_t panel_columns;  // of the widest panel
+  size_t tile_rows;
+  void (*stage_line)(const BytePlane& from, const StagedLine& line, bool words, std::uint8_t* to);
+  void (*row_terms)(const RowTerms& job, bool words, std::int32_t* terms);
+  void (*multiply)(const Tiles& job, Multiplier multiplier);
+  void (*stage_pair)(const BytePlane& from, const LinePair& pair, std::uint8_t* to);
+  // One panel, in which each column has inputs of its own: two words per step, as are its weights.
+  void (*multiply_depthwise)(const Tiles& job);
+
+  // The width of the next panel when `columns` are left: one, two or four vectors.
+  constexpr size_t panel_width(size_t columns) const {
+    size_t width = panel_columns;
+    while (width > lanes && columns + lanes <= width) width /= 2;
+    return width;
+  }
+};
+
+const TileKernels& tile_kernels(Isa isa);
+
+// The best multiplier for a matrix of weights.
+Multiplier choose_multiplier(Isa isa, size_t depth, size_t columns);
+
+}  // namespace inlay::detail::cpu
