@@ -1,0 +1,1 @@
+suites += {'tflite': files('zip_archive_test.cpp')}
