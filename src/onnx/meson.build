@@ -22,6 +22,7 @@ parts += static_library(
   'operators/normalization.cpp',
   'operators/products.cpp',
   'operators/quantized.cpp',
+  'operators/random.cpp',
   'operators/recurrent.cpp',
   'operators/reductions.cpp',
   'operators/sampling.cpp',

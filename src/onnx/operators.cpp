@@ -14,9 +14,9 @@ std::vector<Operator> all_families() {
   std::vector<Operator> all;
   for (const std::span<const Operator> family :
        {attention_operators(), control_operators(), elementwise_operators(), indexing_operators(),
-        normalization_operators(), product_operators(), quantized_operators(), recurrent_operators(),
-        reduction_operators(), sampling_operators(), sequence_operators(), shape_operators(),
-        signal_operators(), window_operators()}) {
+        normalization_operators(), product_operators(), quantized_operators(), random_operators(),
+        recurrent_operators(), reduction_operators(), sampling_operators(), sequence_operators(),
+        shape_operators(), signal_operators(), window_operators()}) {
     all.insert(all.end(), family.begin(), family.end());
   }
   std::sort(all.begin(), all.end(), comes_before);

@@ -44,6 +44,7 @@ std::span<const Operator> indexing_operators();
 std::span<const Operator> normalization_operators();
 std::span<const Operator> product_operators();
 std::span<const Operator> quantized_operators();
+std::span<const Operator> random_operators();
 std::span<const Operator> recurrent_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> sampling_operators();

@@ -42,7 +42,9 @@ Scope::Scope(Session& session, GraphBuilder& builder, const Frame& frame)
 }
 
 Scope Scope::nested(GraphBuilder& builder) const {
-  return {session_, builder, {frame_.depth + 1, frame_.function, frame_.caller}};
+  return {session_,
+          builder,
+          {frame_.depth + 1, frame_.function, frame_.caller, frame_.in_subgraph || &builder != &builder_}};
 }
 
 std::string Scope::qualified(std::string_view name) const {
@@ -126,7 +128,7 @@ std::vector<Binding> Scope::expand_function(const Call& call, const FunctionProt
   const std::vector<ValueInfoProto>& parameters = function.body.inputs;
   require(inputs.size() <= parameters.size(), "the node has more inputs than its function");
   session_.spend(std::ssize(parameters));
-  Scope body(session_, builder_, {frame_.depth + 1, &function, &call});
+  Scope body(session_, builder_, {frame_.depth + 1, &function, &call, frame_.in_subgraph});
   for (std::size_t index = 0; index < parameters.size(); ++index) {
     body.bind(parameters[index].name, index < inputs.size() ? inputs[index] : Binding());
   }

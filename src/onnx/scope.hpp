@@ -13,6 +13,8 @@ struct Frame {
   /// The innermost function around it, and the node that called that. Null in the main graph.
   const FunctionProto* function = nullptr;
   const Call* caller = nullptr;
+  /// Whether its nodes go into the graph of a control operator.
+  bool in_subgraph = false;
 };
 
 /// Thrown on reading a value whose node was not lowered. The cause is already in the session's shortfall.

@@ -14,14 +14,37 @@ FOLDER = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
 
 PLAIN_TYPES = {
     getattr(TensorProto, name)
-    for name in ("BOOL", "FLOAT16", "FLOAT", "DOUBLE")
-    + tuple(f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))
+    for name in (
+        "BOOL",
+        "FLOAT16",
+        "FLOAT",
+        "DOUBLE",
+        *(f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)),
+    )
 }
 
 # Training, losses, randomness, text, sequences and optionals.
 LEFT_OUT = re.compile(r"training|adagrad|adam|momentum|nllloss|sce_|bernoulli|tfidf|sequence_|optional")
 
 REFUSED = re.compile(r"image_decoder|ai_onnx_ml")
+
+
+def saturated_product(a, a_scale, a_zero, b, b_scale, b_zero, scale, zero):
+    sums = (a.astype(np.int32) - a_zero) @ (b.astype(np.int32) - b_zero)
+    return (np.rint(sums * a_scale * b_scale / scale) + zero).clip(-128, 127).astype(np.int8)
+
+
+def inverse_transform(x, axis=1):
+    signal = np.fft.ifft(x.astype(np.float64) @ [1, 1j], axis=int(axis))
+    return np.stack([signal.real, signal.imag], -1).astype(np.float32)
+
+
+# These stored answers break the specification, so the right ones are computed here. The first wrap where they
+# should saturate; the second hold rounding noise, larger than the tolerance, where the answer is zero.
+CORRECTED = {
+    **{f"qlinearmatmul_{rank}D_int8_float{bits}": saturated_product for rank in (2, 3) for bits in (16, 32)},
+    **dict.fromkeys(("dft_inverse", "dft_inverse_opset19"), inverse_transform),
+}
 
 
 def has_plain_tensors(case):
@@ -44,7 +67,9 @@ def tensors(data, kind):
 def run(inlay, name):
     model, data = FOLDER / f"test_{name}" / "model.onnx", FOLDER / f"test_{name}" / "test_data_set_0"
     names = [port.name for port in onnx.load(model).graph.input]
-    return inlay.run(model, dict(zip(names, tensors(data, "input"), strict=True))), tensors(data, "output")
+    inputs = tensors(data, "input")
+    wanted = [CORRECTED[name](*inputs)] if name in CORRECTED else tensors(data, "output")
+    return inlay.run(model, dict(zip(names, inputs, strict=True))), wanted
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if not REFUSED.search(name)])
@@ -66,4 +91,4 @@ def test_refused(inlay, name):
 
 def test_nearly_all_are_supported():
     assert len(CASES) >= 1280
-    assert sum(not REFUSED.search(name) for name in CASES) >= 0.97 * len(CASES)
+    assert sum(not REFUSED.search(name) and name not in CORRECTED for name in CASES) >= 0.97 * len(CASES)

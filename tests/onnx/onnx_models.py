@@ -75,6 +75,10 @@ class Checker:
         self.path.write_bytes(proto if isinstance(proto, bytes) else proto.SerializeToString())
         return self.inlay.run(self.path, inputs)
 
+    def peer(self, proto, inputs):
+        self.path.write_bytes(proto.SerializeToString())
+        return OnnxRuntime(self.path, mode="plain").run(inputs)
+
     def refusal(self, proto, inputs=None):
         try:
             self.run(proto, inputs or {})
@@ -90,15 +94,14 @@ class Checker:
             if want.dtype.kind == "f":
                 assert relative_error(got, want) <= tolerance
             else:
-                assert np.abs(got.astype(np.int64) - want).max(initial=0) <= steps
+                assert np.abs(got.astype(np.int64) - want.astype(np.int64)).max(initial=0) <= steps
 
     def agrees(
         self, nodes, inputs, constants=None, *, sizes=("fixed", "named"), tolerance=1e-5, steps=0, **how
     ):
         """Compares with ONNX Runtime, once for each way of declaring the inputs' shapes."""
         inputs = {name: np.asarray(value) for name, value in inputs.items()}
-        self.path.write_bytes(model(nodes, inputs, constants, sizes=sizes[0], **how).SerializeToString())
-        wanted = OnnxRuntime(self.path, mode="plain").run(inputs)
+        wanted = self.peer(model(nodes, inputs, constants, sizes=sizes[0], **how), inputs)
         for declared in sizes:
             self.gives(
                 model(nodes, inputs, constants, sizes=declared, **how), inputs, wanted, tolerance, steps

@@ -186,7 +186,7 @@ def test_subgraphs_nested_too_deeply(check):
 
 
 def test_one_report_of_everything_missing(check):
-    hidden = graph([node("Bernoulli", "x", "b", name="coin")], outputs=[port("b")])
+    hidden = graph([node("StringSplit", "x", "b", name="words")], outputs=[port("b")])
     nodes = [
         node("local:Mystery", "x", "a", name="first"),
         node("local:Mystery", "a", "b2", name="second"),
@@ -199,7 +199,7 @@ def test_one_report_of_everything_missing(check):
     message = check.refusal(model(nodes, INPUTS | {"c": np.array(True)}, {"p": int64s(0, 0, 0, 0)}))
     for expected in (
         "Mystery (local opset 1) at nodes 'first', 'second'",
-        "Bernoulli (ai.onnx opset 21) at nodes 'coin'",
+        "StringSplit (ai.onnx opset 21) at nodes 'words'",
         "Relu (ai.onnx opset 21) with the attribute 'tilt' at node 'odd'",
         "element type string at node 'to_text'",
         "mode 'smear' at node 'fill'",

@@ -123,7 +123,6 @@ def test_gemm_broadcasts_c(check, c_shape, form):
         ("iji->j", [(3, 2, 3)]),
         ("ab, ab -> ", [(3, 4), (3, 4)]),
         ("ba", [(3, 4)]),
-        ("ij,jk->ik", [(3, 1), (4, 2)]),
     ],
 )
 @pytest.mark.parametrize("sizes", ["fixed", "named"])
@@ -131,6 +130,12 @@ def test_einsum(check, equation, shapes, sizes):
     inputs = {f"x{index}": floats(*shape, seed=index) for index, shape in enumerate(shapes)}
     proto = model(node("Einsum", " ".join(inputs), equation=equation), inputs, sizes=sizes)
     check.gives(proto, inputs, [np.asarray(np.einsum(equation, *inputs.values()))])
+
+
+def test_einsum_stretches_a_summed_axis(check):
+    inputs = {"a": floats(3, 1), "b": floats(4, 2)}
+    want = np.einsum("ij,jk->ik", *inputs.values())
+    check.gives(model(node("Einsum", "a b", equation="ij,jk->ik"), inputs), inputs, [want])
 
 
 @pytest.mark.parametrize(("op", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])

@@ -143,8 +143,6 @@ QLINEAR = {
     "add": node("ms:QLinearAdd", TWO_OPERANDS),
     "mul": node("ms:QLinearMul", TWO_OPERANDS),
     "sigmoid": node("ms:QLinearSigmoid", "x xs xz ps pz"),
-    "softmax": node("ms:QLinearSoftmax", "x xs xz ps pz", axis=1, opset=13),
-    "old_softmax": node("ms:QLinearSoftmax", "x xs xz ps pz", axis=2, opset=11),
     "leaky_relu": node("ms:QLinearLeakyRelu", ONE_OPERAND, alpha=0.3),
     "pool": node("ms:QLinearAveragePool", ONE_OPERAND, kernel_shape=[2, 3], pads=[1, 0, 0, 1]),
     "pool_last": node("ms:QLinearAveragePool", ONE_OPERAND, kernel_shape=[2, 3], channels_last=1),
@@ -164,6 +162,18 @@ def test_qlinear_family(check, name, dtype):
     constants |= {"ps": np.float32(1 / 256), "pz": dtype(np.iinfo(dtype).min)}
     constants |= scaling("x", dtype) | scaling("w", dtype, 0.02) | scaling("y", dtype, 0.08)
     check.agrees(QLINEAR[name], {"x": integers(dtype, 2, 3, 4, 5)}, constants, steps=1)
+
+
+@pytest.mark.parametrize("dtype", BYTES)
+@pytest.mark.parametrize(("opset", "axes"), [(13, 1), (11, (1, 2))])
+def test_qlinear_softmax(check, dtype, opset, axes):
+    # Against the formula, because ONNX Runtime's int8 result wraps around where it should saturate.
+    inputs, limits = {"x": integers(dtype, 2, 3, 4)}, np.iinfo(dtype)
+    constants = scaling("x", dtype) | {"ps": np.float32(1 / 256), "pz": dtype(limits.min)}
+    powers = np.exp(inputs["x"] * constants["xs"])
+    want = (np.rint(256 * powers / powers.sum(axes, keepdims=True)) + limits.min).clip(max=limits.max)
+    operator = node("ms:QLinearSoftmax", "x xs xz ps pz", axis=1, opset=opset)
+    check.gives(model(operator, inputs, constants), inputs, [want.astype(dtype)], steps=1)
 
 
 DYNAMIC = {

@@ -22,12 +22,26 @@ def follows_specification(check, operator, inputs, constants):
         check.gives(model(operator, inputs, constants, sizes=sizes), inputs, wanted)
 
 
+def explicit_pads(padding, kernel, strides, dilations=(1, 1)):
+    if not padding.get("auto_pad", "").startswith("SAME"):
+        return padding.get("pads", [0] * 4)
+    sizes = np.array(X.shape[2:])
+    totals = np.maximum((sizes - 1) // strides * strides + (np.array(kernel) - 1) * dilations + 1 - sizes, 0)
+    before = (totals + (padding["auto_pad"] == "SAME_LOWER")) // 2
+    return [*before.tolist(), *(totals - before).tolist()]
+
+
 @pytest.mark.parametrize("padding", PADDINGS, ids=str)
 @pytest.mark.parametrize("form", [{"strides": [2, 3]}, {"dilations": [2, 3], "strides": [2, 1]}], ids=str)
 @pytest.mark.parametrize("group", [1, 2, 4])
 def test_conv(check, padding, form, group):
+    # ONNX Runtime refuses automatic padding with dilations, so it is given the pads that the specification implies.
     weights = {"w": floats(8, 4 // group, 3, 2), "b": floats(8)}
-    follows_specification(check, node("Conv", "x w b", group=group, **form, **padding), {"x": X}, weights)
+    explicit = node("Conv", "x w b", group=group, pads=explicit_pads(padding, (3, 2), **form), **form)
+    wanted = check.peer(model(explicit, {"x": X}, weights), {"x": X})
+    for sizes in ("fixed", "named"):
+        proto = model(node("Conv", "x w b", group=group, **form, **padding), {"x": X}, weights, sizes=sizes)
+        check.gives(proto, {"x": X}, wanted)
 
 
 @pytest.mark.parametrize("spatial", [(9,), (4, 5, 6)])
@@ -69,7 +83,12 @@ ROUNDINGS = [{"ceil_mode": 1}, {"ceil_mode": 1, "pads": [1, 1, 1, 1]}, {"ceil_mo
 @pytest.mark.parametrize("padding", PADDINGS + ROUNDINGS, ids=str)
 @pytest.mark.parametrize(("op", "form"), POOLS, ids=str)
 def test_pool(check, op, form, padding):
-    check.agrees(node(op, "x", kernel_shape=[3, 2], strides=[2, 2], **form, **padding), {"x": X}, opset=19)
+    operator = node(op, "x", kernel_shape=[3, 2], strides=[2, 2], **form, **padding)
+    if "count_include_pad" in form and "ceil_mode" not in padding:
+        # ONNX Runtime miscounts padding that is longer after than before.
+        follows_specification(check, operator, {"x": X}, {})
+    else:
+        check.agrees(operator, {"x": X}, opset=19)
 
 
 @pytest.mark.parametrize("storage_order", [0, 1])

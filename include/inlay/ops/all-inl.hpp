@@ -7,6 +7,7 @@
 #include <inlay/ops/functions-inl.hpp>
 #include <inlay/ops/image-inl.hpp>
 #include <inlay/ops/movement-inl.hpp>
+#include <inlay/ops/noise-inl.hpp>
 #include <inlay/ops/numbers-inl.hpp>
 #include <inlay/ops/products-inl.hpp>
 #include <inlay/ops/quantize-inl.hpp>

@@ -1,0 +1,49 @@
+"""The random operators: their distributions, and when their numbers repeat."""
+
+import numpy as np
+import pytest
+from onnx_models import model, node
+
+COUNT = 40_000
+ZEROS = {"x": np.zeros(COUNT, np.float32)}
+CHANCES = np.array([0.1, 0.6, 0.3], np.float32)
+
+
+@pytest.mark.parametrize(
+    ("operator", "mean", "deviation", "below_mean_plus_deviation"),
+    [
+        (node("RandomNormal", "", shape=[COUNT], mean=2.0, scale=3.0), 2, 3, 0.8413),
+        (node("RandomNormalLike", "x"), 0, 1, 0.8413),
+        (node("RandomUniform", "", shape=[200, 200], low=-1.0, high=5.0), 2, 6 / 12**0.5, 0.7887),
+        (node("RandomUniformLike", "x", seed=3.0), 0.5, 1 / 12**0.5, 0.7887),
+    ],
+)
+def test_distribution(check, operator, mean, deviation, below_mean_plus_deviation):
+    standard = (check.run(model(operator, ZEROS), ZEROS)[0].flatten() - mean) / deviation
+    assert standard.size == COUNT
+    assert (standard.mean(), standard.std()) == pytest.approx((0, 1), abs=0.02)
+    assert (standard < 1).mean() == pytest.approx(below_mean_plus_deviation, abs=0.01)
+    assert abs(np.corrcoef(standard[1:], standard[:-1])[0, 1]) < 0.02
+
+
+def test_bernoulli(check):
+    inputs = {"x": np.tile(CHANCES, (COUNT, 1))}
+    assert check.run(model(node("Bernoulli", "x"), inputs), inputs)[0].mean(0) == pytest.approx(
+        CHANCES, abs=0.01
+    )
+
+
+def test_multinomial(check):
+    inputs = {"x": np.log(CHANCES)[None] + 5}
+    [classes] = check.run(model(node("Multinomial", "x", sample_size=COUNT), inputs), inputs)
+    assert np.bincount(classes[0]) / COUNT == pytest.approx(CHANCES, abs=0.01)
+
+
+def test_numbers_differ_between_nodes_and_between_runs_of_one_runner(check):
+    proto = model(
+        [node("RandomNormalLike", "x", "a"), node("RandomNormalLike", "x", "b")], ZEROS, outputs="a b"
+    )
+    first, other = check.run(proto, ZEROS)
+    second, _ = check.inlay.run(check.path, ZEROS, repeat=2)
+    assert np.abs(np.corrcoef([first, other, second]) - np.eye(3)).max() < 0.02
+    np.testing.assert_array_equal(check.run(proto, ZEROS)[0], first)
