@@ -35,6 +35,7 @@ opencl_kernels += files(
   'product_passes.cl',
   'product_problem.cl',
   'product_tensor_layout.cl',
+  'product_winograd.cl',
   'ptx.cl',
   'trial.cl',
 )

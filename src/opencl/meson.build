@@ -42,6 +42,7 @@ opencl_sources += files(
   'products/trial.cpp',
   'products/tuner.cpp',
   'products/tunings.cpp',
+  'products/winograd.cpp',
 )
 
 parts += static_library(

@@ -5,6 +5,7 @@
 #include <inlay/ops/products.hpp>
 
 #include "src/opencl/products/prepared.hpp"
+#include "src/opencl/products/winograd.hpp"
 #include "src/opencl/rules.hpp"
 
 namespace inlay::detail::opencl {
@@ -175,10 +176,15 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
   const Node& node = lowering.node(id);
   const Convolution conv(lowering.graph(), node);
   const auto prepared = std::make_shared<PreparedProduct>(lowering, node, conv.activation);
-  INLAY_ASSIGN(const Packing packing, packing_of(conv, prepared->form()));
-  if (prepared->has_constant_weights()) INLAY_TRY(prepared->pack(lowering, packing));
-
+  const Shape& input = lowering.graph()[node.inputs[op::product_x]].shape;
   const Shape filter = lowering.graph()[node.inputs[op::product_weights]].shape;
+  const bool winograd = conv.forward && conv.groups == 1 && prepared->form() == Form::f32 &&
+                        prepared->has_constant_weights() && input.is_static() &&
+                        winograd_pays(lowering, conv.forward->geometry(input, filter));
+  INLAY_ASSIGN(const Packing packing, winograd ? pack_for_winograd(lowering, *prepared, conv.filter)
+                                               : packing_of(conv, prepared->form()));
+  if (!winograd && prepared->has_constant_weights()) INLAY_TRY(prepared->pack(lowering, packing));
+
   const auto planner = [=](const PlanContext& plan, LaunchStep& step) -> Status {
     const Argument& x = plan.inputs[op::product_x];
     INLAY_ASSIGN(Product product, prepared->begin(plan, step, packing));
@@ -187,7 +193,7 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
         product, packing,
         conv.forward ? conv.forward->geometry(x.shape, filter) : conv.transposed->geometry(x.shape, filter),
         x);
-    return prepared->finish(step, product);
+    return winograd ? add_winograd(step, *prepared, packing, product) : prepared->finish(step, product);
   };
   return lowering.unit({id}, prepared->inputs(), make_kernel(planner, reads_strided));
 }

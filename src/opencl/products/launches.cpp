@@ -45,19 +45,6 @@ Source problem_source(const Product& product, bool has_ptx) {
       .define("SLOPES", product.slopes.count > 0);
 }
 
-Problem with_epilogue(const Product& product) {
-  Problem problem = product.problem;
-  problem.has_bias = product.bias.count > 0;
-  problem.has_residual = product.residual.count > 0;
-  problem.alpha = epilogue_of(product).alpha;
-  problem.beta = epilogue_of(product).beta;
-  return problem;
-}
-
-Result<Program> passes_program(LaunchStep& step, const Product& product) {
-  return step.context().program(problem_source(product, false).file("product_passes.cl"));
-}
-
 Status add_clblast(LaunchStep& step, const Product& product) {
   const Problem& problem = product.problem;
   const auto size = [](std::int64_t count) { return static_cast<std::size_t>(count); };
@@ -73,7 +60,7 @@ Status add_clblast(LaunchStep& step, const Product& product) {
                                                                     const StepBuffers& buffers) mutable {
     return library.enqueue(queue, a.locate(buffers), b.locate(buffers), sums.locate(buffers));
   });
-  INLAY_ASSIGN(const Program program, passes_program(step, product));
+  INLAY_ASSIGN(const Program program, pass_program(step, product, "product_passes.cl"));
   step.add(program, "finish_sums")
       .args(sums, product.bias.slot, product.residual.slot, product.slopes.slot, product.y.slot,
             with_epilogue(product), divisor(problem.columns), sum_columns)
@@ -82,6 +69,19 @@ Status add_clblast(LaunchStep& step, const Product& product) {
 }
 
 }  // namespace
+
+Problem with_epilogue(const Product& product) {
+  Problem problem = product.problem;
+  problem.has_bias = product.bias.count > 0;
+  problem.has_residual = product.residual.count > 0;
+  problem.alpha = epilogue_of(product).alpha;
+  problem.beta = epilogue_of(product).beta;
+  return problem;
+}
+
+Result<Program> pass_program(LaunchStep& step, const Product& product, std::string_view file) {
+  return step.context().program(problem_source(product, false).file(file));
+}
 
 Source product_source(const Product& product, const Tile& tile) {
   const bool has_ptx = tile.core != Core::portable;
@@ -162,7 +162,7 @@ Result<Product> add_unfolding(LaunchStep& step, const Product& product) {
   plain.problem.depth = plain.problem.a_row_stride = narrow(runs * run);
   plain.problem.a_channel_stride = 1;
 
-  INLAY_ASSIGN(const Program program, passes_program(step, product));
+  INLAY_ASSIGN(const Program program, pass_program(step, product, "product_passes.cl"));
   step.add(program, "unfold")
       .args(product.a.slot, plain.a.slot, product.problem, divisor(runs))
       .over({count / run}, {flat_group(step)});

@@ -5,6 +5,12 @@
 
 namespace inlay::detail::opencl {
 
+/// The kernel's argument, with the epilogue filled in.
+Problem with_epilogue(const Product& product);
+
+/// The program of a file whose kernels read the product's input or apply its epilogue.
+Result<Program> pass_program(LaunchStep& step, const Product& product, std::string_view file);
+
 /// The program that runs `product` in tiles of this shape. It depends on no size.
 Source product_source(const Product& product, const Tile& tile);
 

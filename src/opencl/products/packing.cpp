@@ -81,12 +81,15 @@ Status add_packing(LaunchStep& step, Form form, const Packing& packing, const Op
   return {};
 }
 
-Result<Memory> pack_constant(Lowering& lowering, ValueId weights, Form form, const Packing& packing) {
+Result<Memory> pack_constant(Lowering& lowering, ValueId weights, Form form, const Packing& packing,
+                             const WeightTransform& transform) {
   INLAY_ASSIGN(const Uploaded plain, upload_constant(lowering, lowering.graph()[weights]));
   INLAY_ASSIGN(Memory packed, lowering.context().allocate(packing.count * size_of(packed_type(form))));
   INLAY_ASSIGN(const std::unique_ptr<Trial> trial, Trial::create(lowering.setup().context));
   LaunchStep step(trial->stream());
-  INLAY_TRY(add_packing(step, form, packing, plain.operand, Slot::fixed(packed.buffer)));
+  INLAY_ASSIGN(const Operand from,
+               transform ? transform(step, plain.operand) : Result<Operand>(plain.operand));
+  INLAY_TRY(add_packing(step, form, packing, from, Slot::fixed(packed.buffer)));
   INLAY_TRY(trial->run(step));
   return packed;
 }

@@ -30,7 +30,11 @@ Result<Packing> dense_packing(Form form, std::int64_t matrices, std::int64_t dep
 /// Adds the launch that packs `from` into `to`.
 Status add_packing(LaunchStep& step, Form form, const Packing& packing, const Operand& from, Slot to);
 
+/// Adds launches that turn weights into what is packed in their place.
+using WeightTransform = std::function<Result<Operand>(LaunchStep& step, const Operand& weights)>;
+
 /// Packs weights once, on the device.
-Result<Memory> pack_constant(Lowering& lowering, ValueId weights, Form form, const Packing& packing);
+Result<Memory> pack_constant(Lowering& lowering, ValueId weights, Form form, const Packing& packing,
+                             const WeightTransform& transform);
 
 }  // namespace inlay::detail::opencl

@@ -87,8 +87,9 @@ PreparedProduct::PreparedProduct(Lowering& lowering, const Node& node, const Act
   setup_.tuner->expect(text(x, weights.shape, y));
 }
 
-Status PreparedProduct::pack(Lowering& lowering, const Packing& packing) {
-  INLAY_ASSIGN(weights_, pack_constant(lowering, node_.inputs[op::product_weights], form_, packing));
+Status PreparedProduct::pack(Lowering& lowering, const Packing& packing, const WeightTransform& transform) {
+  INLAY_ASSIGN(weights_,
+               pack_constant(lowering, node_.inputs[op::product_weights], form_, packing, transform));
   return {};
 }
 

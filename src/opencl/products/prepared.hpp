@@ -31,7 +31,7 @@ class PreparedProduct {
   const std::vector<ValueId>& inputs() const { return inputs_; }
 
   /// Packs constant weights. Others are packed in every run.
-  Status pack(Lowering& lowering, const Packing& packing);
+  Status pack(Lowering& lowering, const Packing& packing, const WeightTransform& transform = {});
 
   /// The product with its operands and epilogue, for the caller to add the sizes.
   Result<Product> begin(const PlanContext& plan, LaunchStep& step, const Packing& packing) const;

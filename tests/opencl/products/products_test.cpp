@@ -55,6 +55,15 @@ TEST_CASE("a wide layer on few channels is unfolded first") {
   c.check("opencl", in_half);
 }
 
+TEST_CASE("a large 3x3 convolution takes Winograd's method") {
+  Case c;
+  const op::Conv conv{.window = {.pads_before = {1, 0}, .pads_after = {1, 2}},
+                      .activation = Activation::relu()};
+  c.expose(c.add(conv, {c.random_input({2, 23, 22, 192}), c.random_constant({192, 3, 3, 192}),
+                        c.random_constant({192}), c.random_input({2, 23, 22, 192})}));
+  c.check("opencl", {.algorithm = "winograd"});
+}
+
 TEST_CASE("groups keep to their own channels") {
   const auto [groups, inputs, outputs] = GENERATE(table<int, int, int>({{12, 4, 4}, {2, 24, 40}, {3, 5, 7}}));
   Case c;
@@ -124,8 +133,7 @@ TEST_CASE("a long matrix-vector product is split along its depth") {
 TEST_CASE("float inputs meet quantised weights") {
   Case c;
   const AnyTensor weights = test::random_tensor(DataType::i8, {9, 5}, 1, -128, 127);
-  c.expose(
-      c.add(op::MatMul{}, {c.random_input({7, 9}), c.constant(weights, test::quantized(0.01F, 3))}));
+  c.expose(c.add(op::MatMul{}, {c.random_input({7, 9}), c.constant(weights, test::quantized(0.01F, 3))}));
   c.check("opencl");
 }
 
