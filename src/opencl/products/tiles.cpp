@@ -103,6 +103,8 @@ std::vector<Tile> tiles_for(const Hardware& device, Form form, Core best) {
   if (form == Form::tensor_f16) table = half_tiles;
   std::vector<Tile> tiles;
   for (Tile tile : table) {
+    // On a CPU each program takes seconds to build, and large tiles gain nothing.
+    if (!device.is_gpu && !(tile.general && tile.rows <= 32)) continue;
     if (tile.core == copying && best == portable) {
       tile.core = portable;
       tile.stages = 2;

@@ -13,7 +13,9 @@ namespace {
 
 std::shared_ptr<Context> any_device() {
   const Api api = load_api().value();
-  return Context::create(api, choose_device(list_devices(api), "any").value()).value();
+  Hardware device = choose_device(list_devices(api), "any").value();
+  device.is_gpu = true;  // Only a GPU is offered every tile.
+  return Context::create(api, device).value();
 }
 
 // A 3x3 convolution of two 13x11 images, with a bias and a residual.
@@ -91,8 +93,10 @@ TEST_CASE("a trial notices a wrong result") {
 TEST_CASE("tiles keep within a device's limits") {
   const std::size_t items = GENERATE(4, 64, 256);
   const std::uint64_t bytes = GENERATE(2048, 16384, 32768);
-  const Hardware device{
-      .max_group_size = items, .max_group_extent = {items, items, items}, .local_memory_bytes = bytes};
+  const Hardware device{.is_gpu = true,
+                        .max_group_size = items,
+                        .max_group_extent = {items, items, items},
+                        .local_memory_bytes = bytes};
   const std::vector<Tile> tiles = tiles_for(device, Form::f32, Core::portable);
   REQUIRE_FALSE(tiles.empty());
   for (const Tile& tile : tiles) {

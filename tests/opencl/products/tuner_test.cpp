@@ -68,7 +68,7 @@ TEST_CASE("tunings are saved, and used without tuning again") {
   // A choice that nothing would pick shows that the file decides.
   const auto& [key, winner] = *tunings.begin();
   const std::string odd =
-      winner.starts_with("portable") ? "portable 64x64x16x2 split 4" : "copying 64x64x16x3 split 4";
+      winner.starts_with("portable") ? "portable 32x64x32x2 split 8" : "copying 64x64x16x3 split 4";
   const std::string read_only = text(R"({"opencl": {"tuning_file": ")", file, "\"}}");
   REQUIRE(save_tuning(file, key, odd).ok());
   dense_layer().check("opencl", {.options = read_only, .algorithm = odd});
