@@ -43,19 +43,18 @@ HWY_INLINE Ints broadcast_lane(const void* from) {
   return hn::Set(i32, lane);
 }
 
-// Keeps a sum in its register here. GCC would otherwise put off a tile's additions, and spill the products.
-HWY_INLINE Ints pinned(Ints sum) {
-#if HWY_ARCH_X86
-  asm("" : "+v"(sum.raw));
-#endif
-  return sum;
-}
-
 // sum + a[2i] * b[2i] + a[2i + 1] * b[2i + 1] in lane i.
 HWY_INLINE Ints add_pair_products(Ints sum, Shorts a, Shorts b) {
   Ints upper = hn::Zero(i32);
   const Ints lower = hn::ReorderWidenMulAccumulate(i32, a, b, hn::Zero(i32), upper);
-  return pinned(sum + hn::RearrangeToOddPlusEven(lower, upper));
+  const Ints products = hn::RearrangeToOddPlusEven(lower, upper);
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  // In place. GCC would put off a tile's additions and spill the products, or copy each sum at each step.
+  asm("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(products.raw));
+  return sum;
+#else
+  return sum + products;
+#endif
 }
 
 // Four numbers for each 32-bit lane.
