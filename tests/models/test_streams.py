@@ -41,10 +41,11 @@ def test_state_in_tensors(inlay, name):
 def test_state_in_variables(inlay, repeat):
     model = catalog.load("mnist_lstm_float")
     oracle = peers.oracle(model.path)
-    history = [oracle.run(model.inputs) for _ in range(repeat)]
+    faint = {port: 0.1 * value for port, value in model.inputs.items()}  # Keeps the softmax from saturating.
+    history = [oracle.run(faint) for _ in range(repeat)]
     answer = Answer(history[-1], [samples.FP32_TOLERANCE])
     assert answer.complaints(history[0]), "the state must matter for this test to mean anything"
-    answer.check(inlay.run(model.path, model.inputs, repeat=repeat))
+    answer.check(inlay.run(model.path, faint, repeat=repeat))
 
 
 def decode(inputs, run, count):

@@ -92,6 +92,13 @@ def test_every_cpu_setting_is_right(inlay, name, threads, gemm):
     check(inlay, catalog.load(name, seed=1), {"fallback": False, "cpu": {"threads": threads, "gemm": gemm}})
 
 
+@pytest.mark.parametrize("name", [name for name in WITHOUT_FALLBACK if name.startswith("mlperf_tiny")])
+def test_cpu_agrees_with_reference_at_every_step(inlay, name):
+    """These end in a softmax that random inputs saturate, which could hide a mistake before it."""
+    model = catalog.load(name)
+    assert "agree" in inlay.on_model("verify", model.path, model.inputs, {"fallback": False})
+
+
 @pytest.mark.parametrize("name", ["minilm", "minilm_xenova"])
 @pytest.mark.parametrize(("batch", "length"), [(1, 1), (3, 17)])
 def test_other_sentence_shapes(inlay, name, batch, length):
