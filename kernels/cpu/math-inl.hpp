@@ -26,6 +26,14 @@ HWY_INLINE Floats at_most(Floats x, Floats high) { return hn::IfThenElse(x > hig
 #endif
 HWY_INLINE Floats clamp(Floats x, Floats low, Floats high) { return at_most(at_least(x, low), high); }
 
+// A NaN in either operand wins.
+HWY_INLINE Floats max(Floats a, Floats b) {
+  return hn::Or(at_least(a, b), hn::VecFromMask(f32, hn::IsNaN(b)));
+}
+HWY_INLINE Floats min(Floats a, Floats b) {
+  return hn::Or(at_most(a, b), hn::VecFromMask(f32, hn::IsNaN(b)));
+}
+
 // Coefficients in rising order.
 template <class... Rest>
 HWY_INLINE Floats polynomial(Floats x, float constant, Rest... rest) {

@@ -13,9 +13,17 @@ constexpr std::initializer_list<Family> families = {
     xnnpack_rules, integer_product_rules, narrow_product_rules, table_rules, conversion_rules, byte_pointwise_rules, through_floats_rules,
 
     // Float products.
-    float_conv_rules, float_matmul_rules, attention_rules,
+    float_conv_rules,
+    float_matmul_rules,
+    attention_rules,
 
     // Everything else.
+    elementwise_rules,
+    copy_rules,
+    indexing_rules,
+    reduction_rules,
+    resampling_rules,
+    recurrent_rules,
 };
 
 }  // namespace

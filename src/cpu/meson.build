@@ -5,6 +5,14 @@ cpu_sources = files(
   'float_conv.cpp',
   'float_matmul.cpp',
   'float_product.cpp',
+  'general/copies.cpp',
+  'general/element_compiler.cpp',
+  'general/elementwise.cpp',
+  'general/indexing.cpp',
+  'general/recurrent.cpp',
+  'general/reductions.cpp',
+  'general/resampling.cpp',
+  'general/steps.cpp',
   'lowering.cpp',
 )
 

@@ -21,5 +21,11 @@ std::span<const Rule> float_matmul_rules();
 std::span<const Rule> attention_rules();
 
 // Everything else.
+std::span<const Rule> elementwise_rules();
+std::span<const Rule> copy_rules();
+std::span<const Rule> indexing_rules();
+std::span<const Rule> reduction_rules();
+std::span<const Rule> resampling_rules();
+std::span<const Rule> recurrent_rules();
 
 }  // namespace inlay::detail::cpu

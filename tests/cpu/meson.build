@@ -16,3 +16,6 @@ if get_option('xnnpack')
 endif
 
 suites += {'cpu_quantized': quantized_tests}
+suites += {
+  'cpu_general': files('general/elementwise_test.cpp', 'general/layers_test.cpp', 'general/movement_test.cpp'),
+}

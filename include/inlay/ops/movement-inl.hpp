@@ -12,9 +12,7 @@ namespace inlay::detail {
 
 /// Makes a negative index count from the front.
 inline Status check_index(std::int64_t& index, std::int64_t size) {
-  if (index < -size || index >= size)
-    return fail(ErrorCode::invalid_argument, "the index ", index, " is out of range for an axis of size ",
-                size);
+  if (index < -size || index >= size) return index_out_of_range(index, size);
   if (index < 0) index += size;
   return {};
 }

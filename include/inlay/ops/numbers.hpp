@@ -1,12 +1,11 @@
 #pragma once
 
 #include <array>
-#include <cmath>
-#include <limits>
 #include <span>
 
 #include <inlay/graph/op.hpp>
 #include <inlay/ops/functions.hpp>
+#include <inlay/tensor/saturate.hpp>
 #include <inlay/tensor/tensor.hpp>
 
 // What plain kernels share. They compute in two wide types, double for floats and int64 for the rest (uint64
@@ -21,16 +20,6 @@ inline constexpr std::int64_t run_length = 256;
 template <class Visitor>
 decltype(auto) visit_wide(DataType type, const Visitor& visitor) {
   return is_float(type) ? visitor(double{}) : visitor(std::int64_t{});
-}
-
-/// Truncates, giving the nearer end of the type's range for what lies outside, and 0 for NaN.
-template <class Integer>
-Integer saturated(double real) {
-  using Limits = std::numeric_limits<Integer>;
-  if (std::isnan(real)) return 0;
-  if (real >= static_cast<double>(Limits::max())) return Limits::max();
-  if (real <= static_cast<double>(Limits::min())) return Limits::min();
-  return static_cast<Integer>(real);
 }
 
 /// Widens `count` elements that lie `step` apart. The second form is not for floats.

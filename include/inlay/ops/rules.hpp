@@ -21,6 +21,11 @@ Status invalid(const Pieces&... pieces) {
   return fail(ErrorCode::invalid_model, pieces...);
 }
 
+inline Status index_out_of_range(std::int64_t index, std::int64_t size) {
+  return fail(ErrorCode::invalid_argument, "the index ", index, " is out of range for an axis of size ",
+              size);
+}
+
 /// Refuses a number that is none of an enumeration's, as a damaged file may hold.
 template <class Enum>
 Status check_choice(const char* what, Enum value, Enum last) {

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/cpu/isa.hpp"
+#include "kernels/cpu/sizes.hpp"
+
+// Kernels on floats that work along one axis of a dense tensor.
+
+namespace inlay::detail::cpu {
+
+// Some of the lines along an axis: `count` of them, each of `size` elements that lie `stride` apart. With a
+// stride of 1 the lines follow one another; otherwise they lie side by side.
+struct Lines {
+  size_t count = 0;
+  size_t size = 0;
+  size_t stride = 1;
+};
+
+enum class Reduction : std::uint8_t { sum, max, min, product };
+
+struct RowNormalization {
+  const float* scale = nullptr;
+  const float* bias = nullptr;
+  float epsilon = 0;
+  bool rms = false;
+};
+
+// Results of the input's size may lie over it.
+struct AxisKernels {
+  // Writes one result for each line, divided by `divisor`.
+  void (*reduce)(Reduction reduction, const float* in, const Lines& lines, float divisor, float* out);
+  void (*softmax)(const float* in, const Lines& lines, bool log, float* out);
+  // The stride is 1.
+  void (*normalize)(const float* in, const Lines& lines, const RowNormalization& how, float* out);
+};
+
+const AxisKernels& axis_kernels(Isa isa);
+
+}  // namespace inlay::detail::cpu

@@ -1,0 +1,238 @@
+#include "kernels/cpu/copy_matrix.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "kernels/cpu/simd-inl.hpp"
+
+// Copies wait on memory, so 128-bit vectors suffice, and only the baseline is compiled.
+
+HWY_BEFORE_NAMESPACE();
+namespace inlay::detail::cpu::HWY_NAMESPACE {
+namespace {
+
+using std::byte;
+using Kernel = void (*)(const MatrixCopy&, const byte*, byte*, size_t, size_t);
+
+constexpr size_t vector_bytes = 16;
+
+// Copies at least `Chunk` bytes, and at most twice that unless `Many`. The last chunk overlaps the one
+// before.
+template <size_t Chunk, bool Many>
+struct ChunkedCopy {
+  HWY_INLINE void operator()(const byte* from, byte* to, size_t bytes) const {
+    std::memcpy(to, from, Chunk);
+    if constexpr (Many) {
+      for (size_t done = Chunk; done + Chunk < bytes; done += Chunk)
+        std::memcpy(to + done, from + done, Chunk);
+    }
+    std::memcpy(to + bytes - Chunk, from + bytes - Chunk, Chunk);
+  }
+};
+
+// Calls `loop` with the quickest way to copy `bytes`: for a few of them, a call of memcpy costs too much.
+template <class Loop>
+HWY_INLINE void with_slice_copy(size_t bytes, const Loop& loop) {
+  if (bytes == 0 || bytes > 256)
+    return loop([](const byte* from, byte* to, size_t count) { std::memcpy(to, from, count); });
+  if (bytes > 32) return loop(ChunkedCopy<32, true>());
+  if (bytes > 16) return loop(ChunkedCopy<16, false>());
+  if (bytes >= 8) return loop(ChunkedCopy<8, false>());
+  if (bytes >= 4) return loop(ChunkedCopy<4, false>());
+  if (bytes >= 2) return loop(ChunkedCopy<2, false>());
+  loop(ChunkedCopy<1, false>());
+}
+
+void copy_rows(const MatrixCopy& copy, const byte* from, byte* to, size_t rows, size_t columns) {
+  const size_t bytes = columns * static_cast<size_t>(copy.target.column);
+  const ptrdiff_t from_step = copy.source.row;
+  const ptrdiff_t to_step = copy.target.row;
+  with_slice_copy(bytes, [=](const auto& copy_slice) HWY_ATTR {
+    for (ptrdiff_t row = 0; row < static_cast<ptrdiff_t>(rows); ++row)
+      copy_slice(from + row * from_step, to + row * to_step, bytes);
+  });
+}
+
+template <class T>
+void copy_elements(const MatrixCopy& copy, const byte* from, byte* to, size_t rows, size_t columns) {
+  MatrixCopy::Strides source = copy.source;
+  MatrixCopy::Strides target = copy.target;
+  if (columns < 4 && rows > columns) {
+    std::swap(rows, columns);
+    std::swap(source.row, source.column);
+    std::swap(target.row, target.column);
+  }
+  for (ptrdiff_t row = 0; row < static_cast<ptrdiff_t>(rows); ++row) {
+    const byte* in = from + row * source.row;
+    byte* out = to + row * target.row;
+    _Pragma("GCC unroll 4") for (ptrdiff_t column = 0; column < static_cast<ptrdiff_t>(columns); ++column)
+        std::memcpy(out + column * target.column, in + column * source.column, sizeof(T));
+  }
+}
+
+template <class T>
+using Block = hn::Full128<T>;
+template <class T>
+constexpr size_t block_lanes = vector_bytes / sizeof(T);
+
+template <class T>
+HWY_INLINE const T* at(const byte* base, size_t index, ptrdiff_t stride) {
+  return reinterpret_cast<const T*>(base + static_cast<ptrdiff_t>(index) * stride);
+}
+template <class T>
+HWY_INLINE T* at(byte* base, size_t index, ptrdiff_t stride) {
+  return reinterpret_cast<T*>(base + static_cast<ptrdiff_t>(index) * stride);
+}
+
+// Each row of the source is one element.
+template <class T>
+void fill_rows(const MatrixCopy& copy, const byte* from, byte* to, size_t rows, size_t columns) {
+  constexpr size_t n = block_lanes<T>;
+  if (columns < n) return copy_elements<T>(copy, from, to, rows, columns);
+  for (size_t row = 0; row < rows; ++row) {
+    T element;
+    std::memcpy(&element, at<T>(from, row, copy.source.row), sizeof(T));
+    const auto elements = hn::Set(Block<T>(), element);
+    T* out = at<T>(to, row, copy.target.row);
+    _Pragma("GCC unroll 4") for (size_t column = 0; column + n < columns; column += n)
+        hn::StoreU(elements, Block<T>(), out + column);
+    hn::StoreU(elements, Block<T>(), out + columns - n);
+  }
+}
+
+// Interleaving the two halves of a square, as often as its side has bits, transposes it.
+template <class T>
+HWY_INLINE void transpose_square(const byte* from, ptrdiff_t from_step, byte* to, ptrdiff_t to_step) {
+  constexpr size_t n = block_lanes<T>;
+  const Block<T> d;
+  constexpr int rounds = std::countr_zero(n);
+  hn::Vec<Block<T>> lines[n];
+  INLAY_UNROLL for (size_t i = 0; i < n; ++i) lines[i] = hn::LoadU(d, at<T>(from, i, from_step));
+  INLAY_UNROLL for (int round = 0; round < rounds; ++round) {
+    hn::Vec<Block<T>> mixed[n];
+    INLAY_UNROLL for (size_t i = 0; i < n / 2; ++i) {
+      mixed[2 * i] = hn::InterleaveLower(d, lines[i], lines[i + n / 2]);
+      mixed[2 * i + 1] = hn::InterleaveUpper(d, lines[i], lines[i + n / 2]);
+    }
+    INLAY_UNROLL for (size_t i = 0; i < n; ++i) lines[i] = mixed[i];
+  }
+  INLAY_UNROLL for (size_t i = 0; i < n; ++i) hn::StoreU(lines[i], d, at<T>(to, i, to_step));
+}
+
+// The source's columns are contiguous, and so are the target's rows. Squares at the edges overlap.
+template <class T>
+void transpose(const MatrixCopy& copy, const byte* from, byte* to, size_t rows, size_t columns) {
+  constexpr size_t n = block_lanes<T>;
+  constexpr size_t tile = cache_line_bytes / sizeof(T);
+  if (rows < n || columns < n) return copy_elements<T>(copy, from, to, rows, columns);
+  const ptrdiff_t from_step = copy.source.column;
+  const ptrdiff_t to_step = copy.target.row;
+  for (size_t top = 0; top < rows; top += tile) {
+    for (size_t left = 0; left < columns; left += tile) {
+      for (size_t i = top; i < std::min(top + tile, rows); i += n) {
+        const size_t row = std::min(i, rows - n);
+        for (size_t j = left; j < std::min(left + tile, columns); j += n) {
+          const size_t column = std::min(j, columns - n);
+          transpose_square<T>(at<byte>(from, column, from_step) + row * sizeof(T), from_step,
+                              at<byte>(to, row, to_step) + column * sizeof(T), to_step);
+        }
+      }
+    }
+  }
+}
+
+// A transpose to a dense matrix of a few columns, as from the planes of an image to its pixels.
+template <class T, size_t Columns>
+void interleave(const MatrixCopy& copy, const byte* from, byte* to, size_t rows, size_t columns) {
+  constexpr size_t n = block_lanes<T>;
+  if (rows < n || columns != Columns) return copy_elements<T>(copy, from, to, rows, columns);
+  const Block<T> d;
+  const ptrdiff_t step = copy.source.column;
+  for (size_t i = 0; i < rows; i += n) {
+    const size_t row = std::min(i, rows - n);
+    const auto first = hn::LoadU(d, at<T>(from, 0, step) + row);
+    const auto second = hn::LoadU(d, at<T>(from, 1, step) + row);
+    T* out = at<T>(to, row, Columns * sizeof(T));
+    if constexpr (Columns == 2) {
+      hn::StoreInterleaved2(first, second, d, out);
+    } else {
+      hn::StoreInterleaved3(first, second, hn::LoadU(d, at<T>(from, 2, step) + row), d, out);
+    }
+  }
+}
+
+// The reverse of interleave().
+template <class T, size_t Rows>
+void deinterleave(const MatrixCopy& copy, const byte* from, byte* to, size_t rows, size_t columns) {
+  constexpr size_t n = block_lanes<T>;
+  if (columns < n || rows != Rows) return copy_elements<T>(copy, from, to, rows, columns);
+  const Block<T> d;
+  const ptrdiff_t step = copy.target.row;
+  for (size_t j = 0; j < columns; j += n) {
+    const size_t column = std::min(j, columns - n);
+    const T* in = at<T>(from, column, Rows * sizeof(T));
+    hn::Vec<Block<T>> lines[Rows];
+    if constexpr (Rows == 2) {
+      hn::LoadInterleaved2(d, in, lines[0], lines[1]);
+    } else {
+      hn::LoadInterleaved3(d, in, lines[0], lines[1], lines[2]);
+    }
+    INLAY_UNROLL for (size_t row = 0; row < Rows; ++row)
+        hn::StoreU(lines[row], d, at<T>(to, row, step) + column);
+  }
+}
+
+template <class T>
+Kernel choose_copy(size_t rows, size_t columns, MatrixCopy::Strides from, MatrixCopy::Strides to) {
+  if (to.column != 1) return copy_elements<T>;
+  if (from.column == 1) return copy_rows;
+  if (from.column == 0) return fill_rows<T>;
+  if (from.row != 1) return copy_elements<T>;
+  if (columns <= 3 && to.row == static_cast<ptrdiff_t>(columns))
+    return columns == 2 ? interleave<T, 2> : interleave<T, 3>;
+  if (rows <= 3 && from.column == static_cast<ptrdiff_t>(rows))
+    return rows == 2 ? deinterleave<T, 2> : deinterleave<T, 3>;
+  return transpose<T>;
+}
+
+void gather(const byte* from, std::span<const ptrdiff_t> offsets, size_t bytes, byte* to) {
+  with_slice_copy(bytes, [=](const auto& copy_slice) HWY_ATTR {
+    for (size_t slice = 0; slice < offsets.size(); ++slice)
+      copy_slice(from + offsets[slice], to + slice * bytes, bytes);
+  });
+}
+
+void scatter(const byte* from, std::span<const ptrdiff_t> offsets, size_t bytes, byte* to) {
+  with_slice_copy(bytes, [=](const auto& copy_slice) HWY_ATTR {
+    for (size_t slice = 0; slice < offsets.size(); ++slice)
+      copy_slice(from + slice * bytes, to + offsets[slice], bytes);
+  });
+}
+
+}  // namespace
+}  // namespace inlay::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+namespace inlay::detail::cpu {
+
+MatrixCopy::MatrixCopy(size_t width, size_t rows, size_t columns, Strides from, Strides to) {
+  using HWY_NAMESPACE::choose_copy;
+  const auto choose = width == 1   ? choose_copy<std::uint8_t>
+                      : width == 2 ? choose_copy<std::uint16_t>
+                      : width == 4 ? choose_copy<std::uint32_t>
+                                   : choose_copy<std::uint64_t>;
+  kernel_ = choose(rows, columns, from, to);
+  const auto bytes = static_cast<ptrdiff_t>(width);
+  source = {from.row * bytes, from.column * bytes};
+  target = {to.row * bytes, to.column * bytes};
+}
+
+void gather_slices(const std::byte* from, std::span<const ptrdiff_t> offsets, size_t bytes, std::byte* to) {
+  HWY_NAMESPACE::gather(from, offsets, bytes, to);
+}
+
+void scatter_slices(const std::byte* from, std::span<const ptrdiff_t> offsets, size_t bytes, std::byte* to) {
+  HWY_NAMESPACE::scatter(from, offsets, bytes, to);
+}
+
+}  // namespace inlay::detail::cpu

@@ -1,0 +1,123 @@
+#include "kernels/cpu/element_functions.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/element_floats.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/math-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace inlay::detail::cpu::HWY_NAMESPACE {
+namespace {
+
+template <UnaryFunction Function>
+HWY_INLINE Floats unary(Floats x, Floats alpha, Floats beta) {
+  switch (Function) {
+    case UnaryFunction::affine: return hn::MulAdd(x, alpha, beta);
+    case UnaryFunction::neg: return hn::Neg(x);
+    case UnaryFunction::abs: return hn::Abs(x);
+    case UnaryFunction::square: return x * x;
+    case UnaryFunction::sqrt: return hn::Sqrt(x);
+    case UnaryFunction::rsqrt: return splat(1.0F) / hn::Sqrt(x);
+    case UnaryFunction::reciprocal: return splat(1.0F) / x;
+    case UnaryFunction::exp: return math::exp(x);
+    case UnaryFunction::log: return math::log(x);
+    case UnaryFunction::erf: return math::erf(x);
+    case UnaryFunction::floor: return hn::Floor(x);
+    case UnaryFunction::ceil: return hn::Ceil(x);
+    default: return hn::Round(x);
+  }
+}
+
+template <BinaryFunction Function>
+HWY_INLINE Floats binary(Floats a, Floats b) {
+  switch (Function) {
+    case BinaryFunction::add: return a + b;
+    case BinaryFunction::sub: return a - b;
+    case BinaryFunction::mul: return a * b;
+    case BinaryFunction::div: return a / b;
+    case BinaryFunction::min: return math::min(a, b);
+    case BinaryFunction::max: return math::max(a, b);
+    case BinaryFunction::squared_difference: return (a - b) * (a - b);
+    default: return math::leaky_relu(a, b);
+  }
+}
+
+template <UnaryFunction Function>
+bool map_unary(const ElementCall& call) {
+  const auto* x = call.operand<float>(0);
+  auto* y = static_cast<float*>(call.result);
+  const size_t mask = call.masks[0];
+  const size_t count = call.count;
+  const Floats alpha = splat(call.alpha);
+  const Floats beta = splat(call.beta);
+  size_t i = 0;
+  for (; i + lanes <= count; i += lanes) store(unary<Function>(load(x + (i & mask)), alpha, beta), y + i);
+  if (i < count)
+    store_first(unary<Function>(load_first(x + (i & mask), count - i), alpha, beta), y + i, count - i);
+  return true;
+}
+
+template <BinaryFunction Function>
+bool map_binary(const ElementCall& call) {
+  const auto* a = call.operand<float>(0);
+  const auto* b = call.operand<float>(1);
+  auto* y = static_cast<float*>(call.result);
+  const size_t a_mask = call.masks[0];
+  const size_t b_mask = call.masks[1];
+  const size_t count = call.count;
+  size_t i = 0;
+  for (; i + 4 * lanes <= count; i += 4 * lanes) {
+    INLAY_UNROLL for (size_t j = 0; j < 4 * lanes; j += lanes)
+        store(binary<Function>(load(a + (i & a_mask) + (j & a_mask)), load(b + (i & b_mask) + (j & b_mask))),
+              y + i + j);
+  }
+  for (; i + lanes <= count; i += lanes)
+    store(binary<Function>(load(a + (i & a_mask)), load(b + (i & b_mask))), y + i);
+  if (i < count) {
+    const size_t rest = count - i;
+    store_first(binary<Function>(load_first(a + (i & a_mask), rest), load_first(b + (i & b_mask), rest)),
+                y + i, rest);
+  }
+  return true;
+}
+
+template <auto... Functions>
+ElementKernel find_among(auto function) {
+  ElementKernel found = nullptr;
+  if constexpr (std::is_same_v<decltype(function), UnaryFunction>) {
+    ((found = function == Functions ? map_unary<Functions> : found), ...);
+  } else {
+    ((found = function == Functions ? map_binary<Functions> : found), ...);
+  }
+  return found;
+}
+
+ElementKernel find_float_unary(UnaryFunction function) {
+  using enum UnaryFunction;
+  return find_among<affine, neg, abs, square, sqrt, rsqrt, reciprocal, exp, log, erf, floor, ceil, round>(
+      function);
+}
+
+ElementKernel find_float_binary(BinaryFunction function) {
+  using enum BinaryFunction;
+  return find_among<add, sub, mul, div, min, max, squared_difference, prelu>(function);
+}
+
+}  // namespace
+}  // namespace inlay::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace inlay::detail::cpu {
+
+ElementKernel float_unary_kernel(Isa isa, UnaryFunction function) {
+  return INLAY_FOR_ISA(isa, find_float_unary)(function);
+}
+
+ElementKernel float_binary_kernel(Isa isa, BinaryFunction function) {
+  return INLAY_FOR_ISA(isa, find_float_binary)(function);
+}
+
+}  // namespace inlay::detail::cpu
+#endif
