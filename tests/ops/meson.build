@@ -1,0 +1,1 @@
+suites += {'ops': files('arithmetic_test.cpp', 'layers_test.cpp', 'structure_test.cpp')}
