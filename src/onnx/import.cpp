@@ -100,15 +100,14 @@ void describe(const ModelProto& model, const GraphProto& graph, const SharedByte
     note(domain.empty() ? "opset" : text("opset ", domain), text(version));
   }
   for (const auto& [key, value] : model.metadata) {
+    // Longer entries, such as a vocabulary, are files and no description.
+    constexpr std::size_t longest_note = 4096;
+    if (value.size() <= longest_note) note(std::string(key), value);
     imported.extra_files.emplace_back(key, SharedBytes{std::as_bytes(std::span(value)), file.owner});
   }
 }
 
 Result<ImportedModel> import_model(const ImportRequest& request) {
-  if (!request.signature.empty()) {
-    return fail(ErrorCode::not_found, "an ONNX model has no signatures, so none is called '",
-                request.signature, "'");
-  }
   const std::span<const std::byte> bytes = request.file.bytes;
   const ModelProto model = decode_model({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
   if (!model.graph) return fail(ErrorCode::invalid_model, "the file is not an ONNX model: it holds no graph");

@@ -48,7 +48,11 @@ Scope Scope::nested(GraphBuilder& builder) const {
 }
 
 std::string Scope::qualified(std::string_view name) const {
-  return frame_.caller != nullptr ? text(frame_.caller->name(), "/", name) : std::string(name);
+  // Every node of a lowering holds a copy.
+  constexpr std::size_t longest = 1024;
+  const std::string_view prefix = frame_.caller != nullptr ? std::string_view(frame_.caller->name()) : "";
+  std::string whole = prefix.empty() ? std::string(name) : text(prefix, "/", name);
+  return whole.size() > longest ? whole.substr(whole.size() - longest) : whole;
 }
 
 void Scope::define(std::string_view name, Entry entry) {
@@ -72,7 +76,7 @@ const Binding& Scope::find(std::string_view name) {
 }
 
 std::vector<Binding> Scope::lower(const GraphProto& graph) {
-  session_.spend(std::ssize(graph.nodes));
+  session_.spend(own_size(graph));
   for (const TensorProto& initializer : graph.initializers)
     define(initializer.name, {.stored = &initializer});
   for (const std::size_t index : node_order(graph)) {
@@ -127,7 +131,6 @@ std::vector<Binding> Scope::expand_function(const Call& call, const FunctionProt
                                             const std::vector<Binding>& inputs) {
   const std::vector<ValueInfoProto>& parameters = function.body.inputs;
   require(inputs.size() <= parameters.size(), "the node has more inputs than its function");
-  session_.spend(std::ssize(parameters));
   Scope body(session_, builder_, {frame_.depth + 1, &function, &call, frame_.in_subgraph});
   for (std::size_t index = 0; index < parameters.size(); ++index) {
     body.bind(parameters[index].name, index < inputs.size() ? inputs[index] : Binding());

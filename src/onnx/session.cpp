@@ -1,5 +1,7 @@
 #include "src/onnx/session.hpp"
 
+#include <algorithm>
+
 #include "src/onnx/refusal.hpp"
 
 namespace inlay::detail::onnx {
@@ -64,7 +66,7 @@ void Session::spend(std::int64_t nodes) { check_node_count(spent_ += nodes); }
 
 std::int64_t Session::expanded_size(const GraphProto& graph, const FunctionProto* within, int depth) {
   check_nesting(depth);
-  std::int64_t size = std::ssize(graph.nodes);
+  std::int64_t size = own_size(graph);
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
     const NodeProto& node = graph.nodes[index];
     const Callee callee = resolve(node, within);
@@ -82,6 +84,18 @@ std::int64_t Session::expanded_size(const GraphProto& graph, const FunctionProto
     check_node_count(size);
   }
   return size;
+}
+
+std::int64_t own_size(const GraphProto& graph) {
+  constexpr std::int64_t entries_per_node = 32;
+  std::size_t entries = graph.inputs.size() + graph.outputs.size() + graph.initializers.size();
+  for (const NodeProto& node : graph.nodes) {
+    entries += node.inputs.size() + node.outputs.size() + node.attributes.size();
+    for (const AttributeProto& attribute : node.attributes) {
+      entries += attribute.integers.size() + attribute.reals.size() + attribute.texts.size();
+    }
+  }
+  return std::max(std::ssize(graph.nodes), static_cast<std::int64_t>(entries) / entries_per_node);
 }
 
 std::string node_name(const GraphProto& graph, std::size_t index) {

@@ -44,6 +44,10 @@ class Session {
   std::int64_t spent_ = 0;
 };
 
+/// What a graph counts for against the limit on nodes, apart from its subgraphs: long lists count as nodes
+/// too.
+std::int64_t own_size(const GraphProto& graph);
+
 /// The model's name for node `index` of a graph, or one made from its operator.
 std::string node_name(const GraphProto& graph, std::size_t index);
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include <inlay/runtime/platform.hpp>
 #include <inlay/tensor/tensor.hpp>
 
 #include "src/onnx/refusal.hpp"
@@ -11,8 +12,9 @@
 namespace inlay::detail::onnx {
 namespace {
 
-/// A few bytes of sparse tensor can stand for any amount of memory.
-constexpr std::size_t max_sparse_bytes = std::size_t{1} << 30;
+/// A few bytes of sparse tensor can stand for any amount of memory. Each value that it lists earns it this
+/// much.
+constexpr std::size_t sparse_bytes_per_value = 4096;
 
 struct TypeEntry {
   std::string_view name;
@@ -150,6 +152,9 @@ std::shared_ptr<const void> TensorLoader::stored_bytes(const TensorProto& tensor
   }
   const std::shared_ptr<void> aligned = allocate(size);
   std::memcpy(aligned.get(), stored.bytes.data(), size);
+  // Otherwise the weights would be in memory twice until the import ends.
+  constexpr std::size_t worth_releasing = std::size_t{1} << 18;
+  if (size >= worth_releasing) release_pages(stored.owner);
   return aligned;
 }
 
@@ -168,15 +173,21 @@ TensorInfo TensorLoader::listed_elements(const TensorProto& tensor) {
 }
 
 TensorInfo TensorLoader::load(const TensorProto& tensor) {
-  TensorInfo values = listed_elements(tensor);
-  if (!tensor.sparse_indices) return values;
+  TensorInfo& known = loaded_[&tensor];
+  if (!known.is_constant()) known = tensor.sparse_indices ? densified(tensor) : listed_elements(tensor);
+  return known;
+}
 
+TensorInfo TensorLoader::densified(const TensorProto& tensor) {
+  const TensorInfo values = listed_elements(tensor);
   const Shape shape(tensor.dense_dims);
   const std::size_t size = checked_size(tensor, values.type, shape);
-  sparse_bytes_ += size;
-  if (sparse_bytes_ > max_sparse_bytes) {
-    over_limit("sparse tensors, with '", tensor.name, "', expand to more than ", max_sparse_bytes, " bytes");
+  sparse_allowance_ += sparse_bytes_per_value * values.shape.count();
+  if (size > sparse_allowance_) {
+    over_limit("sparse tensor '", tensor.name, "' would expand ", values.shape.count(), " values to ", size,
+               " bytes");
   }
+  sparse_allowance_ -= size;
   const TensorInfo indices = listed_elements(*tensor.sparse_indices);
   const std::int64_t count = values.shape.count();
   require(indices.type == DataType::i64 &&

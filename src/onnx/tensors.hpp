@@ -33,10 +33,13 @@ class TensorLoader {
  private:
   std::shared_ptr<const void> stored_bytes(const TensorProto& tensor, DataType type, std::size_t size);
   TensorInfo listed_elements(const TensorProto& tensor);
+  TensorInfo densified(const TensorProto& tensor);
 
   SharedBytes file_;
   ExternalData external_;
-  std::size_t sparse_bytes_ = 0;
+  /// Functions and loop bodies are lowered more than once.
+  std::map<const TensorProto*, TensorInfo> loaded_;
+  std::size_t sparse_allowance_ = std::size_t{64} << 20;
 };
 
 }  // namespace inlay::detail::onnx

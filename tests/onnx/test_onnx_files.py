@@ -85,6 +85,15 @@ def test_nodes_keep_their_names(check):
     assert [entry["name"] for entry in check.inlay.inspect(check.path)["nodes"]] == ["first", "Softmax_1"]
 
 
+def test_metadata(check):
+    proto = adding(W)
+    proto.producer_name = "a test"
+    helper.set_model_props(proto, {"labels": "cat, dog"})
+    check.run(proto, INPUTS)
+    wanted = {"producer": "a test", "opset": "21", "labels": "cat, dog"}
+    assert wanted.items() <= check.inlay.inspect(check.path)["metadata"].items()
+
+
 def external(location, **entries):
     tensor = TensorProto(name="w", data_type=TensorProto.FLOAT, dims=[3], data_location=TensorProto.EXTERNAL)
     for key, value in {"location": location, **entries}.items():
@@ -145,7 +154,7 @@ MALFORMED = {
     "negative or too large": weights(dims=[2**40, 2**40]),
     "more than 12 dimensions": weights(dims=[1] * 13, float_data=[1]),
     "index 6, outside": with_sparse(int64s(1, 6)),
-    "expand to more than": with_sparse(int64s(1, 5), [2**40]),
+    "would expand 2 values": with_sparse(int64s(1, 5), [2**40]),
     "'absent.bin' is not beside the model": external("absent.bin"),
     "past the end": external("model.onnx", offset=8, length=2**64 - 4),
     "no count of bytes": external("model.onnx", offset=-4),

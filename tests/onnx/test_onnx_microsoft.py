@@ -83,6 +83,18 @@ def test_embed_layer_normalization(check, positions):
     )
 
 
+def test_quantized_embed_layer_normalization(check):
+    shapes = {"words": (9, 16), "places": (6, 16), "kinds": (2, 16), "g": (16,), "b": (16,)}
+    tables = {
+        name: integers(np.uint8, *shape, seed=len(name) + ord(name[0])) for name, shape in shapes.items()
+    }
+    scales = {f"s{index}": np.float32(0.01 * (index + 1)) for index in range(5)}
+    zeros = {f"z{index}": np.uint8(100 + 9 * index) for index in range(5)}
+    operator = node("ms:QEmbedLayerNormalization", " ".join(["i t", *tables, "-", *scales, *zeros]), "y n")
+    inputs = {"i": int32s([1, 8, 3], [0, 2, 2]), "t": int32s([0, 0, 1], [0, 1, 1])}
+    check.agrees(operator, inputs, tables | scales | zeros)
+
+
 MASKS = {
     "none": {},
     "lengths": {"m": int32s(5, 3)},

@@ -2,6 +2,7 @@
 
 #include "src/onnx/call.hpp"
 #include "src/onnx/operators/reductions.hpp"
+#include "src/onnx/operators/scaling.hpp"
 #include "src/onnx/tensors.hpp"
 
 namespace inlay::detail::onnx {
@@ -101,16 +102,32 @@ Terms skip_layer_normalization(const Call& call) {
   return outputs;
 }
 
-Terms embed_layer_normalization(const Call& call) {
+/// `parameter(input, indices)` gives the real numbers of an input, or of the rows of it that `indices` picks.
+Terms embed(const Call& call, const Term& positions, FunctionRef<Term(int, const Term&)> parameter) {
   const Term ids = call.input(0);
   ids.expect_rank(2, "input_ids");
-  Term sum = gather(call.input(2), ids);
-  sum = sum + gather(call.input(3), call.optional(8) ? call.input(8) : range(dim(ids, 1)));
-  if (call.optional(1)) sum = sum + gather(call.input(4), call.input(1));
+  Term sum = parameter(2, ids);
+  sum = sum + parameter(3, positions ? positions : range(dim(ids, 1)));
+  if (call.optional(1)) sum = sum + parameter(4, call.input(1));
   const Term mask = call.optional(7);
   const Term lengths = mask ? reduce(R::sum, cast(equal(mask, 1), DataType::i32), ids.list({1}), false)
                             : expand(ids.number(DataType::i32, 0), {dim(ids, 0)});
-  return {normalize({-1, call.real("epsilon", 1e-12F)}, sum, call.input(5), call.input(6))[0], lengths, sum};
+  return {normalize({-1, call.real("epsilon", 1e-12F)}, sum, parameter(5, {}), parameter(6, {}))[0], lengths,
+          sum};
+}
+
+Term rows_of(const Term& table, const Term& indices) { return indices ? gather(table, indices) : table; }
+
+Terms embed_layer_normalization(const Call& call) {
+  return embed(call, call.optional(8),
+               [&](int input, const Term& indices) { return rows_of(call.input(input), indices); });
+}
+
+Terms quantized_embed_layer_normalization(const Call& call) {
+  return embed(call, {}, [&](int input, const Term& indices) {
+    return as_float(
+        meaning_of(rows_of(call.input(input), indices), {call.input(input + 6), call.input(input + 11)}));
+  });
 }
 
 Terms mean_variance_normalization(const Call& call) {
@@ -158,6 +175,8 @@ constexpr Operator table[] = {
     {"MeanVarianceNormalization", 9, 1, "axes", mean_variance_normalization},
     {"RMSNormalization", 23, 2, layer_attributes, layer_normalization<true>},
     {"EmbedLayerNormalization", 1, 9, "epsilon mask_index_type", embed_layer_normalization, microsoft},
+    {"QEmbedLayerNormalization", 1, 18, "epsilon mask_index_type", quantized_embed_layer_normalization,
+     microsoft},
     {"SkipLayerNormalization", 1, 5, "epsilon", skip_layer_normalization<false>, microsoft},
     {"SkipSimplifiedLayerNormalization", 1, 4, "epsilon", skip_layer_normalization<true>, microsoft},
 };
