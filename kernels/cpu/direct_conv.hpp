@@ -33,6 +33,11 @@ class DirectConv final : public ConvMethod {
   void pack(const FilterWeights& weights, float* packed, ThreadPool& pool) const override;
   std::unique_ptr<ConvPlan> plan(const ConvSizes& sizes, ThreadPool& pool) const override;
 
+  // A guess at the time of one core, for a convolution of one group that is not transposed.
+  size_t cycles(size_t pixels) const {
+    return kernel_.cycles_with_cold_weights(pixels / fold_, parts_.back().depth, parts_.back().columns);
+  }
+
   const GemmKernel& kernel() const { return kernel_; }
   const FilterShape& shape() const { return shape_; }
   const std::vector<Part>& parts() const { return parts_; }

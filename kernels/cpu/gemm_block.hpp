@@ -81,6 +81,13 @@ struct GemmKernel {
     constexpr size_t overhead_rows = 2;
     return (rows + overhead_rows) * (depth + overhead_depth) * ceil_div(columns, lanes) / 2;
   }
+  // Weights that are used once per run come from memory, at a float per cycle and only partly in the shadow
+  // of the arithmetic. A tile one vector wide waits on its loads.
+  size_t cycles_with_cold_weights(size_t rows, size_t depth, size_t columns) const {
+    const size_t arithmetic = cycles(rows, depth, columns) * (columns <= lanes ? 6 : 5) / 5;
+    const size_t memory = depth * columns;
+    return arithmetic > memory ? arithmetic + memory / 4 : memory + arithmetic / 4;
+  }
 };
 
 const GemmKernel& gemm_kernel(Isa isa);

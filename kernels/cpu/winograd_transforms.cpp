@@ -203,8 +203,7 @@ constexpr WinogradForm form{Points,
                             transform_input<Points, TwoAxes>,
                             transform_outputs<Points, Outputs, TwoAxes>};
 
-constexpr std::array forms = {form<2, 3, true>,  form<4, 3, true>,  form<2, 5, true>,
-                              form<4, 3, false>, form<4, 5, false>, form<2, 7, false>};
+constexpr std::array forms = {form<2, 3, true>, form<4, 3, true>, form<4, 3, false>, form<4, 5, false>};
 
 }  // namespace
 }  // namespace inlay::detail::cpu::HWY_NAMESPACE

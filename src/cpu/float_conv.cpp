@@ -110,11 +110,12 @@ std::unique_ptr<ConvMethod> plain_method(const ConvProblem& problem, Isa isa) {
 
 std::unique_ptr<ConvMethod> fastest_method(const ConvProblem& problem, Isa isa) {
   if (problem.is_depthwise()) return plain_method(problem, isa);
-  if (!problem.has_depth()) {
-    if (auto winograd = make_winograd_if_faster(isa, problem.shape(), problem.typical_sizes()))
-      return winograd;
-  }
-  return std::make_unique<DirectConv>(isa, problem.shape(), true);
+  auto direct = std::make_unique<DirectConv>(isa, problem.shape(), true);
+  if (problem.has_depth()) return direct;
+  const ConvSizes& sizes = problem.typical_sizes();
+  auto winograd = make_winograd_if_faster(isa, problem.shape(), sizes, direct->cycles(sizes.output_pixels()));
+  if (winograd) return winograd;
+  return direct;
 }
 
 // Packs the filter into scratch memory at each run.

@@ -101,10 +101,13 @@ TEST_CASE("Winograd convolution") {
   check({1, 6, 6, 128}, {{.outputs = 130, .kernel = {3, 3}, .window = same()}}, "F(2x2,3x3)");
   check({1, 25, 27, 12}, {{.outputs = 32, .kernel = {3, 3}, .window = same({}, {2, 3}), .activation = silu}},
         "F(4x4,3x3)");
-  check({1, 15, 16, 32}, {{.outputs = 32, .kernel = {5, 5}, .slopes = true}}, "F(2x2,5x5)");
+  check({1, 15, 16, 32}, {{.outputs = 32, .kernel = {5, 5}, .slopes = true}}, "pieces");
   check({1, 141, 64}, {{.outputs = 64, .kernel = {3}, .window = same()}}, "F(4,3)");
   check({1, 99, 1, 48}, {{.outputs = 40, .kernel = {5, 1}}}, "F(4,5)");
-  check({1, 12, 11, 64}, {{.outputs = 64, .kernel = {7, 1}, .window = same()}}, "F(2,7)");
+  check({1, 12, 11, 64}, {{.outputs = 64, .kernel = {7, 1}, .window = same()}}, "F(4,5), 2 pieces");
+  check({2, 7, 50, 16}, {{.outputs = 16, .kernel = {2, 19}, .window = same({2, 1}), .residual = true}},
+        "pieces");
+  check({1, 131, 35}, {{.outputs = 32, .kernel = {11}, .window = same({}, {3})}}, "F(4,5), 3 pieces");
 }
 
 TEST_CASE("depthwise convolution") {
