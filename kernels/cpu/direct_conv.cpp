@@ -2,33 +2,58 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/dot_block.hpp"
+
 namespace inlay::detail::cpu {
 namespace {
 
 constexpr size_t max_folded_columns = 64;
 
-size_t best_fold(const GemmKernel& kernel, const FilterShape& shape) {
+// Adjacent taps of adjacent pixels make one run.
+size_t taps_per_run(const FilterShape& shape, const Taps& width) {
+  return shape.groups == 1 && width.distance == 1 ? width.count : 1;
+}
+
+// The costs that follow count multiply-adds of whole vectors, per pixel.
+double folded_cost(size_t lanes, const FilterShape& shape, size_t fold) {
   const FilterAxis& axis = shape.axes[width_axis];
-  if (shape.transposed || shape.groups != 1 || axis.dilation != 1 || shape.group_outputs == 0) return 1;
-  const auto cost_per_pixel = [&](size_t fold) {
-    const size_t vectors = ceil_div(fold * shape.group_outputs, kernel.lanes);
-    // A tile one vector wide waits on its loads.
-    const double time = vectors == 1 ? 1.2 : static_cast<double>(vectors);
-    return time * static_cast<double>(axis.taps + (fold - 1) * axis.stride) / static_cast<double>(fold);
-  };
+  const size_t columns = fold * shape.group_outputs;
+  const size_t depth = shape.taps() / axis.taps * (axis.taps + (fold - 1) * axis.stride) * shape.group_inputs;
+  // A tile one vector wide waits on its loads, and part of a vector is slow to store.
+  const double vectors = columns <= lanes ? 1.25 : static_cast<double>(ceil_div(columns, lanes));
+  const double storing = columns % lanes == 0 ? 0 : 8;
+  return (vectors * static_cast<double>(depth) + storing) / static_cast<double>(fold);
+}
+
+double dots_cost(size_t lanes, const FilterShape& shape) {
+  const size_t together = taps_per_run(shape, taps_by_phase(shape.axes[width_axis], false).front());
+  const size_t loads = shape.taps() / together * ceil_div(together * shape.group_inputs, lanes);
+  const double summing = 8;
+  return static_cast<double>(shape.group_outputs) * (1.5 * static_cast<double>(loads) + summing) + summing;
+}
+
+size_t best_fold(size_t lanes, const FilterShape& shape) {
   size_t best = 1;
-  const size_t most_columns = std::min(2 * kernel.lanes, max_folded_columns);
-  for (size_t fold = 2; fold * shape.group_outputs <= most_columns; ++fold) {
-    const bool whole_vectors = fold * shape.group_outputs % kernel.lanes == 0;
-    if (cost_per_pixel(fold) < cost_per_pixel(best) * (whole_vectors ? 0.95 : 0.8)) best = fold;
+  if (shape.groups != 1 || shape.axes[width_axis].dilation != 1) return best;
+  for (size_t fold = 2; fold * shape.group_outputs <= std::min(2 * lanes, max_folded_columns); ++fold) {
+    if (folded_cost(lanes, shape, fold) < 0.9 * folded_cost(lanes, shape, best)) best = fold;
   }
   return best;
 }
 
 }  // namespace
 
-DirectConv::DirectConv(Isa isa, const FilterShape& shape, bool may_fold)
-    : kernel_(gemm_kernel(isa)), shape_(shape), fold_(may_fold ? best_fold(kernel_, shape) : 1) {
+DirectConv::DirectConv(Isa isa, const FilterShape& shape, bool adapts_to_few_outputs)
+    : kernel_(&gemm_kernel(isa)), shape_(shape) {
+  const size_t lanes = kernel_->lanes;
+  if (adapts_to_few_outputs && shape.group_outputs > 0 && shape.group_outputs <= lanes) {
+    if (!shape.transposed) fold_ = best_fold(lanes, shape);
+    uses_dots_ = dots_cost(lanes, shape) < folded_cost(lanes, shape, fold_);
+    if (uses_dots_) {
+      kernel_ = &dot_kernel(isa);
+      fold_ = 1;
+    }
+  }
   const std::vector<Taps> heights = taps_by_phase(shape.axes[height_axis], shape.transposed);
   const std::vector<Taps> widths = taps_by_phase(shape.axes[width_axis], shape.transposed);
   for (const Taps& depth : taps_by_phase(shape.axes[depth_axis], shape.transposed)) {
@@ -47,11 +72,12 @@ void DirectConv::add_part(const std::array<Taps, spatial_axes>& taps, size_t fol
   const size_t depth =
       taps[depth_axis].count * taps[height_axis].count * taps[width_axis].count * shape_.group_inputs;
   const size_t columns = fold * shape_.group_outputs;
-  parts_.push_back({taps, fold, depth, columns, packed_floats_, kernel_.packed_floats(depth, columns)});
+  parts_.push_back({taps, fold, depth, columns, packed_floats_, kernel_->packed_floats(depth, columns)});
   packed_floats_ += shape_.groups * parts_.back().group_floats;
 }
 
 std::string DirectConv::name() const {
+  if (uses_dots_) return "dot products";
   if (shape_.transposed) return "implicit gemm by phase";
   return fold_ > 1 ? "implicit gemm, " + std::to_string(fold_) + " pixels folded" : "implicit gemm";
 }
@@ -62,13 +88,13 @@ void DirectConv::pack(const FilterWeights& weights, float* packed, ThreadPool& p
       pack_folded(part, weights, packed + part.packed_offset);
       continue;
     }
-    const size_t panels = ceil_div(part.columns, kernel_.panel_columns);
+    const size_t panels = ceil_div(part.columns, kernel_->panel_columns);
     const size_t threads = pool.threads_for(shape_.groups * part.group_floats);
     pool.for_each(shape_.groups * panels, threads, [&](size_t index, size_t /*worker*/) {
       const size_t group = index / panels;
-      const size_t column = index % panels * kernel_.panel_columns;
+      const size_t column = index % panels * kernel_->panel_columns;
       pack_panel(part, weights, group * part.columns + column,
-                 std::min(kernel_.panel_columns, part.columns - column),
+                 std::min(kernel_->panel_columns, part.columns - column),
                  packed + part.packed_offset + group * part.group_floats + column * part.depth);
     });
   }
@@ -83,8 +109,8 @@ void DirectConv::pack_panel(const Part& part, const FilterWeights& weights, size
       const size_t line = depth.at(z) * shape_.axes[height_axis].taps + height.at(y);
       for (size_t x = 0; x < width.count; ++x, row += shape_.group_inputs) {
         const float* tap = weights.at(first_output, line * shape_.axes[width_axis].taps + width.at(x));
-        kernel_.pack({tap, shape_.group_inputs, columns, weights.input_stride, weights.output_stride}, panel,
-                     part.depth, row);
+        kernel_->pack({tap, shape_.group_inputs, columns, weights.input_stride, weights.output_stride}, panel,
+                      part.depth, row);
       }
     }
   }
@@ -92,7 +118,7 @@ void DirectConv::pack_panel(const Part& part, const FilterWeights& weights, size
 
 void DirectConv::pack_folded(const Part& part, const FilterWeights& weights, float* panel) const {
   const FilterAxis& axis = shape_.axes[width_axis];
-  const size_t width = round_up(part.columns, kernel_.lanes);
+  const size_t width = round_up(part.columns, kernel_->lanes);
   std::fill_n(panel, part.group_floats, 0.0F);
   for (size_t column = 0; column < part.columns; ++column) {
     const size_t shift = column / shape_.group_outputs * axis.stride;
@@ -170,11 +196,11 @@ void DirectConvPlan::plan_part(const DirectConv::Part& part) {
   if (rows.rows() == 0) return;
 
   const auto& [depth, height, width] = part.taps;
-  const size_t taps_per_run = shape.groups == 1 && width.distance == 1 ? width.count : 1;
-  planned.run_length = taps_per_run * shape.group_inputs;
+  const size_t together = taps_per_run(shape, width);
+  planned.run_length = together * shape.group_inputs;
   for (size_t z = 0; z < depth.count; ++z) {
     for (size_t y = 0; y < height.count; ++y) {
-      for (size_t x = 0; x < width.count; x += taps_per_run) {
+      for (size_t x = 0; x < width.count; x += together) {
         planned.run_offsets.push_back(to_signed(z * depth.distance * in_strides[1] +
                                                 y * height.distance * in_strides[2] +
                                                 x * width.distance * in_strides[3]));

@@ -15,6 +15,7 @@ namespace inlay::detail::cpu {
 // - a transposed convolution has one for each position within its stride;
 // - a filter with too few outputs to fill a vector is folded: several adjacent pixels count as one, whose
 //   filter holds the real one at several shifts. A plain part takes the pixels left over in each row.
+//   Where the runs are long and the filter is narrow, dot products do better than folding.
 class DirectConv final : public ConvMethod {
  public:
   struct Part {
@@ -26,7 +27,7 @@ class DirectConv final : public ConvMethod {
     size_t group_floats = 0;
   };
 
-  DirectConv(Isa isa, const FilterShape& shape, bool may_fold);
+  DirectConv(Isa isa, const FilterShape& shape, bool adapts_to_few_outputs);
 
   std::string name() const override;
   size_t packed_floats() const override { return packed_floats_; }
@@ -35,10 +36,10 @@ class DirectConv final : public ConvMethod {
 
   // A guess at the time of one core, for a convolution of one group that is not transposed.
   size_t cycles(size_t pixels) const {
-    return kernel_.cycles_with_cold_weights(pixels / fold_, parts_.back().depth, parts_.back().columns);
+    return kernel_->cycles_with_cold_weights(pixels / fold_, parts_.back().depth, parts_.back().columns);
   }
 
-  const GemmKernel& kernel() const { return kernel_; }
+  const GemmKernel& kernel() const { return *kernel_; }
   const FilterShape& shape() const { return shape_; }
   const std::vector<Part>& parts() const { return parts_; }
   size_t fold() const { return fold_; }
@@ -49,9 +50,10 @@ class DirectConv final : public ConvMethod {
                   float* panel) const;
   void pack_folded(const Part& part, const FilterWeights& weights, float* panel) const;
 
-  const GemmKernel& kernel_;
+  const GemmKernel* kernel_;
   FilterShape shape_;
-  size_t fold_;
+  size_t fold_ = 1;
+  bool uses_dots_ = false;
   std::vector<Part> parts_;
   size_t packed_floats_ = 0;
 };

@@ -251,16 +251,6 @@ void multiply_slice(const Product& product, const RowBlock& rows, const float* a
   }
 }
 
-void apply_function(const Product& product, const RowBlock& rows) {
-  const auto columns = to_signed(product.columns);
-  for (size_t row = 0; row < rows.count;) {
-    size_t end = row + 1;
-    while (end < rows.count && rows.out[end] == rows.out[end - 1] + columns) ++end;
-    product.epilogue.apply_function(product.out.values + rows.out[row], end - row, product.columns);
-    row = end;
-  }
-}
-
 void multiply(const Product& product, const RowBlock& rows) {
   const Runs& runs = product.runs;
   // A single tile uses nothing of B twice, and reads it fastest from end to end.
@@ -282,7 +272,7 @@ void multiply(const Product& product, const RowBlock& rows) {
       }
     }
   }
-  if (product.epilogue.function) apply_function(product, rows);
+  if (product.epilogue.function) product.apply_function(rows);
 }
 
 // Whole 4 x 4 blocks of a source whose columns are contiguous.

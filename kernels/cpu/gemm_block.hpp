@@ -65,6 +65,14 @@ struct Product {
     const float* next = first + count < columns ? b + count * runs.depth() : next_b;
     return {a, runs, b, count, out + first, epilogue.from_channel(first), next};
   }
+
+  // The last step of a kernel, if the epilogue has a function. Adjacent rows go together.
+  void apply_function(const RowBlock& rows) const {
+    for (size_t row = 0, end = 1; row < rows.count; row = end++) {
+      while (end < rows.count && rows.out[end] == rows.out[end - 1] + to_signed(columns)) ++end;
+      epilogue.apply_function(out.values + rows.out[row], end - row, columns);
+    }
+  }
 };
 
 struct GemmKernel {
@@ -81,11 +89,11 @@ struct GemmKernel {
     constexpr size_t overhead_rows = 2;
     return (rows + overhead_rows) * (depth + overhead_depth) * ceil_div(columns, lanes) / 2;
   }
-  // Weights that are used once per run come from memory, at a float per cycle and only partly in the shadow
+  // Weights that are used once per run come from memory, at six bytes per cycle and only partly in the shadow
   // of the arithmetic. A tile one vector wide waits on its loads.
   size_t cycles_with_cold_weights(size_t rows, size_t depth, size_t columns) const {
     const size_t arithmetic = cycles(rows, depth, columns) * (columns <= lanes ? 6 : 5) / 5;
-    const size_t memory = depth * columns;
+    const size_t memory = depth * columns * 2 / 3;
     return arithmetic > memory ? arithmetic + memory / 4 : memory + arithmetic / 4;
   }
 };

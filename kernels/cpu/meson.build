@@ -18,6 +18,7 @@ cpu_kernel_sources = files(
   'element_floats.cpp',
   'element_functions.cpp',
   'element_program.cpp',
+  'dot_block.cpp',
   'gemm.cpp',
   'gemm_block.cpp',
   'isa.cpp',

@@ -271,7 +271,9 @@ std::unique_ptr<ConvPlan> Winograd::plan(const ConvSizes& sizes, ThreadPool& poo
 std::unique_ptr<ConvMethod> make_winograd_if_faster(Isa isa, const FilterShape& shape,
                                                     const ConvSizes& typical, size_t rival_cycles) {
   const GemmKernel& kernel = gemm_kernel(isa);
-  if (shape.transposed || shape.groups != 1 || shape.inputs() == 0 || typical.output_pixels() == 0)
+  constexpr size_t min_channels = 8;
+  if (shape.transposed || shape.groups != 1 || std::min(shape.inputs(), shape.outputs()) < min_channels ||
+      typical.output_pixels() == 0)
     return nullptr;
   // It takes more memory and rounds worse, so it has to win clearly.
   size_t best_cycles = rival_cycles - rival_cycles / 5;

@@ -86,11 +86,15 @@ TEST_CASE("direct convolution") {
         true);
 }
 
-TEST_CASE("filters with few outputs fold adjacent pixels") {
-  check({1, 1001, 1}, {{.outputs = 1, .kernel = {64}, .window = {.strides = {2}}}}, "folded");
-  check({2, 9, 45, 8}, {{.outputs = 2, .kernel = {3, 9}, .window = same(), .residual = true, .slopes = true}},
+TEST_CASE("filters with few outputs fold adjacent pixels, or take dot products") {
+  check({1, 1001, 1}, {{.outputs = 1, .kernel = {32}, .window = {.strides = {2}}}}, "folded");
+  check({2, 9, 45, 3}, {{.outputs = 2, .kernel = {3, 9}, .window = same(), .residual = true, .slopes = true}},
         "folded");
-  check({1, 4, 3, 5}, {{.outputs = 1, .kernel = {5, 5}, .window = same(), .activation = silu}}, "folded");
+  check({1, 4, 3, 1}, {{.outputs = 1, .kernel = {5, 5}, .window = same(), .activation = silu}}, "folded");
+  check({1, 21, 23, 33}, {{.outputs = 1, .kernel = {3, 3}, .window = same(), .activation = silu}},
+        "dot products");
+  check({2, 5, 5, 70}, {{.outputs = 2, .activation = relu6, .residual = true, .slopes = true}},
+        "dot products");
 }
 
 TEST_CASE("Winograd convolution") {
@@ -99,7 +103,7 @@ TEST_CASE("Winograd convolution") {
   check({2, 23, 30, 19}, {square}, "F(4x4,3x3)");
   check({1, 3, 2, 32}, {square}, "F(4x4,3x3)", true);
   check({1, 6, 6, 128}, {{.outputs = 130, .kernel = {3, 3}, .window = same()}}, "F(2x2,3x3)");
-  check({1, 25, 27, 12}, {{.outputs = 32, .kernel = {3, 3}, .window = same({}, {2, 3}), .activation = silu}},
+  check({1, 25, 27, 28}, {{.outputs = 32, .kernel = {3, 3}, .window = same({}, {2, 3}), .activation = silu}},
         "F(4x4,3x3)");
   check({1, 15, 16, 32}, {{.outputs = 32, .kernel = {5, 5}, .slopes = true}}, "pieces");
   check({1, 141, 64}, {{.outputs = 64, .kernel = {3}, .window = same()}}, "F(4,3)");
