@@ -168,6 +168,12 @@ def test_fourier_transform_of_any_length(check, length):
     check.gives(model(node("DFT", "x"), inputs, opset=17, sizes="named"), inputs, [want])
 
 
+def test_the_ends_of_a_real_signals_spectrum_are_exactly_real(check):
+    inputs = {"x": floats(8, 20, 1)}
+    [spectrum] = check.run(model(node("DFT", "x", onesided=1), inputs), inputs)
+    assert spectrum[:, [0, 10], 0].all() and not spectrum[:, [0, 10], 1].any()
+
+
 def test_short_time_fourier_transform(check):
     constants = {"step": np.int64(5), "window": floats(12)}
     check.agrees(node("STFT", "x step window"), {"x": floats(2, 40, 1)}, constants, opset=17, tolerance=1e-4)

@@ -170,6 +170,8 @@ INLAY_INLINE Status Fourier::run(OpInputs inputs, const OpOutputs& outputs) cons
       if (mirrored && k != 0 && 2 * k < length) signal[length - k] = {signal[k].real, -signal[k].imaginary};
     }
     transform(signal.data(), spectrum.data());
+    // Exactly real, as the first entry is: rounding noise would flip the sign of its phase.
+    if (from_parts == 1 && length % 2 == 0) spectrum[length / 2].imaginary = 0;
     for (std::int64_t k = 0; k < to.size; ++k) {
       const double parts[] = {spectrum[k].real * gain, spectrum[k].imaginary * gain};
       detail::store_run(parts, to_parts, outputs[0], (to.line_start(line) + k * to.inner) * to_parts);
