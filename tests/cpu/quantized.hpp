@@ -59,7 +59,18 @@ struct Arithmetic {
   bool slopes = false;
   bool constant = true;
   bool hide_sizes = false;
+  bool small_weights = false;  // all but a few
 };
+
+// Brings bytes to a quarter of their range, apart from short runs at either end of it.
+inline void shrink_most(AnyTensor& weights) {
+  const int middle = middle_of(weights.type());
+  auto* bytes = static_cast<std::uint8_t*>(weights.data());
+  for (std::size_t i = 0; i < weights.bytes(); ++i) {
+    const int extreme = i / 1499 % 2 == 0 ? 127 : -128;
+    bytes[i] = static_cast<std::uint8_t>(middle + (i % 1499 < 3 ? extreme : bytes[i] / 4 - 32));
+  }
+}
 
 // Its results spread over most of the output's range.
 inline Case product_case(const Op& op, const Shape& x, const Shape& weights, int channel_axis,
@@ -69,8 +80,10 @@ inline Case product_case(const Op& op, const Shape& x, const Shape& weights, int
   const bool floats = form.weights == DataType::f32;
   const auto quantization =
       floats ? nullptr : weight_quantization(form.weights, form.scales, channel_axis, channels, range);
-  const AnyTensor elements =
+  AnyTensor elements =
       floats ? random_tensor(form.weights, weights, 7, -range, range) : full_range(form.weights, weights, 7);
+
+  if (form.small_weights) shrink_most(elements);
 
   Case c;
   std::vector<ValueId> inputs{

@@ -2,6 +2,7 @@
 #include <inlay/ops/quantize.hpp>
 #include <inlay/ops/shapes.hpp>
 
+#include "kernels/cpu/quantized/tiles.hpp"
 #include "tests/cpu/quantized.hpp"
 
 namespace inlay::test {
@@ -48,6 +49,47 @@ TEST_CASE("integer convolutions with every kind of window") {
   check_conv({2, 700, 3}, {9, {5}, same_window({}, {2})}, "int8 GEMM");
   check_conv({1, 30, 1, 6}, {17, {3, 1}, same_window()}, "int8 GEMM");
   check_conv({1, 4, 5, 6, 3}, {10, {3, 2, 3}, same_window({2, 1, 2})}, "int8 GEMM");
+}
+
+// Checks that the method which AVX2 has for such a case is used, where there is AVX2 without VNNI.
+void check_with_method(const Case& c, const std::string& method) {
+  using detail::cpu::Isa;
+  check_on_every_machine(c, {.tolerance = 1e-6, .algorithm = "int8 GEMM"});
+  if (detail::cpu::best_isa() >= Isa::avx2 && stages_words(choose_multiplier(Isa::avx2, 1, 1))) {
+    c.check("cpu", {.options = R"({"cpu": {"isa": "avx2"}})", .algorithm = method});
+  }
+}
+
+TEST_CASE("integer Winograd is exact") {
+  for (const Arithmetic& form : forms) {
+    check_with_method(conv_case({1, 8, 8, 16}, {16, {3, 3}, same_window()}, form), "Winograd");
+    check_with_method(conv_case({2, 9, 7, 20}, {75, {3, 3}, same_window(), 1, FilterLayout::oihw}, form),
+                      "Winograd");
+    check_with_method(conv_case({1, 27, 23, 8}, {5, {3, 3}, {{}, {}, {0, 3}, {0, 1}}}, form), "Winograd");
+  }
+  Case c;
+  const ValueId x = c.fed_input(random_tensor(u8, {1, 6, 6, 916}, 1, 255, 255), quantized(1, 0));
+  c.expose(c.add(op::Conv{same_window()},
+                 {x, c.constant(random_tensor(i8, {3, 3, 3, 916}, 1, 127, 127), quantized(1, -128))}));
+  check_with_method(c, "Winograd");
+}
+
+TEST_CASE("clipping small weights loses nothing of the large ones") {
+  for (Arithmetic form : forms) {
+    form.small_weights = true;
+    check_with_method(matmul_case({7, 333}, {83, 333}, true, form), "clipped");
+    check_with_method(matmul_case({1, 130}, {130, 20}, false, form), "clipped");
+    check_with_method(conv_case({1, 9, 8, 42}, {38, {3, 3}, same_window({2, 1}), 2}, form), "clipped");
+  }
+  // Every 16-bit sum is at its limit, or would be beyond it.
+  for (const double weight : {32, -32}) {
+    AnyTensor weights = random_tensor(i8, {16, 512}, 1, weight, weight);
+    for (int k = 0; k < 8; ++k) weights.as<std::int8_t>()(3, k) = weight > 0 ? 127 : -128;
+    Case c;
+    const ValueId x = c.fed_input(random_tensor(u8, {5, 512}, 1, 255, 255), quantized(1, 0));
+    c.expose(c.add(op::MatMul{true}, {x, c.constant(weights, quantized(1, 0))}));
+    check_with_method(c, "clipped");
+  }
 }
 
 TEST_CASE("integer depthwise convolutions") {

@@ -37,12 +37,23 @@ class BlockedConvolution : public IntegerConvolution {
   virtual void run_tasks(const Run& run, size_t begin, size_t end, std::uint8_t* scratch) const = 0;
 
   size_t plane_count() const { return size_of(image_.type); }
-  // Cuts the output into at least `blocks` even blocks, where it can, of at most `pixels` each.
-  void cut_blocks(size_t pixels, size_t blocks);
+  // Cuts the output into at least `blocks` even blocks, where it can, of about `pixels` each at most.
+  void cut_blocks(size_t pixels, size_t blocks, size_t line_multiple);
   size_t block_count() const {
     return image_.batch * image_.axes[depth_axis].output * line_blocks_ * column_blocks_;
   }
   Block block(size_t index) const;
+  // Calls task(block, part, whether the block differs from the last call's), where each block has `parts`
+  // tasks.
+  template <class Task>
+  void for_each_task(size_t begin, size_t end, size_t parts, const Task& task) const {
+    size_t index = begin == 0 ? 0 : begin / parts;
+    for (size_t part = begin - index * parts; begin < end; ++index, part = 0) {
+      const Block at = block(index);
+      for (bool is_new = true; part < parts && begin < end; ++part, ++begin, is_new = false)
+        task(at, part, is_new);
+    }
+  }
   // Which of a block's staged pixels are padding, and the input column of the first that is not.
   StagedLine staged_pixels(const Block& block, size_t& first_column) const;
   // Where a block's staged line starts in the input; -1 if it is padding.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/quantized/blocked_convolution.hpp"
+#include "kernels/cpu/quantized/matrix_filter.hpp"
 
 namespace inlay::detail::cpu {
 namespace {
@@ -73,17 +74,19 @@ void BlockedConvolution::run(const IntegerOperands& operands, const Requantizati
     planes[1] = {bytes + input_count(), flip, static_cast<std::uint8_t>((operands.input_zero >> 8) + flip)};
   }
   const Run job{operands, how, std::span(planes).first(plane_count())};
+  if (threads_ == 1) return run_tasks(job, 0, tasks_, bytes + plane_bytes());
   pool_.for_ranges(tasks_, threads_, [&](size_t begin, size_t end, size_t worker) {
     run_tasks(job, begin, end, bytes + plane_bytes() + worker * worker_bytes_);
   });
 }
 
-void BlockedConvolution::cut_blocks(size_t pixels, size_t blocks) {
+void BlockedConvolution::cut_blocks(size_t pixels, size_t blocks, size_t line_multiple) {
   const size_t height = image_.axes[height_axis].output;
   const size_t width = image_.axes[width_axis].output;
   const size_t per_slice = ceil_div(blocks, image_.batch * image_.axes[depth_axis].output);
   if (width <= pixels && height >= per_slice) {
     block_lines_ = ceil_div(height, std::min(height, round_up(ceil_div(height, pixels / width), per_slice)));
+    block_lines_ = std::min(height, round_up(block_lines_, line_multiple));
     block_columns_ = width;
   } else {
     const size_t parts = round_up(ceil_div(width, pixels), ceil_div(per_slice, height));
@@ -150,11 +153,12 @@ TileOutput BlockedConvolution::output_in_registers(const Run& run, const Block& 
           .range = run.how.range.value_or(ByteRange{})};
 }
 
-std::unique_ptr<IntegerFilter> make_integer_filter(Isa isa, const IntegerFilterShape& shape) {
+std::unique_ptr<IntegerFilter> make_integer_filter(Isa isa, const IntegerFilterShape& shape,
+                                                   const FilterData* constant) {
   if (shape.transposed) return make_transposed_filter(isa, shape);
   const bool depthwise = shape.groups > 1 && shape.group_inputs == 1 && shape.group_outputs == 1 &&
                          shape.axes[depth_axis].taps == 1;
-  return depthwise ? make_depthwise_filter(isa, shape) : make_matrix_filter(isa, shape);
+  return depthwise ? make_depthwise_filter(isa, shape) : std::make_unique<MatrixFilter>(isa, shape, constant);
 }
 
 }  // namespace inlay::detail::cpu

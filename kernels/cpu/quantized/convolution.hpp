@@ -60,6 +60,7 @@ class IntegerConvolution {
  public:
   virtual ~IntegerConvolution() = default;
 
+  virtual std::string_view algorithm() const = 0;
   virtual size_t scratch_bytes() const = 0;
   // Any number of threads may run it at once, each with its own aligned scratch.
   virtual void run(const IntegerOperands& operands, const Requantization& how, void* scratch) const = 0;
@@ -70,7 +71,6 @@ class IntegerFilter {
  public:
   virtual ~IntegerFilter() = default;
 
-  virtual std::string_view algorithm() const = 0;
   virtual size_t packed_bytes() const = 0;
   virtual void pack(const FilterData& data, void* packed, ThreadPool& pool) const = 0;
   // The plan uses at most `threads`. The filter must outlive it.
@@ -78,10 +78,12 @@ class IntegerFilter {
                                                    size_t threads) const = 0;
 };
 
-std::unique_ptr<IntegerFilter> make_integer_filter(Isa isa, const IntegerFilterShape& shape);
-// The kinds that it chooses from.
+// A filter that is given its `constant` weights may suit itself to them, and then packs no others.
+std::unique_ptr<IntegerFilter> make_integer_filter(Isa isa, const IntegerFilterShape& shape,
+                                                   const FilterData* constant);
+// Two of the kinds that it chooses from. The third is MatrixFilter.
 std::unique_ptr<IntegerFilter> make_transposed_filter(Isa isa, const IntegerFilterShape& shape);
-std::unique_ptr<IntegerFilter> make_matrix_filter(Isa isa, const IntegerFilterShape& shape);
+
 std::unique_ptr<IntegerFilter> make_depthwise_filter(Isa isa, const IntegerFilterShape& shape);
 
 }  // namespace inlay::detail::cpu

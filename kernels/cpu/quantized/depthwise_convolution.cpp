@@ -26,7 +26,6 @@ class DepthwiseFilter final : public IntegerFilter {
     }
   }
 
-  std::string_view algorithm() const override { return "int8 depthwise"; }
   // Each panel holds its sums, its even steps and its odd steps.
   size_t packed_bytes() const override { return panel_offset(channels_); }
   size_t panel_offset(size_t channel) const { return channel * (1 + steps(0) + steps(1)) * lane_bytes; }
@@ -97,7 +96,7 @@ class DepthwiseConvolution final : public BlockedConvolution {
     const size_t pixels =
         std::max(staged_budget / staged_per_pixel, least_lines * image_.axes[width_axis].output);
     // Large images are shared out by lines, as the layers around them are.
-    cut_blocks(std::min(pixels, most_pixels), image_.output_pixels() >= filter_.groups ? threads_ : 1);
+    cut_blocks(std::min(pixels, most_pixels), image_.output_pixels() >= filter_.groups ? threads_ : 1, 2);
 
     for (size_t first = 0; first < filter_.groups; first += panels_.back().width) {
       const size_t width = kernels_.panel_width(filter_.groups - first);
@@ -110,6 +109,8 @@ class DepthwiseConvolution final : public BlockedConvolution {
       sums_[plane] = reserve(block_lines_ * block_columns_ * raw_columns * sizeof(std::int32_t));
     }
   }
+
+  std::string_view algorithm() const override { return "int8 depthwise"; }
 
  private:
   // For the even or the odd lines of a block.
@@ -197,13 +198,9 @@ class DepthwiseConvolution final : public BlockedConvolution {
   }
 
   void run_tasks(const Run& run, size_t begin, size_t end, std::uint8_t* scratch) const override {
-    for (size_t index = begin / panels_.size(); index * panels_.size() < end; ++index) {
-      const Block at = block(index);
-      const size_t first = index * panels_.size();
-      for (size_t task = std::max(begin, first); task < std::min(end, first + panels_.size()); ++task) {
-        convolve(run, at, panels_[task - first], scratch);
-      }
-    }
+    for_each_task(begin, end, panels_.size(), [&](const Block& at, size_t panel, bool /*is_new*/) {
+      convolve(run, at, panels_[panel], scratch);
+    });
   }
 
   const DepthwiseFilter& layout_;

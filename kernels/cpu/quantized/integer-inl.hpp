@@ -68,6 +68,12 @@ HWY_INLINE PairedShorts load_signed_quads(const std::int8_t* from) {
   return {hn::ShiftRight<8>(load_shorts(from - 1)), hn::ShiftRight<8>(load_shorts(from))};
 }
 
+// Small 32-bit numbers, each in both halves of its lane.
+HWY_INLINE Shorts load_doubled(const std::int32_t* from) {
+  const Ints numbers = hn::LoadU(i32, from);
+  return hn::BitCast(i16, hn::Or(hn::And(numbers, hn::Set(i32, 0xffff)), hn::ShiftLeft<16>(numbers)));
+}
+
 HWY_INLINE Floats to_floats(Ints values) { return hn::ConvertTo(f32, values); }
 
 // Ties go to even. Only for values that fit.

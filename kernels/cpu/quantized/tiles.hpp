@@ -13,7 +13,10 @@ namespace inlay::detail::cpu {
 enum class Multiplier : std::uint8_t {
   bytes,         // Staged as bytes, which are widened in registers.
   dot_products,  // Staged as bytes, for the processor's own instruction.
-  words,         // Staged as 16 bits.
+  // Staged as bytes, for an instruction that saturates, with weights clipped so that it never can. What was
+  // clipped off follows in extra steps, so this suits weights that are mostly small.
+  clipped_bytes,
+  words,  // Staged as 16 bits.
   // The same with half the multiplications, by a1 b1 + a2 b2 = (a1 + b2)(a2 + b1) - a1 a2 - b1 b2. The last
   // two terms are worked out once per row and once per column.
   paired_words,
@@ -21,6 +24,7 @@ enum class Multiplier : std::uint8_t {
 
 constexpr bool stages_words(Multiplier multiplier) { return multiplier >= Multiplier::words; }
 
+inline constexpr size_t step_depth = 4;
 // Raw sums come in rows of this many columns.
 inline constexpr size_t raw_columns = 64;
 // Staged inputs and per-channel arrays are followed by this many bytes that kernels may touch.
@@ -43,6 +47,13 @@ struct TileOutput {
   ByteRange range;
 };
 
+// Those of vector v of the columns are [starts[v], starts[v + 1]).
+struct Extras {
+  const std::uint32_t* starts = nullptr;
+  const std::int32_t* steps = nullptr;
+  const std::int8_t* weights = nullptr;
+};
+
 struct Tiles {
   const std::uint8_t* staged = nullptr;
   std::span<const size_t> row_offsets;
@@ -50,12 +61,13 @@ struct Tiles {
   size_t columns = 0;
   // Panel after panel, each step after step, with four bytes per column.
   const std::int8_t* weights = nullptr;
+  Extras extras;
   // Sums start as -(input_zero * weight_sums + column_terms + row_terms). The last two are optional.
   std::int32_t input_zero = 0;
   const std::int32_t* weight_sums = nullptr;
   const std::int32_t* column_terms = nullptr;
   const std::int32_t* row_terms = nullptr;
-  std::int8_t* widened = nullptr;  // aligned room for twice a panel, if words are staged
+  std::int8_t* widened = nullptr;  // aligned room for a panel of words, if those are staged
   TileOutput out;
 };
 
@@ -85,6 +97,26 @@ struct LinePair {
   StagedLine pixels;
 };
 
+inline constexpr size_t winograd_positions = 16;
+
+// The outputs of a 3x3 convolution, cut into tiles of two by two.
+struct WinogradBlock {
+  size_t lines = 0;
+  size_t columns = 0;
+  size_t channels = 0;  // of the input; whole steps
+
+  size_t tiles() const { return ceil_div(lines, 2) * ceil_div(columns, 2); }
+  size_t position_bytes() const { return round_up(channels * sizeof(std::int16_t), 32); }
+  size_t transformed_bytes() const { return tiles() * winograd_positions * position_bytes(); }
+};
+
+struct WinogradKernels {
+  void (*transform_inputs)(const std::uint8_t* staged, size_t line_bytes, const WinogradBlock& block,
+                           std::uint8_t* to);
+  // `job.staged` holds the transformed inputs. The zero points are the weights', per column.
+  void (*multiply)(const Tiles& job, const WinogradBlock& block, const std::int32_t* zero_points);
+};
+
 struct TileKernels {
   size_t lanes;
   size_t panel_columns;  // of the widest panel
@@ -95,6 +127,7 @@ struct TileKernels {
   void (*stage_pair)(const BytePlane& from, const LinePair& pair, std::uint8_t* to);
   // One panel, in which each column has inputs of its own: two words per step, as are its weights.
   void (*multiply_depthwise)(const Tiles& job);
+  WinogradKernels winograd;
 
   // The width of the next panel when `columns` are left: one, two or four vectors.
   constexpr size_t panel_width(size_t columns) const {
@@ -106,7 +139,7 @@ struct TileKernels {
 
 const TileKernels& tile_kernels(Isa isa);
 
-// The best multiplier for a matrix of weights.
+// The best multiplier for a matrix of weights that are not known yet.
 Multiplier choose_multiplier(Isa isa, size_t depth, size_t columns);
 
 }  // namespace inlay::detail::cpu

@@ -27,6 +27,7 @@ class TransposedConvolution final : public IntegerConvolution {
       scratch_bytes_ = std::max(scratch_bytes_, part.convolution->scratch_bytes());
   }
 
+  std::string_view algorithm() const override { return "int8 GEMM by phase"; }
   size_t scratch_bytes() const override { return scratch_bytes_; }
 
   void run(const IntegerOperands& operands, const Requantization& how, void* scratch) const override {
@@ -53,7 +54,6 @@ class TransposedFilter final : public IntegerFilter {
     }
   }
 
-  std::string_view algorithm() const override { return "int8 GEMM by phase"; }
   size_t packed_bytes() const override { return packed_bytes_; }
 
   void pack(const FilterData& data, void* packed, ThreadPool& pool) const override {
@@ -95,7 +95,7 @@ class TransposedFilter final : public IntegerFilter {
       // A phase that no tap reaches is a product of nothing.
       if (taps[axis].count == 0) shape.group_inputs = 0;
     }
-    phases_.push_back({taps, make_integer_filter(isa, shape), packed_bytes_});
+    phases_.push_back({taps, make_integer_filter(isa, shape, nullptr), packed_bytes_});
     packed_bytes_ += round_up(phases_.back().filter->packed_bytes(), cache_line_bytes);
   }
 

@@ -20,15 +20,14 @@ struct Weights {
   std::unique_ptr<IntegerFilter> filter;
   std::shared_ptr<const ProductResults> results;
 
-  void pack(const std::uint8_t* elements, std::span<const std::int32_t> zero_points, void* packed,
-            ThreadPool& pool) const {
+  FilterData data(const std::uint8_t* elements, std::span<const std::int32_t> zero_points) const {
     const FilterElements<std::uint8_t> view = convolution ? convolution->weights(elements) : matrix;
-    FilterData data{
+    FilterData found{
         convolution ? view.data : elements, view.output_stride, view.input_stride, {}, zero_points};
     ptrdiff_t step = view.tap_stride;
     for (size_t axis = spatial_axes; axis-- > 0; step *= to_signed(shape.axes[axis].taps))
-      data.tap_steps[axis] = step;
-    filter->pack(data, packed, pool);
+      found.tap_steps[axis] = step;
+    return found;
   }
 };
 
@@ -53,7 +52,8 @@ class ProductKernel final : public Kernel {
   bool is_convolution() const { return node_.op.is<op::Conv>() || node_.op.is<op::ConvTranspose>(); }
 
   ZeroPoints kind_of_zero_points() const;
-  Result<std::shared_ptr<const Weights>> describe(const Shape& shape, const Shape& strides) const;
+  Result<std::shared_ptr<const Weights>> describe(const Shape& shape, const Shape& strides,
+                                                  const std::uint8_t* constant) const;
 
   IntegerProduct product_;
   const Graph& graph_;
@@ -89,8 +89,8 @@ ZeroPoints ProductKernel::kind_of_zero_points() const {
                                                                                : ZeroPoints::shared;
 }
 
-Result<std::shared_ptr<const Weights>> ProductKernel::describe(const Shape& shape,
-                                                               const Shape& strides) const {
+Result<std::shared_ptr<const Weights>> ProductKernel::describe(const Shape& shape, const Shape& strides,
+                                                               const std::uint8_t* constant) const {
   auto weights = std::make_shared<Weights>();
   if (is_convolution()) {
     weights->shape = {weights->convolution.emplace(node_, operand(op::product_x).shape, shape).shape()};
@@ -104,7 +104,8 @@ Result<std::shared_ptr<const Weights>> ProductKernel::describe(const Shape& shap
 
   weights->shape.type = operand(op::product_weights).type;
   weights->shape.zero_points = kind_of_zero_points();
-  weights->filter = make_integer_filter(machine_.isa, weights->shape);
+  const FilterData data = constant != nullptr ? weights->data(constant, zero_points_) : FilterData();
+  weights->filter = make_integer_filter(machine_.isa, weights->shape, constant != nullptr ? &data : nullptr);
   const bool in_registers =
       is_byte(operand(op::product_x).type) && weights->shape.zero_points != ZeroPoints::per_channel;
   INLAY_ASSIGN(weights->results,
@@ -116,9 +117,10 @@ Status ProductKernel::pack(Region& region) {
   const Value& constant = operand(op::product_weights);
   if (!constant.is_constant() || zero_points_vary_) return {};
   if (!is_convolution() && constant.shape.count(0, constant.shape.rank() - 2) != 1) return {};
-  INLAY_ASSIGN(weights_, describe(constant.shape, dense_strides(constant.shape)));
+  INLAY_ASSIGN(weights_,
+               describe(constant.shape, dense_strides(constant.shape), constant.as<std::uint8_t>()));
   INLAY_ASSIGN(packed_, region.pack(weights_->filter->packed_bytes(), [&](void* packed) {
-    weights_->pack(constant.as<std::uint8_t>(), zero_points_, packed, machine_.pool);
+    weights_->filter->pack(weights_->data(constant.as<std::uint8_t>(), zero_points_), packed, machine_.pool);
   }));
   return {};
 }
@@ -148,21 +150,22 @@ class ProductStep final : public Step {
       threads_ = pool_.threads_for(
           count * (packed_bytes_ + results_per_product_ * weights_->shape.group_inputs / 16));
     convolution_ = weights_->filter->plan(image, pool_, threads_ > 1 ? 1 : pool_.size());
-    scratch_bytes = threads_ * (packed_bytes_ + convolution_->scratch_bytes());
+    worker_bytes_ = packed_bytes_ + convolution_->scratch_bytes();
+    scratch_bytes = threads_ * worker_bytes_;
     if (kernel.has(product_scales)) {
       scales_.resize(weights_->shape.outputs() + slack_bytes / sizeof(float));
       given_scales_ = to_size(context.inputs[product_scales].count());
       how_.scales = scales_.data();
     }
     if (!kernel.weights_) zero_points_ = kernel.zero_points_;
-    algorithm = weights_->filter->algorithm();
+    algorithm = convolution_->algorithm();
     if (!kernel.weights_) algorithm += ", packed at each run";
   }
 
   Status run(const StepBuffers& buffers) override {
     read_parameters(buffers);
     pool_.for_each(products_.rows(), threads_, [&](size_t index, size_t worker) {
-      multiply(index, buffers, buffers.scratch + worker * (packed_bytes_ + convolution_->scratch_bytes()));
+      multiply(index, buffers, buffers.scratch + worker * worker_bytes_);
     });
     return {};
   }
@@ -184,10 +187,10 @@ class ProductStep final : public Step {
   }
 
   void multiply(size_t index, const StepBuffers& buffers, Buffer scratch) const {
-    const RowMap::Place place = products_.at(index);
+    const RowMap::Place place = index == 0 ? RowMap::Place() : products_.at(index);
     if (!kernel_.weights_) {
-      weights_->pack(buffers.inputs[op::product_weights].host<std::uint8_t>() + place.out, zero_points_,
-                     scratch.host(), pool_);
+      const auto* elements = buffers.inputs[op::product_weights].host<std::uint8_t>() + place.out;
+      weights_->filter->pack(weights_->data(elements, zero_points_), scratch.host(), pool_);
     }
     const IntegerOperands operands{
         .input = (buffers.inputs[op::product_x] + to_size(place.in) * size_of(input_.type)).host(),
@@ -207,6 +210,7 @@ class ProductStep final : public Step {
   RowMap products_;  // to their inputs and weights
   size_t results_per_product_;
   size_t packed_bytes_;
+  size_t worker_bytes_ = 0;
   size_t threads_ = 1;
   std::unique_ptr<IntegerConvolution> convolution_;
   std::vector<float> scales_;
@@ -235,7 +239,7 @@ Result<std::unique_ptr<Step>> ProductKernel::plan(const PlanContext& context) co
   const Argument& given = context.inputs[op::product_weights];
   std::shared_ptr<const Weights> weights = weights_;
   if (!weights) {
-    INLAY_ASSIGN(weights, describe(given.shape, given.strides));
+    INLAY_ASSIGN(weights, describe(given.shape, given.strides, nullptr));
   }
   const size_t outputs = weights->shape.outputs();
   if (const auto& convolution = weights->convolution) {
