@@ -1,5 +1,10 @@
 #include "kernels/cpu/activation.hpp"
 
+// These functions are long chains of dependent steps. GCC interleaves several of them only when told to.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("schedule-insns")
+#endif
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/activation.cpp"
 #include <hwy/foreach_target.h>
@@ -23,9 +28,16 @@ HWY_INLINE Floats call(Floats x, Floats alpha, Floats beta) {
 
 template <auto Function>
 void apply(const float* in, float* out, size_t count, float alpha, float beta) {
+  constexpr size_t together = 4;
   const Floats alphas = splat(alpha);
   const Floats betas = splat(beta);
   size_t i = 0;
+  for (; i + together * lanes <= count; i += together * lanes) {
+    Floats values[together];
+    INLAY_UNROLL for (size_t j = 0; j < together; ++j) values[j] =
+        call<Function>(load(in + i + j * lanes), alphas, betas);
+    INLAY_UNROLL for (size_t j = 0; j < together; ++j) store(values[j], out + i + j * lanes);
+  }
   for (; i + lanes <= count; i += lanes) store(call<Function>(load(in + i), alphas, betas), out + i);
   if (i < count)
     store_first(call<Function>(load_first(in + i, count - i), alphas, betas), out + i, count - i);
