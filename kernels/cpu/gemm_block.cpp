@@ -251,10 +251,43 @@ void multiply_slice(const Product& product, const RowBlock& rows, const float* a
   }
 }
 
+// A single row uses each weight once and so waits on memory, which serves several streams faster than one.
+// Returns how many columns it has done.
+size_t multiply_single_row(const Product& product, const RowBlock& rows) {
+  constexpr size_t streams = 4;
+  constexpr size_t vectors = streams * panel_vectors;
+  const size_t panel_floats = product.runs.depth() * panel_columns;
+  size_t column = 0;
+  for (; column + vectors * lanes <= product.columns; column += vectors * lanes) {
+    Floats sums[vectors];
+    INLAY_UNROLL for (size_t i = 0; i < vectors; ++i) sums[i] =
+        load_bias(product.epilogue, column + i * lanes, lanes);
+    const float* b = product.packed_b + column * product.runs.depth();
+    for (size_t run = 0; run < product.runs.count; ++run) {
+      const float* a = product.a + rows.in[0] + product.runs.offsets[run];
+      for (size_t k = 0; k < product.runs.length; ++k, b += panel_columns) {
+        INLAY_UNROLL for (size_t i = 0; i < vectors; ++i) {
+          const float* weights = b + i / panel_vectors * panel_floats + i % panel_vectors * lanes;
+          sums[i] = hn::MulAdd(splat(a[k]), load(weights), sums[i]);
+        }
+      }
+    }
+    HWY_ALIGN float spilled[vectors * lanes];
+    INLAY_UNROLL for (size_t i = 0; i < vectors; ++i) store(sums[i], spilled + i * lanes);
+    for (size_t i = 0; i < vectors * lanes; i += lanes) {
+      VectorEpilogue(product.epilogue, column + i, lanes)
+          .finish(load(spilled + i), product.out, rows.out[0] + to_signed(column + i));
+    }
+  }
+  return column;
+}
+
 void multiply(const Product& product, const RowBlock& rows) {
   const Runs& runs = product.runs;
-  // A single tile uses nothing of B twice, and reads it fastest from end to end.
-  if (runs.depth() <= max_slice_depth || rows.count <= 6) {
+  if (rows.count == 1) {
+    const size_t done = multiply_single_row(product, rows);
+    multiply_slice(product.column_range(done, product.columns - done), rows, product.a, runs, 0);
+  } else if (runs.depth() <= max_slice_depth || rows.count <= 6) {  // one tile uses nothing of B twice
     multiply_slice(product, rows, product.a, runs, 0);
   } else if (runs.length <= max_slice_depth) {
     const size_t per_slice = ceil_div(runs.count, ceil_div(runs.count, max_slice_depth / runs.length));

@@ -4,11 +4,20 @@
 
 namespace inlay::detail::cpu {
 
+// Not hwy::SupportedTargets(): that would load Highway's library, which spends 5 ms timing a clock as it
+// starts.
 Isa best_isa() {
-  const std::int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
-  if ((targets & HWY_AVX3) != 0) return Isa::avx512;
-  if ((targets & HWY_AVX2) != 0) return Isa::avx2;
+#if HWY_ARCH_X86_64
+  __builtin_cpu_init();
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2")) {
+    return Isa::baseline;
+  }
+  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+  return avx512 ? Isa::avx512 : Isa::avx2;
+#else
   return Isa::baseline;
+#endif
 }
 
 std::string_view to_string(Isa isa) {

@@ -9,7 +9,7 @@ namespace inlay::detail::cpu {
 // NEON on Arm.
 enum class Isa : std::uint8_t { baseline, avx2, avx512 };
 
-// The best one that this processor runs. It asks the processor, so keep the answer.
+// The best one that this processor runs.
 Isa best_isa();
 
 std::string_view to_string(Isa isa);

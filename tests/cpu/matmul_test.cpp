@@ -45,6 +45,7 @@ TEST_CASE("products that are cut into blocks finish each result once") {
     check(15, 701, 83, constant);
     check(251, 9, 35, constant);
     check(2, 130, 1030, constant);
+    check(1, 50, 600, constant);
   }
 }
 
