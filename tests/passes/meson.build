@@ -1,0 +1,1 @@
+suites += {'passes': files('epilogue_test.cpp', 'layout_test.cpp', 'patterns_test.cpp', 'quantize_test.cpp')}

@@ -8,20 +8,11 @@
 #include <cstring>
 #include <limits>
 
-#include "tests/support/catch.hpp"
+#include "tests/support/build.hpp"
+#include "tests/support/results.hpp"
 
 namespace inlay::test {
 namespace {
-
-template <class T>
-T checked(Result<T> result) {
-  if (!result) FAIL(to_string(result.error()));
-  return std::move(*result);
-}
-
-void require(const Status& status) {
-  if (!status) FAIL(to_string(status.error()));
-}
 
 /// A tensor that ends at a page which cannot be touched, after guard bytes that must stay as they are.
 class GuardedTensor {
@@ -83,6 +74,8 @@ void compare(const AnyView& got, const AnyView& want, bool is_quantized, const E
 }
 
 }  // namespace
+
+const bool has_opencl = INLAY_WITH_OPENCL != 0;
 
 AnyTensor tensor_of(DataType type, const Shape& shape, const std::vector<double>& elements) {
   AnyTensor tensor = checked(AnyTensor::create(type, shape));
@@ -226,9 +219,7 @@ void Case::check(const std::string& backend, const Expectation& expectation) con
 void Case::check_everywhere(const Expectation& expectation) const {
   check("reference", {expectation.options, expectation.tolerance, expectation.steps});
   check("cpu", expectation);
-#if INLAY_WITH_OPENCL
-  check("opencl", expectation);
-#endif
+  if (has_opencl) check("opencl", expectation);
 }
 
 }  // namespace inlay::test

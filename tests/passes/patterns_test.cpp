@@ -1,0 +1,138 @@
+#include <cmath>
+#include <limits>
+
+#include "tests/passes/rewritten.hpp"
+
+namespace inlay::test {
+namespace {
+
+using enum BinaryFunction;
+
+TEST_CASE("spelled-out activations are recognised, and near misses are not") {
+  Rewritten g;
+  const ValueId x = g.random_input({50}, DataType::f32, -6, 6);
+  const auto erf_form = [&](double divisor) {
+    const ValueId erf = g.unary(UnaryFunction::erf, g.binary(BinaryFunction::div, x, g.number(divisor)));
+    return g.times(g.times(x, g.plus(erf, g.number(1))), g.number(0.5));
+  };
+  SECTION("GELU") {
+    g.expose(erf_form(std::sqrt(2.0)));
+    CHECK(g.steps() == "Gelu");
+  }
+  SECTION("GELU by tanh") {
+    const ValueId cubic =
+        g.plus(x, g.times(g.number(0.044715), g.binary(BinaryFunction::pow, x, g.number(3))));
+    const ValueId tanh = g.unary(UnaryFunction::tanh, g.times(cubic, g.number(0.7978845608)));
+    g.expose(g.times(g.times(g.number(0.5), x), g.plus(g.number(1), tanh)));
+    CHECK(g.steps() == "Gelu");
+  }
+  SECTION("hard swish") {
+    g.expose(g.binary(BinaryFunction::div,
+                      g.times(x, g.add(op::Unary{Activation::clamp(0, 6)}, {g.plus(x, g.number(3))})),
+                      g.number(6)));
+    CHECK(g.steps() == "HardSwish");
+  }
+  SECTION("another constant") {
+    g.expose(erf_form(1.414));
+    CHECK(g.steps() == "Div Erf Add Mul Mul");
+  }
+  SECTION("another source") {
+    g.expose(g.times(x, g.unary(UnaryFunction::sigmoid, g.random_input({50}))));
+    CHECK(g.steps() == "Sigmoid Mul");
+  }
+}
+
+TEST_CASE("spelled-out normalisation is one step, over trailing axes only") {
+  Rewritten g;
+  const ValueId x = g.random_input({2, 6, 6}, DataType::f32, 0, 4);
+  const ValueId scale = g.random_constant({6});
+  const ValueId bias = g.random_constant({6});
+  const auto spread = [&](ValueId squares, std::int64_t axis) {
+    return g.plus(g.mean(squares, {axis}), g.number(1e-3));
+  };
+  const auto layer_norm = [&](std::int64_t axis) {
+    const ValueId centred = g.binary(sub, x, g.mean(x, {axis}));
+    const ValueId deviation =
+        g.unary(UnaryFunction::sqrt, spread(g.binary(BinaryFunction::pow, centred, g.number(2)), axis));
+    return g.plus(g.times(g.binary(BinaryFunction::div, centred, deviation), scale), bias);
+  };
+  SECTION("as PyTorch wrote it") {
+    g.expose(layer_norm(-1));
+    CHECK(g.steps() == "LayerNormalization");
+  }
+  SECTION("as Keras writes it") {
+    const ValueId mean = g.mean(x, {2});
+    const ValueId factor =
+        g.times(g.unary(UnaryFunction::rsqrt, spread(g.binary(squared_difference, x, mean), 2)), scale);
+    g.expose(g.plus(g.times(x, factor), g.binary(sub, bias, g.times(mean, factor))));
+    CHECK(g.steps() == "LayerNormalization");
+  }
+  SECTION("without the mean") {
+    const ValueId root = g.unary(UnaryFunction::sqrt, spread(g.times(x, x), -1));
+    g.expose(g.times(scale, g.times(x, g.binary(BinaryFunction::div, g.number(1), root))));
+    CHECK(g.steps() == "RMSNormalization");
+  }
+  SECTION("over a middle axis") {
+    g.expose(layer_norm(1));
+    CHECK(g.steps().find("Normalization") == std::string::npos);
+  }
+}
+
+TEST_CASE("attention and its three projections are two steps") {
+  Rewritten g;
+  const ValueId x = g.fed_input(random_tensor(DataType::f32, {2, 5, 12}, 1));
+  const auto heads = [&](const Axes& order) {
+    return g.transpose(
+        g.reshape(g.plus(g.matmul(x, g.random_constant({12, 12})), g.random_constant({12})), {0, 0, 3, 4}),
+        order);
+  };
+  const ValueId q = g.times(heads({0, 2, 1, 3}), g.number(0.7));
+  const ValueId scores = g.binary(BinaryFunction::div, g.matmul(q, heads({0, 2, 3, 1})), g.number(3));
+  const auto attend = [&](ValueId weights) {
+    g.expose(g.reshape(g.transpose(g.matmul(weights, heads({0, 2, 1, 3})), {0, 2, 1, 3}), {0, 0, 12}));
+  };
+  const auto softmax = [&](ValueId masked) { return g.add(op::Softmax{}, {masked}); };
+  const auto keep = [&] {
+    return g.fed_input(tensor_of(DataType::boolean, {2, 1, 1, 5}, {1, 0, 1, 1, 0, 0, 0, 0, 0, 0}));
+  };
+
+  // The reference back end copies the three slices; the others read them through strides.
+  const std::string fused = "MatMul Slice Slice Slice Attention";
+  SECTION("with an added mask") {
+    attend(softmax(g.plus(scores, g.random_input({2, 1, 1, 5}))));
+    CHECK(g.steps() == fused);
+  }
+  SECTION("with rows that are wholly masked, and zeroed") {
+    const ValueId weights =
+        softmax(g.add(op::Where{}, {keep(), scores, g.number(-std::numeric_limits<double>::infinity())}));
+    attend(g.add(op::Where{}, {g.unary(UnaryFunction::is_nan, weights), g.number(0), weights}));
+    CHECK(g.steps().ends_with("Attention"));
+  }
+  SECTION("but not with a fill that a score would survive") {
+    attend(softmax(g.add(op::Where{}, {keep(), scores, g.number(-1e4)})));
+    CHECK(g.steps().find("Attention") == std::string::npos);
+  }
+  SECTION("nor when the weights are an output") {
+    const ValueId weights = softmax(scores);
+    attend(weights);
+    g.expose(weights);
+    CHECK(g.steps().find("Attention") == std::string::npos);
+  }
+}
+
+TEST_CASE("a model of halves computes in float, but keeps its own casts") {
+  Rewritten g;
+  const ValueId x = g.fed_input(tensor_of(DataType::f16, {2}, {300, 1}));
+  const ValueId squared = g.reshape(g.times(x, x), {2, 1});
+  g.expose(g.unary(UnaryFunction::sqrt, squared));
+  const ValueId fine = g.fed_input(tensor_of(DataType::f32, {1}, {1.0001}));
+  g.expose(g.add(op::Cast{DataType::f32}, {g.add(op::Cast{DataType::f16}, {fine})}));
+  const Model model = checked(shared_runtime().load(g.built()));
+  const auto outputs = checked(model.run({{"input0", g.fed()[0]}, {"input1", g.fed()[1]}}));
+  CHECK(outputs[0].type() == DataType::f16);
+  CHECK(elements_of(outputs[0]) == std::vector<double>{300, 1});
+  CHECK(elements_of(outputs[1]) == std::vector<double>{1});
+}
+
+}  // namespace
+}  // namespace inlay::test
