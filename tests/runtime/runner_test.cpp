@@ -58,6 +58,20 @@ TEST_CASE("dimensions of one name need not be equal after all") {
   }
 }
 
+TEST_CASE("a fused residual may turn out to be broadcast") {
+  Builder builder;
+  const auto a = builder.input<float>("a", {builder.dimension("m"), 1});
+  builder.output("y", matmul(a, builder.constant({1, 1}, {2.F})) +
+                          builder.input<float>("b", {builder.dimension("n"), 1}));
+  const Model model = checked(shared_runtime().load(checked(builder.finish())));
+  CHECK(model.info().nodes.size() == 1);
+  const AnyTensor one = floats({1, 1}, {10});
+  const AnyTensor two = floats({2, 1}, {1, 2});
+  CHECK(elements_of(checked(model.run({{"a", one}, {"b", two}}))[0]) == Numbers{21, 22});
+  CHECK(elements_of(checked(model.run({{"a", two}, {"b", one}}))[0]) == Numbers{12, 14});
+  CHECK(elements_of(checked(model.run({{"a", two}, {"b", two}}))[0]) == Numbers{3, 6});
+}
+
 TEST_CASE("more shapes than the plan cache holds, empty ones too, all run") {
   Runner runner = checked(adder().runner());
   for (int run = 0; run < 200; ++run) {

@@ -79,11 +79,12 @@ inline ValueId additive_mask(Rewriter& graph, const Scores& scores) {
   return mask;
 }
 
-/// Whether masking left the scores their shape, as far as can be told.
-inline bool masks_fit(const Shape& scores, const Shape& masked) {
-  return masked.rank() == scores.rank() &&
-         std::equal(scores.begin(), scores.end(), masked.begin(),
-                    [](std::int64_t a, std::int64_t b) { return a != 1 || b == 1; });
+/// Whether masking left the scores their shape.
+inline bool masks_fit(const Rewriter& graph, const Shape& scores, const Shape& masked) {
+  return std::equal(scores.begin(), scores.end(), masked.begin(), masked.end(),
+                    [&](std::int64_t a, std::int64_t b) {
+                      return a == b || a > 1 || (!is_number(a) && graph.is_optimistic());
+                    });
 }
 
 INLAY_INLINE ValueId fuse_attention(Rewriter& graph, const Node& node) {
@@ -104,7 +105,7 @@ INLAY_INLINE ValueId fuse_attention(Rewriter& graph, const Node& node) {
     return no_value;
   }
   std::optional<Scores> scores = find_scores(graph, softmax->inputs[0]);
-  if (!scores || !masks_fit(graph.shape(scores->product), graph.shape(weights))) return no_value;
+  if (!scores || !masks_fit(graph, graph.shape(scores->product), graph.shape(weights))) return no_value;
   const Node product = *graph.producer(scores->product);
   std::vector<ValueId> inputs = {product.inputs[0], product.inputs[1], node.inputs[1]};
   for (const int side : {0, 1}) take_scale(graph, inputs[side], scores->scale);

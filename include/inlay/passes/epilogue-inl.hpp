@@ -150,7 +150,7 @@ inline ValueId fuse_residual(Rewriter& graph, const Node& node) {
   const auto after = after_product(graph, node, BinaryFunction::add);
   if (!after || after->product.input(op::product_residual) != no_value || !graph.is_f32(after->other) ||
       !graph.is_f32(after->product.inputs[op::product_x]) ||
-      !same_shape(graph.shape(after->other), graph.shape(after->product.outputs[0]))) {
+      !graph.likely_same(graph.shape(after->other), graph.shape(after->product.outputs[0]))) {
     return no_value;
   }
   return after->fuse(graph, with_input(after->product.inputs, op::product_residual, after->other));
@@ -219,6 +219,28 @@ inline ValueId fuse_padding(Rewriter& graph, const Node& node) {
                    graph.stored(node.outputs[0]));
 }
 
+/// Takes an activation, or an operation with a constant per channel, back past a reshape that keeps the
+/// channels, to the convolution that it can then be fused into.
+inline ValueId apply_before_reshape(Rewriter& graph, const Node& node) {
+  const auto* unary = node.op.as<op::Unary>();
+  if (unary != nullptr ? !unary->function.is_fusable() : !node.op.is<op::Binary>()) return no_value;
+  const auto view = graph.producer(node.inputs[0]);
+  if (!view || view->op.kind() != OpKind::reshape || view->op.is<op::Reinterpret>() ||
+      !graph.has_one_reader(node.inputs[0]) || !open_product(graph, view->inputs[0]) ||
+      !graph.is_f32(node.outputs[0])) {
+    return no_value;
+  }
+  std::vector<ValueId> inputs = {view->inputs[0]};
+  if (unary == nullptr) {
+    const Shape shape = graph.shape(node.inputs[0]);
+    const bool keeps_channels = shape.rank() != 0 && shape.back() == graph.shape(inputs[0]).back();
+    const auto constants = keeps_channels ? per_channel(graph, node.inputs[1], shape) : std::nullopt;
+    if (!constants) return no_value;
+    inputs.push_back(graph.floats(*constants));
+  }
+  return graph.repeat(*view, with_input(view->inputs, 0, graph.repeat(node, inputs)));
+}
+
 /// A Transpose that moves only axes of size 1 moves no data.
 inline ValueId transpose_as_reshape(Rewriter& graph, const Node& node) {
   auto moved = node.op.is<op::Transpose>() ? transposition(graph, node.outputs[0]) : std::nullopt;
@@ -230,10 +252,21 @@ inline ValueId transpose_as_reshape(Rewriter& graph, const Node& node) {
 }
 
 INLAY_INLINE std::span<const Rule> epilogue_rules() {
-  static constexpr Rule rules[] = {fold_constant,        remove_identity,    merge_views,
-                                   transpose_as_reshape, fuse_padding,       fuse_bias,
-                                   fuse_scale,           fuse_residual,      fuse_slope,
-                                   fuse_activation,      fuse_normalization, fuse_normalization_affine};
+  static constexpr Rule rules[] = {fold_constant,
+                                   remove_identity,
+                                   merge_views,
+                                   transpose_as_reshape,
+                                   reshape_before_product,
+                                   apply_before_reshape,
+                                   fuse_padding,
+                                   fuse_bias,
+                                   fuse_scale,
+                                   fuse_residual,
+                                   fuse_slope,
+                                   fuse_activation,
+                                   quantize_at_source,
+                                   fuse_normalization,
+                                   fuse_normalization_affine};
   return rules;
 }
 

@@ -89,7 +89,7 @@ inline bool has_integer_kernels(const Op& op) {
   return op.is<op::Unary>() || op.is<op::Pool>() || op.is<op::Dequantize>();
 }
 
-inline ValueId quantize_at_source(Rewriter& graph, const Node& node) {
+INLAY_INLINE ValueId quantize_at_source(Rewriter& graph, const Node& node) {
   if (!node.op.is<op::Quantize>() || !is_per_tensor(graph, node.outputs[0]) || !graph.is_f32(node.inputs[0]))
     return no_value;
   const auto source = graph.producer(node.inputs[0]);

@@ -46,8 +46,8 @@ inline Result<Graph> rewrite_nested(Graph graph, const RewriteOptions& options,
                                     std::span<const TensorInfo* const> bound, int depth);
 
 inline Status rewrite_subgraphs(Graph& graph, RewriteOptions options, int depth) {
-  // What a subgraph's inputs are called is not checked when it runs.
-  options.trust_names = false;
+  // The runtime checks assumptions only in the main graph.
+  options.optimistic = false;
   for (Node& node : graph.nodes) {
     if (node.op.kind() != OpKind::control) continue;
     const auto* loop = node.op.as<op::Loop>();

@@ -53,7 +53,7 @@ INLAY_INLINE std::vector<ValueId> Rewriter::copy_inputs(const Graph& graph,
     for (std::int64_t& dim : shape) {
       if (is_number(dim)) continue;
       const std::int64_t name = -2 - dim;
-      if (!options_.trust_names || name < 0 || name >= std::ssize(graph.dimension_names)) {
+      if (!options_.optimistic || name < 0 || name >= std::ssize(graph.dimension_names)) {
         dim = builder_.dimension();
         continue;
       }
@@ -61,9 +61,7 @@ INLAY_INLINE std::vector<ValueId> Rewriter::copy_inputs(const Graph& graph,
       dim = renamed[dim];
     }
     const ValueId input = builder_.input(port.name, value.type, shape, value.quantization);
-    for (int axis = 0; axis < shape.rank(); ++axis) {
-      if (!is_number(shape[axis])) input_dimensions_.emplace(shape[axis], std::pair(input, axis));
-    }
+    note_origins(input);
     const TensorInfo* known = inputs.size() < bound.size() ? bound[inputs.size()] : nullptr;
     inputs.push_back(known != nullptr ? constant(*known) : input);
   }
@@ -138,6 +136,7 @@ INLAY_INLINE std::vector<ValueId> Rewriter::add_node(const Op& op, const std::ve
   std::vector<ValueId> outputs = builder_.add_many(op, inputs, count, stored);
   if (count == 1 && builder_.status())
     outputs[0] = is_constant(outputs[0]) ? shared(outputs[0]) : apply_rules(outputs[0]);
+  for (const ValueId output : outputs) note_origins(output);
   if (builder_.status()) added_.emplace(std::move(key), Added{op, declared, outputs});
   return outputs;
 }
@@ -191,24 +190,42 @@ INLAY_INLINE ValueId Rewriter::floats(const std::vector<float>& list) {
   return shared(builder_.constant(AnyView(DataType::f32, {std::ssize(list)}, list.data())));
 }
 
-INLAY_INLINE ValueId Rewriter::input_dimension(std::int64_t name) {
-  const auto found = input_dimensions_.find(name);
-  if (found == input_dimensions_.end()) return no_value;
-  const auto [input, axis] = found->second;
-  return add(op::ShapeOf{axis, axis + 1}, {input});
+INLAY_INLINE void Rewriter::note_origins(ValueId value) {
+  for (const std::int64_t dim : builder_[value].shape) {
+    if (!is_number(dim)) origins_.emplace(dim, value);
+  }
 }
+
+INLAY_INLINE ValueId Rewriter::origin(std::int64_t name) const {
+  const auto found = origins_.find(name);
+  return found != origins_.end() ? found->second : no_value;
+}
+
+/// `no_value` if `value` has no dimension of that name.
+INLAY_INLINE ValueId Rewriter::measure(ValueId value, std::int64_t name) {
+  const Shape dims = shape(value);
+  const auto axis = std::find(dims.begin(), dims.end(), name) - dims.begin();
+  return axis < dims.rank() ? add(op::ShapeOf{axis, axis + 1}, {value}) : no_value;
+}
+
+INLAY_INLINE ValueId Rewriter::dimension(std::int64_t name) { return measure(origin(name), name); }
 
 INLAY_INLINE ValueId Rewriter::reshaped(ValueId x, const Shape& target) {
   const Shape source = shape(x);
   if (same_shape(source, target)) return x;
   if (!target.has_rank() || target.too_long()) return no_value;
-  if (target.is_static()) return add(op::Reshape{true}, {x, integers({target.begin(), target.end()})});
+  Axes numbers(target.begin(), target.end());
+  for (std::int64_t& dim : numbers) dim = std::max(dim, unknown_dim);
+  const auto names = std::count(numbers.begin(), numbers.end(), unknown_dim);
+  if (names == 0 || (names == 1 && std::count(numbers.begin(), numbers.end(), 0) == 0)) {
+    return add(op::Reshape{true}, {x, integers(numbers)});
+  }
   std::vector<ValueId> sizes;
   bool inferred_one = false;
   for (const std::int64_t dim : target) {
-    ValueId size = is_number(dim) ? integers({dim}) : input_dimension(dim);
-    const auto axis = std::find(source.begin(), source.end(), dim) - source.begin();
-    if (size == no_value && axis < source.rank()) size = add(op::ShapeOf{axis, axis + 1}, {x});
+    // Measuring a value other than an input, or x, could keep alive a node that is being replaced.
+    const bool from_input = builder_.producer(origin(dim)) == nullptr && origin(dim) != no_value;
+    const ValueId size = is_number(dim) ? integers({dim}) : measure(from_input ? origin(dim) : x, dim);
     if (size == no_value && std::exchange(inferred_one, true)) return no_value;
     sizes.push_back(size != no_value ? size : integers({-1}));
   }
@@ -264,6 +281,13 @@ INLAY_INLINE void Rewriter::count_readers(ValueId value, int readers) {
 
 INLAY_INLINE bool Rewriter::has_one_reader(ValueId value) const {
   return value >= std::ssize(readers_) || readers_[value] <= 1;
+}
+
+INLAY_INLINE bool Rewriter::likely_same(const Shape& a, const Shape& b) const {
+  if (!options_.optimistic || !a.has_rank() || !b.has_rank()) return same_shape(a, b);
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](std::int64_t x, std::int64_t y) {
+    return x == y || (!is_number(x) && !is_number(y));
+  });
 }
 
 INLAY_INLINE bool Rewriter::afford(std::uint64_t bytes) {

@@ -51,9 +51,10 @@ class Rewriter {
   ValueId transposed(ValueId x, const Axes& permutation) { return add(op::Transpose{permutation}, {x}); }
   /// `no_value` if the shape holds more than one name that neither an input of the graph nor `x` can supply.
   ValueId reshaped(ValueId x, const Shape& shape);
-  /// A list of one int64: the size of a named dimension of some input of the graph. `no_value` for other
-  /// names.
-  ValueId input_dimension(std::int64_t name);
+  /// The first value that has a named dimension, or `no_value`.
+  ValueId origin(std::int64_t name) const;
+  /// The size of a named dimension as a list of one int64, measured at its origin.
+  ValueId dimension(std::int64_t name);
 
   /// A copy, since adding to the graph moves its values.
   TensorInfo operator[](ValueId value) const { return builder_[value]; }
@@ -82,6 +83,10 @@ class Rewriter {
   /// Whether computing `value` as part of its reader would save computing it on its own.
   bool has_one_reader(ValueId value) const;
 
+  /// Whether two shapes are the same, or may be assumed to be because they differ only in names.
+  bool likely_same(const Shape& a, const Shape& b) const;
+  bool is_optimistic() const { return options_.optimistic; }
+
   /// Takes `bytes` from what this pass may spend on new constants.
   bool afford(std::uint64_t bytes);
   /// A rule's own notes about values, for the length of one pass.
@@ -97,6 +102,8 @@ class Rewriter {
                                 std::span<const StoredAs> stored);
   ValueId apply_rules(ValueId value);
   ValueId shared(ValueId constant);
+  void note_origins(ValueId value);
+  ValueId measure(ValueId value, std::int64_t name);
   void count_readers(ValueId value, int readers);
 
   std::span<const Rule> rules_;
@@ -112,8 +119,7 @@ class Rewriter {
     std::vector<ValueId> outputs;
   };
   std::unordered_multimap<std::string, Added> added_;
-  /// By dimension name: an input of the graph, and its axis.
-  std::unordered_map<std::int64_t, std::pair<ValueId, int>> input_dimensions_;
+  std::unordered_map<std::int64_t, ValueId> origins_;
   std::uint64_t budget_;
   int depth_ = 0;
   bool changed_ = false;
@@ -136,7 +142,9 @@ std::span<const Rule> joining_rules();
 // Rules that serve in several passes.
 ValueId remove_identity(Rewriter& graph, const Node& node);
 ValueId merge_views(Rewriter& graph, const Node& node);
+ValueId reshape_before_product(Rewriter& graph, const Node& node);
 ValueId fold_constant(Rewriter& graph, const Node& node);
+ValueId quantize_at_source(Rewriter& graph, const Node& node);
 ValueId fuse_bias(Rewriter& graph, const Node& node);
 ValueId fuse_activation(Rewriter& graph, const Node& node);
 ValueId fuse_attention(Rewriter& graph, const Node& node);

@@ -111,15 +111,18 @@ INLAY_INLINE ValueId fold_constant(Rewriter& graph, const Node& node) {
   return evaluate_constants(node.op, present, {&output, 1}) ? graph.constant(output) : no_value;
 }
 
-/// Rebuilds a list of sizes from the graph's inputs, so that no step is kept apart only to be measured.
-inline ValueId measure_inputs_instead(Rewriter& graph, const Node& node) {
+/// Rebuilds a list of sizes from where each first appears, so that later steps are not kept apart to be
+/// measured.
+inline ValueId measure_at_origin(Rewriter& graph, const Node& node) {
   const TensorInfo list = graph[node.outputs[0]];
   if (!list.elements || list.type != DataType::i64 || list.shape.rank() != 1 || node.op.is<op::Concat>())
     return no_value;
-  if (node.op.is<op::ShapeOf>() && graph.operation(node.inputs[0]) == nullptr) return no_value;
+  if (node.op.is<op::ShapeOf>() && list.elements->size() == 1 &&
+      graph.origin(list.elements->front().value) == node.inputs[0])
+    return no_value;
   std::vector<ValueId> parts;
   for (const Element& element : *list.elements) {
-    parts.push_back(element.known ? graph.integers({element.value}) : graph.input_dimension(element.value));
+    parts.push_back(element.known ? graph.integers({element.value}) : graph.dimension(element.value));
     if (parts.back() == no_value) return no_value;
   }
   return parts.size() == 1 ? parts[0] : graph.add(op::Concat{0}, parts);
@@ -223,8 +226,8 @@ inline ValueId transpose_weights_in_place(Rewriter& graph, const Node& node) {
                    graph.stored(node.outputs[0]));
 }
 
-/// Exporters flatten around a product that takes any leading axes as it is, which hides its neighbours.
-inline ValueId unflatten_product(Rewriter& graph, const Node& node) {
+/// A product takes any leading axes, so a reshape of those can go before it, out of the way of its epilogue.
+INLAY_INLINE ValueId reshape_before_product(Rewriter& graph, const Node& node) {
   if (!only_reshapes(&node.op) || !graph.has_one_reader(node.inputs[0])) return no_value;
   const auto product = graph.producer<op::MatMul>(node.inputs[0]);
   if (!product || product->input(op::product_residual) != no_value ||
@@ -232,7 +235,7 @@ inline ValueId unflatten_product(Rewriter& graph, const Node& node) {
     return no_value;
   const Shape rows = graph.shape(product->inputs[0]);
   Shape shape = graph.shape(node.outputs[0]);
-  if (rows.rank() != 2 || shape.rank() <= 2 || !is_number(shape.back()) ||
+  if (rows.rank() < 2 || shape.rank() < 2 || !is_number(shape.back()) ||
       shape.back() != graph.shape(node.inputs[0]).back())
     return no_value;
   shape[shape.rank() - 1] = rows.back();
@@ -242,10 +245,10 @@ inline ValueId unflatten_product(Rewriter& graph, const Node& node) {
 }
 
 INLAY_INLINE std::span<const Rule> simplifying_rules() {
-  static constexpr Rule rules[] = {remove_identity,  merge_views,    measure_inputs_instead,
-                                   gather_as_slice,  respell_powers, bound_as_clamp,
-                                   merge_clamps,     skip_expand,    transpose_weights_in_place,
-                                   unflatten_product};
+  static constexpr Rule rules[] = {remove_identity,       merge_views,    measure_at_origin,
+                                   gather_as_slice,       respell_powers, bound_as_clamp,
+                                   merge_clamps,          skip_expand,    transpose_weights_in_place,
+                                   reshape_before_product};
   return rules;
 }
 

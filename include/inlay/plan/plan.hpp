@@ -64,6 +64,14 @@ struct Plan {
   std::size_t input_base(std::size_t index) const { return sizes.size() + index; }
 };
 
+/// Why planning failed, where the caller has another way to try.
+struct PlanFault {
+  /// The engine that failed to plan a kernel, or -1.
+  int engine = -1;
+  /// Set if the shapes do not fit a node that an optimistic rewrite may have made.
+  bool assumption = false;
+};
+
 struct PlanRequest {
   const Program& program;
   const Stage& stage;
@@ -76,8 +84,7 @@ struct PlanRequest {
   std::span<const Space> output_spaces;
   /// The memory that the model holds already.
   std::uint64_t bytes_in_use = 0;
-  /// Set to the engine at fault, if one fails to plan a kernel.
-  int& failed_engine;
+  PlanFault& fault;
 };
 
 /// Works out the shapes of a stage's values, and evaluates its shape arithmetic.

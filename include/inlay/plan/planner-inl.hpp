@@ -267,7 +267,7 @@ class Planner {
     if (writes) {
       auto planned = task.kernel->plan(
           {std::span(arguments).first(inputs.size()), outputs, *request_.streams[task.engine], values_});
-      if (!planned) request_.failed_engine = task.engine;
+      if (!planned) request_.fault.engine = task.engine;
       INLAY_ASSIGN(step, std::move(planned));
     }
     for (std::size_t i = 0; i < outputs.size(); ++i) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <inlay/graph/epilogue.hpp>
 #include <inlay/graph/evaluate.hpp>
 #include <inlay/plan/plan.hpp>
 #include <inlay/support/config.hpp>
@@ -57,6 +58,9 @@ INLAY_INLINE Status infer_stage(const PlanRequest& request) {
     for (const ValueId output : node.outputs)
       outputs.push_back({graph[output].type, {}, graph[output].quantization});
     if (const Status inferred = infer_node(request, id, inputs, outputs, bytes_in_use); !inferred) {
+      request.fault.assumption =
+          node.op.is<op::Attention>() ||
+          (activation_of(node.op) != nullptr && node.input(op::product_residual) != no_value);
       // The model passed the same rule when it was loaded, so it is these inputs that do not fit it.
       Error error = blame(inferred, node, inputs).error();
       if (error.code == ErrorCode::invalid_model) error.code = ErrorCode::invalid_argument;

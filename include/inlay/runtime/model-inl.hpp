@@ -93,15 +93,15 @@ INLAY_INLINE Status ModelState::prepare() {
       idle_.push_back(std::move(execution));
       return {};
     }
-    const int culprit = execution->context.failed_engine;
+    const int culprit = execution->context.fault.engine;
     if (culprit < 0 || culprit + 1 == std::ssize(backends_)) return plan.status();
     abandoned_[culprit] = fail(plan.error().code, "planning failed: ", plan.error());
   }
 }
 
-INLAY_INLINE Result<std::unique_ptr<Compilation>> ModelState::compile(Graph graph, bool trust_names) const {
+INLAY_INLINE Result<std::unique_ptr<Compilation>> ModelState::compile(Graph graph, bool optimistic) const {
   const std::uint64_t limit = options_.memory_bytes != 0 ? options_.memory_bytes : process_memory_limit();
-  INLAY_ASSIGN(graph, rewrite(std::move(graph), {options_.rewrite, trust_names, limit}));
+  INLAY_ASSIGN(graph, rewrite(std::move(graph), {options_.rewrite, optimistic, limit}));
   auto compilation = std::make_unique<Compilation>();
   compilation->engines = std::make_unique<Engines>(options_, backends_, limit);
   Engines& engines = *compilation->engines;
@@ -136,8 +136,9 @@ INLAY_INLINE Result<const Plan*> ModelState::plan_at_load(Execution& execution) 
   }
   if (!names_agree([&](std::size_t input) -> const Shape& { return run.input(input).tensor.shape; }))
     return nullptr;
-  INLAY_ASSIGN(const Plan* plan, run.plan_ahead());
-  return plan;
+  const Result<Plan*> plan = run.plan_ahead();
+  if (!plan && !execution.context.fault.assumption) return plan.status();
+  return plan ? *plan : nullptr;
 }
 
 INLAY_INLINE void ModelState::find_named_axes() {
@@ -160,13 +161,13 @@ INLAY_INLINE bool ModelState::names_agree(FunctionRef<const Shape&(std::size_t)>
   });
 }
 
-INLAY_INLINE Result<const Compilation*> ModelState::compilation_without_names() {
+INLAY_INLINE Result<const Compilation*> ModelState::cautious_compilation() {
   const std::scoped_lock lock(mutex_);
-  if (!without_names_) {
+  if (!cautious_) {
     INLAY_ASSIGN(ImportedModel imported, source_.import());
-    INLAY_ASSIGN(without_names_, compile(std::move(imported.graph), false));
+    INLAY_ASSIGN(cautious_, compile(std::move(imported.graph), false));
   }
-  return without_names_.get();
+  return cautious_.get();
 }
 
 INLAY_INLINE Result<std::unique_ptr<Execution>> ModelState::borrow_execution() {

@@ -25,8 +25,7 @@ struct RunContext {
 
   StepObserver* observer = nullptr;
   std::chrono::steady_clock::time_point started;
-  /// The engine that last failed to plan a kernel, or -1.
-  int failed_engine = -1;
+  PlanFault fault;
 
   /// Copies a tensor's elements, and waits for them if they come from a device.
   Status copy(Space space, Buffer to, const TensorRef& from) const {

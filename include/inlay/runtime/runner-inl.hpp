@@ -54,7 +54,7 @@ INLAY_INLINE Result<std::unique_ptr<RunnerState>> RunnerState::create(std::share
 
 INLAY_INLINE RunnerState::~RunnerState() {
   if (!execution_) return;
-  auto& reusable = &execution_->compilation == &model_->compilation() ? execution_ : other_execution_;
+  auto& reusable = is_cautious() ? other_execution_ : execution_;
   (void)guarded([&] {
     model_->return_execution(std::move(reusable));
     return Status();
@@ -127,12 +127,10 @@ INLAY_INLINE Status RunnerState::keep_on_device(std::string_view name) {
   return {};
 }
 
-INLAY_INLINE Status RunnerState::choose_execution() {
-  const bool agree =
-      model_->names_agree([&](std::size_t input) -> const Shape& { return inputs_[input].tensor.shape; });
-  if (agree == (&execution_->compilation == &model_->compilation())) return {};
+INLAY_INLINE Status RunnerState::choose_execution(bool cautious) {
+  if (cautious == is_cautious()) return {};
   if (!other_execution_) {
-    INLAY_ASSIGN(const Compilation* compilation, model_->compilation_without_names());
+    INLAY_ASSIGN(const Compilation* compilation, model_->cautious_compilation());
     INLAY_ASSIGN(other_execution_, Execution::create(*compilation));
   }
   std::swap(execution_, other_execution_);
@@ -198,7 +196,10 @@ INLAY_INLINE Status RunnerState::collect_results() {
   return {};
 }
 
-INLAY_INLINE Status RunnerState::run_program() {
+INLAY_INLINE Status RunnerState::run_program(StepObserver* observer) {
+  execution_->context.fault = {};
+  execution_->context.observer = observer;
+  if (observer != nullptr) execution_->context.started = std::chrono::steady_clock::now();
   // Ends the streams that were begun, however the run is left.
   struct Begun {
     Streams& streams;
@@ -216,7 +217,7 @@ INLAY_INLINE Status RunnerState::run_program() {
   } begun{execution_->context.streams};
   while (begun.count < begun.streams.size()) {
     Stream* stream = begun.streams[begun.count++].get();
-    if (stream != nullptr) INLAY_TRY(stream->begin(execution_->context.observer != nullptr));
+    if (stream != nullptr) INLAY_TRY(stream->begin(observer != nullptr));
   }
   INLAY_TRY(pass_bindings());
   INLAY_TRY(execution_->program->run());
@@ -235,13 +236,17 @@ INLAY_INLINE Status RunnerState::run(StepObserver* observer) {
     }
     find_overwritten_inputs();
     has_outputs_ = false;
-    INLAY_TRY(choose_execution());
+    INLAY_TRY(choose_execution(!model_->names_agree(
+        [&](std::size_t input) -> const Shape& { return inputs_[input].tensor.shape; })));
     rebound_ = false;
   }
   has_outputs_ = false;
-  execution_->context.observer = observer;
-  if (observer != nullptr) execution_->context.started = std::chrono::steady_clock::now();
-  INLAY_TRY(run_program());
+  Status ran = run_program(observer);
+  if (!ran && execution_->context.fault.assumption && !is_cautious()) {
+    INLAY_TRY(choose_execution(true));
+    ran = run_program(observer);
+  }
+  INLAY_TRY(ran);
   has_outputs_ = true;
   return {};
 }

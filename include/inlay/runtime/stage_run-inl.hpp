@@ -47,7 +47,7 @@ INLAY_INLINE Result<std::unique_ptr<Plan>> StageRun::make_plan() {
                             std::span(spaces).first(inputs_.size()),
                             std::span(spaces).subspan(inputs_.size()),
                             context_.weight_bytes,
-                            context_.failed_engine};
+                            context_.fault};
   INLAY_TRY(infer_stage(request));
   return plan_stage(request);
 }

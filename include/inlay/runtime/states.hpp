@@ -66,8 +66,8 @@ class ModelState {
   const Compilation& compilation() const { return *compilation_; }
   /// Whether input dimensions that share a name are equal in these shapes, as the rewrites assumed.
   bool names_agree(FunctionRef<const Shape&(std::size_t input)> shape_of) const;
-  /// For inputs that break that assumption: prepared without it, on first use.
-  Result<const Compilation*> compilation_without_names();
+  /// For inputs that break an assumption of the rewrites: prepared without any, on first use.
+  Result<const Compilation*> cautious_compilation();
 
   /// An execution with warm plans if one is idle, or else a new one.
   Result<std::unique_ptr<Execution>> borrow_execution();
@@ -86,7 +86,7 @@ class ModelState {
   };
 
   Status prepare();
-  Result<std::unique_ptr<Compilation>> compile(Graph graph, bool trust_names) const;
+  Result<std::unique_ptr<Compilation>> compile(Graph graph, bool optimistic) const;
   Result<const Plan*> plan_at_load(Execution& execution) const;
   void find_named_axes();
 
@@ -100,7 +100,7 @@ class ModelState {
   std::vector<NamedAxis> named_axes_;
   std::unique_ptr<Compilation> compilation_;
   std::mutex mutex_;
-  std::unique_ptr<Compilation> without_names_;
+  std::unique_ptr<Compilation> cautious_;
   std::vector<std::unique_ptr<Execution>> idle_;
 };
 
@@ -129,10 +129,11 @@ class RunnerState {
   };
 
   Status unknown_name(std::string_view name) const;
-  Status choose_execution();
+  bool is_cautious() const { return &execution_->compilation != &model_->compilation(); }
+  Status choose_execution(bool cautious);
   void find_overwritten_inputs();
   Status pass_bindings();
-  Status run_program();
+  Status run_program(StepObserver* observer);
   Status collect_results();
 
   std::shared_ptr<ModelState> model_;
