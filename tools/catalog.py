@@ -52,7 +52,8 @@ EXPORTED_MODELS: dict[str, Callable[[], Arrays]] = {
     "mobilenet_v2": lambda: {"input": samples.images(1)},
     "minilm": lambda: samples.sentences(1, 128),
     "minilm_xenova": lambda: samples.sentences(1, 128),
-    "minilm_xenova_int8": lambda: samples.sentences(1, 128),
+    # One flipped rounding can move a sentence by a tenth, in any runtime, so several are judged together.
+    "minilm_xenova_int8": lambda: samples.sentences(8, 32),
     "vit_b_16": lambda: {"pixel_values": samples.images(1)},
     "detr": lambda: {"pixel_values": samples.images(1, 320, 416)},
     "whisper_encoder": lambda: {"input_features": 0.5 * samples.images(1, 80, 3000)[:, 0]},

@@ -56,9 +56,13 @@ class OnnxRuntime(Peer):
         options.log_severity_level = 3
         if mode != "fastest":  # Otherwise its int8 products saturate on AVX2.
             options.add_session_config_entry("session.x64quantprecision", "1")
-        if mode == "plain":  # Keeps the rewrites that the entry above needs.
+        left_out = []
+        if mode == "plain":  # Turning every rewrite off would lose the one behind the entry above.
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
-        self.session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+            left_out = ["LayerNormFusionL1", "LayerNormFusionL2"]
+        self.session = onnxruntime.InferenceSession(
+            model, options, providers=["CPUExecutionProvider"], disabled_optimizers=left_out
+        )
 
     def run(self, inputs: Arrays) -> list[Array]:
         return list(self.session.run(None, inputs))
