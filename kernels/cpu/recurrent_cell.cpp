@@ -1,5 +1,7 @@
 #include "kernels/cpu/recurrent_cell.hpp"
 
+#include <algorithm>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/recurrent_cell.cpp"
 #include <hwy/foreach_target.h>
@@ -10,7 +12,15 @@ HWY_BEFORE_NAMESPACE();
 namespace inlay::detail::cpu::HWY_NAMESPACE {
 namespace {
 
-HWY_NOINLINE Floats apply(const ArrayFunction& function, Floats x) {
+// One sequence's rows at one step.
+struct CellRows {
+  const float* from_input;
+  const float* from_state;
+  float* hidden;
+  float* memory;
+};
+
+HWY_NOINLINE Floats apply(ArrayFunction function, Floats x) {
   float values[lanes];
   store(x, values);
   function(values, values, lanes);
@@ -38,12 +48,12 @@ HWY_INLINE Floats sum_at(const CellRows& rows, size_t place) {
   return load(rows.from_input + place) + load(rows.from_state + place);
 }
 
-void rnn(const CellSettings& cell, const CellRows& rows) {
-  for (size_t i = 0; i < cell.units; i += lanes) store(gate(cell, sum_at(rows, i)), rows.hidden + i);
+HWY_INLINE void rnn(const CellSettings& cell, const CellRows& rows) {
+  for (size_t i = 0; i < cell.padded_units; i += lanes) store(gate(cell, sum_at(rows, i)), rows.hidden + i);
 }
 
-void lstm(const CellSettings& cell, const CellRows& rows) {
-  const size_t units = cell.units;
+HWY_INLINE void lstm(const CellSettings& cell, const CellRows& rows) {
+  const size_t units = cell.padded_units;
   const auto peeping_gate = [&](size_t place, Floats memory) HWY_ATTR {
     const Floats sum = sum_at(rows, place);
     return cell.peepholes == nullptr ? sum : hn::MulAdd(load(cell.peepholes + place), memory, sum);
@@ -64,8 +74,8 @@ void lstm(const CellSettings& cell, const CellRows& rows) {
 }
 
 template <bool ResetsFeedback>
-void gru(const CellSettings& cell, const CellRows& rows) {
-  const size_t units = cell.units;
+HWY_INLINE void gru(const CellSettings& cell, const CellRows& rows) {
+  const size_t units = cell.padded_units;
   for (size_t i = 0; i < units; i += lanes) {
     Floats fed_back = load(rows.from_state + 2 * units + i);
     if constexpr (ResetsFeedback) fed_back = fed_back * gate(cell, sum_at(rows, units + i));
@@ -75,12 +85,57 @@ void gru(const CellSettings& cell, const CellRows& rows) {
   }
 }
 
-void gru_reset(const CellSettings& cell, const CellRows& rows) {
-  for (size_t i = 0; i < cell.units; i += lanes)
-    store(gate(cell, sum_at(rows, cell.units + i)) * load(rows.hidden + i), rows.memory + i);
+HWY_INLINE void gru_reset(const CellSettings& cell, const CellRows& rows) {
+  for (size_t i = 0; i < cell.padded_units; i += lanes)
+    store(gate(cell, sum_at(rows, cell.padded_units + i)) * load(rows.hidden + i), rows.memory + i);
 }
 
-constexpr CellKernels cells{rnn, lstm, gru<true>, gru_reset, gru<false>};
+// Even and odd units have sums of their own, which halves the wait for the last.
+template <size_t Gates>
+HWY_INLINE void feed_back(const CellSettings& cell, const float* hidden, float* sums) {
+  const size_t padded = cell.padded_units;
+  const size_t row = Gates * padded;
+  for (size_t i = 0; i < padded; i += lanes) {
+    const float* weights = cell.feedback + i;
+    Floats even[Gates];
+    Floats odd[Gates];
+    INLAY_UNROLL for (size_t g = 0; g < Gates; ++g) {
+      even[g] = load(weights + g * padded);
+      odd[g] = hn::Zero(f32);
+    }
+    weights += row;
+    for (size_t unit = 0; unit < cell.units; unit += 2, weights += 2 * row) {
+      const Floats first = splat(hidden[unit]);
+      INLAY_UNROLL for (size_t g = 0; g < Gates; ++g) even[g] = hn::MulAdd(first, load(weights + g * padded), even[g]);
+      if (unit + 1 == cell.units) break;
+      const Floats second = splat(hidden[unit + 1]);
+      INLAY_UNROLL for (size_t g = 0; g < Gates; ++g) odd[g] = hn::MulAdd(second, load(weights + row + g * padded), odd[g]);
+    }
+    INLAY_UNROLL for (size_t g = 0; g < Gates; ++g) store(even[g] + odd[g], sums + g * padded + i);
+  }
+}
+
+template <size_t Gates, auto Update, bool GivesOutput = true>
+void run_steps(const CellSettings& settings, const Sequences& sequences, size_t begin, size_t end) {
+  // Copies, which the stores below cannot change.
+  const CellSettings cell = settings;
+  const Sequences all = sequences;
+  const size_t padded = cell.padded_units;
+  for (size_t step = begin; step < end; ++step) {
+    for (size_t sequence = 0; cell.feedback != nullptr && sequence < all.count; ++sequence)
+      feed_back<Gates>(cell, all.hidden + sequence * padded, all.from_state + sequence * Gates * padded);
+    for (size_t sequence = 0; sequence < all.count; ++sequence) {
+      if (step >= all.lengths[sequence]) continue;
+      const size_t row = (cell.reverse ? all.lengths[sequence] - 1 - step : step) * all.count + sequence;
+      float* hidden = all.hidden + sequence * padded;
+      Update(cell, {all.from_input + row * Gates * padded, all.from_state + sequence * Gates * padded, hidden, all.memory + sequence * padded});
+      for (size_t i = 0; GivesOutput && i < cell.units; i += lanes)
+        store_first(load(hidden + i), all.outputs + row * cell.units + i, std::min(lanes, cell.units - i));
+    }
+  }
+}
+
+constexpr CellKernels cells{run_steps<1, rnn>, run_steps<4, lstm>, run_steps<3, gru<true>>, run_steps<3, gru_reset, false>, run_steps<3, gru<false>>};
 
 }  // namespace
 }  // namespace inlay::detail::cpu::HWY_NAMESPACE

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include <inlay/graph/evaluate.hpp>
 #include <inlay/ops/recurrent.hpp>
 
 #include "kernels/cpu/activation.hpp"
@@ -15,6 +16,9 @@ namespace {
 constexpr op::RecurrentInput learned_inputs[] = {op::recurrent_weights, op::recurrent_feedback,
                                                  op::recurrent_bias, op::recurrent_peepholes};
 
+// So many weights stay in the first-level cache from step to step.
+constexpr size_t most_small_weights = size_t{7} * 1024;
+
 // A layer's weights, with each gate padded to whole vectors.
 class RecurrentKernel final : public Kernel {
  public:
@@ -27,24 +31,26 @@ class RecurrentKernel final : public Kernel {
       return node.input(input) == no_value ? nullptr : graph[node.inputs[input]].as<float>();
     };
     const auto inputs = static_cast<size_t>(graph[node.inputs[op::recurrent_weights]].shape[1]);
-    units = static_cast<size_t>(graph[node.inputs[op::recurrent_feedback]].shape[1]);
+    const auto units = static_cast<size_t>(graph[node.inputs[op::recurrent_feedback]].shape[1]);
     gates = layer.cell == op::Cell::lstm ? 4 : layer.cell == op::Cell::gru ? 3 : 1;
     const auto unless_usual = [&](const Activation& activation, UnaryFunction usual) {
       return activation.function == usual ? ArrayFunction() : activation_function(machine.isa, activation);
     };
-    cell = {.units = round_up(units, gemm_kernel(machine.isa).lanes),
+    cell = {.units = units, .padded_units = round_up(units, gemm_kernel(machine.isa).lanes),
             .gate = unless_usual(layer.gate, UnaryFunction::sigmoid),
             .candidate = unless_usual(layer.candidate, UnaryFunction::tanh),
             .output = unless_usual(layer.output, UnaryFunction::tanh),
             .clip = layer.clip,
             .memory_clip = layer.memory_clip,
-            .coupled_gates = layer.coupled_gates};
+            .coupled_gates = layer.coupled_gates, .reverse = layer.reverse};
     biases = padded(floats(op::recurrent_bias), 2 * gates, 1);
     if (floats(op::recurrent_peepholes) != nullptr) {
       peepholes_ = padded(floats(op::recurrent_peepholes), 3, 1);
       cell.peepholes = peepholes_.data();
     }
     INLAY_ASSIGN(weights, pack_gates(region, floats(op::recurrent_weights), gates, inputs));
+    if (gates * cell.padded_units * units <= most_small_weights && !resets_first())
+      return pack_small_feedback(region, floats(op::recurrent_feedback));
     INLAY_ASSIGN(feedback,
                  pack_gates(region, floats(op::recurrent_feedback), resets_first() ? 2 : gates, units));
     if (resets_first()) {
@@ -64,7 +70,6 @@ class RecurrentKernel final : public Kernel {
   const Node& node;
   const op::Recurrent& layer;
   Machine machine;
-  size_t units = 0;
   size_t gates = 0;
   CellSettings cell;
   std::vector<float> biases;
@@ -75,24 +80,37 @@ class RecurrentKernel final : public Kernel {
  private:
   // `count` gates of `depth` floats per unit; zeros if there is no source.
   std::vector<float> padded(const float* source, size_t count, size_t depth) const {
-    std::vector<float> result(count * cell.units * depth);
+    std::vector<float> result(count * cell.padded_units * depth);
     for (size_t gate = 0; source != nullptr && gate < count; ++gate)
-      std::copy_n(source + gate * units * depth, units * depth, result.data() + gate * cell.units * depth);
+      std::copy_n(source + gate * cell.units * depth, cell.units * depth, result.data() + gate * cell.padded_units * depth);
     return result;
   }
 
   Result<PackedMatrix> pack_gates(Region& region, const float* source, size_t count, size_t depth) {
     const GemmKernel& gemm = gemm_kernel(machine.isa);
-    const size_t columns = count * cell.units;
+    const size_t columns = count * cell.padded_units;
     const auto fill = [&](void* packed) {
       const std::vector<float> spaced =
-          units == cell.units ? std::vector<float>() : padded(source, count, depth);
+          units == cell.padded_units ? std::vector<float>() : padded(source, count, depth);
       pack_in_parallel(gemm, {spaced.empty() ? source : spaced.data(), depth, columns, 1, to_signed(depth)},
                        static_cast<float*>(packed), machine.pool);
     };
     INLAY_ASSIGN(const Memory memory, region.pack(gemm.packed_floats(depth, columns) * sizeof(float), fill));
     memory_.push_back(memory);
     return PackedMatrix{&gemm, memory.buffer.host<float>(), depth, columns};
+  }
+
+  Status pack_small_feedback(Region& region, const float* source) {
+    const size_t row = gates * cell.padded_units;
+    const auto fill = [&](void* packed) {
+      float* rows = std::copy_n(biases.data() + row, row, static_cast<float*>(packed));
+      const std::vector<float> spaced = padded(source, gates, cell.units);
+      copy_strided(spaced.data(), {{to_signed(cell.units), to_signed(row)}, {1, to_signed(cell.units)}}, sizeof(float), rows);
+    };
+    INLAY_ASSIGN(const Memory memory, region.pack((cell.units + 1) * row * sizeof(float), fill));
+    memory_.push_back(memory);
+    cell.feedback = memory.buffer.host<float>();
+    return {};
   }
 
   std::vector<float> peepholes_;
@@ -107,7 +125,7 @@ class RecurrentStep final : public Step {
         cells_(cell_kernels(kernel.machine.isa)),
         steps_(static_cast<size_t>(context.inputs[op::recurrent_x].shape[0])),
         batch_(static_cast<size_t>(context.inputs[op::recurrent_x].shape[1])),
-        row_(kernel.gates * kernel.cell.units),
+        row_(kernel.gates * kernel.cell.padded_units),
         lengths_(batch_, steps_),
         length_type_(has(op::recurrent_lengths) ? context.inputs[op::recurrent_lengths].type
                                                 : DataType::i32) {
@@ -116,13 +134,13 @@ class RecurrentStep final : public Step {
     all_inputs.nest(steps_, strides[0], to_signed(batch_ * row_));
     all_inputs.nest(batch_, strides[1], to_signed(row_));
     input_plan_ = plan_product(kernel.weights, all_inputs);
-    state_plan_ = plan_product(kernel.feedback, RowMap(batch_, kernel.cell.units, row_));
+    if (kernel.cell.feedback == nullptr) state_plan_ = plan_product(kernel.feedback, RowMap(batch_, kernel.cell.padded_units, row_));
     algorithm = "packed recurrence";
-    scratch_bytes = batch_ * ((steps_ + 1) * row_ + 2 * kernel.cell.units) * sizeof(float);
+    scratch_bytes = batch_ * ((steps_ + 1) * row_ + 2 * kernel.cell.padded_units) * sizeof(float);
   }
 
   Status run(const StepBuffers& buffers) override {
-    const size_t padded = kernel_.cell.units;
+    const size_t padded = kernel_.cell.padded_units;
     float* hidden = buffers.scratch.host<float>();
     float* memory = hidden + batch_ * padded;
     float* from_state = memory + batch_ * padded;
@@ -130,20 +148,19 @@ class RecurrentStep final : public Step {
     if (has(op::recurrent_lengths)) INLAY_TRY(read_lengths(buffers));
     std::fill_n(hidden, 2 * batch_ * padded, 0.0F);
     if (has(op::recurrent_hidden))
-      copy_state(buffers.inputs[op::recurrent_hidden].host<float>(), kernel_.units, hidden, padded);
+      copy_state(buffers.inputs[op::recurrent_hidden].host<float>(), kernel_.cell.units, hidden, padded);
     if (has(op::recurrent_memory))
-      copy_state(buffers.inputs[op::recurrent_memory].host<float>(), kernel_.units, memory, padded);
+      copy_state(buffers.inputs[op::recurrent_memory].host<float>(), kernel_.cell.units, memory, padded);
     if (steps_ != 0) {
       input_plan_.run(kernel_.weights.product(buffers.inputs[op::recurrent_x].host<float>(), {from_input},
                                               {.bias = kernel_.biases.data()}),
                       kernel_.machine.pool);
     }
-    for (size_t step = 0; step < steps_; ++step)
-      advance(step, {from_input, from_state, hidden, memory}, from_state, buffers.outputs[0].host<float>());
+    recur({batch_, lengths_.data(), from_input, from_state, hidden, memory, buffers.outputs[0].host<float>()});
     if (kernel_.node.outputs.size() > 1)
-      copy_state(hidden, padded, buffers.outputs[1].host<float>(), kernel_.units);
+      copy_state(hidden, padded, buffers.outputs[1].host<float>(), kernel_.cell.units);
     if (kernel_.node.outputs.size() > 2)
-      copy_state(memory, padded, buffers.outputs[2].host<float>(), kernel_.units);
+      copy_state(memory, padded, buffers.outputs[2].host<float>(), kernel_.cell.units);
     return {};
   }
 
@@ -164,40 +181,30 @@ class RecurrentStep final : public Step {
                     " steps");
       lengths_[sequence] = static_cast<size_t>(length);
     }
-    std::fill_n(buffers.outputs[0].host<float>(), steps_ * batch_ * kernel_.units, 0.0F);
+    std::fill_n(buffers.outputs[0].host<float>(), steps_ * batch_ * kernel_.cell.units, 0.0F);
     return {};
   }
 
   void copy_state(const float* from, size_t from_stride, float* to, size_t to_stride) const {
     for (size_t sequence = 0; sequence < batch_; ++sequence)
-      std::memcpy(to + sequence * to_stride, from + sequence * from_stride, kernel_.units * sizeof(float));
+      std::memcpy(to + sequence * to_stride, from + sequence * from_stride, kernel_.cell.units * sizeof(float));
   }
 
-  void advance(size_t step, const CellRows& all, float* from_state, float* y) const {
-    const size_t padded = kernel_.cell.units;
+  void recur(const Sequences& all) const {
+    const CellSettings& cell = kernel_.cell;
+    const op::Cell kind = kernel_.layer.cell;
+    const CellKernels::Kernel update = kernel_.resets_first() ? cells_.gru_update : kind == op::Cell::lstm ? cells_.lstm : kind == op::Cell::gru ? cells_.gru : cells_.rnn;
+    if (cell.feedback != nullptr) return update(cell, all, 0, steps_);
     const float* bias = kernel_.biases.data() + row_;
-    const auto for_each_sequence = [&](CellKernels::Kernel cell, bool gives_output) {
-      for (size_t sequence = 0; sequence < batch_; ++sequence) {
-        if (step >= lengths_[sequence]) continue;
-        const size_t row = (kernel_.layer.reverse ? lengths_[sequence] - 1 - step : step) * batch_ + sequence;
-        float* hidden = all.hidden + sequence * padded;
-        cell(kernel_.cell, {all.from_input + row * row_, all.from_state + sequence * row_, hidden,
-                            all.memory + sequence * padded});
-        if (gives_output) std::memcpy(y + row * kernel_.units, hidden, kernel_.units * sizeof(float));
+    const size_t candidate = 2 * cell.padded_units;
+    for (size_t step = 0; step < steps_; ++step) {
+      state_plan_.run(kernel_.feedback.product(all.hidden, {all.from_state}, {.bias = bias}), kernel_.machine.pool);
+      if (kernel_.resets_first()) {
+        cells_.gru_reset(cell, all, step, step + 1);
+        kernel_.candidate_feedback.multiply(all.memory, batch_, cell.padded_units, {all.from_state + candidate}, row_, {.bias = bias + candidate});
       }
-    };
-    state_plan_.run(kernel_.feedback.product(all.hidden, {from_state}, {.bias = bias}), kernel_.machine.pool);
-    if (kernel_.resets_first()) {
-      for_each_sequence(cells_.gru_reset, false);
-      kernel_.candidate_feedback.multiply(all.memory, batch_, padded, {from_state + 2 * padded}, row_,
-                                          {.bias = bias + 2 * padded});
-      return for_each_sequence(cells_.gru_update, true);
+      update(cell, all, step, step + 1);
     }
-    const op::Cell cell = kernel_.layer.cell;
-    for_each_sequence(cell == op::Cell::lstm  ? cells_.lstm
-                      : cell == op::Cell::gru ? cells_.gru
-                                              : cells_.rnn,
-                      true);
   }
 
   const RecurrentKernel& kernel_;

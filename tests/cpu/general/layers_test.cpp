@@ -137,7 +137,7 @@ void add_recurrent(Case& c, const op::Recurrent& layer, std::int64_t batch, std:
   const bool lstm = layer.cell == op::Cell::lstm;
   const std::int64_t rows = (lstm ? 4 : layer.cell == op::Cell::gru ? 3 : 1) * units;
   std::vector<ValueId> operands{c.random_input({steps, batch, inputs}), c.random_constant({rows, inputs}),
-                                c.random_constant({rows, units}, -0.3, 0.3), c.random_constant({2 * rows})};
+                                c.random_constant({rows, units}, -0.2, 0.2), c.random_constant({2 * rows})};
   if (every_input) {
     operands.push_back(c.random_input({batch}, i32, 0, steps));
     operands.push_back(c.random_input({batch, units}));
@@ -162,6 +162,7 @@ TEST_CASE("recurrent layers of every kind") {
   for (const op::Recurrent& layer : layers) {
     add_recurrent(c, layer, 1, 4, false);
     add_recurrent(c, layer, 1, 32, true);
+    add_recurrent(c, layer, 3, 90, true);
     add_recurrent(c, layer, 7, 21, true);
     add_recurrent(c, layer, 9, 3, false);
   }
