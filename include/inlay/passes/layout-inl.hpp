@@ -10,6 +10,7 @@
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/quantize.hpp>
 #include <inlay/ops/reduce.hpp>
+#include <inlay/passes/layout_normalize-inl.hpp>
 #include <inlay/passes/permutation.hpp>
 #include <inlay/support/config.hpp>
 
@@ -117,6 +118,11 @@ inline ValueId sink_through_one(Rewriter& graph, const Node& node) {
     if (!axes) return no_value;
     inputs = {moved->source, graph.integers(*axes)};
     if (!reduce->keep_dims) after = without_axes(after, *axes);
+  } else if (const auto* search = op.as<op::ArgReduce>()) {
+    op::ArgReduce renumbered = *search;
+    renumbered.axis = moved->source_axis(search->axis);
+    if (!search->keep_dims) after = without_axes(after, {renumbered.axis});
+    op = renumbered;
   } else if (op.is<op::Slice>()) {
     auto axes = source_axes(graph, node.input(3), *moved);
     const Shape starts = graph.shape(inputs[1]);
@@ -144,8 +150,13 @@ inline ValueId sink_through_one(Rewriter& graph, const Node& node) {
 }
 
 INLAY_INLINE std::span<const Rule> layout_rules() {
-  static constexpr Rule rules[] = {fold_constant,     remove_identity,  merge_views,
-                                   sink_through_many, sink_through_one, sink_transpose_through_reshape};
+  static constexpr Rule rules[] = {fold_constant,
+                                   remove_identity,
+                                   merge_views,
+                                   sink_through_many,
+                                   sink_through_one,
+                                   sink_transpose_through_normalization,
+                                   sink_transpose_through_reshape};
   return rules;
 }
 
