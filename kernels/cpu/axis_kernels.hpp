@@ -26,15 +26,24 @@ struct RowNormalization {
   bool rms = false;
 };
 
-// Results of the input's size may lie over it.
-struct AxisKernels {
+struct ReduceKernels {
   // Writes one result for each line, divided by `divisor`.
   void (*reduce)(Reduction reduction, const float* in, const Lines& lines, float divisor, float* out);
+  // The same for the squares of the distances from each line's centre, or from zero without `centres`.
+  void (*sum_squares)(const float* in, const Lines& lines, const float* centres, float divisor, float* out);
+  // The first position of each line's largest or smallest element. False if it met a NaN, which it cannot
+  // rank.
+  bool (*find_extreme)(const float* in, const Lines& lines, bool largest, std::int64_t* out);
+};
+
+// The result may lie over the input.
+struct RescaleKernels {
   void (*softmax)(const float* in, const Lines& lines, bool log, float* out);
   // The stride is 1.
   void (*normalize)(const float* in, const Lines& lines, const RowNormalization& how, float* out);
 };
 
-const AxisKernels& axis_kernels(Isa isa);
+const ReduceKernels& reduce_kernels(Isa isa);
+const RescaleKernels& rescale_kernels(Isa isa);
 
 }  // namespace inlay::detail::cpu

@@ -1,3 +1,6 @@
+#include <cmath>
+#include <numbers>
+
 #include "kernels/cpu/element_functions.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -9,6 +12,40 @@
 HWY_BEFORE_NAMESPACE();
 namespace inlay::detail::cpu::HWY_NAMESPACE {
 namespace {
+
+// sin(x), or cos(x) as the sine of the distance to the nearest odd multiple of pi / 2.
+template <bool Cosine>
+HWY_INLINE Floats sine(Floats x) {
+  // Pi is split so that each product with the number of half turns is exact, up to this size.
+  constexpr float largest = 12000;
+  if (HWY_UNLIKELY(!hn::AllFalse(f32, hn::Abs(x) > splat(largest)))) {
+    float each[lanes];
+    store(x, each);
+    for (float& angle : each) angle = Cosine ? std::cos(angle) : std::sin(angle);
+    return load(each);
+  }
+  // Adding 1.5 * 2^23 rounds to an integer, whose lowest bit then tells the sign.
+  const Floats magic = splat(12582912.0F);
+  const Floats biased = hn::MulAdd(x, splat(std::numbers::inv_pi_v<float>), splat(Cosine ? 0.5F : 0)) + magic;
+  const Floats turns = biased - magic - splat(Cosine ? 0.5F : 0);
+  INLAY_UNROLL for (const float part : {0x1.92p+1F, 0x1.fb4p-11F, 0x1.444p-23F, 0x1.68cp-38F}) x =
+      hn::NegMulAdd(turns, splat(part), x);
+  const Floats square = x * x;
+  const Floats result = hn::MulAdd(
+      x * square, math::polynomial(square, -0.166666597F, 0.0083330553F, -0.000198087801F, 2.60386673e-06F),
+      x);
+  const hn::RebindToSigned<FloatTag> i32;
+  return hn::Xor(result, hn::BitCast(f32, hn::ShiftLeft<31>(hn::BitCast(i32, biased))));
+}
+
+// Beyond 1, atan(a) = pi / 2 - atan(1 / a).
+HWY_INLINE Floats arctangent(Floats x) {
+  const auto steep = hn::Abs(x) > splat(1.0F);
+  const Floats a = hn::IfThenElse(steep, splat(1.0F) / hn::Abs(x), hn::Abs(x));
+  const Floats angle = a * math::polynomial(a * a, 1.0F, -0.333323926F, 0.199742123F, -0.14041318F,
+                                            0.0996844247F, -0.0602026246F, 0.0247336552F, -0.00482240692F);
+  return hn::CopySign(hn::IfThenElse(steep, splat(std::numbers::pi_v<float> / 2) - angle, angle), x);
+}
 
 template <UnaryFunction Function>
 HWY_INLINE Floats unary(Floats x, Floats alpha, Floats beta) {
@@ -23,6 +60,9 @@ HWY_INLINE Floats unary(Floats x, Floats alpha, Floats beta) {
     case UnaryFunction::exp: return math::exp(x);
     case UnaryFunction::log: return math::log(x);
     case UnaryFunction::erf: return math::erf(x);
+    case UnaryFunction::sin: return sine<false>(x);
+    case UnaryFunction::cos: return sine<true>(x);
+    case UnaryFunction::atan: return arctangent(x);
     case UnaryFunction::floor: return hn::Floor(x);
     case UnaryFunction::ceil: return hn::Ceil(x);
     default: return hn::Round(x);
@@ -95,8 +135,8 @@ ElementKernel find_among(auto function) {
 
 ElementKernel find_float_unary(UnaryFunction function) {
   using enum UnaryFunction;
-  return find_among<affine, neg, abs, square, sqrt, rsqrt, reciprocal, exp, log, erf, floor, ceil, round>(
-      function);
+  return find_among<affine, neg, abs, square, sqrt, rsqrt, reciprocal, exp, log, erf, sin, cos, atan, floor,
+                    ceil, round>(function);
 }
 
 ElementKernel find_float_binary(BinaryFunction function) {

@@ -95,12 +95,9 @@ bool is_infinite(const ElementCall& call) {
 
 ElementKernel trigonometric_kernel(UnaryFunction function) {
   switch (function) {
-    case UnaryFunction::sin: return of_one<float>([](float x) { return std::sin(x); });
-    case UnaryFunction::cos: return of_one<float>([](float x) { return std::cos(x); });
     case UnaryFunction::tan: return of_one<float>([](float x) { return std::tan(x); });
     case UnaryFunction::asin: return of_one<float>([](float x) { return std::asin(x); });
     case UnaryFunction::acos: return of_one<float>([](float x) { return std::acos(x); });
-    case UnaryFunction::atan: return of_one<float>([](float x) { return std::atan(x); });
     case UnaryFunction::sinh: return of_one<float>([](float x) { return std::sinh(x); });
     case UnaryFunction::cosh: return of_one<float>([](float x) { return std::cosh(x); });
     case UnaryFunction::asinh: return of_one<float>([](float x) { return std::asinh(x); });

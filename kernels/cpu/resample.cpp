@@ -1,5 +1,7 @@
 #include "kernels/cpu/resample.hpp"
 
+#include <algorithm>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/resample.cpp"
 #include <hwy/foreach_target.h>
@@ -84,8 +86,8 @@ void interpolate(const Interpolation& how, const float* in, size_t begin, size_t
     const std::int32_t* indices = how.indices + output * taps;
     const float* weights = how.weights + output * taps;
     if (slice == 1) {
-      float sum = weights[0] * in[indices[0]];
-      for (size_t tap = 1; tap < taps; ++tap) sum += weights[tap] * in[indices[tap]];
+      float sum = 0;
+      for (size_t tap = 0; tap < taps; ++tap) sum += weights[tap] * in[indices[tap]];
       out[output] = sum;
       continue;
     }
@@ -103,7 +105,25 @@ void interpolate(const Interpolation& how, const float* in, size_t begin, size_t
   }
 }
 
-constexpr ResampleKernels resampling{pool, interpolate};
+void interpolate_lanes(const LaneTable& table, const float* in, float* out) {
+  const size_t taps = table.taps;
+  const size_t outputs = table.outputs;
+  const std::int32_t* start = table.starts.data();
+  const std::int32_t* picks = table.picks.data();
+  const float* weights = table.weights.empty() ? nullptr : table.weights.data();
+  for (size_t output = 0; output < outputs; output += lanes) {
+    const Floats inputs = load(in + *start++);
+    const size_t first = output * taps;
+    Floats sum = hn::TableLookupLanes(inputs, hn::SetTableIndices(f32, picks + first));
+    if (weights != nullptr) sum = sum * load(weights + first);
+    for (size_t tap = first + lanes; weights != nullptr && tap < first + taps * lanes; tap += lanes)
+      sum = hn::MulAdd(hn::TableLookupLanes(inputs, hn::SetTableIndices(f32, picks + tap)),
+                       load(weights + tap), sum);
+    store_first(sum, out + output, std::min(lanes, outputs - output));
+  }
+}
+
+constexpr ResampleKernels resampling{lanes, pool, interpolate, interpolate_lanes};
 
 }  // namespace
 }  // namespace inlay::detail::cpu::HWY_NAMESPACE
@@ -111,6 +131,26 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace inlay::detail::cpu {
+
+LaneTable LaneTable::of(const Interpolation& how, size_t inputs, size_t outputs, size_t lanes) {
+  if (inputs < lanes) return {};
+  LaneTable table{how.taps, outputs};
+  for (size_t first = 0; first < outputs; first += lanes) {
+    const size_t end = std::min(first + lanes, outputs);
+    const auto [lowest, highest] =
+        std::minmax_element(how.indices + first * how.taps, how.indices + end * how.taps);
+    if (*highest - *lowest >= to_signed(lanes)) return {};
+    table.starts.push_back(std::min(*lowest, static_cast<std::int32_t>(inputs - lanes)));
+    for (size_t tap = 0; tap < how.taps; ++tap) {
+      for (size_t lane = 0; lane < lanes; ++lane) {
+        const size_t entry = std::min(first + lane, end - 1) * how.taps + tap;
+        table.picks.push_back(how.indices[entry] - table.starts.back());
+        if (how.weights != nullptr) table.weights.push_back(how.weights[entry]);
+      }
+    }
+  }
+  return table;
+}
 
 const ResampleKernels& resample_kernels(Isa isa) { return *INLAY_FOR_ISA(isa, resampling); }
 

@@ -38,12 +38,26 @@ struct Interpolation {
   const float* weights = nullptr;
 };
 
+// An interpolation of single floats, for where each vector of outputs reads within one vector of inputs.
+struct LaneTable {
+  size_t taps = 0;
+  size_t outputs = 0;
+  std::vector<std::int32_t> starts;  // of each vector's inputs
+  std::vector<std::int32_t> picks;   // [vector, tap, lane], counted from the start
+  std::vector<float> weights;        // likewise; empty if elements are only moved
+
+  // Without starts if some outputs read too far apart. `how` may lack weights.
+  static LaneTable of(const Interpolation& how, size_t inputs, size_t outputs, size_t lanes);
+};
+
 struct ResampleKernels {
+  size_t lanes;
   // One row of outputs.
   void (*pool)(const Pooling& pooling, const float* image, const PoolSpan& depth, const PoolSpan& height,
                float* out);
   // Outputs [begin, end) of those that start at `out`.
   void (*interpolate)(const Interpolation& how, const float* in, size_t begin, size_t end, float* out);
+  void (*interpolate_lanes)(const LaneTable& table, const float* in, float* out);
 };
 
 const ResampleKernels& resample_kernels(Isa isa);

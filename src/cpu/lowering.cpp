@@ -10,7 +10,13 @@ using Family = std::span<const Rule> (*)();
 // In order of preference.
 constexpr std::initializer_list<Family> families = {
     // Quantised operators, and XNNPACK.
-    xnnpack_rules, integer_product_rules, narrow_product_rules, table_rules, conversion_rules, byte_pointwise_rules, through_floats_rules,
+    xnnpack_rules,
+    integer_product_rules,
+    narrow_product_rules,
+    table_rules,
+    conversion_rules,
+    byte_pointwise_rules,
+    through_floats_rules,
 
     // Float products.
     float_conv_rules,
@@ -23,6 +29,8 @@ constexpr std::initializer_list<Family> families = {
     indexing_rules,
     reduction_rules,
     resampling_rules,
+    sampling_rules,
+    spectrum_rules,
     recurrent_rules,
 };
 

@@ -12,6 +12,8 @@ cpu_sources = files(
   'general/recurrent.cpp',
   'general/reductions.cpp',
   'general/resampling.cpp',
+  'general/sampling.cpp',
+  'general/spectra.cpp',
   'general/steps.cpp',
   'lowering.cpp',
 )

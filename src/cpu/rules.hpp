@@ -26,6 +26,8 @@ std::span<const Rule> copy_rules();
 std::span<const Rule> indexing_rules();
 std::span<const Rule> reduction_rules();
 std::span<const Rule> resampling_rules();
+std::span<const Rule> sampling_rules();
+std::span<const Rule> spectrum_rules();
 std::span<const Rule> recurrent_rules();
 
 }  // namespace inlay::detail::cpu

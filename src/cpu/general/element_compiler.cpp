@@ -1,6 +1,7 @@
 #include "src/cpu/general/element_compiler.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernels/cpu/activation.hpp"
 
@@ -87,11 +88,18 @@ ElementCompiler::Operand ElementCompiler::power(Operand base, ValueId exponent) 
   const double known = info.is_constant() && info.shape.count() == 1 ? info.real() : 0;
   if (known == 1) return base;
   if (known == 2) return unary({UnaryFunction::square}, base);
+  if (known == 4) return unary({UnaryFunction::square}, unary({UnaryFunction::square}, base));
   if (known == 3) return binary(BinaryFunction::mul, unary({UnaryFunction::square}, base), base);
   if (base.type == DataType::f32) {
     if (known == 0.5) return unary({UnaryFunction::sqrt}, base);
     if (known == -0.5) return unary({UnaryFunction::rsqrt}, base);
     if (known == -1) return unary({UnaryFunction::reciprocal}, base);
+    // Whole exponents keep the library's function, which is exact where the result is a whole number.
+    if (known != std::floor(known) && std::abs(known) < 8) {
+      const Operand logarithm = unary({UnaryFunction::log}, base);
+      return unary({UnaryFunction::exp},
+                   unary({UnaryFunction::affine, static_cast<float>(known)}, logarithm));
+    }
   }
   return binary(BinaryFunction::pow, base, cast(operand(exponent), base.type));
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "src/cpu/general/element_compiler.hpp"
+#include "src/cpu/general/reductions.hpp"
 #include "src/cpu/general/steps.hpp"
 #include "src/cpu/rules.hpp"
 
@@ -102,6 +103,7 @@ std::vector<NodeId> fusable_nodes(NodeId first, const Lowering& lowering) {
 }
 
 Result<Unit> lower(NodeId first, Lowering& lowering) {
+  if (auto unit = lower_sum_of_squares(first, lowering)) return std::move(*unit);
   const Graph& graph = lowering.graph();
   Unit unit{.nodes = fusable_nodes(first, lowering)};
   ElementCompiler compiler(graph, lowering.machine().isa);

@@ -36,13 +36,15 @@ class RecurrentKernel final : public Kernel {
     const auto unless_usual = [&](const Activation& activation, UnaryFunction usual) {
       return activation.function == usual ? ArrayFunction() : activation_function(machine.isa, activation);
     };
-    cell = {.units = units, .padded_units = round_up(units, gemm_kernel(machine.isa).lanes),
+    cell = {.units = units,
+            .padded_units = round_up(units, gemm_kernel(machine.isa).lanes),
             .gate = unless_usual(layer.gate, UnaryFunction::sigmoid),
             .candidate = unless_usual(layer.candidate, UnaryFunction::tanh),
             .output = unless_usual(layer.output, UnaryFunction::tanh),
             .clip = layer.clip,
             .memory_clip = layer.memory_clip,
-            .coupled_gates = layer.coupled_gates, .reverse = layer.reverse};
+            .coupled_gates = layer.coupled_gates,
+            .reverse = layer.reverse};
     biases = padded(floats(op::recurrent_bias), 2 * gates, 1);
     if (floats(op::recurrent_peepholes) != nullptr) {
       peepholes_ = padded(floats(op::recurrent_peepholes), 3, 1);
@@ -82,7 +84,8 @@ class RecurrentKernel final : public Kernel {
   std::vector<float> padded(const float* source, size_t count, size_t depth) const {
     std::vector<float> result(count * cell.padded_units * depth);
     for (size_t gate = 0; source != nullptr && gate < count; ++gate)
-      std::copy_n(source + gate * cell.units * depth, cell.units * depth, result.data() + gate * cell.padded_units * depth);
+      std::copy_n(source + gate * cell.units * depth, cell.units * depth,
+                  result.data() + gate * cell.padded_units * depth);
     return result;
   }
 
@@ -91,7 +94,7 @@ class RecurrentKernel final : public Kernel {
     const size_t columns = count * cell.padded_units;
     const auto fill = [&](void* packed) {
       const std::vector<float> spaced =
-          units == cell.padded_units ? std::vector<float>() : padded(source, count, depth);
+          cell.units == cell.padded_units ? std::vector<float>() : padded(source, count, depth);
       pack_in_parallel(gemm, {spaced.empty() ? source : spaced.data(), depth, columns, 1, to_signed(depth)},
                        static_cast<float*>(packed), machine.pool);
     };
@@ -105,7 +108,8 @@ class RecurrentKernel final : public Kernel {
     const auto fill = [&](void* packed) {
       float* rows = std::copy_n(biases.data() + row, row, static_cast<float*>(packed));
       const std::vector<float> spaced = padded(source, gates, cell.units);
-      copy_strided(spaced.data(), {{to_signed(cell.units), to_signed(row)}, {1, to_signed(cell.units)}}, sizeof(float), rows);
+      copy_strided(spaced.data(), {{to_signed(cell.units), to_signed(row)}, {1, to_signed(cell.units)}},
+                   sizeof(float), rows);
     };
     INLAY_ASSIGN(const Memory memory, region.pack((cell.units + 1) * row * sizeof(float), fill));
     memory_.push_back(memory);
@@ -134,7 +138,8 @@ class RecurrentStep final : public Step {
     all_inputs.nest(steps_, strides[0], to_signed(batch_ * row_));
     all_inputs.nest(batch_, strides[1], to_signed(row_));
     input_plan_ = plan_product(kernel.weights, all_inputs);
-    if (kernel.cell.feedback == nullptr) state_plan_ = plan_product(kernel.feedback, RowMap(batch_, kernel.cell.padded_units, row_));
+    if (kernel.cell.feedback == nullptr)
+      state_plan_ = plan_product(kernel.feedback, RowMap(batch_, kernel.cell.padded_units, row_));
     algorithm = "packed recurrence";
     scratch_bytes = batch_ * ((steps_ + 1) * row_ + 2 * kernel.cell.padded_units) * sizeof(float);
   }
@@ -156,7 +161,8 @@ class RecurrentStep final : public Step {
                                               {.bias = kernel_.biases.data()}),
                       kernel_.machine.pool);
     }
-    recur({batch_, lengths_.data(), from_input, from_state, hidden, memory, buffers.outputs[0].host<float>()});
+    recur(
+        {batch_, lengths_.data(), from_input, from_state, hidden, memory, buffers.outputs[0].host<float>()});
     if (kernel_.node.outputs.size() > 1)
       copy_state(hidden, padded, buffers.outputs[1].host<float>(), kernel_.cell.units);
     if (kernel_.node.outputs.size() > 2)
@@ -187,21 +193,45 @@ class RecurrentStep final : public Step {
 
   void copy_state(const float* from, size_t from_stride, float* to, size_t to_stride) const {
     for (size_t sequence = 0; sequence < batch_; ++sequence)
-      std::memcpy(to + sequence * to_stride, from + sequence * from_stride, kernel_.cell.units * sizeof(float));
+      std::memcpy(to + sequence * to_stride, from + sequence * from_stride,
+                  kernel_.cell.units * sizeof(float));
+  }
+
+  // Weights that overflow a cache are read from alternate ends, so that a step starts on what the last left
+  // there.
+  void multiply_state(const Sequences& all, const float* bias, bool backwards) const {
+    const PackedMatrix& matrix = kernel_.feedback;
+    if (state_plan_.threads() > 1)
+      return state_plan_.run(matrix.product(all.hidden, {all.from_state}, {.bias = bias}),
+                             kernel_.machine.pool);
+    constexpr size_t band_floats = size_t{16} * 1024;
+    const size_t band = round_up(ceil_div(band_floats, matrix.depth + 1), 4 * matrix.kernel->panel_columns);
+    const size_t bands = ceil_div(matrix.columns, band);
+    for (size_t index = 0; index < bands; ++index) {
+      const size_t first = (backwards ? bands - 1 - index : index) * band;
+      const PackedMatrix part{matrix.kernel, matrix.data + first * matrix.depth, matrix.depth,
+                              std::min(band, matrix.columns - first)};
+      part.multiply(all.hidden, batch_, kernel_.cell.padded_units, {all.from_state + first}, row_,
+                    {.bias = bias + first});
+    }
   }
 
   void recur(const Sequences& all) const {
     const CellSettings& cell = kernel_.cell;
     const op::Cell kind = kernel_.layer.cell;
-    const CellKernels::Kernel update = kernel_.resets_first() ? cells_.gru_update : kind == op::Cell::lstm ? cells_.lstm : kind == op::Cell::gru ? cells_.gru : cells_.rnn;
+    const CellKernels::Kernel update = kernel_.resets_first()   ? cells_.gru_update
+                                       : kind == op::Cell::lstm ? cells_.lstm
+                                       : kind == op::Cell::gru  ? cells_.gru
+                                                                : cells_.rnn;
     if (cell.feedback != nullptr) return update(cell, all, 0, steps_);
     const float* bias = kernel_.biases.data() + row_;
     const size_t candidate = 2 * cell.padded_units;
     for (size_t step = 0; step < steps_; ++step) {
-      state_plan_.run(kernel_.feedback.product(all.hidden, {all.from_state}, {.bias = bias}), kernel_.machine.pool);
+      multiply_state(all, bias, step % 2 == 1);
       if (kernel_.resets_first()) {
         cells_.gru_reset(cell, all, step, step + 1);
-        kernel_.candidate_feedback.multiply(all.memory, batch_, cell.padded_units, {all.from_state + candidate}, row_, {.bias = bias + candidate});
+        kernel_.candidate_feedback.multiply(all.memory, batch_, cell.padded_units,
+                                            {all.from_state + candidate}, row_, {.bias = bias + candidate});
       }
       update(cell, all, step, step + 1);
     }

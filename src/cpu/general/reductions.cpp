@@ -1,6 +1,11 @@
-#include <algorithm>
-#include <cstring>
+#include "src/cpu/general/reductions.hpp"
 
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <limits>
+
+#include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/reduce.hpp>
 
 #include "kernels/cpu/line_kernels.hpp"
@@ -39,7 +44,7 @@ Planned plan_reduce(const NodePlanning& planning) {
   const Reduction reduction = reductions[static_cast<int>(function)];
   const auto divisor =
       static_cast<size_t>(function == op::ReduceFunction::mean ? x.count() / planning.output().count() : 1);
-  const AxisKernels* floats = x.type == DataType::f32 ? &axis_kernels(planning.machine.isa) : nullptr;
+  const ReduceKernels* floats = x.type == DataType::f32 ? &reduce_kernels(planning.machine.isa) : nullptr;
   const LineKernels* others = line_kernels(x.type);
   const size_t width = size_of(x.type);
   const auto inputs = planning.context.inputs_of(planning.node);
@@ -67,18 +72,41 @@ Planned plan_reduce(const NodePlanning& planning) {
   });
 }
 
+// The node is the Reduce, but the inputs are those of the square before it.
+Planned plan_sum_of_squares(const NodePlanning& planning) {
+  const auto inputs = planning.context.inputs_of(planning.node);
+  const LineSplit split = reduction_passes(inputs[0]->shape, op::Reduce::reduced_axes({inputs}),
+                                           vector_pass_cycles, planning.machine.pool)[0];
+  const auto divisor =
+      static_cast<float>(planning.op<op::Reduce>().function == op::ReduceFunction::mean ? split.size() : 1);
+  const bool centred = planning.context.inputs.size() > 1;
+  const auto kernel = reduce_kernels(planning.machine.isa).sum_squares;
+  return make_step("sum of squares", 0, [=](const StepBuffers& buffers) {
+    split.for_each([&](const Lines& lines, size_t start, size_t line, size_t /*worker*/) {
+      kernel(buffers.inputs[0].host<float>() + start, lines,
+             centred ? buffers.inputs[1].host<float>() + line : nullptr, divisor,
+             buffers.outputs[0].host<float>() + line);
+    });
+  });
+}
+
 Planned plan_arg_reduce(const NodePlanning& planning) {
   const Argument& x = planning.input(0);
   const auto& op = planning.op<op::ArgReduce>();
   const LineSplit split(x.shape, op.axis, scalar_pass_cycles, planning.machine.pool);
-  return make_step(
-      "search", 0,
-      [split, op, kernels = line_kernels(x.type), width = size_of(x.type)](const StepBuffers& buffers) {
-        split.for_each([&](const Lines& lines, size_t start, size_t line, size_t /*worker*/) {
-          kernels->find_extreme((buffers.inputs[0] + start * width).host(), lines, op.largest,
-                                op.last_of_equals, buffers.outputs[0].host<std::int64_t>() + line);
-        });
-      });
+  const bool vectorised = x.type == DataType::f32 && !op.last_of_equals &&
+                          split.size() <= std::numeric_limits<std::int32_t>::max();
+  const ReduceKernels* floats = vectorised ? &reduce_kernels(planning.machine.isa) : nullptr;
+  const LineKernels* others = line_kernels(x.type);
+  const size_t width = size_of(x.type);
+  return make_step("search", 0, [=](const StepBuffers& buffers) {
+    split.for_each([&](const Lines& lines, size_t start, size_t line, size_t /*worker*/) {
+      const Buffer in = buffers.inputs[0] + start * width;
+      std::int64_t* out = buffers.outputs[0].host<std::int64_t>() + line;
+      if (floats == nullptr || !floats->find_extreme(in.host<float>(), lines, op.largest, out))
+        others->find_extreme(in.host(), lines, op.largest, op.last_of_equals, out);
+    });
+  });
 }
 
 Planned plan_cumulative(const NodePlanning& planning) {
@@ -128,14 +156,15 @@ Planned plan_top_k(const NodePlanning& planning) {
 Planned plan_softmax(const NodePlanning& planning) {
   const auto& op = planning.op<op::Softmax>();
   const LineSplit split(planning.input(0).shape, op.axis, 6 * vector_pass_cycles, planning.machine.pool);
-  return in_place(make_step(
-      "softmax", 0,
-      [split, log = op.log, kernel = axis_kernels(planning.machine.isa).softmax](const StepBuffers& buffers) {
-        split.for_each([&](const Lines& lines, size_t start, size_t /*line*/, size_t /*worker*/) {
-          kernel(buffers.inputs[0].host<float>() + start, lines, log,
-                 buffers.outputs[0].host<float>() + start);
-        });
-      }));
+  return in_place(
+      make_step("softmax", 0,
+                [split, log = op.log,
+                 kernel = rescale_kernels(planning.machine.isa).softmax](const StepBuffers& buffers) {
+                  split.for_each([&](const Lines& lines, size_t start, size_t /*line*/, size_t /*worker*/) {
+                    kernel(buffers.inputs[0].host<float>() + start, lines, log,
+                           buffers.outputs[0].host<float>() + start);
+                  });
+                }));
 }
 
 Planned plan_normalize(const NodePlanning& planning) {
@@ -144,7 +173,7 @@ Planned plan_normalize(const NodePlanning& planning) {
   const int axis = axis_from_front(op.axis, shape.rank());
   const LineSplit split(count_of(shape, 0, axis), count_of(shape, axis, shape.rank()), 1,
                         3 * vector_pass_cycles, planning.machine.pool);
-  const auto kernel = axis_kernels(planning.machine.isa).normalize;
+  const auto kernel = rescale_kernels(planning.machine.isa).normalize;
   const bool scaled = planning.has(1);
   const bool biased = planning.has(2);
   return in_place(make_step("normalisation", 0, [=](const StepBuffers& buffers) {
@@ -170,6 +199,42 @@ Status supports_reduce(const Graph& graph, const Node& node, const Machine& mach
 }
 
 }  // namespace
+
+std::optional<Unit> lower_sum_of_squares(NodeId square, const Lowering& lowering) {
+  const Graph& graph = lowering.graph();
+  const Node& node = graph.nodes[square];
+  const auto* unary = node.op.as<op::Unary>();
+  const auto* binary = node.op.as<op::Binary>();
+  const bool squares = unary != nullptr
+                           ? unary->function.function == UnaryFunction::square
+                           : binary != nullptr && binary->function == BinaryFunction::squared_difference &&
+                                 binary->activation.is_identity();
+  const NodeId reader = squares ? lowering.free_reader(node.outputs[0]) : no_node;
+  if (reader == no_node) return std::nullopt;
+  const Node& sum = graph.nodes[reader];
+  const auto* reduce = sum.op.as<op::Reduce>();
+  const Shape& shape = graph[node.inputs[0]].shape;
+  if (reduce == nullptr || reduce->function > op::ReduceFunction::mean || !shape.has_rank() ||
+      sum.input(1) == no_value || !graph[sum.inputs[1]].is_constant() ||
+      !supports_f32(graph, node, lowering.machine()) || !supports_f32(graph, sum, lowering.machine()))
+    return std::nullopt;
+
+  // One pass must do: the axes are neighbours, and there is exactly one centre for each result.
+  const TensorInfo* inputs[] = {&graph[node.inputs[0]], &graph[sum.inputs[1]]};
+  if (graph[node.outputs[0]].shape != shape) return std::nullopt;
+  const std::uint32_t axes = op::Reduce::reduced_axes({inputs});
+  if (axes == 0 || !std::has_single_bit((axes >> std::countr_zero(axes)) + 1)) return std::nullopt;
+  Shape centres = shape;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (binary != nullptr && shape[axis] == unknown_dim) return std::nullopt;
+    if ((axes >> axis & 1U) != 0) centres[axis] = 1;
+  }
+  if (binary != nullptr && graph[node.inputs[1]].shape != centres) return std::nullopt;
+  Unit unit = planned_unit(reader, lowering, plan_sum_of_squares, Inputs::dense);
+  unit.nodes = {square, reader};
+  unit.inputs = node.inputs;
+  return unit;
+}
 
 std::span<const Rule> reduction_rules() {
   static constexpr Rule rules[] = {{op::Reduce::traits.name, supports_reduce, lower_with<plan_reduce>},

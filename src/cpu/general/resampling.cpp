@@ -30,29 +30,68 @@ PoolAxis pool_axis(const WindowAxis& axis, std::int64_t cell, bool count_padding
   return result;
 }
 
+class PoolPass {
+ public:
+  PoolPass(const op::Pool& op, const WindowGeometry& g, const Machine& machine)
+      : pooling_{op.function == op::PoolFunction::average, static_cast<size_t>(g.input_channels),
+                 pool_axis(g.depth, g.height.input * g.width.input * g.input_channels, op.count_padding),
+                 pool_axis(g.height, g.width.input * g.input_channels, op.count_padding),
+                 pool_axis(g.width, g.input_channels, op.count_padding)},
+        image_(static_cast<size_t>(g.depth.input * g.height.input * g.width.input * g.input_channels)),
+        rows_(static_cast<size_t>(g.batch * g.depth.output * g.height.output)),
+        row_(static_cast<size_t>(g.width.output * g.input_channels)),
+        pool_(machine.pool),
+        threads_(pool_.threads_for(rows_ * row_ / 8 * static_cast<size_t>(g.taps() + 2))),
+        kernel_(resample_kernels(machine.isa).pool) {}
+
+  size_t result_bytes() const { return rows_ * row_ * sizeof(float); }
+
+  void operator()(Buffer in, Buffer out) const {
+    const std::vector<PoolSpan>& depths = pooling_.depth.spans;
+    const std::vector<PoolSpan>& heights = pooling_.height.spans;
+    pool_.for_each(rows_, threads_, [&](size_t row, size_t /*worker*/) {
+      const size_t plane = row / heights.size();
+      kernel_(pooling_, in.host<float>() + plane / depths.size() * image_, depths[plane % depths.size()],
+              heights[row % heights.size()], out.host<float>() + row * row_);
+    });
+  }
+
+ private:
+  Pooling pooling_;
+  size_t image_;
+  size_t rows_;
+  size_t row_;
+  ThreadPool& pool_;
+  size_t threads_;
+  decltype(ResampleKernels::pool) kernel_;
+};
+
 Planned plan_pool(const NodePlanning& planning) {
   const auto& op = planning.op<op::Pool>();
-  const WindowGeometry g = op.geometry(planning.input(0).shape);
-  const std::int64_t row = g.width.input * g.input_channels;
-  Pooling pooling{op.function == op::PoolFunction::average, static_cast<size_t>(g.input_channels),
-                  pool_axis(g.depth, g.height.input * row, op.count_padding),
-                  pool_axis(g.height, row, op.count_padding),
-                  pool_axis(g.width, g.input_channels, op.count_padding)};
-  const auto image = static_cast<size_t>(g.depth.input * g.height.input * row);
-  const auto rows = static_cast<size_t>(g.batch * g.depth.output * g.height.output);
-  ThreadPool& pool = planning.machine.pool;
-  const size_t threads = pool.threads_for(static_cast<size_t>(planning.output().count()) / 8 *
-                                          static_cast<size_t>(g.taps() + 2));
-  const auto kernel = resample_kernels(planning.machine.isa).pool;
-  return make_step("pooling", 0, [=, &pool, pooling = std::move(pooling)](const StepBuffers& buffers) {
-    pool.for_each(rows, threads, [&](size_t index, size_t /*worker*/) {
-      const size_t plane = index / pooling.height.spans.size();
-      kernel(pooling, buffers.inputs[0].host<float>() + plane / pooling.depth.spans.size() * image,
-             pooling.depth.spans[plane % pooling.depth.spans.size()],
-             pooling.height.spans[index % pooling.height.spans.size()],
-             buffers.outputs[0].host<float>() + index * pooling.width.spans.size() * pooling.channels);
-    });
-  });
+  const WindowGeometry whole = op.geometry(planning.input(0).shape);
+  const WindowAxis& height = whole.height;
+  const WindowAxis& width = whole.width;
+  // Where windows overlap much, pooling the height and then the width reads less, despite the second pass.
+  constexpr std::int64_t pass_cost = 4;
+  if (height.kernel * width.kernel <= (height.kernel + pass_cost) * width.stride + width.kernel) {
+    return make_step("pooling", 0,
+                     [pass = PoolPass(op, whole, planning.machine)](const StepBuffers& buffers) {
+                       pass(buffers.inputs[0], buffers.outputs[0]);
+                     });
+  }
+  WindowGeometry down = whole;
+  WindowGeometry across = whole;
+  down.width = {width.input, width.input};
+  across.depth = {whole.depth.output, whole.depth.output};
+  across.height = {height.output, height.output};
+  PoolPass first(op, down, planning.machine);
+  const size_t scratch = first.result_bytes();
+  return make_step("separable pooling", scratch,
+                   [first = std::move(first),
+                    second = PoolPass(op, across, planning.machine)](const StepBuffers& buffers) {
+                     first(buffers.inputs[0], buffers.scratch);
+                     second(buffers.scratch, buffers.outputs[0]);
+                   });
 }
 
 Status supports_pool(const Graph& graph, const Node& node, const Machine& machine) {
@@ -71,7 +110,7 @@ class ResizeStep final : public Step {
  public:
   explicit ResizeStep(const NodePlanning& planning)
       : pool_(planning.machine.pool),
-        interpolate_(resample_kernels(planning.machine.isa).interpolate),
+        kernels_(resample_kernels(planning.machine.isa)),
         extrapolation_(planning.op<op::Resize>().extrapolation),
         bytes_(static_cast<size_t>(planning.output().count()) * size_of(planning.output().type)) {
     const auto& resize = planning.op<op::Resize>();
@@ -91,6 +130,11 @@ class ResizeStep final : public Step {
                 std::move(table)};
       for (size_t output = 0; only_moves(resize) && output < pass.outputs; ++output)
         pass.offsets.push_back(pass.table.indices[output] * static_cast<ptrdiff_t>(slice));
+      if (slice == sizeof(float) && width == sizeof(float) && pass.table.outside.empty()) {
+        const Interpolation how{static_cast<size_t>(pass.table.taps), 1, pass.table.indices.data(),
+                                only_moves(resize) ? nullptr : pass.table.weights.data()};
+        pass.lanes = LaneTable::of(how, static_cast<size_t>(shape[axis]), pass.outputs, kernels_.lanes);
+      }
       shape[axis] = target[axis];
       pass.place = scratch_bytes;
       if (passes_.size() + 1 < tables.size())
@@ -113,7 +157,14 @@ class ResizeStep final : public Step {
     if (passes_.empty()) std::memcpy(buffers.outputs[0].host(), in.host(), bytes_);
     for (const Pass& pass : passes_) {
       const Buffer out = &pass == &passes_.back() ? buffers.outputs[0] : buffers.scratch + pass.place;
-      if (pass.offsets.empty()) {
+      if (!pass.lanes.starts.empty()) {
+        pool_.for_each(pass.blocks.outer, pool_.threads_for(pass.blocks.outer * pass.outputs / 2),
+                       [&](size_t row, size_t /*worker*/) {
+                         kernels_.interpolate_lanes(pass.lanes,
+                                                    (in + row * pass.blocks.block_bytes).host<float>(),
+                                                    out.host<float>() + row * pass.outputs);
+                       });
+      } else if (pass.offsets.empty()) {
         interpolate(pass, in.host<float>(), out.host<float>());
       } else {
         pass.blocks(in.host<std::byte>(), pass.offsets, out.host<std::byte>(), pool_);
@@ -129,6 +180,7 @@ class ResizeStep final : public Step {
     size_t outputs;
     op::AxisSamples table;
     std::vector<ptrdiff_t> offsets;  // where slices are only moved
+    LaneTable lanes;                 // where slices are single floats
     size_t place = 0;                // of the result in scratch memory
   };
 
@@ -144,7 +196,8 @@ class ResizeStep final : public Step {
         const size_t first = std::max(begin, start) - start;
         const size_t last = std::min(end - start, pass.outputs);
         float* results = out + start * how.slice;
-        interpolate_(how, in + block * (pass.blocks.block_bytes / sizeof(float)), first, last, results);
+        kernels_.interpolate(how, in + block * (pass.blocks.block_bytes / sizeof(float)), first, last,
+                             results);
         for (size_t output = first; output < last && !table.outside.empty(); ++output) {
           if (table.outside[output] != 0)
             std::fill_n(results + output * how.slice, how.slice, extrapolation_);
@@ -154,7 +207,7 @@ class ResizeStep final : public Step {
   }
 
   ThreadPool& pool_;
-  decltype(ResampleKernels::interpolate) interpolate_;
+  const ResampleKernels& kernels_;
   float extrapolation_;
   size_t bytes_;
   std::vector<Pass> passes_;

@@ -31,6 +31,19 @@ TEST_CASE("every unary function on floats") {
   check_on_every_machine(c);
 }
 
+TEST_CASE("sines of large angles, and constant powers") {
+  Case c;
+  for (const double limit : {1e-3, 1e2, 1e4, 1e9}) {
+    const ValueId x = c.random_input({500}, f32, -limit, limit);
+    for (const UnaryFunction function : {UnaryFunction::sin, UnaryFunction::cos, UnaryFunction::atan})
+      c.expose(c.add(op::Unary{{function}}, {x}));
+  }
+  const ValueId bases = c.fed_input(tensor_of(f32, {6}, {0, 0.02, 1, 7, -3, infinity}));
+  for (const double exponent : {-2.0, -1.0, -0.75, -0.5, 0.3, 0.5, 1.0, 2.0, 3.0, 4.0, 5.0})
+    c.expose(binary(c, BinaryFunction::pow, bases, c.scalar(f32, exponent)));
+  check_on_every_machine(c, {.tolerance = 1e-6});
+}
+
 TEST_CASE("every binary function on every common type") {
   for (const DataType type : {f32, f16, i8, u8, i16, i32, u32, i64}) {
     Case c;

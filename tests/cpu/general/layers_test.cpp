@@ -1,8 +1,12 @@
 #include <limits>
 
+#include <inlay/ops/algebra.hpp>
+#include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/image.hpp>
 #include <inlay/ops/recurrent.hpp>
 #include <inlay/ops/reduce.hpp>
+#include <inlay/ops/sampling.hpp>
+#include <inlay/ops/shapes.hpp>
 
 #include "tests/cpu/machines.hpp"
 
@@ -45,6 +49,59 @@ TEST_CASE("long sums stay accurate, and a NaN is the maximum") {
   for (const std::int64_t axis : {0, 1})
     c.expose(c.add(op::Reduce{op::ReduceFunction::max}, {c.fed_input(spoiled), c.integers({axis})}));
   check_on_every_machine(c, {.tolerance = 1e-6});
+}
+
+TEST_CASE("a sum of squares is one step") {
+  for (const std::vector<std::int64_t>& axes : {std::vector<std::int64_t>{0}, {1, 2}, {3}, {2, 3}}) {
+    Case c;
+    Shape shape{3, 20, 11, 5};
+    const ValueId x = c.random_input(shape);
+    for (const std::int64_t axis : axes) shape[static_cast<int>(axis)] = 1;
+    const ValueId distances =
+        c.add(op::Binary{BinaryFunction::squared_difference}, {x, c.random_input(shape)});
+    c.expose(c.add(op::Reduce{op::ReduceFunction::mean}, {distances, c.integers(axes)}));
+    c.expose(c.add(op::Reduce{.keep_dims = false},
+                   {c.add(op::Unary{{UnaryFunction::square}}, {x}), c.integers(axes)}));
+    check_on_every_machine(c, {.step_count = 2});
+  }
+}
+
+TEST_CASE("squares that one pass cannot sum stay apart") {
+  Case c;
+  const ValueId x = c.random_input({3, 4, 5});
+  c.expose(c.add(op::Reduce{}, {c.add(op::Unary{{UnaryFunction::square}}, {x}), c.integers({0, 2})}));
+  for (const Shape& centres : {Shape{1, 1, 5}, Shape{3, 4, 5}})
+    c.expose(c.add(op::Reduce{},
+                   {c.add(op::Binary{BinaryFunction::squared_difference}, {x, c.random_input(centres)}),
+                    c.integers({1})}));
+  c.check("cpu", {.step_count = 6});
+}
+
+TEST_CASE("float searches take the first of equals, and rank NaN highest") {
+  Case c;
+  for (const bool spoiled : {false, true}) {
+    AnyTensor tensor = random_tensor(f32, {7, 45, 9}, 3, -4, 4);
+    for (float& element : tensor.as<float>()) element = static_cast<float>(static_cast<int>(element));
+    if (spoiled) tensor.as<float>()(3, 17, 4) = std::numeric_limits<float>::quiet_NaN();
+    const ValueId x = c.fed_input(tensor);
+    const ValueId rows = c.add(op::Reshape{}, {x, c.integers({7, -1})});
+    for (const bool largest : {false, true}) {
+      for (std::int64_t axis = 0; axis < 3; ++axis) c.expose(c.add(op::ArgReduce{largest, axis}, {x}));
+      c.expose(c.add(op::ArgReduce{largest, 1}, {rows}));
+    }
+  }
+  check_on_every_machine(c);
+}
+
+TEST_CASE("instance and group normalisation stay channels-last") {
+  for (const std::int64_t groups : {1, 3, 12}) {
+    Case c;
+    const ValueId image = c.add(op::Transpose{{0, 3, 1, 2}}, {c.random_input({2, 5, 7, 12}, f32, 3, 5)});
+    const ValueId grouped = c.add(op::Reshape{}, {image, c.integers({0, groups, -1})});
+    const ValueId y = c.add(op::Reshape{}, {c.add(op::Normalize{2}, {grouped}), c.integers({2, 12, 5, 7})});
+    c.expose(c.add(op::Transpose{{0, 2, 3, 1}}, {y}));
+    c.check("cpu", {.step_count = groups == 12 ? 4U : groups == 1 ? 7U : 8U, .algorithm = "sum of squares"});
+  }
 }
 
 TEST_CASE("searches, rankings and running totals along every axis") {
@@ -101,6 +158,11 @@ TEST_CASE("pooling with every padding and rounding") {
       }
     }
   }
+  for (const op::PoolFunction function : {op::PoolFunction::max, op::PoolFunction::average}) {
+    const Window overlapping{.strides = {2, 1}, .pads_before = {2, 6}, .pads_after = {1, 2}};
+    c.expose(
+        c.add(op::Pool{function, {5, 5}, overlapping, true}, {c.random_input({2, 9, 8, 10}, f32, -2, 0)}));
+  }
   c.expose(c.add(op::Pool{op::PoolFunction::max, {3}, {.strides = {2}}}, {c.random_input({2, 11, 8})}));
   c.expose(c.add(op::Pool{op::PoolFunction::average, {2, 3, 2}, {.padding = Padding::same_upper}},
                  {c.random_input({2, 3, 4, 5, 6})}));
@@ -126,7 +188,57 @@ TEST_CASE("resizing in every mode") {
   const ValueId image = c.random_input({1, 20, 20, 43});
   for (const auto interpolation : {op::Interpolation::nearest, op::Interpolation::linear})
     c.expose(c.add(op::Resize{interpolation}, {image, no_value, c.integers({1, 47, 40, 43})}));
+  for (int interpolation = 0; interpolation < 3; ++interpolation)
+    c.expose(c.add(op::Resize{static_cast<op::Interpolation>(interpolation)},
+                   {c.random_input({3, 17}), no_value, c.integers({3, 75})}));
   c.expose(c.add(op::Resize{}, {c.random_input({3, 4}, i8, -99, 99), no_value, c.integers({7, 3})}));
+  check_on_every_machine(c);
+}
+
+TEST_CASE("sampling a grid, inside the image and beyond") {
+  Case c;
+  for (const Shape& shape : {Shape{2, 6, 3}, Shape{2, 5, 1, 1}, Shape{2, 7, 6, 19}, Shape{2, 3, 4, 5, 2}}) {
+    Shape points = Shape::filled(shape.rank(), 9);
+    points[0] = 2;
+    points[shape.rank() - 1] = shape.rank() - 2;
+    const std::vector<ValueId> inputs{c.random_input(shape), c.random_input(points, f32, -2.5, 3.5)};
+    for (int mode = 0; mode < 18; ++mode)
+      c.expose(
+          c.add(op::GridSample{static_cast<op::Interpolation>(mode % 2),
+                               static_cast<op::Outside>(mode / 2 % 3), static_cast<op::GridUnits>(mode / 6)},
+                inputs));
+  }
+  check_on_every_machine(c);
+}
+
+TEST_CASE("aligning regions, also reversed ones and those over the edge") {
+  Case c;
+  const std::vector<ValueId> inputs{c.random_input({2, 11, 13, 10}), c.random_input({30, 4}, f32, -8, 34),
+                                    c.random_input({30}, i64, 0, 1)};
+  for (const std::int64_t samples : {0, 2}) {
+    for (const bool half_pixel : {false, true})
+      c.expose(c.add(
+          op::RoiPool{.height = 2, .width = 3, .samples = samples, .scale = 0.5F, .half_pixel = half_pixel},
+          inputs));
+  }
+  check_on_every_machine(c);
+}
+
+TEST_CASE("Fourier transforms of every kind of length") {
+  Case c;
+  const ValueId real = c.random_input({19, 24, 3, 1});
+  const ValueId complex = c.random_input({19, 24, 3, 2});
+  for (const std::int64_t axis : {0, 1, 2}) {
+    for (const double length : {1, 7, 32, 90}) {
+      const auto transform = [&](const op::Fourier& op, ValueId x) {
+        c.expose(c.add(op, {x, c.scalar(i64, static_cast<double>(axis)), c.scalar(i64, length)}));
+      };
+      transform({.one_sided = true}, real);
+      transform({}, complex);
+      transform({.inverse = true}, complex);
+      transform({.inverse = true, .one_sided = true}, complex);
+    }
+  }
   check_on_every_machine(c);
 }
 
