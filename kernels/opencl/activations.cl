@@ -4,10 +4,17 @@
 #define UNARY(name) INLINE float name(float x, float alpha, float beta)
 
 UNARY(fn_identity) { return x; }
-// Comparisons rather than fmin and fmax, which would swallow a NaN.
+// Not fmin and fmax, which would swallow a NaN.
 UNARY(fn_clamp) {
+#if HAS_PTX >= 80
+  float raised, bounded;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(raised) : "f"(x), "f"(alpha));
+  asm("min.NaN.f32 %0, %1, %2;" : "=f"(bounded) : "f"(raised), "f"(beta));
+  return bounded;
+#else
   const float raised = x < alpha ? alpha : x;
   return raised > beta ? beta : raised;
+#endif
 }
 UNARY(fn_leaky_relu) { return x < 0.0f ? alpha * x : x; }
 UNARY(fn_sigmoid) { return 1.0f / (1.0f + exp(-x)); }

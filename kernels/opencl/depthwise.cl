@@ -2,15 +2,19 @@
 // input of the tile once. The host defines TAPS_X, TAPS_Y, STRIDE_X, STRIDE_Y, TILE_X, TILE_Y and
 // MULTIPLIER (outputs per input channel). Only tiles of one output may be dilated.
 //
+// A tile that would overhang the image moves back inside and repeats some of its neighbour's outputs.
+// That leaves no branches, which would make the compiler hold every input in a register.
+//
 // The filter is [tap][channel] floats. For 8-bit operands it holds whole numbers and x is read with
 // a scale of one, so the sums are exact: the host keeps them below 2^24.
 
 #define SPAN(outputs, stride, taps) (((outputs)-1) * (stride) + (taps))
 
-#if TAPS_X * TAPS_Y <= 49
+// With the lines of a larger filter unrolled, their loads would overflow the registers.
+#if TAPS_X * TAPS_Y <= 9
 #define UNROLL_ROWS UNROLL
 #else
-#define UNROLL_ROWS
+#define UNROLL_ROWS _Pragma("unroll 1")
 #endif
 
 #define PARAMETERS                                                                                       \
@@ -28,8 +32,8 @@
     Tile tile = {ROWS, COLUMNS, vectors.x * WIDTH};                                                       \
     uint image = get_global_id(0);                                                                        \
     tile.channel = peel(&image, vectors) * WIDTH;                                                         \
-    tile.left = peel(&image, tiles_x) * COLUMNS;                                                          \
-    tile.top = peel(&image, tiles_y) * ROWS;                                                              \
+    tile.left = min(peel(&image, tiles_x) * COLUMNS, window.width.outputs.x - COLUMNS);                      \
+    tile.top = min(peel(&image, tiles_y) * ROWS, window.height.outputs.x - ROWS);                      \
     tile.image = image;                                                                                   \
     Reals sums[TILE_Y][TILE_X];                                                                           \
     convolve(tile, &window, x, x_scaling, filter, sums);                                                  \
@@ -57,10 +61,8 @@ INLINE void convolve(Tile tile, const Window* window, __global const X_T* x, Sca
       if (i >= SPAN(tile.columns, STRIDE_X, TAPS_X)) continue;
       const int source_x = source_of(&window->width, tile.left, i);
       const bool inside = is_inside(&window->height, source_y) & is_inside(&window->width, source_x);
-      // An unconditional load lets the compiler start all of them at once.
-      const int at = inside ? (source_y * window->width.inputs + source_x) * x_channels : 0;
-      const Reals loaded = READ(X_T, x, at, x_scaling);
-      inputs[i] = inside ? loaded : (Reals)0.0f;
+      const int at = (source_y * window->width.inputs + source_x) * x_channels;
+      inputs[i] = READ_IF(inside, X_T, x, at, x_scaling);
     }
     UNROLL for (int row = 0; row < TILE_Y; ++row) {
       const int tap_y = line - row * STRIDE_Y;
@@ -82,7 +84,6 @@ INLINE void write_tile(Tile tile, const Window* window, const Epilogue* epilogue
   UNROLL for (int row = 0; row < TILE_Y; ++row) {
     UNROLL for (int column = 0; column < TILE_X; ++column) {
       if (row >= tile.rows || column >= tile.columns) continue;
-      if (tile.top + row >= height || tile.left + column >= width) continue;
       const int pixel = (tile.image * height + tile.top + row) * width + tile.left + column;
       finish(epilogue, &terms, sums[row][column], residual, y, pixel * tile.channels + tile.channel);
     }

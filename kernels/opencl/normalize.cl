@@ -4,16 +4,16 @@
 #define ADD(a, b) ((a) + (b))
 
 // Offsets of this member's elements, from the start of its row.
-#define FOR_ROW(at)                                                                                   \
-  _Pragma("unroll 4") for (int at = team.member * WIDTH * rows.inner.x; at < end;                     \
-                           at += team.size * WIDTH * rows.inner.x)
+#define FOR_ROW(at)                                                                                \
+  _Pragma("unroll 4") for (int turn = 0, at = team.member * WIDTH * rows.inner.x; turn < turns; \
+                           ++turn, at += team.size * WIDTH * rows.inner.x)
 
 #define OPEN_ROW()                                                       \
   __local float first_shared[MAX_GROUP_SIZE], second_shared[MAX_GROUP_SIZE]; \
   OPEN_IN(X_T, x);                                                       \
   OPEN_OUT(Y_T, y);                                                      \
   const Team team = join_team(shape);                                    \
-  const int end = team.row < rows.count ? rows.length * rows.inner.x : 0; \
+  const int turns = team.row < rows.count ? turns_over(team, rows.length / WIDTH) : 0; \
   const int start = row_start(&rows, min(team.row, rows.count - 1));     \
   x += start, y += start
 

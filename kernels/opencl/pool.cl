@@ -37,10 +37,9 @@ __kernel void pool(int items, Divisor vectors, Window window, int count_padding,
                                source_of(&window.depth, at.z, k));
     const bool inside = is_inside(&window.width, source.x) && is_inside(&window.height, source.y) &&
                         is_inside(&window.depth, source.z);
-    const int pixel = inside ? (source.z * window.height.inputs + source.y) * window.width.inputs + source.x : 0;
-    // An unconditional load lets the compiler start all of them at once.
-    const Reals loaded = READ(X_T, x, pixel * channels, x_scaling);
-    const Reals v = inside ? loaded : (Reals)(AVERAGE ? 0.0f : -INFINITY);
+    const int pixel = (source.z * window.height.inputs + source.y) * window.width.inputs + source.x;
+    const Reals loaded = READ_IF(inside, X_T, x, pixel * channels, x_scaling);
+    const Reals v = inside || AVERAGE ? loaded : (Reals)(-INFINITY);
 #if POSITIONS
     if (inside && (best < 0 || v > result || (isnan(v) && !isnan(result)))) best = pixel;
 #endif

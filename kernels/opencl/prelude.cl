@@ -1,5 +1,5 @@
 // Starts every program: buffer arguments, and loads and stores for each storage type.
-// The host defines HAS_PTX as 1 where the compiler takes inline PTX.
+// The host defines HAS_PTX as the compute capability where the compiler takes inline PTX, else as 0.
 
 #define PASTE_(a, b) a##b
 #define PASTE(a, b) PASTE_(a, b)
@@ -27,8 +27,14 @@ INLINE ushort to_half(float value) {
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
   return bits;
 }
+// Four halves stay one 64-bit word until here, or the compiler may load them one by one.
 INLINE float4 from_half4(ushort4 bits) {
-  return (float4)(from_half(bits.x), from_half(bits.y), from_half(bits.z), from_half(bits.w));
+  float x, y, z, w;
+  asm("{ .reg .b16 a, b, c, d; mov.b64 {a, b, c, d}, %4;"
+      "cvt.f32.f16 %0, a; cvt.f32.f16 %1, b; cvt.f32.f16 %2, c; cvt.f32.f16 %3, d; }"
+      : "=f"(x), "=f"(y), "=f"(z), "=f"(w)
+      : "l"(as_ulong(bits)));
+  return (float4)(x, y, z, w);
 }
 INLINE ushort4 to_half4(float4 value) {
   return (ushort4)(to_half(value.x), to_half(value.y), to_half(value.z), to_half(value.w));
@@ -68,7 +74,7 @@ INLINE void store8_f32(__global f32* p, float8 value) {
 }
 
 INLINE float load_f16(__global const f16* p) { return from_half(*p); }
-INLINE float4 load4_f16(__global const f16* p) { return from_half4(as_ushort4(*(__global const uint2*)p)); }
+INLINE float4 load4_f16(__global const f16* p) { return from_half4(as_ushort4(*(__global const ulong*)p)); }
 INLINE float8 load8_f16(__global const f16* p) {
   const uint4 bits = *(__global const uint4*)p;
   return (float8)(from_half4(as_ushort4(bits.lo)), from_half4(as_ushort4(bits.hi)));

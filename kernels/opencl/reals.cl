@@ -4,34 +4,43 @@
 typedef float2 Scaling;  // scale and zero point; floats ignore it
 
 #define READ(T, p, i, scaling) PASTE(read_, T)((p) + (i), scaling)
+// The same where `exists`, and otherwise zero without a load. Only the load itself is conditional,
+// so that a run of these has all its loads in flight before the first conversion waits.
+#define READ_IF(exists, T, p, i, scaling) PASTE(read_if_, T)(exists, (p) + (i), scaling)
 #define WRITE(T, p, i, scaling, reals) PASTE(write_, T)((p) + (i), scaling, reals)
 
 #if WIDTH == 4
 #define WIDE(name) PASTE(name, 4)
+#define HALF_BITS ulong
 #define SUM_OF(v) (((v).x + (v).y) + ((v).z + (v).w))
 #define MAX_OF(v) fmax(fmax((v).x, (v).y), fmax((v).z, (v).w))
 #else
 #define WIDE(name) name
+#define HALF_BITS ushort
 #define SUM_OF(v) (v)
 #define MAX_OF(v) (v)
 #endif
 
 typedef WIDE(float) Reals;
 
-#define DEFINE_FLOAT(T)                                                                      \
-  INLINE Reals read_##T(__global const T* p, Scaling unused) { return WIDE(LOAD)(T, p, 0); } \
-  INLINE void write_##T(__global T* p, Scaling unused, Reals v) { WIDE(STORE)(T, p, 0, v); }
+#define DEFINE_READS(T, Bits, zero, decoded)                                   \
+  INLINE Reals read_if_##T(bool exists, __global const T* p, Scaling scaling) { \
+    Bits bits = (Bits)(zero);                                                  \
+    if (exists) bits = *(__global const Bits*)p;                               \
+    return decoded;                                                            \
+  }                                                                            \
+  INLINE Reals read_##T(__global const T* p, Scaling scaling) { return read_if_##T(true, p, scaling); }
 
-#define DEFINE_QUANTIZED(T, Name)                                                                       \
-  INLINE Reals read_##T(__global const T* p, Scaling scaling) {                                         \
-    return (WIDE(convert_float)(*(__global const WIDE(Name)*)p) - scaling.y) * scaling.x;               \
-  }                                                                                                     \
-  INLINE void write_##T(__global T* p, Scaling scaling, Reals v) {                                      \
-    *(__global WIDE(Name)*)p = PASTE(WIDE(convert_##Name), _sat)(rint(v / scaling.x) + scaling.y);      \
+#define DEFINE_QUANTIZED(T, Name)                                                                   \
+  DEFINE_READS(T, WIDE(Name), (Name)scaling.y, (WIDE(convert_float)(bits) - scaling.y) * scaling.x) \
+  INLINE void write_##T(__global T* p, Scaling scaling, Reals v) {                                  \
+    *(__global WIDE(Name)*)p = PASTE(WIDE(convert_##Name), _sat)(rint(v / scaling.x) + scaling.y);  \
   }
 
-DEFINE_FLOAT(f32)
-DEFINE_FLOAT(f16)
+DEFINE_READS(f32, Reals, 0.0f, bits)
+DEFINE_READS(f16, HALF_BITS, 0, WIDE(from_half)(WIDE(as_ushort)(bits)))
+INLINE void write_f32(__global f32* p, Scaling unused, Reals v) { WIDE(STORE)(f32, p, 0, v); }
+INLINE void write_f16(__global f16* p, Scaling unused, Reals v) { WIDE(STORE)(f16, p, 0, v); }
 DEFINE_QUANTIZED(i8, char)
 DEFINE_QUANTIZED(u8, uchar)
 DEFINE_QUANTIZED(i16, short)

@@ -66,8 +66,10 @@ __kernel void reduce(TeamShape shape, Walk kept, PerAxis kept_strides, Walk redu
   const int end = exists ? first + min(share, reduced.items - first) : 0;
   Partial total = nothing();
   if (reduced.rank == 1) {
-#pragma unroll 4
-    for (int i = first + team.member; i < end; i += team.size) {
+    const int turns = turns_over(team, end - first);
+#pragma unroll 8
+    for (int turn = 0; turn < turns; ++turn) {
+      const int i = first + team.member + turn * team.size;
       total = merge(total, only(READ_NUMBER(i * reduced_strides.of[0]), i));
     }
   } else {

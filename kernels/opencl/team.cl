@@ -9,18 +9,24 @@ typedef struct {
   int row;
   int member;
   int size;
+  int size_log2;
   int stride;
 } Team;
 
 INLINE Team join_team(TeamShape shape) {
   const uint item = get_global_id(0);
   Team team;
+  team.size_log2 = shape.x;
   team.size = 1 << shape.x;
   team.stride = 1 << shape.y;
   team.member = (item >> shape.y) & (team.size - 1);
   team.row = (item >> (shape.x + shape.y) << shape.y) + (item & (team.stride - 1));
   return team;
 }
+
+// How many of `count` elements fall to this member. A loop over this number can be unrolled, so that
+// its loads overlap; one that steps by the team's size cannot.
+INLINE int turns_over(Team team, int count) { return (count - team.member + team.size - 1) >> team.size_log2; }
 
 // Leaves every member with the combination of all their values. The whole work-group must get here.
 #define COMBINE_IN_TEAM(team, shared, value, combine)                                      \

@@ -2,6 +2,7 @@
 // The structs mirror walk.hpp. Axis 0 is the innermost.
 
 #define MAX_AXES 12
+#define USUAL_AXES 3  // after merging, few tensors have more; unused ones have size 1
 
 typedef struct {
   Divisor sizes[MAX_AXES];  // axis 0 counts runs
@@ -27,7 +28,10 @@ typedef struct {
 INLINE Position locate(const Walk* walk, uint item) {
   Position position;
   UNROLL for (int axis = 0; axis < MAX_AXES; ++axis) position.of[axis] = 0;
-  FOR_AXES(axis, walk->rank) position.of[axis] = peel(&item, walk->sizes[axis]);
+  UNROLL for (int axis = 0; axis < USUAL_AXES; ++axis) position.of[axis] = peel(&item, walk->sizes[axis]);
+  if (walk->rank > USUAL_AXES) {
+    UNROLL for (int axis = USUAL_AXES; axis < MAX_AXES; ++axis) position.of[axis] = peel(&item, walk->sizes[axis]);
+  }
   position.of[0] *= walk->run;
   position.rank = walk->rank;
   position.count = min(walk->run, walk->inner - position.of[0]);
@@ -35,11 +39,10 @@ INLINE Position locate(const Walk* walk, uint item) {
 }
 
 INLINE int offset_of(const Position* position, const PerAxis* strides) {
-  enum { usual_axes = 4 };
   int offset = 0;
-  UNROLL for (int axis = 0; axis < usual_axes; ++axis) offset += position->of[axis] * strides->of[axis];
-  if (position->rank > usual_axes) {
-    UNROLL for (int axis = usual_axes; axis < MAX_AXES; ++axis) offset += position->of[axis] * strides->of[axis];
+  UNROLL for (int axis = 0; axis < USUAL_AXES; ++axis) offset += position->of[axis] * strides->of[axis];
+  if (position->rank > USUAL_AXES) {
+    UNROLL for (int axis = USUAL_AXES; axis < MAX_AXES; ++axis) offset += position->of[axis] * strides->of[axis];
   }
   return offset;
 }

@@ -35,16 +35,6 @@ bool Context::has_program(const Source& source) const {
   return programs_.contains(source.key());
 }
 
-std::size_t Context::program_count() const {
-  const std::lock_guard lock(programs_mutex_);
-  return programs_.size();
-}
-
-void Context::forget_programs() {
-  const std::lock_guard lock(programs_mutex_);
-  programs_.clear();
-}
-
 bool Context::passes(const std::string& name, FunctionRef<bool()> trial) {
   const std::lock_guard lock(trials_mutex_);
   if (!trials_.contains(name)) trials_[name] = trial();
@@ -95,7 +85,7 @@ Result<Program> Context::retarget(cl_program program, const Source& source) cons
 Result<Program> Context::compile(Handle<cl_program> program, const Source& source) const {
   // Without -w some compilers count their warnings aloud on standard error.
   std::string options = "-cl-std=CL1.2 -w -DHAS_PTX=";
-  options += device_.compute_capability > 0 ? '1' : '0';
+  options += std::to_string(device_.compute_capability);
   options += source.options();
   const cl_int code = api_.clBuildProgram(program.get(), 1, &device_.id, options.c_str(), nullptr, nullptr);
   if (code != CL_SUCCESS) {

@@ -36,10 +36,6 @@ class Context {
   Result<Program> program(const Source& source);
   /// Whether `program` has been asked for this one.
   bool has_program(const Source& source) const;
-  std::size_t program_count() const;
-  /// Empties the cache. Programs that are in use live on.
-  void forget_programs();
-
   /// What `trial` gives, which is run only the first time that `name` is asked about.
   bool passes(const std::string& name, FunctionRef<bool()> trial);
 

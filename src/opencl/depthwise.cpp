@@ -105,14 +105,15 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
         const WindowGeometry geometry = conv.geometry(plan.inputs[0].shape, weights.shape);
         const std::int64_t vectors = geometry.output_channels / width;
         // Tiles save loads, but only pay once the device is full without them.
-        const bool tiled = plan.outputs[0].count() / width > resident_items(step.device()) / 2;
+        const bool tiled = plan.outputs[0].count() / width > resident_items(step.device()) / 2 &&
+                           geometry.height.output >= largest.rows && geometry.width.output >= largest.columns;
         const Tile tile = tiled ? largest : Tile{};
         const std::int64_t tiles_x = divide_up(geometry.width.output, tile.columns);
         const std::int64_t tiles_y = divide_up(geometry.height.output, tile.rows);
         const std::int64_t items = geometry.batch * tiles_y * tiles_x * vectors;
         step.add(program, tiled ? "depthwise_tiles" : "depthwise_points")
             .args(items, divisor(vectors), divisor(tiles_x), divisor(tiles_y), WindowArgument(geometry))
-            .args(image_slot(plan, step), x_scaling, packed, terms.argument, terms.table)
+            .args(Slot::input(0), x_scaling, packed, terms.argument, terms.table)
             .args(input_slot(node, op::product_residual), Slot::output(0))
             .over(items);
         step.algorithm = text("depthwise ", tile.rows, "x", tile.columns, "x", width);

@@ -48,7 +48,7 @@ Result<Unit> lower_pool(Lowering& lowering, NodeId id) {
     step.add(program, "pool")
         .args(items, divisor(y.back() / width), WindowArgument(op.geometry(plan.inputs[0].shape)),
               op.count_padding)
-        .args(image_slot(plan, step), scaling(graph, node.inputs[0]))
+        .args(Slot::input(0), scaling(graph, node.inputs[0]))
         .args(Slot::output(0), scaling(graph, node.outputs[0]), output_slot(node, 1))
         .over(items);
     step.algorithm = "pool";

@@ -30,11 +30,6 @@ struct Slot {
   Buffer locate(const StepBuffers& buffers) const;
 };
 
-/// The size of a `__local` pointer argument.
-struct LocalBytes {
-  std::size_t bytes = 0;
-};
-
 /// The argument for a kernel's `Divisor` (see prelude.cl). Zero is taken as one.
 cl_uint4 divisor(std::int64_t number);
 
@@ -86,7 +81,6 @@ class Launch {
   void add(const std::optional<Slot>& slot) { slot ? add(*slot) : add(Buffer{}); }
   void add(Buffer address);
   void add(const Memory& memory) { add(memory.buffer); }
-  void add(LocalBytes local) { add_bytes(nullptr, local.bytes); }
   void add_integer(std::int64_t value);
   void add_bytes(const void* value, std::size_t size);
 

@@ -80,11 +80,6 @@ std::optional<Slot> output_slot(const Node& node, std::size_t index) {
   return Slot::output(index);
 }
 
-Slot image_slot(const PlanContext& plan, LaunchStep& step) {
-  const Argument& x = plan.inputs[0];
-  return x.count() > 0 ? Slot::input(0) : step.scratch(x.shape.back() * size_of(x.type));
-}
-
 WindowArgument::WindowArgument(const WindowGeometry& geometry)
     : axes{axis_argument(geometry.depth), axis_argument(geometry.height), axis_argument(geometry.width)} {}
 

@@ -40,10 +40,6 @@ std::string call(const Activation& function, std::string_view x);
 std::optional<Slot> input_slot(const Node& node, std::size_t index);
 std::optional<Slot> output_slot(const Node& node, std::size_t index);
 
-/// Input 0 for a kernel that loads pixel 0 in place of padding. An empty image has no such pixel, so
-/// scratch memory stands in.
-Slot image_slot(const PlanContext& plan, LaunchStep& step);
-
 struct WindowArgument {
   struct Axis {
     cl_uint4 outputs;

@@ -38,6 +38,7 @@ Walk::Argument Walk::argument(int run) const {
                   .run = run,
                   .inner = static_cast<cl_int>(sizes[0]),
                   .items = static_cast<cl_int>(counts.count())};
+  result.sizes.fill(divisor(1));
   std::transform(counts.begin(), counts.end(), result.sizes.begin(), divisor);
   return result;
 }

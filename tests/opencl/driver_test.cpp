@@ -4,6 +4,7 @@
 
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/reduce.hpp>
+#include <inlay/ops/shapes.hpp>
 
 #include "src/opencl/backend.hpp"
 #include "src/opencl/launch.hpp"
@@ -146,6 +147,36 @@ TEST_CASE("each driver call fails in turn: an error or the right answer, and the
     CHECK(relative_error(runner->output(0).value(), wanted) < 1e-5);
   }
   CHECK(errors > 20);
+}
+
+TEST_CASE("kernels keep to a device's limit on work-groups") {
+  constexpr std::size_t limit = 24;
+  const auto small_groups = []() -> Result<Api> {
+    Api api = real();
+    api.clGetDeviceInfo = [](cl_device_id id, cl_device_info key, std::size_t size, void* to,
+                             std::size_t* needed) {
+      const cl_int code = real().clGetDeviceInfo(id, key, size, to, needed);
+      if (key == CL_DEVICE_MAX_WORK_GROUP_SIZE) *static_cast<std::size_t*>(to) = limit;
+      return code;
+    };
+    api.clEnqueueNDRangeKernel = [](cl_command_queue queue, cl_kernel kernel, cl_uint axes,
+                                    const std::size_t* origin, const std::size_t* global,
+                                    const std::size_t* local, auto... events) -> cl_int {
+      if (local[0] * local[1] * local[2] > limit) return CL_INVALID_WORK_GROUP_SIZE;
+      return real().clEnqueueNDRangeKernel(queue, kernel, axes, origin, global, local, events...);
+    };
+    return api;
+  };
+  Case c;
+  const ValueId x = c.random_input({40, 300});
+  c.expose(c.add(op::Softmax{}, {x}));
+  c.expose(c.add(op::Reduce{op::ReduceFunction::max}, {x, c.integers({0})}));
+  c.expose(c.add(op::Transpose{}, {x}));
+  Runner runner = runtime_over(small_groups).load(c.built()).value().runner().value();
+  REQUIRE(run(runner, c.fed()).empty());
+  const std::vector<AnyTensor> wanted = c.oracle().value();
+  for (std::size_t i = 0; i < wanted.size(); ++i)
+    CHECK(relative_error(runner.output(i).value(), wanted[i]) < 1e-5);
 }
 
 TEST_CASE("division by multiplying is exact up to 2^31") {

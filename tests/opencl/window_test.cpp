@@ -82,6 +82,16 @@ TEST_CASE("depthwise convolution with a multiplier, dilation and the whole epilo
   c.check("opencl", {.algorithm = "depthwise"});
 }
 
+TEST_CASE("depthwise convolution with a large filter, and over padding alone") {
+  const op::Conv conv{.window = {.pads_before = {3, 3}, .pads_after = {3, 3}}, .groups = 8};
+  Case c;
+  const ValueId filter = c.random_constant({8, 5, 5, 1});
+  const ValueId bias = c.random_constant({8});
+  for (const std::int64_t height : {41, 0})
+    c.expose(c.add(conv, {c.random_input({1, height, 37, 8}), filter, bias}));
+  c.check("opencl", {.algorithm = "depthwise"});
+}
+
 TEST_CASE("depthwise convolution along one axis") {
   Case c;
   c.expose(c.add(op::Conv{.window = {.pads_before = {4}}, .groups = 12},
