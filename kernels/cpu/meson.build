@@ -43,6 +43,7 @@ cpu_kernel_sources += files(
   'quantized/finish.cpp',
   'quantized/matrix_convolution.cpp',
   'quantized/matrix_filter.cpp',
+  'quantized/multiplier.cpp',
   'quantized/narrow_matrix.cpp',
   'quantized/narrow_tiles.cpp',
   'quantized/packing.cpp',

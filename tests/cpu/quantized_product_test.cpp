@@ -2,7 +2,7 @@
 #include <inlay/ops/quantize.hpp>
 #include <inlay/ops/shapes.hpp>
 
-#include "kernels/cpu/quantized/tiles.hpp"
+#include "kernels/cpu/quantized/multiplier.hpp"
 #include "tests/cpu/quantized.hpp"
 
 namespace inlay::test {
@@ -55,7 +55,7 @@ TEST_CASE("integer convolutions with every kind of window") {
 void check_with_method(const Case& c, const std::string& method) {
   using detail::cpu::Isa;
   check_on_every_machine(c, {.tolerance = 1e-6, .algorithm = "int8 GEMM"});
-  if (detail::cpu::best_isa() >= Isa::avx2 && stages_words(choose_multiplier(Isa::avx2, 1, 1))) {
+  if (detail::cpu::best_isa() >= Isa::avx2 && !has_dot_products(Isa::avx2)) {
     c.check("cpu", {.options = R"({"cpu": {"isa": "avx2"}})", .algorithm = method});
   }
 }

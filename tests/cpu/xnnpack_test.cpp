@@ -36,6 +36,25 @@ TEST_CASE("XNNPACK runs the products that it can take") {
   }
 }
 
+TEST_CASE("XNNPACK takes a batch of unknown size") {
+  GraphBuilder builder;
+  const ValueId x = builder.input("x", f32, {builder.dimension("batch"), 2});
+  builder.output("y", builder.add(op::MatMul{}, {x, builder.constant(tensor_of(f32, {2, 1}, {10, 1}))}));
+  const Options options =
+      shared_runtime().options().with(R"({"backends": ["cpu"], "cpu": {"gemm": "xnnpack"}})").value();
+  const Model model = shared_runtime().load(std::move(builder).finish().value(), options).value();
+  struct : StepObserver {
+    void on_step(const StepReport& report) override { ran_xnnpack |= report.algorithm == "XNNPACK"; }
+    bool ran_xnnpack = false;
+  } observer;
+  Runner runner = model.runner().value();
+  AnyTensor rows = tensor_of(f32, {3, 2}, {1, 2, 3, 4, 5, 6});
+  REQUIRE(runner.bind("x", rows).ok());
+  REQUIRE(runner.run(observer).ok());
+  CHECK(observer.ran_xnnpack);
+  CHECK(elements_of(runner.output(0).value()) == std::vector<double>{12, 34, 56});
+}
+
 TEST_CASE("what XNNPACK cannot take stays with Inlay's kernels") {
   const Arithmetic forms[] = {{u8, i8, u8, per_channel},
                               {i8, i8, i8, shared_zero},

@@ -22,7 +22,7 @@ class MatrixConvolution final : public BlockedConvolution {
   }
 
   std::string_view algorithm() const override {
-    constexpr std::string_view names[] = {"int8 GEMM", "int8 GEMM, VNNI", "int8 GEMM, clipped",
+    constexpr std::string_view names[] = {"int8 GEMM", "int8 GEMM, dot products", "int8 GEMM, clipped",
                                           "int8 GEMM, 16-bit", "int8 GEMM, 16-bit paired"};
     return winograd_ ? "int8 GEMM, Winograd" : names[static_cast<int>(multiplier_)];
   }
@@ -205,7 +205,7 @@ class MatrixConvolution final : public BlockedConvolution {
       job.weights = packed.weights + column * layout_.steps() * step_depth;
       job.weight_sums = packed.weight_sums + column;
       if (winograd_) return kernels_.winograd.multiply(job, tiles_of(at), packed.zero_points + column);
-      if (multiplier_ == Multiplier::paired_words) job.column_terms = packed.column_terms + column;
+      job.column_terms = packed.column_terms + column;
       if (multiplier_ == Multiplier::clipped_bytes)
         job.extras = {layout_.extra_starts(group, column), packed.extra_steps, packed.extra_weights};
       kernels_.multiply(job, multiplier_);

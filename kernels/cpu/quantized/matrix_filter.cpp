@@ -33,7 +33,8 @@ MatrixFilter::MatrixFilter(Isa isa, const IntegerFilterShape& shape, const Filte
       runs_(run_taps_ == 0 ? 0 : shape.taps() / run_taps_),
       steps_(runs_ * run_steps_),
       columns_(round_up(shape.group_outputs, kernels_.lanes)),
-      multiplier_(choose_multiplier(isa, steps_ * step_depth, shape.group_outputs)) {
+      multiplier_(choose_multiplier(isa, steps_ * step_depth, shape.group_outputs,
+                                    shape.zero_points == ZeroPoints::shared)) {
   if (constant != nullptr && stages_words(multiplier_) && !suits_winograd()) clip_if_faster(*constant);
 }
 
@@ -134,7 +135,7 @@ void MatrixFilter::pack_panel(const FilterData& data, size_t index, size_t colum
                            target.weight_sums + column};
   gather(data, index, column, panel);
   if (multiplier_ != Multiplier::clipped_bytes) {
-    return packing_kernels(isa_).make_signed(panel, stages_words(multiplier_), target.column_terms + column);
+    return packing_kernels(isa_).make_signed(panel, multiplier_, target.column_terms + column);
   }
   const size_t first = *extra_starts(index, column);
   std::fill_n(target.column_terms + column, width, 0);

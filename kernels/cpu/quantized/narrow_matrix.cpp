@@ -16,7 +16,8 @@ NarrowMatrix::NarrowMatrix(Isa isa, const NarrowSource& source)
       layout_{.depth = source.depth, .columns = source.columns, .panel_columns = kernels_.panel_columns} {
   layout_.block = source.scale_block % (2 * NarrowSource::least_block) == 0 ? 2 * NarrowSource::least_block
                                                                             : NarrowSource::least_block;
-  layout_.blocks_per_scale = source.scale_block == 0 ? layout_.blocks() : source.scale_block / layout_.block;
+  layout_.blocks = ceil_div(source.depth, layout_.block);
+  layout_.blocks_per_scale = source.scale_block == 0 ? layout_.blocks : source.scale_block / layout_.block;
 
   // Four bits come in bytes, as 0 to 15 or -8 to 7.
   const bool is_signed = source.type == DataType::i8;
@@ -25,22 +26,33 @@ NarrowMatrix::NarrowMatrix(Isa isa, const NarrowSource& source)
   };
   layout_.bits =
       std::all_of(source.weights, source.weights + source.depth * source.columns, is_nibble) ? 4 : 8;
-  centre_ = is_signed ? 0 : 1 << (layout_.bits - 1);
-  layout_.has_zero_points = std::count(source.zero_points.begin(), source.zero_points.end(), centre_) !=
-                            std::ssize(source.zero_points);
+  offset_ = is_signed ? layout_.centre() : 0;
+  layout_.has_zero_points = std::count(source.zero_points.begin(), source.zero_points.end(),
+                                       layout_.centre() - offset_) != std::ssize(source.zero_points);
+
+  const size_t width = layout_.panel_columns;
+  layout_.panels = ceil_div(source.columns, width);
+  layout_.scale_floats =
+      ceil_div(layout_.blocks, layout_.blocks_per_scale) * width * (layout_.has_zero_points ? 2 : 1);
+  layout_.panel_bytes =
+      layout_.scale_floats * sizeof(float) + layout_.blocks * layout_.block * width * layout_.bits / 8;
+  layout_.row_bytes =
+      round_up(layout_.blocks * (layout_.block * sizeof(std::int16_t) + 2 * sizeof(float)), cache_line_bytes);
 }
 
 void NarrowMatrix::pack_panel(const NarrowSource& source, size_t column, std::byte* panel) const {
   const size_t width = layout_.panel_columns;
   const size_t used = std::min(width, layout_.columns - column);
-  std::memset(panel, 0, layout_.panel_bytes());
+  std::memset(panel, 0, layout_.panel_bytes);
   auto* scales = reinterpret_cast<float*>(panel);
-  for (size_t block = 0; block < ceil_div(layout_.blocks(), layout_.blocks_per_scale); ++block) {
+  for (size_t block = 0; block < ceil_div(layout_.blocks, layout_.blocks_per_scale); ++block) {
     for (size_t n = 0; n < used; ++n) {
       const size_t entry = block * source.block_step + (column + n) * source.scale_step;
       scales[n] = source.scales[entry];
       if (layout_.has_zero_points)
-        scales[width + n] = static_cast<float>(source.zero_points[entry] - centre_);
+        scales[width + n] =
+            static_cast<float>(source.zero_points[entry] + offset_) / static_cast<float>(layout_.centre()) -
+            1;
     }
     scales += layout_.has_zero_points ? 2 * width : width;
   }
@@ -54,27 +66,27 @@ void NarrowMatrix::pack_panel(const NarrowSource& source, size_t column, std::by
     std::uint32_t* to = lanes + k / lane_depth * width;
     const size_t shift = k % 2 * 16 + k % lane_depth / 2 * bits;
     for (size_t n = 0; n < used; ++n) {
-      to[n] |= (static_cast<std::uint32_t>(from[n * source.column_step] - centre_) & ((1U << bits) - 1))
+      to[n] |= (static_cast<std::uint32_t>(from[n * source.column_step] + offset_) & ((1U << bits) - 1))
                << shift;
     }
   }
 }
 
 void NarrowMatrix::pack(const NarrowSource& source, std::byte* packed, ThreadPool& pool) const {
-  pool.for_each(layout_.panels(), pool.threads_for(packed_bytes()), [&](size_t panel, size_t /*worker*/) {
-    pack_panel(source, panel * layout_.panel_columns, packed + panel * layout_.panel_bytes());
+  pool.for_each(layout_.panels, pool.threads_for(packed_bytes()), [&](size_t panel, size_t /*worker*/) {
+    pack_panel(source, panel * layout_.panel_columns, packed + panel * layout_.panel_bytes);
   });
 }
 
 size_t NarrowMatrix::scratch_bytes(size_t rows) const {
-  return std::min(rows, rows_at_once) * layout_.row_bytes();
+  return std::min(rows, rows_at_once) * layout_.row_bytes;
 }
 
 void NarrowMatrix::multiply(const float* a, size_t rows, const std::byte* packed, const Epilogue& epilogue,
                             const Output& out, std::byte* scratch, ThreadPool& pool) const {
   const size_t columns = layout_.columns;
-  const size_t row_bytes = layout_.row_bytes();
-  const size_t panel_bytes = layout_.panel_bytes();
+  const size_t row_bytes = layout_.row_bytes;
+  const size_t panel_bytes = layout_.panel_bytes;
   for (size_t first = 0; first < rows; first += rows_at_once) {
     const size_t count = std::min(rows_at_once, rows - first);
     pool.for_each(count, pool.threads_for(count * layout_.depth), [&](size_t row, size_t /*worker*/) {
@@ -83,7 +95,7 @@ void NarrowMatrix::multiply(const float* a, size_t rows, const std::byte* packed
     const Output results = out + first * columns;
     const size_t threads =
         pool.threads_for((count + 1) * layout_.depth * columns / (2 * layout_.panel_columns));
-    pool.for_ranges(layout_.panels(), threads, [&](size_t begin, size_t end, size_t /*worker*/) {
+    pool.for_ranges(layout_.panels, threads, [&](size_t begin, size_t end, size_t /*worker*/) {
       for (size_t panel = begin; panel < end; ++panel) {
         kernels_.multiply(layout_, scratch, count, packed + panel * panel_bytes,
                           panel * layout_.panel_columns, epilogue, results);

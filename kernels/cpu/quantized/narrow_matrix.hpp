@@ -39,18 +39,16 @@ struct NarrowLayout {
   size_t bits = 8;
   bool has_zero_points = false;
 
-  size_t blocks() const { return ceil_div(depth, block); }
-  size_t panels() const { return ceil_div(columns, panel_columns); }
-  size_t scale_floats() const {
-    return ceil_div(blocks(), blocks_per_scale) * panel_columns * (has_zero_points ? 2 : 1);
-  }
-  size_t panel_bytes() const {
-    return scale_floats() * sizeof(float) + blocks() * block * panel_columns * bits / 8;
-  }
-  // A row holds its 16-bit numbers, then the scale and the sum of each block.
-  size_t row_bytes() const {
-    return round_up(blocks() * (block * sizeof(std::int16_t) + 2 * sizeof(float)), cache_line_bytes);
-  }
+  // The stored weight that stands for zero, unless there are zero points. Those are kept as multiples of it,
+  // less one.
+  std::int32_t centre() const { return 1 << (bits - 1); }
+
+  // Worked out once, since a small product would notice the divisions.
+  size_t blocks = 0;
+  size_t panels = 0;
+  size_t scale_floats = 0;  // per panel
+  size_t panel_bytes = 0;
+  size_t row_bytes = 0;  // Its 16-bit numbers, then the scale of each block and the start of its sums.
 };
 
 struct NarrowKernels {
@@ -69,7 +67,7 @@ class NarrowMatrix {
 
   size_t bits() const { return layout_.bits; }
   size_t columns() const { return layout_.columns; }
-  size_t packed_bytes() const { return layout_.panels() * layout_.panel_bytes(); }
+  size_t packed_bytes() const { return layout_.panels * layout_.panel_bytes; }
   void pack(const NarrowSource& source, std::byte* packed, ThreadPool& pool) const;
 
   size_t scratch_bytes(size_t rows) const;
@@ -81,7 +79,7 @@ class NarrowMatrix {
 
   const NarrowKernels& kernels_;
   NarrowLayout layout_;
-  std::int32_t centre_ = 0;  // taken off the weights, to make them signed
+  std::int32_t offset_ = 0;  // added to the weights, so that none is negative
 };
 
 }  // namespace inlay::detail::cpu

@@ -25,7 +25,7 @@ void narrow_row(const NarrowLayout& layout, const float* row, std::byte* to) {
   const hn::Rebind<std::int16_t, IntTag> stored;
   const size_t block = layout.block;
   auto* numbers = reinterpret_cast<std::int16_t*>(to);
-  auto* factors = reinterpret_cast<float*>(numbers + layout.blocks() * block);
+  auto* factors = reinterpret_cast<float*>(numbers + layout.blocks * block);
   float padded[2 * NarrowSource::least_block] = {};
   for (size_t first = 0; first < layout.depth; first += block, factors += 2) {
     const float* values = row + first;
@@ -49,21 +49,22 @@ void narrow_row(const NarrowLayout& layout, const float* row, std::byte* to) {
     }
     // A NaN or an infinity in the block makes its scale NaN.
     factors[0] = hn::GetLane(range) * (1 / most) + sum_of_lanes(sum * splat(0));
-    factors[1] = layout.has_zero_points ? static_cast<float>(hn::GetLane(hn::SumOfLanes(i32, total))) : 0;
+    // Weights are stored without sign, and each sum starts by making up for that.
+    const std::int32_t start = -hn::GetLane(hn::SumOfLanes(i32, total)) * layout.centre();
+    std::memcpy(factors + 1, &start, sizeof start);
   }
 }
 
 // Weights 2 * Pair and 2 * Pair + 1 of a chunk, for one vector of columns.
 template <size_t Bits, int Pair>
 HWY_INLINE Shorts weight_pair(const std::int8_t* chunk) {
-  if constexpr (Bits == 8) {
-    const PairedShorts quads = load_signed_quads(chunk + Pair / 2 * narrow_vectors * vector_bytes);
-    return Pair % 2 == 0 ? quads.first : quads.second;
-  } else if constexpr (Pair == 3) {
-    return hn::ShiftRight<12>(load_shorts(chunk));
-  } else {
-    return hn::ShiftRight<12>(hn::ShiftLeft<12 - 4 * Pair>(load_shorts(chunk)));
-  }
+  constexpr int per_word = 16 / Bits;
+  constexpr int position = Pair % per_word;
+  const hn::RebindToUnsigned<ShortTag> u16;
+  auto words = hn::BitCast(u16, load_bytes(chunk + Pair / per_word * narrow_vectors * vector_bytes));
+  if constexpr (position > 0) words = hn::ShiftRight<position * Bits>(words);
+  if constexpr (position + 1 < per_word) words = hn::And(words, hn::Set(u16, (1 << Bits) - 1));
+  return hn::BitCast(i16, words);
 }
 
 template <size_t Bits, size_t Rows, int Pair = 0>
@@ -84,40 +85,51 @@ template <size_t Bits, size_t Rows>
 HWY_NOINLINE void multiply_rows(const NarrowLayout& layout, const std::byte* rows, const std::byte* panel,
                                 Floats (*results)[narrow_vectors]) {
   constexpr size_t width = narrow_vectors * lanes;
-  const size_t row_bytes = layout.row_bytes();
-  const size_t blocks = layout.blocks();
+  const size_t row_bytes = layout.row_bytes;
+  const size_t blocks = layout.blocks;
   const size_t block_bytes = layout.block * sizeof(std::int16_t);
   const bool has_zero_points = layout.has_zero_points;
   const auto* scales = reinterpret_cast<const float*>(panel);
-  const auto* chunk = reinterpret_cast<const std::int8_t*>(scales + layout.scale_floats());
+  const auto* chunk = reinterpret_cast<const std::int8_t*>(scales + layout.scale_floats);
   const std::byte* factors = rows + blocks * block_bytes;
-  Floats totals[Rows][narrow_vectors];
-  INLAY_UNROLL
-  for (auto& total : totals) total[0] = total[1] = splat(0);
-  for (size_t block = 0, same_scale = 0; block < blocks; ++block, factors += 2 * sizeof(float)) {
-    Ints sums[Rows][narrow_vectors];
+
+  for (size_t r = 0; r < Rows; ++r) results[r][0] = results[r][1] = splat(0);
+  for (size_t first = 0; first < blocks; first += layout.blocks_per_scale) {
+    Floats totals[Rows][narrow_vectors];
     INLAY_UNROLL
-    for (auto& sum : sums) sum[0] = sum[1] = hn::Zero(i32);
-    for (const std::byte* end = rows + block_bytes; rows != end; rows += chunk_depth * sizeof(std::int16_t)) {
-      add_chunk<Bits>(rows, row_bytes, chunk, sums);
-      chunk += width * chunk_depth * Bits / 8;
+    for (auto& total : totals) total[0] = total[1] = splat(0);
+    for (size_t left = HWY_MIN(layout.blocks_per_scale, blocks - first); left > 0;
+         --left, factors += 2 * sizeof(float)) {
+      Ints sums[Rows][narrow_vectors];
+      INLAY_UNROLL
+      for (size_t r = 0; r < Rows; ++r)
+        sums[r][0] = sums[r][1] = broadcast_lane(factors + r * row_bytes + sizeof(float));
+      for (const std::byte* end = rows + block_bytes; rows != end;
+           rows += chunk_depth * sizeof(std::int16_t)) {
+        add_chunk<Bits>(rows, row_bytes, chunk, sums);
+        chunk += width * chunk_depth * Bits / 8;
+      }
+      INLAY_UNROLL
+      for (size_t i = 0; i < Rows * narrow_vectors; ++i) {
+        const size_t r = i / narrow_vectors;
+        const size_t v = i % narrow_vectors;
+        const std::byte* factor = factors + r * row_bytes;
+        Floats sum = to_floats(sums[r][v]);
+        if (has_zero_points) {
+          sum = hn::MulAdd(load(scales + width + v * lanes),
+                           to_floats(broadcast_lane(factor + sizeof(float))), sum);
+        }
+        totals[r][v] = hn::MulAdd(sum, hn::BitCast(f32, broadcast_lane(factor)), totals[r][v]);
+      }
     }
     INLAY_UNROLL
     for (size_t i = 0; i < Rows * narrow_vectors; ++i) {
-      const size_t r = i / narrow_vectors;
-      const size_t v = i % narrow_vectors;
-      const auto* factor = reinterpret_cast<const float*>(factors + r * row_bytes);
-      Floats sum = to_floats(sums[r][v]);
-      if (has_zero_points) sum = hn::NegMulAdd(load(scales + width + v * lanes), splat(factor[1]), sum);
-      totals[r][v] = hn::MulAdd(sum * splat(factor[0]), load(scales + v * lanes), totals[r][v]);
+      Floats& result = results[i / narrow_vectors][i % narrow_vectors];
+      result = hn::MulAdd(totals[i / narrow_vectors][i % narrow_vectors],
+                          load(scales + i % narrow_vectors * lanes), result);
     }
-    if (++same_scale < layout.blocks_per_scale) continue;
-    same_scale = 0;
     scales += has_zero_points ? 2 * width : width;
   }
-  INLAY_UNROLL
-  for (size_t i = 0; i < Rows * narrow_vectors; ++i)
-    results[i / narrow_vectors][i % narrow_vectors] = totals[i / narrow_vectors][i % narrow_vectors];
 }
 
 void multiply_narrow(const NarrowLayout& layout, const std::byte* rows, size_t count, const std::byte* panel,
@@ -127,7 +139,7 @@ void multiply_narrow(const NarrowLayout& layout, const std::byte* rows, size_t c
   for (size_t row = 0; row < count;) {
     const size_t height = count - row >= narrow_rows ? narrow_rows : 1;
     Floats results[narrow_rows][narrow_vectors];
-    (height == 1 ? single : several)(layout, rows + row * layout.row_bytes(), panel, results);
+    (height == 1 ? single : several)(layout, rows + row * layout.row_bytes, panel, results);
     for (size_t v = 0; v < narrow_vectors && column + v * lanes < layout.columns; ++v) {
       const size_t first = column + v * lanes;
       const size_t width = HWY_MIN(lanes, layout.columns - first);

@@ -28,7 +28,7 @@ HWY_INLINE Bytes join(Shorts even, Shorts odd) {
   return hn::BitCast(u8, hn::Or(hn::And(even, hn::Set(i16, 0xff)), hn::ShiftLeft<8>(odd)));
 }
 
-void make_signed(const PanelWeights& panel, bool for_words, std::int32_t* column_terms) {
+void make_signed(const PanelWeights& panel, Multiplier multiplier, std::int32_t* column_terms) {
   alignas(16) static constexpr std::uint8_t swapped[] = {0, 2,  1, 3,  4,  6,  5,  7,
                                                          8, 10, 9, 11, 12, 14, 13, 15};
   for (size_t column = 0; column < panel.width; column += lanes) {
@@ -38,11 +38,13 @@ void make_signed(const PanelWeights& panel, bool for_words, std::int32_t* column
     std::int8_t* at = panel.weights + column * 4;
     for (size_t step = 0; step < panel.steps; ++step, at += panel.width * 4) {
       Bytes bytes = load_as_signed(at, panel.type);
-      if (for_words) bytes = hn::TableLookupBytes(bytes, hn::LoadDup128(u8, swapped));
+      if (stages_words(multiplier)) bytes = hn::TableLookupBytes(bytes, hn::LoadDup128(u8, swapped));
       store_bytes(bytes, at);
       const PairedShorts quads = split(bytes, hn::Zero(i16));
       sums = add_pair_products(sums, quads.first + quads.second - zero - zero, hn::Set(i16, 1));
-      terms = add_pair_products(terms, quads.first, quads.second);
+      if (multiplier == Multiplier::paired_words) terms = add_pair_products(terms, quads.first, quads.second);
+      if (HWY_ARCH_ARM_A64 && multiplier == Multiplier::dot_products)
+        terms = add_pair_products(terms, quads.first + quads.second, hn::Set(i16, -128));
     }
     hn::StoreU(sums, i32, panel.sums + column);
     hn::StoreU(terms, i32, column_terms + column);

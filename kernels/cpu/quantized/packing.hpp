@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/cpu/quantized/encoding.hpp"
+#include "kernels/cpu/quantized/multiplier.hpp"
 
 // What turns a panel of stored weights, in place, into those of a Multiplier.
 
@@ -22,9 +23,10 @@ struct ExtraSteps {
 };
 
 struct PackingKernels {
-  // Also sets the b1 b2 of paired words. `for_words` swaps each column's middle bytes, since words are
+  // Also sets what the multiplier adds to each column in excess. For words it swaps each column's middle
+  // bytes, since they are
   // split off by shifts, which pair bytes 0 and 2.
-  void (*make_signed)(const PanelWeights& panel, bool for_words, std::int32_t* column_terms);
+  void (*make_signed)(const PanelWeights& panel, Multiplier multiplier, std::int32_t* column_terms);
   // Takes off the zero points, and moves to extra steps whatever could overflow 16 bits. Returns how many
   // there are, vector after vector; they are only counted if `extras` is empty.
   size_t (*clip)(const PanelWeights& panel, ExtraSteps extras);

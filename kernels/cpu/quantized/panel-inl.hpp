@@ -46,6 +46,24 @@ struct DotProducts {
 };
 #endif
 
+#if HWY_ARCH_ARM_A64
+// Arm's instruction wants both operands signed, so 128 is taken off the inputs. Column terms make up for it.
+struct DotProducts {
+  static constexpr size_t weight_bytes = vector_bytes;
+
+  static HWY_INLINE Bytes weights(const std::int8_t* from) { return load_bytes(from); }
+  static HWY_INLINE Bytes inputs(const std::uint8_t* from) {
+    return hn::Xor(hn::BitCast(u8, broadcast_lane(from)), hn::Set(u8, 0x80));
+  }
+  static HWY_INLINE Ints add(Ints sum, Bytes a, Bytes b) {
+    asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.raw)
+        : "w"(a.raw), "w"(b.raw));
+    return sum;
+  }
+};
+#endif
+
 template <bool Paired, bool Widened>
 struct Words {
   static constexpr size_t weight_bytes = Widened ? 2 * vector_bytes : vector_bytes;

@@ -1,7 +1,6 @@
 #include "kernels/cpu/quantized/tiles.hpp"
 
 #include <algorithm>
-#include <array>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/quantized/tiles.cpp"
@@ -10,17 +9,13 @@
 #include "kernels/cpu/quantized/staging-inl.hpp"
 #include "kernels/cpu/quantized/winograd-inl.hpp"
 
-#if HWY_ARCH_X86
-#include <cpuid.h>
-#endif
-
 HWY_BEFORE_NAMESPACE();
 namespace inlay::detail::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr size_t tile_rows = HWY_TARGET == HWY_AVX3 ? 6 : 4;
 constexpr size_t depthwise_rows = 4;
-constexpr size_t panel_vectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
+constexpr size_t panel_vectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 
 // Rows [row, end), which make whole tiles, of the panel that starts at `column`.
 template <class Method, size_t Rows, size_t Vectors>
@@ -77,7 +72,7 @@ void multiply_panels(const Tiles& job, size_t column = 0) {
 }
 
 void multiply(const Tiles& job, [[maybe_unused]] Multiplier multiplier) {
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64
   if (multiplier == Multiplier::dot_products) return multiply_panels<DotProducts, DotProducts>(job);
 #endif
 #if HWY_TARGET == HWY_AVX2
@@ -150,34 +145,8 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace inlay::detail::cpu {
-namespace {
-
-bool has_dot_products([[maybe_unused]] Isa isa) {
-#if HWY_ARCH_X86
-  const auto features = [](unsigned subleaf) {
-    std::array<unsigned, 4> registers{};
-    __get_cpuid_count(7, subleaf, registers.data(), &registers[1], &registers[2], &registers[3]);
-    return registers;
-  };
-  // Asked once, since a virtual machine traps the question.
-  static const bool avx512_vnni = (features(0)[2] >> 11 & 1) != 0;
-  static const bool avx_vnni = (features(1)[0] >> 4 & 1) != 0;
-  return (isa == Isa::avx512 && avx512_vnni) || (isa == Isa::avx2 && avx_vnni);
-#else
-  return false;
-#endif
-}
-
-}  // namespace
 
 const TileKernels& tile_kernels(Isa isa) { return *INLAY_FOR_ISA(isa, tile_table); }
-
-Multiplier choose_multiplier(Isa isa, size_t depth, size_t columns) {
-  if (has_dot_products(isa)) return Multiplier::dot_products;
-  if (isa != Isa::avx2) return Multiplier::bytes;
-  // A row's term must be spread over enough products.
-  return columns >= 16 && depth * columns >= 1024 ? Multiplier::paired_words : Multiplier::words;
-}
 
 }  // namespace inlay::detail::cpu
 #endif

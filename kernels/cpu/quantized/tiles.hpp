@@ -3,26 +3,12 @@
 #include <span>
 
 #include "kernels/cpu/quantized/encoding.hpp"
+#include "kernels/cpu/quantized/multiplier.hpp"
 
 // The inner loops of integer products. Inputs are first staged: copied, padded and made unsigned. A tile then
 // finds the input for (row, step) at staged + row_offsets[row] + step_offsets[step], whatever the window.
 
 namespace inlay::detail::cpu {
-
-// How a step multiplies four inputs by four weights. Every way is exact.
-enum class Multiplier : std::uint8_t {
-  bytes,         // Staged as bytes, which are widened in registers.
-  dot_products,  // Staged as bytes, for the processor's own instruction.
-  // Staged as bytes, for an instruction that saturates, with weights clipped so that it never can. What was
-  // clipped off follows in extra steps, so this suits weights that are mostly small.
-  clipped_bytes,
-  words,  // Staged as 16 bits.
-  // The same with half the multiplications, by a1 b1 + a2 b2 = (a1 + b2)(a2 + b1) - a1 a2 - b1 b2. The last
-  // two terms are worked out once per row and once per column.
-  paired_words,
-};
-
-constexpr bool stages_words(Multiplier multiplier) { return multiplier >= Multiplier::words; }
 
 inline constexpr size_t step_depth = 4;
 // Raw sums come in rows of this many columns.
@@ -138,8 +124,5 @@ struct TileKernels {
 };
 
 const TileKernels& tile_kernels(Isa isa);
-
-// The best multiplier for a matrix of weights that are not known yet.
-Multiplier choose_multiplier(Isa isa, size_t depth, size_t columns);
 
 }  // namespace inlay::detail::cpu

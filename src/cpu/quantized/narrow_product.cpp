@@ -82,7 +82,7 @@ std::optional<NarrowSource> source_of(const Node& node, const Value& weights) {
 }
 
 bool is_matrix_product(const Graph& graph, const Node& node) {
-  const Shape& x = graph[node.inputs[op::product_x]].shape;
+  const Shape x = with_least_batch(graph[node.inputs[op::product_x]].shape);
   const Shape& weights = graph[node.inputs[op::product_weights]].shape;
   if (node.op.is<op::MatMul>()) return weights.rank() == 2;
   return x.is_static() && x.count(0, x.rank() - 1) <= most_pixels &&

@@ -270,6 +270,11 @@ const Activation& product_activation(const Node& node) {
   return node.op.as<op::MatMul>()->activation;
 }
 
+Shape with_least_batch(Shape shape) {
+  if (shape.rank() >= 2 && !is_number(shape[0])) shape[0] = 1;
+  return shape;
+}
+
 Result<Unit> lower_product(const IntegerProduct& product, Lowering& lowering) {
   auto kernel = std::make_unique<ProductKernel>(product, lowering.graph(), lowering.machine());
   INLAY_TRY(kernel->pack(lowering.region()));

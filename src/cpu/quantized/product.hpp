@@ -31,6 +31,9 @@ const Activation& product_activation(const Node& node);
 // The axis of a product's weights that counts output channels; -1 if it has none or the rank is unknown.
 int channel_axis(const Node& node, const Shape& weights);
 
+// The same shape, with 1 for a batch size that is unknown, as it is in most exported models.
+Shape with_least_batch(Shape shape);
+
 Result<Unit> lower_product(const IntegerProduct& product, Lowering& lowering);
 
 // The scales, bias and slopes that a Requantization points to.

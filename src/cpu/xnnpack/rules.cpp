@@ -27,7 +27,9 @@ struct Problem {
 
 Status refuse(std::string_view what) { return fail(ErrorCode::unsupported, "XNNPACK does not take ", what); }
 
-Status describe_shape(const Node& node, const Shape& x, const Shape& weights, Problem& problem) {
+// For a batch of one, where that is unknown. No other size may be: each plan packs the weights again.
+Status describe_shape(const Node& node, const Shape& input, const Shape& weights, Problem& problem) {
+  const Shape x = with_least_batch(input);
   if (!x.is_static() || x.count() == 0 || weights.count() == 0) return refuse("sizes that vary or are zero");
   FilterShape& filter = problem.layer.filter;
   if (const auto* conv = node.op.as<op::Conv>()) {
@@ -217,14 +219,16 @@ class XnnpackKernel final : public Kernel {
     layer_.weights = (constants_.buffer + layer_.filter.outputs() * sizeof(float)).host();
   }
 
-  Result<std::unique_ptr<Step>> plan(const PlanContext& /*context*/) const override {
+  Result<std::unique_ptr<Step>> plan(const PlanContext& context) const override {
+    ConvSizes sizes = sizes_;
+    sizes.batch *= to_size(context.outputs[0].count()) / (sizes_.output_pixels() * layer_.filter.outputs());
     constexpr size_t most_copied_bytes = size_t{8} << 20;  // Each runtime packs the weights again.
     const FilterShape& filter = layer_.filter;
-    const size_t cycles = sizes_.output_pixels() * filter.outputs() * filter.taps() * filter.group_inputs / 8;
+    const size_t cycles = sizes.output_pixels() * filter.outputs() * filter.taps() * filter.group_inputs / 8;
     const size_t bands = std::min({pool_.threads_for(cycles), 1 + most_copied_bytes / constants_.bytes,
-                                   sizes_.batch > 1 ? sizes_.batch : sizes_.axes[height_axis].output});
+                                   sizes.batch > 1 ? sizes.batch : sizes.axes[height_axis].output});
     auto step = std::make_unique<XnnpackStep>(pool_);
-    for (size_t band = 0; band < bands; ++band) INLAY_TRY(step->add_band(layer_, sizes_, band, bands));
+    for (size_t band = 0; band < bands; ++band) INLAY_TRY(step->add_band(layer_, sizes, band, bands));
     return step;
   }
 
