@@ -56,9 +56,7 @@ struct DotProducts {
     return hn::Xor(hn::BitCast(u8, broadcast_lane(from)), hn::Set(u8, 0x80));
   }
   static HWY_INLINE Ints add(Ints sum, Bytes a, Bytes b) {
-    asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
-        : "+w"(sum.raw)
-        : "w"(a.raw), "w"(b.raw));
+    asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
     return sum;
   }
 };

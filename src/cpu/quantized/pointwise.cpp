@@ -254,7 +254,7 @@ Status supports_sum(const Graph& graph, const Node& node, const Machine& /*machi
   const int first = std::countr_zero(axes);
   const int last = first + std::popcount(axes);
   // Vectors lie along the axes that follow.
-  if (axes == 0 || std::bit_width(axes) != to_size(last) || last == x.shape.rank())
+  if (axes == 0 || to_size(std::bit_width(axes)) != to_size(last) || last == x.shape.rank())
     return no_integer_kernel(node);
   const Shape summed(std::span(x.shape.begin() + first, x.shape.begin() + last));
   return summed.is_static() && static_cast<double>(summed.count()) <= most_summed_bytes
