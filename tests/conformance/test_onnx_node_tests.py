@@ -1,4 +1,4 @@
-"""The node tests of the installed onnx package. Each gives the right answer, or is listed here and refused."""
+"""The node tests of the installed onnx package. Each is right, or is listed here and refused."""
 
 import re
 from pathlib import Path

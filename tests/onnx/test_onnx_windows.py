@@ -35,7 +35,7 @@ def explicit_pads(padding, kernel, strides, dilations=(1, 1)):
 @pytest.mark.parametrize("form", [{"strides": [2, 3]}, {"dilations": [2, 3], "strides": [2, 1]}], ids=str)
 @pytest.mark.parametrize("group", [1, 2, 4])
 def test_conv(check, padding, form, group):
-    # ONNX Runtime refuses automatic padding with dilations, so it is given the pads that the specification implies.
+    # ONNX Runtime refuses automatic padding with dilations, so it gets the specification's pads.
     weights = {"w": floats(8, 4 // group, 3, 2), "b": floats(8)}
     explicit = node("Conv", "x w b", group=group, pads=explicit_pads(padding, (3, 2), **form), **form)
     wanted = check.peer(model(explicit, {"x": X}, weights), {"x": X})
