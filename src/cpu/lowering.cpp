@@ -60,6 +60,7 @@ Result<std::vector<Unit>> Lowering::run() {
     INLAY_ASSIGN(const Rule* rule, find_rule(graph(), node, machine_));
     INLAY_ASSIGN(Unit unit, rule->lower(id, *this));
     for (const NodeId member : unit.nodes) covered_[member] = true;
+    region_.release_weights(unit);
     units.push_back(std::move(unit));
   }
   return units;

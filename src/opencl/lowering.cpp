@@ -28,6 +28,7 @@ Result<std::vector<Unit>> lower_region(const Setup& setup, Region& region) {
     INLAY_ASSIGN(const Rule* rule, find_rule(region.graph(), node));
     INLAY_ASSIGN(Unit unit, rule->lower(lowering, *id));
     covered.insert(unit.nodes.begin(), unit.nodes.end());
+    region.release_weights(unit);
     units.push_back(std::move(unit));
   }
   std::reverse(units.begin(), units.end());

@@ -88,7 +88,7 @@ TEST_CASE("a back end that fails is passed over, with the reason") {
   CHECK(checked(placement(Fault::open, "")) == "cpu cpu(npu: unplugged) cpu ");
   CHECK(checked(placement(Fault::prepare, "")) == "cpu cpu(npu: preparing failed: no room) cpu ");
   CHECK(checked(placement(Fault::forget_nodes, "")).find("no unit covers 'middle'") != std::string::npos);
-  CHECK(checked(placement(Fault::plan, "")).find("cpu(npu: planning failed") != std::string::npos);
+  CHECK(checked(placement(Fault::plan, "")).find("cpu(npu: it failed on this model") != std::string::npos);
   require_error(placement(Fault::throws, ""), ErrorCode::out_of_memory, "out of memory");
 }
 

@@ -31,6 +31,9 @@ class Region {
   /// Memory for packed weights, on the back end's device if it has one. `fill` writes all `bytes` to aligned
   /// host memory, and must do nothing else: it is skipped where the result was stored earlier.
   virtual Result<Memory> pack(std::size_t bytes, FunctionRef<void(void*)> fill) = 0;
+  /// Optional: says that `unit` is complete, so that constants which it alone has packed are freed at once
+  /// and not when the model is ready.
+  virtual void release_weights(const Unit& /*unit*/) {}
 };
 
 /// A back end set up for one model. It outlives that model's kernels, streams and device memory.

@@ -14,6 +14,7 @@ namespace inlay::detail {
 /// What the programs of one model share while they are prepared.
 struct Preparation {
   Engines& engines;
+  int& spoiled_by;
   int programs = 0;
   std::uint64_t weight_bytes = 0;
 };
@@ -147,7 +148,9 @@ class Partitioner {
 
   Status prepare_region(Stage& stage, const std::vector<NodeId>& nodes) {
     const int engine = engine_of_[nodes.front()];
-    Result<std::vector<Task>> tasks = try_region(nodes, engines_[engine]);
+    ProgramRegion region(program_.graph, index_, nodes, engines_, engines_[engine].space,
+                         shared_.weight_bytes);
+    Result<std::vector<Task>> tasks = try_region(region, engines_[engine]);
     if (tasks) {
       for (Task& task : *tasks) {
         if (!task.is_view()) {
@@ -161,6 +164,10 @@ class Partitioner {
     }
     Error error = tasks.error();
     if (error.code == ErrorCode::limit_exceeded) return error;
+    if (region.has_released()) {
+      shared_.spoiled_by = engine;
+      return error;
+    }
     for (const NodeId id : nodes) {
       if (!computes(id)) continue;
       note_refusal(id, "preparing failed: " + error.message);
@@ -171,8 +178,7 @@ class Partitioner {
     return prepare_nodes(stage, nodes.front(), nodes.back() + 1);
   }
 
-  Result<std::vector<Task>> try_region(const std::vector<NodeId>& nodes, const Engine& engine) {
-    ProgramRegion region(graph_, index_, nodes, engines_, engine.space, shared_.weight_bytes);
+  Result<std::vector<Task>> try_region(ProgramRegion& region, const Engine& engine) {
     INLAY_ASSIGN(std::vector<Unit> units, engine.target->prepare(region));
     INLAY_ASSIGN(std::vector<Task> tasks, region.schedule(std::move(units)));
     shared_.weight_bytes += region.packed_bytes();
@@ -276,8 +282,8 @@ class Partitioner {
   std::vector<std::string> reasons_;
 };
 
-INLAY_INLINE Result<PreparedProgram> prepare_program(Graph graph, Engines& engines) {
-  Preparation shared{engines};
+INLAY_INLINE Result<PreparedProgram> prepare_program(Graph graph, Engines& engines, int& spoiled_by) {
+  Preparation shared{engines, spoiled_by};
   INLAY_ASSIGN(std::unique_ptr<Program> program, Partitioner::prepare(std::move(graph), shared));
   return PreparedProgram{std::move(program), shared.weight_bytes};
 }

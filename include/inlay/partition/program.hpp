@@ -61,7 +61,9 @@ struct PreparedProgram {
 };
 
 /// Gives each node to the first engine that takes it, and has the engines prepare their regions.
-Result<PreparedProgram> prepare_program(Graph graph, Engines& engines);
+/// If an engine fails after freeing weights, `spoiled_by` names it: the model must be imported again to fall
+/// back.
+Result<PreparedProgram> prepare_program(Graph graph, Engines& engines, int& spoiled_by);
 
 /// Pointers to a node's inputs within `values`, which is indexed by ValueId.
 template <class Values>

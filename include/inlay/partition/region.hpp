@@ -14,8 +14,8 @@ namespace inlay::detail {
 /// The nodes that one engine is asked to prepare, and the checks on what it gives back.
 class ProgramRegion final : public Region {
  public:
-  ProgramRegion(const Graph& graph, const GraphIndex& index, std::vector<NodeId> nodes,
-                const Engines& engines, Space space, std::uint64_t bytes_in_use)
+  ProgramRegion(Graph& graph, const GraphIndex& index, std::vector<NodeId> nodes, const Engines& engines,
+                Space space, std::uint64_t bytes_in_use)
       : graph_(graph),
         index_(index),
         nodes_(std::move(nodes)),
@@ -42,12 +42,34 @@ class ProgramRegion final : public Region {
                                    space_ == host_space ? MemoryRole::weights : MemoryRole::scratch));
     fill(memory.buffer.handle);
     packed_bytes_ += bytes;
-    release_read_pages();
+
     if (space_ == host_space) return memory;
     return engines_.upload(space_, memory.buffer.handle, bytes);
   }
 
+  void release_weights(const Unit& unit) override {
+    constexpr std::size_t least_bytes = std::size_t{64} << 10;
+    for (const NodeId id : unit.nodes) {
+      const Node& node = graph_.nodes[id];
+      const ValueId weights = node.input(1);
+      if (node.op.kind() != OpKind::product || index_.only_reader(weights) != id ||
+          !graph_[weights].is_constant() || graph_[weights].view().bytes() < least_bytes ||
+          std::find(unit.inputs.begin(), unit.inputs.end(), weights) != unit.inputs.end()) {
+        continue;
+      }
+      // Dropping a file's pages costs a walk over its whole mapping, so it is done now and then.
+      if (packed_bytes_ >= next_page_release_) {
+        release_pages(graph_[weights].data);
+        next_page_release_ = packed_bytes_ + std::max(least_release_interval, packed_bytes_ / 16);
+      }
+      graph_.values[weights].data = nullptr;
+      has_released_ = true;
+    }
+  }
+
   std::uint64_t packed_bytes() const { return packed_bytes_; }
+  /// Whether the graph has lost weights, so that no other engine can prepare it.
+  bool has_released() const { return has_released_; }
 
   /// The units, with a view for each `reshape` node that they leave out, in an order in which they can run.
   Result<std::vector<Task>> schedule(std::vector<Unit> units) const {
@@ -76,6 +98,8 @@ class ProgramRegion final : public Region {
   }
 
  private:
+  static constexpr std::uint64_t least_release_interval = std::uint64_t{2} << 20;
+
   static Status broken(const std::string& how) {
     return fail(ErrorCode::internal, "its units are wrong: ", how);
   }
@@ -92,20 +116,6 @@ class ProgramRegion final : public Region {
         return false;
     }
     return true;
-  }
-
-  /// Keeps the file's pages from piling up beside their packed copies.
-  void release_read_pages() {
-    constexpr std::uint64_t least_interval = std::uint64_t{4} << 20;
-    if (packed_bytes_ < next_release_) return;
-    next_release_ = packed_bytes_ + std::max(least_interval, packed_bytes_ / 16);
-    std::shared_ptr<const void> last;
-    for (const NodeId id : nodes_) {
-      const ValueId weights = graph_.nodes[id].input(1);
-      if (graph_.nodes[id].op.kind() != OpKind::product || weights == no_value) continue;
-      const std::shared_ptr<const void>& data = graph_[weights].data;
-      if (data && (data.owner_before(last) || last.owner_before(data))) release_pages(last = data);
-    }
   }
 
   Status check_arguments(const Task& task, std::size_t position,
@@ -173,7 +183,7 @@ class ProgramRegion final : public Region {
     return ordered;
   }
 
-  const Graph& graph_;
+  Graph& graph_;
   const GraphIndex& index_;
   std::vector<NodeId> nodes_;
   const Engines& engines_;
@@ -181,7 +191,8 @@ class ProgramRegion final : public Region {
   std::uint64_t bytes_in_use_;
   std::unordered_set<ValueId> internal_;
   std::uint64_t packed_bytes_ = 0;
-  std::uint64_t next_release_ = std::uint64_t{4} << 20;
+  std::uint64_t next_page_release_ = least_release_interval;
+  bool has_released_ = false;
 };
 
 }  // namespace inlay::detail

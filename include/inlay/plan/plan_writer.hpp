@@ -112,6 +112,10 @@ class PlanWriter {
   Result<std::unique_ptr<Plan>> finish() {
     wait_for(busy_);
     std::uint64_t bytes_in_use = request_.bytes_in_use + plan_->constant_bytes;
+    for (const ValueId output : request_.stage.outputs) {
+      INLAY_TRY(request_.engines.check_limit(request_.values[output].view().bytes(), bytes_in_use));
+      bytes_in_use += request_.values[output].view().bytes();
+    }
     for (Space space = 0; space < request_.engines.space_count(); ++space) {
       INLAY_TRY(lay_out(space));
       for (const std::size_t bytes : {plan_->sizes[space].arena, plan_->sizes[space].scratch}) {

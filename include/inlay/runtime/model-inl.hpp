@@ -74,39 +74,45 @@ INLAY_INLINE Status ModelState::prepare() {
   INLAY_ASSIGN(backends_, runtime_->backends_for(options_));
   abandoned_.resize(backends_.size());
   while (true) {
-    INLAY_ASSIGN(ImportedModel imported, source_.import());
-    info_.format = imported.format;
-    info_.signature = imported.signature;
-    info_.signatures = std::move(imported.signatures);
-    info_.metadata = std::move(imported.metadata);
-    INLAY_ASSIGN(compilation_, compile(std::move(imported.graph), true));
-    const Graph& graph = compilation_->graph();
-    info_.inputs = describe_ports(graph, graph.inputs);
-    info_.outputs = describe_ports(graph, graph.outputs);
-    find_named_axes();
-
-    INLAY_ASSIGN(std::unique_ptr<Execution> execution, Execution::create(*compilation_));
-    const Result<const Plan*> plan = plan_at_load(*execution);
-    if (plan) {
-      info_.nodes = NodeLister::list(*compilation_->prepared.program, *compilation_->engines, *plan);
-      info_.memory = memory_needs(compilation_->prepared.weight_bytes, *plan);
-      idle_.push_back(std::move(execution));
-      return {};
-    }
-    const int culprit = execution->context.fault.engine;
-    if (culprit < 0 || culprit + 1 == std::ssize(backends_)) return plan.status();
-    abandoned_[culprit] = fail(plan.error().code, "planning failed: ", plan.error());
+    int culprit = -1;
+    Status prepared = try_to_prepare(culprit);
+    if (prepared || culprit < 0 || culprit + 1 == std::ssize(backends_)) return prepared;
+    abandoned_[culprit] = fail(prepared.error().code, "it failed on this model: ", prepared.error());
   }
 }
 
-INLAY_INLINE Result<std::unique_ptr<Compilation>> ModelState::compile(Graph graph, bool optimistic) const {
+INLAY_INLINE Status ModelState::try_to_prepare(int& culprit) {
+  compilation_ = nullptr;
+  INLAY_ASSIGN(ImportedModel imported, source_.import());
+  info_.format = imported.format;
+  info_.signature = imported.signature;
+  info_.signatures = std::move(imported.signatures);
+  info_.metadata = std::move(imported.metadata);
+  INLAY_ASSIGN(compilation_, compile(std::move(imported.graph), true, culprit));
+  const Graph& graph = compilation_->graph();
+  info_.inputs = describe_ports(graph, graph.inputs);
+  info_.outputs = describe_ports(graph, graph.outputs);
+  find_named_axes();
+
+  INLAY_ASSIGN(std::unique_ptr<Execution> execution, Execution::create(*compilation_));
+  const Result<const Plan*> plan = plan_at_load(*execution);
+  culprit = execution->context.fault.engine;
+  INLAY_TRY(plan);
+  info_.nodes = NodeLister::list(*compilation_->prepared.program, *compilation_->engines, *plan);
+  info_.memory = memory_needs(compilation_->prepared.weight_bytes, *plan);
+  idle_.push_back(std::move(execution));
+  return {};
+}
+
+INLAY_INLINE Result<std::unique_ptr<Compilation>> ModelState::compile(Graph graph, bool optimistic,
+                                                                      int& culprit) const {
   const std::uint64_t limit = options_.memory_bytes != 0 ? options_.memory_bytes : process_memory_limit();
   INLAY_ASSIGN(graph, rewrite(std::move(graph), {options_.rewrite, optimistic, limit}));
   auto compilation = std::make_unique<Compilation>();
   compilation->engines = std::make_unique<Engines>(options_, backends_, limit);
   Engines& engines = *compilation->engines;
   for (int engine = 0; engine < engines.size(); ++engine) engines[engine].unavailable = abandoned_[engine];
-  INLAY_ASSIGN(compilation->prepared, prepare_program(std::move(graph), engines));
+  INLAY_ASSIGN(compilation->prepared, prepare_program(std::move(graph), engines, culprit));
   compilation->main_space = busiest_space(*compilation->prepared.program, engines);
   return compilation;
 }
@@ -165,7 +171,8 @@ INLAY_INLINE Result<const Compilation*> ModelState::cautious_compilation() {
   const std::scoped_lock lock(mutex_);
   if (!cautious_) {
     INLAY_ASSIGN(ImportedModel imported, source_.import());
-    INLAY_ASSIGN(cautious_, compile(std::move(imported.graph), false));
+    int culprit = -1;
+    INLAY_ASSIGN(cautious_, compile(std::move(imported.graph), false, culprit));
   }
   return cautious_.get();
 }

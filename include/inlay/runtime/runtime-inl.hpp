@@ -38,6 +38,14 @@ INLAY_INLINE std::vector<std::shared_ptr<Backend>> RuntimeState::backends() cons
 INLAY_INLINE Status RuntimeState::check(const Options& given, bool complete) const {
   if (given.backends.empty())
     return fail(ErrorCode::invalid_option, "option 'backends' must name at least one back end");
+  if (!given.plugins.empty()) {
+    return fail(ErrorCode::unsupported,
+                "option 'plugins' is not supported yet; link the back end and call Runtime::add_backend");
+  }
+  if (has(given.backends, "auto")) {
+    return fail(ErrorCode::unsupported,
+                R"(option 'backends' does not support "auto" yet; give a list such as ["opencl", "cpu"])");
+  }
   const std::vector<std::shared_ptr<Backend>> known = backends();
   for (const auto& backend : known) {
     Settings settings(given, backend->id());

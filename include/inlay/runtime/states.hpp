@@ -86,7 +86,9 @@ class ModelState {
   };
 
   Status prepare();
-  Result<std::unique_ptr<Compilation>> compile(Graph graph, bool optimistic) const;
+  /// These set `culprit` to the engine whose failure another attempt could go around.
+  Status try_to_prepare(int& culprit);
+  Result<std::unique_ptr<Compilation>> compile(Graph graph, bool optimistic, int& culprit) const;
   Result<const Plan*> plan_at_load(Execution& execution) const;
   void find_named_axes();
 
@@ -95,7 +97,7 @@ class ModelState {
   ModelSource source_;
   ModelInfo info_;
   std::vector<std::shared_ptr<Backend>> backends_;
-  /// By position in `backends_`: why it was given up after failing to plan.
+  /// By position in `backends_`: why it was given up.
   std::vector<Status> abandoned_;
   std::vector<NamedAxis> named_axes_;
   std::unique_ptr<Compilation> compilation_;

@@ -1,0 +1,1 @@
+suites += {'random_graphs': files('random_graph.cpp', 'random_graphs_test.cpp')}
