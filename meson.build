@@ -30,6 +30,7 @@ if get_option('opencl')
   subdir('kernels/opencl')
   subdir('src/opencl')
 endif
+subdir('src/import')
 subdir('src/onnx')
 subdir('src/tflite')
 subdir('src/ops')

@@ -4,8 +4,9 @@
 #include <optional>
 #include <string>
 
+#include "src/import/term.hpp"
 #include "src/onnx/operators.hpp"
-#include "src/onnx/term.hpp"
+#include "src/onnx/proto.hpp"
 
 namespace inlay::detail::onnx {
 

@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "src/core/mapped_file.hpp"
-#include "src/onnx/refusal.hpp"
+#include "src/import/refusal.hpp"
 
 namespace inlay::detail::onnx {
 namespace {

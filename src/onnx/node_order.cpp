@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "src/onnx/refusal.hpp"
+#include "src/import/refusal.hpp"
 #include "src/onnx/session.hpp"
 
 namespace inlay::detail::onnx {

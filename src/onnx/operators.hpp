@@ -5,10 +5,11 @@
 #include <string_view>
 #include <vector>
 
+#include "src/import/term.hpp"
+
 namespace inlay::detail::onnx {
 
 class Call;
-class Term;
 
 /// The newest version of the default domain whose meaning is known.
 inline constexpr std::int64_t newest_opset = 26;

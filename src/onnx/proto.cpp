@@ -7,7 +7,7 @@
 
 #include <protozero/pbf_reader.hpp>
 
-#include "src/onnx/refusal.hpp"
+#include "src/import/refusal.hpp"
 
 namespace inlay::detail::onnx {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "src/onnx/refusal.hpp"
+#include "src/import/refusal.hpp"
 
 namespace inlay::detail::onnx {
 namespace {
@@ -76,7 +76,7 @@ std::int64_t Session::expanded_size(const GraphProto& graph, const FunctionProto
       require(known->second >= 0, "the function '", node.op_type, "' calls itself");
       size += known->second;
     } else if (callee.builtin == nullptr) {
-      shortfall.add(node, callee.opset, node_name(graph, index), callee.lacking);
+      shortfall.add(need_of(node, callee.opset, callee.lacking), node_name(graph, index));
     }
     for (const AttributeProto& attribute : node.attributes) {
       if (attribute.graph) size += expanded_size(*attribute.graph, within, depth + 1);
@@ -105,6 +105,12 @@ std::string node_name(const GraphProto& graph, std::size_t index) {
 
 void check_nesting(int depth) {
   if (depth > max_nesting) over_limit("subgraphs and functions are nested more than ", max_nesting, " deep");
+}
+
+std::string need_of(const NodeProto& node, std::int64_t opset, const std::string& detail) {
+  const std::string_view domain = node.domain.empty() ? "ai.onnx" : node.domain;
+  const std::string version = opset > 0 ? text(" opset ", opset) : ", which the model does not import";
+  return text(node.op_type, " (", domain, version, ")", detail.empty() ? "" : " with ", detail);
 }
 
 }  // namespace inlay::detail::onnx

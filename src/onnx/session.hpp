@@ -3,8 +3,9 @@
 #include <array>
 #include <map>
 
+#include "src/import/shortfall.hpp"
 #include "src/onnx/operators.hpp"
-#include "src/onnx/shortfall.hpp"
+#include "src/onnx/proto.hpp"
 #include "src/onnx/tensors.hpp"
 
 namespace inlay::detail::onnx {
@@ -52,5 +53,8 @@ std::int64_t own_size(const GraphProto& graph);
 std::string node_name(const GraphProto& graph, std::size_t index);
 
 void check_nesting(int depth);
+
+/// What a node lacks, for the shortfall. `detail` is empty if the whole operator is missing.
+std::string need_of(const NodeProto& node, std::int64_t opset, const std::string& detail);
 
 }  // namespace inlay::detail::onnx

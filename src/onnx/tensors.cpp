@@ -7,7 +7,7 @@
 #include <inlay/runtime/platform.hpp>
 #include <inlay/tensor/tensor.hpp>
 
-#include "src/onnx/refusal.hpp"
+#include "src/import/refusal.hpp"
 
 namespace inlay::detail::onnx {
 namespace {

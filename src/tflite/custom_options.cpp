@@ -40,14 +40,14 @@ std::int64_t saturated(double number) {
 
 }  // namespace
 
-Result<CustomOptions> CustomOptions::read(Bytes bytes) {
-  if (bytes.size() > largest_map) return invalid("its options are longer than ", largest_map, " bytes");
+CustomOptions CustomOptions::read(Bytes bytes) {
+  if (bytes.size() > largest_map) malformed("its options are longer than ", largest_map, " bytes");
   // The copy is aligned, and ends in a zero that stops any key which the verifier lets run on.
   std::vector<std::uint8_t> copy(bytes.size() + 1);
   std::transform(bytes.begin(), bytes.end(), copy.begin(), std::to_integer<std::uint8_t>);
   if (!flexbuffers::VerifyBuffer(copy.data(), bytes.size()) ||
       !flexbuffers::GetRoot(copy.data(), bytes.size()).IsMap())
-    return invalid("its options are not a valid FlexBuffers map");
+    malformed("its options are not a valid FlexBuffers map");
   const flexbuffers::Map map = flexbuffers::GetRoot(copy.data(), bytes.size()).AsMap();
   const flexbuffers::TypedVector keys = map.Keys();
   const flexbuffers::Vector values = map.Values();

@@ -11,7 +11,7 @@ namespace inlay::detail::tflite {
 /// The numbers and lists of numbers in a custom operator's FlexBuffers map.
 class CustomOptions {
  public:
-  static Result<CustomOptions> read(Bytes bytes);
+  static CustomOptions read(Bytes bytes);
 
   double number(const std::string& key, double fallback = 0) const;
   /// Saturated to the range of int32.

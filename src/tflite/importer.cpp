@@ -25,7 +25,7 @@ std::vector<FilePort> ports_of(const FileSubgraph& subgraph, const std::vector<s
   return ports;
 }
 
-Result<FileSignature> choose_signature(const ModelFile& file, const std::string& name) {
+FileSignature choose_signature(const ModelFile& file, const std::string& name) {
   if (name.empty()) {
     const FileSubgraph& first = file.subgraphs[0];
     FileSignature entry{.inputs = ports_of(first, first.inputs, "input"),
@@ -40,42 +40,41 @@ Result<FileSignature> choose_signature(const ModelFile& file, const std::string&
     if (signature.name == name) return signature;
     known += text(known.empty() ? "'" : ", '", signature.name, "'");
   }
-  return fail(ErrorCode::not_found, "the model has no signature '", name, "'; it has ",
-              known.empty() ? "none" : known);
+  refuse(ErrorCode::not_found,
+         {"the model has no signature '", name, "'; it has ", known.empty() ? "none" : known});
 }
 
 /// The place of each port's tensor among a subgraph's inputs or outputs.
-Result<std::vector<std::size_t>> places_of(const std::vector<FilePort>& ports,
-                                           const std::vector<std::int32_t>& tensors) {
+std::vector<std::size_t> places_of(const std::vector<FilePort>& ports,
+                                   const std::vector<std::int32_t>& tensors) {
   std::unordered_map<std::int32_t, std::size_t> place_of_tensor;
   for (std::size_t place = 0; place < tensors.size(); ++place) place_of_tensor[tensors[place]] = place;
   std::vector<std::size_t> places;
   for (const FilePort& port : ports) {
     const auto found = place_of_tensor.find(port.tensor);
     if (found == place_of_tensor.end())
-      return invalid("the signature's '", port.name, "' is no input or output of its subgraph");
+      malformed("the signature's '", port.name, "' is no input or output of its subgraph");
     places.push_back(found->second);
   }
   return places;
 }
 
 /// Evaluates a graph without inputs, leaving every value a constant.
-Status evaluate_all(Graph& graph, TensorStore& tensors) {
+void evaluate_all(Graph& graph, TensorStore& tensors) {
   for (const Node& node : graph.nodes) {
-    if (node.op.kind() == OpKind::control) return unsupported("variables are initialised with control flow");
+    if (node.op.kind() == OpKind::control) unsupported("variables are initialised with control flow");
     std::vector<const TensorInfo*> inputs;
     for (const ValueId input : node.inputs) inputs.push_back(input == no_value ? nullptr : &graph[input]);
     std::vector<TensorInfo> outputs;
     for (const ValueId output : node.outputs)
       outputs.push_back({graph[output].type, {}, graph[output].quantization});
-    INLAY_TRY(infer_outputs(node.op, inputs, outputs));
+    unwrap(infer_outputs(node.op, inputs, outputs));
     for (const TensorInfo& output : outputs) {
-      if (output.shape.is_static()) INLAY_TRY(tensors.reserve(output.type, output.shape));
+      if (output.shape.is_static()) tensors.reserve(output.type, output.shape);
     }
-    INLAY_TRY(evaluate_constants(node.op, inputs, outputs));
+    unwrap(evaluate_constants(node.op, inputs, outputs));
     for (std::size_t i = 0; i < outputs.size(); ++i) graph.values[node.outputs[i]] = {outputs[i]};
   }
-  return {};
 }
 
 /// Lowers one entry point, with its variables.
@@ -84,15 +83,15 @@ class EntryPoint {
   EntryPoint(Import& import, const FileSignature& signature)
       : import_(import), signature_(signature), subgraph_(import.file().subgraphs[signature.subgraph]) {}
 
-  Result<Graph> lower() {
+  Graph lower() {
     find_variable_tensors();
-    INLAY_TRY(run_initializers());
+    run_initializers();
     // A variable stays a constant, which back ends can pack, until a lowering shows that something writes it.
     while (true) {
       GraphBuilder builder;
       const std::size_t known_to_change = changing_.size();
-      INLAY_TRY(lower_into(builder));
-      if (changing_.size() == known_to_change) return std::move(builder).finish();
+      lower_into(builder);
+      if (changing_.size() == known_to_change) return unwrap(std::move(builder).finish());
     }
   }
 
@@ -104,41 +103,39 @@ class EntryPoint {
       const std::set<std::int32_t> inputs(subgraph.inputs.begin(), subgraph.inputs.end());
       for (std::int32_t tensor = 0; tensor < std::ssize(subgraph.tensors); ++tensor) {
         if (!subgraph.tensors[tensor].is_variable || inputs.contains(tensor)) continue;
-        // One that cannot be described is reported by the operator that reads it.
-        if (auto info = import_.tensors().describe(subgraph, tensor); info && info->is_constant())
+        // An unsupported one is reported by the operator that reads it.
+        if (auto info = import_.tensors().describe_if_supported(subgraph, tensor);
+            info && info->is_constant())
           initial_[variable_tensor_name(index, tensor)] = std::move(*info);
       }
     }
   }
 
-  Status run_initializers() {
+  void run_initializers() {
     GraphBuilder builder;
     Variables variables;
     for (const FileOperator& op : subgraph_.operators) {
       if (op.name != "CALL_ONCE" || import_.find_rule(op) == nullptr) continue;
-      const auto ran = import_.call(op.options[schema::initializer_subgraph], {}, builder, variables);
-      if (import_.missing().empty()) INLAY_TRY(ran);
+      import_.call(op.options[schema::initializer_subgraph], {}, builder, variables);
     }
-    if (!import_.missing().empty()) return {};
+    if (!import_.shortfall().empty()) return;
     Graph graph = builder.graph();
-    INLAY_TRY(evaluate_all(graph, import_.tensors()));
+    evaluate_all(graph, import_.tensors());
     for (const auto& [name, value] : variables) initial_[name] = graph[value.id()];
-    return {};
   }
 
-  Result<std::vector<Binding>> declare_inputs(GraphBuilder& builder) {
+  std::vector<Binding> declare_inputs(GraphBuilder& builder) {
     std::vector<Binding> arguments(subgraph_.inputs.size());
-    INLAY_ASSIGN(const auto places, places_of(signature_.inputs, subgraph_.inputs));
+    const auto places = places_of(signature_.inputs, subgraph_.inputs);
     if (std::set(places.begin(), places.end()).size() != arguments.size() ||
         places.size() != arguments.size())
-      return invalid("the model does not list each of its inputs once");
+      malformed("the model does not list each of its inputs once");
     for (std::size_t i = 0; i < places.size(); ++i) {
       const FilePort& port = signature_.inputs[i];
       const FileTensor& tensor = subgraph_.tensors[port.tensor];
-      const auto info = import_.tensors().describe(subgraph_, port.tensor);
-      if (!info && info.error().code != ErrorCode::unsupported) return info.status();
-      if (!info || !holds_real_numbers(tensor)) {
-        import_.missing().add_port(port.name, info ? "it is complex or a resource" : info.error().message);
+      const auto info = import_.tensors().describe_if_supported(subgraph_, port.tensor);
+      if (!info || tensor.is_complex() || tensor.type == schema::TensorType::resource) {
+        import_.shortfall().add(text("the type of input '", port.name, "'"));
         continue;
       }
       const Shape shape = changing_shape(tensor, info->shape);
@@ -147,45 +144,37 @@ class EntryPoint {
     return arguments;
   }
 
-  Status declare_outputs(GraphBuilder& builder, const std::vector<Binding>& results) {
-    INLAY_ASSIGN(const auto places, places_of(signature_.outputs, subgraph_.outputs));
+  void declare_outputs(GraphBuilder& builder, const std::vector<Binding>& results) {
+    const auto places = places_of(signature_.outputs, subgraph_.outputs);
     for (std::size_t i = 0; i < places.size(); ++i) {
       const Binding& result = results[places[i]];
       const std::string& name = signature_.outputs[i].name;
       if (result.imaginary || !result.variable.empty())
-        import_.missing().add_port(name, "it is complex or a resource");
+        import_.shortfall().add(text("the type of output '", name, "'"));
       builder.output(name, result.value.id());
     }
-    return {};
   }
 
-  Status lower_into(GraphBuilder& builder) {
-    INLAY_ASSIGN(const std::vector<Binding> arguments, declare_inputs(builder));
-    INLAY_TRY(import_.spend(initial_.size()));
+  void lower_into(GraphBuilder& builder) {
+    const std::vector<Binding> arguments = declare_inputs(builder);
+    import_.spend(initial_.size());
     Variables before;
     for (const auto& [name, initial] : initial_) {
       const ValueId start = builder.constant(initial);
       before[name] = {builder, changing_.contains(name) ? builder.variable(name, start) : start};
     }
     Variables after = before;
-    const auto results = import_.call(signature_.subgraph, arguments, builder, after);
-    if (results) INLAY_TRY(declare_outputs(builder, *results));
-    if (!import_.missing().empty()) return import_.missing().report();
-    INLAY_TRY(results);
+    declare_outputs(builder, import_.call(signature_.subgraph, arguments, builder, after));
+    if (!import_.shortfall().empty()) unwrap(import_.shortfall().report());
 
     for (const auto& [name, start] : before) {
       const Term& end = after[name];
       if (end.id() == start.id() || changing_.insert(name).second) continue;
       if (end.shape().is_static() && end.shape() != start.shape())
-        return unsupported("variable '", name, "' changes shape from ", start.shape(), " to ", end.shape());
-      const Term stored = end.convert(start.form());
-      builder.assign(start.id(), (end.shape().is_static() ? stored : stored.reshape({start.sizes()})).id());
+        unsupported("variable '", name, "' changes shape from ", start.shape(), " to ", end.shape());
+      const Term stored = in_form(end, start.form());
+      builder.assign(start.id(), (end.shape().is_static() ? stored : reshape(stored, {dims(start)})).id());
     }
-    return {};
-  }
-
-  static bool holds_real_numbers(const FileTensor& tensor) {
-    return !tensor.is_complex() && tensor.type != schema::TensorType::resource;
   }
 
   Import& import_;
@@ -230,21 +219,35 @@ void describe_model(const ModelFile& file, const FileSignature& signature, const
   }
 }
 
+ImportedModel import_model(const ImportRequest& request, const FlatTable& root) {
+  const ModelFile file = read_model_file(request.file.bytes, root);
+  const FileSignature signature = choose_signature(file, request.signature);
+  Import import(file, request.file);
+  ImportedModel model;
+  try {
+    model.graph = EntryPoint(import, signature).lower();
+  } catch (const Refusal&) {
+    if (import.shortfall().empty()) throw;
+    unwrap(import.shortfall().report());
+  }
+  describe_model(file, signature, request.file, model);
+  return model;
+}
+
 }  // namespace
 }  // namespace tflite
 
 Result<ImportedModel> import_tflite(const ImportRequest& request) {
   tflite::FlatBuffer buffer(request.file.bytes);
-  INLAY_ASSIGN(const tflite::ModelFile file, tflite::read_model_file(request.file.bytes, buffer));
-  INLAY_ASSIGN(const tflite::FileSignature signature, tflite::choose_signature(file, request.signature));
-  tflite::Import import(file, request.file);
-  Result<Graph> graph = tflite::EntryPoint(import, signature).lower();
-  // Options and quantisation are verified as they are read.
-  if (buffer.damaged()) return tflite::damaged_file();
-  ImportedModel model;
-  INLAY_ASSIGN(model.graph, std::move(graph));
-  tflite::describe_model(file, signature, request.file, model);
-  return model;
+  // Fields are verified as they are read, and one that fails is the cause of whatever error follows.
+  try {
+    ImportedModel model = tflite::import_model(request, buffer.root());
+    if (!buffer.damaged()) return model;
+  } catch (const importing::Refusal& refusal) {
+    if (!buffer.damaged()) return refusal.error();
+  }
+  return fail(ErrorCode::invalid_model,
+              "the TFLite file is damaged or cut short: its flatbuffer fails verification");
 }
 
 }  // namespace inlay::detail

@@ -33,98 +33,84 @@ Activation Lowering::activation(schema::FusedActivation code) const {
     case schema::FusedActivation::relu6: return Activation::clamp(0, 6);
     case schema::FusedActivation::tanh: return {UnaryFunction::tanh};
   }
-  scope_.builder().refuse(unsupported("fused activation ", static_cast<int>(code)));
-  return {};
-}
-
-Term Lowering::input(int index) const {
-  return {scope_.builder(), index < input_count() ? inputs_[index].value.id() : no_value};
+  unsupported("fused activation ", static_cast<int>(code));
 }
 
 Term Lowering::list(int index) const {
-  const Term x = input(index);
-  if (!is_integer(x.type()))
-    return {x.builder(), x.builder().refuse(invalid("input ", index, " must hold integers"))};
-  return x.cast(DataType::i64).flatten();
+  require(is_integer(input(index).type()), "input ", index, " must hold integers");
+  return as_list(cast(plain(input(index)), DataType::i64));
 }
 
-Result<Axes> Lowering::constant_list(int index, const char* what) const {
+Integers Lowering::constant_list(int index, const char* what) const {
   const Term x = input(index);
-  if (!is_integer(x.type())) return invalid("its ", what, " must be given as integers");
-  if (!x.is_constant()) return unsupported("its ", what, " must be constant");
+  if (!is_integer(x.type())) malformed("its ", what, " must be given as integers");
+  if (!x.is_constant()) unsupported("its ", what, " must be constant");
   return x.info().integers();
 }
 
-Result<int> Lowering::constant_axis(int index, const Term& x) const {
-  INLAY_ASSIGN(const Axes axes, constant_list(index, "axis"));
-  if (axes.size() != 1) return invalid("it takes one axis, not ", axes.size());
+int Lowering::constant_axis(int index, const Term& x) const {
+  const Integers axes = constant_list(index, "axis");
+  if (axes.size() != 1) malformed("it takes one axis, not ", axes.size());
   return checked_axis(axes[0], x.rank());
 }
 
 Term Lowering::float_model_weights(int index) const {
   const Term weights = input(index);
+  if (!weights) return weights;
   const StoredAs stored = weights.form();
   if (stored.type != DataType::u8 || !stored.quantization) return weights;
   const auto& zero_points = stored.quantization->zero_points;
   const bool symmetric = std::all_of(zero_points.begin(), zero_points.end(), [](auto z) { return z == 0; });
-  return symmetric ? weights.reinterpret({DataType::i8, stored.quantization}) : weights;
+  return symmetric ? reinterpret(weights, {DataType::i8, stored.quantization}) : weights;
 }
 
 Term Lowering::floats(const Term& x) const {
   if (!x || x.type() == DataType::f32) return x;
-  if (!x.is_constant() || !is_float(x.info().real_type())) return x.convert({DataType::f32});
-  const auto expanded = scope_.import().tensors().expand_to_float(x.info());
-  return {x.builder(), expanded ? x.builder().constant(*expanded) : x.builder().refuse(expanded.status())};
+  if (!x.is_constant() || !is_float(x.info().real_type())) return in_form(x, {DataType::f32});
+  return {x.builder(), x.builder().constant(scope_.import().tensors().expand_to_float(x.info()))};
 }
 
 std::int64_t Lowering::channels(int index) const {
-  const std::int64_t inferred = input(index).dim(-1);
+  const std::int64_t inferred = input(index).size(-1);
   const auto& declared = scope_.subgraph().tensors[op_.inputs[index]].shape;
   return is_number(inferred) || declared.empty() ? inferred : declared.back();
 }
 
-Status Lowering::give(const std::vector<Binding>& outputs) {
+void Lowering::give(const std::vector<Binding>& outputs) {
   if (outputs.size() != declared_.size())
-    return invalid("it has ", declared_.size(), " outputs instead of ", outputs.size());
+    malformed("it has ", declared_.size(), " outputs instead of ", outputs.size());
   outputs_ = outputs;
   for (int index = 0; index < output_count(); ++index) {
     for (Term* part : {&outputs_[index].value, &outputs_[index].imaginary}) {
-      if (*part) *part = part->convert(form(index));
+      if (*part) *part = in_form(*part, form(index));
     }
   }
-  return {};
 }
 
-Status Lowering::give(const Op& op, const std::vector<Term>& inputs) {
+void Lowering::give(const Op& op, const std::vector<Term>& inputs) {
   const bool quantized =
       std::any_of(inputs.begin(), inputs.end(), [](const Term& x) { return x && x.is_quantized(); });
-  return give(emit(op, inputs, quantized ? form() : StoredAs()));
+  give(emit(op, inputs, quantized ? form() : StoredAs()));
 }
 
-Status Lowering::give_applied(const Term& value, const Activation& activation) {
+void Lowering::give_applied(const Term& value, const Activation& activation) {
   if (activation.is_identity() || lies_within(form(), activation)) return give(value);
-  return give(op::Unary{activation}, {value});
+  give(op::Unary{activation}, {value});
 }
 
 void Lowering::update_input(int index, const Term& value) const {
   if (input(index)) scope_.update_variable_tensor(op_.inputs[index], value);
 }
 
-Result<int> checked_axis(std::int64_t axis, int rank) {
-  if (axis < -rank || axis >= rank) return invalid("axis ", axis, " is out of range for rank ", rank);
+int checked_axis(std::int64_t axis, int rank) {
+  if (axis < -rank || axis >= rank) malformed("axis ", axis, " is out of range for rank ", rank);
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
-Status expect_rank(const Term& x, int rank, const char* what) {
-  if (!x) return invalid("it lacks its ", what);
-  if (x.rank() == rank) return {};
-  return invalid("its ", what, " must have rank ", rank, ", not shape ", x.shape());
-}
-
-Result<int> known_length(const Term& list, int most, const char* what) {
-  const std::int64_t length = list.dim(0);
-  if (!is_number(length)) return unsupported("the length of its ", what, " must be fixed");
-  if (length > most) return invalid("its ", what, " must have at most ", most, " entries, not ", length);
+int known_length(const Term& list, int most, const char* what) {
+  const std::int64_t length = list.size(0);
+  if (!is_number(length)) unsupported("the length of its ", what, " must be fixed");
+  if (length > most) malformed("its ", what, " must have at most ", most, " entries, not ", length);
   return static_cast<int>(length);
 }
 

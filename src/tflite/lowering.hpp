@@ -5,11 +5,14 @@
 
 #include "src/tflite/model_file.hpp"
 #include "src/tflite/operators.hpp"
-#include "src/tflite/term.hpp"
+#include "src/tflite/stored_form.hpp"
 
 namespace inlay::detail::tflite {
 
 class Scope;
+
+/// Numbers and lists, to be joined into one list.
+using Sizes = std::vector<Operand>;
 
 /// What a tensor of the file has become.
 struct Binding {
@@ -39,15 +42,16 @@ class Lowering {
 
   int input_count() const { return static_cast<int>(inputs_.size()); }
   const std::vector<Binding>& inputs() const { return inputs_; }
-  /// Absent if the operator has no such input.
-  Term input(int index) const;
+  /// Empty if the operator has no such input.
+  Binding binding(int index) const { return index < input_count() ? inputs_[index] : Binding(); }
+  Term input(int index) const { return binding(index).value; }
   /// As an int64 list, whatever its shape and integer type.
   Term list(int index) const;
   /// The elements of an integer input that must be constant.
-  Result<Axes> constant_list(int index, const char* what) const;
+  Integers constant_list(int index, const char* what) const;
   /// A constant axis of `x`, made non-negative.
-  Result<int> constant_axis(int index, const Term& x) const;
-  /// Weights that meet float activations. Early converters declared these uint8, but stored int8.
+  int constant_axis(int index, const Term& x) const;
+  /// Optional weights that meet float activations. Early converters declared these uint8, but stored int8.
   Term float_model_weights(int index) const;
   /// As float32, and converted now if it is a constant.
   Term floats(const Term& x) const;
@@ -59,12 +63,12 @@ class Lowering {
   Shape declared_shape(int index = 0) const { return declared_[index].shape; }
   StoredAs form(int index = 0) const { return {declared_[index].type, declared_[index].quantization}; }
   /// Sets the outputs, converting each to its declared form.
-  Status give(const std::vector<Binding>& outputs);
-  Status give(const Term& value) { return give(std::vector<Binding>{{value}}); }
+  void give(const std::vector<Binding>& outputs);
+  void give(const Term& value) { return give(std::vector<Binding>{{value}}); }
   /// The one output is that of a new node, which rounds straight to the declared form.
-  Status give(const Op& op, const std::vector<Term>& inputs);
+  void give(const Op& op, const std::vector<Term>& inputs);
   /// For a fused activation that the core operator has no attribute for.
-  Status give_applied(const Term& value, const Activation& activation);
+  void give_applied(const Term& value, const Activation& activation);
   /// Keeps `value` for the next run, if the input is a variable tensor.
   void update_input(int index, const Term& value) const;
 
@@ -79,9 +83,8 @@ class Lowering {
 };
 
 /// Makes an axis non-negative.
-Result<int> checked_axis(std::int64_t axis, int rank);
-Status expect_rank(const Term& x, int rank, const char* what);
+int checked_axis(std::int64_t axis, int rank);
 /// The length of a list, which must be known and at most `most`.
-Result<int> known_length(const Term& list, int most, const char* what);
+int known_length(const Term& list, int most, const char* what);
 
 }  // namespace inlay::detail::tflite

@@ -7,31 +7,30 @@
 namespace inlay::detail::tflite {
 namespace {
 
-Status check_index(std::int64_t index, std::size_t count, const char* what) {
-  if (index >= 0 && index < static_cast<std::int64_t>(count)) return {};
-  return invalid("the model refers to ", what, " ", index, " but has ", count);
+void check_index(std::int64_t index, std::size_t count, const char* what) {
+  require(index >= 0 && index < static_cast<std::int64_t>(count), "the model refers to ", what, " ", index,
+          " but has ", count);
 }
 
 class Reader {
  public:
   Reader(Bytes file, FlatTable root) : file_(file), root_(root) {}
 
-  Result<ModelFile> read() {
+  ModelFile read() {
     if (const auto version = root_[schema::model::version]; version != schema::model::known_version)
-      return unsupported("the file has TFLite schema version ", version, ", and only version 3 is known");
+      unsupported("the file has TFLite schema version ", version, ", and only version 3 is known");
     ModelFile model{.description = root_[schema::model::description]};
     for (const FlatTable& buffer : root_[schema::model::buffers]) {
-      INLAY_ASSIGN(buffers_.emplace_back(),
-                   stored_bytes(buffer[schema::buffer::data], buffer[schema::buffer::offset],
-                                buffer[schema::buffer::size]));
+      buffers_.push_back(stored_bytes(buffer[schema::buffer::data], buffer[schema::buffer::offset],
+                                      buffer[schema::buffer::size]));
     }
     for (const FlatTable& code : root_[schema::model::operator_codes]) codes_.push_back(read_code(code));
     for (const FlatTable& subgraph : root_[schema::model::subgraphs]) {
-      INLAY_TRY(read_subgraph(subgraph, model.subgraphs.emplace_back()));
+      read_subgraph(subgraph, model.subgraphs.emplace_back());
     }
-    if (model.subgraphs.empty()) return invalid("the model has no subgraph");
+    if (model.subgraphs.empty()) malformed("the model has no subgraph");
     for (const FlatTable& signature : root_[schema::model::signatures]) {
-      INLAY_TRY(read_signature(signature, model.subgraphs, model.signatures.emplace_back()));
+      read_signature(signature, model.subgraphs, model.signatures.emplace_back());
     }
     for (const FlatTable& entry : root_[schema::model::metadata]) {
       // Tools that rewrite a model leave stale entries behind, which do not change what it computes.
@@ -43,11 +42,11 @@ class Reader {
 
  private:
   /// Data lies in the flatbuffer, or behind it. An offset of 1 is the converter's placeholder.
-  Result<Bytes> stored_bytes(Bytes inside, std::uint64_t offset, std::uint64_t size) const {
+  Bytes stored_bytes(Bytes inside, std::uint64_t offset, std::uint64_t size) const {
     if (offset <= 1) return inside;
     if (offset > file_.size() || size > file_.size() - offset) {
-      return invalid("the file is cut short: it has ", file_.size(), " bytes, but refers to ", size,
-                     " at offset ", offset);
+      malformed("the file is cut short: it has ", file_.size(), " bytes, but refers to ", size, " at offset ",
+                offset);
     }
     return file_.subspan(offset, size);
   }
@@ -64,7 +63,7 @@ class Reader {
     return op;
   }
 
-  Status read_tensor(const FlatTable& table, FileTensor& tensor) const {
+  void read_tensor(const FlatTable& table, FileTensor& tensor) const {
     namespace field = schema::tensor;
     tensor = {.name = table[field::name],
               .type = table[field::type],
@@ -78,66 +77,61 @@ class Reader {
     tensor.has_rank = tensor.has_rank || !tensor.shape.empty();
     // Buffer 0 stands for no data, and need not exist.
     if (const auto buffer = table[field::buffer]; buffer != 0) {
-      INLAY_TRY(check_index(buffer, buffers_.size(), "buffer"));
+      check_index(buffer, buffers_.size(), "buffer");
       tensor.data = buffers_[buffer];
     }
-    return {};
   }
 
-  Status read_operator(const FlatTable& table, std::size_t tensors, FileOperator& op) const {
+  void read_operator(const FlatTable& table, std::size_t tensors, FileOperator& op) const {
     namespace field = schema::operation;
     const auto code = table[field::code_index];
-    INLAY_TRY(check_index(code, codes_.size(), "operator code"));
+    check_index(code, codes_.size(), "operator code");
     op = codes_[code];
     op.inputs = table[field::inputs];
     op.outputs = table[field::outputs];
     for (const std::int32_t tensor : op.inputs) {
-      if (tensor != no_tensor) INLAY_TRY(check_index(tensor, tensors, "tensor"));
+      if (tensor != no_tensor) check_index(tensor, tensors, "tensor");
     }
-    for (const std::int32_t tensor : op.outputs) INLAY_TRY(check_index(tensor, tensors, "tensor"));
+    for (const std::int32_t tensor : op.outputs) check_index(tensor, tensors, "tensor");
     // As in LiteRT, a table that belongs to another operator counts as none.
     const bool later = op.code >= first_code_with_later_options;
     const auto type = table[later ? field::later_options_type : field::options_type];
     if (const Builtin* builtin = find_builtin(op.code); builtin && type != 0 && type == builtin->options_type)
       op.options = table[later ? field::later_options : field::options];
-    INLAY_ASSIGN(op.custom_options,
-                 stored_bytes(table[field::custom_options], table[field::custom_options_offset],
-                              table[field::custom_options_size]));
-    return {};
+    op.custom_options = stored_bytes(table[field::custom_options], table[field::custom_options_offset],
+                                     table[field::custom_options_size]);
   }
 
-  Status read_subgraph(const FlatTable& table, FileSubgraph& subgraph) const {
+  void read_subgraph(const FlatTable& table, FileSubgraph& subgraph) const {
     for (const FlatTable& tensor : table[schema::subgraph::tensors]) {
-      INLAY_TRY(read_tensor(tensor, subgraph.tensors.emplace_back()));
+      read_tensor(tensor, subgraph.tensors.emplace_back());
     }
     const std::size_t tensors = subgraph.tensors.size();
     subgraph.inputs = table[schema::subgraph::inputs];
     subgraph.outputs = table[schema::subgraph::outputs];
-    for (const std::int32_t tensor : subgraph.inputs) INLAY_TRY(check_index(tensor, tensors, "tensor"));
-    for (const std::int32_t tensor : subgraph.outputs) INLAY_TRY(check_index(tensor, tensors, "tensor"));
+    for (const std::int32_t tensor : subgraph.inputs) check_index(tensor, tensors, "tensor");
+    for (const std::int32_t tensor : subgraph.outputs) check_index(tensor, tensors, "tensor");
     for (const FlatTable& op : table[schema::subgraph::operators]) {
-      INLAY_TRY(read_operator(op, tensors, subgraph.operators.emplace_back()));
+      read_operator(op, tensors, subgraph.operators.emplace_back());
     }
-    return {};
   }
 
-  static Status read_ports(const std::vector<FlatTable>& tables, const FileSubgraph& subgraph,
-                           std::vector<FilePort>& ports) {
+  static void read_ports(const std::vector<FlatTable>& tables, const FileSubgraph& subgraph,
+                         std::vector<FilePort>& ports) {
     for (const FlatTable& table : tables) {
       const auto tensor = table[schema::signature_port::tensor];
-      INLAY_TRY(check_index(tensor, subgraph.tensors.size(), "tensor"));
+      check_index(tensor, subgraph.tensors.size(), "tensor");
       ports.push_back({std::string(table[schema::signature_port::name]), static_cast<std::int32_t>(tensor)});
     }
-    return {};
   }
 
-  static Status read_signature(const FlatTable& table, const std::vector<FileSubgraph>& subgraphs,
-                               FileSignature& signature) {
+  static void read_signature(const FlatTable& table, const std::vector<FileSubgraph>& subgraphs,
+                             FileSignature& signature) {
     const auto index = table[schema::signature::subgraph];
-    INLAY_TRY(check_index(index, subgraphs.size(), "subgraph"));
+    check_index(index, subgraphs.size(), "subgraph");
     signature = {.name = table[schema::signature::key], .subgraph = static_cast<int>(index)};
-    INLAY_TRY(read_ports(table[schema::signature::inputs], subgraphs[index], signature.inputs));
-    return read_ports(table[schema::signature::outputs], subgraphs[index], signature.outputs);
+    read_ports(table[schema::signature::inputs], subgraphs[index], signature.inputs);
+    read_ports(table[schema::signature::outputs], subgraphs[index], signature.outputs);
   }
 
   Bytes file_;
@@ -148,14 +142,13 @@ class Reader {
 
 }  // namespace
 
-Status damaged_file() {
-  return invalid("the TFLite file is damaged or cut short: its flatbuffer fails verification");
-}
+ModelFile read_model_file(Bytes file, const FlatTable& root) { return Reader(file, root).read(); }
 
-Result<ModelFile> read_model_file(Bytes file, FlatBuffer& buffer) {
-  auto model = Reader(file, buffer.root()).read();
-  if (buffer.damaged()) return damaged_file();
-  return model;
+std::string title_of(const FileOperator& op) {
+  // Every node repeats this name, so the file must not choose its length.
+  constexpr std::size_t longest_name = 200;
+  if (op.code == custom_code) return text("custom operator ", op.name.substr(0, longest_name));
+  return op.name.empty() ? text("builtin operator ", op.code) : std::string(op.name);
 }
 
 }  // namespace inlay::detail::tflite

@@ -4,8 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include <inlay/result.hpp>
-
+#include "src/import/refusal.hpp"
 #include "src/tflite/schema.hpp"
 
 // A file's structure, with every index checked. Text and data stay in the file.
@@ -76,18 +75,9 @@ struct ModelFile {
   std::vector<FileMetadata> metadata;
 };
 
-Result<ModelFile> read_model_file(Bytes file, FlatBuffer& buffer);
+ModelFile read_model_file(Bytes file, const FlatTable& root);
 
-/// The error for a buffer that has failed verification.
-Status damaged_file();
-
-template <class... Pieces>
-Status invalid(const Pieces&... pieces) {
-  return fail(ErrorCode::invalid_model, pieces...);
-}
-template <class... Pieces>
-Status unsupported(const Pieces&... pieces) {
-  return fail(ErrorCode::unsupported, pieces...);
-}
+/// As "CONV_2D", "custom operator FlexErf" or "builtin operator 300".
+std::string title_of(const FileOperator& op);
 
 }  // namespace inlay::detail::tflite

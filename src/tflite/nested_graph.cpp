@@ -11,22 +11,18 @@ Term NestedGraph::input(const StoredAs& form, Shape shape) {
 }
 
 Term NestedGraph::capture(const Term& outer) {
-  if (!outer) return {builder_, no_value};
+  if (!outer) return outer;
   if (outer.is_constant()) return {builder_, builder_.constant(outer.info())};
   arguments_.push_back(outer);
   return input(outer.form(), outer.shape());
 }
 
-std::shared_ptr<const Graph> NestedGraph::finish(const std::vector<Term>& outputs, GraphBuilder& parent) {
+std::shared_ptr<const Graph> NestedGraph::finish(const std::vector<Term>& outputs) {
   for (std::size_t i = 0; i < outputs.size(); ++i) builder_.output(text("output_", i), outputs[i].id());
-  Result<Graph> graph = std::move(builder_).finish();
-  if (graph) return std::make_shared<const Graph>(std::move(*graph));
-  parent.refuse(graph.status());
-  return nullptr;
+  return std::make_shared<const Graph>(unwrap(std::move(builder_).finish()));
 }
 
-LoopBody::LoopBody(GraphBuilder& parent)
-    : parent_(parent), trip_(input({DataType::i64}, {})), condition_(input({DataType::boolean}, {})) {}
+LoopBody::LoopBody() : trip_(input({DataType::i64}, {})), condition_(input({DataType::boolean}, {})) {}
 
 Term LoopBody::carry(const Term& initial, const Shape& shape) {
   initial_.push_back(initial);
@@ -36,10 +32,10 @@ Term LoopBody::carry(const Term& initial, const Shape& shape) {
 std::vector<Term> LoopBody::close(const Control& control, std::vector<Term> results) {
   const auto count = static_cast<int>(results.size());
   results.insert(results.begin(), control.again ? control.again : condition_);
-  std::vector<Term> inputs{Term(parent_, control.trips.id()), control.first};
+  std::vector<Term> inputs{control.trips, control.first};
   inputs.insert(inputs.end(), initial_.begin(), initial_.end());
   inputs.insert(inputs.end(), arguments().begin(), arguments().end());
-  return emit_many(op::Loop{finish(results, parent_), std::ssize(initial_)}, inputs, count);
+  return emit_many(op::Loop{finish(results), std::ssize(initial_)}, inputs, count);
 }
 
 }  // namespace inlay::detail::tflite

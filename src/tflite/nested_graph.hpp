@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "src/tflite/term.hpp"
+#include "src/import/term.hpp"
 
 namespace inlay::detail::tflite {
 
@@ -23,8 +23,7 @@ class NestedGraph {
   /// The parent's values for the inputs that capture() has added, in order.
   const std::vector<Term>& arguments() const { return arguments_; }
 
-  /// A failure sticks in `parent`.
-  std::shared_ptr<const Graph> finish(const std::vector<Term>& outputs, GraphBuilder& parent);
+  std::shared_ptr<const Graph> finish(const std::vector<Term>& outputs);
 
  private:
   GraphBuilder builder_;
@@ -34,7 +33,7 @@ class NestedGraph {
 /// The body of a Loop. All carried values are declared before anything is captured.
 class LoopBody : public NestedGraph {
  public:
-  explicit LoopBody(GraphBuilder& parent);
+  LoopBody();
 
   Term trip() const { return trip_; }
   /// A value that starts as `initial`, as the body finds it.
@@ -50,7 +49,6 @@ class LoopBody : public NestedGraph {
   std::vector<Term> close(const Control& control, std::vector<Term> results);
 
  private:
-  GraphBuilder& parent_;
   Term trip_;
   Term condition_;
   std::vector<Term> initial_;

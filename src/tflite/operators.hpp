@@ -5,8 +5,6 @@
 #include <string_view>
 #include <vector>
 
-#include <inlay/result.hpp>
-
 namespace inlay::detail::tflite {
 
 class Lowering;
@@ -21,9 +19,7 @@ enum class Complex : std::uint8_t {
 struct OperatorRule {
   /// A builtin's name in the schema, or a custom operator's own.
   std::string_view name;
-  /// How many leading inputs must be present.
-  int inputs;
-  Status (*lower)(Lowering& node);
+  void (*lower)(Lowering& node);
   Complex complex = Complex::refused;
   /// What is left out, for the manual.
   std::string_view limits;
@@ -45,5 +41,6 @@ std::span<const OperatorRule> reduction_rules();
 std::span<const OperatorRule> shape_rules();
 std::span<const OperatorRule> signal_rules();
 std::span<const OperatorRule> slice_rules();
+std::span<const OperatorRule> stablehlo_rules();
 
 }  // namespace inlay::detail::tflite

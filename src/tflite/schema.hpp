@@ -264,6 +264,22 @@ namespace stablehlo_pad {
 inline constexpr List<std::int64_t> before{0}, after{1}, between{2};
 }
 
+namespace stablehlo_gather {
+inline constexpr List<std::int64_t> window_axes{0}, collapsed_axes{1}, start_axes{2}, slice_sizes{4};
+inline constexpr Scalar<std::int64_t> start_vector_axis{3};
+}  // namespace stablehlo_gather
+
+namespace stablehlo_scatter {
+inline constexpr List<std::int64_t> window_axes{1}, collapsed_axes{2}, start_axes{3};
+inline constexpr Scalar<std::int64_t> start_vector_axis{4};
+inline constexpr Int body_subgraph{6};
+}  // namespace stablehlo_scatter
+
+namespace stablehlo_reduce_window {
+inline constexpr List<std::int64_t> window{0}, strides{1}, input_dilations{2}, dilations{3}, margins{4};
+inline constexpr Int body_subgraph{5};
+}  // namespace stablehlo_reduce_window
+
 // Options of which one field is read.
 inline constexpr Float softmax_beta{0}, leaky_relu_alpha{0};
 inline constexpr Flag gelu_approximate{0}, reduce_keep_dims{0}, mirror_pad_symmetric{0};

@@ -24,17 +24,12 @@ bool is_control(const OperatorRule& rule) {
   return std::any_of(rules.begin(), rules.end(), [&](const auto& other) { return other.name == rule.name; });
 }
 
-Status check_inputs(const OperatorRule& rule, const std::vector<Binding>& inputs) {
-  for (int index = 0; index < rule.inputs; ++index) {
-    if (index >= std::ssize(inputs) || (!inputs[index].value && inputs[index].variable.empty()))
-      return invalid("it lacks input ", index);
-  }
+void check_inputs(const OperatorRule& rule, const std::vector<Binding>& inputs) {
   for (const Binding& input : inputs) {
-    if (input.imaginary && rule.complex == Complex::refused) return unsupported("on complex numbers");
-    if (input.value && !input.value.shape().has_rank()) return unsupported("on a tensor of unknown rank");
-    if (!input.variable.empty() && !is_control(rule)) return unsupported("on a resource");
+    if (input.imaginary && rule.complex == Complex::refused) unsupported("on complex numbers");
+    if (input.value && !input.value.shape().has_rank()) unsupported("on a tensor of unknown rank");
+    if (!input.variable.empty() && !is_control(rule)) unsupported("on a resource");
   }
-  return {};
 }
 
 }  // namespace
@@ -69,34 +64,33 @@ const OperatorRule* Import::find_rule(const FileOperator& op) const {
   return capitals == (op.code != custom_code) ? &*rule : nullptr;
 }
 
-Result<const FileSubgraph*> Import::subgraph(int index) const {
+const FileSubgraph* Import::subgraph(int index) const {
   if (index < 0 || index >= std::ssize(file_.subgraphs))
-    return invalid("the model refers to subgraph ", index, " but has ", file_.subgraphs.size());
+    malformed("the model refers to subgraph ", index, " but has ", file_.subgraphs.size());
   return &file_.subgraphs[index];
 }
 
-Result<std::vector<Binding>> Import::call(int subgraph, const std::vector<Binding>& arguments,
-                                          GraphBuilder& builder, Variables& variables) {
-  INLAY_TRY(builder.status());
-  INLAY_ASSIGN(const FileSubgraph* callee, this->subgraph(subgraph));
+std::vector<Binding> Import::call(int subgraph, const std::vector<Binding>& arguments, GraphBuilder& builder,
+                                  Variables& variables) {
+  const FileSubgraph* callee = this->subgraph(subgraph);
   if (std::find(callers_.begin(), callers_.end(), subgraph) != callers_.end())
-    return invalid("subgraph ", subgraph, " calls itself");
+    malformed("subgraph ", subgraph, " calls itself");
   if (callers_.size() > deepest_nesting)
-    return fail(ErrorCode::limit_exceeded, "subgraphs nest deeper than the limit of ", deepest_nesting);
-  INLAY_TRY(spend(work_of(*callee)));
+    over_limit("subgraphs nest deeper than the limit of ", deepest_nesting);
+  spend(work_of(*callee));
   callers_.push_back(subgraph);
-  auto outputs = Scope(*this, subgraph, builder, variables).lower(arguments);
-  callers_.pop_back();
-  return outputs;
+  struct Leave {
+    std::vector<int>& callers;
+    ~Leave() { callers.pop_back(); }
+  } const leave{callers_};
+  return Scope(*this, subgraph, builder, variables).lower(arguments);
 }
 
-Status Import::spend(std::size_t work) {
+void Import::spend(std::size_t work) {
   if (work > work_left_) {
-    return fail(ErrorCode::limit_exceeded, "the model's subgraphs expand to more than ", work_per_file_item,
-                " times its size");
+    over_limit("the model's subgraphs expand to more than ", work_per_file_item, " times its size");
   }
   work_left_ -= work;
-  return {};
 }
 
 Scope::Scope(Import& import, int subgraph, GraphBuilder& builder, Variables& variables)
@@ -107,103 +101,100 @@ Scope::Scope(Import& import, int subgraph, GraphBuilder& builder, Variables& var
       variables_(variables),
       bindings_(subgraph_.tensors.size()) {}
 
-Result<std::vector<Binding>> Scope::lower(const std::vector<Binding>& arguments) {
+std::vector<Binding> Scope::lower(const std::vector<Binding>& arguments) {
   if (arguments.size() != subgraph_.inputs.size()) {
-    return invalid("subgraph ", index_, " takes ", subgraph_.inputs.size(), " inputs, not ",
-                   arguments.size());
+    malformed("subgraph ", index_, " takes ", subgraph_.inputs.size(), " inputs, not ", arguments.size());
   }
   for (std::size_t i = 0; i < arguments.size(); ++i) bindings_[subgraph_.inputs[i]] = arguments[i];
-  for (const FileOperator& op : subgraph_.operators) INLAY_TRY(lower_operator(op));
+  for (const FileOperator& op : subgraph_.operators) lower_operator(op);
   std::vector<Binding> outputs;
   for (const std::int32_t tensor : subgraph_.outputs) {
-    INLAY_ASSIGN(outputs.emplace_back(), read(tensor));
+    outputs.push_back(read(tensor));
   }
   return outputs;
 }
 
-Status Scope::lower_operator(const FileOperator& op) {
+void Scope::lower_operator(const FileOperator& op) {
   std::string name(op.outputs.empty() ? "" : subgraph_.tensors[op.outputs[0]].name);
-  if (name.empty()) name = text(operator_title(op), "_", &op - subgraph_.operators.data());
+  if (name.empty()) name = text(title_of(op), "_", &op - subgraph_.operators.data());
   builder_.name_nodes(name);
 
-  const OperatorRule* rule = import_.find_rule(op);
-  Status status = rule ? attempt(op, *rule) : unsupported("");
-  // What the builder refused first is the cause of anything that the rule met afterwards.
-  if (const Status refused = builder_.take_error(); !refused) status = refused;
-  if (status) return {};
-
-  Error error = status.error();
-  if (error.code == ErrorCode::unsupported) import_.missing().add(op, name, error.message);
-  // Once something is missing, other errors may only be its echoes.
-  if (!import_.missing().empty() && error.code != ErrorCode::limit_exceeded) {
-    stand_in(op);
-    return {};
+  try {
+    const OperatorRule* rule = import_.find_rule(op);
+    if (rule == nullptr) unsupported("");
+    attempt(op, *rule);
+  } catch (const Refusal& refusal) {
+    Error error = refusal.error();
+    if (error.code == ErrorCode::unsupported) {
+      const std::string reason = error.message.empty() ? "" : text(" (", error.message, ")");
+      import_.shortfall().add(text(title_of(op), " version ", op.version, reason), name);
+    }
+    // Once something is missing, other errors may only be its echoes.
+    if (!import_.shortfall().empty() && error.code != ErrorCode::limit_exceeded) return stand_in(op);
+    if (error.code == ErrorCode::invalid_argument) error.code = ErrorCode::invalid_model;
+    if (error.node.empty()) error.node = name;
+    if (error.node == name) error.op = title_of(op);
+    throw Refusal(error);
   }
-  if (error.code == ErrorCode::invalid_argument) error.code = ErrorCode::invalid_model;
-  if (error.node.empty()) error.node = name;
-  if (error.node == name) error.op = operator_title(op);
-  return error;
 }
 
-Status Scope::attempt(const FileOperator& op, const OperatorRule& rule) {
+void Scope::attempt(const FileOperator& op, const OperatorRule& rule) {
   if (op.code != custom_code) {
     const int newest = find_builtin(op.code)->newest_version;
-    if (op.version > newest) return unsupported("the newest known version is ", newest);
+    if (op.version > newest) unsupported("the newest known version is ", newest);
   }
-  if (op.outputs.empty() && !is_control(rule)) return invalid("it has no output");
+  if (op.outputs.empty() && !is_control(rule)) malformed("it has no output");
   std::vector<Binding> inputs(op.inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (op.inputs[i] == no_tensor) continue;
-    INLAY_ASSIGN(inputs[i], read(op.inputs[i]));
+    inputs[i] = read(op.inputs[i]);
   }
-  INLAY_TRY(check_inputs(rule, inputs));
-  INLAY_ASSIGN(std::vector<Binding> outputs, apply(rule, op, inputs));
+  check_inputs(rule, inputs);
+  std::vector<Binding> outputs = apply(rule, op, inputs);
 
   const auto complex = [](const Binding& input) { return static_cast<bool>(input.imaginary); };
   if (rule.complex == Complex::by_parts && std::any_of(inputs.begin(), inputs.end(), complex)) {
     for (Binding& input : inputs) {
       if (input.imaginary) input.value = input.imaginary;
     }
-    INLAY_ASSIGN(const std::vector<Binding> imaginary, apply(rule, op, inputs));
+    const std::vector<Binding> imaginary = apply(rule, op, inputs);
     for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i].imaginary = imaginary[i].value;
   }
-  for (std::size_t i = 0; i < outputs.size(); ++i) INLAY_TRY(write(op.outputs[i], outputs[i]));
-  return {};
+  for (std::size_t i = 0; i < outputs.size(); ++i) write(op.outputs[i], outputs[i]);
 }
 
-Result<std::vector<Binding>> Scope::apply(const OperatorRule& rule, const FileOperator& op,
-                                          std::vector<Binding> inputs) {
+std::vector<Binding> Scope::apply(const OperatorRule& rule, const FileOperator& op,
+                                  std::vector<Binding> inputs) {
   std::vector<TensorInfo> declared;
   for (const std::int32_t tensor : op.outputs) {
-    INLAY_ASSIGN(declared.emplace_back(), import_.tensors().describe(subgraph_, tensor));
+    declared.push_back(import_.tensors().describe(subgraph_, tensor));
   }
   Lowering node(*this, op, std::move(inputs), std::move(declared));
-  INLAY_TRY(rule.lower(node));
-  INLAY_TRY(builder_.status());
+  rule.lower(node);
   return node.outputs();
 }
 
-Result<Binding> Scope::read(std::int32_t tensor) {
+Binding Scope::read(std::int32_t tensor) {
   if (bindings_[tensor]) return *bindings_[tensor];
   if (const Term* variable = variable_tensor(tensor)) return Binding{*variable};
-  INLAY_ASSIGN(TensorInfo info, import_.tensors().describe(subgraph_, tensor));
+  TensorInfo info = import_.tensors().describe(subgraph_, tensor);
   const std::string_view name = subgraph_.tensors[tensor].name;
-  if (!info.is_constant()) return invalid("tensor '", name, "' is read before anything writes it");
+  if (!info.is_constant()) malformed("tensor '", name, "' is read before anything writes it");
   const Term constant(builder_, builder_.constant(std::move(info)));
   builder_.name_value(constant.id(), std::string(name));
   return bindings_[tensor].emplace(Binding{constant});
 }
 
-Status Scope::write(std::int32_t index, Binding binding) {
+void Scope::write(std::int32_t index, Binding binding) {
   const FileTensor& tensor = subgraph_.tensors[index];
-  if (bindings_[index]) return invalid("tensor '", tensor.name, "' is written twice");
+  if (bindings_[index]) malformed("tensor '", tensor.name, "' is written twice");
   if (tensor.is_complex() != static_cast<bool>(binding.imaginary))
-    return unsupported("with this mix of real and complex tensors");
+    unsupported("with this mix of real and complex tensors");
   if (binding.value && !binding.value.shape().has_rank() && tensor.has_rank) {
     const auto rank = std::ssize(tensor.shape);
-    const Term sizes = binding.value.sizes().reshape({rank});
-    binding.value = binding.value.reshape({sizes});
-    if (binding.imaginary) binding.imaginary = binding.imaginary.reshape({sizes});
+    const Term sizes = reshape(dims(binding.value), {rank});
+    binding.value = reshape(binding.value, {sizes});
+    if (binding.imaginary) binding.imaginary = reshape(binding.imaginary, {sizes});
   }
   if (binding.value && builder_[binding.value.id()].name.empty())
     builder_.name_value(binding.value.id(), std::string(tensor.name));
@@ -212,13 +203,12 @@ Status Scope::write(std::int32_t index, Binding binding) {
   } else {
     bindings_[index] = std::move(binding);
   }
-  return {};
 }
 
 void Scope::stand_in(const FileOperator& op) {
   for (const std::int32_t index : op.outputs) {
     Binding& binding = bindings_[index].emplace();
-    const auto info = import_.tensors().describe(subgraph_, index);
+    const auto info = import_.tensors().describe_if_supported(subgraph_, index);
     if (!info) continue;
     const FileTensor& tensor = subgraph_.tensors[index];
     const Shape shape = changing_shape(tensor, info->shape);
@@ -237,8 +227,8 @@ void Scope::update_variable_tensor(std::int32_t tensor, const Term& value) {
   Term* variable = variable_tensor(tensor);
   if (variable == nullptr) return;
   const Shape shape = variable->shape();
-  const Term stored = value.convert(variable->form());
-  *variable = stored.shape() == shape ? stored : stored.reshape({variable->sizes()});
+  const Term stored = in_form(value, variable->form());
+  *variable = stored.shape() == shape ? stored : reshape(stored, {dims(*variable)});
 }
 
 }  // namespace inlay::detail::tflite

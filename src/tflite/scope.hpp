@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "src/import/shortfall.hpp"
 #include "src/tflite/lowering.hpp"
-#include "src/tflite/missing.hpp"
 #include "src/tflite/tensor_store.hpp"
 
 namespace inlay::detail::tflite {
@@ -24,23 +24,23 @@ class Import {
 
   const ModelFile& file() const { return file_; }
   TensorStore& tensors() { return tensors_; }
-  Missing& missing() { return missing_; }
+  Shortfall& shortfall() { return shortfall_; }
   /// Null if there is none.
   const OperatorRule* find_rule(const FileOperator& op) const;
-  Result<const FileSubgraph*> subgraph(int index) const;
+  const FileSubgraph* subgraph(int index) const;
 
   /// Adds a subgraph's operators to `builder`, and gives its outputs. Unsupported operators are noted in
-  /// missing() and do not fail it; their outputs may then be absent.
-  Result<std::vector<Binding>> call(int subgraph, const std::vector<Binding>& arguments,
-                                    GraphBuilder& builder, Variables& variables);
+  /// shortfall() and do not fail it; their outputs may then be absent.
+  std::vector<Binding> call(int subgraph, const std::vector<Binding>& arguments, GraphBuilder& builder,
+                            Variables& variables);
   bool is_outermost() const { return callers_.size() == 1; }
   /// Counts work against the limit on how far calls may multiply a file.
-  Status spend(std::size_t work);
+  void spend(std::size_t work);
 
  private:
   const ModelFile& file_;
   TensorStore tensors_;
-  Missing missing_;
+  Shortfall shortfall_;
   std::vector<OperatorRule> rules_;
   std::vector<int> callers_;
   std::size_t work_left_;
@@ -56,17 +56,16 @@ class Scope {
   GraphBuilder& builder() const { return builder_; }
   Variables& variables() const { return variables_; }
 
-  Result<std::vector<Binding>> lower(const std::vector<Binding>& arguments);
+  std::vector<Binding> lower(const std::vector<Binding>& arguments);
   /// Does nothing to a tensor that is not a variable.
   void update_variable_tensor(std::int32_t tensor, const Term& value);
 
  private:
-  Status lower_operator(const FileOperator& op);
-  Result<std::vector<Binding>> apply(const OperatorRule& rule, const FileOperator& op,
-                                     std::vector<Binding> inputs);
-  Status attempt(const FileOperator& op, const OperatorRule& rule);
-  Result<Binding> read(std::int32_t tensor);
-  Status write(std::int32_t tensor, Binding binding);
+  void lower_operator(const FileOperator& op);
+  std::vector<Binding> apply(const OperatorRule& rule, const FileOperator& op, std::vector<Binding> inputs);
+  void attempt(const FileOperator& op, const OperatorRule& rule);
+  Binding read(std::int32_t tensor);
+  void write(std::int32_t tensor, Binding binding);
   /// Gives the outputs of a failed operator their declared form, so that later ones can still be checked.
   void stand_in(const FileOperator& op);
   Term* variable_tensor(std::int32_t tensor);

@@ -32,11 +32,11 @@ std::vector<std::int32_t> read_indices(field::IndexType type, const FlatTable& t
   }
 }
 
-Status read_compression(const FlatTable& table, Level& level) {
+void read_compression(const FlatTable& table, Level& level) {
   level.compressed = table[field::compressed];
   if (!level.compressed) {
-    if (table[field::dense_size] == level.extent) return {};
-    return invalid("a dense level of its sparse form does not match its shape");
+    if (table[field::dense_size] == level.extent) return;
+    malformed("a dense level of its sparse form does not match its shape");
   }
   level.segments = read_indices(table[field::segments_type], table[field::segments]);
   level.indices = read_indices(table[field::indices_type], table[field::indices]);
@@ -44,24 +44,23 @@ Status read_compression(const FlatTable& table, Level& level) {
   if (level.segments.empty() || !std::is_sorted(level.segments.begin(), level.segments.end()) ||
       level.segments.front() < 0 || level.segments.back() > std::ssize(level.indices) ||
       std::any_of(level.indices.begin(), level.indices.end(), outside))
-    return invalid("its sparse indices are out of range");
-  return {};
+    malformed("its sparse indices are out of range");
 }
 
-Result<std::vector<Level>> read_levels(const FlatTable& sparsity, const Shape& shape) {
+std::vector<Level> read_levels(const FlatTable& sparsity, const Shape& shape) {
   const auto order = sparsity[schema::sparsity::traversal_order];
   const auto blocked_axes = sparsity[schema::sparsity::block_map];
   const auto tables = sparsity[schema::sparsity::levels];
   const int rank = shape.rank();
   if (std::ssize(blocked_axes) > rank || order.size() != rank + blocked_axes.size() ||
       tables.size() != order.size())
-    return invalid("its sparse form does not have a level for each axis and block");
+    malformed("its sparse form does not have a level for each axis and block");
 
   // The order numbers the axes first, then the blocks.
   std::vector<int> places(order.size(), -1);
   for (int place = 0; place < std::ssize(order); ++place) {
     if (order[place] < 0 || order[place] >= std::ssize(order) || places[order[place]] != -1)
-      return invalid("its sparse traversal order is not a permutation");
+      malformed("its sparse traversal order is not a permutation");
     places[order[place]] = place;
   }
   std::vector<Level> levels(order.size());
@@ -71,14 +70,14 @@ Result<std::vector<Level>> read_levels(const FlatTable& sparsity, const Shape& s
     const int axis = blocked_axes[block];
     const std::int64_t size = tables[places[rank + block]][field::dense_size];
     if (axis < 0 || axis >= rank || size <= 0 || levels[places[axis]].extent % size != 0)
-      return invalid("its sparse blocks do not divide its shape");
+      malformed("its sparse blocks do not divide its shape");
     Level& outer = levels[places[axis]];
     levels[places[rank + block]] = {size, outer.stride};
     outer.extent /= size;
     outer.stride *= size;
   }
   for (std::size_t place = 0; place < levels.size(); ++place) {
-    INLAY_TRY(read_compression(tables[place], levels[place]));
+    read_compression(tables[place], levels[place]);
   }
   return levels;
 }
@@ -114,11 +113,11 @@ struct Walk {
 
 }  // namespace
 
-Status densify(const FlatTable& sparsity, Bytes values, const AnyMutableView& dense) {
-  if (dense.shape.count() == 0) return {};
-  INLAY_ASSIGN(const std::vector<Level> levels, read_levels(sparsity, dense.shape));
+void densify(const FlatTable& sparsity, Bytes values, const AnyMutableView& dense) {
+  if (dense.shape.count() == 0) return;
+  const std::vector<Level> levels = read_levels(sparsity, dense.shape);
   const Walk walk{values, static_cast<std::byte*>(dense.data), size_of(dense.type)};
-  return walk.visit(levels, 0, 0) ? Status() : invalid("its sparse form has too few values or segments");
+  require(walk.visit(levels, 0, 0), "its sparse form has too few values or segments");
 }
 
 }  // namespace inlay::detail::tflite

@@ -7,6 +7,6 @@
 namespace inlay::detail::tflite {
 
 /// Writes the stored `values` of a sparse tensor to their places in `dense`, which starts as zeros.
-Status densify(const FlatTable& sparsity, Bytes values, const AnyMutableView& dense);
+void densify(const FlatTable& sparsity, Bytes values, const AnyMutableView& dense);
 
 }  // namespace inlay::detail::tflite

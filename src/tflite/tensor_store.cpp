@@ -14,7 +14,7 @@ using schema::TensorType;
 constexpr std::size_t base_allowance = std::size_t{1} << 29;
 constexpr std::size_t allowance_per_file_byte = 32;
 
-Result<DataType> data_type(TensorType type) {
+DataType data_type(TensorType type) {
   switch (type) {
     case TensorType::resource:
     case TensorType::complex64:
@@ -35,10 +35,10 @@ Result<DataType> data_type(TensorType type) {
     case TensorType::int64: return DataType::i64;
     case TensorType::uint64: return DataType::u64;
     case TensorType::boolean: return DataType::boolean;
-    case TensorType::string: return unsupported("it holds strings");
-    case TensorType::variant: return unsupported("it is a tensor list");
+    case TensorType::string: unsupported("it holds strings");
+    case TensorType::variant: unsupported("it is a tensor list");
   }
-  return unsupported("it has element type ", static_cast<int>(type));
+  unsupported("it has element type ", static_cast<int>(type));
 }
 
 /// The width of elements that share a byte; 0 for the others.
@@ -47,31 +47,31 @@ int packed_bits(TensorType type) {
   return type == TensorType::int4 || type == TensorType::uint4 ? 4 : 0;
 }
 
-Result<Shape> default_shape(const FileTensor& tensor, DataType type) {
+Shape default_shape(const FileTensor& tensor, DataType type) {
   Shape shape;
   for (const std::int32_t dim : tensor.shape) shape.push_back(dim);
-  if (shape.too_long()) return fail(ErrorCode::limit_exceeded, "its rank is above the limit of ", max_rank);
+  if (shape.too_long()) over_limit("its rank is above the limit of ", max_rank);
   if (!shape.is_static()) {
-    if (!tensor.data.empty() || tensor.is_variable) return invalid("it has a negative dimension");
+    if (!tensor.data.empty() || tensor.is_variable) malformed("it has a negative dimension");
     // Some converters write the -1 of a dynamic dimension here.
     for (std::int64_t& dim : shape) dim = is_number(dim) ? dim : 1;
   }
-  if (!byte_size(type, shape)) return invalid("its shape ", shape, " is too large");
+  if (!byte_size(type, shape)) malformed("its shape ", shape, " is too large");
   return shape;
 }
 
-Result<std::int32_t> narrow_zero_point(std::int64_t zero_point) {
+std::int32_t narrow_zero_point(std::int64_t zero_point) {
   if (zero_point != static_cast<std::int32_t>(zero_point))
-    return invalid("its zero point ", zero_point, " is out of range");
+    malformed("its zero point ", zero_point, " is out of range");
   return static_cast<std::int32_t>(zero_point);
 }
 
 /// Gives no scales where the integers are plain.
-Result<Quantization> read_scales(const FlatTable& table, int rank) {
+Quantization read_scales(const FlatTable& table, int rank) {
   Quantization result{.scales = table[schema::quantization::scales]};
   if (result.scales.empty() || (result.per_tensor() && result.scales[0] == 0)) return Quantization();
   for (const std::int64_t zero_point : table[schema::quantization::zero_points]) {
-    INLAY_ASSIGN(result.zero_points.emplace_back(), narrow_zero_point(zero_point));
+    result.zero_points.push_back(narrow_zero_point(zero_point));
   }
   if (result.zero_points.size() <= 1) {
     const std::int32_t shared = result.zero_points.empty() ? 0 : result.zero_points[0];
@@ -91,48 +91,56 @@ bool has_plain_booleans(Bytes bytes) {
 TensorStore::TensorStore(const SharedBytes& file)
     : owner_(file.owner), allowance_(base_allowance + allowance_per_file_byte * file.bytes.size()) {}
 
-Result<TensorInfo> TensorStore::describe(const FileSubgraph& subgraph, std::int32_t index) {
+TensorInfo TensorStore::describe(const FileSubgraph& subgraph, std::int32_t index) {
   const FileTensor& tensor = subgraph.tensors[index];
   if (const auto found = described_.find(&tensor); found != described_.end()) return found->second;
-  auto info = read(subgraph, tensor);
-  if (!info) {
-    const ErrorCode code = info.error().code;
-    return fail(code == ErrorCode::invalid_argument ? ErrorCode::invalid_model : code, "tensor '",
-                tensor.name, "': ", info.error().message);
+  try {
+    const TensorInfo info = read(subgraph, tensor);
+    return described_[&tensor] = info;
+  } catch (const Refusal& refusal) {
+    const ErrorCode code = refusal.error().code;
+    refuse(code == ErrorCode::invalid_argument ? ErrorCode::invalid_model : code,
+           {"tensor '", tensor.name, "': ", refusal.error().message});
   }
-  return described_[&tensor] = std::move(*info);
 }
 
-Result<TensorInfo> TensorStore::expand_to_float(const TensorInfo& constant) {
-  INLAY_TRY(reserve(DataType::f32, constant.shape));
-  INLAY_ASSIGN(const AnyTensor floats, to_float(constant));
+std::optional<TensorInfo> TensorStore::describe_if_supported(const FileSubgraph& subgraph,
+                                                             std::int32_t index) {
+  try {
+    return describe(subgraph, index);
+  } catch (const Refusal& refusal) {
+    if (refusal.error().code != ErrorCode::unsupported) throw;
+    return std::nullopt;
+  }
+}
+
+TensorInfo TensorStore::expand_to_float(const TensorInfo& constant) {
+  reserve(DataType::f32, constant.shape);
+  const AnyTensor floats = unwrap(to_float(constant));
   return TensorInfo{.shape = constant.shape, .data = floats.storage()};
 }
 
-Status TensorStore::reserve(DataType type, const Shape& shape) {
+void TensorStore::reserve(DataType type, const Shape& shape) {
   const auto bytes = byte_size(type, shape);
   if (!bytes || *bytes > allowance_) {
-    return fail(ErrorCode::limit_exceeded, "a constant of shape ", shape,
-                " is more than a file of this size may ask for");
+    over_limit("a constant of shape ", shape, " is more than a file of this size may ask for");
   }
   allowance_ -= *bytes;
-  return {};
 }
 
-Result<TensorInfo> TensorStore::read(const FileSubgraph& subgraph, const FileTensor& tensor) {
-  TensorInfo info;
-  INLAY_ASSIGN(info.type, data_type(tensor.type));
-  INLAY_ASSIGN(info.shape, default_shape(tensor, info.type));
-  if (tensor.in_another_file) return unsupported("its data is in another file");
-  if (is_integer(info.type)) INLAY_TRY(read_quantization(subgraph, tensor, info));
+TensorInfo TensorStore::read(const FileSubgraph& subgraph, const FileTensor& tensor) {
+  TensorInfo info{data_type(tensor.type)};
+  info.shape = default_shape(tensor, info.type);
+  if (tensor.in_another_file) unsupported("its data is in another file");
+  if (is_integer(info.type)) read_quantization(subgraph, tensor, info);
   if (tensor.type == TensorType::resource) return info;
 
   if (!tensor.data.empty() || tensor.sparsity) {
-    INLAY_TRY(read_data(tensor, info));
+    read_data(tensor, info);
   } else if (packed_bits(tensor.type) != 0) {
-    return unsupported("only constants may have elements of under 8 bits");
+    unsupported("only constants may have elements of under 8 bits");
   } else if (tensor.is_variable || info.shape.count() == 0) {
-    INLAY_ASSIGN(AnyTensor initial, zeros(info.type, info.shape));
+    AnyTensor initial = zeros(info.type, info.shape);
     if (info.is_quantized() && size_of(info.type) == 1)
       std::memset(initial.data(), info.quantization->zero_points[0], initial.bytes());
     info.data = initial.storage();
@@ -140,39 +148,38 @@ Result<TensorInfo> TensorStore::read(const FileSubgraph& subgraph, const FileTen
   return info;
 }
 
-Status TensorStore::read_quantization(const FileSubgraph& subgraph, const FileTensor& tensor,
-                                      TensorInfo& info) {
+void TensorStore::read_quantization(const FileSubgraph& subgraph, const FileTensor& tensor,
+                                    TensorInfo& info) {
   namespace field = schema::quantization;
   const FlatTable& table = tensor.quantization;
   const field::Details details = table[field::details_type];
   if (details != field::Details::none && details != field::Details::blockwise)
-    return unsupported("it has a custom or multi-axis quantisation");
-  INLAY_ASSIGN(Quantization quantization, details == field::Details::none
-                                              ? read_scales(table, info.shape.rank())
-                                              : read_blocks(subgraph, table[field::details], info.shape));
-  if (quantization.scales.empty()) return {};
-  INLAY_TRY(check_quantization(quantization, info.type, info.shape));
+    unsupported("it has a custom or multi-axis quantisation");
+  Quantization quantization = details == field::Details::none
+                                  ? read_scales(table, info.shape.rank())
+                                  : read_blocks(subgraph, table[field::details], info.shape);
+  if (quantization.scales.empty()) return;
+  unwrap(check_quantization(quantization, info.type, info.shape));
   info.quantization = std::make_shared<Quantization>(std::move(quantization));
-  return {};
 }
 
-Result<Quantization> TensorStore::read_blocks(const FileSubgraph& subgraph, const FlatTable& details,
-                                              const Shape& shape) {
-  const auto parameter = [&](std::int32_t index) -> Result<TensorInfo> {
+Quantization TensorStore::read_blocks(const FileSubgraph& subgraph, const FlatTable& details,
+                                      const Shape& shape) {
+  const auto parameter = [&](std::int32_t index) {
     // Parameters with blocks of their own could name each other without end.
     if (index < 0 || index >= std::ssize(subgraph.tensors) || subgraph.tensors[index].data.empty() ||
         subgraph.tensors[index].quantization[schema::quantization::details])
-      return invalid("the scales and zero points of its blocks must be plain constants");
-    INLAY_ASSIGN(TensorInfo info, describe(subgraph, index));
-    if (!info.is_constant()) return invalid("the parameters of its blocks have no data");
-    INLAY_TRY(reserve(DataType::i64, info.shape));
+      malformed("the scales and zero points of its blocks must be plain constants");
+    TensorInfo info = describe(subgraph, index);
+    if (!info.is_constant()) malformed("the parameters of its blocks have no data");
+    reserve(DataType::i64, info.shape);
     return info;
   };
   Quantization result{.axis = shape.rank() - 1, .block = details[schema::blockwise::block_size]};
-  if (!details[schema::blockwise::block_shape].empty()) return unsupported("its blocks span several axes");
-  if (result.axis < 0 || result.block <= 0) return invalid("its quantisation blocks have no size");
+  if (!details[schema::blockwise::block_shape].empty()) unsupported("its blocks span several axes");
+  if (result.axis < 0 || result.block <= 0) malformed("its quantisation blocks have no size");
 
-  INLAY_ASSIGN(const TensorInfo scales, parameter(details[schema::blockwise::scales_tensor]));
+  const TensorInfo scales = parameter(details[schema::blockwise::scales_tensor]);
   for (std::int64_t i = 0; i < scales.shape.count(); ++i) {
     result.scales.push_back(static_cast<float>(scales.real(i)));
   }
@@ -181,51 +188,50 @@ Result<Quantization> TensorStore::read_blocks(const FileSubgraph& subgraph, cons
     result.zero_points.resize(result.scales.size());
     return result;
   }
-  INLAY_ASSIGN(const TensorInfo zero_points, parameter(zero_points_tensor));
-  if (!is_integer(zero_points.type)) return unsupported("the zero points of its blocks are not integers");
+  const TensorInfo zero_points = parameter(zero_points_tensor);
+  if (!is_integer(zero_points.type)) unsupported("the zero points of its blocks are not integers");
   for (const std::int64_t zero_point : zero_points.integers()) {
-    INLAY_ASSIGN(result.zero_points.emplace_back(), narrow_zero_point(zero_point));
+    result.zero_points.push_back(narrow_zero_point(zero_point));
   }
   return result;
 }
 
-Status TensorStore::read_data(const FileTensor& tensor, TensorInfo& info) {
-  if (tensor.is_complex()) return unsupported("it is a complex constant");
+void TensorStore::read_data(const FileTensor& tensor, TensorInfo& info) {
+  if (tensor.is_complex()) unsupported("it is a complex constant");
   std::shared_ptr<const void> owner = owner_;
   Bytes stored = tensor.data;
   if (packed_bits(tensor.type) != 0) {
-    INLAY_ASSIGN(const AnyTensor unpacked, unpack(tensor));
+    const AnyTensor unpacked = unpack(tensor);
     owner = unpacked.storage();
     stored = {static_cast<const std::byte*>(unpacked.data()), unpacked.bytes()};
   }
   const std::size_t size = info.view().bytes();
   if (!tensor.sparsity) {
     if (stored.size() < size) {
-      return invalid("its ", tensor.data.size(), " bytes of data are too few for its shape ", info.shape);
+      malformed("its ", tensor.data.size(), " bytes of data are too few for its shape ", info.shape);
     }
     stored = stored.first(size);
   }
   if (info.type == DataType::boolean && !has_plain_booleans(stored))
-    return invalid("it holds booleans other than 0 and 1");
+    malformed("it holds booleans other than 0 and 1");
 
   if (!tensor.sparsity && reinterpret_cast<std::uintptr_t>(stored.data()) % size_of(info.type) == 0) {
     info.data = std::shared_ptr<const void>(owner, stored.data());
-    return {};
+    return;
   }
-  INLAY_ASSIGN(AnyTensor copy, zeros(info.type, info.shape));
+  AnyTensor copy = zeros(info.type, info.shape);
   if (tensor.sparsity) {
-    INLAY_TRY(densify(tensor.sparsity, stored, copy));
+    densify(tensor.sparsity, stored, copy);
   } else {
     std::memcpy(copy.data(), stored.data(), size);
   }
   info.data = copy.storage();
-  return {};
 }
 
 /// A byte for each element. The first element of a byte is in its low bits.
-Result<AnyTensor> TensorStore::unpack(const FileTensor& tensor) {
+AnyTensor TensorStore::unpack(const FileTensor& tensor) {
   const int bits = packed_bits(tensor.type);
-  INLAY_ASSIGN(AnyTensor unpacked, zeros(DataType::i8, {std::ssize(tensor.data) * (8 / bits)}));
+  AnyTensor unpacked = zeros(DataType::i8, {std::ssize(tensor.data) * (8 / bits)});
   const int sign = tensor.type == TensorType::uint4 ? 0 : 1 << (bits - 1);
   auto* next = static_cast<std::int8_t*>(unpacked.data());
   for (const std::byte byte : tensor.data) {
@@ -237,9 +243,9 @@ Result<AnyTensor> TensorStore::unpack(const FileTensor& tensor) {
   return unpacked;
 }
 
-Result<AnyTensor> TensorStore::zeros(DataType type, const Shape& shape) {
-  INLAY_TRY(reserve(type, shape));
-  INLAY_ASSIGN(AnyTensor tensor, AnyTensor::create(type, shape));
+AnyTensor TensorStore::zeros(DataType type, const Shape& shape) {
+  reserve(type, shape);
+  AnyTensor tensor = unwrap(AnyTensor::create(type, shape));
   std::memset(tensor.data(), 0, tensor.bytes());
   return tensor;
 }

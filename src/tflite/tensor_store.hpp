@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <unordered_map>
 
 #include <inlay/graph/imported_model.hpp>
@@ -16,22 +17,24 @@ class TensorStore {
 
   /// The declared type, quantisation and default shape, with the data of a constant or the zeros that a
   /// variable starts as. A complex tensor is described by the type of its parts, and a resource as float32.
-  Result<TensorInfo> describe(const FileSubgraph& subgraph, std::int32_t index);
+  TensorInfo describe(const FileSubgraph& subgraph, std::int32_t index);
+
+  /// Nothing where `describe` would find it unsupported.
+  std::optional<TensorInfo> describe_if_supported(const FileSubgraph& subgraph, std::int32_t index);
 
   /// A constant as float32.
-  Result<TensorInfo> expand_to_float(const TensorInfo& constant);
+  TensorInfo expand_to_float(const TensorInfo& constant);
   /// Accounts for a constant that the importer is about to make, so that a tiny file cannot ask for a huge
   /// one.
-  Status reserve(DataType type, const Shape& shape);
+  void reserve(DataType type, const Shape& shape);
 
  private:
-  Result<TensorInfo> read(const FileSubgraph& subgraph, const FileTensor& tensor);
-  Status read_quantization(const FileSubgraph& subgraph, const FileTensor& tensor, TensorInfo& info);
-  Result<Quantization> read_blocks(const FileSubgraph& subgraph, const FlatTable& details,
-                                   const Shape& shape);
-  Status read_data(const FileTensor& tensor, TensorInfo& info);
-  Result<AnyTensor> unpack(const FileTensor& tensor);
-  Result<AnyTensor> zeros(DataType type, const Shape& shape);
+  TensorInfo read(const FileSubgraph& subgraph, const FileTensor& tensor);
+  void read_quantization(const FileSubgraph& subgraph, const FileTensor& tensor, TensorInfo& info);
+  Quantization read_blocks(const FileSubgraph& subgraph, const FlatTable& details, const Shape& shape);
+  void read_data(const FileTensor& tensor, TensorInfo& info);
+  AnyTensor unpack(const FileTensor& tensor);
+  AnyTensor zeros(DataType type, const Shape& shape);
 
   std::shared_ptr<const void> owner_;
   std::size_t allowance_;

@@ -174,3 +174,9 @@ def test_spectrum(shape, lengths, check):
     check(
         model.give(model.op("COMPLEX_ABS", [flat]), model.op("REAL", [squared]), model.op("IMAG", [squared]))
     )
+
+
+def test_long_spectrum(check):
+    model = Model()
+    spectrum = model.op("RFFT2D", [model.input(normal(2, 1, 3000)), ints(1, 4096)], dtype="complex64")
+    check(model.give(model.op("REAL", [spectrum]), model.op("IMAG", [spectrum])))

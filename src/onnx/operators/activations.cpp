@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "src/onnx/term.hpp"
+#include "src/import/term.hpp"
 
 namespace inlay::detail::onnx {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "src/onnx/term.hpp"
+#include "src/import/term.hpp"
 
 // The steps that attention operators share. Heads are held as [batch, sequence, heads, size].
 

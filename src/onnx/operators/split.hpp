@@ -1,6 +1,6 @@
 #pragma once
 
-#include "src/onnx/term.hpp"
+#include "src/import/term.hpp"
 
 namespace inlay::detail::onnx {
 

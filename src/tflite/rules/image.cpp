@@ -7,170 +7,168 @@
 namespace inlay::detail::tflite {
 namespace {
 
-Result<Term> pooled(const Lowering& node, op::PoolFunction function, const Term& x, const StoredAs& form) {
-  INLAY_TRY(expect_rank(x, 4, "input"));
+Term pooled(const Lowering& node, op::PoolFunction function, const Term& x, const StoredAs& form) {
+  x.expect_rank(4, "its input");
   op::Pool pool{function, {node[schema::pool_2d::filter_h], node[schema::pool_2d::filter_w]}};
-  INLAY_ASSIGN(pool.window, window_2d(node));
+  pool.window = window_2d(node);
   bool global = true;
   for (int axis = 0; axis < 2; ++axis) {
-    const std::int64_t size = x.dim(axis + 1);
+    const std::int64_t size = x.size(axis + 1);
     const std::int64_t least_stride = pool.window.padding == Padding::given ? 1 : size;
     global = global && size > 0 && pool.kernel[axis] == size && pool.window.strides[axis] >= least_stride;
   }
   if (!global) return emit(pool, {x}, form);
   const op::Reduce reduce{function == op::PoolFunction::max ? op::ReduceFunction::max
                                                             : op::ReduceFunction::mean};
-  return emit(reduce, {x, x.integers({1, 2})}, form);
+  return emit(reduce, {x, x.list({1, 2})}, form);
 }
 
 template <op::PoolFunction function>
-Status pool(Lowering& node) {
-  INLAY_ASSIGN(const Term y, pooled(node, function, node.input(0), node.form()));
-  return node.give_applied(y, node.activation(schema::pool_2d::activation));
+void pool(Lowering& node) {
+  const Term y = pooled(node, function, node.input(0), node.form());
+  node.give_applied(y, node.activation(schema::pool_2d::activation));
 }
 
-Status l2_pool(Lowering& node) {
-  INLAY_ASSIGN(const Term mean,
-               pooled(node, op::PoolFunction::average, node.input(0).apply(UnaryFunction::square), {}));
-  return node.give_applied(mean.apply(UnaryFunction::sqrt), node.activation(schema::pool_2d::activation));
+void l2_pool(Lowering& node) {
+  const Term mean = pooled(node, op::PoolFunction::average, unary(UnaryFunction::square, node.input(0)), {});
+  node.give_applied(unary(UnaryFunction::sqrt, mean), node.activation(schema::pool_2d::activation));
 }
 
-Status local_response_normalization(Lowering& node) {
+void local_response_normalization(Lowering& node) {
   namespace field = schema::local_response_normalization;
   const Term x = node.input(0);
   const std::int64_t radius = node[field::radius];
-  if (radius < 0) return invalid("its radius is negative");
+  if (radius < 0) malformed("its radius is negative");
   // The channels become the one spatial axis of a pool.
   const op::Pool window{.function = op::PoolFunction::average,
                         .kernel = {2 * radius + 1},
                         .window = {.pads_before = {radius}, .pads_after = {radius}},
                         .count_padding = true};
-  const Term mean = emit(window, {x.apply(UnaryFunction::square).reshape({-1, x.size(-1), 1})});
-  const Term base = mean.reshape({x.sizes()}) *
+  const Term mean = emit(window, {reshape(unary(UnaryFunction::square, x), {-1, dim(x, -1), 1})});
+  const Term base = reshape(mean, {dims(x)}) *
                         (static_cast<double>(node[field::alpha]) * static_cast<double>(window.kernel[0])) +
                     node[field::bias];
-  return node.give(x * combine(BinaryFunction::pow, base, -node[field::beta]));
+  node.give(x * binary(BinaryFunction::pow, base, -node[field::beta]));
 }
 
-Status give_resized(Lowering& node, op::Resize resize, bool align_corners, bool half_pixel_centers) {
-  INLAY_TRY(expect_rank(node.input(0), 4, "input"));
-  if (align_corners && half_pixel_centers)
-    return unsupported("with both aligned corners and half-pixel centres");
+void give_resized(Lowering& node, op::Resize resize, bool align_corners, bool half_pixel_centers) {
+  node.input(0).expect_rank(4, "its input");
+  if (align_corners && half_pixel_centers) unsupported("with both aligned corners and half-pixel centres");
   if (!half_pixel_centers)
     resize.coordinates = align_corners ? op::Coordinates::align_corners : op::Coordinates::asymmetric;
   resize.axes = {1, 2};
-  return node.give(resize, {node.input(0), Term(), node.list(1)});
+  node.give(resize, {node.input(0), Term(), node.list(1)});
 }
 
-Status resize_bilinear(Lowering& node) {
+void resize_bilinear(Lowering& node) {
   namespace field = schema::resize_bilinear;
-  return give_resized(node, {op::Interpolation::linear, op::Coordinates::half_pixel},
-                      node[field::align_corners], node[field::half_pixel_centers]);
+  give_resized(node, {op::Interpolation::linear, op::Coordinates::half_pixel}, node[field::align_corners],
+               node[field::half_pixel_centers]);
 }
 
-Status resize_nearest(Lowering& node) {
+void resize_nearest(Lowering& node) {
   namespace field = schema::resize_nearest;
   const op::Rounding rounding = node[field::align_corners] ? op::Rounding::prefer_ceil : op::Rounding::floor;
-  return give_resized(node, {op::Interpolation::nearest, op::Coordinates::tf_half_pixel_for_nn, rounding},
-                      node[field::align_corners], node[field::half_pixel_centers]);
+  give_resized(node, {op::Interpolation::nearest, op::Coordinates::tf_half_pixel_for_nn, rounding},
+               node[field::align_corners], node[field::half_pixel_centers]);
 }
 
-Result<std::int64_t> block_size(const Lowering& node) {
-  INLAY_TRY(expect_rank(node.input(0), 4, "input"));
-  if (node[schema::block_size] < 1) return invalid("its block size must be positive");
+std::int64_t block_size(const Lowering& node) {
+  node.input(0).expect_rank(4, "its input");
+  if (node[schema::block_size] < 1) malformed("its block size must be positive");
   return node[schema::block_size];
 }
 
-Status space_to_depth(Lowering& node) {
-  INLAY_ASSIGN(const std::int64_t block, block_size(node));
+void space_to_depth(Lowering& node) {
+  const std::int64_t block = block_size(node);
   const Term x = node.input(0);
-  const Term rows = x.size(1) / block;
-  const Term columns = x.size(2) / block;
-  const Term run = x.size(3) * block;
-  const Term blocks = x.reshape({x.size(0), rows, block, columns, run}).transpose({0, 1, 3, 2, 4});
-  return node.give(blocks.reshape({x.size(0), rows, columns, run * block}));
+  const Term rows = dim(x, 1) / block;
+  const Term columns = dim(x, 2) / block;
+  const Term run = dim(x, 3) * block;
+  const Term blocks = transpose(reshape(x, {dim(x, 0), rows, block, columns, run}), {0, 1, 3, 2, 4});
+  node.give(reshape(blocks, {dim(x, 0), rows, columns, run * block}));
 }
 
-Status depth_to_space(Lowering& node) {
-  INLAY_ASSIGN(const std::int64_t block, block_size(node));
+void depth_to_space(Lowering& node) {
+  const std::int64_t block = block_size(node);
   const Term x = node.input(0);
-  const Term run = x.size(3) / block;
-  const Term blocks = x.reshape({x.sizes(0, 3), block, run}).transpose({0, 1, 3, 2, 4});
-  return node.give(blocks.reshape({x.size(0), x.size(1) * block, x.size(2) * block, run / block}));
+  const Term run = dim(x, 3) / block;
+  const Term blocks = transpose(reshape(x, {dims(x, 0, 3), block, run}), {0, 1, 3, 2, 4});
+  node.give(reshape(blocks, {dim(x, 0), dim(x, 1) * block, dim(x, 2) * block, run / block}));
 }
 
 /// The number of axes that SPACE_TO_BATCH_ND or its inverse splits into blocks.
-Result<int> blocked_axes(const Lowering& node) {
-  INLAY_ASSIGN(const int count, known_length(node.list(1), node.input(0).rank() - 1, "block shape"));
-  if (node.list(2).dim(0) != 2 * count)
-    return invalid("it needs two margins for each of its ", count, " blocks");
+int blocked_axes(const Lowering& node) {
+  const int count = known_length(node.list(1), node.input(0).rank() - 1, "block shape");
+  if (node.list(2).size(0) != 2 * count) malformed("it needs two margins for each of its ", count, " blocks");
   return count;
 }
 
-Status space_to_batch(Lowering& node) {
-  INLAY_ASSIGN(const int count, blocked_axes(node));
+void space_to_batch(Lowering& node) {
+  const int count = blocked_axes(node);
   const Term blocks = node.list(1);
   const Term margins = node.list(2);
   const int rank = node.input(0).rank();
-  Sizes pads(2 * rank, 0);
+  Sizes before(rank, 0);
+  Sizes after(rank, 0);
   for (int i = 0; i < count; ++i) {
-    pads[1 + i] = margins.at(2 * i);
-    pads[rank + 1 + i] = margins.at(2 * i + 1);
+    before[1 + i] = entry(margins, 2 * i);
+    after[1 + i] = entry(margins, 2 * i + 1);
   }
-  const Term x = node.input(0).pad(pads);
+  const Term x = pad(node.input(0), join(blocks, before), join(blocks, after));
   // [batch, (cells, block)..., rest] becomes [(block..., batch), cells..., rest].
-  Sizes split{x.size(0)};
-  Sizes joined{x.size(0)};
-  Axes order;
+  Sizes split{dim(x, 0)};
+  Sizes joined{dim(x, 0)};
+  Integers order;
   for (int i = 0; i < count; ++i) {
-    const Term cells = x.size(1 + i) / blocks.at(i);
-    split.insert(split.end(), {cells, blocks.at(i)});
-    joined[0] = joined[0] * blocks.at(i);
+    const Term cells = dim(x, 1 + i) / entry(blocks, i);
+    split.insert(split.end(), {cells, entry(blocks, i)});
+    joined[0] = joined[0] * entry(blocks, i);
     joined.push_back(cells);
     order.push_back(2 + 2 * i);
   }
   order.push_back(0);
   for (int i = 0; i < count; ++i) order.push_back(1 + 2 * i);
   for (int axis = 1 + 2 * count; axis < rank + count; ++axis) order.push_back(axis);
-  split.push_back(x.sizes(1 + count));
-  joined.push_back(x.sizes(1 + count));
-  return node.give(x.reshape(split).transpose(order).reshape(joined));
+  split.push_back(dims(x, 1 + count));
+  joined.push_back(dims(x, 1 + count));
+  node.give(reshape(transpose(reshape(x, split), order), joined));
 }
 
-Status batch_to_space(Lowering& node) {
-  INLAY_ASSIGN(const int count, blocked_axes(node));
+void batch_to_space(Lowering& node) {
+  const int count = blocked_axes(node);
   const Term x = node.input(0);
   const Term blocks = node.list(1);
   const Term margins = node.list(2);
-  Term batch = x.size(0);
-  Axes order{count};
+  Term batch = dim(x, 0);
+  Integers order{count};
   Sizes joined;
   Sizes starts;
   Sizes ends;
   for (int i = 0; i < count; ++i) {
-    batch = batch / blocks.at(i);
+    batch = batch / entry(blocks, i);
     order.insert(order.end(), {count + 1 + i, i});
-    joined.push_back(x.size(1 + i) * blocks.at(i));
-    starts.push_back(margins.at(2 * i));
-    ends.push_back(joined.back() - margins.at(2 * i + 1));
+    joined.push_back(dim(x, 1 + i) * entry(blocks, i));
+    starts.push_back(entry(margins, 2 * i));
+    ends.push_back(joined.back() - entry(margins, 2 * i + 1));
   }
   for (int axis = 1 + 2 * count; axis < x.rank() + count; ++axis) order.push_back(axis);
-  const Term spread = x.reshape({blocks, batch, x.sizes(1)}).transpose(order);
-  const Term whole = spread.reshape({batch, x.list(joined), x.sizes(1 + count)});
-  return node.give(whole.slice(axis_range(1, 1 + count), starts, ends));
+  const Term spread = transpose(reshape(x, {blocks, batch, dims(x, 1)}), order);
+  const Term whole = reshape(spread, {batch, join(x, joined), dims(x, 1 + count)});
+  node.give(slice_axes(whole, axis_range(1, 1 + count), starts, ends));
 }
 
 constexpr OperatorRule rules[] = {
-    {"AVERAGE_POOL_2D", 1, pool<op::PoolFunction::average>},
-    {"BATCH_TO_SPACE_ND", 3, batch_to_space},
-    {"DEPTH_TO_SPACE", 1, depth_to_space},
-    {"L2_POOL_2D", 1, l2_pool},
-    {"LOCAL_RESPONSE_NORMALIZATION", 1, local_response_normalization},
-    {"MAX_POOL_2D", 1, pool<op::PoolFunction::max>},
-    {"RESIZE_BILINEAR", 2, resize_bilinear},
-    {"RESIZE_NEAREST_NEIGHBOR", 2, resize_nearest},
-    {"SPACE_TO_BATCH_ND", 3, space_to_batch},
-    {"SPACE_TO_DEPTH", 1, space_to_depth},
+    {"AVERAGE_POOL_2D", pool<op::PoolFunction::average>},
+    {"BATCH_TO_SPACE_ND", batch_to_space},
+    {"DEPTH_TO_SPACE", depth_to_space},
+    {"L2_POOL_2D", l2_pool},
+    {"LOCAL_RESPONSE_NORMALIZATION", local_response_normalization},
+    {"MAX_POOL_2D", pool<op::PoolFunction::max>},
+    {"RESIZE_BILINEAR", resize_bilinear},
+    {"RESIZE_NEAREST_NEIGHBOR", resize_nearest},
+    {"SPACE_TO_BATCH_ND", space_to_batch},
+    {"SPACE_TO_DEPTH", space_to_depth},
 };
 
 }  // namespace

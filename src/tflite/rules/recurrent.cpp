@@ -41,14 +41,16 @@ struct LstmState {
 
 Term parameter(const Lowering& node, int index) { return node.floats(node.float_model_weights(index)); }
 
-Term clipped(const Term& x, float bound) { return bound > 0 ? x.apply(Activation::clamp(-bound, bound)) : x; }
+Term clipped(const Term& x, float bound) {
+  return bound > 0 ? activated(x, Activation::clamp(-bound, bound)) : x;
+}
 
 /// Between [batch, time, ...] and [time, batch, ...], unless time comes first already.
-Term swap_batch(const Term& x, bool time_major) { return time_major ? x : x.transpose({1, 0, 2}); }
+Term swap_batch(const Term& x, bool time_major) { return time_major ? x : transpose(x, {1, 0, 2}); }
 
-Term reversed(const Term& x) { return x.slice({0}, {-1}, {-far_end}, {-1}); }
+Term reversed(const Term& x) { return slice(x, 0, -1, -to_end, -1); }
 
-Result<Lstm> read_lstm(const Lowering& node, const LstmInputs& at) {
+Lstm read_lstm(const Lowering& node, const LstmInputs& at) {
   Lstm lstm{.projection = parameter(node, at.parameters + 15),
             .projection_bias = parameter(node, at.parameters + 16),
             .activation = node.activation(schema::lstm::activation),
@@ -59,31 +61,31 @@ Result<Lstm> read_lstm(const Lowering& node, const LstmInputs& at) {
     if (gate == input_gate && !weights) {
       // A coupled input gate is 1 - sigmoid(z), which is sigmoid(-z).
       for (PerGate* part : {&lstm.weights, &lstm.feedback, &lstm.peepholes, &lstm.biases}) {
-        if ((*part)[forget_gate]) (*part)[gate] = (*part)[forget_gate].apply(UnaryFunction::neg);
+        if ((*part)[forget_gate]) (*part)[gate] = unary(UnaryFunction::neg, (*part)[forget_gate]);
       }
       lstm.norms[gate] = lstm.norms[forget_gate];
       continue;
     }
-    INLAY_TRY(expect_rank(weights, 2, "input weights"));
+    weights.expect_rank(2, "its input weights");
     lstm.weights[gate] = at.auxiliary_weights < 0
                              ? weights
                              : concat({weights, parameter(node, at.auxiliary_weights + gate)}, 1);
     lstm.feedback[gate] = parameter(node, at.parameters + 4 + gate);
     if (const Term diagonal = lstm.feedback[gate]; diagonal.rank() == 1) {
-      const Term cells = diagonal.size(0).iota();
-      lstm.feedback[gate] = where(equal(cells.unsqueeze({1}), cells), diagonal, 0);
+      const Term cells = range(dim(diagonal, 0));
+      lstm.feedback[gate] = where(equal(unsqueeze(cells, {1}), cells), diagonal, 0);
     }
-    INLAY_TRY(expect_rank(lstm.feedback[gate], 2, "feedback weights"));
+    lstm.feedback[gate].expect_rank(2, "its feedback weights");
     if (gate != candidate_gate)
       lstm.peepholes[gate] = parameter(node, at.parameters + 8 + std::min<int>(gate, 2));
     lstm.biases[gate] = parameter(node, at.parameters + 11 + gate);
-    INLAY_TRY(expect_rank(lstm.biases[gate], 1, "gate bias"));
+    lstm.biases[gate].expect_rank(1, "its gate bias");
     if (at.norms >= 0) lstm.norms[gate] = parameter(node, at.norms + gate);
   }
   for (const Gate gate : {input_gate, candidate_gate, output_gate}) {
     if (!lstm.norms[gate] != !lstm.norms[forget_gate] ||
         (gate != candidate_gate && !lstm.peepholes[gate] != !lstm.peepholes[forget_gate]))
-      return invalid("only some of its gates have peepholes or normalisation");
+      malformed("only some of its gates have peepholes or normalisation");
   }
   // Integer memory saturates.
   const StoredAs memory = node.input(at.state + 1).form();
@@ -100,7 +102,7 @@ Term joined(const PerGate& gates) {
 }
 
 /// TFLite has one bias where op::Recurrent adds two.
-Term doubled_bias(const Term& bias) { return bias.pad({0, bias.size(0)}); }
+Term doubled_bias(const Term& bias) { return pad_axis(bias, 0, 0, dim(bias, 0)); }
 
 Term fused_lstm(const Lstm& lstm, const Term& x, LstmState& state, bool reverse) {
   const op::Recurrent layer{.cell = op::Cell::lstm,
@@ -128,42 +130,42 @@ Term looped_lstm(const Lstm& lstm, const Term& x, LstmState& state) {
   const bool normalized = static_cast<bool>(lstm.norms[forget_gate]);
   const Term driven = matmul(x, joined(lstm.weights), true, normalized ? Term() : joined(lstm.biases));
 
-  LoopBody body(x.builder());
+  LoopBody body;
   const Term old_hidden = body.carry(state.hidden);
   const Term old_memory = body.carry(state.memory);
-  const Term sums = body.capture(driven).gather(body.trip()) +
+  const Term sums = gather(body.capture(driven), body.trip()) +
                     matmul(old_hidden, body.capture(joined(lstm.feedback)), true);
-  const Term cells = old_memory.size(1);
+  const Term cells = dim(old_memory, 1);
   const auto gate_input = [&](Gate gate, const Term& memory) {
-    Term sum = sums.slice(1, cells * place_of_gate[gate], cells * (place_of_gate[gate] + 1));
+    Term sum = slice(sums, 1, cells * place_of_gate[gate], cells * (place_of_gate[gate] + 1));
     if (lstm.peepholes[gate]) sum = sum + memory * body.capture(lstm.peepholes[gate]);
     if (!normalized) return sum;
     return emit(op::Normalize{.epsilon = norm_epsilon},
                 {sum, body.capture(lstm.norms[gate]), body.capture(lstm.biases[gate])});
   };
-  const Term kept = gate_input(forget_gate, old_memory).apply(UnaryFunction::sigmoid) * old_memory;
-  const Term candidate = gate_input(candidate_gate, old_memory).apply(lstm.activation);
+  const Term kept = unary(UnaryFunction::sigmoid, gate_input(forget_gate, old_memory)) * old_memory;
+  const Term candidate = activated(gate_input(candidate_gate, old_memory), lstm.activation);
   const Term memory = clipped(
-      kept + gate_input(input_gate, old_memory).apply(UnaryFunction::sigmoid) * candidate, lstm.cell_clip);
-  Term hidden = gate_input(output_gate, memory).apply(UnaryFunction::sigmoid) * memory.apply(lstm.activation);
+      kept + unary(UnaryFunction::sigmoid, gate_input(input_gate, old_memory)) * candidate, lstm.cell_clip);
+  Term hidden =
+      unary(UnaryFunction::sigmoid, gate_input(output_gate, memory)) * activated(memory, lstm.activation);
   if (lstm.projection) {
     hidden = matmul(hidden, body.capture(lstm.projection), true, body.capture(lstm.projection_bias));
     hidden = clipped(hidden, lstm.projection_clip);
   }
-  hidden = hidden.reshape({old_hidden.sizes()});
+  hidden = reshape(hidden, {dims(old_hidden)});
   const std::vector<Term> results =
-      body.close({.trips = x.size(0).reshape({})}, {hidden, memory.reshape({old_memory.sizes()}), hidden});
-  state = {results[0].reshape({state.hidden.sizes()}), results[1].reshape({state.memory.sizes()})};
-  return results[2].reshape({x.size(0), state.hidden.sizes()});
+      body.close({.trips = as_scalar(dim(x, 0))}, {hidden, reshape(memory, {dims(old_memory)}), hidden});
+  state = {reshape(results[0], {dims(state.hidden)}), reshape(results[1], {dims(state.memory)})};
+  return reshape(results[2], {dim(x, 0), dims(state.hidden)});
 }
 
 /// Runs one direction, and keeps its state.
-Result<Term> run_lstm(const Lowering& node, const LstmInputs& at, const Term& x, bool reverse) {
-  INLAY_ASSIGN(const Lstm lstm, read_lstm(node, at));
-  if (!node.input(at.state) || !node.input(at.state + 1)) return invalid("it lacks its state tensors");
+Term run_lstm(const Lowering& node, const LstmInputs& at, const Term& x, bool reverse) {
+  const Lstm lstm = read_lstm(node, at);
   const Term& feedback = lstm.feedback[forget_gate];
-  LstmState state{node.input(at.state).real().reshape({-1, feedback.size(1)}),
-                  node.input(at.state + 1).real().reshape({-1, feedback.size(0)})};
+  LstmState state{reshape(real(node.input(at.state)), {-1, dim(feedback, 1)}),
+                  reshape(real(node.input(at.state + 1)), {-1, dim(feedback, 0)})};
   Term y;
   if (!lstm.projection && !lstm.norms[forget_gate]) {
     y = fused_lstm(lstm, x, state, reverse);
@@ -176,70 +178,66 @@ Result<Term> run_lstm(const Lowering& node, const LstmInputs& at, const Term& x,
 }
 
 /// Inputs: x, the last output, the weights of both, a bias, and the last memory.
-Status basic_lstm(Lowering& node) {
-  const Term both_inputs = concat({node.input(0).real(), node.input(1).real()}, -1);
+void basic_lstm(Lowering& node) {
+  const Term both_inputs = concat({real(node.input(0)), real(node.input(1))}, -1);
   const Term sums = matmul(both_inputs, node.floats(node.input(2)), true, node.floats(node.input(3)));
-  const Term cells = sums.size(-1) / 4;
+  const Term cells = dim(sums, -1) / 4;
   const auto gate = [&](int place, UnaryFunction function) {
-    return sums.slice(-1, cells * place, cells * (place + 1)).apply(function);
+    return unary(function, slice(sums, -1, cells * place, cells * (place + 1)));
   };
   const Term added = gate(0, UnaryFunction::sigmoid) * gate(1, UnaryFunction::tanh);
-  const Term memory = added + gate(2, UnaryFunction::sigmoid) * node.input(4).real();
-  const Term hidden = gate(3, UnaryFunction::sigmoid) * memory.apply(UnaryFunction::tanh);
+  const Term memory = added + gate(2, UnaryFunction::sigmoid) * real(node.input(4));
+  const Term hidden = gate(3, UnaryFunction::sigmoid) * unary(UnaryFunction::tanh, memory);
   node.update_input(1, hidden);
   node.update_input(4, memory);
-  return node.give(std::vector<Binding>{{hidden}, {memory}, {both_inputs}, {sums}});
+  node.give(std::vector<Binding>{{hidden}, {memory}, {both_inputs}, {sums}});
 }
 
 constexpr LstmInputs one_direction{.norms = 20};
 
-Status lstm_step(Lowering& node) {
+void lstm_step(Lowering& node) {
   if (node[schema::lstm::basic_kernel]) return basic_lstm(node);
-  INLAY_TRY(expect_rank(node.input(0), 2, "input"));
-  INLAY_ASSIGN(const Term y, run_lstm(node, one_direction, node.input(0).real().unsqueeze({0}), false));
-  return node.give(y.squeeze({0}));
+  node.input(0).expect_rank(2, "its input");
+  const Term y = run_lstm(node, one_direction, unsqueeze(real(node.input(0)), {0}), false);
+  node.give(squeeze(y, {0}));
 }
 
-Result<Term> sequence_input(const Lowering& node, int index, bool time_major) {
-  INLAY_TRY(expect_rank(node.input(index), 3, "input sequence"));
-  return swap_batch(node.input(index).real(), time_major);
+Term sequence_input(const Lowering& node, int index, bool time_major) {
+  node.input(index).expect_rank(3, "its input sequence");
+  return swap_batch(real(node.input(index)), time_major);
 }
 
-Status sequence_lstm(Lowering& node) {
+void sequence_lstm(Lowering& node) {
   const bool time_major = node[schema::sequence_lstm::time_major];
-  INLAY_ASSIGN(const Term x, sequence_input(node, 0, time_major));
-  INLAY_ASSIGN(const Term y, run_lstm(node, one_direction, x, false));
-  return node.give(swap_batch(y, time_major));
+  const Term x = sequence_input(node, 0, time_major);
+  const Term y = run_lstm(node, one_direction, x, false);
+  node.give(swap_batch(y, time_major));
 }
 
 /// What the forward and backward directions read. With weights of its own, a second sequence is read by both
 /// beside the first; without, it is the backward direction's input.
-Result<std::array<Term, 2>> two_way_inputs(const Lowering& node, int auxiliary, bool has_weights,
-                                           bool time_major) {
-  INLAY_ASSIGN(const Term x, sequence_input(node, 0, time_major));
-  if (!has_weights && (!node.input(auxiliary) || node.input(auxiliary).dim(0) == 0)) return std::array{x, x};
-  INLAY_ASSIGN(const Term second, sequence_input(node, auxiliary, time_major));
+std::array<Term, 2> two_way_inputs(const Lowering& node, int auxiliary, bool has_weights, bool time_major) {
+  const Term x = sequence_input(node, 0, time_major);
+  if (!has_weights && (!node.input(auxiliary) || node.input(auxiliary).size(0) == 0)) return std::array{x, x};
+  const Term second = sequence_input(node, auxiliary, time_major);
   if (!has_weights) return std::array{x, second};
   const Term together = concat({x, second}, 2);
   return std::array{together, together};
 }
 
-Status give_two_ways(Lowering& node, const Term& forward, const Term& backward, bool time_major, bool merge) {
+void give_two_ways(Lowering& node, const Term& forward, const Term& backward, bool time_major, bool merge) {
   if (merge) return node.give(swap_batch(concat({forward, backward}, 2), time_major));
-  return node.give(
-      std::vector<Binding>{{swap_batch(forward, time_major)}, {swap_batch(backward, time_major)}});
+  node.give(std::vector<Binding>{{swap_batch(forward, time_major)}, {swap_batch(backward, time_major)}});
 }
 
-Status bidirectional_lstm(Lowering& node) {
+void bidirectional_lstm(Lowering& node) {
   constexpr int auxiliary = 39;
   const bool time_major = node[schema::bidirectional_lstm::time_major];
   const bool has_weights = static_cast<bool>(node.input(auxiliary + 1 + forget_gate));
-  INLAY_ASSIGN(const auto x, two_way_inputs(node, auxiliary, has_weights, time_major));
-  INLAY_ASSIGN(const Term forward,
-               run_lstm(node, {1, 35, -1, has_weights ? auxiliary + 1 : -1}, x[0], false));
-  INLAY_ASSIGN(const Term backward,
-               run_lstm(node, {18, 37, -1, has_weights ? auxiliary + 5 : -1}, x[1], true));
-  return give_two_ways(node, forward, backward, time_major, node[schema::bidirectional_lstm::merge_outputs]);
+  const auto x = two_way_inputs(node, auxiliary, has_weights, time_major);
+  const Term forward = run_lstm(node, {1, 35, -1, has_weights ? auxiliary + 1 : -1}, x[0], false);
+  const Term backward = run_lstm(node, {18, 37, -1, has_weights ? auxiliary + 5 : -1}, x[1], true);
+  give_two_ways(node, forward, backward, time_major, node[schema::bidirectional_lstm::merge_outputs]);
 }
 
 /// From input `first` on: the weights, the feedback weights, the bias and the state.
@@ -256,59 +254,57 @@ Term run_rnn(const Lowering& node, int first, const Term& x, op::Recurrent layer
   return results[0];
 }
 
-Status rnn_step(Lowering& node) {
-  INLAY_TRY(expect_rank(node.input(0), 2, "input"));
-  const Term x = node.input(0).unsqueeze({0});
-  return node.give(run_rnn(node, 1, x, {.gate = node.activation(schema::fused::activation)}).squeeze({0}));
+void rnn_step(Lowering& node) {
+  node.input(0).expect_rank(2, "its input");
+  const Term x = unsqueeze(node.input(0), {0});
+  node.give(squeeze(run_rnn(node, 1, x, {.gate = node.activation(schema::fused::activation)}), {0}));
 }
 
-Status sequence_rnn(Lowering& node) {
+void sequence_rnn(Lowering& node) {
   const bool time_major = node[schema::sequence_rnn::time_major];
-  INLAY_ASSIGN(const Term x, sequence_input(node, 0, time_major));
-  return node.give(swap_batch(
-      run_rnn(node, 1, x, {.gate = node.activation(schema::sequence_rnn::activation)}), time_major));
+  const Term x = sequence_input(node, 0, time_major);
+  node.give(swap_batch(run_rnn(node, 1, x, {.gate = node.activation(schema::sequence_rnn::activation)}),
+                       time_major));
 }
 
-Status bidirectional_rnn(Lowering& node) {
+void bidirectional_rnn(Lowering& node) {
   constexpr int auxiliary = 9;
   const bool time_major = node[schema::sequence_rnn::time_major];
   const Activation gate = node.activation(schema::sequence_rnn::activation);
-  INLAY_ASSIGN(const auto x,
-               two_way_inputs(node, auxiliary, static_cast<bool>(node.input(auxiliary + 1)), time_major));
+  const auto x = two_way_inputs(node, auxiliary, static_cast<bool>(node.input(auxiliary + 1)), time_major);
   const Term forward = run_rnn(node, 1, x[0], {.gate = gate}, parameter(node, auxiliary + 1));
   const Term backward =
       run_rnn(node, 5, x[1], {.reverse = true, .gate = gate}, parameter(node, auxiliary + 2));
-  return give_two_ways(node, forward, backward, time_major, node[schema::sequence_rnn::merge_outputs]);
+  give_two_ways(node, forward, backward, time_major, node[schema::sequence_rnn::merge_outputs]);
 }
 
 /// Each filter keeps a history of one feature, and weighs it over time; `rank` filters make up a unit.
-Status svdf(Lowering& node) {
+void svdf(Lowering& node) {
   const std::int64_t rank = node[schema::svdf::rank];
   const Term time_weights = parameter(node, 2);
   const Term state = node.input(4);
-  INLAY_TRY(expect_rank(node.input(0), 2, "input"));
-  INLAY_TRY(expect_rank(time_weights, 2, "time weights"));
-  if (!state) return invalid("it lacks its state tensor");
-  if (rank < 1) return invalid("its rank must be positive");
-  const Term features = matmul(node.input(0).real(), parameter(node, 1), true).convert(state.form());
-  const Term older = state.reshape({-1, time_weights.sizes()}).slice(2, 1, far_end);
-  const Term history = concat({older, features.unsqueeze({2})}, 2);
+  node.input(0).expect_rank(2, "its input");
+  time_weights.expect_rank(2, "its time weights");
+  if (rank < 1) malformed("its rank must be positive");
+  const Term features = in_form(matmul(real(node.input(0)), parameter(node, 1), true), state.form());
+  const Term older = slice(reshape(state, {-1, dims(time_weights)}), 2, 1, to_end);
+  const Term history = concat({older, unsqueeze(features, {2})}, 2);
   node.update_input(4, history);
   const Term weighted =
-      (history.real() * time_weights).reshape({history.size(0), -1, time_weights.size(1) * rank});
-  const Term sums = weighted.sum(2).squeeze({2});
-  return node.give_applied(node.input(3) ? sums + parameter(node, 3) : sums,
-                           node.activation(schema::svdf::activation));
+      reshape(real(history) * time_weights, {dim(history, 0), -1, dim(time_weights, 1) * rank});
+  const Term sums = squeeze(sum_along(weighted, 2), {2});
+  node.give_applied(node.input(3) ? sums + parameter(node, 3) : sums,
+                    node.activation(schema::svdf::activation));
 }
 
 constexpr OperatorRule rules[] = {
-    {"BIDIRECTIONAL_SEQUENCE_LSTM", 1, bidirectional_lstm},
-    {"BIDIRECTIONAL_SEQUENCE_RNN", 9, bidirectional_rnn},
-    {"LSTM", 1, lstm_step},
-    {"RNN", 5, rnn_step},
-    {"SVDF", 3, svdf},
-    {"UNIDIRECTIONAL_SEQUENCE_LSTM", 1, sequence_lstm},
-    {"UNIDIRECTIONAL_SEQUENCE_RNN", 5, sequence_rnn},
+    {"BIDIRECTIONAL_SEQUENCE_LSTM", bidirectional_lstm},
+    {"BIDIRECTIONAL_SEQUENCE_RNN", bidirectional_rnn},
+    {"LSTM", lstm_step},
+    {"RNN", rnn_step},
+    {"SVDF", svdf},
+    {"UNIDIRECTIONAL_SEQUENCE_LSTM", sequence_lstm},
+    {"UNIDIRECTIONAL_SEQUENCE_RNN", sequence_rnn},
 };
 
 }  // namespace

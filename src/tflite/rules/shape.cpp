@@ -6,190 +6,150 @@
 namespace inlay::detail::tflite {
 namespace {
 
-Status reshape(Lowering& node) {
+void lower_reshape(Lowering& node) {
   const Term x = node.input(0);
   const Term target = node.input(1);
-  if (target && target.rank() == 1 && is_integer(target.type())) return node.give(x.reshape({node.list(1)}));
+  if (target && target.rank() == 1 && is_integer(target.type())) return node.give(reshape(x, {node.list(1)}));
   const std::vector<std::int32_t> listed = node[schema::reshape_shape];
   // Old converters wrote a scalar's shape as [0].
-  if (listed == std::vector{0}) return node.give(x.reshape({}));
-  if (listed.empty() && target && target.dim(0) == 1) return node.give(x.reshape({node.list(1)}));
-  return node.give(x.reshape(Sizes(listed.begin(), listed.end())));
+  if (listed == std::vector{0}) return node.give(as_scalar(x));
+  if (listed.empty() && target && target.size(0) == 1) return node.give(reshape(x, {node.list(1)}));
+  node.give(reshape(x, Sizes(listed.begin(), listed.end())));
 }
 
-Status squeeze(Lowering& node) {
+void lower_squeeze(Lowering& node) {
   const Term x = node.input(0);
   std::vector<char> listed(x.rank());
   for (const std::int32_t named : node[schema::squeeze_axes]) {
-    INLAY_ASSIGN(const int axis, checked_axis(named, x.rank()));
+    const int axis = checked_axis(named, x.rank());
     listed[axis] = 1;
   }
-  Axes axes;
+  Integers axes;
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (listed[axis] != 0) axes.push_back(axis);
   }
-  return node.give(axes.empty() ? emit(op::Squeeze{}, {x}) : x.squeeze(axes));
+  node.give(axes.empty() ? emit(op::Squeeze{}, {x}) : squeeze(x, axes));
 }
 
-Status expand_dims(Lowering& node) { return node.give(emit(op::Unsqueeze{}, {node.input(0), node.list(1)})); }
+void expand_dims(Lowering& node) { node.give(emit(op::Unsqueeze{}, {node.input(0), node.list(1)})); }
 
-Status transpose(Lowering& node) {
+void lower_transpose(Lowering& node) {
   const Term x = node.input(0);
-  INLAY_ASSIGN(Axes permutation, node.constant_list(1, "permutation"));
-  if (std::ssize(permutation) != x.rank()) return invalid("its permutation must list ", x.rank(), " axes");
+  Integers permutation = node.constant_list(1, "permutation");
+  if (std::ssize(permutation) != x.rank()) malformed("its permutation must list ", x.rank(), " axes");
   for (std::int64_t& axis : permutation) {
-    INLAY_ASSIGN(axis, checked_axis(axis, x.rank()));
+    axis = checked_axis(axis, x.rank());
   }
-  return node.give(x.transpose(permutation));
+  node.give(transpose(x, permutation));
 }
 
-Status shape_of(Lowering& node) { return node.give(node.input(0).sizes()); }
+void shape_of(Lowering& node) { node.give(dims(node.input(0))); }
 
-Status rank_of(Lowering& node) {
-  return node.give(node.input(0).scalar(node.input(0).rank(), DataType::i32));
-}
+void rank_of(Lowering& node) { node.give(node.input(0).number(DataType::i32, node.input(0).rank())); }
 
-Status broadcast_to(Lowering& node) { return node.give(node.input(0).expand({node.list(1)})); }
+void broadcast_to(Lowering& node) { node.give(expand(node.input(0), {node.list(1)})); }
 
-Status broadcast_shapes(Lowering& node) {
+void broadcast_shapes(Lowering& node) {
   const Term a = node.list(0);
   const Term b = node.list(1);
   // Only the shape of this view is ever read.
-  return node.give(a.scalar(0, DataType::u8).expand({a}).expand({b}).sizes());
+  node.give(dims(expand(expand(a.number(DataType::u8, 0), {a}), {b})));
 }
 
-Status fill(Lowering& node) { return node.give(node.input(1).reshape({}).expand({node.list(0)})); }
+void fill(Lowering& node) { node.give(expand(as_scalar(node.input(1)), {node.list(0)})); }
 
-Status zeros_like(Lowering& node) {
+void zeros_like(Lowering& node) {
   const Term x = node.input(0);
-  return node.give(x.scalar(0).convert(node.form()).expand({x.sizes()}));
+  node.give(expand(in_form(x.number(0), node.form()), {dims(x)}));
 }
 
-Status range(Lowering& node) { return node.give(op::Range{}, {node.input(0), node.input(1), node.input(2)}); }
+void lower_range(Lowering& node) { node.give(op::Range{}, {node.input(0), node.input(1), node.input(2)}); }
 
-Status tile(Lowering& node) {
+void tile(Lowering& node) {
   const Term x = node.input(0);
   const Term repeats = node.list(1);
-  if (repeats.dim(0) != x.rank()) return invalid("it needs a count for each of its ", x.rank(), " axes");
+  if (repeats.size(0) != x.rank()) malformed("it needs a count for each of its ", x.rank(), " axes");
   // Each repeated axis gets a new one in front of it to expand, unless it has size 1 itself.
-  Axes added;
+  Integers added;
   Sizes spread;
   Sizes joined;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const Term count = repeats.at(axis);
+    const Term count = entry(repeats, axis);
     const bool once = count.known() == 1;
-    if (!once && x.dim(axis) != 1) {
+    if (!once && x.size(axis) != 1) {
       added.push_back(std::ssize(spread));
       spread.push_back(count);
     }
-    spread.push_back(x.dim(axis) == 1 ? Operand(count) : Operand(1));
-    joined.push_back(once ? x.size(axis) : x.size(axis) * count);
+    spread.push_back(x.size(axis) == 1 ? Operand(count) : Operand(1));
+    joined.push_back(once ? dim(x, axis) : dim(x, axis) * count);
   }
-  const Term expanded = x.unsqueeze(added).expand(spread);
-  return node.give(added.empty() ? expanded : expanded.reshape(joined));
+  const Term expanded = expand(unsqueeze(x, added), spread);
+  node.give(added.empty() ? expanded : reshape(expanded, joined));
 }
 
 /// The inputs, each in the output's stored form.
 std::vector<Term> parts_to_join(const Lowering& node) {
+  require(node.input_count() > 0, "it has no inputs");
   std::vector<Term> parts;
-  for (int i = 0; i < node.input_count(); ++i) parts.push_back(node.input(i).convert(node.form()));
+  for (int i = 0; i < node.input_count(); ++i) parts.push_back(in_form(node.input(i), node.form()));
   return parts;
 }
 
-Status concatenate(Lowering& node) {
+void concatenate(Lowering& node) {
   const std::vector<Term> parts = parts_to_join(node);
   // The converter joins scalars into a list.
   if (parts[0].rank() == 0) {
     std::vector<Term> lists;
-    for (const Term& part : parts) lists.push_back(part.flatten());
+    for (const Term& part : parts) lists.push_back(as_list(part));
     return node.give(concat(lists, 0));
   }
-  INLAY_ASSIGN(const int axis, checked_axis(node[schema::concatenation::axis], parts[0].rank()));
-  return node.give_applied(concat(parts, axis), node.activation(schema::concatenation::activation));
+  const int axis = checked_axis(node[schema::concatenation::axis], parts[0].rank());
+  node.give_applied(concat(parts, axis), node.activation(schema::concatenation::activation));
 }
 
-Status pack(Lowering& node) {
+void pack(Lowering& node) {
   std::vector<Term> parts = parts_to_join(node);
-  INLAY_ASSIGN(const int axis, checked_axis(node[schema::pack_axis], parts[0].rank() + 1));
-  for (Term& part : parts) part = part.unsqueeze({axis});
-  return node.give(concat(parts, axis));
+  const int axis = checked_axis(node[schema::pack_axis], parts[0].rank() + 1);
+  for (Term& part : parts) part = unsqueeze(part, {axis});
+  node.give(concat(parts, axis));
 }
 
-Status give_padded(Lowering& node, op::PadMode mode) {
+void give_padded(Lowering& node, op::PadMode mode) {
   const Term x = node.input(0);
   const Term pairs = node.list(1);
-  if (pairs.dim(0) != 2 * x.rank())
-    return invalid("it needs two paddings for each of its ", x.rank(), " axes");
+  if (pairs.size(0) != 2 * x.rank()) malformed("it needs two paddings for each of its ", x.rank(), " axes");
   Sizes pads;
   for (int side = 0; side < 2; ++side) {
-    for (int axis = 0; axis < x.rank(); ++axis) pads.push_back(pairs.at(2 * axis + side));
+    for (int axis = 0; axis < x.rank(); ++axis) pads.push_back(entry(pairs, 2 * axis + side));
   }
   const Term value = node.input(2);
-  return node.give(
-      emit(op::Pad{mode}, {x, x.list(pads), value ? value.reshape({}).convert(x.form()) : value}));
+  node.give(emit(op::Pad{mode}, {x, join(x, pads), value ? in_form(as_scalar(value), x.form()) : value}));
 }
 
-Status pad(Lowering& node) { return give_padded(node, op::PadMode::constant); }
+void lower_pad(Lowering& node) { give_padded(node, op::PadMode::constant); }
 
-Status mirror_pad(Lowering& node) {
-  return give_padded(node,
-                     node[schema::mirror_pad_symmetric] ? op::PadMode::symmetric : op::PadMode::reflect);
-}
-
-/// Puts `gap` cells of `value` between the elements along an axis.
-Term spread_out(const Term& x, int axis, const Term& gap, const Term& value) {
-  if (gap.known() == 0) return x;
-  Sizes pads(2 * (x.rank() + 1), 0);
-  pads[x.rank() + axis + 2] = gap;
-  const Term length = x.size(axis) * (gap + 1);
-  const Term spaced = x.unsqueeze({axis + 1}).pad(pads, value);
-  return spaced.reshape({x.sizes(0, axis), length, x.sizes(axis + 1)})
-      .slice(axis, 0, greater(length - gap, 0));
-}
-
-Status dilate(Lowering& node) {
-  Term x = node.input(0);
-  const Term dilations = node.list(1);
-  if (dilations.dim(0) != x.rank()) return invalid("it needs a dilation for each of its ", x.rank(), " axes");
-  const Term value = node.input(2).reshape({}).convert(x.form());
-  for (int axis = 0; axis < dilations.dim(0); ++axis) x = spread_out(x, axis, dilations.at(axis) - 1, value);
-  return node.give(x);
-}
-
-Status stablehlo_pad(Lowering& node) {
-  namespace field = schema::stablehlo_pad;
-  Term x = node.input(0);
-  const Axes before = node[field::before];
-  const Axes after = node[field::after];
-  const Axes between = node[field::between];
-  if (std::ssize(before) != x.rank() || after.size() != before.size() || between.size() != before.size())
-    return invalid("it needs three paddings for each of its ", x.rank(), " axes");
-  const Term value = node.input(1).reshape({}).convert(x.form());
-  for (int axis = 0; axis < std::ssize(between); ++axis)
-    x = spread_out(x, axis, x.integers({between[axis]}), value);
-  return node.give(x.pad({x.integers(before), x.integers(after)}, value));
+void mirror_pad(Lowering& node) {
+  give_padded(node, node[schema::mirror_pad_symmetric] ? op::PadMode::symmetric : op::PadMode::reflect);
 }
 
 constexpr OperatorRule rules[] = {
-    {"BROADCAST_ARGS", 2, broadcast_shapes},
-    {"BROADCAST_TO", 2, broadcast_to, Complex::by_parts},
-    {"CONCATENATION", 1, concatenate, Complex::by_parts},
-    {"DILATE", 3, dilate},
-    {"EXPAND_DIMS", 2, expand_dims, Complex::by_parts},
-    {"FILL", 2, fill, Complex::by_parts},
-    {"MIRROR_PAD", 2, mirror_pad, Complex::by_parts},
-    {"PACK", 1, pack, Complex::by_parts},
-    {"PAD", 2, pad, Complex::by_parts},
-    {"PADV2", 2, pad, Complex::by_parts},
-    {"RANGE", 3, range},
-    {"RANK", 1, rank_of, Complex::handled},
-    {"RESHAPE", 1, reshape, Complex::by_parts},
-    {"SHAPE", 1, shape_of, Complex::handled},
-    {"SQUEEZE", 1, squeeze, Complex::by_parts},
-    {"STABLEHLO_PAD", 2, stablehlo_pad},
-    {"TILE", 2, tile, Complex::by_parts},
-    {"TRANSPOSE", 2, transpose, Complex::by_parts, "Constant permutation."},
-    {"ZEROS_LIKE", 1, zeros_like, Complex::by_parts},
+    {"BROADCAST_ARGS", broadcast_shapes},
+    {"BROADCAST_TO", broadcast_to, Complex::by_parts},
+    {"CONCATENATION", concatenate, Complex::by_parts},
+    {"EXPAND_DIMS", expand_dims, Complex::by_parts},
+    {"FILL", fill, Complex::by_parts},
+    {"MIRROR_PAD", mirror_pad, Complex::by_parts},
+    {"PACK", pack, Complex::by_parts},
+    {"PAD", lower_pad, Complex::by_parts},
+    {"PADV2", lower_pad, Complex::by_parts},
+    {"RANGE", lower_range},
+    {"RANK", rank_of, Complex::handled},
+    {"RESHAPE", lower_reshape, Complex::by_parts},
+    {"SHAPE", shape_of, Complex::handled},
+    {"SQUEEZE", lower_squeeze, Complex::by_parts},
+    {"TILE", tile, Complex::by_parts},
+    {"TRANSPOSE", lower_transpose, Complex::by_parts, "Constant permutation."},
+    {"ZEROS_LIKE", zeros_like, Complex::by_parts},
 };
 
 }  // namespace

@@ -6,16 +6,16 @@
 
 namespace inlay::detail::tflite {
 
-inline Result<Window> make_window(schema::Padding padding, const Axes& strides, const Axes& dilations = {}) {
+inline Window make_window(schema::Padding padding, const Integers& strides, const Integers& dilations = {}) {
   if (padding != schema::Padding::same && padding != schema::Padding::valid)
-    return invalid("padding mode ", static_cast<int>(padding), " is unknown");
+    malformed("padding mode ", static_cast<int>(padding), " is unknown");
   return Window{.strides = strides,
                 .dilations = dilations,
                 .padding = padding == schema::Padding::same ? Padding::same_upper : Padding::given};
 }
 
 /// The window in the options of a two-dimensional convolution or pool.
-inline Result<Window> window_2d(const Lowering& node, const Axes& dilations = {}) {
+inline Window window_2d(const Lowering& node, const Integers& dilations = {}) {
   namespace field = schema::window_2d;
   return make_window(node[field::padding], {node[field::stride_h], node[field::stride_w]}, dilations);
 }

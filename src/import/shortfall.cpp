@@ -1,16 +1,11 @@
-#include "src/onnx/shortfall.hpp"
+#include "src/import/shortfall.hpp"
 
 #include <algorithm>
 
-namespace inlay::detail::onnx {
+namespace inlay::detail::importing {
 
-void Shortfall::add(const NodeProto& node, std::int64_t opset, const std::string& node_name,
-                    const std::string& detail) {
-  const std::string_view domain = node.domain.empty() ? "ai.onnx" : node.domain;
-  const std::string version = opset > 0 ? text(" opset ", opset) : ", which the model does not import";
-  const std::string need =
-      text(node.op_type, " (", domain, version, ")", detail.empty() ? "" : " with ", detail);
-  nodes_by_need_[need].push_back(node_name);
+void Shortfall::add(const std::string& need, const std::string& node_name) {
+  if (listed_.emplace(need, node_name).second) nodes_by_need_[need].push_back(node_name);
 }
 
 Status Shortfall::report() const {
@@ -27,4 +22,4 @@ Status Shortfall::report() const {
   return fail(ErrorCode::unsupported, "the model needs what Inlay does not support: ", list);
 }
 
-}  // namespace inlay::detail::onnx
+}  // namespace inlay::detail::importing

@@ -1,9 +1,9 @@
-#include "src/onnx/refusal.hpp"
+#include "src/import/refusal.hpp"
 
-namespace inlay::detail::onnx {
+namespace inlay::detail::importing {
 
 void refuse(ErrorCode code, std::initializer_list<TextPiece> pieces) {
   throw Refusal(make_failure(code, pieces));
 }
 
-}  // namespace inlay::detail::onnx
+}  // namespace inlay::detail::importing

@@ -5,10 +5,10 @@
 
 #include <inlay/result.hpp>
 
-namespace inlay::detail::onnx {
+namespace inlay::detail::importing {
 
-/// Carries an error up to the node being lowered, and from there to `import_onnx`, which returns it. Inside
-/// the importer errors travel this way so that a lowering can be written as a formula.
+/// Carries an error up to the node being lowered, and from there to the importer's entry, which returns it.
+/// Inside an importer errors travel this way so that a lowering can be written as a formula.
 class Refusal : public std::exception {
  public:
   explicit Refusal(Status status) : status_(std::move(status)) {}
@@ -43,10 +43,22 @@ void require(bool holds, const Pieces&... otherwise) {
   if (!holds) malformed(otherwise...);
 }
 
+inline void unwrap(const Status& status) {
+  if (!status) throw Refusal(status);
+}
+
 template <class T>
 T unwrap(Result<T> result) {
   if (!result) throw Refusal(result.status());
   return std::move(*result);
 }
 
-}  // namespace inlay::detail::onnx
+}  // namespace inlay::detail::importing
+
+// Each importer is written in what they share.
+namespace inlay::detail::onnx {
+using namespace importing;
+}
+namespace inlay::detail::tflite {
+using namespace importing;
+}

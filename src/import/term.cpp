@@ -1,4 +1,4 @@
-#include "src/onnx/term.hpp"
+#include "src/import/term.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -8,7 +8,7 @@
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/shapes.hpp>
 
-namespace inlay::detail::onnx {
+namespace inlay::detail::importing {
 namespace {
 
 void check(GraphBuilder& builder) {
@@ -40,6 +40,11 @@ std::int64_t saturated(double number) { return element_as_integer(DataType::f64,
 
 Term::Term(GraphBuilder& builder, ValueId id) : builder_(&builder), id_(id) { check(builder); }
 
+GraphBuilder& Term::builder() const {
+  if (builder_ == nullptr) malformed("an input that it needs is absent");
+  return *builder_;
+}
+
 int Term::rank() const {
   if (!has_rank()) unsupported("an input whose rank is not known until the model runs");
   return info().shape.rank();
@@ -62,11 +67,20 @@ std::int64_t Term::size(std::int64_t along) const {
 
 std::int64_t Term::elements() const { return info().shape.is_static() ? info().shape.count() : unknown_dim; }
 
-Term Term::number(DataType of_type, double value) const {
-  return {*builder_, builder_->scalar(of_type, value)};
+std::optional<std::int64_t> Term::known() const {
+  if (!is_constant() || elements() == 0) return std::nullopt;
+  return element_as_integer(type(), info().data.get(), 0);
 }
 
-Term Term::list(const Integers& values) const { return {*builder_, builder_->integers(values)}; }
+Term Term::floats(const std::vector<float>& values, const Shape& of_shape) const {
+  return {builder(), builder().constant(AnyView(DataType::f32, of_shape, values.data()))};
+}
+
+Term Term::number(DataType of_type, double value) const {
+  return {builder(), builder().scalar(of_type, value)};
+}
+
+Term Term::list(const Integers& values) const { return {builder(), builder().integers(values)}; }
 
 Term emit(const Op& op, const Terms& inputs) {
   GraphBuilder& builder = builder_of(inputs);
@@ -90,6 +104,10 @@ Terms emit_many(const Op& op, const Terms& inputs, int count) {
 
 Term unary(UnaryFunction function, const Term& x, float alpha, float beta) {
   return emit(op::Unary{{function, alpha, beta}}, {x});
+}
+
+Term activated(const Term& x, const Activation& function) {
+  return function.is_identity() ? x : emit(op::Unary{function}, {x});
 }
 
 Term binary(BinaryFunction function, const Operand& a, const Operand& b) {
@@ -125,6 +143,18 @@ Term scaled(const Term& x, double factor) { return factor == 1 ? x : cast(widene
 
 Term reduce(op::ReduceFunction function, const Term& x, const Term& axes, bool keep_dims) {
   return emit(op::Reduce{function, keep_dims}, {x, axes});
+}
+
+Term sum_along(const Term& x, std::int64_t axis) {
+  return reduce(op::ReduceFunction::sum, x, x.list({axis}));
+}
+
+Term largest_along(const Term& x, std::int64_t axis) {
+  return reduce(op::ReduceFunction::max, x, x.list({axis}));
+}
+
+Term smallest_along(const Term& x, std::int64_t axis) {
+  return reduce(op::ReduceFunction::min, x, x.list({axis}));
 }
 
 Term matmul(const Term& a, const Term& b, bool transpose_b, const Term& bias) {
@@ -165,6 +195,12 @@ Term range(const Term& count) {
   return emit(op::Range{}, {count.number(0), as_scalar(count), count.number(1)});
 }
 
+Integers axis_range(std::int64_t first, std::int64_t last) {
+  Integers axes(std::max<std::int64_t>(last - first, 0));
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
 Term axes_from(const Term& x, std::int64_t first) {
   if (!x.has_rank()) return range(dims(dims(x, first))) + first;
   Integers axes(first == x.rank() ? 0 : x.rank() - x.axis(first));
@@ -190,7 +226,9 @@ Term along_axis(const Term& list, const Term& x, std::int64_t axis) {
   return reshape(list, {length, x.list(Integers(x.rank() - 1 - x.axis(axis), 1))});
 }
 
-Term squeeze(const Term& x, const Integers& axes) { return emit(op::Squeeze{}, {x, x.list(axes)}); }
+Term squeeze(const Term& x, const Integers& axes) {
+  return axes.empty() ? x : emit(op::Squeeze{}, {x, x.list(axes)});
+}
 
 Term unsqueeze(const Term& x, const Integers& axes) {
   return axes.empty() ? x : emit(op::Unsqueeze{}, {x, x.list(axes)});
@@ -220,6 +258,13 @@ Term slice(const Term& x, std::int64_t axis, const Operand& start, const Operand
   return emit(op::Slice{}, {x, join(x, {start}), join(x, {end}), x.list({axis}), join(x, {step})});
 }
 
+Term slice_axes(const Term& x, const Integers& axes, const std::vector<Operand>& starts,
+                const std::vector<Operand>& ends, const Integers& steps) {
+  if (axes.empty()) return x;
+  return emit(op::Slice{},
+              {x, join(x, starts), join(x, ends), x.list(axes), steps.empty() ? Term() : x.list(steps)});
+}
+
 Term gather(const Term& x, const Term& indices, std::int64_t axis) {
   return emit(op::Gather{axis}, {x, indices});
 }
@@ -232,4 +277,12 @@ Term pad(const Term& x, const Operand& before, const Operand& after, const Term&
   return emit(op::Pad{}, {x, join(x, {before, after}), value});
 }
 
-}  // namespace inlay::detail::onnx
+Term pad_axis(const Term& x, std::int64_t axis, const Operand& before, const Operand& after,
+              const Term& value) {
+  std::vector<Operand> pads(2 * x.rank(), 0);
+  pads[x.axis(axis)] = before;
+  pads[x.rank() + x.axis(axis)] = after;
+  return emit(op::Pad{}, {x, join(x, pads), value});
+}
+
+}  // namespace inlay::detail::importing

@@ -1,21 +1,19 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
-#include <inlay/result.hpp>
+#include "src/import/refusal.hpp"
 
-#include "src/onnx/proto.hpp"
-
-namespace inlay::detail::onnx {
+namespace inlay::detail::importing {
 
 /// Everything that a model needs and Inlay lacks.
 class Shortfall {
  public:
-  /// `detail` is empty if the whole operator is missing.
-  void add(const NodeProto& node, std::int64_t opset, const std::string& node_name,
-           const std::string& detail);
+  /// A node is listed once, however often it is lowered.
+  void add(const std::string& need, const std::string& node_name);
   /// Something that belongs to no node.
   void add(const std::string& need) { nodes_by_need_[need]; }
 
@@ -24,6 +22,7 @@ class Shortfall {
 
  private:
   std::map<std::string, std::vector<std::string>> nodes_by_need_;
+  std::set<std::pair<std::string, std::string>> listed_;
 };
 
-}  // namespace inlay::detail::onnx
+}  // namespace inlay::detail::importing
