@@ -14,6 +14,7 @@ foreach folder : ['core', 'ops', 'passes', 'runtime', 'backends', 'fuzz', 'cpu',
 endforeach
 if get_option('opencl')
   subdir('opencl')
+  subdir('docs')
 endif
 
 foreach name, sources : suites
