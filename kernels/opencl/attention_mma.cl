@@ -11,7 +11,7 @@
 INLINE void stage(__local uint4* to, uint pitch, uint rows, __global const f16* from, int stride, int first,
                   int positions, int width) {
   const uint chunks = pitch - 1;
-  UNROLLED for (uint turn = 0; turn < (rows * chunks + GROUP_SIZE - 1) / GROUP_SIZE; ++turn) {
+  UNROLL for (uint turn = 0; turn < (rows * chunks + GROUP_SIZE - 1) / GROUP_SIZE; ++turn) {
     const uint index = turn * GROUP_SIZE + (uint)get_local_id(0);
     const int row = index / chunks, chunk = index % chunks;
     if (rows * chunks % GROUP_SIZE != 0 && row >= rows) break;
@@ -20,12 +20,11 @@ INLINE void stage(__local uint4* to, uint pitch, uint rows, __global const f16* 
   }
 }
 
-
 INLINE void score(const uint4* queries, __local const uint4* keys, uint lane, float scores[][KEYS / 4]) {
   const uint start = LOCAL_ADDRESS(keys + (lane % 8 + lane / 16 * 8) * KEY_PITCH + lane / 8 % 2);
-  UNROLLED for (int j = 0; j < KEYS / 4; ++j) scores[0][j] = scores[1][j] = 0.0f;
-  UNROLLED for (int step = 0; step < KEY_WIDTH / 16; ++step) {
-    UNROLLED for (int j = 0; j < KEYS / 4; j += 4) {
+  UNROLL for (int j = 0; j < KEYS / 4; ++j) scores[0][j] = scores[1][j] = 0.0f;
+  UNROLL for (int step = 0; step < KEY_WIDTH / 16; ++step) {
+    UNROLL for (int j = 0; j < KEYS / 4; j += 4) {
       const uint4 b = load_matrices(start + (j * 4 * KEY_PITCH + step * 2) * 16);
       MMA(MMA_HALF, scores[0] + j, scores[1] + j, queries[step], b.lo);
       MMA(MMA_HALF, scores[0] + j + 2, scores[1] + j + 2, queries[step], b.hi);
@@ -36,11 +35,11 @@ INLINE void score(const uint4* queries, __local const uint4* keys, uint lane, fl
 INLINE void add_values(float weights[][KEYS / 4], __local const uint4* values, uint lane,
                        float sums[][VALUE_WIDTH / 4]) {
   const uint start = LOCAL_ADDRESS(values + lane % 16 * VALUE_PITCH + lane / 16);
-  UNROLLED for (int j = 0; j < KEYS / 4; j += 4) {
+  UNROLL for (int j = 0; j < KEYS / 4; j += 4) {
     const float *upper = weights[0] + j, *lower = weights[1] + j;
     const uint4 a = (uint4)(pack_halves(upper[0], upper[1]), pack_halves(lower[0], lower[1]),
                             pack_halves(upper[2], upper[3]), pack_halves(lower[2], lower[3]));
-    UNROLLED for (int c = 0; c < VALUE_WIDTH / 4; c += 4) {
+    UNROLL for (int c = 0; c < VALUE_WIDTH / 4; c += 4) {
       const uint4 b = load_matrices_transposed(start + (j * 4 * VALUE_PITCH + c / 2) * 16);
       MMA(MMA_HALF, sums[0] + c, sums[1] + c, a, b.lo);
       MMA(MMA_HALF, sums[0] + c + 2, sums[1] + c + 2, a, b.hi);
@@ -54,16 +53,17 @@ INLINE int column_of(uint lane, int j) { return j / 2 * 8 + lane % 4 * 2 + j % 2
 // Turns one row's scores into weights, and rescales what the row has gathered so far.
 INLINE void weigh(float* scores, float* maximum, float* total, float* sums) {
   float highest = *maximum;
-  UNROLLED for (int j = 0; j < KEYS / 4; ++j) highest = fmax(highest, scores[j]);
+  UNROLL for (int j = 0; j < KEYS / 4; ++j) highest = fmax(highest, scores[j]);
   highest = fmax(highest, from_lane_xor(highest, 1));
   highest = fmax(highest, from_lane_xor(highest, 2));
   const float origin = origin_of(highest), shrink = quick_exp2((*maximum - origin) * M_LOG2E_F);
   *maximum = highest;
   *total *= shrink;
-  UNROLLED for (int c = 0; c < VALUE_WIDTH / 4; ++c) sums[c] *= shrink;
-  UNROLLED for (int j = 0; j < KEYS / 4; ++j) {
+  UNROLL for (int c = 0; c < VALUE_WIDTH / 4; ++c) sums[c] *= shrink;
+  UNROLL for (int j = 0; j < KEYS / 4; ++j) {
     // A mask may hold the lowest float, which must be subtracted before anything multiplies it.
-    scores[j] = quick_exp2(MASKED ? (scores[j] - origin) * M_LOG2E_F : fma(scores[j], M_LOG2E_F, -origin * M_LOG2E_F));
+    scores[j] = quick_exp2(MASKED ? (scores[j] - origin) * M_LOG2E_F
+                                  : fma(scores[j], M_LOG2E_F, -origin * M_LOG2E_F));
     *total += scores[j];
   }
 }
@@ -88,32 +88,35 @@ ATTENTION_KERNEL {
   AWAIT_COPY_GROUPS(1);
   barrier(CLK_LOCAL_MEM_FENCE);
   uint4 held[KEY_WIDTH / 16];
-  UNROLLED for (int step = 0; step < KEY_WIDTH / 16; ++step) {
-    held[step] = load_matrices(LOCAL_ADDRESS(queries + (warp_row + lane % 16) * KEY_PITCH + step * 2 + lane / 16));
+  UNROLL for (int step = 0; step < KEY_WIDTH / 16; ++step) {
+    held[step] =
+        load_matrices(LOCAL_ADDRESS(queries + (warp_row + lane % 16) * KEY_PITCH + step * 2 + lane / 16));
   }
 
   float maximum[2] = {-INFINITY, -INFINITY}, total[2] = {0.0f, 0.0f};
   float sums[2][VALUE_WIDTH / 4];
-  UNROLLED for (int c = 0; c < VALUE_WIDTH / 4; ++c) sums[0][c] = sums[1][c] = 0.0f;
+  UNROLL for (int c = 0; c < VALUE_WIDTH / 4; ++c) sums[0][c] = sums[1][c] = 0.0f;
   for (int first = 0, turn = 0; first < p->keys; first += KEYS, turn ^= 1) {
     AWAIT_COPY_GROUPS(0);
     barrier(CLK_LOCAL_MEM_FENCE);
     if (first + KEYS < p->keys) {
-      stage(keys[turn ^ 1], KEY_PITCH, KEYS, k + place.k, p->k_strides.y, first + KEYS, p->keys, p->key_width);
-      stage(values[turn ^ 1], VALUE_PITCH, KEYS, v + place.v, p->v_strides.y, first + KEYS, p->keys, p->value_width);
+      stage(keys[turn ^ 1], KEY_PITCH, KEYS, k + place.k, p->k_strides.y, first + KEYS, p->keys,
+            p->key_width);
+      stage(values[turn ^ 1], VALUE_PITCH, KEYS, v + place.v, p->v_strides.y, first + KEYS, p->keys,
+            p->value_width);
       END_COPY_GROUP();
     }
     if (first_query >= p->queries) continue;
 
     float scores[2][KEYS / 4];
     score(held, keys[turn], lane, scores);
-    UNROLLED for (int i = 0; i < 2; ++i) {
+    UNROLL for (int i = 0; i < 2; ++i) {
       const int query = first_query + i * 8 + lane / 4;
-      UNROLLED for (int j = 0; j < KEYS / 4; ++j) {
+      UNROLL for (int j = 0; j < KEYS / 4; ++j) {
         scores[i][j] = add_mask(p, mask + place.mask, query, first + column_of(lane, j), scores[i][j]);
       }
       if (first + KEYS > p->keys) {
-        UNROLLED for (int j = 0; j < KEYS / 4; ++j) {
+        UNROLL for (int j = 0; j < KEYS / 4; ++j) {
           if (first + column_of(lane, j) >= p->keys) scores[i][j] = -INFINITY;
         }
       }
@@ -123,13 +126,13 @@ ATTENTION_KERNEL {
   }
   AWAIT_COPY_GROUPS(0);
 
-  UNROLLED for (int i = 0; i < 2; ++i) {
+  UNROLL for (int i = 0; i < 2; ++i) {
     total[i] += from_lane_xor(total[i], 1);
     total[i] += from_lane_xor(total[i], 2);
     const float factor = normaliser(p, total[i]);
     const int query = first_query + i * 8 + lane / 4;
     __global Y_T* to = y + (place.y + query * (int)p->heads.x * p->value_width);
-    UNROLLED for (int c = 0; c < VALUE_WIDTH / 4; c += 2) {
+    UNROLL for (int c = 0; c < VALUE_WIDTH / 4; c += 2) {
       const int channel = column_of(lane, c);
       if (query >= p->queries || channel >= p->value_width) continue;
       const float2 pair = (float2)(sums[i][c], sums[i][c + 1]) * factor;

@@ -15,33 +15,34 @@
 #if ALIGNED
 #define READ_QUAD(T, from, channel, stride, width) LOAD4(T, from, channel)
 #else
-#define READ_ONE(T, from, channel, stride, width) ((channel) < (width) ? LOAD(T, from, (channel) * (stride)) : 0.0f)
-#define READ_QUAD(T, from, c, stride, width)                                                     \
-  (float4)(READ_ONE(T, from, c, stride, width), READ_ONE(T, from, c + 1, stride, width),         \
+#define READ_ONE(T, from, channel, stride, width) \
+  ((channel) < (width) ? LOAD(T, from, (channel) * (stride)) : 0.0f)
+#define READ_QUAD(T, from, c, stride, width)                                             \
+  (float4)(READ_ONE(T, from, c, stride, width), READ_ONE(T, from, c + 1, stride, width), \
            READ_ONE(T, from, c + 2, stride, width), READ_ONE(T, from, c + 3, stride, width))
 #endif
 
 // Copies `rows` positions of a head from `first` on, with zeros for what the tensor does not have.
-#define STAGE(T, to, pitch, rows, quads, from, strides, first, positions, width)               \
-  UNROLLED for (uint turn = 0; turn < (rows * (quads) + GROUP_SIZE - 1) / GROUP_SIZE; ++turn) { \
-    const uint index = turn * GROUP_SIZE + (uint)get_local_id(0);                              \
-    const int row = index / (quads), channel = index % (quads) * 4;                            \
-    float4 quad = 0.0f;                                                                        \
-    if (first + row < positions && channel < width) {                                          \
-      quad = READ_QUAD(T, from + (first + row) * strides.y, channel, strides.w, width);        \
-    }                                                                                          \
-    if (rows * (quads) % GROUP_SIZE == 0 || row < rows) to[row * pitch + channel / 4] = quad;  \
+#define STAGE(T, to, pitch, rows, quads, from, strides, first, positions, width)              \
+  UNROLL for (uint turn = 0; turn < (rows * (quads) + GROUP_SIZE - 1) / GROUP_SIZE; ++turn) { \
+    const uint index = turn * GROUP_SIZE + (uint)get_local_id(0);                             \
+    const int row = index / (quads), channel = index % (quads)*4;                             \
+    float4 quad = 0.0f;                                                                       \
+    if (first + row < positions && channel < width) {                                         \
+      quad = READ_QUAD(T, from + (first + row) * strides.y, channel, strides.w, width);       \
+    }                                                                                         \
+    if (rows * (quads) % GROUP_SIZE == 0 || row < rows) to[row * pitch + channel / 4] = quad; \
   }
 
 INLINE void score(__local const float4* queries, __local const float4* keys, float scores[][ITEM_KEYS]) {
-  UNROLLED for (int i = 0; i < ITEM_QUERIES; ++i) {
-    UNROLLED for (int j = 0; j < ITEM_KEYS; ++j) scores[i][j] = 0.0f;
+  UNROLL for (int i = 0; i < ITEM_QUERIES; ++i) {
+    UNROLL for (int j = 0; j < ITEM_KEYS; ++j) scores[i][j] = 0.0f;
   }
 #pragma unroll 4
   for (int quad = 0; quad < KEY_WIDTH / 4; ++quad) {
-    UNROLLED for (int i = 0; i < ITEM_QUERIES; ++i) {
+    UNROLL for (int i = 0; i < ITEM_QUERIES; ++i) {
       const float4 a = queries[i * DOWN * KEY_PITCH + quad];
-      UNROLLED for (int j = 0; j < ITEM_KEYS; ++j) {
+      UNROLL for (int j = 0; j < ITEM_KEYS; ++j) {
         const float4 b = keys[j * ACROSS * KEY_PITCH + quad];
         scores[i][j] = mad(a.w, b.w, mad(a.z, b.z, mad(a.y, b.y, mad(a.x, b.x, scores[i][j]))));
       }
@@ -49,15 +50,17 @@ INLINE void score(__local const float4* queries, __local const float4* keys, flo
   }
 }
 
-INLINE void add_values(__local const float4* weights, __local const float4* values, float4 sums[][ITEM_QUADS]) {
+INLINE void add_values(__local const float4* weights, __local const float4* values,
+                       float4 sums[][ITEM_QUADS]) {
 #pragma unroll 2
   for (int key = 0; key < KEYS; key += 4) {
-    UNROLLED for (int i = 0; i < ITEM_QUERIES; ++i) {
+    UNROLL for (int i = 0; i < ITEM_QUERIES; ++i) {
       const float4 w = weights[i * DOWN * WEIGHT_PITCH + key / 4];
-      UNROLLED for (int j = 0; j < ITEM_QUADS; ++j) {
+      UNROLL for (int j = 0; j < ITEM_QUADS; ++j) {
         __local const float4* v = values + key * VALUE_PITCH + j * ACROSS;
         sums[i][j] = mad((float4)(w.y), v[VALUE_PITCH], mad((float4)(w.x), v[0], sums[i][j]));
-        sums[i][j] = mad((float4)(w.w), v[3 * VALUE_PITCH], mad((float4)(w.z), v[2 * VALUE_PITCH], sums[i][j]));
+        sums[i][j] =
+            mad((float4)(w.w), v[3 * VALUE_PITCH], mad((float4)(w.z), v[2 * VALUE_PITCH], sums[i][j]));
       }
     }
   }
@@ -86,9 +89,9 @@ ATTENTION_KERNEL {
 
   float maximum[ITEM_QUERIES], total[ITEM_QUERIES];
   float4 sums[ITEM_QUERIES][ITEM_QUADS];
-  UNROLLED for (int i = 0; i < ITEM_QUERIES; ++i) {
+  UNROLL for (int i = 0; i < ITEM_QUERIES; ++i) {
     maximum[i] = -INFINITY, total[i] = 0.0f;
-    UNROLLED for (int j = 0; j < ITEM_QUADS; ++j) sums[i][j] = 0.0f;
+    UNROLL for (int j = 0; j < ITEM_QUADS; ++j) sums[i][j] = 0.0f;
   }
   STAGE(Q_T, queries, KEY_PITCH, QUERIES, KEY_WIDTH / 4, q + place.q, p->q_strides, place.query, p->queries,
         p->key_width)
@@ -101,10 +104,10 @@ ATTENTION_KERNEL {
 
     float scores[ITEM_QUERIES][ITEM_KEYS];
     score(queries + down * KEY_PITCH, keys + across * KEY_PITCH, scores);
-    UNROLLED for (int i = 0; i < ITEM_QUERIES; ++i) {
+    UNROLL for (int i = 0; i < ITEM_QUERIES; ++i) {
       const int query = place.query + down + i * DOWN;
       float highest = maximum[i];
-      UNROLLED for (int j = 0; j < ITEM_KEYS; ++j) {
+      UNROLL for (int j = 0; j < ITEM_KEYS; ++j) {
         const int key = first + across + j * ACROSS;
         const float masked = add_mask(p, mask + place.mask, query, key, scores[i][j]);
         scores[i][j] = key < p->keys ? masked : -INFINITY;
@@ -114,15 +117,15 @@ ATTENTION_KERNEL {
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    UNROLLED for (int i = 0; i < ITEM_QUERIES; ++i) {
+    UNROLL for (int i = 0; i < ITEM_QUERIES; ++i) {
       const int row = down + i * DOWN;
       const float4 four = fmax(exchange[row][0], exchange[row][1]);
       const float highest = fmax(fmax(four.x, four.y), fmax(four.z, four.w));
       const float origin = origin_of(highest), shrink = EXP(maximum[i] - origin);
       maximum[i] = highest;
       total[i] *= shrink;
-      UNROLLED for (int j = 0; j < ITEM_QUADS; ++j) sums[i][j] *= shrink;
-      UNROLLED for (int j = 0; j < ITEM_KEYS; ++j) {
+      UNROLL for (int j = 0; j < ITEM_QUADS; ++j) sums[i][j] *= shrink;
+      UNROLL for (int j = 0; j < ITEM_KEYS; ++j) {
         const float weight = EXP(scores[i][j] - origin);
         total[i] += weight;
         ((__local float*)(weights + row * WEIGHT_PITCH))[across + j * ACROSS] = weight;
@@ -133,13 +136,13 @@ ATTENTION_KERNEL {
     barrier(CLK_LOCAL_MEM_FENCE);
   }
 
-  UNROLLED for (int i = 0; i < ITEM_QUERIES; ++i) ((__local float*)exchange[down + i * DOWN])[across] = total[i];
+  UNROLL for (int i = 0; i < ITEM_QUERIES; ++i)((__local float*)exchange[down + i * DOWN])[across] = total[i];
   barrier(CLK_LOCAL_MEM_FENCE);
-  UNROLLED for (int i = 0; i < ITEM_QUERIES; ++i) {
+  UNROLL for (int i = 0; i < ITEM_QUERIES; ++i) {
     const int row = down + i * DOWN, query = place.query + row;
     const float4 four = exchange[row][0] + exchange[row][1];
     const float factor = normaliser(p, four.x + four.y + four.z + four.w);
-    UNROLLED for (int j = 0; j < ITEM_QUADS; ++j) {
+    UNROLL for (int j = 0; j < ITEM_QUADS; ++j) {
       const int channel = (across + j * ACROSS) * 4, left = p->value_width - channel;
       if (query >= p->queries || left <= 0) continue;
       __global Y_T* to = y + (place.y + query * (int)p->heads.x * p->value_width + channel);

@@ -7,8 +7,6 @@
 //   Q_T, K_T, V_T, MASK_T, Y_T  storage types
 //   MASKED                      whether there is a mask
 
-#define UNROLLED _Pragma("unroll")
-
 // Mirrors AttentionProblem on the host.
 typedef struct {
   Divisor query_tiles, heads;

@@ -3,6 +3,7 @@
 
 #define PASTE_(a, b) a##b
 #define PASTE(a, b) PASTE_(a, b)
+#define UNROLL _Pragma("unroll")
 #define INLINE static inline __attribute__((always_inline))
 
 // A buffer arrives as a handle and a byte offset:

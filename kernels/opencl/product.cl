@@ -19,16 +19,12 @@
 
 // Reads a run of columns into `to`. Only the first `count` exist.
 #if ALIGNED_OUTPUT && RUN == 8
-#define READ_RUN(T, from, count, to)           \
-  {                                            \
-    const float8 eight = LOAD8(T, from, 0);   \
-    spread(eight.lo, to), spread(eight.hi, to + 4); \
-  }
+#define READ_RUN(T, from, count, to) READ_8(T, from, to)
 #elif ALIGNED_OUTPUT
-#define READ_RUN(T, from, count, to) spread(LOAD4(T, from, 0), to)
+#define READ_RUN(T, from, count, to) READ_4(T, from, to)
 #else
 #define READ_RUN(T, from, count, to) \
-  UNROLLED for (int e = 0; e < RUN; ++e) to[e] = e < (count) ? LOAD(T, from, e) : 0.0f
+  UNROLL for (int e = 0; e < RUN; ++e) to[e] = e < (count) ? LOAD(T, from, e) : 0.0f
 #endif
 
 INLINE void write_run(__global Y_T* to, int count, const float* v) {
@@ -37,7 +33,7 @@ INLINE void write_run(__global Y_T* to, int count, const float* v) {
 #elif ALIGNED_OUTPUT
   STORE4(Y_T, to, 0, (float4)(v[0], v[1], v[2], v[3]));
 #else
-  UNROLLED for (int e = 0; e < RUN; ++e) {
+  UNROLL for (int e = 0; e < RUN; ++e) {
     if (e < count) STORE(Y_T, to, e, v[e]);
   }
 #endif
@@ -70,8 +66,8 @@ INLINE int output_offset(const Problem* p, Tile tile, int row_in_tile) {
 }
 
 INLINE void clear(Sums sums) {
-  UNROLLED for (int i = 0; i < ITEM_ROWS; ++i) {
-    UNROLLED for (int j = 0; j < ITEM_COLUMNS; ++j) sums[i][j] = 0.0f;
+  UNROLL for (int i = 0; i < ITEM_ROWS; ++i) {
+    UNROLL for (int j = 0; j < ITEM_COLUMNS; ++j) sums[i][j] = 0.0f;
   }
 }
 
@@ -82,44 +78,46 @@ INLINE void start_sums(const Problem* p, Tile tile, uint item, bool first_split,
   if (!first_split) return;
   // Places outside y read some other element instead, which spares a branch for each.
   int columns[RUNS];
-  UNROLLED for (int run = 0; run < RUNS; ++run) {
+  UNROLL for (int run = 0; run < RUNS; ++run) {
     columns[run] = tile.column + column_in_tile(item, run);
     if (columns[run] >= p->columns) columns[run] = 0;
   }
   if (p->has_residual) {
-    UNROLLED for (int i = 0; i < ITEM_ROWS; ++i) {
+    UNROLL for (int i = 0; i < ITEM_ROWS; ++i) {
       const int offset = max(output_offset(p, tile, row_in_tile(item, i)), 0);
-      UNROLLED for (int run = 0; run < RUNS; ++run) {
-        READ_RUN(RESIDUAL_T, residual + (offset + columns[run]), p->columns - columns[run], (sums[i] + run * RUN));
+      UNROLL for (int run = 0; run < RUNS; ++run) {
+        READ_RUN(RESIDUAL_T, residual + (offset + columns[run]), p->columns - columns[run],
+                 (sums[i] + run * RUN));
       }
     }
   }
   if (p->has_bias) {
-    UNROLLED for (int run = 0; run < RUNS; ++run) {
+    UNROLL for (int run = 0; run < RUNS; ++run) {
       float values[RUN];
-      READ_RUN(BIAS_T, bias + tile.batch.x * p->channel_batch_stride + columns[run], p->columns - columns[run], values);
-      UNROLLED for (int i = 0; i < ITEM_ROWS; ++i) {
-        UNROLLED for (int e = 0; e < RUN; ++e) sums[i][run * RUN + e] += values[e];
+      READ_RUN(BIAS_T, bias + tile.batch.x * p->channel_batch_stride + columns[run],
+               p->columns - columns[run], values);
+      UNROLL for (int i = 0; i < ITEM_ROWS; ++i) {
+        UNROLL for (int e = 0; e < RUN; ++e) sums[i][run * RUN + e] += values[e];
       }
     }
   }
 }
 
-INLINE void store_sums(const Problem* p, Tile tile, uint item, __global const SLOPE_T* slopes, __global Y_T* y,
-                       Sums sums) {
-  UNROLLED for (int i = 0; i < ITEM_ROWS; ++i) {
+INLINE void store_sums(const Problem* p, Tile tile, uint item, __global const SLOPE_T* slopes,
+                       __global Y_T* y, Sums sums) {
+  UNROLL for (int i = 0; i < ITEM_ROWS; ++i) {
     const int offset = output_offset(p, tile, row_in_tile(item, i));
-    UNROLLED for (int run = 0; run < RUNS; ++run) {
+    UNROLL for (int run = 0; run < RUNS; ++run) {
       const int column = tile.column + column_in_tile(item, run);
       float values[RUN] = {0.0f};
 #if SLOPES
       if (column >= p->columns) continue;
-      READ_RUN(SLOPE_T, slopes + tile.batch.x * p->channel_batch_stride + column, p->columns - column, values);
+      READ_RUN(SLOPE_T, slopes + tile.batch.x * p->channel_batch_stride + column, p->columns - column,
+               values);
 #endif
-      UNROLLED for (int e = 0; e < RUN; ++e) {
-        values[e] = finish(p, sums[i][run * RUN + e], values[e]);
-      }
-      if ((offset >= 0) & (column < p->columns)) write_run(y + (offset + column), p->columns - column, values);
+      UNROLL for (int e = 0; e < RUN; ++e) { values[e] = finish(p, sums[i][run * RUN + e], values[e]); }
+      if ((offset >= 0) & (column < p->columns))
+        write_run(y + (offset + column), p->columns - column, values);
     }
   }
 }
@@ -130,7 +128,7 @@ INLINE __global float4* partials_of(const Problem* p, __global float4* partials,
 }
 
 INLINE void store_partial(__global float4* to, Sums sums) {
-  UNROLLED for (int quad = 0; quad < QUADS; ++quad) {
+  UNROLL for (int quad = 0; quad < QUADS; ++quad) {
     const float* v = sums[quad * 4 / ITEM_COLUMNS] + quad * 4 % ITEM_COLUMNS;
     to[quad * GROUP_SIZE] = (float4)(v[0], v[1], v[2], v[3]);
   }
@@ -150,7 +148,7 @@ INLINE void add_partials(const Problem* p, __global float4* partials, uint item,
 #endif
   for (int split = 0; split < p->splits; ++split) {
     __global const float4* from = partials_of(p, partials, item, split);
-    UNROLLED for (int quad = 0; quad < QUADS; ++quad) {
+    UNROLL for (int quad = 0; quad < QUADS; ++quad) {
       const float4 part = load_coherent(from + quad * GROUP_SIZE);
       float* v = sums[quad * 4 / ITEM_COLUMNS] + quad * 4 % ITEM_COLUMNS;
       v[0] += part.x, v[1] += part.y, v[2] += part.z, v[3] += part.w;
@@ -177,7 +175,8 @@ INLINE bool arrives_last(const Problem* p, __global uint* counters, uint item, _
 
 // Work-groups are (tile, split).
 __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void product(
-    IN(a), IN(b), IN(bias), IN(residual), IN(slopes), OUT(y), OUT(partials), OUT(counters), Problem problem) {
+    IN(a), IN(b), IN(bias), IN(residual), IN(slopes), OUT(y), OUT(partials), OUT(counters),
+    IN(depthwise_filter), IN(depthwise_bias), Problem problem) {
   OPEN_IN(A_T, a);
   OPEN_IN(B_T, b);
   OPEN_IN(BIAS_T, bias);
@@ -185,6 +184,8 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void product(
   OPEN_IN(SLOPE_T, slopes);
   OPEN_OUT(Y_T, y);
   OPEN_OUT(float4, partials);
+  OPEN_IN(float, depthwise_filter);
+  OPEN_IN(float, depthwise_bias);
   __local uint4 stages[STAGES * STAGE_CHUNKS] __attribute__((aligned(IN_BACKGROUND ? 1024 : 128)));
   const Problem* p = &problem;
   const uint item = get_local_id(0);
@@ -194,6 +195,8 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void product(
   const int end = min(first + p->rounds_per_split, (max(p->depth, 1) + TILE_DEPTH - 1) / TILE_DEPTH);
 
   Gatherer gatherer;
+  gatherer.depthwise_filter = depthwise_filter;
+  gatherer.depthwise_bias = depthwise_bias;
   start_gathering(&gatherer, p, tile, item, a, b);
 #pragma unroll 1
   for (int stage = 0; stage < LEAD; ++stage) {
@@ -242,7 +245,8 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void product(
 
 #if !ASYNC
 // OpenCL 1.2 promises nothing between the work-groups of one launch, so splits need a second.
-__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void join_splits(IN(slopes), OUT(y), OUT(partials),
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void join_splits(IN(slopes), OUT(y),
+                                                                                  OUT(partials),
                                                                                   Problem problem) {
   OPEN_IN(SLOPE_T, slopes);
   OPEN_OUT(Y_T, y);

@@ -23,14 +23,15 @@ INLINE void multiply(__local const uint4* stage, uint item, Sums sums) {
   const uint lane = item % 32;
   const uint a_row = warp_row(item) + lane % 16;
   const uint b_row = warp_column(item) + lane % 8 + lane / 16 * 8;
-  UNROLLED for (int chunk = 0; chunk < ROW_CHUNKS; chunk += 2) {
+  UNROLL for (int chunk = 0; chunk < ROW_CHUNKS; chunk += 2) {
     const uint a = LOCAL_ADDRESS(stage + a_place(a_row, chunk + lane / 16));
     const uint b = LOCAL_ADDRESS(stage + A_CHUNKS + a_place(b_row, chunk + lane / 8 % 2));
     uint4 left[ITEM_ROWS / 2];
-    UNROLLED for (int i = 0; i < ITEM_ROWS / 2; ++i) left[i] = operand(load_matrices(a + i * ROW_BLOCK_STEP * 128));
-    UNROLLED for (int j = 0; j < ITEM_COLUMNS; j += 4) {
+    UNROLL for (int i = 0; i < ITEM_ROWS / 2; ++i) left[i] =
+        operand(load_matrices(a + i * ROW_BLOCK_STEP * 128));
+    UNROLL for (int j = 0; j < ITEM_COLUMNS; j += 4) {
       const uint4 right = operand(load_matrices(b + j * 4 * 128));
-      UNROLLED for (int i = 0; i < ITEM_ROWS; i += 2) {
+      UNROLL for (int i = 0; i < ITEM_ROWS; i += 2) {
         MMA(FORM, sums[i] + j, sums[i + 1] + j, left[i / 2], right.lo);
         MMA(FORM, sums[i] + j + 2, sums[i + 1] + j + 2, left[i / 2], right.hi);
       }

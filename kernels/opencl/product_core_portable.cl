@@ -31,21 +31,23 @@ INLINE int b_chunk_offset(uint chunk, int packed_columns) {
   return chunk / (TILE_COLUMNS / CHUNK) * packed_columns + chunk % (TILE_COLUMNS / CHUNK) * CHUNK;
 }
 
-INLINE uint4 to_chunk(const float* values) { return as_uint4((float4)(values[0], values[1], values[2], values[3])); }
+INLINE uint4 to_chunk(const float* values) {
+  return as_uint4((float4)(values[0], values[1], values[2], values[3]));
+}
 
 INLINE void multiply(__local const uint4* stage, uint item, Sums sums) {
   __local const float4* a = (__local const float4*)stage + item_down(item) * ROW_PITCH;
   __local const float4* b = (__local const float4*)stage + A_CHUNKS + item_across(item);
-  UNROLLED for (int chunk = 0; chunk < ROW_CHUNKS; ++chunk) {
+  UNROLL for (int chunk = 0; chunk < ROW_CHUNKS; ++chunk) {
     float left[ITEM_ROWS][CHUNK];
-    UNROLLED for (int i = 0; i < ITEM_ROWS; ++i) spread(a[i * ITEMS_DOWN * ROW_PITCH + chunk], left[i]);
-    UNROLLED for (int k = 0; k < CHUNK; ++k) {
+    UNROLL for (int i = 0; i < ITEM_ROWS; ++i) spread(a[i * ITEMS_DOWN * ROW_PITCH + chunk], left[i]);
+    UNROLL for (int k = 0; k < CHUNK; ++k) {
       float right[ITEM_COLUMNS];
-      UNROLLED for (int j = 0; j < ITEM_COLUMNS; j += RUN) {
+      UNROLL for (int j = 0; j < ITEM_COLUMNS; j += RUN) {
         spread(b[(chunk * CHUNK + k) * (TILE_COLUMNS / CHUNK) + j / RUN * ITEMS_ACROSS], right + j);
       }
-      UNROLLED for (int i = 0; i < ITEM_ROWS; ++i) {
-        UNROLLED for (int step = 0; step < ITEM_COLUMNS; ++step) {
+      UNROLL for (int i = 0; i < ITEM_ROWS; ++i) {
+        UNROLL for (int step = 0; step < ITEM_COLUMNS; ++step) {
           // Back and forth, so that each multiplication shares an operand with the one before.
           const int j = i % 2 == 0 ? step : ITEM_COLUMNS - 1 - step;
           sums[i][j] = mad(left[i][k], right[j ^ 1], sums[i][j]);

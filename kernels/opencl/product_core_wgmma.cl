@@ -10,16 +10,16 @@
 #define SUMS_4(i, j) "+f"(sums[i][j]), "+f"(sums[i][j + 1]), "+f"(sums[i + 1][j]), "+f"(sums[i + 1][j + 1])
 #define SUMS_16(i, j) SUMS_4(i, j), SUMS_4(i, j + 2), SUMS_4(i, j + 4), SUMS_4(i, j + 6)
 #define SUMS_32(i, j) SUMS_16(i, j), SUMS_16(i, j + 8)
-#define FROM_0 \
+#define FROM_0                                                           \
   "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15" \
   ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define FROM_32 \
+#define FROM_32                                                                      \
   ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
   ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define FROM_64 \
+#define FROM_64                                                                      \
   ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79" \
   ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
-#define FROM_96 \
+#define FROM_96                                                                                  \
   ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111" \
   ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
 
@@ -51,11 +51,12 @@ INLINE void multiply(__local const uint4* stage, uint item, Sums sums) {
   const uint a = LOCAL_ADDRESS(stage) / 16 + warp_row(leader) * ROW_CHUNKS;
   const uint b = LOCAL_ADDRESS(stage) / 16 + A_CHUNKS + warp_column(leader) * ROW_CHUNKS;
   asm volatile(SM_90A "wgmma.fence.sync.aligned;" ::: "memory");
-  UNROLLED for (int chunk = 0; chunk < ROW_CHUNKS; chunk += 2) {
-    UNROLLED for (int i = 0; i < ITEM_ROWS; i += 2) {
+  UNROLL for (int chunk = 0; chunk < ROW_CHUNKS; chunk += 2) {
+    UNROLL for (int i = 0; i < ITEM_ROWS; i += 2) {
       asm volatile(SM_90A "wgmma.mma_async.sync.aligned." OPERANDS ", 1, 1, 1, 0, 0;"
                    : SUMS(i)
-                   : "l"(describe(a + i / 2 * ROW_BLOCK_STEP * ROW_CHUNKS + chunk)), "l"(describe(b + chunk)));
+                   : "l"(describe(a + i / 2 * ROW_BLOCK_STEP * ROW_CHUNKS + chunk)),
+                     "l"(describe(b + chunk)));
     }
   }
   asm volatile(SM_90A "wgmma.commit_group.sync.aligned;" ::: "memory");
@@ -68,5 +69,5 @@ INLINE void multiply(__local const uint4* stage, uint item, Sums sums) {
 
 // Keeps the compiler from moving a use of the sums across this point.
 INLINE void pin(Sums sums) {
-  UNROLLED for (int i = 0; i < ITEM_ROWS; i += 2) asm volatile("" : SUMS(i)::"memory");
+  UNROLL for (int i = 0; i < ITEM_ROWS; i += 2) asm volatile("" : SUMS(i)::"memory");
 }

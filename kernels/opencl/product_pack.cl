@@ -5,10 +5,10 @@
 // Mirrors Packing on the host. Pairs are (x, y), and for batches (inner, outer).
 typedef struct {
   Divisor packed_columns, packed_depth, inner_batches;
-  Divisor channels, taps_x;                // as in Problem
-  Divisor group_channels, group_columns;   // several narrow groups may share a matrix, along its diagonal
-  Divisor phases_x, phases_y;              // a transposed convolution's stride
-  Divisor spacing_x, spacing_y;            // its dilation
+  Divisor channels, taps_x;               // as in Problem
+  Divisor group_channels, group_columns;  // several narrow groups may share a matrix, along its diagonal
+  Divisor phases_x, phases_y;             // a transposed convolution's stride
+  Divisor spacing_x, spacing_y;           // its dilation
   int2 kernel_size, batch_strides;
   int columns, depth, batches;
   int group_stride, column_stride, tap_stride, channel_stride;

@@ -1,4 +1,5 @@
-// Passes before and after a product that does not gather or finish for itself. They follow product_problem.cl.
+// Passes before and after a product that does not gather or finish for itself. They follow
+// product_problem.cl.
 
 // Writes `a` out as rows of B_T, eight elements for each work-item, padded with zeros.
 __kernel void unfold(IN(a), OUT(rows), Problem problem, Divisor runs_per_row) {
@@ -9,11 +10,12 @@ __kernel void unfold(IN(a), OUT(rows), Problem problem, Divisor runs_per_row) {
   if (row >= (uint)problem.rows) return;
   const Window window = find_window(&problem, row);
   float v[8];
-  UNROLLED for (int e = 0; e < 8; ++e) v[e] = gather_element(&problem, a, window, find_tap(&problem, k + e));
+  UNROLL for (int e = 0; e < 8; ++e) v[e] = gather_element(&problem, a, window, find_tap(&problem, k + e));
   STORE8(B_T, rows, get_global_id(0) * 8, (float8)(v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7]));
 }
 
-// The epilogue for sums that a library made from the portable core's packing, so with columns swapped in pairs.
+// The epilogue for sums that a library made from the portable core's packing, so with columns swapped in
+// pairs.
 __kernel void finish_sums(IN(sums), IN(bias), IN(residual), IN(slopes), OUT(y), Problem problem,
                           Divisor columns, int sum_columns) {
   OPEN_IN(float, sums);

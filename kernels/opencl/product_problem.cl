@@ -13,11 +13,12 @@
 //   ACTIVATION, SLOPES                    the epilogue's function, and whether a PReLU follows it
 
 #define GROUP_SIZE ((TILE_ROWS / ITEM_ROWS) * (TILE_COLUMNS / ITEM_COLUMNS))
-#define UNROLLED _Pragma("unroll")
 
 #define GATHER_ELEMENTS 0  // any strides
 #define GATHER_VECTORS 1   // aligned runs, through registers
 #define GATHER_COPIES 2    // aligned runs that need no conversion, straight to local memory
+#define GATHER_DEPTHWISE \
+  3  // aligned runs through a depthwise filter of TAPS_X by TAPS_Y, and DEPTHWISE_ACTIVATION
 
 // Mirrors Problem on the host. Pairs are (x, y), and for batches (inner, outer).
 typedef struct {
@@ -34,6 +35,8 @@ typedef struct {
   int rounds_per_split, splits;
   int has_bias, has_residual;
   float alpha, beta;
+  int depthwise_taps, has_depthwise_bias;
+  float depthwise_alpha, depthwise_beta;
 } Problem;
 
 // The part of the problem that one work-group computes.
@@ -48,6 +51,7 @@ typedef float Sums[ITEM_ROWS][ITEM_COLUMNS];
 
 INLINE int dot2(int2 a, int2 b) { return a.x * b.x + a.y * b.y; }
 INLINE void spread(float4 from, float* to) { to[0] = from.x, to[1] = from.y, to[2] = from.z, to[3] = from.w; }
+INLINE void spread8(float8 from, float* to) { spread(from.lo, to), spread(from.hi, to + 4); }
 
 // Where a row of `a` starts in the input.
 typedef struct {

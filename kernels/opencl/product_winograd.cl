@@ -10,7 +10,8 @@
 // Each transform works in place on numbers that lie `step` apart.
 INLINE void transform_filter(float* g, int step) {
   const float a = g[0], b = g[step], c = g[2 * step];
-  const float near_scale = 1.0f / (2.0f * NEAR2 * (NEAR2 - FAR2)), far_scale = 1.0f / (2.0f * FAR2 * (FAR2 - NEAR2));
+  const float near_scale = 1.0f / (2.0f * NEAR2 * (NEAR2 - FAR2)),
+              far_scale = 1.0f / (2.0f * FAR2 * (FAR2 - NEAR2));
   g[0] = a * (1.0f / (NEAR2 * FAR2));
   g[step] = (a + NEAR * b + NEAR2 * c) * near_scale;
   g[2 * step] = (a - NEAR * b + NEAR2 * c) * near_scale;
@@ -49,12 +50,12 @@ __kernel void winograd_filter(IN(filter), OUT(matrices), Divisor columns, int co
   uint channel = index;
   const int column = peel(&channel, columns);
   float g[36];
-  UNROLLED for (int tap = 0; tap < 9; ++tap) {
+  UNROLL for (int tap = 0; tap < 9; ++tap) {
     g[tap / 3 * 6 + tap % 3] = LOAD(A_T, filter, column * strides.x + tap * strides.y + channel * strides.z);
   }
-  UNROLLED for (int i = 0; i < 3; ++i) transform_filter(g + i * 6, 1);
-  UNROLLED for (int j = 0; j < 6; ++j) transform_filter(g + j, 6);
-  UNROLLED for (int point = 0; point < 36; ++point) matrices[point * count + index] = g[point];
+  UNROLL for (int i = 0; i < 3; ++i) transform_filter(g + i * 6, 1);
+  UNROLL for (int j = 0; j < 6; ++j) transform_filter(g + j, 6);
+  UNROLL for (int point = 0; point < 36; ++point) matrices[point * count + index] = g[point];
 }
 
 // The input becomes [36][patch][channel]. The problem's rows are patches.
@@ -67,18 +68,19 @@ __kernel void winograd_input(IN(a), OUT(matrices), Problem problem) {
   const int channel = peel(&patch, problem.channels);
   const Window window = find_window(&problem, patch);
   float d[36];
-  UNROLLED for (int point = 0; point < 36; ++point) {
+  UNROLL for (int point = 0; point < 36; ++point) {
     const int2 shift = (int2)(point % 6, point / 6);
     const Tap tap = {dot2(shift, problem.pixel_strides) + channel * problem.a_channel_stride, shift, true};
     d[point] = gather_element(&problem, a, window, tap);
   }
-  UNROLLED for (int i = 0; i < 6; ++i) transform_input(d + i * 6, 1);
-  UNROLLED for (int j = 0; j < 6; ++j) transform_input(d + j, 6);
-  UNROLLED for (int point = 0; point < 36; ++point) matrices[point * count + index] = d[point];
+  UNROLL for (int i = 0; i < 6; ++i) transform_input(d + i * 6, 1);
+  UNROLL for (int j = 0; j < 6; ++j) transform_input(d + j, 6);
+  UNROLL for (int point = 0; point < 36; ++point) matrices[point * count + index] = d[point];
 }
 
 // Sums of [36][patch][column] become the output, through the epilogue.
-__kernel void winograd_output(IN(sums), IN(bias), IN(residual), IN(slopes), OUT(y), Problem problem, Divisor columns) {
+__kernel void winograd_output(IN(sums), IN(bias), IN(residual), IN(slopes), OUT(y), Problem problem,
+                              Divisor columns) {
   OPEN_IN(float, sums);
   OPEN_IN(BIAS_T, bias);
   OPEN_IN(RESIDUAL_T, residual);
@@ -87,9 +89,9 @@ __kernel void winograd_output(IN(sums), IN(bias), IN(residual), IN(slopes), OUT(
   const int index = get_global_id(0), count = problem.rows * problem.columns;
   if (index >= count) return;
   float m[36];
-  UNROLLED for (int point = 0; point < 36; ++point) m[point] = sums[point * count + index];
-  UNROLLED for (int i = 0; i < 6; ++i) transform_output(m + i * 6, 1);
-  UNROLLED for (int j = 0; j < 4; ++j) transform_output(m + j, 6);
+  UNROLL for (int point = 0; point < 36; ++point) m[point] = sums[point * count + index];
+  UNROLL for (int i = 0; i < 6; ++i) transform_output(m + i * 6, 1);
+  UNROLL for (int j = 0; j < 4; ++j) transform_output(m + j, 6);
 
   uint image = index;
   const int column = peel(&image, columns);
@@ -98,7 +100,7 @@ __kernel void winograd_output(IN(sums), IN(bias), IN(residual), IN(slopes), OUT(
   const int2 size = problem.output_size;
   const float base = problem.has_bias ? LOAD(BIAS_T, bias, column) : 0.0f;
   const float slope = SLOPES ? LOAD(SLOPE_T, slopes, column) : 0.0f;
-  UNROLLED for (int pixel = 0; pixel < 16; ++pixel) {
+  UNROLL for (int pixel = 0; pixel < 16; ++pixel) {
     const int2 at = (int2)(left + pixel % 4, top + pixel / 4);
     if (at.x >= size.x || at.y >= size.y) continue;
     const int place = ((image * size.y + at.y) * size.x + at.x) * problem.columns + column;

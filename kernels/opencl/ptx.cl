@@ -33,9 +33,9 @@ INLINE uint4 load_matrices_transposed(uint row) {
 // in `upper` and of the row eight below in `lower`.
 #define MMA_HALF "m16n8k16.row.col.f32.f16.f16.f32"
 #define MMA_TF32 "m16n8k8.row.col.f32.tf32.tf32.f32"
-#define MMA(form, upper, lower, a, b)                                                                   \
-  asm("mma.sync.aligned." form " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"       \
-      : "+f"((upper)[0]), "+f"((upper)[1]), "+f"((lower)[0]), "+f"((lower)[1])                          \
+#define MMA(form, upper, lower, a, b)                                                             \
+  asm("mma.sync.aligned." form " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"((upper)[0]), "+f"((upper)[1]), "+f"((lower)[0]), "+f"((lower)[1])                    \
       : "r"((a).x), "r"((a).y), "r"((a).z), "r"((a).w), "r"((b).x), "r"((b).y))
 
 INLINE uint pack_halves(float low, float high) {
@@ -75,6 +75,8 @@ INLINE float fn_silu_to_half(float x, float alpha, float beta) { return quick_ga
 // Reads what another work-group wrote during this launch.
 INLINE float4 load_coherent(__global const float4* from) {
   float x, y, z, w;
-  asm volatile("ld.global.cg.v4.f32 {%0, %1, %2, %3}, [%4];" : "=f"(x), "=f"(y), "=f"(z), "=f"(w) : "l"(from));
+  asm volatile("ld.global.cg.v4.f32 {%0, %1, %2, %3}, [%4];"
+               : "=f"(x), "=f"(y), "=f"(z), "=f"(w)
+               : "l"(from));
   return (float4)(x, y, z, w);
 }

@@ -28,5 +28,6 @@ __kernel void compare(IN(got), IN(want), OUT(differs), int count, int is_half, f
   const int index = get_global_id(0);
   if (index >= count) return;
   const float wanted = element(want, index, is_half);
-  if (!(fabs(element(got, index, is_half) - wanted) <= tolerance * (1.0f + fabs(wanted)))) atomic_or(differs, 1);
+  if (!(fabs(element(got, index, is_half) - wanted) <= tolerance * (1.0f + fabs(wanted))))
+    atomic_or(differs, 1);
 }

@@ -1,7 +1,5 @@
 // Every element type, and the ways to read and write them that kernels share.
 
-#define UNROLL _Pragma("unroll")
-
 typedef char i8;
 typedef uchar u8;
 typedef short i16;

@@ -1,5 +1,7 @@
 // Convolutions with one input channel per group, over one or two axes.
 
+#include "src/opencl/depthwise.hpp"
+
 #include <algorithm>
 
 #include <inlay/graph/evaluate.hpp>
@@ -35,26 +37,6 @@ Status supports(const Graph& graph, const Node& node) {
   return check_channel_terms(graph, node);
 }
 
-/// The filter as [tap][channel]: real numbers, or with `whole` the stored ones less their zero points.
-Result<Memory> pack_filter(const Lowering& lowering, const Value& weights, const FilterView& filter,
-                           bool whole) {
-  TensorInfo numbers = weights;
-  if (whole) {
-    Quantization unscaled = *weights.quantization;
-    std::fill(unscaled.scales.begin(), unscaled.scales.end(), 1.0F);
-    numbers.quantization = std::make_shared<const Quantization>(std::move(unscaled));
-  }
-  INLAY_ASSIGN(const AnyTensor reals, to_float(numbers));
-  const auto from = reals.as<float>();
-  return lowering.pack<float>(filter.taps * filter.outputs, [&](float* to) {
-    for (std::int64_t tap = 0; tap < filter.taps; ++tap) {
-      for (std::int64_t channel = 0; channel < filter.outputs; ++channel) {
-        *to++ = from[channel * filter.output_stride + tap * filter.tap_stride];
-      }
-    }
-  });
-}
-
 struct Tile {
   std::int64_t rows = 1;
   std::int64_t columns = 1;
@@ -68,15 +50,6 @@ Tile choose_tile(const WindowAxis& down, const WindowAxis& across) {
     return axis.dilation == 1 && axis.stride < axis.kernel;
   };
   return {overlaps(down) ? 2 : 1, !overlaps(across) ? 1 : across.stride == 1 ? 4 : 2};
-}
-
-/// What the window is along the last axis but `back`, apart from sizes that only a plan knows.
-WindowAxis axis_from_end(const Window& window, const Shape& kernel, int back) {
-  const int axis = kernel.rank() - 1 - back;
-  if (axis < 0) return {};
-  return {.kernel = kernel[axis],
-          .stride = window.strides.empty() ? 1 : window.strides[axis],
-          .dilation = window.dilations.empty() ? 1 : window.dilations[axis]};
 }
 
 Result<Unit> lower(Lowering& lowering, NodeId id) {
@@ -97,7 +70,7 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
   source.define("TAPS_Y", down.kernel).define("STRIDE_Y", down.stride).define("TILE_Y", largest.rows);
   source.define("TAPS_X", across.kernel).define("STRIDE_X", across.stride).define("TILE_X", largest.columns);
   INLAY_ASSIGN(const Program program, lowering.context().program(source));
-  INLAY_ASSIGN(const Memory packed, pack_filter(lowering, weights, filter, whole));
+  INLAY_ASSIGN(const Memory packed, pack_depthwise_filter(lowering, weights, filter, whole));
   const cl_float2 x_scaling{{1, scaling(lowering.graph(), node.inputs[op::product_x]).s[1]}};
 
   return product_unit(
@@ -122,6 +95,25 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
 }
 
 }  // namespace
+
+Result<Memory> pack_depthwise_filter(const Lowering& lowering, const Value& weights, const FilterView& filter,
+                                     bool whole) {
+  TensorInfo numbers = weights;
+  if (whole) {
+    Quantization unscaled = *weights.quantization;
+    std::fill(unscaled.scales.begin(), unscaled.scales.end(), 1.0F);
+    numbers.quantization = std::make_shared<const Quantization>(std::move(unscaled));
+  }
+  INLAY_ASSIGN(const AnyTensor reals, to_float(numbers));
+  const auto from = reals.as<float>();
+  return lowering.pack<float>(filter.taps * filter.outputs, [&](float* to) {
+    for (std::int64_t tap = 0; tap < filter.taps; ++tap) {
+      for (std::int64_t channel = 0; channel < filter.outputs; ++channel) {
+        *to++ = from[channel * filter.output_stride + tap * filter.tap_stride];
+      }
+    }
+  });
+}
 
 const Rule depthwise_rule{is_one_of<op::Conv>, supports, lower};
 

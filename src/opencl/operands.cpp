@@ -83,6 +83,14 @@ std::optional<Slot> output_slot(const Node& node, std::size_t index) {
 WindowArgument::WindowArgument(const WindowGeometry& geometry)
     : axes{axis_argument(geometry.depth), axis_argument(geometry.height), axis_argument(geometry.width)} {}
 
+WindowAxis axis_from_end(const Window& window, const Shape& kernel, int back) {
+  const int axis = kernel.rank() - 1 - back;
+  if (axis < 0) return {};
+  return {.kernel = kernel[axis],
+          .stride = window.strides.empty() ? 1 : window.strides[axis],
+          .dilation = window.dilations.empty() ? 1 : window.dilations[axis]};
+}
+
 Status check_window(const Window& window, const Shape& kernel) {
   constexpr std::int64_t largest = 1 << 14;
   const auto modest = [](const auto& sizes) {

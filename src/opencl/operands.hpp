@@ -50,6 +50,8 @@ struct WindowArgument {
   std::array<Axis, 3> axes;
 };
 
+/// What the window is along the last axis but `back`, apart from sizes that only a plan knows.
+WindowAxis axis_from_end(const Window& window, const Shape& kernel, int back);
 /// Refuses a window whose coordinates could pass 32 bits.
 Status check_window(const Window& window, const Shape& kernel);
 

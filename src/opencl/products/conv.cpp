@@ -4,6 +4,8 @@
 
 #include <inlay/ops/products.hpp>
 
+#include "src/opencl/depthwise.hpp"
+#include "src/opencl/operands.hpp"
 #include "src/opencl/products/prepared.hpp"
 #include "src/opencl/products/winograd.hpp"
 #include "src/opencl/rules.hpp"
@@ -29,14 +31,7 @@ struct Convolution {
         filter(op::FilterView::of(graph[node.inputs[op::product_weights]].shape,
                                   forward ? forward->layout : op::FilterLayout::ohwi)) {}
 
-  // The kernel, stride and dilation of the last axis but `from_last`.
-  WindowAxis axis(int from_last) const {
-    const int index = filter.kernel.rank() - 1 - from_last;
-    if (index < 0) return {};
-    return {.kernel = filter.kernel[index],
-            .stride = window.strides.empty() ? 1 : window.strides[index],
-            .dilation = window.dilations.empty() ? 1 : window.dilations[index]};
-  }
+  WindowAxis axis(int back) const { return axis_from_end(window, filter.kernel, back); }
 };
 
 // Narrow groups share a matrix, each on its part of the diagonal, until they fill the narrowest tile.
@@ -151,25 +146,74 @@ Status supports(const Graph& graph, const Node& node) {
   if (filter.count() == 0 || filter.count() > INT32_MAX) {
     return fail(ErrorCode::unsupported, "the OpenCL kernel takes no filter of shape ", filter);
   }
-  // These bounds keep every coordinate within 32 bits.
   const Convolution conv(graph, node);
-  constexpr std::int64_t most = 1 << 20;
-  const auto is_modest = [](const std::vector<std::int64_t>& sizes) {
-    return std::all_of(sizes.begin(), sizes.end(), [](std::int64_t size) { return std::abs(size) <= most; });
-  };
-  const Window& window = conv.window;
-  if (is_modest(window.strides) && is_modest(window.dilations) && is_modest(window.pads_before) &&
-      is_modest(window.pads_after) &&
-      is_modest({conv.axis(0).kernel * conv.axis(0).dilation, conv.axis(1).kernel * conv.axis(1).dilation})) {
-    return {};
-  }
-  return fail(ErrorCode::unsupported, "the window is too wide for the OpenCL kernel");
+  return check_window(conv.window, conv.filter.kernel);
 }
 
 // Channels that lie apart are read one by one, which is only quicker than a copy if they are few.
 bool reads_strided(std::size_t input, const Layout& layout) {
   return input == op::product_x && is_plain_view(layout) &&
          (layout.strides.back() == 1 || layout.shape.back() < 8);
+}
+
+// The depthwise convolution that alone feeds a pointwise one, if it is better computed while gathering.
+NodeId depthwise_before(const Lowering& lowering, const Node& node, const Convolution& pointwise, Form form) {
+  const Graph& graph = lowering.graph();
+  const Region& region = lowering.region();
+  const ValueId between = node.inputs[op::product_x];
+  const NodeId id = region.index().producer(between);
+  if (id == no_node || !region.contains(id) || region.index().only_reader(between) == no_node ||
+      region.escapes(between)) {
+    return no_node;
+  }
+  const Node& producer = graph.nodes[id];
+  if (!producer.op.is<op::Conv>() || !supports(graph, producer)) return no_node;
+  const Convolution depthwise(graph, producer);
+  const Shape& shape = graph[between].shape;
+  const Shape& input = graph[producer.inputs[op::product_x]].shape;
+  if (!pointwise.forward || pointwise.groups != 1 || !shape.is_static() || !input.is_static() ||
+      input.count() == 0)
+    return no_node;
+  const WindowGeometry geometry =
+      pointwise.forward->geometry(shape, graph[node.inputs[op::product_weights]].shape);
+  const ValueId bias = producer.input(op::product_bias);
+  const bool fits =
+      is_pointwise(geometry.width) && is_pointwise(geometry.height) && depthwise.groups == shape.back() &&
+      depthwise.filter.group_inputs == 1 && depthwise.filter.taps <= 25 &&
+      shape.back() % chunk_of(form) == 0 && graph[producer.inputs[op::product_weights]].is_constant() &&
+      (bias == no_value || graph[bias].type == DataType::f32) &&
+      producer.input(op::product_residual) == no_value && producer.input(op::product_slope) == no_value;
+  // Each tile of columns repeats the depthwise work, and shares no loads between neighbouring pixels. That
+  // costs less than the launch it saves only while the layer is small.
+  const std::int64_t work = shape.count() * depthwise.filter.taps * divide_up(geometry.output_channels, 64);
+  constexpr std::int64_t most_work_per_unit = 40000;
+  return fits && work <= most_work_per_unit * lowering.device().compute_units ? id : no_node;
+}
+
+Result<Unit> lower_pair(Lowering& lowering, NodeId first, NodeId second,
+                        const std::shared_ptr<PreparedProduct>& prepared, const Packing& packing) {
+  const Node& node = lowering.node(first);
+  const Convolution depthwise(lowering.graph(), node);
+  const Value& weights = lowering.graph()[node.inputs[op::product_weights]];
+  INLAY_ASSIGN(const Memory filter, pack_depthwise_filter(lowering, weights, depthwise.filter, false));
+  std::vector<ValueId> inputs = prepared->inputs();
+  inputs[op::product_x] = node.inputs[op::product_x];
+  inputs.push_back(node.input(op::product_bias));
+
+  const auto planner = [=, &weights](const PlanContext& plan, LaunchStep& step) -> Status {
+    const Argument& x = plan.inputs[op::product_x];
+    INLAY_ASSIGN(Product product, prepared->begin(plan, step, packing));
+    describe(product, packing, depthwise.forward->geometry(x.shape, weights.shape), x);
+    product.problem.y_row_stride = packing.columns;
+    product.problem.taps_x = depthwise.axis(0).kernel;
+    product.problem.depthwise_taps = narrow(depthwise.filter.taps);
+    product.depthwise = {
+        .filter = {Slot::fixed(filter.buffer), DataType::f32, weights.shape.count()},
+        .bias = inputs.back() == no_value ? Operand() : input_operand(plan, inputs.size() - 1),
+        .activation = depthwise.activation};
+    return prepared->finish(step, product);
+  };
+  return lowering.unit({first, second}, inputs, make_kernel(planner));
 }
 
 Result<Unit> lower(Lowering& lowering, NodeId id) {
@@ -184,6 +228,8 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
   INLAY_ASSIGN(const Packing packing, winograd ? pack_for_winograd(lowering, *prepared, conv.filter)
                                                : packing_of(conv, prepared->form()));
   if (!winograd && prepared->has_constant_weights()) INLAY_TRY(prepared->pack(lowering, packing));
+  const NodeId depthwise = depthwise_before(lowering, node, conv, prepared->form());
+  if (depthwise != no_node) return lower_pair(lowering, depthwise, id, prepared, packing);
 
   const auto planner = [=](const PlanContext& plan, LaunchStep& step) -> Status {
     const Argument& x = plan.inputs[op::product_x];

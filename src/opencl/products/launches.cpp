@@ -4,25 +4,25 @@
 
 #include "src/opencl/clblast.hpp"
 #include "src/opencl/lowering.hpp"
-#include "src/opencl/products/trial.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
 
 // No activation is a clamp without bounds, which saves building a program for each.
-Activation epilogue_of(const Product& product) {
-  return product.activation.is_identity() ? Activation::clamp(-INFINITY, INFINITY) : product.activation;
+Activation as_built(const Activation& activation) {
+  return activation.is_identity() ? Activation::clamp(-INFINITY, INFINITY) : activation;
 }
 
-std::string activation_name(const Product& product, bool has_ptx) {
+std::string activation_name(const Activation& activation, DataType result, bool has_ptx) {
   using enum UnaryFunction;
-  const UnaryFunction function = epilogue_of(product).function;
-  const bool quick = has_ptx && product.y.type == DataType::f16 &&
-                     (function == gelu || function == gelu_tanh || function == silu);
+  const UnaryFunction function = as_built(activation).function;
+  const bool quick =
+      has_ptx && result == DataType::f16 && (function == gelu || function == gelu_tanh || function == silu);
   return function_name(function) + (quick ? "_to_half" : "");
 }
 
 std::string_view gather_name(const Product& product, bool has_ptx) {
+  if (product.problem.depthwise_taps > 0) return "GATHER_DEPTHWISE";
   if (!product.a_in_chunks) return "GATHER_ELEMENTS";
   return has_ptx && product.a.type == packed_type(product.form) ? "GATHER_COPIES" : "GATHER_VECTORS";
 }
@@ -41,7 +41,7 @@ Source problem_source(const Product& product, bool has_ptx) {
       .define("Y_T", type_name(product.y.type))
       .define("WINDOWED", product.windowed)
       .define("GATHER", gather_name(product, has_ptx))
-      .define("ACTIVATION", activation_name(product, has_ptx))
+      .define("ACTIVATION", activation_name(product.activation, product.y.type, has_ptx))
       .define("SLOPES", product.slopes.count > 0);
 }
 
@@ -64,7 +64,7 @@ Status add_clblast(LaunchStep& step, const Product& product) {
   step.add(program, "finish_sums")
       .args(sums, product.bias.slot, product.residual.slot, product.slopes.slot, product.y.slot,
             with_epilogue(product), divisor(problem.columns), sum_columns)
-      .over({std::int64_t{problem.rows} * problem.columns}, {flat_group(step)});
+      .over(std::int64_t{problem.rows} * problem.columns);
   return {};
 }
 
@@ -74,8 +74,11 @@ Problem with_epilogue(const Product& product) {
   Problem problem = product.problem;
   problem.has_bias = product.bias.count > 0;
   problem.has_residual = product.residual.count > 0;
-  problem.alpha = epilogue_of(product).alpha;
-  problem.beta = epilogue_of(product).beta;
+  problem.alpha = as_built(product.activation).alpha;
+  problem.beta = as_built(product.activation).beta;
+  problem.has_depthwise_bias = product.depthwise.bias.count > 0;
+  problem.depthwise_alpha = as_built(product.depthwise.activation).alpha;
+  problem.depthwise_beta = as_built(product.depthwise.activation).beta;
   return problem;
 }
 
@@ -95,6 +98,12 @@ Source product_source(const Product& product, const Tile& tile) {
       // A work-group that has its compute unit to itself must overlap its own rounds.
       source.define("UNFINISHED_ROUNDS", tile.stages > 4 || tile.stages * tile.stage_bytes() > (113 << 10));
       break;
+  }
+  if (const Problem& problem = product.problem; problem.depthwise_taps > 0) {
+    source.define("TAPS_X", problem.taps_x)
+        .define("TAPS_Y", problem.depthwise_taps / problem.taps_x)
+        .define("DEPTHWISE_ACTIVATION",
+                activation_name(product.depthwise.activation, packed_type(product.form), has_ptx));
   }
   return source.file("product_gather.cl")
       .file("product.cl")
@@ -117,8 +126,8 @@ Status build_product(Context& context, const Product& product, const Tile& tile)
 bool suits_clblast(const Product& product) {
   const Problem& problem = product.problem;
   return product.form == Form::f32 && product.a.type == DataType::f32 && !product.windowed &&
-         problem.batches() == 1 && problem.depth > 0 && problem.a_channel_stride == 1 &&
-         (problem.rows == 1 || problem.a_row_stride >= problem.depth);
+         problem.depthwise_taps == 0 && problem.batches() == 1 && problem.depth > 0 &&
+         problem.a_channel_stride == 1 && (problem.rows == 1 || problem.a_row_stride >= problem.depth);
 }
 
 Status add_product(LaunchStep& step, const Product& product, const Choice& choice) {
@@ -140,7 +149,8 @@ Status add_product(LaunchStep& step, const Product& product, const Choice& choic
   INLAY_ASSIGN(const Program program, step.context().program(product_source(product, tile)));
   step.add(program, "product")
       .args(product.a.slot, product.b.slot, product.bias.slot, product.residual.slot, product.slopes.slot,
-            product.y.slot, partials, counters, problem)
+            product.y.slot, partials, counters, product.depthwise.filter.slot, product.depthwise.bias.slot,
+            problem)
       .over({tiles * group, choice.splits}, {group});
   if (choice.splits > 1 && tile.core == Core::portable) {
     step.add(program, "join_splits")
@@ -165,7 +175,7 @@ Result<Product> add_unfolding(LaunchStep& step, const Product& product) {
   INLAY_ASSIGN(const Program program, pass_program(step, product, "product_passes.cl"));
   step.add(program, "unfold")
       .args(product.a.slot, plain.a.slot, product.problem, divisor(runs))
-      .over({count / run}, {flat_group(step)});
+      .over(count / run);
   return plain;
 }
 

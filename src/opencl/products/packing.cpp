@@ -77,7 +77,7 @@ Status add_packing(LaunchStep& step, Form form, const Packing& packing, const Op
                             .define("B_T", type_name(packed_type(form)))
                             .define("ROUND", is_tensor(form) ? round_of(form) : 0);
   INLAY_ASSIGN(const Program program, step.context().program(source));
-  step.add(program, "pack").args(from.slot, to, packing).over({packing.count}, {flat_group(step)});
+  step.add(program, "pack").args(from.slot, to, packing).over(packing.count);
   return {};
 }
 

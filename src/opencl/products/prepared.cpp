@@ -130,7 +130,8 @@ Status PreparedProduct::finish(LaunchStep& step, Product product) {
     INLAY_ASSIGN(product, add_unfolding(step, product));
   }
   INLAY_ASSIGN(const Choice choice, choose(product));
-  step.algorithm = text(unfolded ? "unfolded, " : "", choice.name());
+  step.algorithm = text(unfolded ? "unfolded, " : "", product.problem.depthwise_taps > 0 ? "depthwise, " : "",
+                        choice.name());
   return add_product(step, product, choice);
 }
 

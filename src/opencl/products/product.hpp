@@ -50,6 +50,8 @@ struct Problem {
   cl_int rounds_per_split = 0, splits = 1;
   cl_int has_bias = 0, has_residual = 0;
   float alpha = 0, beta = 0;
+  cl_int depthwise_taps = 0, has_depthwise_bias = 0;
+  float depthwise_alpha = 0, depthwise_beta = 0;
 
   std::int64_t batches() const { return inner_batches * outer_batches; }
 };
@@ -60,12 +62,19 @@ struct Operand {
   std::int64_t count = 0;  ///< The elements that it spans; none if it is absent.
 };
 
+/// A depthwise convolution whose outputs are a product's `a`. It is computed as the rows are gathered.
+struct DepthwiseStage {
+  Operand filter, bias;
+  Activation activation;
+};
+
 /// One product with all its sizes known, apart from how it is tiled.
 struct Product {
   Problem problem;
   Form form = Form::f32;
   Operand a, b, bias, residual, slopes, y;
   Activation activation;
+  DepthwiseStage depthwise;  ///< Counts where the problem has depthwise taps.
   bool windowed = false;
   bool transposed = false;
   bool a_in_chunks = false;     ///< Each chunk of the depth is one aligned read.

@@ -50,7 +50,12 @@ constexpr Tile half_tiles[] = {
 };
 
 double predict(const Hardware& device, const Tile& tile, const Problem& problem, std::int64_t splits) {
-  const TileCost& cost = tile.cost;
+  TileCost cost = tile.cost;
+  if (problem.depthwise_taps > 0) {
+    const int gathering = tile.rows * tile.depth * problem.depthwise_taps / 70;
+    cost.lone_round += 500 + gathering * 160 / std::min(tile.group_size(), 160);
+    cost.shared_round += gathering;
+  }
   const std::int64_t groups = tile.count(problem) * splits;
   const auto load = static_cast<double>(divide_up(groups, device.compute_units));
   const auto rounds = static_cast<double>(divide_up(tile.rounds(problem), splits));
@@ -133,7 +138,7 @@ std::vector<Choice> rank_choices(const Hardware& device, std::span<const Tile> t
     const std::int64_t rounds = tile.rounds(problem);
     if (tile.stages == 1 && rounds > 1) continue;
     for (const int splits : {1, 2, 3, 4, 6, 8, 12, 16, 24, 32}) {
-      if (splits > 1 && (rounds < 2 * splits || tile.count(problem) * splits > most_groups)) break;
+      if (splits > 1 && (rounds < splits || tile.count(problem) * splits > most_groups)) break;
       // No split may be left without a round.
       const auto used = static_cast<int>(divide_up(rounds, divide_up(rounds, splits)));
       if (splits > 1 && used == choices.back().splits) continue;

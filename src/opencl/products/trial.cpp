@@ -23,7 +23,7 @@ Status Trial::scramble(const Operand& operand, float bound) {
   LaunchStep step(stream_);
   step.add(program, "scramble")
       .args(operand.slot, operand.count, operand.type == DataType::f16, ++seed_, bound)
-      .over({operand.count}, {flat_group(step)});
+      .over(operand.count);
   return run(step).status();
 }
 
@@ -48,7 +48,7 @@ Result<bool> Trial::agree(const Operand& got, const Operand& want, float toleran
   LaunchStep step(stream_);
   step.add(program, "compare")
       .args(got.slot, want.slot, flag, got.count, got.type == DataType::f16, tolerance)
-      .over({got.count}, {flat_group(step)});
+      .over(got.count);
   INLAY_TRY(run(step));
   INLAY_TRY(stream_.queue().read(flag.buffer, std::as_writable_bytes(std::span(&differs, 1))));
   INLAY_TRY(stream_.queue().finish());

@@ -8,11 +8,6 @@
 
 namespace inlay::detail::opencl {
 
-/// The work-group size for kernels whose work-items are independent.
-inline std::int64_t flat_group(const LaunchStep& step) {
-  return static_cast<std::int64_t>(step.device().group_size(128));
-}
-
 /// Runs steps outside any model's run: to pack weights, and to check and time kernels on made-up data.
 class Trial {
  public:

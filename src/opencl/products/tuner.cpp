@@ -24,7 +24,8 @@ constexpr double launch_gap_nanoseconds = 2000;
 constexpr double margin = 0.98;
 
 Status make_up_operands(Trial& trial, Product& product) {
-  for (Operand* operand : {&product.a, &product.bias, &product.residual, &product.slopes, &product.y}) {
+  for (Operand* operand : {&product.a, &product.bias, &product.residual, &product.slopes, &product.y,
+                           &product.depthwise.filter, &product.depthwise.bias}) {
     INLAY_ASSIGN(*operand, trial.random(operand->count, operand->type));
   }
   const float bound = 1 / std::sqrt(static_cast<float>(std::max(product.problem.depth, 1)));
@@ -74,6 +75,7 @@ std::string Tuner::key_of(const Product& product) const {
   if (is_tensor(product.form)) key += " tensor";
   if (product.windowed)
     key += text(" window ", problem.depth / problem.channels, " step ", problem.step.s[0]);
+  if (problem.depthwise_taps > 0) key += text(" depthwise ", problem.depthwise_taps);
   if (product.transposed) key += " transposed";
   if (product.residual.count > 0) key += " residual";
   if (!product.a_in_chunks) key += " unaligned";

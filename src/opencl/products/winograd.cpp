@@ -4,7 +4,6 @@
 
 #include "src/opencl/products/cores.hpp"
 #include "src/opencl/products/launches.hpp"
-#include "src/opencl/products/trial.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
@@ -62,7 +61,7 @@ Result<Packing> pack_for_winograd(Lowering& lowering, PreparedProduct& prepared,
     INLAY_ASSIGN(const Program program, pass_program(step, {.a = plain, .windowed = true}, file));
     step.add(program, "winograd_filter")
         .args(plain.slot, matrices.slot, divisor(filter.outputs), count, strides)
-        .over({count}, {flat_group(step)});
+        .over(count);
     return matrices;
   };
   INLAY_TRY(prepared.pack(lowering, packing, transform));
@@ -99,14 +98,12 @@ Status add_winograd(LaunchStep& step, PreparedProduct& prepared, const Packing& 
   };
 
   INLAY_ASSIGN(const Program program, pass_program(step, convolution, file));
-  step.add(program, "winograd_input")
-      .args(convolution.a.slot, products.a.slot, patches)
-      .over({inputs}, {flat_group(step)});
+  step.add(program, "winograd_input").args(convolution.a.slot, products.a.slot, patches).over(inputs);
   INLAY_TRY(prepared.finish(step, products));
   step.add(program, "winograd_output")
       .args(products.y.slot, convolution.bias.slot, convolution.residual.slot, convolution.slopes.slot,
             convolution.y.slot, patches, divisor(patches.columns))
-      .over({sums}, {flat_group(step)});
+      .over(sums);
   step.algorithm = "winograd, " + step.algorithm;
   return {};
 }

@@ -64,6 +64,21 @@ TEST_CASE("a large 3x3 convolution takes Winograd's method") {
   c.check("opencl", {.algorithm = "winograd"});
 }
 
+TEST_CASE("a small depthwise convolution runs inside the pointwise one that follows") {
+  const int size = GENERATE(3, 5);
+  Case c;
+  const op::Conv depthwise{.window = {.strides = {2, 1}, .dilations = {1, 2}, .padding = Padding::same_upper},
+                           .groups = 72,
+                           .activation = Activation::clamp(-0.5F, 6)};
+  const ValueId between =
+      c.add(depthwise, {inner_value(c, {1, 7, 6, 72}), c.random_constant({72, size, 3, 1}),
+                        size == 3 ? c.random_constant({72}) : no_value});
+  c.expose(c.add(op::Conv{}, {between, c.random_constant({24, 1, 1, 72}), c.random_constant({24}),
+                              c.random_input({1, 4, 6, 24})}));
+  c.check("opencl", {.step_count = 2, .algorithm = "depthwise, "});
+  if (size == 3) c.check("opencl", in_half);
+}
+
 TEST_CASE("groups keep to their own channels") {
   const auto [groups, inputs, outputs] = GENERATE(table<int, int, int>({{12, 4, 4}, {2, 24, 40}, {3, 5, 7}}));
   Case c;
