@@ -160,14 +160,7 @@ INLINE void add_partials(const Problem* p, __global float4* partials, uint item,
 // Whether the tile's other splits have all stored their sums. The last one leaves the counter at zero.
 INLINE bool arrives_last(const Problem* p, __global uint* counters, uint item, __local uint* verdict) {
   barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-  if (item == 0) {
-    uint before;
-    asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
-                 : "=r"(before)
-                 : "l"(counters + get_group_id(0)), "r"(p->splits - 1)
-                 : "memory");
-    *verdict = before == p->splits - 1;
-  }
+  if (item == 0) *verdict = count_up(counters + get_group_id(0), p->splits - 1) == p->splits - 1;
   barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
   return *verdict;
 }

@@ -72,6 +72,17 @@ INLINE float fn_gelu_tanh_to_half(float x, float alpha, float beta) {
 }
 INLINE float fn_silu_to_half(float x, float alpha, float beta) { return quick_gate(x, 0.5f * x); }
 
+// Adds one to a counter, or makes it zero from `last`, and gives what it held. Writes before it are seen by
+// whoever counts later.
+INLINE uint count_up(__global uint* counter, uint last) {
+  uint before;
+  asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
+               : "=r"(before)
+               : "l"(counter), "r"(last)
+               : "memory");
+  return before;
+}
+
 // Reads what another work-group wrote during this launch.
 INLINE float4 load_coherent(__global const float4* from) {
   float x, y, z, w;
