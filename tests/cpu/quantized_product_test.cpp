@@ -189,12 +189,18 @@ TEST_CASE("MatMulInteger is exact with any zero points") {
   }
 }
 
-TEST_CASE("ConvInteger gives its sums") {
-  Case c;
-  const ValueId x = c.fed_input(full_range(u8, {1, 5, 6, 9}, 1), quantized(1, 3));
-  const ValueId weights = c.constant(full_range(u8, {20, 3, 3, 9}, 2), quantized(1, 250));
-  c.expose(c.add(op::Conv{same_window()}, {x, weights}, {i32, quantized(1, 0)}));
-  check_on_every_machine(c, {.steps = 0, .algorithm = "int8 GEMM"});
+TEST_CASE("a convolution can give its int32 sums") {
+  // Some of those of 16 bits saturate.
+  for (const DataType type : {u8, i16}) {
+    Case c;
+    const ValueId x = c.fed_input(full_range(type, {1, 5, 6, 61}, 1), quantized(1, 3));
+    const ValueId weights = c.constant(full_range(u8, {20, 3, 3, 61}, 2), quantized(1, 250));
+    const ValueId offset =
+        c.fed_input(full_range(type, {1, 5, 6, 61}, 3), quantized(1, type == i16 ? -22800 : 200));
+    for (const ValueId input : {x, offset})
+      c.expose(c.add(op::Conv{same_window()}, {input, weights}, {i32, quantized(1, 0)}));
+    check_on_every_machine(c, {.steps = 0, .algorithm = "int8 GEMM"});
+  }
 }
 
 TEST_CASE("an integer product reads a transposed operand in place") {

@@ -35,6 +35,26 @@ HWY_INLINE void scale_row(const std::int32_t* low, const std::int32_t* high, siz
   if (i < columns) store_first(value(i, columns - i), to + i, columns - i);
 }
 
+// The sums of a 16-bit input may pass 32 bits, and then saturate.
+HWY_INLINE void store_sums(const std::int32_t* low, const std::int32_t* high, size_t columns,
+                           std::int32_t* to) {
+  constexpr std::int32_t most_upper = (1 << 23) - 1;
+  for (size_t i = 0; i < columns; i += lanes) {
+    Ints sum = hn::Load(i32, low + i);
+    if (high != nullptr) {
+      const Ints carry = hn::ShiftRight<8>(sum);
+      const Ints upper =
+          hn::Min(hn::Max(hn::Load(i32, high + i), hn::Set(i32, -(1 << 30))), hn::Set(i32, 1 << 30)) + carry;
+      sum = hn::Or(hn::ShiftLeft<8>(upper), hn::And(sum, hn::Set(i32, 0xff)));
+      sum =
+          hn::IfThenElse(upper > hn::Set(i32, most_upper), hn::Set(i32, hwy::LimitsMax<std::int32_t>()), sum);
+      sum = hn::IfThenElse(upper < hn::Set(i32, -most_upper - 1),
+                           hn::Set(i32, hwy::LimitsMin<std::int32_t>()), sum);
+    }
+    store_first(sum, i32, to + i, HWY_MIN(lanes, columns - i));
+  }
+}
+
 void finish_sums(const RawSums& sums, const Requantization& how, const void* residual, void* output) {
   const Conversions& convert = conversions(this_isa);
   const Epilogue epilogue = how.epilogue.from_channel(sums.first_channel);
@@ -44,8 +64,9 @@ void finish_sums(const RawSums& sums, const Requantization& how, const void* res
     const size_t at = sums.origin + sums.output_offsets[row];
     void* target = static_cast<std::byte*>(output) + at * size_of(how.output.type);
     const std::int32_t* low = sums.low + row * raw_columns;
+    const std::int32_t* high = sums.high == nullptr ? nullptr : sums.high + row * raw_columns;
     if (how.scales == nullptr) {
-      std::memcpy(target, low, sums.columns * sizeof(std::int32_t));
+      store_sums(low, high, sums.columns, static_cast<std::int32_t*>(target));
       continue;
     }
     const float* addend = nullptr;
@@ -57,8 +78,7 @@ void finish_sums(const RawSums& sums, const Requantization& how, const void* res
       addend = reals;
     }
     float* values = float_output ? static_cast<float*>(target) : reals;
-    scale_row(low, sums.high == nullptr ? nullptr : sums.high + row * raw_columns, sums.columns,
-              how.scales + sums.first_channel, epilogue, addend, values);
+    scale_row(low, high, sums.columns, how.scales + sums.first_channel, epilogue, addend, values);
     if (epilogue.function) epilogue.function(values, values, sums.columns);
     for (size_t i = 0; epilogue.slopes != nullptr && i < sums.columns; i += lanes) {
       const size_t count = HWY_MIN(lanes, sums.columns - i);

@@ -83,7 +83,8 @@ struct Words {
 template <class Method, size_t Rows, size_t Vectors>
 HWY_INLINE void add_step(const std::uint8_t* const (&inputs)[Rows], size_t offset,
                          const std::int8_t*& weights, Ints (&sums)[Rows][Vectors]) {
-  decltype(Method::weights(weights)) b[Vectors];
+  // Without the braces, GCC for Arm calls a constructor that lacks the target's attributes.
+  decltype(Method::weights(weights)) b[Vectors] = {};
   INLAY_UNROLL
   for (size_t v = 0; v < Vectors; ++v) b[v] = Method::weights(weights + v * Method::weight_bytes);
   weights += Vectors * Method::weight_bytes;

@@ -44,8 +44,7 @@ bool sums_fit(const Node& node, const Value& weights) {
 // Whether the results are the int32 sums themselves, as ConvInteger's are.
 bool gives_sums(const Graph& graph, const Node& node) {
   const Value& y = graph[node.outputs[0]];
-  if (y.type != DataType::i32 || !is_per_tensor(y) || !is_byte(graph[node.inputs[op::product_x]].type))
-    return false;
+  if (y.type != DataType::i32 || !is_per_tensor(y)) return false;
   const float x_scale = encoding_of(graph[node.inputs[op::product_x]]).scale;
   const std::vector<float>& scales = graph[node.inputs[op::product_weights]].quantization->scales;
   return encoding_of(y).zero == 0 && product_activation(node).is_identity() &&
