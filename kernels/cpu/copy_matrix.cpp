@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 
 #include "kernels/cpu/simd-inl.hpp"
 
@@ -120,22 +121,34 @@ HWY_INLINE void transpose_square(const byte* from, ptrdiff_t from_step, byte* to
 }
 
 // The source's columns are contiguous, and so are the target's rows. Squares at the edges overlap.
+//
+// Lines that lie far apart compete for the same few places in a cache. So the side with the longer stride is
+// visited a few lines at a time, for as long a run as lets the other side's part stay in the cache.
 template <class T>
 void transpose(const MatrixCopy& copy, const byte* from, byte* to, size_t rows, size_t columns) {
   constexpr size_t n = block_lanes<T>;
-  constexpr size_t tile = cache_line_bytes / sizeof(T);
+  constexpr size_t cached_bytes = size_t{16} * 1024;
   if (rows < n || columns < n) return copy_elements<T>(copy, from, to, rows, columns);
   const ptrdiff_t from_step = copy.source.column;
   const ptrdiff_t to_step = copy.target.row;
-  for (size_t top = 0; top < rows; top += tile) {
-    for (size_t left = 0; left < columns; left += tile) {
-      for (size_t i = top; i < std::min(top + tile, rows); i += n) {
-        const size_t row = std::min(i, rows - n);
-        for (size_t j = left; j < std::min(left + tile, columns); j += n) {
-          const size_t column = std::min(j, columns - n);
-          transpose_square<T>(at<byte>(from, column, from_step) + row * sizeof(T), from_step,
-                              at<byte>(to, row, to_step) + column * sizeof(T), to_step);
-        }
+  const bool along_rows = std::abs(to_step) >= std::abs(from_step);
+  const size_t length = along_rows ? columns : rows;
+  const size_t lines = along_rows ? rows : columns;
+  const auto near_step = static_cast<size_t>(std::abs(along_rows ? from_step : to_step));
+  const size_t run = std::max(cached_bytes >> std::bit_width(near_step - 1), cache_line_bytes / sizeof(T));
+  const MatrixCopy::Strides source =
+      along_rows ? MatrixCopy::Strides{sizeof(T), from_step} : MatrixCopy::Strides{from_step, sizeof(T)};
+  const MatrixCopy::Strides target =
+      along_rows ? MatrixCopy::Strides{to_step, sizeof(T)} : MatrixCopy::Strides{sizeof(T), to_step};
+  for (size_t start = 0; start < length; start += run) {
+    const size_t end = std::min(start + run, length);
+    for (size_t line = 0; line < lines; line += n) {
+      const byte* in = at<byte>(from, std::min(line, lines - n), source.row);
+      byte* out = at<byte>(to, std::min(line, lines - n), target.row);
+      for (size_t i = start; i < end; i += n) {
+        const size_t place = std::min(i, length - n);
+        transpose_square<T>(at<byte>(in, place, source.column), from_step,
+                            at<byte>(out, place, target.column), to_step);
       }
     }
   }
