@@ -106,10 +106,12 @@ HWY_INLINE void feed_back(const CellSettings& cell, const float* hidden, float* 
     weights += row;
     for (size_t unit = 0; unit < cell.units; unit += 2, weights += 2 * row) {
       const Floats first = splat(hidden[unit]);
-      INLAY_UNROLL for (size_t g = 0; g < Gates; ++g) even[g] = hn::MulAdd(first, load(weights + g * padded), even[g]);
+      INLAY_UNROLL for (size_t g = 0; g < Gates; ++g) even[g] =
+          hn::MulAdd(first, load(weights + g * padded), even[g]);
       if (unit + 1 == cell.units) break;
       const Floats second = splat(hidden[unit + 1]);
-      INLAY_UNROLL for (size_t g = 0; g < Gates; ++g) odd[g] = hn::MulAdd(second, load(weights + row + g * padded), odd[g]);
+      INLAY_UNROLL for (size_t g = 0; g < Gates; ++g) odd[g] =
+          hn::MulAdd(second, load(weights + row + g * padded), odd[g]);
     }
     INLAY_UNROLL for (size_t g = 0; g < Gates; ++g) store(even[g] + odd[g], sums + g * padded + i);
   }
@@ -128,14 +130,16 @@ void run_steps(const CellSettings& settings, const Sequences& sequences, size_t 
       if (step >= all.lengths[sequence]) continue;
       const size_t row = (cell.reverse ? all.lengths[sequence] - 1 - step : step) * all.count + sequence;
       float* hidden = all.hidden + sequence * padded;
-      Update(cell, {all.from_input + row * Gates * padded, all.from_state + sequence * Gates * padded, hidden, all.memory + sequence * padded});
+      Update(cell, {all.from_input + row * Gates * padded, all.from_state + sequence * Gates * padded, hidden,
+                    all.memory + sequence * padded});
       for (size_t i = 0; GivesOutput && i < cell.units; i += lanes)
         store_first(load(hidden + i), all.outputs + row * cell.units + i, std::min(lanes, cell.units - i));
     }
   }
 }
 
-constexpr CellKernels cells{run_steps<1, rnn>, run_steps<4, lstm>, run_steps<3, gru<true>>, run_steps<3, gru_reset, false>, run_steps<3, gru<false>>};
+constexpr CellKernels cells{run_steps<1, rnn>, run_steps<4, lstm>, run_steps<3, gru<true>>,
+                            run_steps<3, gru_reset, false>, run_steps<3, gru<false>>};
 
 }  // namespace
 }  // namespace inlay::detail::cpu::HWY_NAMESPACE

@@ -29,7 +29,7 @@ struct Sequences {
   size_t count = 0;
   const size_t* lengths = nullptr;
   const float* from_input = nullptr;  // [step, sequence, gates]: x W + bias
-  float* from_state = nullptr;        // [sequence, gates]: h R + bias; the caller's work unless there is `feedback`
+  float* from_state = nullptr;  // [sequence, gates]: h R + bias; the caller's work unless there is `feedback`
   float* hidden = nullptr;
   float* memory = nullptr;   // an LSTM's; for a GRU, the hidden state times the reset gate
   float* outputs = nullptr;  // [step, sequence, units], without padding

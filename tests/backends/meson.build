@@ -1,0 +1,1 @@
+suites += {'backends': files('modes_test.cpp')}
