@@ -123,6 +123,7 @@ TEST_CASE("exported shape arithmetic resolves") {
       result_of(op::Expand{}, {shaped({5, 1}), result_of(op::Where{}, {is_open, list({1}), target})}),
       {length, batch, 5, 2});
 
+  CHECK_FALSE(dim(3).is_constant());
   const TensorInfo doubled = result_of(op::Binary{BinaryFunction::mul}, {dims, list({1, 2, 2})});
   expect_shape(result_of(op::Expand{}, {shaped({}), doubled}), {batch, unknown_dim, 16});
   CHECK_FALSE(result_of(op::Binary{BinaryFunction::equal}, {dim(0), list({1})}).is_constant());

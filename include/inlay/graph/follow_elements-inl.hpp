@@ -40,7 +40,8 @@ inline Result<Elements> moved_elements(const Op& op, std::span<const TensorInfo*
     shown[input] = &positions[input];
   }
   TensorInfo landed{.type = DataType::i64, .shape = shape};
-  INLAY_TRY(evaluate_constants(op, shown, {&landed, 1}));
+  // A bad index is for the run to report: the node may lie in a branch that is never taken.
+  if (!evaluate_constants(op, shown, {&landed, 1})) return Elements();
   Elements result(static_cast<std::size_t>(shape.count()));
   for (std::size_t i = 0; i < result.size(); ++i) result[i] = table[landed.as<std::int64_t>()[i]];
   return result;
