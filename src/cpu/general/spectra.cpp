@@ -82,6 +82,10 @@ class FourierStep final : public Step {
         samples[(length_ - k) * row + i] = i < fft_.signals() ? -samples[k * row + i] : samples[k * row + i];
     }
     float* result = fft_(samples, samples + fft_.floats());
+    // The middle of a real signal's spectrum is exactly real; rounding noise would flip the sign of its
+    // phase.
+    if (from_.parts == 1 && length_ % 2 == 0)
+      std::fill_n(result + length_ / 2 * row + place_of(1), fft_.signals(), 0.0F);
     const float gain = 1 / static_cast<float>(length_);
     for (size_t i = 0; op_.inverse && i < fft_.floats(); ++i) result[i] *= gain;
     for (size_t part = 0; part < to_.parts; ++part)
