@@ -127,7 +127,8 @@ class Generator {
     return this->add(op::Binary{function}, one_in(2) ? std::vector{x, other} : std::vector{other, x});
   }
   ValueId select(ValueId x) {
-    const ValueId condition = add(op::Binary{BinaryFunction::less}, {input({shape(x).back()}), constant({})});
+    const ValueId condition =
+        add(op::Binary{BinaryFunction::less}, {input({shape(x).back()}), constant(Shape())});
     return add(op::Where{}, {condition, x, partner(x)});
   }
   ValueId transpose(ValueId x) {
