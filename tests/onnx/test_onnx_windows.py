@@ -71,6 +71,16 @@ def test_conv_integer(check, padding, group):
     check.agrees(operator, inputs, {"w": integers(np.uint8, 6, 4 // group, 3, 2), "wz": np.uint8(130)})
 
 
+@pytest.mark.parametrize("constant", [False, True])
+def test_conv_integer_is_exact_past_the_precision_of_float32(check, constant):
+    x, w = integers(np.uint8, 1, 999, 3) | 192, integers(np.uint8, 2, 999, 3) | 192
+    zeros = np.array([1, 4], np.uint8)
+    want = ((x.astype(np.int32) - 3) * (w.astype(np.int32) - zeros[:, None, None])).sum((1, 2), np.int32)
+    inputs, weights = {"x": x, "xz": np.array(3, np.uint8)}, {"w": w, "wz": zeros}
+    inputs, weights = (inputs, weights) if constant else (inputs | weights, {})
+    check.gives(model(node("ConvInteger", "x w xz wz"), inputs, weights), inputs, [want.reshape(1, 2, 1)])
+
+
 POOLS = [
     ("MaxPool", {}),
     ("AveragePool", {}),

@@ -2,10 +2,10 @@
 
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/movement.hpp>
-#include <inlay/ops/quantize.hpp>
 
 #include "src/onnx/operators/activations.hpp"
 #include "src/onnx/operators/reductions.hpp"
+#include "src/onnx/operators/scaling.hpp"
 #include "src/onnx/operators/sliding.hpp"
 
 namespace inlay::detail::onnx {
@@ -50,60 +50,28 @@ Terms conv_transpose(const Call& call) {
       emit(op, {sliding.to_channels_last(call.input(0)), filter, call.nonempty(2)}))};
 }
 
-/// [N, outputs..., kernel..., C]: the cells under each window of a channels-last image.
-Term patches(const Sliding& sliding, const Term& x, const Term& kernel, const Term& padding_value) {
-  std::vector<Operand> before{0};
-  std::vector<Operand> after{0};
-  Terms taps;
-  for (int axis = 0; axis < sliding.axes; ++axis) {
-    const Term size = dim(x, axis + 1);
-    const auto [leading, trailing] = sliding.padding(axis, size, entry(kernel, axis));
-    before.emplace_back(leading);
-    after.emplace_back(trailing);
-    taps.push_back(sliding.taps(axis, size + leading + trailing, entry(kernel, axis)));
+/// A zero point that is known only at run time is subtracted first, which needs 16 bits.
+Term whole_numbers(const Term& bytes, const Term& zero, std::int64_t axis) {
+  require(is_integer(bytes.type()) && size_of(bytes.type()) == 1, "the operands must be int8 or uint8");
+  require(!zero || zero.type() == bytes.type(), "a zero point is not of its tensor's type");
+  const Term one = bytes.number(DataType::f32, 1);
+  if (!zero || (zero.is_constant() && zero.elements() == 1)) return meaning_of(bytes, {one, zero});
+  if (zero.is_constant() && bytes.is_constant() && zero.shape() == Shape{bytes.size(axis)}) {
+    if (const Term ones = expand(one, {dims(zero)}); ones.is_constant())
+      return meaning_of(bytes, {ones, zero, axis});
   }
-  before.emplace_back(0);
-  after.emplace_back(0);
-  Term cells = pad(x, join(x, before), join(x, after), padding_value);
-  Integers order(2 * sliding.axes + 2);
-  order.back() = std::ssize(order) - 1;
-  for (int axis = sliding.axes - 1; axis >= 0; --axis) {
-    cells = gather(cells, taps[axis], axis + 1);
-    order[1 + axis] = 1 + 2 * axis;
-    order[1 + sliding.axes + axis] = 2 + 2 * axis;
-  }
-  return transpose(cells, order);
+  const Term offsets = cast(zero, DataType::i16);
+  const Term shaped = zero.elements() == 1 ? as_scalar(offsets) : along_axis(offsets, bytes, axis);
+  return meaning_of(cast(bytes, DataType::i16) - shaped, {one});
 }
 
-/// The zero point of x is known only at run time, so this is an integer product of patches.
+/// A quantised convolution whose scales are all 1.
 Terms conv_integer(const Call& call) {
-  const Term filter = call.input(1);
-  const Sliding sliding = Sliding::of_filter(call, call.input(0), filter);
-  const std::int64_t groups = call.positive("group", 1);
-  const Term x_zero = call.optional(2) ? as_scalar(call.input(2)) : Term();
-  const Term cells = patches(sliding, sliding.to_channels_last(call.input(0)), dims(filter, 2), x_zero);
-  const Term pixels = dims(cells, 0, sliding.axes + 1);
-  const Term taps = product(dims(filter, 2));
-  const Term depth = taps * dim(filter, 1);
-  const Term outputs = dim(filter, 0);
-  const Term weights = sliding.to_channels_last(filter);
-  Term zero = call.optional(3);
-  if (zero && zero.elements() == 1) zero = as_scalar(zero);
-
-  Term sums;
-  if (groups == 1) {
-    const Term columns = transpose(reshape(weights, {outputs, depth}), {1, 0});
-    sums = emit(op::IntegerMatMul{}, {reshape(cells, {product(pixels), depth}), columns, x_zero, zero});
-  } else {
-    const Term rows =
-        transpose(reshape(cells, {product(pixels), taps, groups, dim(filter, 1)}), {2, 0, 1, 3});
-    const Term columns = transpose(reshape(weights, {groups, outputs / groups, depth}), {0, 2, 1});
-    if (zero && zero.elements() != 1) zero = reshape(zero, {groups, 1, outputs / groups});
-    sums =
-        emit(op::IntegerMatMul{}, {reshape(rows, {groups, product(pixels), depth}), columns, x_zero, zero});
-    sums = transpose(sums, {1, 0, 2});
-  }
-  return {sliding.to_channels_first(reshape(sums, {pixels, outputs}))};
+  const Sliding sliding = Sliding::of_filter(call, call.input(0), call.input(1));
+  const Term x = whole_numbers(sliding.to_channels_last(call.input(0)), call.optional(2), -1);
+  const Term filter = whole_numbers(call.input(1), call.optional(3), 0);
+  const Term sums = emit_quantized(sliding.conv(call), {x, filter}, {x.number(1)}, DataType::i32);
+  return {sliding.to_channels_first(as_plain(sums))};
 }
 
 Terms average_pool(const Call& call) {
