@@ -17,6 +17,9 @@ namespace {
 
 // Long enough to bridge the serial steps of a run, short enough to cost an idle host nothing.
 constexpr std::chrono::microseconds spin_time{300};
+// A wait this long suggests that the awaited thread needs this very core. Yielding sooner would hand a whole
+// time slice to some other process in the middle of a run.
+constexpr std::chrono::microseconds yield_after{100};
 constexpr int spins_per_check = 64;
 
 void relax() {
@@ -33,14 +36,13 @@ bool spin_until(const Ready& ready) {
   for (int spin = 0; spin < spins_per_check; ++spin, relax()) {
     if (ready()) return true;
   }
-  const auto deadline = std::chrono::steady_clock::now() + spin_time;
-  do {
-    // The thread that is awaited may be waiting for this very core.
-    std::this_thread::yield();
+  const auto start = std::chrono::steady_clock::now();
+  for (auto now = start; now < start + spin_time; now = std::chrono::steady_clock::now()) {
+    if (now > start + yield_after) std::this_thread::yield();
     for (int spin = 0; spin < spins_per_check; ++spin, relax()) {
       if (ready()) return true;
     }
-  } while (std::chrono::steady_clock::now() < deadline);
+  }
   return false;
 }
 
@@ -105,7 +107,11 @@ class ThreadPool::Workers {
 
   void announce() {
     ++epoch_;
-    if (sleepers_ != 0) epoch_.notify_all();
+    // One system call wakes them, however long they take to get a core.
+    if (has_sleepers_ && has_sleepers_.exchange(false)) {
+      ++alarms_;
+      alarms_.notify_all();
+    }
   }
 
   void work(size_t worker) {
@@ -124,9 +130,9 @@ class ThreadPool::Workers {
     const FlushDenormals flush;
     for (std::uint32_t seen = 0;;) {
       if (!spin_until([&] { return epoch_.load(std::memory_order_relaxed) != seen; })) {
-        ++sleepers_;
-        epoch_.wait(seen);
-        --sleepers_;
+        const std::uint32_t alarms = alarms_;
+        has_sleepers_ = true;
+        if (epoch_ == seen) alarms_.wait(alarms);
       }
       seen = epoch_;
       if (stopping_) return;
@@ -138,7 +144,8 @@ class ThreadPool::Workers {
   // What a waking worker reads shares one cache line.
   alignas(cache_line_bytes) std::atomic<std::uint32_t> epoch_{0};  // counts loops
   std::atomic<std::uint32_t> gate_{0};  // gate_open while a loop may be joined, plus the workers inside
-  std::atomic<std::uint32_t> sleepers_{0};
+  std::atomic<std::uint32_t> alarms_{0};
+  std::atomic<bool> has_sleepers_{false};
   std::atomic<bool> stopping_{false};
   Loop loop_;
 
