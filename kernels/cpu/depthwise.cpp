@@ -42,7 +42,8 @@ class DepthwiseConv::Plan final : public ConvPlan {
     size_t weights_per_channel = 0;
     size_t cycles =
         sizes.output_pixels() * ceil_div(channels_, method.gemm_.lanes) * (method.shape_.taps() + 4);
-    if (expansion) {
+    // An empty image may still have outputs, from its padding alone.
+    if (expansion && expansion->sizes.output_pixels() > 0) {
       expansion_ = *expansion;
       expansion_plan_.emplace(*expansion->method, expansion->sizes, pool);
       weights_per_channel = expansion->method->parts().front().depth;

@@ -152,6 +152,10 @@ TEST_CASE("a depthwise convolution runs as one step with its neighbours") {
   check({1, 33, 47, 3}, stem, whole);
   check({1, 33, 47, 3}, {stem[0], stem[1]}, "expand + depthwise");
   check({1, 33, 47, 32}, {stem[1], stem[2]}, "depthwise + project");
+
+  std::vector<Layer> only_padding = block(8, 1, relu6);
+  only_padding[1].window = {.pads_before = {2, 2}, .pads_after = {2, 2}};
+  check({1, 0, 5, 4}, only_padding, whole);
 }
 
 TEST_CASE("convolutions of random geometry") {
