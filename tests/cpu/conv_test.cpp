@@ -102,7 +102,7 @@ TEST_CASE("Winograd convolution") {
       .outputs = 45, .kernel = {3, 3}, .window = same(), .activation = relu6, .residual = true};
   check({2, 23, 30, 19}, {square}, "F(4x4,3x3)");
   check({1, 3, 2, 32}, {square}, "F(4x4,3x3)", true);
-  check({1, 6, 6, 128}, {{.outputs = 130, .kernel = {3, 3}, .window = same()}}, "F(2x2,3x3)");
+  check({1, 2, 61, 128}, {{.outputs = 125, .kernel = {3, 3}, .window = same()}}, "F(2x2,3x3)");
   check({1, 25, 27, 28}, {{.outputs = 32, .kernel = {3, 3}, .window = same({}, {2, 3}), .activation = silu}},
         "F(4x4,3x3)");
   check({1, 15, 16, 32}, {{.outputs = 32, .kernel = {5, 5}, .slopes = true}}, "pieces");
