@@ -20,6 +20,9 @@ add_project_arguments('-Wno-missing-field-initializers', language: 'cpp')
 # Code that runs once per load is built for size and build time; only the arithmetic needs more.
 cold_code = get_option('optimization') == '2' ? ['optimization=1'] : []
 
+# The arithmetic is useless unoptimised, and a parent project's default build type is debug.
+hot_code = get_option('optimization') in ['0', 'g'] ? ['optimization=2'] : []
+
 # Each folder adds its static library to `parts`, and what that must be linked with to `part_deps`.
 parts = []
 part_deps = [dependency('threads')]
