@@ -208,7 +208,7 @@ def test_one_report_of_everything_missing(check):
     message = check.refusal(model(nodes, INPUTS | {"c": np.array(True)}, {"p": int64s(0, 0, 0, 0)}))
     for expected in (
         "Mystery (local opset 1) at nodes 'first', 'second'",
-        "StringSplit (ai.onnx opset 21) at nodes 'words'",
+        "StringSplit (ai.onnx opset 21) at node 'words'",
         "Relu (ai.onnx opset 21) with the attribute 'tilt' at node 'odd'",
         "element type string at node 'to_text'",
         "mode 'smear' at node 'fill'",
