@@ -289,3 +289,19 @@ def test_sparse_weights(block, kind, check):
         return model.op("DENSIFY", [model.stored(values.tobytes(), "float32", (6, 32), sparsity=sparsity)])
 
     check(layer("FULLY_CONNECTED", densified))
+
+
+def test_transposed_convolution_with_a_changing_batch_is_one_step(inlay, check):
+    """Keras computes the output's shape from the batch, and only the batch is then unknown."""
+    model = Model()
+    x = model.input(IMAGE, shape_signature=[-1, *IMAGE.shape[1:]])
+    shape = model.op("SHAPE", [x], options("Shape", out_type=schema.TensorType.INT32), "int32")
+    first = options("StridedSlice", shrink_axis_mask=1)
+    batch = model.op("STRIDED_SLICE", [shape, ints(0), ints(1), ints(1)], first, "int32")
+    sizes = model.op("PACK", [batch, *ints(14, 16, 6)], options("Pack", values_count=4), "int32")
+    model.give(
+        model.op("TRANSPOSE_CONV", [sizes, normal(6, 3, 3, 4), x], window("TransposeConv", SAME, (2, 2)))
+    )
+    check(model)
+    steps = inlay.inspect(check.path)["nodes"]
+    assert [(step["op"], step["backend"]) for step in steps] == [("ConvTranspose", "cpu")]
