@@ -26,6 +26,7 @@
 #include <inlay/passes/functions-inl.hpp>
 #include <inlay/passes/layout-inl.hpp>
 #include <inlay/passes/layout_reshape-inl.hpp>
+#include <inlay/passes/lookup-inl.hpp>
 #include <inlay/passes/normalization-inl.hpp>
 #include <inlay/passes/quantize-inl.hpp>
 #include <inlay/passes/rewrite-inl.hpp>

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tools import catalog, samples
+from tools import catalog, peers, samples
 from tools.compare import right_answer
 from tools.driver import on_backend
 
@@ -103,6 +103,19 @@ def test_cpu_agrees_with_reference_at_every_step(inlay, name):
 @pytest.mark.parametrize(("batch", "length"), [(1, 1), (3, 17)])
 def test_other_sentence_shapes(inlay, name, batch, length):
     check(inlay, replace(catalog.load(name), inputs=samples.sentences(batch, length)), {"fallback": False})
+
+
+def test_most_short_int8_sentences_agree_closely(inlay):
+    """One flipped rounding moves this model by a tenth, in ONNX Runtime too; short sentences seldom have one."""
+    path = catalog.load("minilm_xenova_int8").path
+    oracle = peers.oracle(path)
+    batch = samples.sentences(7, 3)
+    rows = [{name: values[row : row + 1] for name, values in batch.items()} for row in range(7)]
+    errors = [
+        samples.relative_error(inlay.run(path, row, {"fallback": False})[0], oracle.run(row)[0])
+        for row in rows
+    ]
+    assert np.median(errors) < 1e-4
 
 
 def test_other_picture_shape(inlay):

@@ -120,6 +120,15 @@ TEST_CASE("attention and its three projections are two steps") {
   }
 }
 
+TEST_CASE("a product with one-hot rows is a lookup, also for indices outside the table") {
+  Rewritten g;
+  const ValueId indices = g.fed_input(tensor_of(DataType::i64, {1, 6, 1}, {0, 2, 3, -1, -2, 99}));
+  const ValueId one_hot = g.add(op::Cast{DataType::f32}, {g.binary(equal, indices, g.integers({0, 1, 2}))});
+  g.expose(g.unary(UnaryFunction::gelu,
+                   g.plus(g.matmul(one_hot, g.random_constant({3, 4})), g.random_constant({1, 1, 4}))));
+  CHECK(g.steps() == "Min Max Gather");
+}
+
 TEST_CASE("a model of halves computes in float, but keeps its own casts") {
   Rewritten g;
   const ValueId x = g.fed_input(tensor_of(DataType::f16, {2}, {300, 1}));

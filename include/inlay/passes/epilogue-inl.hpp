@@ -265,6 +265,7 @@ INLAY_INLINE std::span<const Rule> epilogue_rules() {
                                    fuse_slope,
                                    fuse_activation,
                                    quantize_at_source,
+                                   compute_on_table,
                                    fuse_normalization,
                                    fuse_normalization_affine};
   return rules;

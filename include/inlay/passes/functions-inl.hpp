@@ -115,7 +115,7 @@ inline ValueId recognize_activation(Rewriter& graph, const Node& node) {
 INLAY_INLINE std::span<const Rule> function_rules() {
   static constexpr Rule rules[] = {fold_constant,        remove_identity,    merge_views,
                                    recognize_activation, fuse_normalization, fuse_normalization_affine,
-                                   fuse_attention};
+                                   fuse_attention,       look_up_one_hot};
   return rules;
 }
 

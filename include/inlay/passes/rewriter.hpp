@@ -147,6 +147,8 @@ ValueId fold_constant(Rewriter& graph, const Node& node);
 ValueId quantize_at_source(Rewriter& graph, const Node& node);
 ValueId fuse_bias(Rewriter& graph, const Node& node);
 ValueId fuse_activation(Rewriter& graph, const Node& node);
+ValueId look_up_one_hot(Rewriter& graph, const Node& node);
+ValueId compute_on_table(Rewriter& graph, const Node& node);
 ValueId fuse_attention(Rewriter& graph, const Node& node);
 ValueId fuse_normalization(Rewriter& graph, const Node& node);
 ValueId fuse_normalization_affine(Rewriter& graph, const Node& node);
