@@ -121,7 +121,7 @@ class DynamicPattern {
       : product_(std::move(product)), lowering_(lowering), graph_(lowering.graph()) {}
 
   IntegerProduct extended() && {
-    const IntegerProduct plain = product_;
+    IntegerProduct plain = product_;
     if (next() == nullptr || !next()->op.is<op::Cast>() ||
         graph_[product_.operands[op::product_weights]].shape.rank() < 2)
       return plain;
