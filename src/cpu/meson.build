@@ -29,20 +29,21 @@ cpu_sources += files(
   'quantized/through_floats.cpp',
 )
 
+xnnpack_sources = files('xnnpack/absent.cpp')
+xnnpack_args = ['-DINLAY_WITH_XNNPACK=@0@'.format(get_option('xnnpack').to_int())]
 if get_option('xnnpack')
   # It comes with no pkg-config file, and with no version number.
   xnnpack_lib = cpp.find_library('XNNPACK', has_headers: ['xnnpack.h', 'pthreadpool.h'])
   reshapes = cpp.has_function('xnn_setup_runtime_v2', prefix: '#include <xnnpack.h>', dependencies: xnnpack_lib)
-  parts += static_library(
-    'inlay_xnnpack', 'xnnpack/rules.cpp', 'xnnpack/runtime.cpp',
-    cpp_args: '-DINLAY_XNNPACK_RESHAPES=@0@'.format(reshapes.to_int()),
-    include_directories: private_includes, dependencies: xnnpack_lib, override_options: cold_code,
-  )
+  xnnpack_sources += files('xnnpack/rules.cpp', 'xnnpack/runtime.cpp')
+  xnnpack_args += '-DINLAY_XNNPACK_RESHAPES=@0@'.format(reshapes.to_int())
   part_deps += xnnpack_lib
-else
-  cpu_sources += files('xnnpack/absent.cpp')
 endif
 
+parts += static_library(
+  'inlay_xnnpack', xnnpack_sources,
+  cpp_args: xnnpack_args, include_directories: private_includes, override_options: cold_code,
+)
 parts += static_library('inlay_cpu', cpu_sources,
   include_directories: private_includes, override_options: cold_code,
 )
