@@ -57,7 +57,7 @@ INLINE float quick_exp2(float x) {
 }
 
 // Forms of fn_gelu, fn_gelu_tanh and fn_silu for results that are stored as half, whose rounding is as
-// coarse as this tanh. Beside a tensor core, the exact forms would take a third of the time.
+// coarse as this tanh. Beside a tensor core, the exact forms are a large share of the work.
 INLINE float quick_gate(float x, float argument) {
   float t;
   asm("tanh.approx.f32 %0, %1;" : "=f"(t) : "f"(argument));

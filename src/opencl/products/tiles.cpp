@@ -12,7 +12,7 @@ using enum Core;
 
 // Core; rows, columns and depth; a work-item's rows and columns; stages; cost; general.
 constexpr Tile scalar_tiles[] = {
-    {copying, 64, 128, 32, 8, 8, 2, {3900, 1750, 1500, 700}},
+    {copying, 64, 128, 32, 8, 8, 2, {3900, 1800, 1650, 700}},
     {copying, 64, 64, 16, 8, 4, 3, {4091, 490, 395, 294}, true},
     {copying, 32, 64, 32, 4, 4, 4, {3249, 510, 405, 361}, true},
     {copying, 64, 32, 16, 4, 4, 3, {4070, 320, 225, 196}},
