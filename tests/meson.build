@@ -25,3 +25,5 @@ foreach name, sources : suites
   )
   test(name, program, timeout: 1800, workdir: meson.project_source_root())
 endforeach
+
+executable('new_shapes', 'bench/new_shapes.cpp', dependencies: inlay_dep, override_options: test_code)

@@ -141,7 +141,7 @@ void AttentionPlan::run_queries(const AttentionBuffers& head, size_t begin, size
     multiply(scores, rows, values, packed_values, shape_.value_depth, out);
     for (size_t row = 0; row < rows.count; ++row) {
       scale_(out + row * out_stride, shape_.value_depth,
-             sums[row] == 0 && shape_.zero_masked_rows ? 0 : 1 / sums[row]);
+             sums[row] == 0 && (shape_.zero_masked_rows || shape_.keys == 0) ? 0 : 1 / sums[row]);
     }
   }
 }

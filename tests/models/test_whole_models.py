@@ -106,7 +106,7 @@ def test_other_sentence_shapes(inlay, name, batch, length):
 
 
 def test_most_short_int8_sentences_agree_closely(inlay):
-    """One flipped rounding moves this model by a tenth, in ONNX Runtime too; short sentences seldom have one."""
+    """One flipped rounding moves any runtime by a tenth on this model; short sentences seldom have one."""
     path = catalog.load("minilm_xenova_int8").path
     oracle = peers.oracle(path)
     batch = samples.sentences(7, 3)

@@ -103,13 +103,14 @@ TEST_CASE("attention and its three projections are two steps") {
     CHECK(g.steps() == fused);
   }
   SECTION("with rows that are wholly masked, and zeroed") {
-    const ValueId weights =
-        softmax(g.add(op::Where{}, {keep(), scores, g.number(-std::numeric_limits<double>::infinity())}));
+    const ValueId weights = softmax(g.plus(
+        scores,
+        g.add(op::Where{}, {keep(), g.number(0), g.number(-std::numeric_limits<double>::infinity())})));
     attend(g.add(op::Where{}, {g.unary(UnaryFunction::is_nan, weights), g.number(0), weights}));
     CHECK(g.steps().ends_with("Attention"));
   }
-  SECTION("but not with a fill that a score would survive") {
-    attend(softmax(g.add(op::Where{}, {keep(), scores, g.number(-1e4)})));
+  SECTION("but not where scores are replaced, which hides any NaN among them") {
+    attend(softmax(g.add(op::Where{}, {keep(), scores, g.number(-1e30)})));
     CHECK(g.steps().find("Attention") == std::string::npos);
   }
   SECTION("nor when the weights are an output") {
@@ -127,6 +128,13 @@ TEST_CASE("a product with one-hot rows is a lookup, also for indices outside the
   g.expose(g.unary(UnaryFunction::gelu,
                    g.plus(g.matmul(one_hot, g.random_constant({3, 4})), g.random_constant({1, 1, 4}))));
   CHECK(g.steps() == "Min Max Gather");
+}
+
+TEST_CASE("a half compares equal to itself, however it was reached") {
+  Rewritten g;
+  const ValueId y = g.times(g.random_input({16}, DataType::f16), g.scalar(DataType::f16, 1.37));
+  g.expose(g.binary(equal, y, g.add(op::Cast{DataType::f16}, {g.add(op::Cast{DataType::f32}, {y})})));
+  g.check("reference");
 }
 
 TEST_CASE("a model of halves computes in float, but keeps its own casts") {

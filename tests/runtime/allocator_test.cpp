@@ -59,6 +59,31 @@ TEST_CASE("each role draws on its own policy, and gives everything back") {
   CHECK(activations.source() == MemorySource::caller_buffer);
 }
 
+TEST_CASE("new lengths pack nothing again, and known ones allocate nothing") {
+  Case g;
+  const ValueId x = g.input("x", DataType::f32, {unknown_dim, 24});
+  g.expose(g.add(op::MatMul{true}, {g.add(op::MatMul{}, {x, g.random_constant({24, 24})}), x}));
+  const TrackingAllocator weights;
+  const TrackingAllocator others;
+  Options options = shared_runtime().options();
+  options.allocators = {weights, others, others};
+  Runner runner = checked(checked(shared_runtime().load(g.built(), options)).runner());
+  const auto run_all = [&] {
+    for (int length = 1; length <= 50; ++length) {
+      const Tensor<float> rows({length, 24});
+      require(runner.bind("x", rows));
+      require(runner.run());
+    }
+  };
+  const std::uint64_t packed = weights.usage().allocations;
+  run_all();
+  const std::uint64_t grown = others.usage().allocations;
+  run_all();
+  CHECK(packed > 0);
+  CHECK(weights.usage().allocations == packed);
+  CHECK(others.usage().allocations == grown);
+}
+
 struct FailingAllocator : TrackingAllocator {
   void* allocate(std::size_t bytes, std::size_t alignment) const {
     return (*countdown)-- == 0 ? nullptr : TrackingAllocator::allocate(bytes, alignment);

@@ -72,6 +72,24 @@ TEST_CASE("a fused residual may turn out to be broadcast") {
   CHECK(elements_of(checked(model.run({{"a", two}, {"b", two}}))[0]) == Numbers{3, 6});
 }
 
+TEST_CASE("merged reshapes take an empty batch") {
+  Case g;
+  const ValueId x = g.fed_input(floats({0, 3, 4}, {}), nullptr, true);
+  const auto size = [&](std::int64_t axis) { return g.add(op::ShapeOf{axis, axis + 1}, {x}); };
+  const ValueId sizes =
+      g.add(op::Concat{}, {size(0), g.add(op::Binary{BinaryFunction::mul}, {size(1), size(2)})});
+  g.expose(g.add(op::Unsqueeze{}, {g.add(op::Reshape{true}, {x, sizes}), g.integers({0})}));
+  g.check("reference");
+}
+
+TEST_CASE("attention over no keys gives zeros") {
+  Case g;
+  const ValueId none = g.fed_input(floats({1, 0, 2, 8}, {}), nullptr, true);
+  g.expose(g.add(op::Attention{}, {g.random_input({1, 4, 2, 8}), none, none}));
+  CHECK(elements_of(checked(g.oracle())[0]) == Numbers(64));
+  g.check_everywhere();
+}
+
 TEST_CASE("more shapes than the plan cache holds, empty ones too, all run") {
   Runner runner = checked(adder().runner());
   for (int run = 0; run < 200; ++run) {

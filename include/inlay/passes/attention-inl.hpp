@@ -40,43 +40,34 @@ inline bool take_scale(const Rewriter& graph, ValueId& value, double& scale) {
 struct Scores {
   ValueId product = no_value;
   double scale = 1;
-  /// Additions of a mask, and Where nodes that put a huge negative number in place of a score, innermost
-  /// first.
-  std::vector<std::pair<Node, std::size_t>> masks;
+  /// What is added to the scores. A Where that replaces scores is no such mask: it also hides NaNs.
+  std::vector<ValueId> masks;
 };
 
 inline std::optional<Scores> find_scores(const Rewriter& graph, ValueId value, int depth = 0) {
   constexpr int most_masks = 3;
-  // A score added to this disappears in rounding, so adding it equals putting it in the score's place.
-  constexpr double absorbing = -1e20;
   if (!graph.has_one_reader(value)) return std::nullopt;
   Scores scores{value};
   while (take_scale(graph, scores.product, scores.scale)) {
     if (!graph.has_one_reader(scores.product)) return std::nullopt;
   }
   if (bare_product(graph, scores.product)) return scores;
-  if (scores.product != value || depth == most_masks) return std::nullopt;
-
-  const auto select = graph.producer<op::Where>(value);
-  const auto node = select ? select : graph.producer(value, BinaryFunction::add);
-  for (std::size_t side = select ? 1 : 0; node && side < node->inputs.size(); ++side) {
-    if (select && !(graph.number(node->inputs[3 - side]).value_or(0) <= absorbing)) continue;
-    std::optional<Scores> inner = find_scores(graph, node->inputs[side], depth + 1);
+  const auto sum = graph.producer(value, BinaryFunction::add);
+  if (!sum || depth == most_masks) return std::nullopt;
+  for (const int side : {0, 1}) {
+    std::optional<Scores> inner = find_scores(graph, sum->inputs[side], depth + 1);
     if (!inner) continue;
-    inner->masks.emplace_back(*node, side);
+    inner->masks.push_back(sum->inputs[1 - side]);
     return inner;
   }
   return std::nullopt;
 }
 
 inline ValueId additive_mask(Rewriter& graph, const Scores& scores) {
-  ValueId mask = no_value;
-  for (const auto& [node, side] : scores.masks) {
-    std::vector<ValueId> inputs = node.inputs;
-    inputs[side] = mask != no_value ? mask : graph.scalar(DataType::f32, 0);
-    mask = mask == no_value && node.op.is<op::Binary>() ? inputs[1 - side] : graph.repeat(node, inputs);
-  }
-  return mask;
+  ValueId total = no_value;
+  for (const ValueId mask : scores.masks)
+    total = total == no_value ? mask : graph.add(op::Binary{BinaryFunction::add}, {total, mask});
+  return total;
 }
 
 /// Whether masking left the scores their shape.

@@ -59,8 +59,12 @@ inline Status rewrite_subgraphs(Graph& graph, RewriteOptions options, int depth)
     }
     const auto rewritten = [&](const Graph& subgraph) -> Result<std::shared_ptr<const Graph>> {
       INLAY_TRY(validate(subgraph));
-      INLAY_ASSIGN(Graph result, rewrite_nested(subgraph, options, bound, depth + 1));
-      return std::make_shared<const Graph>(std::move(result));
+      Result<Graph> result = rewrite_nested(subgraph, options, bound, depth + 1);
+      // Constant arguments may not fit a branch that never runs with them.
+      if (!result && options.optimize && result.error().code == ErrorCode::invalid_model)
+        result = rewrite_nested(subgraph, {false, false, options.memory_limit}, {}, depth + 1);
+      INLAY_TRY(result);
+      return std::make_shared<const Graph>(std::move(*result));
     };
     if (loop != nullptr) {
       INLAY_ASSIGN(auto body, rewritten(*loop->body));

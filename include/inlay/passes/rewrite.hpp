@@ -9,9 +9,9 @@ namespace inlay::detail {
 struct RewriteOptions {
   /// Off, only the shapes are inferred again.
   bool optimize = true;
-  /// Allows two assumptions, which the runtime checks for each set of shapes: input dimensions of one name
-  /// are equal, and a named dimension of a residual or of attention's scores is not 1 in order to be
-  /// broadcast.
+  /// Allows assumptions, which the runtime checks for each set of shapes: input dimensions of one name
+  /// are equal, a reshaped tensor is not empty, and a named dimension of a residual or of attention's scores
+  /// is not 1 in order to be broadcast.
   bool optimistic = true;
   /// No constant is folded past this size.
   std::uint64_t memory_limit = 0;

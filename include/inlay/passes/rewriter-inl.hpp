@@ -226,7 +226,8 @@ INLAY_INLINE ValueId Rewriter::reshaped(ValueId x, const Shape& target) {
     // Measuring a value other than an input, or x, could keep alive a node that is being replaced.
     const bool from_input = builder_.producer(origin(dim)) == nullptr && origin(dim) != no_value;
     const ValueId size = is_number(dim) ? integers({dim}) : measure(from_input ? origin(dim) : x, dim);
-    if (size == no_value && std::exchange(inferred_one, true)) return no_value;
+    // A size cannot be inferred beside another that turns out to be 0.
+    if (size == no_value && (!options_.optimistic || std::exchange(inferred_one, true))) return no_value;
     sizes.push_back(size != no_value ? size : integers({-1}));
   }
   return add(op::Reshape{true}, {x, sizes.size() == 1 ? sizes[0] : add(op::Concat{0}, sizes)});

@@ -22,13 +22,14 @@ inline ValueId compute_in_f32(Rewriter& graph, const Node& node) {
     computed |= graph.notes.contains(input);
   }
   if (!narrow || !computed) return no_value;
+  // Comparisons must see what every other reader of a rounded value sees.
+  const DataType type = graph[node.outputs[0]].type;
   std::vector<ValueId> inputs = node.inputs;
   for (ValueId& input : inputs) {
     if (!is_narrow_float(graph[input].type)) continue;
-    const auto wide = graph.notes.find(input);
+    const auto wide = is_float(type) ? graph.notes.find(input) : graph.notes.end();
     input = wide != graph.notes.end() ? wide->second : graph.add(op::Cast{DataType::f32}, {input});
   }
-  const DataType type = graph[node.outputs[0]].type;
   if (!is_narrow_float(type)) return graph.repeat(node, inputs);
   const ValueId wide = graph.add(node.op, inputs);
   const ValueId rounded = graph.add(op::Cast{type}, {wide});

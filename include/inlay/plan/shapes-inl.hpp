@@ -4,6 +4,7 @@
 
 #include <inlay/graph/epilogue.hpp>
 #include <inlay/graph/evaluate.hpp>
+#include <inlay/ops/shapes.hpp>
 #include <inlay/plan/plan.hpp>
 #include <inlay/support/config.hpp>
 
@@ -59,7 +60,7 @@ INLAY_INLINE Status infer_stage(const PlanRequest& request) {
       outputs.push_back({graph[output].type, {}, graph[output].quantization});
     if (const Status inferred = infer_node(request, id, inputs, outputs, bytes_in_use); !inferred) {
       request.fault.assumption =
-          node.op.is<op::Attention>() ||
+          node.op.is<op::Attention>() || (node.op.is<op::Reshape>() && inputs[0]->shape.count() == 0) ||
           (activation_of(node.op) != nullptr && node.input(op::product_residual) != no_value);
       // The model passed the same rule when it was loaded, so it is these inputs that do not fit it.
       Error error = blame(inferred, node, inputs).error();

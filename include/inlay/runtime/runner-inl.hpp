@@ -149,21 +149,25 @@ INLAY_INLINE void RunnerState::find_overwritten_inputs() {
   }
 }
 
-INLAY_INLINE Status RunnerState::pass_bindings() {
+INLAY_INLINE Status RunnerState::save_overwritten_inputs() {
+  for (Binding& input : inputs_) {
+    if (!input.overwritten) continue;
+    INLAY_ASSIGN(input.saved, execution_->context.copy(input.copy, host_space, input.tensor));
+  }
+  return {};
+}
+
+INLAY_INLINE void RunnerState::pass_bindings() {
   ProgramRun& program = *execution_->program;
   const Space device = execution_->compilation.main_space;
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
-    Binding& input = inputs_[i];
-    program.input(i).tensor = input.tensor;
-    if (!input.overwritten) continue;
-    INLAY_ASSIGN(program.input(i).tensor, execution_->context.copy(input.copy, host_space, input.tensor));
+    program.input(i).tensor = inputs_[i].overwritten ? inputs_[i].saved : inputs_[i].tensor;
   }
   for (std::size_t i = 0; i < program.program().graph.outputs.size(); ++i) {
     const bool is_variable = i >= outputs_.size();
     program.output(i).destination = !is_variable && outputs_[i].bound ? &outputs_[i].tensor : nullptr;
     program.output(i).wanted = is_variable || outputs_[i].on_device ? device : host_space;
   }
-  return {};
 }
 
 INLAY_INLINE Status RunnerState::collect_results() {
@@ -219,7 +223,7 @@ INLAY_INLINE Status RunnerState::run_program(StepObserver* observer) {
     Stream* stream = begun.streams[begun.count++].get();
     if (stream != nullptr) INLAY_TRY(stream->begin(observer != nullptr));
   }
-  INLAY_TRY(pass_bindings());
+  pass_bindings();
   INLAY_TRY(execution_->program->run());
   INLAY_TRY(collect_results());
   begun.failed = false;
@@ -241,6 +245,7 @@ INLAY_INLINE Status RunnerState::run(StepObserver* observer) {
     rebound_ = false;
   }
   has_outputs_ = false;
+  INLAY_TRY(save_overwritten_inputs());
   Status ran = run_program(observer);
   if (!ran && execution_->context.fault.assumption && !is_cautious()) {
     INLAY_TRY(choose_execution(true));

@@ -127,6 +127,7 @@ class RunnerState {
     bool on_device = false;
     /// Set for an input that lies in memory which the run writes, and so is copied first.
     bool overwritten = false;
+    TensorRef saved;
     ReusedMemory copy;
   };
 
@@ -134,7 +135,8 @@ class RunnerState {
   bool is_cautious() const { return &execution_->compilation != &model_->compilation(); }
   Status choose_execution(bool cautious);
   void find_overwritten_inputs();
-  Status pass_bindings();
+  Status save_overwritten_inputs();
+  void pass_bindings();
   Status run_program(StepObserver* observer);
   Status collect_results();
 
