@@ -169,7 +169,10 @@ INLINE bool arrives_last(const Problem* p, __global uint* counters, uint item, _
 // Work-groups are (tile, split).
 __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void product(
     IN(a), IN(b), IN(bias), IN(residual), IN(slopes), OUT(y), OUT(partials), OUT(counters),
-    IN(depthwise_filter), IN(depthwise_bias), Problem problem) {
+#if GATHER == GATHER_DEPTHWISE
+    IN(depthwise_filter), IN(depthwise_bias),
+#endif
+    Problem problem) {
   OPEN_IN(A_T, a);
   OPEN_IN(B_T, b);
   OPEN_IN(BIAS_T, bias);
@@ -177,8 +180,6 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void product(
   OPEN_IN(SLOPE_T, slopes);
   OPEN_OUT(Y_T, y);
   OPEN_OUT(float4, partials);
-  OPEN_IN(float, depthwise_filter);
-  OPEN_IN(float, depthwise_bias);
   __local uint4 stages[STAGES * STAGE_CHUNKS] __attribute__((aligned(IN_BACKGROUND ? 1024 : 128)));
   const Problem* p = &problem;
   const uint item = get_local_id(0);
@@ -188,8 +189,12 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void product(
   const int end = min(first + p->rounds_per_split, (max(p->depth, 1) + TILE_DEPTH - 1) / TILE_DEPTH);
 
   Gatherer gatherer;
+#if GATHER == GATHER_DEPTHWISE
+  OPEN_IN(float, depthwise_filter);
+  OPEN_IN(float, depthwise_bias);
   gatherer.depthwise_filter = depthwise_filter;
   gatherer.depthwise_bias = depthwise_bias;
+#endif
   start_gathering(&gatherer, p, tile, item, a, b);
 #pragma unroll 1
   for (int stage = 0; stage < LEAD; ++stage) {

@@ -147,11 +147,11 @@ Status add_product(LaunchStep& step, const Product& product, const Choice& choic
     INLAY_ASSIGN(counters, step.stream().counters());
   }
   INLAY_ASSIGN(const Program program, step.context().program(product_source(product, tile)));
-  step.add(program, "product")
-      .args(product.a.slot, product.b.slot, product.bias.slot, product.residual.slot, product.slopes.slot,
-            product.y.slot, partials, counters, product.depthwise.filter.slot, product.depthwise.bias.slot,
-            problem)
-      .over({tiles * group, choice.splits}, {group});
+  Launch& launch = step.add(program, "product");
+  launch.args(product.a.slot, product.b.slot, product.bias.slot, product.residual.slot, product.slopes.slot,
+              product.y.slot, partials, counters);
+  if (problem.depthwise_taps > 0) launch.args(product.depthwise.filter.slot, product.depthwise.bias.slot);
+  launch.args(problem).over({tiles * group, choice.splits}, {group});
   if (choice.splits > 1 && tile.core == Core::portable) {
     step.add(program, "join_splits")
         .args(product.slopes.slot, product.y.slot, partials, problem)

@@ -16,8 +16,7 @@ enum class Core : std::uint8_t {
   wgmma,
 };
 
-/// A work-group's times in nanoseconds, on an H200, fitted to measurements or scaled from a like tile.
-/// Elsewhere only their ratios count.
+/// A work-group's times in nanoseconds, fitted to measurements on an H200. Elsewhere only their ratios count.
 struct TileCost {
   int start = 0;
   int lone_round = 0;    ///< With its compute unit to itself.

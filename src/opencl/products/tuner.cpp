@@ -16,7 +16,7 @@ struct Effort {
   double built_within;  ///< The same, for one whose program is not built yet.
 };
 
-Effort effort_of(Tuning tuning) { return tuning == Tuning::full ? Effort{120, 3, 3} : Effort{10, 1.5, 1.2}; }
+Effort effort_of(Tuning tuning) { return tuning == Tuning::full ? Effort{120, 3, 3} : Effort{10, 1.5, 1.3}; }
 
 // The device's clock misses the time that one more launch takes to start.
 constexpr double launch_gap_nanoseconds = 2000;
