@@ -36,6 +36,16 @@ TEST_CASE("XNNPACK runs the products that it can take") {
   }
 }
 
+TEST_CASE("XNNPACK takes no pixel for padding, wherever its own zeros lie") {
+  // Narrow pixels over a large image would meet the address of a nearby allocation.
+  Case c;
+  const ValueId x = c.random_input({1, 96, 96, 4});
+  for (int layer = 0; layer < 8; ++layer) {
+    c.expose(c.add(op::Conv{{.padding = Padding::same_upper}}, {x, c.random_constant({4, 3, 3, 4})}));
+  }
+  check_with("xnnpack", c, "XNNPACK");
+}
+
 TEST_CASE("XNNPACK takes a batch of unknown size") {
   GraphBuilder builder;
   const ValueId x = builder.input("x", f32, {builder.dimension("batch"), 2});

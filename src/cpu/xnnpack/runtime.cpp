@@ -118,8 +118,8 @@ Result<XnnpackRuntime> XnnpackRuntime::create(const XnnpackLayer& layer, const C
 #if INLAY_XNNPACK_RESHAPES
   INLAY_TRY(checked(xnn_reshape_runtime(runtime), "size a runtime"));
 #endif
-  // The first binding allocates tables, and touches neither tensor: any address will do.
-  INLAY_TRY(made.bind(runtime, runtime));
+  // The first binding must wait for real memory. Its tables tell pixels from padding by address, so a
+  // stand-in for the input could put a pixel at the address of XNNPACK's zeros.
   return made;
 }
 
