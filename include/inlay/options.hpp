@@ -34,7 +34,7 @@ struct Setting {
 
 /// The options of a runtime or of one model; docs/options.md describes each.
 struct Options {
-  /// In order of preference; {"auto"} measures.
+  /// In order of preference.
   std::vector<std::string> backends = {"cpu"};
   bool fallback = true;
   Precision precision = Precision::fp32;

@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <system_error>
 
-#include <inlay/runtime/platform.hpp>
+#include <inlay/support/pages.hpp>
 
 namespace inlay::detail {
 namespace {

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstring>
 
-#include <inlay/runtime/platform.hpp>
+#include <inlay/support/pages.hpp>
 #include <inlay/tensor/tensor.hpp>
 
 #include "src/import/refusal.hpp"

@@ -7,7 +7,7 @@
 
 #include <inlay/ops/quantize.hpp>
 #include <inlay/partition/program.hpp>
-#include <inlay/runtime/platform.hpp>
+#include <inlay/support/pages.hpp>
 
 namespace inlay::detail {
 

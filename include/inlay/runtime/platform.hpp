@@ -9,6 +9,7 @@
 
 #include <inlay/backend/backend.hpp>
 #include <inlay/graph/imported_model.hpp>
+#include <inlay/support/pages.hpp>
 
 // What needs more than standard C++. The library defines these in src/; <inlay/header_only.hpp> has its own.
 
@@ -32,8 +33,5 @@ CompiledBackends compiled_backends();
 
 /// The memory that this process may use.
 std::uint64_t process_memory_limit();
-
-/// If `data` points into a mapped file, lets the system drop that file's pages; they come back when read.
-void release_pages(const std::shared_ptr<const void>& data);
 
 }  // namespace inlay::detail
