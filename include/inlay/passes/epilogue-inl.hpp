@@ -175,7 +175,7 @@ INLAY_INLINE ValueId fuse_activation(Rewriter& graph, const Node& node) {
   const bool clamps = unary->function.function == UnaryFunction::clamp;
   // Clamping commutes with rounding; other functions would see a value that was not rounded.
   const bool rounds_alike =
-      x.quantization && y.quantization && x.type == y.type && *x.quantization == *y.quantization;
+      x.is_quantized() && same_storage(graph.stored(node.inputs[0]), graph.stored(node.outputs[0]));
   if (!(clamps && rounds_alike) && (x.type != DataType::f32 || y.type != DataType::f32)) return no_value;
   std::optional<Node> source = open_product(graph, node.inputs[0]);
   if (!source && clamps && graph.has_one_reader(node.inputs[0])) {

@@ -25,12 +25,6 @@ inline std::vector<int> count_live_readers(const Graph& graph) {
   return readers;
 }
 
-inline bool same_storage(const StoredAs& a, const StoredAs& b) {
-  if (a.type != b.type) return false;
-  return a.quantization == b.quantization ||
-         (a.quantization && b.quantization && *a.quantization == *b.quantization);
-}
-
 INLAY_INLINE Result<Rewriter::Outcome> Rewriter::apply(const Graph& graph, std::span<const Rule> rules,
                                                        const RewriteOptions& options,
                                                        std::span<const TensorInfo* const> bound) {

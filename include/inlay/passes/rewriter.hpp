@@ -128,6 +128,12 @@ class Rewriter {
 /// Whether two shapes are sure to be the same in every run.
 inline bool same_shape(const Shape& a, const Shape& b) { return a.has_rank() && a == b; }
 
+inline bool same_storage(const StoredAs& a, const StoredAs& b) {
+  if (a.type != b.type) return false;
+  return a.quantization == b.quantization ||
+         (a.quantization && b.quantization && *a.quantization == *b.quantization);
+}
+
 inline std::int64_t from_front(std::int64_t axis, int rank) { return axis < 0 ? axis + rank : axis; }
 
 // The rules of each pass.

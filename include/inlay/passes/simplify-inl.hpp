@@ -16,11 +16,6 @@
 
 namespace inlay::detail {
 
-inline bool stored_alike(const TensorInfo& a, const TensorInfo& b) {
-  return a.type == b.type && a.is_quantized() == b.is_quantized() &&
-         (!a.quantization || *a.quantization == *b.quantization);
-}
-
 inline bool all_equal(const TensorInfo& constant, double number) {
   if (!constant.is_constant() || constant.is_quantized()) return false;
   for (std::int64_t i = 0; i < constant.shape.count(); ++i) {
@@ -61,7 +56,7 @@ INLAY_INLINE ValueId remove_identity(Rewriter& graph, const Node& node) {
   if (x == no_value) return no_value;
   const bool keeps_shape = node.op.is<op::Cast>() || node.op.is<op::Reinterpret>() ||
                            same_shape(graph.shape(x), graph.shape(node.outputs[0]));
-  return keeps_shape && stored_alike(graph[x], graph[node.outputs[0]]) ? x : no_value;
+  return keeps_shape && same_storage(graph.stored(x), graph.stored(node.outputs[0])) ? x : no_value;
 }
 
 inline bool only_reshapes(const Op* op) {
