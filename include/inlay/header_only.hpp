@@ -39,6 +39,7 @@
 #include <inlay/result-inl.hpp>
 #include <inlay/runtime/bare_platform-inl.hpp>
 #include <inlay/runtime/model-inl.hpp>
+#include <inlay/runtime/prepared_model-inl.hpp>
 #include <inlay/runtime/program_run-inl.hpp>
 #include <inlay/runtime/runner-inl.hpp>
 #include <inlay/runtime/runtime-inl.hpp>

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include <inlay/backend/backend.hpp>
+#include <inlay/backend/region.hpp>
 
 #include "kernels/cpu/isa.hpp"
 #include "kernels/cpu/thread_pool.hpp"

@@ -1,13 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <inlay/backend/backend.hpp>
+#include <inlay/backend/region.hpp>
 #include <inlay/ops/functions.hpp>
 
 #include "src/opencl/context.hpp"

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <unordered_map>
 
-#include <inlay/backend/backend.hpp>
+#include <inlay/backend/region.hpp>
 #include <inlay/ops/functions.hpp>
 
 namespace inlay::detail::opencl {

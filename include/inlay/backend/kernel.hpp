@@ -5,10 +5,13 @@
 #include <string>
 #include <vector>
 
-#include <inlay/backend/device.hpp>
 #include <inlay/graph/graph.hpp>
+#include <inlay/memory/allocator.hpp>
+#include <inlay/memory/buffer.hpp>
 
 namespace inlay {
+
+class Stream;
 
 /// One input or output of a kernel, with every size known.
 struct Argument {

@@ -15,8 +15,9 @@ INLAY_INLINE Options& Options::set(std::string key, Setting value) {
   return *this;
 }
 
-INLAY_INLINE Settings::Settings(const Options& options, std::string id)
+INLAY_INLINE Settings::Settings(const Options& options, std::string id, Store* store)
     : options_(options),
+      store_(store),
       prefix_(std::move(id) + '.'),
       precision_(options.precision),
       fast_math_(options.fast_math) {

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include <inlay/backend/store.hpp>
 #include <inlay/options.hpp>
 
 namespace inlay {
@@ -13,10 +14,12 @@ namespace inlay {
 /// values and keys that nobody asked for, naming the key and suggesting the nearest.
 class Settings {
  public:
-  Settings(const Options& options, std::string id);
+  Settings(const Options& options, std::string id, Store* store = nullptr);
 
   /// The model's options, for what is not specific to a back end.
   const Options& options() const { return options_; }
+  /// In Backend::open, where the target may keep what it prepares; it outlives the target. May be null.
+  Store* store() const { return store_; }
   /// The general options of these names, unless overridden under this id.
   Precision precision() const { return precision_; }
   bool fast_math() const { return fast_math_; }
@@ -39,6 +42,7 @@ class Settings {
   const Setting* find(std::string_view key, Setting::Kind kind, std::string_view expected);
 
   const Options& options_;
+  Store* store_;
   std::string prefix_;
   std::vector<std::string> asked_;
   Status status_;

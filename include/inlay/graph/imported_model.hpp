@@ -1,24 +1,15 @@
 #pragma once
 
-#include <cstddef>
-#include <memory>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include <inlay/graph/graph.hpp>
+#include <inlay/memory/shared_bytes.hpp>
 
 namespace inlay::detail {
 
-/// Bytes that stay valid while `owner` lives. Constants alias the owner, which is how weights stay in the
-/// file.
-struct SharedBytes {
-  std::span<const std::byte> bytes;
-  std::shared_ptr<const void> owner;
-};
-
-/// What an importer gives back.
+/// What an importer gives back. Its constants share the owner of the file, which is how weights stay there.
 struct ImportedModel {
   Graph graph;
   std::string format;

@@ -8,6 +8,11 @@
 
 namespace inlay::detail {
 
+/// Who watches one run.
+struct RunHooks {
+  StepObserver* observer = nullptr;
+};
+
 /// What all the programs of one runner share. Only one plan runs at a time, so one arena per space serves
 /// all.
 struct RunContext {
@@ -26,6 +31,12 @@ struct RunContext {
   StepObserver* observer = nullptr;
   std::chrono::steady_clock::time_point started;
   PlanFault fault;
+
+  void begin_run(const RunHooks& hooks) {
+    fault = {};
+    observer = hooks.observer;
+    if (observer != nullptr) started = std::chrono::steady_clock::now();
+  }
 
   /// Copies a tensor's elements, and waits for them if they come from a device.
   Status copy(Space space, Buffer to, const TensorRef& from) const {

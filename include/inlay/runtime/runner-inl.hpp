@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include <inlay/runtime/runner.hpp>
-#include <inlay/runtime/states.hpp>
+#include <inlay/runtime/runner_state.hpp>
 #include <inlay/support/config.hpp>
 #include <inlay/support/suggestion.hpp>
 
@@ -45,7 +45,8 @@ inline bool overlap(const TensorRef& a, const TensorRef& b) {
 INLAY_INLINE Result<std::unique_ptr<RunnerState>> RunnerState::create(std::shared_ptr<ModelState> model) {
   auto runner = std::make_unique<RunnerState>();
   runner->model_ = std::move(model);
-  INLAY_ASSIGN(runner->execution_, runner->model_->borrow_execution());
+  runner->prepared_ = runner->model_->prepared();
+  INLAY_ASSIGN(runner->execution_, runner->prepared_->borrow_execution());
   runner->inputs_.resize(runner->execution_->compilation.graph().inputs.size());
   runner->outputs_.resize(runner->model_->info().outputs.size());
   INLAY_TRY(runner->reset());
@@ -56,7 +57,7 @@ INLAY_INLINE RunnerState::~RunnerState() {
   if (!execution_) return;
   auto& reusable = is_cautious() ? other_execution_ : execution_;
   (void)guarded([&] {
-    model_->return_execution(std::move(reusable));
+    prepared_->return_execution(std::move(reusable));
     return Status();
   });
 }
@@ -130,7 +131,7 @@ INLAY_INLINE Status RunnerState::keep_on_device(std::string_view name) {
 INLAY_INLINE Status RunnerState::choose_execution(bool cautious) {
   if (cautious == is_cautious()) return {};
   if (!other_execution_) {
-    INLAY_ASSIGN(const Compilation* compilation, model_->cautious_compilation());
+    INLAY_ASSIGN(const Compilation* compilation, prepared_->cautious_compilation());
     INLAY_ASSIGN(other_execution_, Execution::create(*compilation));
   }
   std::swap(execution_, other_execution_);
@@ -200,10 +201,8 @@ INLAY_INLINE Status RunnerState::collect_results() {
   return {};
 }
 
-INLAY_INLINE Status RunnerState::run_program(StepObserver* observer) {
-  execution_->context.fault = {};
-  execution_->context.observer = observer;
-  if (observer != nullptr) execution_->context.started = std::chrono::steady_clock::now();
+INLAY_INLINE Status RunnerState::run_program(const RunHooks& hooks) {
+  execution_->context.begin_run(hooks);
   // Ends the streams that were begun, however the run is left.
   struct Begun {
     Streams& streams;
@@ -221,7 +220,7 @@ INLAY_INLINE Status RunnerState::run_program(StepObserver* observer) {
   } begun{execution_->context.streams};
   while (begun.count < begun.streams.size()) {
     Stream* stream = begun.streams[begun.count++].get();
-    if (stream != nullptr) INLAY_TRY(stream->begin(observer != nullptr));
+    if (stream != nullptr) INLAY_TRY(stream->begin(hooks.observer != nullptr));
   }
   pass_bindings();
   INLAY_TRY(execution_->program->run());
@@ -230,7 +229,7 @@ INLAY_INLINE Status RunnerState::run_program(StepObserver* observer) {
   return {};
 }
 
-INLAY_INLINE Status RunnerState::run(StepObserver* observer) {
+INLAY_INLINE Status RunnerState::run(const RunHooks& hooks) {
   if (rebound_) {
     for (std::size_t i = 0; i < model_->info().inputs.size(); ++i) {
       const PortInfo& port = model_->info().inputs[i];
@@ -240,16 +239,16 @@ INLAY_INLINE Status RunnerState::run(StepObserver* observer) {
     }
     find_overwritten_inputs();
     has_outputs_ = false;
-    INLAY_TRY(choose_execution(!model_->names_agree(
+    INLAY_TRY(choose_execution(!prepared_->names_agree(
         [&](std::size_t input) -> const Shape& { return inputs_[input].tensor.shape; })));
     rebound_ = false;
   }
   has_outputs_ = false;
   INLAY_TRY(save_overwritten_inputs());
-  Status ran = run_program(observer);
+  Status ran = run_program(hooks);
   if (!ran && execution_->context.fault.assumption && !is_cautious()) {
     INLAY_TRY(choose_execution(true));
-    ran = run_program(observer);
+    ran = run_program(hooks);
   }
   INLAY_TRY(ran);
   has_outputs_ = true;
@@ -276,11 +275,6 @@ INLAY_INLINE Result<AnyView> RunnerState::output(std::size_t index) {
   return execution_->context.on_host(slot.tensor, slot.host_copy);
 }
 
-template <class Work>
-Status runner_call(const RunnerState& state, const Work& work) {
-  return guarded([&] { return state.model().named(work()); });
-}
-
 }  // namespace detail
 
 INLAY_INLINE Runner::Runner(std::unique_ptr<detail::RunnerState> state) : state_(std::move(state)) {}
@@ -298,14 +292,6 @@ INLAY_INLINE Status Runner::bind(std::string_view name, const AnyMutableView& te
 
 INLAY_INLINE Status Runner::keep_on_device(std::string_view name) {
   return detail::runner_call(*state_, [&] { return state_->keep_on_device(name); });
-}
-
-INLAY_INLINE Status Runner::run() {
-  return detail::runner_call(*state_, [&] { return state_->run(nullptr); });
-}
-
-INLAY_INLINE Status Runner::run(StepObserver& observer) {
-  return detail::runner_call(*state_, [&] { return state_->run(&observer); });
 }
 
 INLAY_INLINE Result<AnyView> Runner::output(std::size_t index) {

@@ -3,9 +3,10 @@
 #include <algorithm>
 
 #include <inlay/reference/backend.hpp>
+#include <inlay/runtime/model_state.hpp>
 #include <inlay/runtime/runtime.hpp>
-#include <inlay/runtime/states.hpp>
 #include <inlay/support/config.hpp>
+#include <inlay/support/guarded.hpp>
 #include <inlay/support/suggestion.hpp>
 
 namespace inlay {
@@ -109,11 +110,7 @@ INLAY_INLINE Status RuntimeState::remove(std::string_view id) {
 inline Result<std::shared_ptr<ModelState>> load_model(const std::shared_ptr<RuntimeState>& runtime,
                                                       const Options& options,
                                                       FunctionRef<Result<ModelSource>()> open) {
-  return guarded([&]() -> Result<std::shared_ptr<ModelState>> {
-    INLAY_TRY(runtime->check(options, true));
-    INLAY_ASSIGN(ModelSource source, open());
-    return ModelState::load(runtime, std::move(source), options);
-  });
+  return guarded([&] { return ModelState::load(runtime, options, open); });
 }
 
 inline Result<ModelSource> open_graph(const Graph& graph) {

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include <inlay/memory/shared_bytes.hpp>
+
+namespace inlay {
+
+/// What one back end keeps from one load of a model to the next, in the cache or in a `.inlay` file:
+/// programs, tunings, compiled regions. It holds only what was kept for the same graph, options and
+/// Target::fingerprint. Called from any thread.
+class Store {
+ public:
+  virtual ~Store() = default;
+
+  virtual std::optional<SharedBytes> find(std::string_view key) = 0;
+  /// Copies `bytes`. It cannot fail: what could not be kept is not found next time.
+  virtual void keep(std::string_view key, std::span<const std::byte> bytes) = 0;
+};
+
+}  // namespace inlay

@@ -1,0 +1,185 @@
+#pragma once
+
+#include <algorithm>
+#include <map>
+
+#include <inlay/passes/rewrite.hpp>
+#include <inlay/reference/backend.hpp>
+#include <inlay/runtime/model_report.hpp>
+#include <inlay/runtime/prepared_model.hpp>
+#include <inlay/support/config.hpp>
+#include <inlay/support/suggestion.hpp>
+
+namespace inlay::detail {
+
+inline void count_tasks(const Program& program, const Engines& engines, std::vector<std::size_t>& by_space) {
+  for (const Stage& stage : program.stages) {
+    for (const auto& subprogram : stage.subprograms) count_tasks(*subprogram, engines, by_space);
+    for (const Task& task : stage.tasks) {
+      if (task.engine >= 0) ++by_space[engines[task.engine].space];
+    }
+  }
+}
+
+inline Space busiest_space(const Program& program, const Engines& engines) {
+  std::vector<std::size_t> tasks(engines.space_count());
+  count_tasks(program, engines, tasks);
+  return static_cast<Space>(std::max_element(tasks.begin(), tasks.end()) - tasks.begin());
+}
+
+inline std::vector<std::string> port_names(const std::vector<PortInfo>& ports) {
+  std::vector<std::string> names;
+  for (const PortInfo& port : ports) names.push_back(port.name);
+  return names;
+}
+
+INLAY_INLINE Result<std::unique_ptr<Execution>> Execution::create(const Compilation& compilation) {
+  const Engines& engines = *compilation.engines;
+  auto execution = std::make_unique<Execution>(
+      Execution{compilation, {engines, compilation.prepared.weight_bytes}, nullptr});
+  execution->context.streams.resize(engines.size());
+  for (int engine = 0; engine < engines.size(); ++engine) {
+    if (!engines[engine].target) continue;
+    INLAY_ASSIGN(execution->context.streams[engine], engines[engine].target->stream());
+  }
+  execution->program = std::make_unique<ProgramRun>(*compilation.prepared.program, execution->context);
+  return execution;
+}
+
+INLAY_INLINE Result<std::shared_ptr<PreparedModel>> PreparedModel::create(
+    ModelSource source, const Options& options, std::vector<std::shared_ptr<Backend>> backends,
+    ModelInfo& info) {
+  auto model = std::make_shared<PreparedModel>(options, info);
+  model->source_ = std::move(source);
+  model->backends_ = std::move(backends);
+  INLAY_TRY(model->prepare());
+  return model;
+}
+
+INLAY_INLINE Status PreparedModel::prepare() {
+  abandoned_.resize(backends_.size());
+  while (true) {
+    int culprit = -1;
+    Status prepared = try_to_prepare(culprit);
+    if (prepared || culprit < 0 || culprit + 1 == std::ssize(backends_)) return prepared;
+    abandoned_[culprit] = fail(prepared.error().code, "it failed on this model: ", prepared.error());
+  }
+}
+
+INLAY_INLINE Status PreparedModel::try_to_prepare(int& culprit) {
+  compilation_ = nullptr;
+  INLAY_ASSIGN(ImportedModel imported, source_.import());
+  info_.format = imported.format;
+  info_.signature = imported.signature;
+  info_.signatures = std::move(imported.signatures);
+  info_.metadata = std::move(imported.metadata);
+  INLAY_ASSIGN(compilation_, compile(std::move(imported.graph), true, culprit));
+  const Graph& graph = compilation_->graph();
+  info_.inputs = describe_ports(graph, graph.inputs);
+  info_.outputs = describe_ports(graph, graph.outputs);
+  find_named_axes();
+
+  INLAY_ASSIGN(std::unique_ptr<Execution> execution, Execution::create(*compilation_));
+  const Result<const Plan*> plan = plan_at_load(*execution);
+  culprit = execution->context.fault.engine;
+  INLAY_TRY(plan);
+  info_.nodes = NodeLister::list(*compilation_->prepared.program, *compilation_->engines, *plan);
+  info_.memory = memory_needs(compilation_->prepared.weight_bytes, *plan);
+  idle_.push_back(std::move(execution));
+  return {};
+}
+
+INLAY_INLINE Result<std::unique_ptr<Compilation>> PreparedModel::compile(Graph graph, bool optimistic,
+                                                                         int& culprit) const {
+  const std::uint64_t limit = options_.memory_bytes != 0 ? options_.memory_bytes : process_memory_limit();
+  INLAY_ASSIGN(graph, rewrite(std::move(graph), {options_.rewrite, optimistic, limit}));
+  auto compilation = std::make_unique<Compilation>();
+  compilation->engines = std::make_unique<Engines>(options_, backends_, limit);
+  Engines& engines = *compilation->engines;
+  for (int engine = 0; engine < engines.size(); ++engine) engines[engine].unavailable = abandoned_[engine];
+  INLAY_ASSIGN(compilation->prepared, prepare_program(std::move(graph), engines, culprit));
+  compilation->main_space = busiest_space(*compilation->prepared.program, engines);
+  return compilation;
+}
+
+/// Null if some input's shape is not known yet.
+INLAY_INLINE Result<const Plan*> PreparedModel::plan_at_load(Execution& execution) const {
+  ProgramRun& run = *execution.program;
+  for (const auto& [name, shape] : options_.shapes) {
+    const std::vector<std::string> names = port_names(info_.inputs);
+    const auto input = static_cast<std::size_t>(std::find(names.begin(), names.end(), name) - names.begin());
+    if (input == names.size()) {
+      return fail(ErrorCode::invalid_option, "option 'shapes' names '", name, "', which is no input",
+                  suggestion(name, names));
+    }
+    if (!byte_size(info_.inputs[input].type, shape) || !fits(info_.inputs[input].shape, shape)) {
+      return fail(ErrorCode::invalid_option, "option 'shapes' gives ", shape, " for '", name, "', which is ",
+                  info_.inputs[input].shape);
+    }
+    run.input(input).tensor.shape = shape;
+  }
+  const Graph& graph = execution.compilation.graph();
+  for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+    if (!run.input(i).tensor.shape.is_static()) return nullptr;
+    if (i < info_.inputs.size()) continue;
+    run.input(i).tensor.space = execution.compilation.main_space;
+    run.output(info_.outputs.size() + i - info_.inputs.size()).wanted = execution.compilation.main_space;
+  }
+  if (!names_agree([&](std::size_t input) -> const Shape& { return run.input(input).tensor.shape; }))
+    return nullptr;
+  const Result<Plan*> plan = run.plan_ahead();
+  if (!plan && !execution.context.fault.assumption) return plan.status();
+  return plan ? *plan : nullptr;
+}
+
+INLAY_INLINE void PreparedModel::find_named_axes() {
+  const Graph& graph = compilation_->graph();
+  std::map<std::int64_t, std::pair<std::size_t, int>> first_with;
+  named_axes_.clear();
+  for (std::size_t input = 0; input < info_.inputs.size(); ++input) {
+    const Shape& shape = graph[graph.inputs[input].value].shape;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (is_number(shape[axis])) continue;
+      const auto [first, is_first] = first_with.emplace(shape[axis], std::pair(input, axis));
+      if (!is_first) named_axes_.push_back({input, axis, first->second.first, first->second.second});
+    }
+  }
+}
+
+INLAY_INLINE bool PreparedModel::names_agree(FunctionRef<const Shape&(std::size_t)> shape_of) const {
+  return std::all_of(named_axes_.begin(), named_axes_.end(), [&](const NamedAxis& named) {
+    return shape_of(named.input)[named.axis] == shape_of(named.first_input)[named.first_axis];
+  });
+}
+
+INLAY_INLINE Result<const Compilation*> PreparedModel::cautious_compilation() {
+  const std::scoped_lock lock(mutex_);
+  if (!cautious_) {
+    INLAY_ASSIGN(ImportedModel imported, source_.import());
+    int culprit = -1;
+    INLAY_ASSIGN(cautious_, compile(std::move(imported.graph), false, culprit));
+  }
+  return cautious_.get();
+}
+
+INLAY_INLINE Result<std::unique_ptr<Execution>> PreparedModel::borrow_execution() {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!idle_.empty()) {
+      std::unique_ptr<Execution> execution = std::move(idle_.back());
+      idle_.pop_back();
+      return execution;
+    }
+  }
+  return Execution::create(*compilation_);
+}
+
+INLAY_INLINE void PreparedModel::return_execution(std::unique_ptr<Execution> execution) {
+  // Enough for a burst of threads calling Model::run, without keeping the arenas of every runner there ever
+  // was.
+  constexpr std::size_t most_idle = 16;
+  const std::scoped_lock lock(mutex_);
+  if (idle_.size() < most_idle) idle_.push_back(std::move(execution));
+}
+
+}  // namespace inlay::detail

@@ -1,0 +1,1 @@
+#include <inlay/runtime/prepared_model-inl.hpp>

@@ -1,0 +1,1 @@
+#include <inlay/runtime/runner-inl.hpp>
