@@ -17,6 +17,13 @@ private_includes = [public_includes, include_directories('.')]
 # Designated initialisers leave fields at their defaults on purpose.
 add_project_arguments('-Wno-missing-field-initializers', language: 'cpp')
 
+# The fuzzers steer by coverage. The kernels' loops are left out of it: they would only be slowed down.
+no_coverage = []
+if get_option('fuzzers')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'cpp')
+  no_coverage = ['-fno-sanitize=fuzzer-no-link']
+endif
+
 # Code that runs once per load is built for size and build time; only the arithmetic needs more.
 cold_code = get_option('optimization') == '2' ? ['optimization=1'] : []
 

@@ -58,6 +58,6 @@ hot_code = meson.is_subproject() and get_option('optimization') != '3' ? ['optim
 parts += static_library(
   'inlay_cpu_kernels', cpu_kernel_sources,
   include_directories: private_includes, dependencies: [highway_dep, dependency('threads')],
-  override_options: hot_code,
+  cpp_args: no_coverage, override_options: hot_code,
 )
 part_deps += highway_dep
