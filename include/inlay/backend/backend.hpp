@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include <inlay/backend/context.hpp>
 #include <inlay/backend/device.hpp>
 #include <inlay/backend/device_info.hpp>
 #include <inlay/backend/kernel.hpp>
@@ -46,6 +47,9 @@ class Backend {
   virtual std::vector<DeviceInfo> devices() = 0;
   /// Called with options that passed check_options. An error makes the model fall back.
   virtual Result<std::unique_ptr<Target>> open(Settings& settings) = 0;
+  /// Called once by each runtime that the back end is added to, so it must be cheap. May give null. The back
+  /// end outlives it.
+  virtual std::unique_ptr<BackendContext> make_context() { return nullptr; }
 };
 
 }  // namespace inlay

@@ -12,21 +12,23 @@ namespace detail {
 INLAY_INLINE Result<std::shared_ptr<ModelState>> ModelState::load(std::shared_ptr<RuntimeState> runtime,
                                                                   const Options& options,
                                                                   FunctionRef<Result<ModelSource>()> open) {
-  INLAY_TRY(runtime->check(options, true));
-  INLAY_ASSIGN(ModelSource source, open());
   auto model = std::make_shared<ModelState>();
-  model->info_.id = ++runtime->last_model_id;
-  model->info_.name = source.name;
   model->runtime_ = std::move(runtime);
   model->options_ = options;
-  INLAY_TRY(model->named(model->prepare(std::move(source))));
+  const auto prepare = [&](std::vector<std::shared_ptr<Backend>> backends) -> Status {
+    INLAY_ASSIGN(ModelSource source, open());
+    model->info_.id = model->lifecycle_.id();
+    model->info_.name = source.name;
+    INLAY_ASSIGN(model->prepared_, PreparedModel::create(std::move(source), model->options_,
+                                                         std::move(backends), model->info_));
+    return {};
+  };
+  INLAY_TRY(model->named(model->lifecycle_.load(*model->runtime_, model->options_, prepare)));
   return model;
 }
 
-INLAY_INLINE Status ModelState::prepare(ModelSource source) {
-  INLAY_ASSIGN(auto backends, runtime_->backends_for(options_));
-  INLAY_ASSIGN(prepared_, PreparedModel::create(std::move(source), options_, std::move(backends), info_));
-  return {};
+INLAY_INLINE ModelState::~ModelState() {
+  lifecycle_.discard([&] { prepared_ = nullptr; });
 }
 
 INLAY_INLINE Status ModelState::named(const Status& failure) const {

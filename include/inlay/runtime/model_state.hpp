@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include <inlay/runtime/lifecycle.hpp>
 #include <inlay/runtime/prepared_model.hpp>
-#include <inlay/runtime/runtime_state.hpp>
 
 namespace inlay::detail {
 
@@ -13,6 +13,7 @@ class ModelState {
   static Result<std::shared_ptr<ModelState>> load(std::shared_ptr<RuntimeState> runtime,
                                                   const Options& options,
                                                   FunctionRef<Result<ModelSource>()> open);
+  ~ModelState();
 
   const ModelInfo& info() const { return info_; }
   const Options& options() const { return options_; }
@@ -22,9 +23,8 @@ class ModelState {
   Status named(const Status& failure) const;
 
  private:
-  Status prepare(ModelSource source);
-
   std::shared_ptr<RuntimeState> runtime_;
+  Lifecycle lifecycle_;
   Options options_;
   ModelInfo info_;
   std::shared_ptr<PreparedModel> prepared_;

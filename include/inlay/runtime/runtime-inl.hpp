@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <inlay/reference/backend.hpp>
+#include <inlay/runtime/lifecycle-inl.hpp>
 #include <inlay/runtime/model_state.hpp>
 #include <inlay/runtime/runtime.hpp>
 #include <inlay/support/config.hpp>
@@ -13,9 +14,9 @@ namespace inlay {
 
 namespace detail {
 
-inline std::vector<std::string> ids_of(const std::vector<std::shared_ptr<Backend>>& backends) {
+inline std::vector<std::string> ids_of(const Registry& registry) {
   std::vector<std::string> ids;
-  for (const auto& backend : backends) ids.push_back(backend->id());
+  for (const auto& entry : registry) ids.push_back(entry->id);
   return ids;
 }
 
@@ -23,20 +24,28 @@ inline bool has(const std::vector<std::string>& names, std::string_view name) {
   return std::find(names.begin(), names.end(), name) != names.end();
 }
 
+inline std::shared_ptr<const Registration> register_backend(std::shared_ptr<Backend> backend) {
+  auto entry = std::make_shared<Registration>();
+  entry->id = backend->id();
+  entry->backend = std::move(backend);
+  entry->context = entry->backend->make_context();
+  return entry;
+}
+
 INLAY_INLINE RuntimeState::RuntimeState(Options defaults) : options(std::move(defaults)) {
   CompiledBackends compiled = compiled_backends();
-  backends_ = std::move(compiled.all);
-  backends_.push_back(make_reference_backend());
+  compiled.all.push_back(make_reference_backend());
+  for (auto& backend : compiled.all) registry_.push_back(register_backend(std::move(backend)));
   fallbacks_ = std::move(compiled.fallbacks);
   fallbacks_.emplace_back(reference_id);
 }
 
-INLAY_INLINE std::vector<std::shared_ptr<Backend>> RuntimeState::backends() const {
+INLAY_INLINE Registry RuntimeState::registry() const {
   const std::scoped_lock lock(mutex_);
-  return backends_;
+  return registry_;
 }
 
-INLAY_INLINE Status RuntimeState::check(const Options& given, bool complete) const {
+INLAY_INLINE Status check_backend_options(const Registry& registry, const Options& given, bool complete) {
   if (given.backends.empty())
     return fail(ErrorCode::invalid_option, "option 'backends' must name at least one back end");
   if (!given.plugins.empty()) {
@@ -47,14 +56,13 @@ INLAY_INLINE Status RuntimeState::check(const Options& given, bool complete) con
     return fail(ErrorCode::unsupported,
                 R"(option 'backends' does not support "auto" yet; give a list such as ["opencl", "cpu"])");
   }
-  const std::vector<std::shared_ptr<Backend>> known = backends();
-  for (const auto& backend : known) {
-    Settings settings(given, backend->id());
-    backend->check_options(settings);
+  for (const auto& entry : registry) {
+    Settings settings(given, entry->id);
+    entry->backend->check_options(settings);
     INLAY_TRY(settings.status());
   }
   if (!complete) return {};
-  const std::vector<std::string> ids = ids_of(known);
+  const std::vector<std::string> ids = ids_of(registry);
   for (const auto& [key, setting] : given.settings) {
     const std::size_t dot = std::min(key.find('.'), key.size());
     if (dot < key.size() && has(ids, std::string_view(key).substr(0, dot))) continue;
@@ -71,16 +79,15 @@ INLAY_INLINE Status RuntimeState::check(const Options& given, bool complete) con
 }
 
 INLAY_INLINE Result<std::vector<std::shared_ptr<Backend>>> RuntimeState::backends_for(
-    const Options& given) const {
+    const Registry& registry, const Options& given) const {
   std::vector<std::string> order = given.backends;
   if (given.fallback) order.insert(order.end(), fallbacks_.begin(), fallbacks_.end());
-  const std::vector<std::shared_ptr<Backend>> known = backends();
   std::vector<std::shared_ptr<Backend>> chosen;
   for (const std::string& id : order) {
-    const auto found =
-        std::find_if(known.begin(), known.end(), [&](const auto& backend) { return backend->id() == id; });
-    if (found != known.end() && std::find(chosen.begin(), chosen.end(), *found) == chosen.end())
-      chosen.push_back(*found);
+    for (const auto& entry : registry) {
+      if (entry->id == id && std::find(chosen.begin(), chosen.end(), entry->backend) == chosen.end())
+        chosen.push_back(entry->backend);
+    }
   }
   if (chosen.empty())
     return fail(ErrorCode::unavailable, "none of the back ends ", quoted_list(order), " is in the runtime");
@@ -94,17 +101,17 @@ INLAY_INLINE Status RuntimeState::add(std::shared_ptr<Backend> backend) {
     return fail(ErrorCode::invalid_argument, '\'', id, "' cannot be the id of a back end");
   }
   const std::scoped_lock lock(mutex_);
-  if (has(ids_of(backends_), id))
+  if (has(ids_of(registry_), id))
     return fail(ErrorCode::invalid_argument, "the runtime already has a back end '", id, '\'');
-  backends_.push_back(std::move(backend));
+  registry_.push_back(register_backend(std::move(backend)));
   return {};
 }
 
 INLAY_INLINE Status RuntimeState::remove(std::string_view id) {
   const std::scoped_lock lock(mutex_);
-  if (std::erase_if(backends_, [&](const auto& backend) { return backend->id() == id; }) != 0) return {};
+  if (std::erase_if(registry_, [&](const auto& entry) { return entry->id == id; }) != 0) return {};
   return fail(ErrorCode::not_found, "the runtime has no back end '", id, '\'',
-              suggestion(id, ids_of(backends_)));
+              suggestion(id, ids_of(registry_)));
 }
 
 inline Result<std::shared_ptr<ModelState>> load_model(const std::shared_ptr<RuntimeState>& runtime,
@@ -128,7 +135,7 @@ INLAY_INLINE Result<Runtime> Runtime::create(std::string_view json_options) {
 INLAY_INLINE Result<Runtime> Runtime::create(const Options& options) {
   return detail::guarded([&]() -> Result<Runtime> {
     auto state = std::make_shared<detail::RuntimeState>(options);
-    INLAY_TRY(state->check(options, false));
+    INLAY_TRY(detail::check_backend_options(state->registry(), options, false));
     return Runtime(std::move(state));
   });
 }
@@ -179,8 +186,8 @@ INLAY_INLINE Status Runtime::remove_backend(std::string_view id) {
 INLAY_INLINE std::vector<DeviceInfo> Runtime::devices() const {
   std::vector<DeviceInfo> devices;
   (void)detail::guarded([&] {
-    for (const auto& backend : state_->backends()) {
-      for (DeviceInfo& device : backend->devices()) devices.push_back(std::move(device));
+    for (const auto& entry : state_->registry()) {
+      for (DeviceInfo& device : entry->backend->devices()) devices.push_back(std::move(device));
     }
     return Status();
   });

@@ -9,16 +9,28 @@
 
 namespace inlay::detail {
 
+/// A back end as one runtime holds it.
+struct Registration {
+  std::string id;
+  std::shared_ptr<Backend> backend;
+  /// May be null. After the back end, so that it is destroyed first.
+  std::unique_ptr<BackendContext> context;
+};
+
+using Registry = std::vector<std::shared_ptr<const Registration>>;
+
+/// Checks the options of these back ends; with `complete`, those of any other are errors too.
+Status check_backend_options(const Registry& registry, const Options& given, bool complete);
+
 /// What a Runtime points at.
 class RuntimeState {
  public:
   explicit RuntimeState(Options defaults);
 
-  /// Checks the options of the back ends that exist so far; with `complete`, any others are errors too.
-  Status check(const Options& given, bool complete) const;
-  /// The back ends that a model with these options may use, in order.
-  Result<std::vector<std::shared_ptr<Backend>>> backends_for(const Options& given) const;
-  std::vector<std::shared_ptr<Backend>> backends() const;
+  Registry registry() const;
+  /// Those of `registry` that a model with these options may use, in order.
+  Result<std::vector<std::shared_ptr<Backend>>> backends_for(const Registry& registry,
+                                                             const Options& given) const;
   Status add(std::shared_ptr<Backend> backend);
   Status remove(std::string_view id);
 
@@ -27,7 +39,7 @@ class RuntimeState {
 
  private:
   mutable std::mutex mutex_;
-  std::vector<std::shared_ptr<Backend>> backends_;
+  Registry registry_;
   std::vector<std::string> fallbacks_;
 };
 
