@@ -13,6 +13,7 @@
 #include <inlay/builder.hpp>
 #include <inlay/inlay.hpp>
 
+#include <inlay/activity-inl.hpp>
 #include <inlay/backend/settings-inl.hpp>
 #include <inlay/graph/graph-inl.hpp>
 #include <inlay/graph/graph_builder-inl.hpp>

@@ -3,6 +3,8 @@
 // Everything needed to load and run a model. Add <inlay/builder.hpp> to build graphs in code, and
 // <inlay/backend/backend.hpp> to write a back end.
 
+#include <inlay/activity.hpp>
+#include <inlay/observer.hpp>
 #include <inlay/options.hpp>
 #include <inlay/result.hpp>
 #include <inlay/runtime/runtime.hpp>

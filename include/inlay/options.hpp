@@ -2,16 +2,20 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include <inlay/activity.hpp>
 #include <inlay/memory/allocator.hpp>
 #include <inlay/result.hpp>
 #include <inlay/tensor/shape.hpp>
 
 namespace inlay {
+
+class Observer;
 
 enum class Precision : std::uint8_t { fp32, fp16 };
 
@@ -46,7 +50,15 @@ struct Options {
   /// Off, the graph runs as it was imported.
   bool rewrite = true;
   std::vector<std::string> plugins;
+  /// What events, errors and dumps call the model; empty for its file's name.
+  std::string name;
+  /// Names of tensors inside the model, which become outputs after its own.
+  std::vector<std::string> taps;
+  /// Where graphs, and the inputs and outputs of every run, are written.
+  std::string dump_dir;
   int async_threads = 1;
+  /// How many asynchronous runs of each priority may wait.
+  int async_queue = 64;
   std::string cache_dir;
   /// 0 means what the process may use.
   std::uint64_t memory_bytes = 0;
@@ -55,6 +67,10 @@ struct Options {
   Allocators allocators;
   /// Told, in a short line, how long work such as tuning is getting on. May be empty.
   std::function<void(std::string_view)> progress;
+  /// Told of each load and each run.
+  std::vector<std::shared_ptr<Observer>> observers;
+  /// Empty for no log.
+  LogSink log;
 
   /// Adds or replaces an entry of `settings`.
   Options& set(std::string key, Setting value);

@@ -1,3 +1,4 @@
+#include <inlay/activity-inl.hpp>
 #include <inlay/memory/allocator-inl.hpp>
 #include <inlay/result-inl.hpp>
 #include <inlay/support/text-inl.hpp>

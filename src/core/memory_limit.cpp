@@ -40,4 +40,6 @@ std::uint64_t process_memory_limit() {
                    limit_in("/sys/fs/cgroup/memory/memory.limit_in_bytes")});
 }
 
+std::int64_t process_id() { return getpid(); }
+
 }  // namespace inlay::detail

@@ -106,6 +106,11 @@ constexpr GeneralOption general_options[] = {
     {"rewrite", read_field<&Options::rewrite>},
     {"plugins", read_field<&Options::plugins>},
     {"cache.dir", read_field<&Options::cache_dir>},
+    {"name", read_field<&Options::name>},
+    {"taps", read_field<&Options::taps>},
+    {"dump.dir", read_field<&Options::dump_dir>},
+    {"async.queue", [](const std::string& key, const Json& value,
+                       Options& options) { return read_whole(key, value, options.async_queue, 1, 1e6); }},
     {"async.threads",
      [](const std::string& key, const Json& value, Options& options) {
        return read_whole(key, value, options.async_threads, 1, 1024);

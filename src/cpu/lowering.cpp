@@ -1,5 +1,7 @@
 #include "src/cpu/lowering.hpp"
 
+#include <inlay/support/activity_frame.hpp>
+
 #include "src/cpu/rules.hpp"
 
 namespace inlay::detail::cpu {
@@ -57,6 +59,7 @@ Result<std::vector<Unit>> Lowering::run() {
   for (const NodeId id : region_.nodes()) {
     const Node& node = graph().nodes[id];
     if (covered_[id] || node.op.kind() == OpKind::reshape) continue;
+    const OperatorScope named(node.name, node.op.label());
     INLAY_ASSIGN(const Rule* rule, find_rule(graph(), node, machine_));
     INLAY_ASSIGN(Unit unit, rule->lower(id, *this));
     for (const NodeId member : unit.nodes) covered_[member] = true;

@@ -5,6 +5,8 @@
 #include <unordered_set>
 #include <utility>
 
+#include <inlay/support/activity_frame.hpp>
+
 namespace inlay::detail::opencl {
 
 Unit Lowering::unit(std::vector<NodeId> nodes, std::vector<ValueId> inputs,
@@ -25,6 +27,7 @@ Result<std::vector<Unit>> lower_region(const Setup& setup, Region& region) {
   for (auto id = nodes.rbegin(); id != nodes.rend(); ++id) {
     const Node& node = lowering.node(*id);
     if (node.op.kind() == OpKind::reshape || covered.contains(*id)) continue;
+    const OperatorScope named(node.name, node.op.label());
     INLAY_ASSIGN(const Rule* rule, find_rule(region.graph(), node));
     INLAY_ASSIGN(Unit unit, rule->lower(lowering, *id));
     covered.insert(unit.nodes.begin(), unit.nodes.end());

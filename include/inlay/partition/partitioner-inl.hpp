@@ -6,6 +6,7 @@
 #include <inlay/partition/describe.hpp>
 #include <inlay/partition/region.hpp>
 #include <inlay/reference/backend.hpp>
+#include <inlay/support/activity_frame.hpp>
 #include <inlay/support/config.hpp>
 #include <inlay/tensor/tensor.hpp>
 
@@ -117,6 +118,7 @@ class Partitioner {
       }
     }
     INLAY_TRY(engines_.open(index));
+    const OperatorScope named(node.name, node.op.label());
     if (node.op.kind() != OpKind::dynamic) return engine.target->supports(graph_, node);
     return engine.id == reference_id
                ? Status()
@@ -184,7 +186,10 @@ class Partitioner {
     shared_.weight_bytes += region.packed_bytes();
     if (engine.space != host_space) {
       for (const Task& task : tasks) {
-        if (!task.is_view()) INLAY_TRY(make_resident(task.inputs, engine.space));
+        if (task.is_view()) continue;
+        const Node& first = graph_.nodes[task.nodes.front()];
+        const OperatorScope named(first.name, first.op.label());
+        INLAY_TRY(make_resident(task.inputs, engine.space));
       }
     }
     return tasks;

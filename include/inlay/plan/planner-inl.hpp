@@ -6,6 +6,7 @@
 #include <inlay/graph/evaluate.hpp>
 #include <inlay/ops/movement.hpp>
 #include <inlay/plan/plan_writer.hpp>
+#include <inlay/support/activity_frame.hpp>
 #include <inlay/support/config.hpp>
 
 namespace inlay::detail {
@@ -265,6 +266,7 @@ class Planner {
 
     std::unique_ptr<Step> step;
     if (writes) {
+      const OperatorScope named(request_.program.graph.nodes[task.main_node].name, task.op);
       auto planned = task.kernel->plan(
           {std::span(arguments).first(inputs.size()), outputs, *request_.streams[task.engine], values_});
       if (!planned) request_.fault.engine = task.engine;

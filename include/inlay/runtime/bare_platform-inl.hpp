@@ -38,6 +38,8 @@ inline CompiledBackends compiled_backends() {
 
 inline std::uint64_t process_memory_limit() { return std::numeric_limits<std::size_t>::max() / 16; }
 
+inline std::int64_t process_id() { return 0; }
+
 inline void release_pages(const std::shared_ptr<const void>& /*data*/) {}
 
 }  // namespace detail

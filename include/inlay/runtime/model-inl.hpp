@@ -2,6 +2,7 @@
 
 #include <inlay/runtime/model.hpp>
 #include <inlay/runtime/runner_state.hpp>
+#include <inlay/support/activity_frame.hpp>
 #include <inlay/support/config.hpp>
 #include <inlay/support/guarded.hpp>
 
@@ -15,10 +16,13 @@ INLAY_INLINE Result<std::shared_ptr<ModelState>> ModelState::load(std::shared_pt
   auto model = std::make_shared<ModelState>();
   model->runtime_ = std::move(runtime);
   model->options_ = options;
+  ActivitySubject subject{.log = options.log ? &options.log : nullptr};
+  const ActivityFrame frame(subject);
   const auto prepare = [&](std::vector<std::shared_ptr<Backend>> backends) -> Status {
     INLAY_ASSIGN(ModelSource source, open());
     model->info_.id = model->lifecycle_.id();
-    model->info_.name = source.name;
+    model->info_.name = options.name.empty() ? source.name : options.name;
+    subject.model = model->info_.name;
     INLAY_ASSIGN(model->prepared_, PreparedModel::create(std::move(source), model->options_,
                                                          std::move(backends), model->info_));
     return {};

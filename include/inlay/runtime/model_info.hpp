@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include <inlay/memory/shared_bytes.hpp>
 #include <inlay/tensor/quantization.hpp>
 #include <inlay/tensor/shape.hpp>
 
@@ -46,6 +47,9 @@ struct MemoryNeeds {
 
 enum class CacheUse : std::uint8_t { off, miss, hit };
 
+/// Named files that travel with a model, such as its labels.
+using ExtraFiles = std::vector<std::pair<std::string, SharedBytes>>;
+
 struct ModelInfo {
   std::uint64_t id = 0;  ///< Unique within its runtime.
   std::string name;
@@ -53,6 +57,8 @@ struct ModelInfo {
   std::string signature;
   std::vector<std::string> signatures;
   std::vector<std::pair<std::string, std::string>> metadata;
+  /// ONNX metadata entries, and the files zipped onto a TFLite model.
+  ExtraFiles extra_files;
   std::vector<PortInfo> inputs;
   std::vector<PortInfo> outputs;
   std::vector<NodeInfo> nodes;

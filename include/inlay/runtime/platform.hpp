@@ -34,4 +34,7 @@ CompiledBackends compiled_backends();
 /// The memory that this process may use.
 std::uint64_t process_memory_limit();
 
+/// Changes in a forked child, which has lost its parent's threads.
+std::int64_t process_id();
+
 }  // namespace inlay::detail

@@ -7,6 +7,7 @@
 #include <inlay/reference/backend.hpp>
 #include <inlay/runtime/model_report.hpp>
 #include <inlay/runtime/prepared_model.hpp>
+#include <inlay/runtime/taps.hpp>
 #include <inlay/support/config.hpp>
 #include <inlay/support/suggestion.hpp>
 
@@ -73,6 +74,8 @@ INLAY_INLINE Status PreparedModel::try_to_prepare(int& culprit) {
   info_.signature = imported.signature;
   info_.signatures = std::move(imported.signatures);
   info_.metadata = std::move(imported.metadata);
+  info_.extra_files = std::move(imported.extra_files);
+  INLAY_TRY(expose_taps(imported.graph, options_.taps));
   INLAY_ASSIGN(compilation_, compile(std::move(imported.graph), true, culprit));
   const Graph& graph = compilation_->graph();
   info_.inputs = describe_ports(graph, graph.inputs);
@@ -156,6 +159,7 @@ INLAY_INLINE Result<const Compilation*> PreparedModel::cautious_compilation() {
   const std::scoped_lock lock(mutex_);
   if (!cautious_) {
     INLAY_ASSIGN(ImportedModel imported, source_.import());
+    INLAY_TRY(expose_taps(imported.graph, options_.taps));
     int culprit = -1;
     INLAY_ASSIGN(cautious_, compile(std::move(imported.graph), false, culprit));
   }

@@ -6,6 +6,7 @@
 
 #include <inlay/result.hpp>
 #include <inlay/runtime/model_info.hpp>
+#include <inlay/runtime/run_options.hpp>
 #include <inlay/tensor/tensor.hpp>
 
 namespace inlay {
@@ -75,6 +76,8 @@ class Runner {
   /// Runs and waits. With input shapes that it has seen lately, it allocates nothing.
   Status run();
   Status run(StepObserver& observer);
+  /// A run that is stopped leaves the state as it was.
+  Status run(const RunOptions& options);
 
   /// An output of the last run, valid until the next.
   Result<AnyView> output(std::size_t index);

@@ -97,7 +97,7 @@ INLAY_INLINE Result<std::vector<std::shared_ptr<Backend>>> RuntimeState::backend
 INLAY_INLINE Status RuntimeState::add(std::shared_ptr<Backend> backend) {
   const std::string id = backend ? backend->id() : std::string();
   if (id.empty() || id.find('.') != std::string::npos ||
-      has({"auto", "async", "cache", "limits", "shapes"}, id)) {
+      has({"auto", "async", "cache", "dump", "limits", "shapes"}, id)) {
     return fail(ErrorCode::invalid_argument, '\'', id, "' cannot be the id of a back end");
   }
   const std::scoped_lock lock(mutex_);

@@ -9,6 +9,8 @@
 
 namespace inlay::detail {
 
+class Scheduler;
+
 /// A back end as one runtime holds it.
 struct Registration {
   std::string id;
@@ -36,6 +38,9 @@ class RuntimeState {
 
   const Options options;
   std::atomic<std::uint64_t> last_model_id = 0;
+  /// Made by the first asynchronous run.
+  std::shared_ptr<Scheduler> scheduler;
+  std::mutex scheduler_mutex;
 
  private:
   mutable std::mutex mutex_;

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <algorithm>
+
+#include <inlay/support/config.hpp>
+#include <inlay/support/guarded.hpp>
+#include <inlay/support/log.hpp>
+
+namespace inlay {
+
+INLAY_INLINE Activity current_activity() {
+  const detail::ActivityFrame* frame = detail::current_frame;
+  if (frame == nullptr) return {};
+  const detail::OperatorName name =
+      frame->current_operator != nullptr ? *frame->current_operator : detail::OperatorName();
+  return {frame->subject.model_id, frame->subject.model, frame->subject.method, name.node, name.op};
+}
+
+INLAY_INLINE void detail::write_log(const LogSink& sink, LogLevel level,
+                                    std::initializer_list<TextPiece> pieces) {
+  (void)guarded([&] {
+    std::string line = join_pieces(pieces);
+    // A name from a model must not forge a line, or drive a terminal.
+    std::replace_if(
+        line.begin(), line.end(), [](unsigned char byte) { return byte < 0x20 || byte == 0x7f; }, ' ');
+    sink(level, line);
+    return Status();
+  });
+}
+
+}  // namespace inlay
