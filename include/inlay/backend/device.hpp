@@ -1,12 +1,35 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 
 #include <inlay/memory/allocator.hpp>
 #include <inlay/memory/buffer.hpp>
+#include <inlay/memory/external.hpp>
 #include <inlay/result.hpp>
 
 namespace inlay {
+
+class Stream;
+
+/// A whole buffer of the application's, opened for one binding. It keeps the buffer alive.
+class ImportedMemory {
+ public:
+  virtual ~ImportedMemory() = default;
+
+  /// With `shared`, these are called around each run: the buffer is taken from its other users, and given
+  /// back. `stream` is the runner's on the importing device, and null for host memory.
+  virtual Status acquire(Stream* /*stream*/) { return {}; }
+  virtual Status release(Stream* /*stream*/) { return {}; }
+
+  Buffer buffer;
+  std::size_t bytes = 0;
+  /// Names its first byte so that imports of the same memory agree, whatever handle each came by.
+  Buffer origin;
+  bool readable = true;
+  bool writable = true;
+  bool shared = false;
+};
 
 /// Memory that the host cannot address. Called from any thread, never with a size of zero.
 class Device {
@@ -19,6 +42,11 @@ class Device {
   /// The planner starts each dense argument of a step on a multiple of this, a power of two up to 256.
   /// Strided arguments start anywhere.
   virtual std::size_t alignment() const = 0;
+  /// Opens the buffer that a tensor lies in; the runner checks the tensor's own extent. A dma-buf that is
+  /// refused as `unsupported` is mapped on the host instead.
+  virtual Result<std::unique_ptr<ImportedMemory>> import(const ExternalTensor& /*tensor*/, bool /*writes*/) {
+    return fail(ErrorCode::unsupported, "the back end imports no memory");
+  }
 };
 
 /// One runner's ordered queue of work on a back end. Used by one thread at a time.
@@ -44,7 +72,17 @@ class Stream {
   virtual Status download(void* /*to*/, Buffer /*from*/, std::size_t /*bytes*/) { return no_device(); }
   virtual Status copy(Buffer /*to*/, Buffer /*from*/, std::size_t /*bytes*/) { return no_device(); }
 
+  /// For a run that the application orders with the back end's own events. Called after begin(): later work
+  /// starts after the `count` events at `events`. With `may_return_early`, wait() need not wait until end(),
+  /// unless the host has a part in the work.
+  virtual Status follow(const void* /*events*/, std::size_t /*count*/, bool /*may_return_early*/) {
+    return no_events();
+  }
+  /// An event that completes with the work so far. The application releases it.
+  virtual Result<void*> mark() { return no_events(); }
+
  private:
+  static Status no_events() { return fail(ErrorCode::unsupported, "the back end has no events"); }
   static Status no_device() { return fail(ErrorCode::internal, "the back end cannot move device memory"); }
 };
 
