@@ -145,6 +145,11 @@ INLAY_INLINE Status ProgramRun::run_if(NodeRun& run) {
   ProgramRun& branch = *run.subprograms[condition != 0 ? 0 : 1];
   for (std::size_t i = 1; i < run.inputs.size(); ++i)
     INLAY_TRY(pass_argument(branch, i - 1, run.inputs[i]->tensor));
+  // The branch writes straight to where the If's own results are wanted.
+  for (std::size_t i = 0; i < run.outputs.size(); ++i) {
+    branch.output(i).wanted = run.outputs[i]->wanted;
+    branch.output(i).destination = run.outputs[i]->destination;
+  }
   INLAY_TRY(branch.run());
   for (std::size_t i = 0; i < run.outputs.size(); ++i) {
     INLAY_TRY(take_result(*run.outputs[i], program_.graph[run.node.outputs[i]], branch.output(i).tensor));

@@ -43,6 +43,8 @@ struct RunContext {
     if (space != from.space && space != host_space && from.space != host_space) {
       return fail(ErrorCode::unsupported, "a tensor cannot move directly between two devices");
     }
+    if (from.log != nullptr && from.bytes() != 0)
+      INLAY_TRY(from.log->note("a shape or the model's control flow needs its elements on the host"));
     INLAY_TRY(transfer(streams, space, to, from.space, from.buffer, from.bytes()));
     return from.space == host_space ? Status() : streams[from.space - 1]->wait();
   }

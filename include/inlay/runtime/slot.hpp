@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <inlay/partition/engine.hpp>
+#include <inlay/runtime/copy_log.hpp>
 #include <inlay/tensor/view.hpp>
 
 namespace inlay::detail {
@@ -13,6 +14,8 @@ struct TensorRef {
   Shape shape;
   Space space = host_space;
   Buffer buffer;
+  /// Set while it is memory that the application has bound.
+  CopyLog* log = nullptr;
 
   std::size_t bytes() const { return static_cast<std::size_t>(shape.count()) * size_of(type); }
   /// For host memory only.
@@ -33,7 +36,7 @@ class ReusedMemory {
   /// Whatever it held is lost if it has to grow.
   Result<Buffer> reserve(const Engines& engines, Space space, std::size_t bytes,
                          MemoryRole role = MemoryRole::activations) {
-    if (memory_.owner && space == space_ && bytes <= memory_.bytes) return memory_.buffer;
+    if (has_room(space, bytes)) return memory_.buffer;
     // A tensor that grows a little at each run, as a decoder's cache does, should not be allocated at each.
     const std::size_t roomy = space == space_ ? memory_.bytes + memory_.bytes / 4 : 0;
     memory_ = {};
@@ -46,6 +49,9 @@ class ReusedMemory {
   }
 
   std::size_t capacity() const { return memory_.bytes; }
+  bool has_room(Space space, std::size_t bytes) const {
+    return memory_.owner && space == space_ && bytes <= memory_.bytes;
+  }
   bool holds(Space space, Buffer buffer) const {
     return memory_.owner && space == space_ && buffer == memory_.buffer;
   }

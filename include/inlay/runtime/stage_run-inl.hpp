@@ -63,17 +63,28 @@ INLAY_INLINE void StageRun::evict() {
   plans_.erase(plans_.begin(), plans_.end() - static_cast<std::ptrdiff_t>(kept));
 }
 
+INLAY_INLINE Status StageRun::note_copies(const CachedPlan& cached) const {
+  for (const auto& [port, reason] : cached.copies) {
+    const TensorRef* tensor =
+        port < inputs_.size() ? &inputs_[port]->tensor : outputs_[port - inputs_.size()]->destination;
+    if (tensor != nullptr && tensor->log != nullptr) INLAY_TRY(tensor->log->note(reason));
+  }
+  return {};
+}
+
 INLAY_INLINE Result<Plan*> StageRun::plan() {
   INLAY_TRY(write_key());
   const auto found = std::find_if(plans_.rbegin(), plans_.rend(),
                                   [&](const CachedPlan& cached) { return cached.key == key_; });
   if (found == plans_.rend()) {
     INLAY_ASSIGN(std::unique_ptr<Plan> made, make_plan());
-    plans_.push_back({key_, std::move(made)});
+    std::vector<PlannedCopy> copies = find_copies(*made, inputs_.size(), outputs_.size());
+    plans_.push_back({key_, std::move(made), std::move(copies)});
     evict();
   } else if (found != plans_.rbegin()) {
     std::rotate(found.base() - 1, found.base(), plans_.end());
   }
+  INLAY_TRY(note_copies(plans_.back()));
   return plans_.back().plan.get();
 }
 

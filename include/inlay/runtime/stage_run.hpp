@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <inlay/plan/plan.hpp>
+#include <inlay/runtime/plan_copies.hpp>
 #include <inlay/runtime/run_context.hpp>
 
 namespace inlay::detail {
@@ -29,11 +30,13 @@ class StageRun {
   struct CachedPlan {
     std::vector<std::int64_t> key;
     std::unique_ptr<Plan> plan;
+    std::vector<PlannedCopy> copies;
   };
 
   Status write_key();
   Result<std::unique_ptr<Plan>> make_plan();
   void evict();
+  Status note_copies(const CachedPlan& cached) const;
   Status place(Plan& plan);
   Status run_observed(Plan& plan);
   Status blame_step(const Status& failure, const StepRecord& record) const;
