@@ -20,10 +20,11 @@ class ExternalData {
 
   /// The part of its file that `tensor` names; up to the file's end if it gives no length.
   SharedBytes bytes_of(const TensorProto& tensor);
+  const SharedBytes& file_at(std::string_view location);
+  /// Those asked for so far.
+  const auto& files() const { return by_location_; }
 
  private:
-  const SharedBytes& file_at(std::string_view location);
-
   std::string model_path_;
   std::map<std::string, SharedBytes, std::less<>> by_location_;
 };

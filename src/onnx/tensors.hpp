@@ -29,6 +29,7 @@ class TensorLoader {
   TensorLoader(SharedBytes file, std::string path) : file_(std::move(file)), external_(std::move(path)) {}
 
   TensorInfo load(const TensorProto& tensor);
+  const ExternalData& external() const { return external_; }
 
  private:
   std::shared_ptr<const void> stored_bytes(const TensorProto& tensor, DataType type, std::size_t size);

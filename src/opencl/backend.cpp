@@ -8,6 +8,7 @@
 #include "src/core/builtin_backends.hpp"
 #include "src/opencl/lowering.hpp"
 #include "src/opencl/products/tuner.hpp"
+#include "src/opencl/stored_programs.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
@@ -33,6 +34,7 @@ Setup read_setup(Settings& settings) {
       .gemm = static_cast<GemmChoice>(settings.choice("gemm", {"auto", "own", "clblast"})),
       .tuning = static_cast<Tuning>(settings.choice("tuning", {"off", "fast", "full"})),
       .cache_dir = settings.options().cache_dir,
+      .store = settings.store(),
       .tuning_file = settings.text("tuning_file", ""),
       .progress = settings.options().progress,
   };
@@ -82,21 +84,38 @@ class DeviceMemory final : public Device {
 class OpenClTarget final : public Target {
  public:
   OpenClTarget(Setup setup, Queue queue)
-      : setup_(std::move(setup)), memory_(*setup_.context, std::move(queue)) {}
+      : setup_(std::move(setup)), memory_(*setup_.context, std::move(queue)) {
+    if (setup_.store != nullptr)
+      stored_ = std::make_unique<StoredPrograms>(setup_.context->api(), *setup_.store);
+  }
 
   Status supports(const Graph& graph, const Node& node) const override {
     return find_rule(graph, node).status();
   }
-  Result<std::vector<Unit>> prepare(Region& region) override { return lower_region(setup_, region); }
+  Result<std::vector<Unit>> prepare(Region& region) override {
+    const StoredPrograms::Work work(stored_.get());
+    INLAY_ASSIGN(std::vector<Unit> units, lower_region(setup_, region));
+    for (Unit& unit : units) {
+      if (stored_) stored_->adopt(unit);
+    }
+    return units;
+  }
+  std::string fingerprint() const override {
+    const Hardware& device = setup_.context->device();
+    return text(device.name, ", ", device.driver, ", ", device.compute_units, " compute units");
+  }
   Result<std::unique_ptr<Stream>> stream() override {
     INLAY_ASSIGN(Queue queue, Queue::create(setup_.context));
-    return std::make_unique<DeviceStream>(setup_.context, std::move(queue));
+    auto stream = std::make_unique<DeviceStream>(setup_.context, std::move(queue));
+    stream->keep_programs_in(stored_.get());
+    return stream;
   }
   Device* device() override { return &memory_; }
 
  private:
   Setup setup_;
   DeviceMemory memory_;
+  std::unique_ptr<StoredPrograms> stored_;
 };
 
 class OpenClBackend final : public Backend {

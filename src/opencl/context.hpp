@@ -14,13 +14,11 @@
 
 #include "src/opencl/api.hpp"
 #include "src/opencl/device.hpp"
-#include "src/opencl/source.hpp"
+#include "src/opencl/programs.hpp"
 
 namespace inlay::detail::opencl {
 
 inline cl_mem cl_memory(Buffer buffer) { return static_cast<cl_mem>(buffer.handle); }
-
-using Program = std::shared_ptr<std::remove_pointer_t<cl_program>>;
 
 /// One device with its OpenCL context and built programs, shared by all models of a runtime.
 /// Every method may be called from any thread.
@@ -32,12 +30,10 @@ class Context {
   const Hardware& device() const { return device_; }
   cl_context handle() const { return context_.get(); }
 
-  /// Builds the program on first use. Two threads that ask for the same one build it once.
-  Result<Program> program(const Source& source);
-  /// Whether `program` has been asked for this one.
-  bool has_program(const Source& source) const;
-  /// What `trial` gives, which is run only the first time that `name` is asked about.
-  bool passes(const std::string& name, FunctionRef<bool()> trial);
+  /// See Programs.
+  Result<Program> program(const Source& source) { return programs_.get(source); }
+  bool has_program(const Source& source) const { return programs_.has(source); }
+  bool passes(const std::string& name, FunctionRef<bool()> trial) { return programs_.passes(name, trial); }
 
   /// Uninitialised device memory. Zero bytes is allowed.
   Result<Memory> allocate(std::size_t bytes, cl_mem_flags flags = CL_MEM_READ_WRITE);
@@ -53,26 +49,14 @@ class Context {
   std::uint64_t buffer_epoch() const { return buffer_epoch_.load(std::memory_order_relaxed); }
 
  private:
-  struct CachedProgram {
-    std::mutex building;
-    Program program;
-  };
-
   Context(const Api& api, Hardware device, Handle<cl_context> context);
   Result<Memory> create_buffer(std::size_t bytes, cl_mem_flags flags, const void* contents);
-  Result<Program> build(const Source& source) const;
-  Result<Program> retarget(cl_program program, const Source& source) const;
-  Result<Program> compile(Handle<cl_program> program, const Source& source) const;
-  std::string build_log(cl_program program) const;
 
   Api api_;
   Hardware device_;
   Handle<cl_context> context_;
   std::atomic<std::uint64_t> buffer_epoch_{0};
-  mutable std::mutex programs_mutex_;
-  std::map<std::string, std::shared_ptr<CachedProgram>> programs_;
-  std::mutex trials_mutex_;
-  std::map<std::string, bool> trials_;
+  Programs programs_;
 };
 
 }  // namespace inlay::detail::opencl

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <inlay/backend/region.hpp>
+#include <inlay/backend/store.hpp>
 #include <inlay/ops/functions.hpp>
 
 #include "src/opencl/context.hpp"
@@ -32,6 +33,7 @@ struct Setup {
   GemmChoice gemm = GemmChoice::automatic;
   Tuning tuning = Tuning::off;
   std::string cache_dir;
+  Store* store = nullptr;
   std::string tuning_file;
   std::function<void(std::string_view)> progress;
   std::shared_ptr<Tuner> tuner;

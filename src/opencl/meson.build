@@ -20,6 +20,7 @@ opencl_sources = files(
   'movement.cpp',
   'operands.cpp',
   'precision.cpp',
+  'programs.cpp',
   'quantized.cpp',
   'queue.cpp',
   'recurrent.cpp',
@@ -27,6 +28,7 @@ opencl_sources = files(
   'rules.cpp',
   'source.cpp',
   'step.cpp',
+  'stored_programs.cpp',
   'stream.cpp',
   'walk.cpp',
 )

@@ -6,6 +6,8 @@
 #include <cstring>
 #include <utility>
 
+#include "src/opencl/stored_programs.hpp"
+
 namespace inlay::detail::opencl {
 namespace {
 
@@ -86,6 +88,7 @@ Status DeviceStream::wait() {
 }
 
 void DeviceStream::end() {
+  if (stored_ != nullptr) stored_->keep_new();
   if (!busy_) return;
   // The run failed before its wait, and the device may still be using the host's memory.
   context_->api().clFinish(queue().handle());

@@ -11,6 +11,8 @@
 
 namespace inlay::detail::opencl {
 
+class StoredPrograms;
+
 /// What to report if a kernel finds bad data, such as an index out of range. The kernel writes
 /// `code` to the int at `flag`.
 struct Fault {
@@ -42,6 +44,9 @@ class DeviceStream final : public Stream {
   Result<Buffer> counters();
   static constexpr int counter_count = 4096;
 
+  /// Has each run end by storing the programs that it was the first to use. May be null.
+  void keep_programs_in(StoredPrograms* stored) { stored_ = stored; }
+
   Status begin(bool timed) override;
   Status wait() override;
   void end() override;
@@ -65,6 +70,7 @@ class DeviceStream final : public Stream {
 
   std::shared_ptr<Context> context_;
   Queue queue_;
+  StoredPrograms* stored_ = nullptr;
   std::optional<Queue> timed_queue_;
   bool timed_ = false;
   bool busy_ = false;  ///< Whether the queue has been handed out since the last wait.

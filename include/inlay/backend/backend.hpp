@@ -29,6 +29,9 @@ class Target {
   /// Names all that prepared data depends on besides the graph and the options: instruction set, device,
   /// driver, the back end's own version. Empty means that nothing may be reused.
   virtual std::string fingerprint() const { return {}; }
+  /// Whether nothing but a `fill` of Region::pack reads the elements of this product's constant weights
+  /// (input 1). They are then left out of what is stored, and read as zeros when the packed form is reused.
+  virtual bool only_packs_weights(const Graph& /*graph*/, const Node& /*node*/) const { return false; }
   /// Null if the back end works on host memory.
   virtual Device* device() { return nullptr; }
 };

@@ -20,6 +20,8 @@ struct ImportedModel {
   std::vector<std::pair<std::string, std::string>> metadata;
   /// ONNX metadata entries, and the files zipped onto a TFLite model.
   std::vector<std::pair<std::string, SharedBytes>> extra_files;
+  /// The files beside the model that its tensors came from, by the location that the model gives.
+  std::vector<std::pair<std::string, SharedBytes>> external_files;
 };
 
 }  // namespace inlay::detail

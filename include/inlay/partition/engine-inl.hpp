@@ -20,7 +20,7 @@ INLAY_INLINE Engines::Engines(const Options& options, std::vector<std::shared_pt
 INLAY_INLINE Status Engines::open(int index) {
   Engine& engine = engines_[index];
   if (engine.target || !engine.unavailable) return engine.unavailable;
-  Settings settings(options_, engine.id);
+  Settings settings(options_, engine.id, engine.store.get());
   Result<std::unique_ptr<Target>> target = engine.backend->open(settings);
   if (!target) return engine.unavailable = target.status();
   engine.target = std::move(*target);

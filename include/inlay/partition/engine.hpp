@@ -18,6 +18,8 @@ struct Engine {
   std::string id;
   std::vector<std::string> exclude;
   std::shared_ptr<Backend> backend;
+  /// Null unless the model is stored. Before the target, which it outlives.
+  std::shared_ptr<Store> store;
   /// Null until a node is offered to it, and if it could not be opened.
   std::unique_ptr<Target> target;
   /// Why it takes no more nodes.

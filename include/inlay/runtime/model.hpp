@@ -21,6 +21,14 @@ struct NamedInput {
   AnyView tensor;
 };
 
+/// What Model::save writes besides the portable graph and the model's metadata.
+struct SaveOptions {
+  /// Adds what the back ends prepare under the model's options: packed weights, programs, compiled regions.
+  bool prepared = true;
+  /// Labels and the like, by name. They join the model's own extra files, and replace those of one name.
+  std::vector<std::pair<std::string, std::vector<std::byte>>> extra_files;
+};
+
 /// A loaded model. It is immutable: share it, or its copies, between threads. It keeps its runtime alive.
 class Model {
  public:
@@ -32,6 +40,9 @@ class Model {
   Result<std::vector<AnyTensor>> run(const std::vector<NamedInput>& inputs) const;
 
   Result<Runner> runner() const;
+
+  /// Writes a `.inlay` file. It appears whole or not at all.
+  Status save(const std::string& path, const SaveOptions& options = {}) const;
 
  private:
   friend class Runtime;

@@ -21,6 +21,11 @@ namespace detail {
 class RuntimeState;
 }
 
+/// An open file. Inlay neither closes it nor moves its position.
+struct FileDescriptor {
+  int value = -1;
+};
+
 /// Holds the back ends, with their threads and devices, and the default options. Copies share all of that.
 /// Every member may be called from any thread.
 class Runtime {
@@ -30,16 +35,29 @@ class Runtime {
 
   const Options& options() const;
 
-  /// Loads an ONNX or TFLite file, told apart by content. `json_options` are laid over the runtime's.
-  /// The file is mapped: replace it by renaming, not by writing to it, while the model lives.
+  /// Loads an ONNX, TFLite or `.inlay` file, told apart by content. `json_options` are laid over the
+  /// runtime's. The file is mapped: replace it by renaming, not by writing to it, while the model lives.
   Result<Model> load(const std::string& path, std::string_view json_options = {}) const;
   Result<Model> load(const std::string& path, const Options& options) const;
   /// The same from memory, which is copied.
   Result<Model> load(std::span<const std::byte> bytes, std::string_view json_options = {}) const;
   Result<Model> load(std::span<const std::byte> bytes, const Options& options) const;
+  /// The same from an open file, which may be closed afterwards.
+  Result<Model> load(FileDescriptor file, std::string_view json_options = {}) const;
+  Result<Model> load(FileDescriptor file, const Options& options) const;
   /// The same for a graph built in code.
   Result<Model> load(const Graph& graph, std::string_view json_options = {}) const;
   Result<Model> load(const Graph& graph, const Options& options) const;
+
+  /// Loads what an earlier load with the same options, `cache.token` among them, left in the cache. Fails as
+  /// `not_found`, with the reason, if the model itself is needed.
+  Result<Model> load_cached(std::string_view json_options = {}) const;
+  Result<Model> load_cached(const Options& options) const;
+
+  /// What `info().memory` would be after a load with these options, without allocating any of it.
+  Result<MemoryNeeds> memory_needs(const std::string& path, const Options& options) const;
+  Result<MemoryNeeds> memory_needs(std::span<const std::byte> bytes, const Options& options) const;
+  Result<MemoryNeeds> memory_needs(const Graph& graph, const Options& options) const;
 
   /// Makes a back end available to later loads under its id.
   Status add_backend(std::shared_ptr<Backend> backend);

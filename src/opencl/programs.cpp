@@ -1,0 +1,123 @@
+#include "src/opencl/programs.hpp"
+
+#include <utility>
+
+#include "src/opencl/stored_programs.hpp"
+
+namespace inlay::detail::opencl {
+
+Result<std::string> binary_of(const Api& api, cl_program program) {
+  std::size_t size = 0;
+  INLAY_TRY(check(api.clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr),
+                  "measure a program"));
+  std::string binary(size, '\0');
+  char* start = binary.data();
+  INLAY_TRY(check(api.clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof start, &start, nullptr),
+                  "read a program back"));
+  return binary;
+}
+
+Result<Program> Programs::get(const Source& source) {
+  const std::string key = source.key();
+  std::shared_ptr<Cached> cached;
+  {
+    const std::lock_guard lock(programs_mutex_);
+    auto& entry = programs_[key];
+    if (!entry) entry = std::make_shared<Cached>();
+    cached = entry;
+  }
+  StoredPrograms* const stored = StoredPrograms::at_work();
+  const std::lock_guard lock(cached->building);
+  if (!cached->program && stored != nullptr) {
+    if (const std::optional<std::string> binary = stored->binary(key)) {
+      const Result<Program> loaded = from_binary(*binary, source);
+      if (loaded) cached->program = *loaded;
+      if (!loaded) stored->refused(key);
+    }
+  }
+  if (!cached->program) {
+    INLAY_ASSIGN(cached->program, from_text(source));
+  }
+  if (stored != nullptr) stored->used(key, cached->program);
+  return cached->program;
+}
+
+bool Programs::has(const Source& source) const {
+  const std::lock_guard lock(programs_mutex_);
+  return programs_.contains(source.key());
+}
+
+bool Programs::passes(const std::string& name, FunctionRef<bool()> trial) {
+  StoredPrograms* const stored = StoredPrograms::at_work();
+  const bool passed_before = stored != nullptr && stored->has_passed(name);
+  const std::lock_guard lock(trials_mutex_);
+  if (!trials_.contains(name)) {
+    // A later load skips the trial, so it has no use for the trial's programs.
+    const StoredPrograms::Work unstored(nullptr);
+    trials_[name] = passed_before || trial();
+  }
+  // A failure may be for want of memory, and so is tried again.
+  if (stored != nullptr && !passed_before && trials_[name]) stored->passed(name);
+  return trials_[name];
+}
+
+Result<Program> Programs::from_text(const Source& source) const {
+  const std::string text = source.text();
+  const char* start = text.c_str();
+  cl_int code = CL_SUCCESS;
+  Handle<cl_program> program(api_.clCreateProgramWithSource(context_, 1, &start, nullptr, &code),
+                             {api_.clReleaseProgram});
+  INLAY_TRY(check(code, "read " + source.main_file()));
+  INLAY_ASSIGN(Program built, compile(std::move(program), source));
+  return source.is_for_sm_90a() ? retarget(built.get(), source) : built;
+}
+
+Result<Program> Programs::from_binary(std::string_view binary, const Source& source) const {
+  const std::size_t size = binary.size();
+  const auto* start = reinterpret_cast<const unsigned char*>(binary.data());
+  cl_int code = CL_SUCCESS;
+  Handle<cl_program> program(
+      api_.clCreateProgramWithBinary(context_, 1, &device_.id, &size, &start, nullptr, &code),
+      {api_.clReleaseProgram});
+  INLAY_TRY(check(code, "load the binary of " + source.main_file()));
+  return compile(std::move(program), source);
+}
+
+// NVIDIA's program binary is PTX text, which the driver assembles for whatever target it names.
+Result<Program> Programs::retarget(cl_program program, const Source& source) const {
+  INLAY_ASSIGN(std::string ptx, binary_of(api_, program));
+  constexpr std::string_view target = ".target sm_90";
+  constexpr std::string_view mark = "//sm_90a ";
+  const std::size_t place = ptx.find(target);
+  if (place == std::string::npos)
+    return fail(ErrorCode::unsupported, "the driver's programs are not sm_90 PTX");
+  if (ptx[place + target.size()] != 'a') ptx.insert(place + target.size(), "a");
+  for (std::size_t at = ptx.find(mark); at != std::string::npos; at = ptx.find(mark, at)) {
+    ptx.erase(at, mark.size());
+  }
+  return from_binary(ptx, source);
+}
+
+Result<Program> Programs::compile(Handle<cl_program> program, const Source& source) const {
+  // Without -w some compilers count their warnings aloud on standard error.
+  std::string options = "-cl-std=CL1.2 -w -DHAS_PTX=";
+  options += std::to_string(device_.compute_capability);
+  options += source.options();
+  const cl_int code = api_.clBuildProgram(program.get(), 1, &device_.id, options.c_str(), nullptr, nullptr);
+  if (code != CL_SUCCESS) {
+    return check(code, "build " + source.main_file() + " (" + build_log(program.get()) + ")");
+  }
+  return Program(std::move(program));
+}
+
+std::string Programs::build_log(cl_program program) const {
+  constexpr std::size_t longest = 2000;
+  std::size_t size = 0;
+  api_.clGetProgramBuildInfo(program, device_.id, CL_PROGRAM_BUILD_LOG, 0, nullptr, &size);
+  std::string log(size + 1, '\0');
+  api_.clGetProgramBuildInfo(program, device_.id, CL_PROGRAM_BUILD_LOG, size, log.data(), nullptr);
+  log.resize(std::min(log.find('\0'), longest));
+  return log;
+}
+
+}  // namespace inlay::detail::opencl

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include <inlay/support/function_ref.hpp>
+
+#include "src/opencl/api.hpp"
+#include "src/opencl/device.hpp"
+#include "src/opencl/source.hpp"
+
+namespace inlay::detail::opencl {
+
+using Program = std::shared_ptr<std::remove_pointer_t<cl_program>>;
+
+/// What the driver would load in place of the program's source.
+Result<std::string> binary_of(const Api& api, cl_program program);
+
+/// The programs built in one context, which outlives this. Every method may be called from any thread.
+class Programs {
+ public:
+  Programs(const Api& api, const Hardware& device, cl_context context)
+      : api_(api), device_(device), context_(context) {}
+
+  /// Builds the program on first use, from a stored binary if the model at work has one (see
+  /// StoredPrograms). Two threads that ask for the same one build it once.
+  Result<Program> get(const Source& source);
+  /// Whether `get` has been asked for this one.
+  bool has(const Source& source) const;
+  /// What `trial` gives, which is run only the first time that `name` is asked about.
+  bool passes(const std::string& name, FunctionRef<bool()> trial);
+
+ private:
+  struct Cached {
+    std::mutex building;
+    Program program;
+  };
+
+  Result<Program> from_text(const Source& source) const;
+  Result<Program> from_binary(std::string_view binary, const Source& source) const;
+  Result<Program> retarget(cl_program program, const Source& source) const;
+  Result<Program> compile(Handle<cl_program> program, const Source& source) const;
+  std::string build_log(cl_program program) const;
+
+  const Api& api_;
+  const Hardware& device_;
+  cl_context context_;
+  mutable std::mutex programs_mutex_;
+  std::map<std::string, std::shared_ptr<Cached>> programs_;
+  std::mutex trials_mutex_;
+  std::map<std::string, bool> trials_;
+};
+
+}  // namespace inlay::detail::opencl

@@ -1,0 +1,87 @@
+#include "src/opencl/stored_programs.hpp"
+
+#include <utility>
+
+#include <inlay/support/guarded.hpp>
+
+namespace inlay::detail::opencl {
+namespace {
+
+thread_local StoredPrograms* model_at_work = nullptr;
+
+std::string program_item(const std::string& key) { return "program " + key; }
+std::string trial_item(const std::string& name) { return "passed " + name; }
+
+class AdoptedKernel final : public Kernel {
+ public:
+  AdoptedKernel(std::unique_ptr<Kernel> kernel, StoredPrograms& model)
+      : kernel_(std::move(kernel)), model_(model) {}
+
+  bool reads_strided(std::size_t index, const Layout& layout) const override {
+    return kernel_->reads_strided(index, layout);
+  }
+  Result<std::unique_ptr<Step>> plan(const PlanContext& context) const override {
+    const StoredPrograms::Work work(&model_);
+    return kernel_->plan(context);
+  }
+
+ private:
+  std::unique_ptr<Kernel> kernel_;
+  StoredPrograms& model_;
+};
+
+}  // namespace
+
+StoredPrograms::Work::Work(StoredPrograms* model) : outer_(std::exchange(model_at_work, model)) {}
+StoredPrograms::Work::~Work() { model_at_work = outer_; }
+StoredPrograms* StoredPrograms::at_work() { return model_at_work; }
+
+StoredPrograms::~StoredPrograms() { keep_new(); }
+
+void StoredPrograms::adopt(Unit& unit) {
+  unit.kernel = std::make_unique<AdoptedKernel>(std::move(unit.kernel), *this);
+}
+
+std::optional<std::string> StoredPrograms::binary(const std::string& key) {
+  const std::optional<SharedBytes> found = store_.find(program_item(key));
+  if (!found) return std::nullopt;
+  // A copy, since drivers whose binary is text look for a zero at its end.
+  return std::string(reinterpret_cast<const char*>(found->bytes.data()), found->bytes.size());
+}
+
+void StoredPrograms::refused(const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  refused_.insert(key);
+}
+
+void StoredPrograms::used(const std::string& key, const Program& program) {
+  const std::lock_guard lock(mutex_);
+  if (!seen_.insert(key).second || (!refused_.contains(key) && store_.find(program_item(key)))) return;
+  unstored_[key] = program;
+  has_unstored_ = true;
+}
+
+void StoredPrograms::keep_new() {
+  if (!has_unstored_) return;
+  (void)guarded([&] {
+    std::map<std::string, Program> programs;
+    {
+      const std::lock_guard lock(mutex_);
+      programs.swap(unstored_);
+      has_unstored_ = false;
+    }
+    for (const auto& [key, program] : programs) {
+      const Result<std::string> binary = binary_of(api_, program.get());
+      if (binary && !binary->empty()) store_.keep(program_item(key), std::as_bytes(std::span(*binary)));
+    }
+    return Status();
+  });
+}
+
+bool StoredPrograms::has_passed(const std::string& trial) {
+  return store_.find(trial_item(trial)).has_value();
+}
+
+void StoredPrograms::passed(const std::string& trial) { store_.keep(trial_item(trial), {}); }
+
+}  // namespace inlay::detail::opencl

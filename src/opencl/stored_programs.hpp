@@ -1,0 +1,63 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+
+#include <inlay/backend/kernel.hpp>
+#include <inlay/backend/store.hpp>
+
+#include "src/opencl/programs.hpp"
+
+namespace inlay::detail::opencl {
+
+/// Carries one model's program binaries, and the trials that its device has passed, to and from its store.
+/// Any thread may call it.
+class StoredPrograms {
+ public:
+  /// Says, while it lasts, which model this thread is preparing or planning. Programs belong to the context,
+  /// which all models share, so nothing else tells whose they are.
+  class Work {
+   public:
+    explicit Work(StoredPrograms* model);
+    ~Work();
+    Work(const Work&) = delete;
+    Work& operator=(const Work&) = delete;
+
+   private:
+    StoredPrograms* outer_;
+  };
+  /// Null outside any Work, and for a model without a store.
+  static StoredPrograms* at_work();
+
+  StoredPrograms(const Api& api, Store& store) : api_(api), store_(store) {}
+  ~StoredPrograms();
+
+  /// Has the unit's kernel plan its steps as this model's Work.
+  void adopt(Unit& unit);
+
+  std::optional<std::string> binary(const std::string& key);
+  /// The driver did not take the stored binary, so a new one should replace it.
+  void refused(const std::string& key);
+  void used(const std::string& key, const Program& program);
+  /// Stores the programs used since the last call that the store lacks. Best called after a run, as some
+  /// drivers finish compiling at the first launch. With none, it costs one atomic load.
+  void keep_new();
+
+  bool has_passed(const std::string& trial);
+  void passed(const std::string& trial);
+
+ private:
+  const Api& api_;
+  Store& store_;
+  std::mutex mutex_;
+  std::set<std::string> seen_;
+  std::set<std::string> refused_;
+  std::map<std::string, Program> unstored_;
+  std::atomic<bool> has_unstored_ = false;
+};
+
+}  // namespace inlay::detail::opencl
