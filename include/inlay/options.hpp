@@ -16,6 +16,7 @@
 namespace inlay {
 
 class Observer;
+struct CustomOperator;
 
 enum class Precision : std::uint8_t { fp32, fp16 };
 
@@ -71,6 +72,8 @@ struct Options {
   std::vector<std::shared_ptr<Observer>> observers;
   /// Empty for no log.
   LogSink log;
+  /// Custom operators beside those added to the runtime, which they hide.
+  std::vector<std::shared_ptr<const CustomOperator>> operators;
 
   /// Adds or replaces an entry of `settings`.
   Options& set(std::string key, Setting value);

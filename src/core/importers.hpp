@@ -3,6 +3,7 @@
 #include <string>
 
 #include <inlay/graph/imported_model.hpp>
+#include <inlay/ops/custom.hpp>
 #include <inlay/result.hpp>
 
 namespace inlay::detail {
@@ -14,6 +15,7 @@ struct ImportRequest {
   std::string path;
   /// The signature to import; empty for the default.
   std::string signature;
+  CustomOperators operators;
 };
 
 Result<ImportedModel> import_onnx(const ImportRequest& request);

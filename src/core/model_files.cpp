@@ -68,14 +68,17 @@ ModelSource source_of(std::string name, ImportRequest request) {
 
 Result<ModelSource> open_model(const std::string& path, const Options& options) {
   INLAY_ASSIGN(SharedBytes file, map_file(path));
-  return source_of(path.substr(path.find_last_of('/') + 1), {std::move(file), path, options.signature});
+  return source_of(path.substr(path.find_last_of('/') + 1),
+                   {std::move(file), path, options.signature, options.operators});
 }
 
 Result<ModelSource> open_model(std::span<const std::byte> bytes, const Options& options) {
   INLAY_ASSIGN(const std::shared_ptr<void> copy, options.allocators.weights.allocate_shared(bytes.size()));
   if (!bytes.empty()) std::memcpy(copy.get(), bytes.data(), bytes.size());
-  return source_of(
-      "model", {{{static_cast<const std::byte*>(copy.get()), bytes.size()}, copy}, {}, options.signature});
+  return source_of("model", {{{static_cast<const std::byte*>(copy.get()), bytes.size()}, copy},
+                             {},
+                             options.signature,
+                             options.operators});
 }
 
 }  // namespace inlay::detail

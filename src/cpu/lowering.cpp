@@ -34,6 +34,7 @@ constexpr std::initializer_list<Family> families = {
     sampling_rules,
     spectrum_rules,
     recurrent_rules,
+    custom_rules,
 };
 
 }  // namespace

@@ -6,6 +6,7 @@ cpu_sources = files(
   'float_matmul.cpp',
   'float_product.cpp',
   'general/copies.cpp',
+  'general/custom.cpp',
   'general/element_compiler.cpp',
   'general/elementwise.cpp',
   'general/indexing.cpp',

@@ -29,5 +29,6 @@ std::span<const Rule> resampling_rules();
 std::span<const Rule> sampling_rules();
 std::span<const Rule> spectrum_rules();
 std::span<const Rule> recurrent_rules();
+std::span<const Rule> custom_rules();
 
 }  // namespace inlay::detail::cpu

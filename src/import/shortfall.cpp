@@ -2,10 +2,17 @@
 
 #include <algorithm>
 
+#include <inlay/ops/custom.hpp>
+
 namespace inlay::detail::importing {
 
 void Shortfall::add(const std::string& need, const std::string& node_name) {
   if (listed_.emplace(need, node_name).second) nodes_by_need_[need].push_back(node_name);
+}
+
+void Shortfall::add_custom(const std::string& need, const std::string& node_name) {
+  add(need, node_name);
+  has_custom_ = true;
 }
 
 Status Shortfall::report() const {
@@ -19,6 +26,7 @@ Status Shortfall::report() const {
     }
     if (nodes.size() > most_named) list += text(" and ", nodes.size() - most_named, " more");
   }
+  if (has_custom_) list += text(" (", how_to_register, ")");
   return fail(ErrorCode::unsupported, "the model needs what Inlay does not support: ", list);
 }
 

@@ -16,6 +16,8 @@ class Shortfall {
   void add(const std::string& need, const std::string& node_name);
   /// Something that belongs to no node.
   void add(const std::string& need) { nodes_by_need_[need]; }
+  /// The same for an operator that the application could supply.
+  void add_custom(const std::string& need, const std::string& node_name);
 
   bool empty() const { return nodes_by_need_.empty(); }
   Status report() const;
@@ -23,6 +25,7 @@ class Shortfall {
  private:
   std::map<std::string, std::vector<std::string>> nodes_by_need_;
   std::set<std::pair<std::string, std::string>> listed_;
+  bool has_custom_ = false;
 };
 
 }  // namespace inlay::detail::importing

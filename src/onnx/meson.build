@@ -1,6 +1,7 @@
 parts += static_library(
   'inlay_onnx',
   'call.cpp',
+  'custom_node.cpp',
   'external_data.cpp',
   'import.cpp',
   'node_order.cpp',

@@ -1,5 +1,6 @@
 #include "src/onnx/scope.hpp"
 
+#include "src/onnx/custom_node.hpp"
 #include "src/onnx/node_order.hpp"
 
 namespace inlay::detail::onnx {
@@ -114,11 +115,12 @@ void Scope::lower_node(const NodeProto& node, const std::string& name) {
 }
 
 std::vector<Binding> Scope::outputs_of(const NodeProto& node, const std::string& name, const Callee& callee) {
-  if (callee.function == nullptr && callee.builtin == nullptr) return {};
+  if (callee.function == nullptr && callee.builtin == nullptr && !callee.custom) return {};
   std::vector<Binding> inputs;
   inputs.reserve(node.inputs.size());
   for (const std::string_view input : node.inputs) inputs.push_back(input.empty() ? Binding() : find(input));
   const Call call(*this, node, name, callee.opset, inputs);
+  if (callee.custom) return lower_custom(call, callee.custom);
   std::vector<Binding> outputs = callee.function != nullptr ? expand_function(call, *callee.function, inputs)
                                                             : lower_builtin(call, *callee.builtin, inputs);
   for (int index = static_cast<int>(outputs.size()); index < call.output_count(); ++index) {

@@ -37,7 +37,8 @@ std::string what_is_lacking(const Operator& builtin, const NodeProto& node, std:
 
 }  // namespace
 
-Session::Session(const ModelProto& model, TensorLoader loader) : tensors(std::move(loader)), model_(model) {
+Session::Session(const ModelProto& model, TensorLoader loader, const CustomOperators& operators)
+    : tensors(std::move(loader)), model_(model), operators_(operators) {
   for (const FunctionProto& function : model.functions) {
     const bool fresh =
         functions_.insert({{function.domain, function.body.name, function.overload}, &function}).second;
@@ -49,6 +50,8 @@ Callee Session::resolve(const NodeProto& node, const FunctionProto* within) cons
   Callee callee;
   if (within != nullptr) callee.opset = version_of(within->opsets, node.domain);
   if (callee.opset == 0) callee.opset = version_of(model_.opsets, node.domain);
+  callee.custom = find_custom(operators_, node.domain, node.op_type);
+  if (callee.custom) return callee;
   if (const auto found = functions_.find({node.domain, node.op_type, node.overload});
       found != functions_.end()) {
     callee.function = found->second;
@@ -75,8 +78,8 @@ std::int64_t Session::expanded_size(const GraphProto& graph, const FunctionProto
       if (fresh) known->second = expanded_size(callee.function->body, callee.function, depth + 1);
       require(known->second >= 0, "the function '", node.op_type, "' calls itself");
       size += known->second;
-    } else if (callee.builtin == nullptr) {
-      shortfall.add(need_of(node, callee.opset, callee.lacking), node_name(graph, index));
+    } else if (callee.builtin == nullptr && !callee.custom) {
+      shortfall.add_custom(need_of(node, callee.opset, callee.lacking), node_name(graph, index));
     }
     for (const AttributeProto& attribute : node.attributes) {
       if (attribute.graph) size += expanded_size(*attribute.graph, within, depth + 1);

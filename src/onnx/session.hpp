@@ -3,6 +3,8 @@
 #include <array>
 #include <map>
 
+#include <inlay/ops/custom.hpp>
+
 #include "src/import/shortfall.hpp"
 #include "src/onnx/operators.hpp"
 #include "src/onnx/proto.hpp"
@@ -10,19 +12,21 @@
 
 namespace inlay::detail::onnx {
 
-/// What a node calls: one of the model's functions, one of Inlay's operators, or neither.
+/// What a node calls: an operator of the application's, one of the model's functions, one of Inlay's
+/// operators, or none.
 struct Callee {
   std::int64_t opset = 0;
+  std::shared_ptr<const CustomOperator> custom;
   const FunctionProto* function = nullptr;
   const Operator* builtin = nullptr;
-  /// If neither, and Inlay does have an operator of that name: what it lacks.
+  /// If none, and Inlay does have an operator of that name: what it lacks.
   std::string lacking;
 };
 
 /// What all the graphs of one model share while it is imported.
 class Session {
  public:
-  Session(const ModelProto& model, TensorLoader loader);
+  Session(const ModelProto& model, TensorLoader loader, const CustomOperators& operators);
 
   /// `within` is the function that holds the node, if any.
   Callee resolve(const NodeProto& node, const FunctionProto* within) const;
@@ -39,6 +43,7 @@ class Session {
   std::int64_t expanded_size(const GraphProto& graph, const FunctionProto* within, int depth);
 
   const ModelProto& model_;
+  const CustomOperators& operators_;
   /// By domain, name and overload.
   std::map<std::array<std::string_view, 3>, const FunctionProto*> functions_;
   std::map<const FunctionProto*, std::int64_t> function_sizes_;

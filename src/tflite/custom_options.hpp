@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include <inlay/ops/custom.hpp>
+
 #include "src/tflite/model_file.hpp"
 
 namespace inlay::detail::tflite {
@@ -21,5 +23,8 @@ class CustomOptions {
  private:
   std::map<std::string, std::vector<double>> entries_;
 };
+
+/// Options of any form, for an operator of the application's.
+Attributes attributes_of(Bytes options);
 
 }  // namespace inlay::detail::tflite

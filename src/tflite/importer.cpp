@@ -222,7 +222,7 @@ void describe_model(const ModelFile& file, const FileSignature& signature, const
 ImportedModel import_model(const ImportRequest& request, const FlatTable& root) {
   const ModelFile file = read_model_file(request.file.bytes, root);
   const FileSignature signature = choose_signature(file, request.signature);
-  Import import(file, request.file);
+  Import import(file, request.file, request.operators);
   ImportedModel model;
   try {
     model.graph = EntryPoint(import, signature).lower();

@@ -5,6 +5,7 @@ parts += static_library(
   'inlay_tflite',
   files(
     'builtins.cpp',
+    'custom_node.cpp',
     'custom_options.cpp',
     'flat_table.cpp',
     'importer.cpp',

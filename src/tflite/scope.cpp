@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "src/tflite/builtins.hpp"
+#include "src/tflite/custom_node.hpp"
 
 namespace inlay::detail::tflite {
 namespace {
@@ -48,12 +49,17 @@ Shape changing_shape(const FileTensor& tensor, const Shape& default_shape) {
   return shape;
 }
 
-Import::Import(const ModelFile& file, const SharedBytes& bytes)
-    : file_(file), tensors_(bytes), rules_(supported_operators()), work_left_(base_work) {
+Import::Import(const ModelFile& file, const SharedBytes& bytes, const CustomOperators& operators)
+    : file_(file),
+      operators_(operators),
+      tensors_(bytes),
+      rules_(supported_operators()),
+      work_left_(base_work) {
   for (const FileSubgraph& subgraph : file.subgraphs) work_left_ += work_per_file_item * work_of(subgraph);
 }
 
 const OperatorRule* Import::find_rule(const FileOperator& op) const {
+  if (find_registered(operators_, op)) return &registered_rule();
   const auto rule =
       std::lower_bound(rules_.begin(), rules_.end(), op.name,
                        [](const auto& entry, std::string_view name) { return entry.name < name; });
@@ -127,7 +133,12 @@ void Scope::lower_operator(const FileOperator& op) {
     Error error = refusal.error();
     if (error.code == ErrorCode::unsupported) {
       const std::string reason = error.message.empty() ? "" : text(" (", error.message, ")");
-      import_.shortfall().add(text(title_of(op), " version ", op.version, reason), name);
+      const std::string need = text(title_of(op), " version ", op.version, reason);
+      if (op.code == custom_code && import_.find_rule(op) == nullptr) {
+        import_.shortfall().add_custom(need, name);
+      } else {
+        import_.shortfall().add(need, name);
+      }
     }
     // Once something is missing, other errors may only be its echoes.
     if (!import_.shortfall().empty() && error.code != ErrorCode::limit_exceeded) return stand_in(op);

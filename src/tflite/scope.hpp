@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include <inlay/ops/custom.hpp>
+
 #include "src/import/shortfall.hpp"
 #include "src/tflite/lowering.hpp"
 #include "src/tflite/tensor_store.hpp"
@@ -20,9 +22,10 @@ std::string variable_tensor_name(int subgraph, std::int32_t tensor);
 /// What is shared by all the subgraphs of one import.
 class Import {
  public:
-  Import(const ModelFile& file, const SharedBytes& bytes);
+  Import(const ModelFile& file, const SharedBytes& bytes, const CustomOperators& operators);
 
   const ModelFile& file() const { return file_; }
+  const CustomOperators& operators() const { return operators_; }
   TensorStore& tensors() { return tensors_; }
   Shortfall& shortfall() { return shortfall_; }
   /// Null if there is none.
@@ -39,6 +42,7 @@ class Import {
 
  private:
   const ModelFile& file_;
+  const CustomOperators& operators_;
   TensorStore tensors_;
   Shortfall shortfall_;
   std::vector<OperatorRule> rules_;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include <inlay/backend/capabilities.hpp>
 #include <inlay/backend/context.hpp>
 #include <inlay/backend/device.hpp>
 #include <inlay/backend/device_info.hpp>
@@ -32,6 +33,7 @@ class Target {
   /// Whether nothing but a `fill` of Region::pack reads the elements of this product's constant weights
   /// (input 1). They are then left out of what is stored, and read as zeros when the packed form is reused.
   virtual bool only_packs_weights(const Graph& /*graph*/, const Node& /*node*/) const { return false; }
+  virtual Capabilities capabilities() const { return {}; }
   /// Null if the back end works on host memory.
   virtual Device* device() { return nullptr; }
 };

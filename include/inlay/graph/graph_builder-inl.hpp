@@ -4,6 +4,7 @@
 
 #include <inlay/graph/evaluate.hpp>
 #include <inlay/graph/graph_builder.hpp>
+#include <inlay/ops/custom.hpp>
 #include <inlay/ops/numbers.hpp>
 #include <inlay/ops/quantize.hpp>
 #include <inlay/support/config.hpp>
@@ -17,7 +18,9 @@ namespace detail {
 inline bool folds_at_once(const Op& op, std::span<const TensorInfo* const> inputs,
                           std::span<const TensorInfo> outputs) {
   constexpr std::int64_t most_elements = 4096;
-  if (op.kind() == OpKind::control || op.kind() == OpKind::dynamic || op.is<op::Dequantize>()) return false;
+  if (op.kind() == OpKind::control || op.kind() == OpKind::dynamic || op.is<op::Dequantize>() ||
+      op.is<op::Custom>())
+    return false;
   const auto small = [&](const TensorInfo& tensor) {
     return tensor.shape.is_static() &&
            (op.kind() == OpKind::reshape || tensor.shape.count() <= most_elements);

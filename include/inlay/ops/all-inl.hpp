@@ -3,6 +3,7 @@
 #include <inlay/graph/evaluate-inl.hpp>
 #include <inlay/ops/algebra-inl.hpp>
 #include <inlay/ops/control-inl.hpp>
+#include <inlay/ops/custom-inl.hpp>
 #include <inlay/ops/elementwise-inl.hpp>
 #include <inlay/ops/functions-inl.hpp>
 #include <inlay/ops/image-inl.hpp>

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <inlay/ops/custom.hpp>
 #include <inlay/partition/program.hpp>
 #include <inlay/support/config.hpp>
 
@@ -31,6 +32,11 @@ class StageCutter {
  private:
   int current() const { return static_cast<int>(program_.stages.size()) - 1; }
 
+  /// Whether the node is never evaluated in a plan, whatever its inputs.
+  static bool must_run(const Node& node) {
+    return node.op.kind() == OpKind::product || node.op.is<op::Custom>();
+  }
+
   /// Whether the planner could work `value` out for the current stage, from shapes and from inputs small
   /// enough to be part of a plan's key.
   bool is_derivable(ValueId value) const {
@@ -59,8 +65,8 @@ class StageCutter {
     program_.stages.back().end = id + 1;
     const bool derivable =
         kind == OpKind::shape ||
-        (kind != OpKind::product && std::all_of(node.inputs.begin(), node.inputs.end(),
-                                                [&](ValueId input) { return is_derivable(input); }));
+        (!must_run(node) && std::all_of(node.inputs.begin(), node.inputs.end(),
+                                        [&](ValueId input) { return is_derivable(input); }));
     for (const ValueId output : node.outputs) {
       stage_of_[output] = current();
       derivable_[output] = derivable ? 1 : 0;
@@ -89,7 +95,7 @@ class StageCutter {
     for (NodeId id = first; id < end; ++id) {
       const Node& node = graph_.nodes[id];
       bool from_shapes = false;
-      bool from_data = node.op.kind() == OpKind::product;
+      bool from_data = must_run(node);
       for (const ValueId input : node.inputs) {
         if (input != no_value && !graph_[input].is_constant())
           (needed(input) ? from_shapes : from_data) = true;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <inlay/ops/control.hpp>
+#include <inlay/ops/custom.hpp>
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/quantize.hpp>
 #include <inlay/passes/rewriter.hpp>
@@ -108,7 +109,7 @@ INLAY_INLINE std::vector<ValueId> Rewriter::copy_nodes(const Graph& graph,
 INLAY_INLINE std::vector<ValueId> Rewriter::add_node(const Op& op, const std::vector<ValueId>& inputs,
                                                      std::span<const StoredAs> stored) {
   const int count = static_cast<int>(stored.size());
-  if (!options_.optimize || op.kind() == OpKind::control || !builder_.status())
+  if (!options_.optimize || op.kind() == OpKind::control || op.is<op::Custom>() || !builder_.status())
     return builder_.add_many(op, inputs, count, stored);
 
   std::string key(reinterpret_cast<const char*>(inputs.data()), inputs.size() * sizeof(ValueId));

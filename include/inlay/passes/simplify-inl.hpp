@@ -7,6 +7,7 @@
 #include <limits>
 
 #include <inlay/graph/evaluate.hpp>
+#include <inlay/ops/custom.hpp>
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/quantize.hpp>
@@ -85,7 +86,8 @@ INLAY_INLINE ValueId fold_constant(Rewriter& graph, const Node& node) {
   constexpr std::uint64_t most_growth = 8;
   constexpr std::uint64_t always_folded_bytes = 1 << 20;
   constexpr double most_operations = 1e9;
-  if (node.op.kind() == OpKind::control || node.op.kind() == OpKind::dynamic) return no_value;
+  if (node.op.kind() == OpKind::control || node.op.kind() == OpKind::dynamic || node.op.is<op::Custom>())
+    return no_value;
   if (!std::all_of(node.inputs.begin(), node.inputs.end(),
                    [&](ValueId id) { return id == no_value || graph.is_constant(id); }))
     return no_value;

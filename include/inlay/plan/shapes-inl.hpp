@@ -4,6 +4,7 @@
 
 #include <inlay/graph/epilogue.hpp>
 #include <inlay/graph/evaluate.hpp>
+#include <inlay/ops/custom.hpp>
 #include <inlay/ops/shapes.hpp>
 #include <inlay/plan/plan.hpp>
 #include <inlay/support/config.hpp>
@@ -21,10 +22,33 @@ inline bool is_settled(const Graph& graph, const Node& node) {
                      [&](ValueId id) { return graph[id].shape.is_static(); });
 }
 
+/// Later nodes rely on what the application's shape rule said at load.
+inline Status check_custom_outputs(const Graph& graph, const Node& node,
+                                   std::span<const TensorInfo> outputs) {
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const Value& promised = graph[node.outputs[i]];
+    const Shape& shape = outputs[i].shape;
+    const auto kept = [](std::int64_t before, std::int64_t now) {
+      return !is_number(before) || before == now;
+    };
+    if (shape.is_static() && outputs[i].type == promised.type &&
+        (!promised.shape.has_rank() ||
+         std::equal(promised.shape.begin(), promised.shape.end(), shape.begin(), shape.end(), kept))) {
+      continue;
+    }
+    return fail(ErrorCode::invalid_argument, "the shape rule gives output ", i, " as ", outputs[i].type, ' ',
+                shape, "; it must give every size, and fit the ", promised.type, ' ', promised.shape,
+                " that it gave at load");
+  }
+  return {};
+}
+
 inline Status infer_node(const PlanRequest& request, NodeId id, std::span<const TensorInfo* const> inputs,
                          std::span<TensorInfo> outputs, std::uint64_t& bytes_in_use) {
   const Op& op = request.program.graph.nodes[id].op;
   INLAY_TRY(infer_outputs(op, inputs, outputs));
+  if (op.is<op::Custom>())
+    INLAY_TRY(check_custom_outputs(request.program.graph, request.program.graph.nodes[id], outputs));
   for (const TensorInfo& output : outputs) {
     if (!output.shape.is_static())
       return fail(ErrorCode::internal, "the shape rule left a size unknown: ", output.shape);

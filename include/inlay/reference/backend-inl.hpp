@@ -73,6 +73,10 @@ class ReferenceKernel final : public Kernel {
   const Node& node_;
 };
 
+INLAY_INLINE std::unique_ptr<Kernel> make_plain_kernel(const Node& node) {
+  return std::make_unique<ReferenceKernel>(node);
+}
+
 class ReferenceTarget final : public Target {
  public:
   Status supports(const Graph& /*graph*/, const Node& /*node*/) const override { return {}; }
@@ -82,7 +86,7 @@ class ReferenceTarget final : public Target {
     for (const NodeId id : region.nodes()) {
       const Node& node = region.graph().nodes[id];
       if (node.op.kind() == OpKind::reshape) continue;
-      units.push_back({{id}, node.inputs, node.outputs, std::make_unique<ReferenceKernel>(node)});
+      units.push_back({{id}, node.inputs, node.outputs, make_plain_kernel(node)});
       if (node.op.kind() == OpKind::strided) units.back().inputs.resize(1);
     }
     return units;

@@ -62,6 +62,8 @@ struct ModelInfo {
   std::vector<PortInfo> inputs;
   std::vector<PortInfo> outputs;
   std::vector<NodeInfo> nodes;
+  /// With `"backends": "auto"`: which back end was put first, and why.
+  std::string backend_choice;
   MemoryNeeds memory;
   CacheUse cache = CacheUse::off;
 };

@@ -114,10 +114,38 @@ INLAY_INLINE Status RuntimeState::remove(std::string_view id) {
               suggestion(id, ids_of(registry_)));
 }
 
+inline Status check_operator(const CustomOperator* definition) {
+  if (definition != nullptr && !definition->name.empty() && definition->shape_rule && definition->kernel)
+    return {};
+  return fail(ErrorCode::invalid_argument, "a custom operator needs a name, a shape rule and a kernel");
+}
+
+INLAY_INLINE Status RuntimeState::add(CustomOperator definition) {
+  INLAY_TRY(check_operator(&definition));
+  if (definition.domain == "ai.onnx") definition.domain.clear();
+  const std::scoped_lock lock(mutex_);
+  if (find_custom(operators_, definition.domain, definition.name)) {
+    return fail(ErrorCode::invalid_argument, "the runtime already has an operator '", definition.name,
+                "' in the domain '", definition.domain, '\'');
+  }
+  operators_.push_back(std::make_shared<const CustomOperator>(std::move(definition)));
+  return {};
+}
+
+INLAY_INLINE Result<Options> RuntimeState::with_operators(Options given) const {
+  for (const auto& definition : given.operators) INLAY_TRY(check_operator(definition.get()));
+  const std::scoped_lock lock(mutex_);
+  given.operators.insert(given.operators.begin(), operators_.begin(), operators_.end());
+  return given;
+}
+
 inline Result<std::shared_ptr<ModelState>> load_model(const std::shared_ptr<RuntimeState>& runtime,
                                                       const Options& options,
-                                                      FunctionRef<Result<ModelSource>()> open) {
-  return guarded([&] { return ModelState::load(runtime, options, open); });
+                                                      FunctionRef<Result<ModelSource>(const Options&)> open) {
+  return guarded([&]() -> Result<std::shared_ptr<ModelState>> {
+    INLAY_ASSIGN(const Options complete, runtime->with_operators(options));
+    return ModelState::load(runtime, complete, [&] { return open(complete); });
+  });
 }
 
 inline Result<ModelSource> open_graph(const Graph& graph) {
@@ -143,19 +171,22 @@ INLAY_INLINE Result<Runtime> Runtime::create(const Options& options) {
 INLAY_INLINE const Options& Runtime::options() const { return state_->options; }
 
 INLAY_INLINE Result<Model> Runtime::load(const std::string& path, const Options& options) const {
-  INLAY_ASSIGN(auto model,
-               detail::load_model(state_, options, [&] { return detail::open_model(path, options); }));
+  INLAY_ASSIGN(auto model, detail::load_model(state_, options, [&](const Options& complete) {
+                 return detail::open_model(path, complete);
+               }));
   return Model(std::move(model));
 }
 
 INLAY_INLINE Result<Model> Runtime::load(std::span<const std::byte> bytes, const Options& options) const {
-  INLAY_ASSIGN(auto model,
-               detail::load_model(state_, options, [&] { return detail::open_model(bytes, options); }));
+  INLAY_ASSIGN(auto model, detail::load_model(state_, options, [&](const Options& complete) {
+                 return detail::open_model(bytes, complete);
+               }));
   return Model(std::move(model));
 }
 
 INLAY_INLINE Result<Model> Runtime::load(const Graph& graph, const Options& options) const {
-  INLAY_ASSIGN(auto model, detail::load_model(state_, options, [&] { return detail::open_graph(graph); }));
+  INLAY_ASSIGN(auto model, detail::load_model(state_, options,
+                                              [&](const Options&) { return detail::open_graph(graph); }));
   return Model(std::move(model));
 }
 
@@ -181,6 +212,10 @@ INLAY_INLINE Status Runtime::add_backend(std::shared_ptr<Backend> backend) {
 
 INLAY_INLINE Status Runtime::remove_backend(std::string_view id) {
   return detail::guarded([&] { return state_->remove(id); });
+}
+
+INLAY_INLINE Status Runtime::add_operator(CustomOperator definition) {
+  return detail::guarded([&] { return state_->add(std::move(definition)); });
 }
 
 INLAY_INLINE std::vector<DeviceInfo> Runtime::devices() const {

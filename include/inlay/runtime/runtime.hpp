@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include <inlay/backend/capabilities.hpp>
 #include <inlay/backend/device_info.hpp>
 #include <inlay/options.hpp>
 #include <inlay/result.hpp>
@@ -16,6 +17,7 @@ namespace inlay {
 
 class Backend;
 class Graph;
+struct CustomOperator;
 
 namespace detail {
 class RuntimeState;
@@ -64,6 +66,9 @@ class Runtime {
   /// Models that already use it keep it alive.
   Status remove_backend(std::string_view id);
   std::vector<DeviceInfo> devices() const;
+
+  /// Lets later loads use an operator from <inlay/ops/custom.hpp>. It hides a built-in one of the same name.
+  Status add_operator(CustomOperator definition);
 
  private:
   explicit Runtime(std::shared_ptr<detail::RuntimeState> state) : state_(std::move(state)) {}

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <inlay/backend/backend.hpp>
+#include <inlay/ops/custom.hpp>
 
 namespace inlay::detail {
 
@@ -35,6 +36,9 @@ class RuntimeState {
                                                              const Options& given) const;
   Status add(std::shared_ptr<Backend> backend);
   Status remove(std::string_view id);
+  Status add(CustomOperator definition);
+  /// `given`, with the runtime's custom operators before its own.
+  Result<Options> with_operators(Options given) const;
 
   const Options options;
   std::atomic<std::uint64_t> last_model_id = 0;
@@ -45,6 +49,7 @@ class RuntimeState {
  private:
   mutable std::mutex mutex_;
   Registry registry_;
+  CustomOperators operators_;
   std::vector<std::string> fallbacks_;
 };
 
