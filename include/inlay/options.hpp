@@ -1,8 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -37,6 +39,9 @@ struct Setting {
   std::vector<std::string> list;
 };
 
+/// The application's own name for the bytes of one model. It must change whenever they do.
+using CacheToken = std::array<std::uint8_t, 32>;
+
 /// The options of a runtime or of one model; docs/options.md describes each.
 struct Options {
   /// In order of preference.
@@ -60,7 +65,15 @@ struct Options {
   int async_threads = 1;
   /// How many asynchronous runs of each priority may wait.
   int async_queue = 64;
+  /// Where prepared models are kept; empty for nowhere.
   std::string cache_dir;
+  /// In place of `cache_dir`: an open folder, or an open file that holds one model's entry. -1 for none.
+  int cache_fd = -1;
+  std::uint64_t cache_max_bytes = std::uint64_t{4} << 30;
+  /// Stands for the model in the cache, which then need not hash it.
+  std::optional<CacheToken> cache_token;
+  /// Off, the prepared sections of a `.inlay` file, which may hold machine code, are ignored.
+  bool trust_prepared = true;
   /// 0 means what the process may use.
   std::uint64_t memory_bytes = 0;
   /// Options of back ends, under dotted keys such as "cpu.threads". Each back end checks its own at load.

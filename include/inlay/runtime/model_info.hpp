@@ -66,6 +66,10 @@ struct ModelInfo {
   std::string backend_choice;
   MemoryNeeds memory;
   CacheUse cache = CacheUse::off;
+  /// Whether a prepared section of the model's `.inlay` file was used.
+  bool precompiled = false;
+  /// Why the cache or a prepared section could not be used, or the cache not written; otherwise empty.
+  std::string cache_reason;
 };
 
 }  // namespace inlay
