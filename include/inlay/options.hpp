@@ -42,6 +42,23 @@ struct Setting {
 /// The application's own name for the bytes of one model. It must change whenever they do.
 using CacheToken = std::array<std::uint8_t, 32>;
 
+/// An output that each run of a runner hands to the next as an input.
+struct StateOption {
+  std::string input;
+  std::string output;
+  /// The state starts as zeros of this shape. Needed only where the model leaves sizes open.
+  Shape initial_shape = Shape::unknown_rank();
+  /// Without one, the state may not grow.
+  Shape max_shape = Shape::unknown_rank();
+};
+
+/// A policy for one role on one back end.
+struct BackendAllocator {
+  std::string backend;
+  MemoryRole role = MemoryRole::activations;
+  Allocator allocator;
+};
+
 /// The options of a runtime or of one model; docs/options.md describes each.
 struct Options {
   /// In order of preference.
@@ -51,6 +68,7 @@ struct Options {
   bool fast_math = false;
   /// Input shapes to plan at load, by input name.
   std::vector<std::pair<std::string, Shape>> shapes;
+  std::vector<StateOption> state;
   /// Which of a TFLite model's signatures to load; empty for its default.
   std::string signature;
   /// Off, the graph runs as it was imported.
@@ -78,7 +96,9 @@ struct Options {
   std::uint64_t memory_bytes = 0;
   /// Options of back ends, under dotted keys such as "cpu.threads". Each back end checks its own at load.
   std::vector<std::pair<std::string, Setting>> settings;
+  /// For host memory, where `backend_allocators` names none.
   Allocators allocators;
+  std::vector<BackendAllocator> backend_allocators;
   /// Told, in a short line, how long work such as tuning is getting on. May be empty.
   std::function<void(std::string_view)> progress;
   /// Told of each load and each run.
@@ -90,6 +110,8 @@ struct Options {
 
   /// Adds or replaces an entry of `settings`.
   Options& set(std::string key, Setting value);
+  /// The last entry of `backend_allocators` for this back end and role, or null.
+  const Allocator* allocator_for(std::string_view backend, MemoryRole role) const;
   /// These options with the JSON object laid over them. Empty text changes nothing.
   Result<Options> with(std::string_view json) const;
 };

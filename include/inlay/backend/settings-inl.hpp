@@ -15,6 +15,14 @@ INLAY_INLINE Options& Options::set(std::string key, Setting value) {
   return *this;
 }
 
+INLAY_INLINE const Allocator* Options::allocator_for(std::string_view backend, MemoryRole role) const {
+  const Allocator* found = nullptr;
+  for (const BackendAllocator& entry : backend_allocators) {
+    if (entry.backend == backend && entry.role == role) found = &entry.allocator;
+  }
+  return found;
+}
+
 INLAY_INLINE Settings::Settings(const Options& options, std::string id, Store* store)
     : options_(options),
       store_(store),

@@ -23,6 +23,15 @@ struct PortInfo {
   std::optional<Quantization> quantization;
 };
 
+/// What the option `state` declares: positions among a model's inputs and outputs.
+struct StateInfo {
+  std::size_t input = 0;
+  std::size_t output = 0;
+  Shape initial_shape;
+  /// Of unknown rank if the state may not grow.
+  Shape max_shape;
+};
+
 /// One step that computes, and where it runs.
 struct NodeInfo {
   std::string name;
@@ -61,6 +70,7 @@ struct ModelInfo {
   ExtraFiles extra_files;
   std::vector<PortInfo> inputs;
   std::vector<PortInfo> outputs;
+  std::vector<StateInfo> state;
   std::vector<NodeInfo> nodes;
   /// With `"backends": "auto"`: which back end was put first, and why.
   std::string backend_choice;
