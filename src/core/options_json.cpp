@@ -2,15 +2,13 @@
 
 #include <inlay/options.hpp>
 #include <inlay/support/guarded.hpp>
+#include <inlay/support/limits.hpp>
 #include <inlay/support/suggestion.hpp>
 
 namespace inlay {
 namespace {
 
 using Json = nlohmann::json;
-
-constexpr std::size_t most_bytes = std::size_t{1} << 20;
-constexpr int deepest = 16;
 
 Status wrong(const std::string& key, std::string_view expected, const Json& value) {
   constexpr std::size_t most_shown = 60;
@@ -159,6 +157,9 @@ Status read_entry(const std::string& key, const Json& value, Options& options) {
     general_section |= section_of(option.key) == section_of(key);
   }
   if (key.starts_with("shapes.")) return read_shape(key.substr(key.find('.') + 1), value, options);
+  // Every entry below a key repeats it.
+  constexpr std::size_t longest_key = 256;
+  if (key.size() > longest_key) return unknown(key.substr(0, longest_key) + "...");
   if (!value.is_object())
     return general_section || section_of(key) == key ? unknown(key) : read_setting(key, value, options);
   if (value.empty() && section_of(key) != key) return wrong(key, "a value", value);
@@ -168,19 +169,28 @@ Status read_entry(const std::string& key, const Json& value, Options& options) {
 }
 
 Result<Json> parse(std::string_view json) {
-  if (json.size() > most_bytes)
-    return fail(ErrorCode::limit_exceeded, "the options are longer than ", most_bytes, " bytes");
+  if (json.size() > detail::max_option_bytes)
+    return fail(ErrorCode::limit_exceeded, "the options are longer than ", detail::max_option_bytes,
+                " bytes");
   if (json.starts_with("\xff\xfe") || json.starts_with("\xfe\xff")) {
     return fail(ErrorCode::invalid_option, "the options are in UTF-16; save them as UTF-8");
   }
-  struct TooDeep {};
-  const auto limit_depth = [](int depth, Json::parse_event_t, Json&) {
-    return depth <= deepest ? true : throw TooDeep();
+  int values = 0;
+  const auto keep_to_limits = [&](int depth, Json::parse_event_t event, Json&) {
+    using enum Json::parse_event_t;
+    if (depth > detail::max_option_depth)
+      throw fail(ErrorCode::limit_exceeded, "the options are nested more than ", detail::max_option_depth,
+                 " deep");
+    if ((event == value || event == object_start || event == array_start) &&
+        ++values > detail::max_option_values)
+      throw fail(ErrorCode::limit_exceeded, "the options have more than ", detail::max_option_values,
+                 " values");
+    return true;
   };
   try {
-    return Json::parse(json.begin(), json.end(), limit_depth, true, true);
-  } catch (const TooDeep&) {
-    return fail(ErrorCode::limit_exceeded, "the options are nested more than ", deepest, " deep");
+    return Json::parse(json.begin(), json.end(), keep_to_limits, true, true);
+  } catch (const Status& over_limit) {
+    return over_limit;
   } catch (const Json::exception& error) {
     const std::string_view what = error.what();
     return fail(ErrorCode::invalid_option,

@@ -7,14 +7,11 @@
 #include <utility>
 #include <vector>
 
+#include <inlay/support/limits.hpp>
+
 // The parts of onnx.proto that inference needs. Text and tensor data are views of the file.
 
 namespace inlay::detail::onnx {
-
-/// Subgraphs and function calls inside one another.
-inline constexpr int max_nesting = 64;
-/// Nodes, once functions are expanded.
-inline constexpr std::int64_t max_nodes = 1'000'000;
 
 using Names = std::vector<std::string_view>;
 using Integers = std::vector<std::int64_t>;

@@ -61,6 +61,9 @@ class NodeLister {
                             task.reason, sources});
           sources = {nodes_.size() - 1};
         }
+        // Views pass their sources on, and a long chain of them would take quadratic time.
+        constexpr std::ptrdiff_t most_passed_on = 64;
+        sources.erase(sources.begin(), sources.end() - std::min(std::ssize(sources), most_passed_on));
         for (const ValueId output : task.outputs) {
           if (output != no_value) writers[output] = sources;
         }
