@@ -65,13 +65,18 @@ Status read_precision(const std::string& key, const Json& value, Options& option
   return {};
 }
 
-Status read_shape(const std::string& input, const Json& value, Options& options) {
+Status read(const std::string& key, const Json& value, Shape& shape) {
   const auto is_size = [](const Json& item) { return is_whole(item, 0, 0x1p53); };
-  if (!value.is_array() || value.size() > max_rank || !std::all_of(value.begin(), value.end(), is_size)) {
-    return wrong("shapes." + input, "a list of sizes, such as [1, 3, 224, 224]", value);
-  }
-  Shape shape;
+  if (!value.is_array() || value.size() > max_rank || !std::all_of(value.begin(), value.end(), is_size))
+    return wrong(key, "a list of sizes, such as [1, 3, 224, 224]", value);
+  shape = {};
   for (const Json& item : value) shape.push_back(static_cast<std::int64_t>(item.get<double>()));
+  return {};
+}
+
+Status read_shape(const std::string& input, const Json& value, Options& options) {
+  Shape shape;
+  INLAY_TRY(read("shapes." + input, value, shape));
   std::erase_if(options.shapes, [&](const auto& entry) { return entry.first == input; });
   options.shapes.emplace_back(input, shape);
   return {};
@@ -81,6 +86,35 @@ Status read_shapes(const std::string& key, const Json& value, Options& options) 
   if (!value.is_object()) return wrong(key, "an object of shapes by input name", value);
   for (auto item = value.begin(); item != value.end(); ++item)
     INLAY_TRY(read_shape(item.key(), *item, options));
+  return {};
+}
+
+Status read_state_of(const std::string& input, const Json& value, Options& options) {
+  const std::string key = "state." + input;
+  StateOption state{input};
+  if (value.is_string()) state.output = value.get<std::string>();
+  for (auto item = value.begin(); value.is_object() && item != value.end(); ++item) {
+    const std::string inner = key + '.' + item.key();
+    if (item.key() == "from") {
+      INLAY_TRY(read(inner, *item, state.output));
+    } else if (item.key() == "initial_shape" || item.key() == "max_shape") {
+      INLAY_TRY(read(inner, *item, item.key() == "max_shape" ? state.max_shape : state.initial_shape));
+    } else {
+      return fail(ErrorCode::invalid_option, "unknown option '", inner, '\'',
+                  detail::suggestion(inner, {key + ".from", key + ".initial_shape", key + ".max_shape"}));
+    }
+  }
+  if (state.output.empty())
+    return wrong(key, R"(an output's name, or an object with it under "from")", value);
+  std::erase_if(options.state, [&](const StateOption& other) { return other.input == input; });
+  options.state.push_back(std::move(state));
+  return {};
+}
+
+Status read_state(const std::string& key, const Json& value, Options& options) {
+  if (!value.is_object()) return wrong(key, "an object of output names by input name", value);
+  for (auto item = value.begin(); item != value.end(); ++item)
+    INLAY_TRY(read_state_of(item.key(), *item, options));
   return {};
 }
 
@@ -100,6 +134,7 @@ constexpr GeneralOption general_options[] = {
     {"precision", read_precision},
     {"fast_math", read_field<&Options::fast_math>},
     {"shapes", read_shapes},
+    {"state", read_state},
     {"signature", read_field<&Options::signature>},
     {"rewrite", read_field<&Options::rewrite>},
     {"plugins", read_field<&Options::plugins>},
@@ -156,6 +191,7 @@ Status read_entry(const std::string& key, const Json& value, Options& options) {
     if (option.key == key) return option.read(key, value, options);
     general_section |= section_of(option.key) == section_of(key);
   }
+  if (key.starts_with("state.")) return read_state_of(key.substr(key.find('.') + 1), value, options);
   if (key.starts_with("shapes.")) return read_shape(key.substr(key.find('.') + 1), value, options);
   // Every entry below a key repeats it.
   constexpr std::size_t longest_key = 256;
