@@ -40,6 +40,7 @@ if get_option('opencl')
   subdir('kernels/opencl')
   subdir('src/opencl')
 endif
+subdir('src/export')
 subdir('src/import')
 subdir('src/onnx')
 subdir('src/tflite')

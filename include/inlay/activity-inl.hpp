@@ -13,7 +13,9 @@ INLAY_INLINE Activity current_activity() {
   if (frame == nullptr) return {};
   const detail::OperatorName name =
       frame->current_operator != nullptr ? *frame->current_operator : detail::OperatorName();
-  return {frame->subject.model_id, frame->subject.model, frame->subject.method, name.node, name.op};
+  const detail::ActivitySubject& subject = frame->subject;
+  return {subject.model_id, subject.model, subject.method != nullptr ? *subject.method : std::string_view(),
+          name.node, name.op};
 }
 
 INLAY_INLINE void detail::write_log(const LogSink& sink, LogLevel level,

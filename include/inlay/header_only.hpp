@@ -38,12 +38,16 @@
 #include <inlay/plan/shapes-inl.hpp>
 #include <inlay/reference/backend-inl.hpp>
 #include <inlay/result-inl.hpp>
+#include <inlay/runtime/async_run-inl.hpp>
+#include <inlay/runtime/bare_dump-inl.hpp>
 #include <inlay/runtime/bare_platform-inl.hpp>
 #include <inlay/runtime/model-inl.hpp>
+#include <inlay/runtime/model_run-inl.hpp>
 #include <inlay/runtime/prepared_model-inl.hpp>
 #include <inlay/runtime/program_run-inl.hpp>
 #include <inlay/runtime/runner-inl.hpp>
 #include <inlay/runtime/runtime-inl.hpp>
+#include <inlay/runtime/scheduler-inl.hpp>
 #include <inlay/runtime/stage_run-inl.hpp>
 #include <inlay/support/text-inl.hpp>
 #include <inlay/tensor/data_type-inl.hpp>

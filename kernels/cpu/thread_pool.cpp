@@ -10,6 +10,8 @@
 #include <thread>
 #include <vector>
 
+#include <inlay/support/activity_frame.hpp>
+
 #include "kernels/cpu/denormals.hpp"
 
 namespace inlay::detail::cpu {
@@ -75,7 +77,7 @@ class ThreadPool::Workers {
 
   bool try_run(size_t count, size_t threads, Call function, const void* task) {
     if (taken_.exchange(true, std::memory_order_acquire)) return false;
-    loop_ = {function, task, threads};
+    loop_ = {function, task, threads, current_frame};
     for (size_t worker = 0; worker < threads; ++worker) {
       shares_[worker].next.store(part_start(count, threads, worker), std::memory_order_relaxed);
       shares_[worker].end = part_start(count, threads, worker + 1);
@@ -97,6 +99,7 @@ class ThreadPool::Workers {
     Call function = nullptr;
     const void* task = nullptr;
     size_t threads = 0;
+    ActivityFrame* frame = nullptr;
   };
   struct alignas(2 * cache_line_bytes) Share {
     std::atomic<size_t> next{0};
@@ -136,7 +139,11 @@ class ThreadPool::Workers {
       }
       seen = epoch_;
       if (stopping_) return;
-      if ((gate_++ & gate_open) != 0 && worker < loop_.threads) work(worker);
+      if ((gate_++ & gate_open) != 0 && worker < loop_.threads) {
+        current_frame = loop_.frame;
+        work(worker);
+        current_frame = nullptr;
+      }
       --gate_;
     }
   }
@@ -169,6 +176,7 @@ ThreadPool::~ThreadPool() {
 }
 
 bool ThreadPool::try_share(size_t count, size_t threads, Call function, const void* task) {
+  if (current_frame != nullptr && current_frame->alone) return false;
   return size_ > 1 && workers_->try_run(count, std::min({threads, count, size_}), function, task);
 }
 

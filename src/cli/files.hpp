@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdio>
-#include <initializer_list>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -27,10 +26,5 @@ class InputStream {
   std::unique_ptr<std::FILE, Closer> file_;
   std::string path_;
 };
-
-Status write_file(const std::string& path, std::initializer_list<std::string_view> parts);
-
-/// Makes a folder and any missing parents.
-Status make_folder(const std::string& path);
 
 }  // namespace inlay::cli

@@ -2,10 +2,11 @@
 #include <cstdio>
 
 #include "src/cli/commands.hpp"
-#include "src/cli/files.hpp"
 #include "src/cli/job.hpp"
 #include "src/cli/reports.hpp"
 #include "src/cli/table.hpp"
+#include "src/export/dot.hpp"
+#include "src/export/files.hpp"
 
 namespace inlay::cli {
 namespace {
@@ -63,32 +64,6 @@ void print_nodes(const std::vector<NodeInfo>& nodes) {
   table.print();
 }
 
-std::string escaped(const std::string& text) {
-  std::string result;
-  for (const char letter : text) {
-    if (letter == '"' || letter == '\\') result += '\\';
-    result += letter;
-  }
-  return result;
-}
-
-/// A box for each step, coloured by its back end.
-std::string to_dot(const std::vector<NodeInfo>& nodes) {
-  constexpr std::size_t colour_count = 9;
-  std::vector<std::string> backends;
-  std::string dot = "digraph model {\n  node [shape=box, style=filled, colorscheme=pastel19];\n";
-  for (std::size_t index = 0; index < nodes.size(); ++index) {
-    const NodeInfo& node = nodes[index];
-    const std::size_t colour = std::find(backends.begin(), backends.end(), node.backend) - backends.begin();
-    if (colour == backends.size()) backends.push_back(node.backend);
-    const std::string id = std::to_string(index);
-    dot += "  " + id + " [label=\"" + escaped(node.op) + "\\n" + escaped(shortened(node.name)) + "\\n" +
-           escaped(node.backend) + "\", fillcolor=" + std::to_string(colour % colour_count + 1) + "];\n";
-    for (const std::size_t source : node.after) dot += "  " + std::to_string(source) + " -> " + id + ";\n";
-  }
-  return dot + "}\n";
-}
-
 }  // namespace
 
 Status inspect(const Arguments& arguments) {
@@ -98,7 +73,8 @@ Status inspect(const Arguments& arguments) {
   INLAY_ASSIGN(const Job job, load_job(arguments.model, options, inputs, MissingInputs::leave));
   const ModelInfo& info = job.model.info();
 
-  if (!arguments.dot_file.empty()) INLAY_TRY(write_file(arguments.dot_file, {to_dot(info.nodes)}));
+  if (!arguments.dot_file.empty())
+    INLAY_TRY(detail::write_file(arguments.dot_file, {detail::to_dot(info.nodes)}));
   if (arguments.json) {
     std::fputs(to_json(info).c_str(), stdout);
     return {};

@@ -4,7 +4,8 @@
 #include <map>
 
 #include "src/cli/files.hpp"
-#include "src/cli/npy.hpp"
+#include "src/export/files.hpp"
+#include "src/export/npy.hpp"
 
 namespace inlay::cli {
 namespace {
@@ -45,10 +46,10 @@ Result<Job> load_job(const Arguments& arguments, MissingInputs missing) {
 }
 
 Status write_outputs(const Model& model, Runner& runner, const std::string& folder) {
-  INLAY_TRY(make_folder(folder));
+  INLAY_TRY(detail::make_folder(folder));
   for (std::size_t index = 0; index < model.outputs().size(); ++index) {
     INLAY_ASSIGN(const AnyView output, runner.output(index));
-    INLAY_TRY(write_npy(folder + "/output_" + std::to_string(index) + ".npy", output));
+    INLAY_TRY(detail::npy::write(folder + "/output_" + std::to_string(index) + ".npy", output));
   }
   return {};
 }

@@ -1,24 +1,22 @@
 #include "src/cli/npy.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <charconv>
 #include <cstring>
 #include <optional>
 #include <string_view>
 
 #include "src/cli/files.hpp"
+#include "src/export/npy.hpp"
 
 namespace inlay::cli {
 namespace {
 
-constexpr std::string_view magic = "\x93NUMPY";
-constexpr char native_order = std::endian::native == std::endian::little ? '<' : '>';
-constexpr char foreign_order = native_order == '<' ? '>' : '<';
+using detail::npy::magic;
+using detail::npy::native_order;
+using detail::npy::type_codes;
 
-/// Indexed by DataType.
-constexpr std::string_view type_codes[data_type_count] = {"f4", "f2", "V2", "f8", "i1", "u1", "i2",
-                                                          "u2", "i4", "u4", "i8", "u8", "b1"};
+constexpr char foreign_order = native_order == '<' ? '>' : '<';
 
 struct Header {
   std::string descr;
@@ -172,26 +170,6 @@ Result<AnyTensor> read_npy(const std::string& path) {
   INLAY_ASSIGN(AnyTensor tensor, AnyTensor::create(*type, header.shape));
   copy_from_fortran(bytes.data(), tensor);
   return tensor;
-}
-
-Status write_npy(const std::string& path, const AnyView& tensor) {
-  std::string text = "{'descr': '";
-  text += size_of(tensor.type) == 1 ? '|' : native_order;
-  text += type_codes[static_cast<int>(tensor.type)];
-  text += "', 'fortran_order': False, 'shape': (";
-  for (const std::int64_t dim : tensor.shape) text += std::to_string(dim) + ", ";
-  text += "), }";
-
-  // Version 1.0: a 16-bit length, and a line padded so that the data starts at a multiple of 64.
-  constexpr std::size_t prefix_size = magic.size() + 4;
-  text.append(63 - (prefix_size + text.size()) % 64, ' ');
-  text += '\n';
-  const char version_and_length[] = {1, 0, static_cast<char>(text.size() & 0xff),
-                                     static_cast<char>(text.size() >> 8)};
-  return write_file(path, {magic,
-                           {version_and_length, sizeof version_and_length},
-                           text,
-                           {static_cast<const char*>(tensor.data), tensor.bytes()}});
 }
 
 }  // namespace inlay::cli

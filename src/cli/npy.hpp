@@ -11,6 +11,4 @@ namespace inlay::cli {
 /// bfloat16 is two opaque bytes ("V2"), as ml_dtypes saves it.
 Result<AnyTensor> read_npy(const std::string& path);
 
-Status write_npy(const std::string& path, const AnyView& tensor);
-
 }  // namespace inlay::cli

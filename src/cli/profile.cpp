@@ -2,10 +2,10 @@
 #include <cstdio>
 
 #include "src/cli/commands.hpp"
-#include "src/cli/files.hpp"
 #include "src/cli/job.hpp"
 #include "src/cli/reports.hpp"
 #include "src/cli/table.hpp"
+#include "src/export/files.hpp"
 
 namespace inlay::cli {
 namespace {
@@ -101,7 +101,7 @@ Status profile(const Arguments& arguments) {
   INLAY_ASSIGN(Runner runner, bound_runner(job.model, job.inputs));
   INLAY_TRY(runner.run());
   INLAY_ASSIGN(std::vector<TimedStep> steps, record_run(runner));
-  if (!arguments.trace_file.empty()) INLAY_TRY(write_file(arguments.trace_file, {to_json(steps)}));
+  if (!arguments.trace_file.empty()) INLAY_TRY(detail::write_file(arguments.trace_file, {to_json(steps)}));
   INLAY_TRY(keep_best_times(runner, steps));
 
   TimedStep total{.op = "Total"};

@@ -6,6 +6,7 @@ parts += static_library(
 
 parts += static_library(
   'inlay_core',
+  'async.cpp',
   'basics.cpp',
   'graph.cpp',
   'mapped_file.cpp',
@@ -25,4 +26,5 @@ parts += static_library(
 )
 
 # These run at every new shape, or at every run.
-parts += static_library('inlay_execution', 'execution.cpp', 'plan.cpp', include_directories: private_includes)
+parts += static_library('inlay_execution', 'execution.cpp', 'model_run.cpp', 'plan.cpp',
+                        include_directories: private_includes)

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <inlay/result.hpp>
+#include <inlay/runtime/future.hpp>
 #include <inlay/runtime/model_info.hpp>
 #include <inlay/runtime/runner.hpp>
 #include <inlay/tensor/tensor.hpp>
@@ -37,9 +38,21 @@ class Model {
   const std::vector<PortInfo>& outputs() const { return info().outputs; }
 
   /// Runs once from the model's initial state. The outputs are in the order of outputs().
-  Result<std::vector<AnyTensor>> run(const std::vector<NamedInput>& inputs) const;
+  Result<std::vector<AnyTensor>> run(const std::vector<NamedInput>& inputs,
+                                     const RunOptions& options = {}) const;
+
+  /// The same on one of the runtime's `async.threads`. The inputs are copied before it returns, and the run
+  /// keeps the model alive. It fails at once, with `limit_exceeded`, if the queue is full.
+  Result<Future> run_async(const std::vector<NamedInput>& inputs, const RunOptions& options = {}) const;
+  /// With success, `callback` will be called once, on one of those threads or inside unload().
+  Status run_async(const std::vector<NamedInput>& inputs, RunCallback callback,
+                   const RunOptions& options = {}) const;
 
   Result<Runner> runner() const;
+
+  /// For all copies: refuses new runs, waits for those in flight, cancels those that wait, and frees what no
+  /// runner holds. info() stays valid. If a back end refuses, the model and its queue carry on.
+  Status unload() const;
 
   /// Writes a `.inlay` file. It appears whole or not at all.
   Status save(const std::string& path, const SaveOptions& options = {}) const;

@@ -7,7 +7,9 @@
 #include <inlay/ops/control.hpp>
 #include <inlay/reference/backend.hpp>
 #include <inlay/runtime/program_run.hpp>
+#include <inlay/runtime/step_reports.hpp>
 #include <inlay/support/config.hpp>
+#include <inlay/support/guarded.hpp>
 
 namespace inlay::detail {
 
@@ -59,16 +61,19 @@ INLAY_INLINE Status ProgramRun::run() {
 INLAY_INLINE Status ProgramRun::run_node(NodeRun& run) {
   const Op& operation = run.node.op;
   const auto* loop = operation.as<op::Loop>();
-  Status ran = loop != nullptr          ? run_loop(run, static_cast<std::size_t>(loop->carried))
-               : operation.is<op::If>() ? run_if(run)
-                                        : run_dynamic(run);
+  const OperatorScope named(run.node.name, operation.label());
+  Status ran = guarded([&]() -> Status {
+    INLAY_TRY(context_.check_stop());
+    if (loop != nullptr) return run_loop(run, static_cast<std::size_t>(loop->carried));
+    return operation.is<op::If>() ? run_if(run) : run_dynamic(run);
+  });
   return ran ? ran : blame(ran, run.node, {});
 }
 
 INLAY_INLINE Status ProgramRun::run_dynamic(NodeRun& run) {
   const Graph& graph = program_.graph;
   const Node& node = run.node;
-  const auto start = std::chrono::steady_clock::now();
+  const double start = context_.observer != nullptr ? context_.seconds() : 0;
   std::vector<TensorInfo> inputs(node.inputs.size());
   std::vector<const TensorInfo*> present(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -98,16 +103,10 @@ INLAY_INLINE Status ProgramRun::run_dynamic(NodeRun& run) {
     return buffer.host();
   };
   INLAY_TRY(evaluate(node.op, present, {outputs, quantizations, allocate}));
-  if (context_.observer != nullptr) {
-    using Seconds = std::chrono::duration<double>;
-    context_.observer->on_step({node.name,
-                                node.op.label(),
-                                reference_id,
-                                {},
-                                Seconds(start - context_.started).count(),
-                                Seconds(std::chrono::steady_clock::now() - start).count()});
-  }
-  return {};
+  if (context_.observer == nullptr) return {};
+  return report_step(context_, program_,
+                     {node.name, node.op.label(), reference_id, {}, start, context_.seconds() - start},
+                     node.outputs, [&](std::size_t output) { return run.outputs[output]->tensor; });
 }
 
 INLAY_INLINE Result<std::int64_t> ProgramRun::scalar(Slot& slot, std::string_view what) {
@@ -203,6 +202,7 @@ INLAY_INLINE Status ProgramRun::run_loop(NodeRun& run, std::size_t carried) {
   INLAY_TRY(pass_argument(body, 0, {DataType::i64, one_element(0), host_space, {&counters.trip}}));
   INLAY_TRY(pass_argument(body, 1, {DataType::boolean, one_element(1), host_space, {&counters.proceed}}));
   for (; proceed != 0 && counters.trip < most_trips; ++counters.trip) {
+    INLAY_TRY(context_.check_stop());
     INLAY_TRY(body.run());
     INLAY_ASSIGN(proceed, scalar(body.output(0), "condition"));
     for (std::size_t i = carried; i < run.outputs.size(); ++i) {

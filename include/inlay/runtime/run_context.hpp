@@ -5,12 +5,15 @@
 #include <inlay/plan/transfers.hpp>
 #include <inlay/runtime/runner.hpp>
 #include <inlay/runtime/slot.hpp>
+#include <inlay/runtime/stop_signal.hpp>
 
 namespace inlay::detail {
 
 /// Who watches one run.
 struct RunHooks {
   StepObserver* observer = nullptr;
+  /// Null if nothing can stop the run.
+  const StopSignal* stop = nullptr;
 };
 
 /// What all the programs of one runner share. Only one plan runs at a time, so one arena per space serves
@@ -29,14 +32,22 @@ struct RunContext {
   std::vector<ReusedMemory> scratch;
 
   StepObserver* observer = nullptr;
+  const StopSignal* stop = nullptr;
   std::chrono::steady_clock::time_point started;
   PlanFault fault;
 
   void begin_run(const RunHooks& hooks) {
     fault = {};
     observer = hooks.observer;
+    stop = hooks.stop;
     if (observer != nullptr) started = std::chrono::steady_clock::now();
   }
+
+  /// Since the run began; only with an observer.
+  double seconds() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
+  }
+  Status check_stop() const { return stop != nullptr ? stop->check() : Status(); }
 
   /// Copies a tensor's elements, and waits for them if they come from a device.
   Status copy(Space space, Buffer to, const TensorRef& from) const {

@@ -9,6 +9,8 @@ namespace inlay {
 
 class StepObserver;
 
+enum class Priority : std::uint8_t { low, medium, high };
+
 /// How one run is made.
 struct RunOptions {
   /// Once a stop is requested or the deadline passes, the run fails before its next step, with `cancelled` or
@@ -19,12 +21,8 @@ struct RunOptions {
   bool single_thread = false;
   /// Hears of each step. It must outlive the run.
   StepObserver* step_observer = nullptr;
-};
 
-enum class Priority : std::uint8_t { low, medium, high };
-
-/// How a run waits for its turn.
-struct QueueOptions {
+  // Only for asynchronous runs.
   Priority priority = Priority::medium;
   /// Newest frame wins: the run replaces one of the same model and stream that has not started yet.
   std::optional<std::uint64_t> stream;

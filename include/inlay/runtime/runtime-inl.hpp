@@ -141,10 +141,12 @@ INLAY_INLINE Result<Options> RuntimeState::with_operators(Options given) const {
 
 inline Result<std::shared_ptr<ModelState>> load_model(const std::shared_ptr<RuntimeState>& runtime,
                                                       const Options& options,
-                                                      FunctionRef<Result<ModelSource>(const Options&)> open) {
+                                                      FunctionRef<Result<ModelSource>(const Options&)> open,
+                                                      std::string_view name = "model") {
   return guarded([&]() -> Result<std::shared_ptr<ModelState>> {
     INLAY_ASSIGN(const Options complete, runtime->with_operators(options));
-    return ModelState::load(runtime, complete, [&] { return open(complete); });
+    return ModelState::load(
+        runtime, complete, [&] { return open(complete); }, name);
   });
 }
 
@@ -171,9 +173,10 @@ INLAY_INLINE Result<Runtime> Runtime::create(const Options& options) {
 INLAY_INLINE const Options& Runtime::options() const { return state_->options; }
 
 INLAY_INLINE Result<Model> Runtime::load(const std::string& path, const Options& options) const {
-  INLAY_ASSIGN(auto model, detail::load_model(state_, options, [&](const Options& complete) {
-                 return detail::open_model(path, complete);
-               }));
+  INLAY_ASSIGN(auto model, detail::load_model(
+                               state_, options,
+                               [&](const Options& complete) { return detail::open_model(path, complete); },
+                               std::string_view(path).substr(path.find_last_of('/') + 1)));
   return Model(std::move(model));
 }
 
@@ -185,8 +188,9 @@ INLAY_INLINE Result<Model> Runtime::load(std::span<const std::byte> bytes, const
 }
 
 INLAY_INLINE Result<Model> Runtime::load(const Graph& graph, const Options& options) const {
-  INLAY_ASSIGN(auto model, detail::load_model(state_, options,
-                                              [&](const Options&) { return detail::open_graph(graph); }));
+  INLAY_ASSIGN(auto model,
+               detail::load_model(
+                   state_, options, [&](const Options&) { return detail::open_graph(graph); }, "graph"));
   return Model(std::move(model));
 }
 

@@ -4,7 +4,9 @@
 #include <cstring>
 
 #include <inlay/runtime/stage_run.hpp>
+#include <inlay/runtime/step_reports.hpp>
 #include <inlay/support/config.hpp>
+#include <inlay/support/guarded.hpp>
 
 namespace inlay::detail {
 
@@ -79,7 +81,8 @@ INLAY_INLINE Result<Plan*> StageRun::plan() {
   if (found == plans_.rend()) {
     INLAY_ASSIGN(std::unique_ptr<Plan> made, make_plan());
     std::vector<PlannedCopy> copies = find_copies(*made, inputs_.size(), outputs_.size());
-    plans_.push_back({key_, std::move(made), std::move(copies)});
+    std::vector<OperatorName> names = name_steps(*made);
+    plans_.push_back({key_, std::move(made), std::move(copies), std::move(names)});
     evict();
   } else if (found != plans_.rbegin()) {
     std::rotate(found.base() - 1, found.base(), plans_.end());
@@ -132,67 +135,96 @@ INLAY_INLINE Status StageRun::place(Plan& plan) {
   return {};
 }
 
-INLAY_INLINE Status StageRun::blame_step(const Status& failure, const StepRecord& record) const {
-  if (record.task == nullptr || !failure.error().node.empty()) return failure;
+INLAY_INLINE std::vector<OperatorName> StageRun::name_steps(const Plan& plan) const {
+  std::vector<OperatorName> names(plan.records.size());
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const StepRecord& record = plan.records[i];
+    if (record.task != nullptr) names[i].node = program_.graph.nodes[record.task->main_node].name;
+    names[i].op = record.op;
+  }
+  return names;
+}
+
+inline Status blame_step(const Status& failure, const OperatorName& step) {
+  if (!failure.error().node.empty()) return failure;
   Error error = failure.error();
-  error.node = program_.graph.nodes[record.task->main_node].name;
-  error.op = record.op;
+  error.node = step.node;
+  error.op = step.op;
   return error;
 }
 
 INLAY_INLINE Status StageRun::run() {
-  INLAY_ASSIGN(Plan* const current, plan());
-  INLAY_TRY(place(*current));
-  if (context_.observer != nullptr) return run_observed(*current);
-  for (Plan::Entry& entry : current->steps) {
-    if (const Status ran = entry.step->run(entry.buffers); !ran) [[unlikely]] {
-      return blame_step(ran, current->records[&entry - current->steps.data()]);
+  INLAY_ASSIGN(Plan* const chosen, plan());
+  INLAY_TRY(place(*chosen));
+  const OperatorName* unframed = nullptr;
+  const OperatorName*& current = current_frame != nullptr ? current_frame->current_operator : unframed;
+  const OperatorName* const outer = current;
+  // Exceptions stop here, while the step that threw is still known.
+  Status ran = guarded([&]() -> Status {
+    if (context_.observer != nullptr || context_.stop != nullptr) return run_watched(plans_.back(), current);
+    const OperatorName* name = plans_.back().names.data();
+    const OperatorName** const shown = &current;
+    for (Plan::Entry& entry : chosen->steps) {
+      *shown = name++;
+      if (Status stepped = entry.step->run(entry.buffers); !stepped) [[unlikely]]
+        return stepped;
     }
+    return {};
+  });
+  const OperatorName* const last = std::exchange(current, outer);
+  if (!ran && last != outer) ran = blame_step(ran, *last);
+  return ran;
+}
+
+INLAY_INLINE Status StageRun::run_watched(const CachedPlan& cached, const OperatorName*& current) {
+  // What a device has been given cannot be called back, so a run that may be stopped stays only this far
+  // ahead.
+  constexpr std::size_t most_steps_ahead = 16;
+  const Plan& plan = *cached.plan;
+  std::size_t steps_ahead = 0;
+  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
+    const Plan::Entry& entry = plan.steps[i];
+    const StepRecord& record = plan.records[i];
+    const bool on_device =
+        record.task != nullptr && record.engine >= 0 && context_.engines[record.engine].space != host_space;
+    current = &cached.names[i];
+    if (on_device && steps_ahead++ == most_steps_ahead) {
+      INLAY_TRY(context_.streams[record.engine]->wait());
+      steps_ahead = 1;
+    }
+    INLAY_TRY(context_.check_stop());
+    INLAY_TRY(context_.observer != nullptr ? run_observed(entry, record, current->node)
+                                           : entry.step->run(entry.buffers));
   }
   return {};
 }
 
-INLAY_INLINE Status StageRun::run_observed(Plan& plan) {
-  using Clock = std::chrono::steady_clock;
-  const auto seconds = [](Clock::duration duration) {
-    return std::chrono::duration<double>(duration).count();
-  };
-  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
-    const Plan::Entry& entry = plan.steps[i];
-    const StepRecord& record = plan.records[i];
-    const Engine* engine = record.engine >= 0 ? &context_.engines[record.engine] : nullptr;
-    Stream* stream = engine != nullptr ? context_.streams[record.engine].get() : nullptr;
-    // Work enqueued outside the plan, such as the last tap, must not count towards this step.
-    if (stream != nullptr) INLAY_TRY(stream->lap());
-    const Clock::time_point start = Clock::now();
-    if (const Status ran = entry.step->run(entry.buffers); !ran) return blame_step(ran, record);
-    const Result<double> device_seconds = stream != nullptr ? stream->lap() : Result<double>(-1.0);
-    const Clock::time_point end = Clock::now();
-    if (!device_seconds) return blame_step(device_seconds.status(), record);
-    if (record.op.empty()) continue;
+INLAY_INLINE Status StageRun::run_observed(const Plan::Entry& entry, const StepRecord& record,
+                                           std::string_view node) {
+  const Engine* engine = record.engine >= 0 ? &context_.engines[record.engine] : nullptr;
+  Stream* stream = engine != nullptr ? context_.streams[record.engine].get() : nullptr;
+  // Work enqueued outside the plan, such as the last tap, must not count towards this step.
+  if (stream != nullptr) INLAY_TRY(stream->lap());
+  const double start = context_.seconds();
+  INLAY_TRY(entry.step->run(entry.buffers));
+  INLAY_ASSIGN(const double device_seconds, stream != nullptr ? stream->lap() : Result<double>(-1.0));
+  const double seconds = device_seconds < 0 ? context_.seconds() - start : device_seconds;
+  if (record.op.empty()) return {};
 
-    const std::string_view name = record.task != nullptr
-                                      ? std::string_view(program_.graph.nodes[record.task->main_node].name)
-                                      : record.op;
-    std::vector<TappedValue> taps;
-    std::vector<ReusedMemory> copies(record.outputs.size());
-    const bool tapped = record.task != nullptr && context_.observer->taps(name);
-    for (std::size_t output = 0; tapped && output < record.outputs.size(); ++output) {
-      const ValueId id = record.task->outputs[output];
-      if (id == no_value) continue;
-      const TensorRef written{record.outputs[output].type, record.outputs[output].shape, engine->space,
-                              entry.buffers.outputs[output]};
-      INLAY_ASSIGN(const AnyView tensor, context_.on_host(written, copies[output]));
-      const Value& value = program_.graph[id];
-      taps.push_back({static_cast<std::uint64_t>(program_.id) << 32 | static_cast<std::uint64_t>(id),
-                      value.name, tensor, value.quantization.get()});
-    }
-    context_.observer->on_step({name, record.op, engine != nullptr ? std::string_view(engine->id) : "host",
-                                entry.step->algorithm, seconds(start - context_.started),
-                                *device_seconds < 0 ? seconds(end - start) : *device_seconds,
-                                record.operations, record.bytes, taps});
-  }
-  return {};
+  const StepReport report{record.task != nullptr ? node : record.op,
+                          record.op,
+                          engine != nullptr ? std::string_view(engine->id) : "host",
+                          entry.step->algorithm,
+                          start,
+                          seconds,
+                          record.operations,
+                          record.bytes};
+  std::span<const ValueId> outputs;
+  if (record.task != nullptr) outputs = std::span(record.task->outputs).first(record.outputs.size());
+  return report_step(context_, program_, report, outputs, [&](std::size_t output) {
+    const AnyView& stored = record.outputs[output];
+    return TensorRef{stored.type, stored.shape, engine->space, entry.buffers.outputs[output]};
+  });
 }
 
 }  // namespace inlay::detail

@@ -7,6 +7,7 @@
 #include <inlay/plan/plan.hpp>
 #include <inlay/runtime/plan_copies.hpp>
 #include <inlay/runtime/run_context.hpp>
+#include <inlay/support/activity_frame.hpp>
 
 namespace inlay::detail {
 
@@ -31,6 +32,8 @@ class StageRun {
     std::vector<std::int64_t> key;
     std::unique_ptr<Plan> plan;
     std::vector<PlannedCopy> copies;
+    /// By step.
+    std::vector<OperatorName> names;
   };
 
   Status write_key();
@@ -38,8 +41,9 @@ class StageRun {
   void evict();
   Status note_copies(const CachedPlan& cached) const;
   Status place(Plan& plan);
-  Status run_observed(Plan& plan);
-  Status blame_step(const Status& failure, const StepRecord& record) const;
+  std::vector<OperatorName> name_steps(const Plan& plan) const;
+  Status run_watched(const CachedPlan& cached, const OperatorName*& current);
+  Status run_observed(const Plan::Entry& entry, const StepRecord& record, std::string_view node);
 
   const Program& program_;
   const Stage& stage_;

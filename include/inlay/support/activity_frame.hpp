@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -17,7 +18,8 @@ struct OperatorName {
 struct ActivitySubject {
   std::uint64_t model_id = 0;
   std::string_view model;
-  std::string_view method;
+  /// A string, since a load learns it on the way.
+  const std::string* method = nullptr;
   const LogSink* log = nullptr;
 };
 

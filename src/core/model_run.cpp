@@ -1,0 +1,1 @@
+#include <inlay/runtime/model_run-inl.hpp>

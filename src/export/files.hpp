@@ -1,0 +1,19 @@
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+#include <inlay/result.hpp>
+
+namespace inlay::detail {
+
+/// "cannot ACTION 'PATH'", with the cause that errno gives.
+Status system_failure(const char* action, const std::string& path);
+
+Status write_file(const std::string& path, std::initializer_list<std::string_view> parts);
+
+/// Makes a folder and any missing parents.
+Status make_folder(const std::string& path);
+
+}  // namespace inlay::detail
