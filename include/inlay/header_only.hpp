@@ -14,6 +14,7 @@
 #include <inlay/inlay.hpp>
 
 #include <inlay/activity-inl.hpp>
+#include <inlay/backend/delegate-inl.hpp>
 #include <inlay/backend/settings-inl.hpp>
 #include <inlay/graph/graph-inl.hpp>
 #include <inlay/graph/graph_builder-inl.hpp>
@@ -39,6 +40,8 @@
 #include <inlay/reference/backend-inl.hpp>
 #include <inlay/result-inl.hpp>
 #include <inlay/runtime/async_run-inl.hpp>
+#include <inlay/runtime/auto_backend-inl.hpp>
+#include <inlay/runtime/backend_info-inl.hpp>
 #include <inlay/runtime/bare_dump-inl.hpp>
 #include <inlay/runtime/bare_platform-inl.hpp>
 #include <inlay/runtime/model-inl.hpp>

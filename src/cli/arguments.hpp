@@ -27,6 +27,7 @@ struct Arguments {
   bool all_steps = false;
   std::string dot_file;
   std::string trace_file;
+  std::string measured_backend;
 };
 
 }  // namespace inlay::cli

@@ -41,6 +41,7 @@ void print_overview(const ModelInfo& info) {
                                  format_bytes(info.memory.scratch_bytes) + " of scratch"});
   }
   table.add({"Runs on", describe_placement(info)});
+  if (!info.backend_choice.empty()) table.add({"Chosen", info.backend_choice});
   table.print();
 }
 

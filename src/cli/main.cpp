@@ -46,7 +46,10 @@ class CommandLine {
     add_model_command("verify", verify, "Name the first node that differs from the reference back end")
         .add_flag("--all", arguments_.all_steps, "List the error of every step");
 
-    add_json_flag(add_command("devices", devices, "List what each back end can run on"));
+    CLI::App& listing = add_command("devices", devices, "List each back end's devices and capabilities");
+    add_json_flag(listing);
+    add_text(listing, "--measure", arguments_.measured_backend, "ID",
+             "Time each element type on this back end, or on 'all'");
   }
 
   int execute(int argc, char** argv) {

@@ -46,6 +46,28 @@ Json list_of(const std::vector<PortInfo>& ports) {
   return list;
 }
 
+Json list_of(const std::vector<BackendInfo>& backends) {
+  const auto figure = [](const std::optional<double>& known) { return known ? Json(*known) : Json(); };
+  Json list = Json::array();
+  for (const BackendInfo& backend : backends) {
+    Json imports = Json::array();
+    for (const MemorySource source : backend.capabilities.imports) imports.push_back(name_of(source));
+    Json types = Json::array();
+    for (const DataType type : backend.capabilities.types) types.push_back(to_string(type));
+    Json costs = Json::object();
+    for (const TypeCost& cost : backend.costs)
+      costs[std::string(to_string(cost.type))] = {{"time", figure(cost.time)}, {"power", figure(cost.power)}};
+    list.push_back({{"id", backend.id},
+                    {"available", backend.available},
+                    {"reason", backend.reason},
+                    {"imports", imports},
+                    {"types", types},
+                    {"control_flow", backend.capabilities.control_flow},
+                    {"costs", costs}});
+  }
+  return list;
+}
+
 }  // namespace
 
 std::string to_json(const BenchFigures& figures) {
@@ -79,10 +101,11 @@ std::string to_json(const ModelInfo& info) {
                   {"outputs", list_of(info.outputs)},
                   {"memory", memory},
                   {"cache", name_of(info.cache)},
+                  {"backend_choice", info.backend_choice},
                   {"nodes", nodes}});
 }
 
-std::string to_json(const std::vector<DeviceInfo>& devices) {
+std::string to_json(const std::vector<BackendInfo>& backends, const std::vector<DeviceInfo>& devices) {
   Json list = Json::array();
   for (const DeviceInfo& device : devices) {
     list.push_back({{"backend", device.backend},
@@ -91,7 +114,7 @@ std::string to_json(const std::vector<DeviceInfo>& devices) {
                     {"reason", device.reason},
                     {"properties", object_of(device.properties)}});
   }
-  return to_text({{"devices", list}});
+  return to_text({{"backends", list_of(backends)}, {"devices", list}});
 }
 
 std::string to_json(const std::vector<TimedStep>& steps) {

@@ -37,10 +37,22 @@ inline const char* name_of(CacheUse use) {
   return use == CacheUse::off ? "off" : use == CacheUse::miss ? "miss" : "hit";
 }
 
+inline const char* name_of(MemorySource source) {
+  switch (source) {
+    case MemorySource::heap:
+    case MemorySource::caller_buffer: return "host";
+    case MemorySource::device: return "device";
+    case MemorySource::dma_buf: return "dma_buf";
+    case MemorySource::dma_buf_protected: return "dma_buf_protected";
+    case MemorySource::other: break;
+  }
+  return "other";
+}
+
 // Each gives one JSON object and a newline.
 std::string to_json(const BenchFigures& figures);
 std::string to_json(const ModelInfo& info);
-std::string to_json(const std::vector<DeviceInfo>& devices);
+std::string to_json(const std::vector<BackendInfo>& backends, const std::vector<DeviceInfo>& devices);
 /// In the Trace Event format.
 std::string to_json(const std::vector<TimedStep>& steps);
 

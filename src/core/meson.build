@@ -4,6 +4,15 @@ parts += static_library(
   include_directories: private_includes, override_options: cold_code,
 )
 
+# Back ends that the application brings, and choosing among them.
+part_deps += cpp.find_library('dl', required: false)
+parts += static_library(
+  'inlay_extensions',
+  'auto_backend.cpp', 'backend_info.cpp', 'delegate.cpp', 'plugin_delegate.cpp', 'plugin_graph.cpp',
+  'plugin_library.cpp',
+  include_directories: private_includes, override_options: cold_code,
+)
+
 parts += static_library(
   'inlay_core',
   'async.cpp',

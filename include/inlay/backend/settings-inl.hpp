@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 
 #include <inlay/backend/settings.hpp>
@@ -104,5 +105,41 @@ INLAY_INLINE Status Settings::status() const {
   }
   return {};
 }
+
+namespace detail {
+
+INLAY_INLINE std::string setting_text(const Setting& setting) {
+  if (setting.kind == Setting::Kind::boolean) return setting.number != 0 ? "true" : "false";
+  if (setting.kind == Setting::Kind::number) {
+    if (setting.number == std::floor(setting.number) && std::abs(setting.number) < 0x1p63)
+      return text(static_cast<std::int64_t>(setting.number));
+    char digits[32];
+    return {digits, std::to_chars(digits, digits + sizeof digits, setting.number).ptr};
+  }
+  std::string joined = setting.text;
+  for (std::size_t i = 0; i < setting.list.size(); ++i) joined += text(i == 0 ? "" : ",", setting.list[i]);
+  return joined;
+}
+
+INLAY_INLINE std::vector<TypeCost> read_costs(Settings& settings) {
+  const auto read = [&](DataType type, const char* measure) -> std::optional<double> {
+    const std::string key = text("cost.", type, '.', measure);
+    const Setting* setting = settings.find(key);
+    if (setting == nullptr) return {};
+    if (setting->kind == Setting::Kind::number && setting->number > 0 && std::isfinite(setting->number))
+      return setting->number;
+    settings.refuse(key, "a number above 0");
+    return {};
+  };
+  std::vector<TypeCost> costs;
+  for (int index = 0; index < data_type_count; ++index) {
+    const auto type = static_cast<DataType>(index);
+    const TypeCost cost{type, read(type, "time"), read(type, "power")};
+    if (cost.time || cost.power) costs.push_back(cost);
+  }
+  return costs;
+}
+
+}  // namespace detail
 
 }  // namespace inlay

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include <inlay/backend/capabilities.hpp>
 #include <inlay/backend/store.hpp>
 #include <inlay/options.hpp>
 
@@ -49,5 +50,15 @@ class Settings {
   Precision precision_;
   bool fast_math_;
 };
+
+namespace detail {
+
+/// As in JSON, but without quotes or brackets.
+std::string setting_text(const Setting& setting);
+
+/// The options `cost.<type>.time` and `cost.<type>.power`, which every back end has.
+std::vector<TypeCost> read_costs(Settings& settings);
+
+}  // namespace detail
 
 }  // namespace inlay

@@ -19,6 +19,7 @@ INLAY_INLINE Status Lifecycle::load(RuntimeState& runtime, const Options& option
   registry_ = runtime.registry();
   tell_contexts(registry_, [&](BackendContext& context) { context.before_load(id_); });
   Status outcome = guarded([&]() -> Status {
+    INLAY_TRY(runtime.add_own_plugins(registry_, options));
     INLAY_TRY(check_backend_options(registry_, options, true));
     INLAY_ASSIGN(auto backends, runtime.backends_for(registry_, options));
     return prepare(std::move(backends));

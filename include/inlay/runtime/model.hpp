@@ -13,9 +13,12 @@
 
 namespace inlay {
 
+class Model;
+
 namespace detail {
 class ModelState;
-}
+Model model_of(std::shared_ptr<ModelState> state);
+}  // namespace detail
 
 struct NamedInput {
   std::string name;
@@ -59,6 +62,7 @@ class Model {
 
  private:
   friend class Runtime;
+  friend Model detail::model_of(std::shared_ptr<detail::ModelState> state);
   explicit Model(std::shared_ptr<detail::ModelState> state) : state_(std::move(state)) {}
 
   std::shared_ptr<detail::ModelState> state_;

@@ -46,6 +46,9 @@ class ModelState : public std::enable_shared_from_this<ModelState> {
   /// The runtime's, unless this model's `async` options differ from its. Made on first use.
   Scheduler& scheduler();
 
+  /// Only before the model is handed out.
+  ModelInfo& amended_info() { return info_; }
+
   /// Adds the model's name to a failure.
   Status named(const Status& failure) const;
 
@@ -72,5 +75,13 @@ class ModelState : public std::enable_shared_from_this<ModelState> {
   std::string dump_folder_;
   mutable std::atomic<std::uint64_t> dumped_runs_ = 0;
 };
+
+inline Model model_of(std::shared_ptr<ModelState> state) { return Model(std::move(state)); }
+
+/// A graph built in code, as something to load.
+inline Result<ModelSource> open_graph(const Graph& graph) {
+  INLAY_TRY(validate(graph));
+  return ModelSource{"graph", [graph]() -> Result<ImportedModel> { return ImportedModel{graph, "graph"}; }};
+}
 
 }  // namespace inlay::detail

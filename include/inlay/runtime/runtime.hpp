@@ -66,6 +66,10 @@ class Runtime {
   /// Models that already use it keep it alive.
   Status remove_backend(std::string_view id);
   std::vector<DeviceInfo> devices() const;
+  /// Opens each back end with the runtime's options to ask what it can do. Costs are only those that are set.
+  std::vector<BackendInfo> backends() const;
+  /// The same for one back end, with a time measured for each type that has none set. It takes seconds.
+  Result<BackendInfo> measure_backend(std::string_view id) const;
 
   /// Lets later loads use an operator from <inlay/ops/custom.hpp>. It hides a built-in one of the same name.
   Status add_operator(CustomOperator definition);

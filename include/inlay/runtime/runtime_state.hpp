@@ -7,6 +7,7 @@
 
 #include <inlay/backend/backend.hpp>
 #include <inlay/ops/custom.hpp>
+#include <inlay/support/notes.hpp>
 
 namespace inlay::detail {
 
@@ -18,6 +19,8 @@ struct Registration {
   std::shared_ptr<Backend> backend;
   /// May be null. After the back end, so that it is destroyed first.
   std::unique_ptr<BackendContext> context;
+  /// The shared library that it came from, if any.
+  const void* library = nullptr;
 };
 
 using Registry = std::vector<std::shared_ptr<const Registration>>;
@@ -29,11 +32,18 @@ Status check_backend_options(const Registry& registry, const Options& given, boo
 class RuntimeState {
  public:
   explicit RuntimeState(Options defaults);
+  /// The built-in ones and the runtime's plug-ins. Called once, before any other thread knows the runtime.
+  Status add_first_backends();
 
   Registry registry() const;
+  /// Adds the plug-ins that only this model asks for to its copy of the registry.
+  Status add_own_plugins(Registry& registry, const Options& given) const;
+  /// The first fallback, which others are measured against.
+  std::string baseline() const;
   /// Those of `registry` that a model with these options may use, in order.
   Result<std::vector<std::shared_ptr<Backend>>> backends_for(const Registry& registry,
                                                              const Options& given) const;
+  Result<std::shared_ptr<const Registration>> find(std::string_view id) const;
   Status add(std::shared_ptr<Backend> backend);
   Status remove(std::string_view id);
   Status add(CustomOperator definition);
@@ -42,6 +52,8 @@ class RuntimeState {
 
   const Options options;
   std::atomic<std::uint64_t> last_model_id = 0;
+  /// What `"backends": "auto"` has found.
+  Notes choices;
   /// Made by the first asynchronous run.
   std::shared_ptr<Scheduler> scheduler;
   std::mutex scheduler_mutex;

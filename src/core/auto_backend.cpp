@@ -1,0 +1,1 @@
+#include <inlay/runtime/auto_backend-inl.hpp>

@@ -1,0 +1,1 @@
+#include <inlay/runtime/backend_info-inl.hpp>

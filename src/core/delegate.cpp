@@ -1,0 +1,1 @@
+#include <inlay/backend/delegate-inl.hpp>
