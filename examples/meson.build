@@ -6,6 +6,15 @@ foreach name : ['async_queue', 'observer']
   test(name, executable(name, name + '.cpp', dependencies: inlay_dep, override_options: ['optimization=0']))
 endforeach
 
+# These two find their plug-in and their models beside themselves.
+tiny_plugin = shared_module('tiny_plugin', 'tiny_plugin.cpp', include_directories: public_includes,
+                            gnu_symbol_visibility: 'hidden')
+stretch_models = [import('fs').copyfile('stretch.onnx'), import('fs').copyfile('stretch.tflite')]
+foreach name, needs : {'custom_operator': stretch_models, 'plugin_backend': tiny_plugin}
+  test(name, executable(name, name + '.cpp', dependencies: inlay_dep, link_depends: needs,
+                        override_options: ['optimization=0']))
+endforeach
+
 # Links nothing. Unoptimised, since it compiles the whole of Inlay's headers for a tiny graph.
 build_a_graph = executable('build_a_graph', 'build_a_graph.cpp', include_directories: public_includes,
                            cpp_args: ['-fno-exceptions', '-fno-rtti'], override_options: ['optimization=0'])
