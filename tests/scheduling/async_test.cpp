@@ -250,7 +250,7 @@ TEST_CASE("after a refused unload the model and its queue carry on") {
 }
 
 TEST_CASE("a runner outlives an unload, and only refuses to run") {
-  const TrackingAllocator<> weights;
+  const TrackingAllocator weights;
   Case g;
   g.expose(g.add(op::MatMul{}, {g.random_input({4, 64}), g.random_constant({64, 64})}));
   const Model model = checked(shared_runtime().load(g.built(), Options{.allocators = {.weights = weights}}));
@@ -305,7 +305,7 @@ TEST_CASE("runs keep their model alive, and the last may free it") {
 TEST_CASE("a model is freed by whoever drops it after the last answer") {
   for (int round = 0; round < 50; ++round) {
     const auto probe = std::make_shared<Probe>();
-    const TrackingAllocator<> memory;
+    const TrackingAllocator memory;
     {
       const Model model = load_on(probe, summing_graph(), {.allocators = {.activations = memory}});
       checked(checked(model.run_async(x_is_one)).get());
