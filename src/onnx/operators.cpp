@@ -35,7 +35,8 @@ bool Operator::has_attribute(std::string_view attribute) const {
 }
 
 const std::vector<Operator>& operators() {
-  static const std::vector<Operator> table = all_families();
+  // Never destroyed, since a thread may still be loading while the process exits.
+  static const auto& table = *new std::vector<Operator>(all_families());
   return table;
 }
 
