@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <new>
+#include <unordered_map>
 #include <unordered_set>
 
 #include <protozero/exception.hpp>
@@ -12,10 +13,13 @@ namespace {
 
 /// Exporters write these for "any size", without meaning that two such dimensions are equal.
 bool is_placeholder(std::string_view name) {
-  return name == "?" || name == "*" || name == "-1" || name == "None" || name == "dynamic";
+  return name.empty() || name == "?" || name == "*" || name == "-1" || name == "None" || name == "dynamic";
 }
 
-Shape declared_shape(GraphBuilder& builder, const ValueInfoProto& input) {
+/// The inputs' dimensions by name. The builder's own search would take quadratic time.
+using NamedDimensions = std::unordered_map<std::string_view, std::int64_t>;
+
+Shape declared_shape(GraphBuilder& builder, const ValueInfoProto& input, NamedDimensions& named) {
   if (!input.shape) return Shape::unknown_rank();
   if (input.shape->size() > max_rank) {
     over_limit("input '", input.name, "' has more than ", max_rank, " dimensions");
@@ -24,7 +28,8 @@ Shape declared_shape(GraphBuilder& builder, const ValueInfoProto& input) {
   for (const DimensionProto& dimension : *input.shape) {
     std::int64_t size = dimension.size;
     if (!is_number(size)) {
-      size = builder.dimension(is_placeholder(dimension.name) ? "" : dimension.name);
+      size = builder.dimension();
+      if (!is_placeholder(dimension.name)) size = named.emplace(dimension.name, size).first->second;
       // So is a name that one tensor repeats, more often than not.
       if (std::find(shape.begin(), shape.end(), size) != shape.end()) size = builder.dimension();
     }
@@ -46,7 +51,7 @@ std::optional<DataType> port_type(Session& session, const ValueInfoProto& port, 
   }
 }
 
-void bind_inputs(Scope& scope, const GraphProto& graph) {
+void bind_inputs(Scope& scope, const GraphProto& graph, NamedDimensions& named) {
   // Older files list their weights among the inputs too.
   std::unordered_set<std::string_view> weights;
   for (const TensorProto& initializer : graph.initializers) weights.insert(initializer.name);
@@ -55,7 +60,7 @@ void bind_inputs(Scope& scope, const GraphProto& graph) {
     require(!input.name.empty(), "an input of the graph has no name");
     if (weights.contains(input.name)) continue;
     if (const std::optional<DataType> type = port_type(scope.session(), input, "input")) {
-      const Shape shape = declared_shape(builder, input);
+      const Shape shape = declared_shape(builder, input, named);
       scope.bind(input.name, {Term(builder, builder.input(std::string(input.name), *type, shape))});
     } else {
       scope.bind_unavailable(input.name);
@@ -63,10 +68,11 @@ void bind_inputs(Scope& scope, const GraphProto& graph) {
   }
 }
 
-void lower_main_graph(Session& session, GraphBuilder& builder, const GraphProto& graph) {
+void lower_main_graph(Session& session, GraphBuilder& builder, const GraphProto& graph,
+                      NamedDimensions& named) {
   require(!graph.outputs.empty(), "the graph has no outputs");
   Scope scope(session, builder);
-  bind_inputs(scope, graph);
+  bind_inputs(scope, graph, named);
   std::vector<std::optional<DataType>> declared;
   for (const ValueInfoProto& output : graph.outputs) {
     const bool typed = output.type != 0 || !output.other_kind.empty();
@@ -115,8 +121,9 @@ Result<ImportedModel> import_model(const ImportRequest& request) {
   Session session(model, TensorLoader(request.file, request.path), request.operators);
   session.survey(*model.graph);
   GraphBuilder builder;
+  NamedDimensions named;
   try {
-    lower_main_graph(session, builder, *model.graph);
+    lower_main_graph(session, builder, *model.graph, named);
   } catch (const Unavailable&) {
     return session.shortfall.report();
   } catch (const Refusal&) {
@@ -126,6 +133,7 @@ Result<ImportedModel> import_model(const ImportRequest& request) {
 
   ImportedModel imported{.format = "onnx"};
   INLAY_ASSIGN(imported.graph, std::move(builder).finish());
+  for (const auto& [name, dimension] : named) imported.graph.dimension_names[-2 - dimension] = name;
   describe(model, *model.graph, request.file, imported);
   return imported;
 }

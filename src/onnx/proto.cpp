@@ -254,8 +254,14 @@ class Decoder {
     return result;
   }
 
+  /// Counting is much faster than decoding, so a model with too many is refused at once.
+  void count_nodes(pbf_reader reader, std::uint32_t field) {
+    for (; reader.next(field, pbf_wire_type::length_delimited); reader.skip()) {
+      if (++nodes_ > max_nodes) over_limit("the model has more than ", max_nodes, " nodes");
+    }
+  }
+
   NodeProto node(pbf_reader reader) {
-    if (++nodes_ > max_nodes) over_limit("the model has more than ", max_nodes, " nodes");
     NodeProto result;
     while (reader.next()) {
       switch (reader.tag_and_type()) {
@@ -273,6 +279,7 @@ class Decoder {
   }
 
   GraphProto graph(pbf_reader reader) {
+    count_nodes(reader, 1);
     GraphProto result;
     while (reader.next()) {
       switch (reader.tag_and_type()) {
@@ -289,6 +296,7 @@ class Decoder {
   }
 
   FunctionProto function(pbf_reader reader) {
+    count_nodes(reader, 7);
     FunctionProto result;
     while (reader.next()) {
       switch (reader.tag_and_type()) {

@@ -40,7 +40,7 @@ class TensorLoader {
   ExternalData external_;
   /// Functions and loop bodies are lowered more than once.
   std::map<const TensorProto*, TensorInfo> loaded_;
-  std::size_t sparse_allowance_ = std::size_t{64} << 20;
+  std::size_t sparse_allowance_ = constant_allowance(0);
 };
 
 }  // namespace inlay::detail::onnx

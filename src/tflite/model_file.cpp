@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <inlay/support/limits.hpp>
+
 #include "src/tflite/builtins.hpp"
 
 namespace inlay::detail::tflite {
@@ -102,7 +104,10 @@ class Reader {
                                      table[field::custom_options_size]);
   }
 
-  void read_subgraph(const FlatTable& table, FileSubgraph& subgraph) const {
+  void read_subgraph(const FlatTable& table, FileSubgraph& subgraph) {
+    const std::vector<FlatTable> operators = table[schema::subgraph::operators];
+    if ((nodes_ += std::ssize(operators)) > max_nodes)
+      over_limit("the model has more than ", max_nodes, " nodes");
     for (const FlatTable& tensor : table[schema::subgraph::tensors]) {
       read_tensor(tensor, subgraph.tensors.emplace_back());
     }
@@ -111,7 +116,7 @@ class Reader {
     subgraph.outputs = table[schema::subgraph::outputs];
     for (const std::int32_t tensor : subgraph.inputs) check_index(tensor, tensors, "tensor");
     for (const std::int32_t tensor : subgraph.outputs) check_index(tensor, tensors, "tensor");
-    for (const FlatTable& op : table[schema::subgraph::operators]) {
+    for (const FlatTable& op : operators) {
       read_operator(op, tensors, subgraph.operators.emplace_back());
     }
   }
@@ -138,6 +143,7 @@ class Reader {
   FlatTable root_;
   std::vector<Bytes> buffers_;
   std::vector<FileOperator> codes_;
+  std::int64_t nodes_ = 0;
 };
 
 }  // namespace

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
+#include <inlay/support/limits.hpp>
+
 #include "src/tflite/builtins.hpp"
 #include "src/tflite/custom_node.hpp"
 
 namespace inlay::detail::tflite {
 namespace {
 
-constexpr std::size_t deepest_nesting = 32;
 /// Work is counted in tensors, operators and their connections.
 constexpr std::size_t base_work = 200'000;
 constexpr std::size_t work_per_file_item = 16;
@@ -81,8 +82,7 @@ std::vector<Binding> Import::call(int subgraph, const std::vector<Binding>& argu
   const FileSubgraph* callee = this->subgraph(subgraph);
   if (std::find(callers_.begin(), callers_.end(), subgraph) != callers_.end())
     malformed("subgraph ", subgraph, " calls itself");
-  if (callers_.size() > deepest_nesting)
-    over_limit("subgraphs nest deeper than the limit of ", deepest_nesting);
+  if (std::ssize(callers_) > max_nesting) over_limit("subgraphs nest deeper than the limit of ", max_nesting);
   spend(work_of(*callee));
   callers_.push_back(subgraph);
   struct Leave {

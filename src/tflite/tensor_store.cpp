@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <inlay/graph/evaluate.hpp>
+#include <inlay/support/limits.hpp>
 
 #include "src/tflite/sparse.hpp"
 
@@ -10,9 +11,6 @@ namespace inlay::detail::tflite {
 namespace {
 
 using schema::TensorType;
-
-constexpr std::size_t base_allowance = std::size_t{1} << 29;
-constexpr std::size_t allowance_per_file_byte = 32;
 
 DataType data_type(TensorType type) {
   switch (type) {
@@ -89,7 +87,7 @@ bool has_plain_booleans(Bytes bytes) {
 }  // namespace
 
 TensorStore::TensorStore(const SharedBytes& file)
-    : owner_(file.owner), allowance_(base_allowance + allowance_per_file_byte * file.bytes.size()) {}
+    : owner_(file.owner), allowance_(constant_allowance(file.bytes.size())) {}
 
 TensorInfo TensorStore::describe(const FileSubgraph& subgraph, std::int32_t index) {
   const FileTensor& tensor = subgraph.tensors[index];

@@ -187,7 +187,7 @@ def test_impossible_calls(callee, message, check):
 
 
 @pytest.mark.parametrize(
-    ("depth", "calls", "message"), [(40, 1, "nest deeper"), (30, 2, "expand to more than")]
+    ("depth", "calls", "message"), [(70, 1, "nest deeper"), (30, 2, "expand to more than")]
 )
 def test_calls_without_bound(depth, calls, message, check):
     model, last, x = chain_of_calls(depth, calls)

@@ -10,6 +10,8 @@
 #include <inlay/ops/numbers.hpp>
 #include <inlay/ops/rules.hpp>
 #include <inlay/support/config.hpp>
+#include <inlay/support/float_mode.hpp>
+#include <inlay/support/limits.hpp>
 
 namespace inlay::detail {
 
@@ -51,13 +53,10 @@ class ShownInputs {
   std::vector<const TensorInfo*> pointers_;
 };
 
-/// Refuses a tensor that is too large whatever its unknown dimensions turn out to be.
 inline Status check_size(const TensorInfo& tensor) {
   if (tensor.shape.too_long())
     return fail(ErrorCode::unsupported, "a tensor has at most ", max_rank, " axes");
-  Shape least = tensor.shape.has_rank() ? tensor.shape : Shape();
-  for (std::int64_t& dim : least) dim = std::max<std::int64_t>(dim, 1);
-  if (byte_size(tensor.type, least)) return {};
+  if (!is_too_large(tensor.type, tensor.shape)) return {};
   return fail(ErrorCode::limit_exceeded, "a tensor of the shape ", tensor.shape, " is too large");
 }
 
@@ -199,6 +198,7 @@ INLAY_INLINE Status evaluate(const Op& op, std::span<const TensorInfo* const> in
     copy_strided(inputs[0]->data.get(), layout, size_of(outputs[0].type), outputs[0].data);
     return {};
   }
+  const PlainFloatMode mode;
   return op.traits().numbers == Numbers::real ? evaluate_real(op, inputs, outputs) : op.run(inputs, outputs);
 }
 

@@ -3,6 +3,7 @@
 #include <inlay/graph/evaluate.hpp>
 #include <inlay/graph/graph.hpp>
 #include <inlay/support/config.hpp>
+#include <inlay/support/limits.hpp>
 
 namespace inlay {
 
@@ -33,8 +34,7 @@ class FieldPrinter final : public FieldVisitor {
 };
 
 inline Status validate_value(const Value& value) {
-  const bool too_large = value.shape.is_static() && !byte_size(value.type, value.shape);
-  if (static_cast<int>(value.type) >= data_type_count || value.shape.too_long() || too_large ||
+  if (static_cast<int>(value.type) >= data_type_count || is_too_large(value.type, value.shape) ||
       (value.is_constant() && !value.shape.is_static())) {
     return fail(ErrorCode::invalid_model, "value '", value.name, "' has an impossible type or shape");
   }

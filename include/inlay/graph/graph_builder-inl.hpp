@@ -8,6 +8,7 @@
 #include <inlay/ops/numbers.hpp>
 #include <inlay/ops/quantize.hpp>
 #include <inlay/support/config.hpp>
+#include <inlay/support/limits.hpp>
 
 namespace inlay {
 
@@ -16,8 +17,9 @@ namespace detail {
 /// Whether a node is worth evaluating as it is added. Larger constants wait for the folding pass, and a
 /// Dequantize must stay visible to the pass that makes its reader an integer operator.
 inline bool folds_at_once(const Op& op, std::span<const TensorInfo* const> inputs,
-                          std::span<const TensorInfo> outputs) {
-  constexpr std::int64_t most_elements = 4096;
+                          std::span<const TensorInfo> outputs, std::size_t values_so_far) {
+  // Only the pass has a budget, so past the size of real graphs it is left all but the arithmetic on shapes.
+  const std::int64_t most_elements = values_so_far < (1 << 14) ? 4096 : 128;
   if (op.kind() == OpKind::control || op.kind() == OpKind::dynamic || op.is<op::Dequantize>() ||
       op.is<op::Custom>())
     return false;
@@ -69,7 +71,7 @@ INLAY_INLINE bool GraphBuilder::contains(ValueId value) const {
 
 INLAY_INLINE ValueId GraphBuilder::input(std::string name, DataType type, const Shape& shape,
                                          std::shared_ptr<const Quantization> quantization) {
-  if (shape.too_long() || (shape.is_static() && !byte_size(type, shape))) {
+  if (detail::is_too_large(type, shape)) {
     return refuse(
         fail(ErrorCode::limit_exceeded, "input '", name, "' has too many axes or elements: ", shape));
   }
@@ -104,11 +106,12 @@ INLAY_INLINE ValueId GraphBuilder::variable(std::string name, ValueId initial) {
 }
 
 INLAY_INLINE void GraphBuilder::assign(ValueId variable, ValueId value) {
-  for (Variable& entry : variables_) {
-    if (entry.before.value == variable && contains(value)) {
-      entry.after = value;
-      return;
-    }
+  const auto entry = std::partition_point(variables_.begin(), variables_.end(), [&](const Variable& other) {
+    return other.before.value < variable;
+  });
+  if (entry != variables_.end() && entry->before.value == variable && contains(value)) {
+    entry->after = value;
+    return;
   }
   refuse(fail(ErrorCode::invalid_model, "only a variable can be assigned, and only a value of the graph"));
 }
@@ -181,7 +184,7 @@ INLAY_INLINE std::vector<ValueId> GraphBuilder::add_many(const Op& op, const std
   const auto known = [](const TensorInfo& result) { return result.is_constant(); };
   bool folded = std::all_of(results.begin(), results.end(), known);
   // A node that fails here may lie in a branch that never runs, so it stays to fail when it does.
-  if (!folded && detail::folds_at_once(op, given, results))
+  if (!folded && detail::folds_at_once(op, given, results, graph_.values.size()))
     folded = detail::evaluate_constants(op, given, results).ok();
 
   for (TensorInfo& result : results) {
@@ -203,7 +206,7 @@ INLAY_INLINE void GraphBuilder::name_value(ValueId value, std::string name) {
 }
 
 INLAY_INLINE const Value& GraphBuilder::operator[](ValueId value) const {
-  static const Value nothing{{.shape = Shape::unknown_rank()}, {}};
+  static const Value& nothing = *new Value{{.shape = Shape::unknown_rank()}, {}};  // Outlives exit().
   return contains(value) ? graph_[value] : nothing;
 }
 

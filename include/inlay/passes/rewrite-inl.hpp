@@ -1,12 +1,15 @@
 #pragma once
 
 #include <algorithm>
+#include <string_view>
+#include <unordered_set>
 
 #include <inlay/ops/control.hpp>
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/quantize.hpp>
 #include <inlay/passes/rewriter.hpp>
 #include <inlay/support/config.hpp>
+#include <inlay/support/limits.hpp>
 
 namespace inlay::detail {
 
@@ -42,10 +45,48 @@ inline constexpr Pass passes[] = {
     {joining_rules, has_any<op::Attention>, 1},
 };
 
-inline Result<Graph> rewrite_nested(Graph graph, const RewriteOptions& options,
-                                    std::span<const TensorInfo* const> bound, int depth);
+struct GraphSize {
+  std::int64_t nodes = 0;
+  std::uint64_t constant_bytes = 0;
+};
 
-inline Status rewrite_subgraphs(Graph& graph, RewriteOptions options, int depth) {
+/// Validates the subgraphs of a valid graph, and holds the whole to the limits, before anything walks it.
+inline Status survey(const Graph& graph, int depth, GraphSize& size) {
+  if (depth > max_nesting)
+    return fail(ErrorCode::limit_exceeded, "subgraphs are nested more than ", max_nesting, " deep");
+  if ((size.nodes += std::ssize(graph.nodes)) > max_nodes)
+    return fail(ErrorCode::limit_exceeded, "the model expands to more than ", max_nodes, " nodes");
+  for (const Value& value : graph.values)
+    size.constant_bytes += value.is_constant() ? value.view().bytes() : 0;
+  const auto descend = [&](const std::shared_ptr<const Graph>& subgraph) -> Status {
+    if (!subgraph) return fail(ErrorCode::invalid_model, "a control-flow node lacks its subgraph");
+    INLAY_TRY(validate(*subgraph));
+    return survey(*subgraph, depth + 1, size);
+  };
+  for (const Node& node : graph.nodes) {
+    if (node.op.kind() != OpKind::control) continue;
+    if (const auto* loop = node.op.as<op::Loop>()) INLAY_TRY(descend(loop->body));
+    if (const auto* choice = node.op.as<op::If>()) {
+      INLAY_TRY(descend(choice->then_branch));
+      INLAY_TRY(descend(choice->else_branch));
+    }
+  }
+  return {};
+}
+
+inline Status check_input_names(const Graph& graph) {
+  std::unordered_set<std::string_view> names;
+  for (std::size_t i = 0; i + graph.initial_state.size() < graph.inputs.size(); ++i) {
+    if (!names.insert(graph.inputs[i].name).second)
+      return fail(ErrorCode::invalid_model, "two inputs are named '", graph.inputs[i].name, '\'');
+  }
+  return {};
+}
+
+inline Result<Graph> rewrite_nested(Graph graph, const RewriteOptions& options,
+                                    std::span<const TensorInfo* const> bound);
+
+inline Status rewrite_subgraphs(Graph& graph, RewriteOptions options) {
   // The runtime checks assumptions only in the main graph.
   options.optimistic = false;
   for (Node& node : graph.nodes) {
@@ -58,11 +99,10 @@ inline Status rewrite_subgraphs(Graph& graph, RewriteOptions options, int depth)
       if (graph[node.inputs[i]].is_constant()) bound[i - skipped] = &graph[node.inputs[i]];
     }
     const auto rewritten = [&](const Graph& subgraph) -> Result<std::shared_ptr<const Graph>> {
-      INLAY_TRY(validate(subgraph));
-      Result<Graph> result = rewrite_nested(subgraph, options, bound, depth + 1);
+      Result<Graph> result = rewrite_nested(subgraph, options, bound);
       // Constant arguments may not fit a branch that never runs with them.
       if (!result && options.optimize && result.error().code == ErrorCode::invalid_model)
-        result = rewrite_nested(subgraph, {false, false, options.memory_limit}, {}, depth + 1);
+        result = rewrite_nested(subgraph, {false, false, options.memory_limit}, {});
       INLAY_TRY(result);
       return std::make_shared<const Graph>(std::move(*result));
     };
@@ -79,10 +119,7 @@ inline Status rewrite_subgraphs(Graph& graph, RewriteOptions options, int depth)
 }
 
 inline Result<Graph> rewrite_nested(Graph graph, const RewriteOptions& options,
-                                    std::span<const TensorInfo* const> bound, int depth) {
-  constexpr int deepest = 64;
-  if (depth > deepest)
-    return fail(ErrorCode::limit_exceeded, "subgraphs are nested more than ", deepest, " deep");
+                                    std::span<const TensorInfo* const> bound) {
   bool changed = true;
   const auto sweep = [&](std::span<const Rule> rules) -> Status {
     INLAY_ASSIGN(Rewriter::Outcome outcome, Rewriter::apply(graph, rules, options, std::exchange(bound, {})));
@@ -97,12 +134,18 @@ inline Result<Graph> rewrite_nested(Graph graph, const RewriteOptions& options,
   }
   // The last sweep that changed something left behind the nodes that it replaced.
   while (changed) INLAY_TRY(sweep({}));
-  INLAY_TRY(rewrite_subgraphs(graph, options, depth));
+  INLAY_TRY(rewrite_subgraphs(graph, options));
   return graph;
 }
 
 INLAY_INLINE Result<Graph> rewrite(Graph graph, const RewriteOptions& options) {
-  return rewrite_nested(std::move(graph), options, {}, 0);
+  GraphSize size;
+  INLAY_TRY(survey(graph, 0, size));
+  INLAY_TRY(check_input_names(graph));
+  // Set once, or each pass would multiply what the last one made.
+  RewriteOptions bounded = options;
+  bounded.memory_limit = std::min(options.memory_limit / 2, constant_allowance(size.constant_bytes));
+  return rewrite_nested(std::move(graph), bounded, {});
 }
 
 }  // namespace inlay::detail

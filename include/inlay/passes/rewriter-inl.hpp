@@ -26,6 +26,14 @@ inline std::vector<int> count_live_readers(const Graph& graph) {
   return readers;
 }
 
+inline bool fits_branches(const op::If& choice, const Node& node) {
+  const auto fits = [&](const Graph& branch) {
+    return branch.inputs.size() + 1 == node.inputs.size() && branch.outputs.size() == node.outputs.size();
+  };
+  return fits(*choice.then_branch) && fits(*choice.else_branch) &&
+         std::find(node.inputs.begin(), node.inputs.end(), no_value) == node.inputs.end();
+}
+
 INLAY_INLINE Result<Rewriter::Outcome> Rewriter::apply(const Graph& graph, std::span<const Rule> rules,
                                                        const RewriteOptions& options,
                                                        std::span<const TensorInfo* const> bound) {
@@ -35,13 +43,15 @@ INLAY_INLINE Result<Rewriter::Outcome> Rewriter::apply(const Graph& graph, std::
     rewriter.builder_.output(graph.outputs[i].name, outputs[i]);
   INLAY_ASSIGN(Graph rebuilt, std::move(rewriter.builder_).finish());
   rebuilt.initial_state = graph.initial_state;
+  // Named only now, since the builder would look each name up among all the others.
+  for (const auto& [before, after] : rewriter.renamed_)
+    rebuilt.dimension_names[-2 - after] = graph.dimension_names[-2 - before];
   return Outcome{std::move(rebuilt), rewriter.changed_};
 }
 
 INLAY_INLINE std::vector<ValueId> Rewriter::copy_inputs(const Graph& graph,
                                                         std::span<const TensorInfo* const> bound) {
   std::vector<ValueId> inputs;
-  std::unordered_map<std::int64_t, std::int64_t> renamed;
   for (const Port& port : graph.inputs) {
     const Value& value = graph[port.value];
     Shape shape = value.shape;
@@ -52,8 +62,8 @@ INLAY_INLINE std::vector<ValueId> Rewriter::copy_inputs(const Graph& graph,
         dim = builder_.dimension();
         continue;
       }
-      if (!renamed.contains(dim)) renamed[dim] = builder_.dimension(graph.dimension_names[name]);
-      dim = renamed[dim];
+      if (!renamed_.contains(dim)) renamed_[dim] = builder_.dimension();
+      dim = renamed_[dim];
     }
     const ValueId input = builder_.input(port.name, value.type, shape, value.quantization);
     note_origins(input);
@@ -91,8 +101,10 @@ INLAY_INLINE std::vector<ValueId> Rewriter::copy_nodes(const Graph& graph,
     builder_.name_nodes(node_name_ = node.name);
     std::vector<ValueId> results;
     const auto* choice = node.op.as<op::If>();
-    const std::optional<double> condition = choice != nullptr ? number(arguments[0]) : std::nullopt;
-    if (condition && options_.optimize) {
+    const std::optional<double> condition =
+        choice != nullptr && !arguments.empty() ? number(arguments[0]) : std::nullopt;
+    // A graph that no builder made may give its branches the wrong number of values.
+    if (condition && options_.optimize && fits_branches(*choice, node)) {
       results = copy_nodes(*(*condition != 0 ? choice->then_branch : choice->else_branch),
                            {arguments.begin() + 1, arguments.end()});
       changed_ = true;
@@ -119,7 +131,8 @@ INLAY_INLINE std::vector<ValueId> Rewriter::add_node(const Op& op, const std::ve
   // A few comparisons find the repeats that exporters write; more would let a hostile graph take quadratic
   // time.
   int comparisons = 8;
-  for (auto [earlier, end] = added_.equal_range(key); earlier != end && comparisons-- > 0; ++earlier) {
+  for (auto earlier = added_.find(key); earlier != added_.end() && earlier->first == key && comparisons-- > 0;
+       ++earlier) {
     const Added& added = earlier->second;
     if (std::ssize(added.outputs) == count && same_storage(added.stored, declared) &&
         to_string(added.op) == to_string(op)) {
@@ -250,7 +263,11 @@ INLAY_INLINE const Op* Rewriter::operation(ValueId value) const {
 }
 
 INLAY_INLINE std::optional<Node> Rewriter::producer(ValueId value) const {
-  return operation(value) != nullptr ? std::optional(*builder_.producer(value)) : std::nullopt;
+  // Each of its readers would copy a very wide node.
+  constexpr std::size_t most_inputs = 1024;
+  if (operation(value) == nullptr || builder_.producer(value)->inputs.size() > most_inputs)
+    return std::nullopt;
+  return *builder_.producer(value);
 }
 
 INLAY_INLINE std::optional<Node> Rewriter::producer(ValueId value, UnaryFunction function) const {

@@ -94,7 +94,7 @@ class Rewriter {
 
  private:
   Rewriter(std::span<const Rule> rules, const RewriteOptions& options)
-      : rules_(rules), options_(options), budget_(options.memory_limit / 2) {}
+      : rules_(rules), options_(options), budget_(options.memory_limit) {}
 
   std::vector<ValueId> copy_inputs(const Graph& graph, std::span<const TensorInfo* const> bound);
   std::vector<ValueId> copy_nodes(const Graph& graph, const std::vector<ValueId>& inputs);
@@ -120,6 +120,8 @@ class Rewriter {
   };
   std::unordered_multimap<std::string, Added> added_;
   std::unordered_map<std::int64_t, ValueId> origins_;
+  /// The inputs' named dimensions, from the old graph to the new.
+  std::unordered_map<std::int64_t, std::int64_t> renamed_;
   std::uint64_t budget_;
   int depth_ = 0;
   bool changed_ = false;

@@ -64,9 +64,16 @@ class PlanWriter {
   }
 
   /// The same place, counted from the outermost root that holds it.
-  Spot outermost(Spot spot) const {
-    while (roots_[spot.root].parent >= 0)
-      spot = {roots_[spot.root].parent, spot.offset + roots_[spot.root].offset};
+  Spot outermost(Spot spot) {
+    while (roots_[spot.root].parent >= 0) {
+      Root& root = roots_[spot.root];
+      // Shortens the path as it goes, since a chain of concatenations nests as deep as it is long.
+      if (const Root& parent = roots_[root.parent]; parent.parent >= 0) {
+        root.offset += parent.offset;
+        root.parent = parent.parent;
+      }
+      spot = {root.parent, spot.offset + root.offset};
+    }
     return spot;
   }
   Root& root_of(Spot spot) { return roots_[outermost(spot).root]; }

@@ -182,6 +182,10 @@ class Planner {
       define(output, fresh(space_of(task), stored_type(task, 0), shape));
       return {};
     }
+    // A broadcast view takes no memory, but walking one that no memory could hold would never end.
+    constexpr std::size_t always_walked_bytes = std::size_t{1} << 28;
+    if (const std::size_t bytes = values_[output].view().bytes(); bytes > always_walked_bytes)
+      INLAY_TRY(request_.engines.check_limit(bytes, 0));
     INLAY_ASSIGN(Place source, in_space(task.inputs[0], space_of(task)));
     gather_inputs(node, values_, node_inputs_);
     source.layout = node.op.view({node_inputs_}, source.layout, shape);

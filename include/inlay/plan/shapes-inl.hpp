@@ -43,6 +43,20 @@ inline Status check_custom_outputs(const Graph& graph, const Node& node,
   return {};
 }
 
+/// Refuses a plan that cannot hold the constants still to come, before time goes into making the first.
+inline Status check_constants_ahead(const PlanRequest& request, NodeId first, std::uint64_t bytes_in_use) {
+  const Graph& graph = request.program.graph;
+  for (NodeId id = first; id < request.stage.end; ++id) {
+    if (request.program.evaluated_in_plan[id] == 0) continue;
+    for (const ValueId output : graph.nodes[id].outputs) {
+      const std::uint64_t bytes = byte_size(graph[output].type, graph[output].shape).value_or(0);
+      INLAY_TRY(request.engines.check_limit(bytes, bytes_in_use));
+      bytes_in_use += bytes;
+    }
+  }
+  return {};
+}
+
 inline Status infer_node(const PlanRequest& request, NodeId id, std::span<const TensorInfo* const> inputs,
                          std::span<TensorInfo> outputs, std::uint64_t& bytes_in_use) {
   const Op& op = request.program.graph.nodes[id].op;
@@ -60,10 +74,13 @@ inline Status infer_node(const PlanRequest& request, NodeId id, std::span<const 
   if (std::all_of(outputs.begin(), outputs.end(),
                   [](const TensorInfo& output) { return output.is_constant(); }))
     return {};
+  const std::uint64_t before = bytes_in_use;
   for (const TensorInfo& output : outputs) {
     INLAY_TRY(request.engines.check_limit(output.view().bytes(), bytes_in_use));
     bytes_in_use += output.view().bytes();
   }
+  const std::uint64_t much = request.bytes_in_use + (std::uint64_t{16} << 20);
+  if (before < much && bytes_in_use >= much) INLAY_TRY(check_constants_ahead(request, id + 1, bytes_in_use));
   return evaluate_constants(op, inputs, outputs);
 }
 
