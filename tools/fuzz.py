@@ -1,0 +1,88 @@
+"""Runs the libFuzzer targets under ASan and UBSan. Each goes on from the corpus that its last run left."""
+
+import argparse
+import re
+import resource
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tools.fuzz_seeds import MOST_BYTES, SEEDERS
+from tools.paths import CACHE, ROOT
+
+FOLDER = CACHE / "fuzz"
+PROGRAMS = ROOT / "build-address/tests/fuzz/targets"
+LIMITS = (f"-max_len={MOST_BYTES}", "-timeout=30", "-rss_limit_mb=2048", "-malloc_limit_mb=1024")
+
+
+def corpus_of(target: str) -> Path:
+    corpus = FOLDER / target / "corpus"
+    if not corpus.exists():
+        seeds = corpus.with_name("seeds")
+        seeds.mkdir(parents=True, exist_ok=True)
+        SEEDERS[target](seeds)
+        seeds.rename(corpus)
+    return corpus
+
+
+def cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def fuzz(target: str, seconds: int, jobs: int) -> bool:
+    """Goes on past findings, so that one run shows them all."""
+    corpus = corpus_of(target)
+    findings = corpus.with_name("findings")
+    findings.mkdir(exist_ok=True)
+    log = corpus.with_name("last.log")
+    keep_going = (f"-fork={jobs}", "-ignore_crashes=1", "-ignore_timeouts=1", "-ignore_ooms=1")
+    command = [PROGRAMS / target, corpus, f"-max_total_time={seconds}", f"-artifact_prefix={findings}/"]
+    before = cpu_seconds()
+    with log.open("w") as file, tempfile.TemporaryDirectory() as folder:
+        subprocess.run([*command, *LIMITS, *keep_going], cwd=folder, stdout=file, stderr=file, check=False)
+    progress = re.findall(r"^#(\d+): cov: (\d+)", log.read_text(errors="replace"), re.MULTILINE)
+    if not progress:
+        print(f"{target}: the fuzzer did not run; see {log}")
+        return False
+    executions, edges = map(int, progress[-1])
+    line = f"{target}: {(cpu_seconds() - before) / 60:.1f} CPU minutes, {executions} inputs, {edges} edges"
+    with (FOLDER / "tally.txt").open("a") as tally:
+        print(line, file=tally)
+    print(line, flush=True)
+    return replay(target, findings)
+
+
+def replay(target: str, findings: Path) -> bool:
+    """Names one input for each kind of failure. Findings that no longer fail join the corpus."""
+    kinds: dict[str, Path] = {}
+    for finding in sorted(findings.iterdir(), key=lambda file: file.stat().st_size):
+        command = [str(PROGRAMS / target), *LIMITS, f"-artifact_prefix={findings}/", str(finding)]
+        result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        if result.returncode == 0:
+            finding.rename(findings.with_name("corpus") / finding.name)
+        else:
+            causes = re.findall(r"^SUMMARY: (.*)|(Assertion .*)", result.stderr, re.MULTILINE)
+            kinds.setdefault("".join(causes[0]) if causes else "no summary", finding)
+    for kind, finding in kinds.items():
+        print(f"  {kind}\n    {PROGRAMS / target} {finding}", flush=True)
+    return not kinds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev fuzz", description=__doc__)
+    parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"of {', '.join(SEEDERS)}; default all")
+    parser.add_argument("--seconds", type=int, default=900, help="for each target (default 900)")
+    parser.add_argument("--jobs", type=int, default=1, help="processes for each target (default 1)")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.targets) - set(SEEDERS):
+        parser.error(f"there is no target {unknown.pop()!r}")
+    if arguments.seconds < 1:
+        parser.error("--seconds must be at least 1")
+    clean = [fuzz(target, arguments.seconds, arguments.jobs) for target in arguments.targets or SEEDERS]
+    sys.exit(0 if all(clean) else "the fuzzers found failures")
+
+
+if __name__ == "__main__":
+    main()
