@@ -6,6 +6,7 @@
 #include <inlay/runtime/runtime.hpp>
 #include <inlay/runtime/runtime_state-inl.hpp>
 #include <inlay/support/config.hpp>
+#include <inlay/support/float_mode.hpp>
 #include <inlay/support/guarded.hpp>
 
 namespace inlay {
@@ -17,6 +18,7 @@ inline Result<std::shared_ptr<ModelState>> load_model(const std::shared_ptr<Runt
                                                       FunctionRef<Result<ModelSource>(const Options&)> open,
                                                       std::string_view name = "model") {
   return guarded([&]() -> Result<std::shared_ptr<ModelState>> {
+    const PlainFloatMode mode;
     INLAY_ASSIGN(const Options complete, runtime->with_operators(options));
     const auto load = [&](const Options& chosen) {
       return ModelState::load(
