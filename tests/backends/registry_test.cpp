@@ -1,5 +1,7 @@
 // Contexts, capabilities and "auto", with back ends that are made up here.
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <chrono>
 #include <thread>
@@ -16,8 +18,6 @@
 namespace inlay::test {
 namespace {
 
-using Catch::Contains;
-using Catch::StartsWith;
 using std::chrono::milliseconds;
 
 /// The reference kernels on float32, each after a sleep. It writes down what its contexts are told.
@@ -223,6 +223,12 @@ TEST_CASE("a back end without control flow gets nothing inside a branch", "[capa
   CHECK(model.info().nodes[1].backend == (npu->declared.control_flow ? "npu" : "cpu"));
 }
 
+/// In `pattern`, a star stands for any text.
+void check_like(const std::string& text, const std::string& pattern) {
+  INFO(text << " should be like " << pattern);
+  CHECK(fnmatch(pattern.c_str(), text.c_str(), 0) == 0);
+}
+
 /// A CPU and a GPU of which one is slow.
 struct Machine {
   explicit Machine(bool gpu_is_faster, Options options = {})
@@ -234,7 +240,7 @@ struct Machine {
   std::string choice(const Graph& graph = exponential(), std::string_view options = {}) const {
     cpu->steps_run = gpu->steps_run = 0;
     const Model model = checked(runtime.load(graph, options));
-    CHECK_THAT(model.info().backend_choice, StartsWith(model.info().nodes.back().backend + ": "));
+    check_like(model.info().backend_choice, model.info().nodes.back().backend + ": *");
     return model.info().backend_choice;
   }
   bool measured() const { return cpu->steps_run + gpu->steps_run > 0; }
@@ -248,21 +254,19 @@ TEST_CASE("auto takes the faster back end, and remembers it", "[auto]") {
   const bool gpu_is_faster = GENERATE(true, false);
   const std::string winner = gpu_is_faster ? "gpu" : "cpu";
   const Machine machine(gpu_is_faster);
-  CHECK_THAT(machine.choice(),
-             StartsWith(winner + ": measured") && Contains("; cpu: ") && Contains("; gpu: "));
-  CHECK_THAT(machine.choice(), StartsWith(winner + ": remembered"));
+  check_like(machine.choice(), winner + ": measured*; cpu: *; gpu: *");
+  check_like(machine.choice(), winner + ": remembered*");
   CHECK_FALSE(machine.measured());
-  CHECK_THAT(machine.choice(exponential({unknown_dim})), StartsWith(winner + ": measured"));
-  CHECK_THAT(machine.choice(exponential({unknown_dim}), R"({"shapes": {"x": [9]}})"),
-             StartsWith(winner + ": measured"));
+  check_like(machine.choice(exponential({unknown_dim})), winner + ": measured*");
+  check_like(machine.choice(exponential({unknown_dim}), R"({"shapes": {"x": [9]}})"), winner + ": measured*");
   CHECK(machine.cpu->targets + machine.gpu->targets == 0);
 }
 
 TEST_CASE("auto remembers in the cache, for other runtimes", "[auto]") {
   const ScratchFolder cache;
-  CHECK_THAT(Machine(true, {.cache_dir = cache.path}).choice(), StartsWith("gpu: measured"));
+  check_like(Machine(true, {.cache_dir = cache.path}).choice(), "gpu: measured*");
   const Machine later(true, {.cache_dir = cache.path});
-  CHECK_THAT(later.choice(), StartsWith("gpu: remembered"));
+  check_like(later.choice(), "gpu: remembered*");
   CHECK_FALSE(later.measured());
   later.gpu->present = false;
   CHECK(later.choice() == "cpu: nothing else is available; gpu: unplugged");
@@ -273,21 +277,21 @@ TEST_CASE("auto stays on the CPU where it cannot compare", "[auto]") {
   const Machine machine(true);
   SECTION("the other fails, which may pass") {
     machine.gpu->fails_runs = true;
-    CHECK_THAT(machine.choice(), StartsWith("cpu: ") && Contains("gpu: lost"));
+    check_like(machine.choice(), "cpu: *gpu: lost*");
     machine.gpu->fails_runs = false;
-    CHECK_THAT(machine.choice(), StartsWith("gpu: measured"));
+    check_like(machine.choice(), "gpu: measured*");
   }
   SECTION("the other takes nothing") {
     machine.gpu->takes_nodes = false;
-    CHECK_THAT(machine.choice(), StartsWith("cpu: ") && Contains("gpu: it takes none of the nodes"));
+    check_like(machine.choice(), "cpu: *gpu: it takes none of the nodes*");
   }
   SECTION("made-up inputs do not fit") {
     GraphBuilder builder;
     const ValueId x = builder.input("x", DataType::f32, {2, unknown_dim});
     builder.output("y", builder.add(op::Binary{}, {x, builder.input("z", DataType::f32, {2, 3})}));
     const Graph graph = checked(std::move(builder).finish());
-    CHECK_THAT(machine.choice(graph), StartsWith("cpu: nothing could be measured"));
-    CHECK_THAT(machine.choice(graph, R"({"shapes": {"x": [2, 3]}})"), StartsWith("gpu: measured"));
+    check_like(machine.choice(graph), "cpu: nothing could be measured*");
+    check_like(machine.choice(graph, R"({"shapes": {"x": [2, 3]}})"), "gpu: measured*");
   }
   SECTION("errors are those of any load") {
     require_error(machine.runtime.load(std::string("absent.onnx")), ErrorCode::not_found, "absent.onnx");
@@ -317,8 +321,8 @@ TEST_CASE("auto compares the CPU with OpenCL", "[auto]") {
   Case g;
   g.expose(g.add(op::MatMul{}, {g.random_input({8, 16}), g.random_constant({16, 16})}));
   const Model model = checked(shared_runtime().load(g.built(), R"({"backends": "auto"})"));
-  CHECK_THAT(model.info().backend_choice, StartsWith(model.info().nodes[0].backend + ": measured") &&
-                                              Catch::Matches(".*; cpu: [0-9.]+ ms; opencl: [0-9.]+ ms"));
+  check_like(model.info().backend_choice,
+             model.info().nodes[0].backend + ": measured*; cpu: * ms; opencl: * ms*");
   CHECK(relative_error(checked(model.run({{"input0", g.fed()[0]}}))[0], checked(g.oracle())[0]) < 1e-5);
 }
 

@@ -123,7 +123,7 @@ class BackendContest {
       return fail(ErrorCode::unsupported, "it takes none of the nodes");
     INLAY_ASSIGN(const double seconds, time_trial(trial_));
     findings_ += std::isinf(seconds) ? text("; ", id, ": stopped as too slow")
-                                     : text("; ", id, ": ", std::round(seconds * 1e6) / 1e3, " ms");
+                                     : text("; ", id, ": ", std::round(seconds * 1e8) / 1e5, " ms");
     if (winner_ && seconds >= fastest_) return {};
     winner_ = id;
     fastest_ = seconds;
