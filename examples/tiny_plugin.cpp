@@ -4,6 +4,7 @@
 //     c++ -std=c++20 -shared -fPIC -Iinclude tiny_plugin.cpp -o libtiny_plugin.so
 
 #include <algorithm>
+#include <cstdint>
 #include <cstring>
 #include <memory>
 #include <string_view>
@@ -13,16 +14,7 @@
 
 namespace {
 
-enum class Code : std::size_t {
-  read,
-  write,
-  add,
-  mul,
-  relu,
-  matmul,
-  wide_matmul,
-  none
-};  // NOLINT(*-enum-size)
+enum class Code : std::uint8_t { read, write, add, mul, relu, matmul, wide_matmul, none };
 
 /// A range of the memory, in floats.
 struct Slot {
@@ -34,6 +26,7 @@ struct Instruction {
   Code code = Code::none;
   Slot y, a, b;
   std::size_t number = 0;  ///< Which argument to read or write, or the depth of a product.
+  bool transposed = false;
 };
 
 /// The blob is the count of instructions, the instructions, and then the memory with the weights in place.
@@ -70,6 +63,12 @@ bool has_spec(const InlayCall& call, std::string_view key, std::string_view valu
   return false;
 }
 
+bool has_flag(const InlayNode& node, std::string_view name) {
+  return std::any_of(
+      node.attributes, node.attributes + node.attribute_count,
+      [&](const InlayAttribute* flag) { return flag->name == name && flag->integers[0] != 0; });
+}
+
 int supports(InlayCall* call, const InlayNode* node) {
   const Code code = code_of(node->op);
   if (code == Code::none) return call->fail(call, "only Add, Mul, Relu and MatMul");
@@ -80,11 +79,6 @@ int supports(InlayCall* call, const InlayNode* node) {
       return call->fail(call, "only fixed sizes");
     if (code != Code::matmul && !tiles(*x, *node->outputs[0]))
       return call->fail(call, "only leading axes broadcast");
-  }
-  for (std::size_t i = 0; i < node->attribute_count; ++i) {
-    const InlayAttribute& attribute = *node->attributes[i];
-    if (attribute.name == std::string_view("transpose_b") && attribute.integers[0] != 0)
-      return call->fail(call, "no transposed weights");
   }
   return code != Code::matmul || node->inputs[1]->rank == 2 ? 0
                                                             : call->fail(call, "only one matrix of weights");
@@ -108,7 +102,8 @@ int compile(InlayCall* call, const InlayRegion* region) try {
     const InlayTensor& last = *node.inputs[node.input_count - 1];
     list.push_back({code_of(node.op), slots[node.outputs[0]->id], slots[node.inputs[0]->id], slots[last.id]});
     if (list.back().code != Code::matmul) continue;
-    list.back().number = last.shape[0];
+    list.back().transposed = has_flag(node, "transpose_b");
+    list.back().number = last.shape[list.back().transposed ? 1 : 0];
     if (has_spec(*call, "sums", "double")) list.back().code = Code::wide_matmul;
   }
   for (std::size_t i = 0; i < region->output_count; ++i)
@@ -143,9 +138,10 @@ template <class Sum>
 float dot(const float* a, const float* b, const Instruction& product, std::size_t index) {
   const std::size_t depth = product.number;
   const std::size_t columns = product.b.count / depth;
+  const float* row = a + index / columns * depth;
+  const float* column = b + index % columns * (product.transposed ? depth : 1);
   Sum sum = 0;
-  for (std::size_t k = 0; k < depth; ++k)
-    sum += Sum{a[index / columns * depth + k]} * b[k * columns + index % columns];
+  for (std::size_t k = 0; k < depth; ++k) sum += Sum{row[k]} * column[product.transposed ? k : k * columns];
   return static_cast<float>(sum);
 }
 

@@ -87,6 +87,14 @@ def test_compiled_file_holds_the_blob(inlay, build, negation, tmp_path):
         inlay.run(negation, X, options)
 
 
+def test_example_plugin_on_a_real_model(inlay):
+    digits, options = ROOT / "examples/digits.onnx", {"plugins": [TINY], "backends": ["tiny"]}
+    inputs = {"pixels": np.linspace(0, 1, 64, dtype=np.float32).reshape(1, 1, 8, 8)}
+    steps = inlay.inspect(digits, inputs, options)["nodes"]
+    assert [step["op"] for step in steps if step["backend"] == "tiny"] == ["MatMul"]
+    np.testing.assert_allclose(inlay.run(digits, inputs, options), inlay.run(digits, inputs), rtol=1e-4)
+
+
 def test_capabilities(inlay):
     options = {"plugins": [TINY], "opencl.device": "no such device", "tiny.cost.float32.power": 0.25}
 
