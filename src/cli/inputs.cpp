@@ -14,6 +14,12 @@ bool has_name(const std::vector<Named>& items, const std::string& name) {
   return std::any_of(items.begin(), items.end(), [&](const Named& item) { return item.name == name; });
 }
 
+bool is_state(const Model& model, const std::string& name) {
+  const std::vector<StateInfo>& state = model.info().state;
+  return std::any_of(state.begin(), state.end(),
+                     [&](const StateInfo& carried) { return model.inputs()[carried.input].name == name; });
+}
+
 std::string dimension_name(const PortInfo& port, int axis) {
   return axis < static_cast<int>(port.dimension_names.size()) ? port.dimension_names[axis] : std::string();
 }
@@ -113,7 +119,7 @@ Status check_input_names(const Model& model, const Inputs& inputs) {
 
 Status check_none_missing(const Model& model, const Inputs& inputs) {
   for (const PortInfo& port : model.inputs()) {
-    if (has_name(inputs, port.name)) continue;
+    if (has_name(inputs, port.name) || is_state(model, port.name)) continue;
     return fail(ErrorCode::invalid_argument, "input '", port.name, "' (", port.type, " ",
                 describe_shape(port), ") is missing; pass --input ", port.name,
                 "=FILE.npy, or --make-up-inputs");
@@ -124,7 +130,7 @@ Status check_none_missing(const Model& model, const Inputs& inputs) {
 Status make_up_missing(const Model& model, const Options& options, Inputs& inputs) {
   std::minstd_rand random;
   for (const PortInfo& port : model.inputs()) {
-    if (has_name(inputs, port.name)) continue;
+    if (has_name(inputs, port.name) || is_state(model, port.name)) continue;
     INLAY_ASSIGN(AnyTensor tensor, AnyTensor::create(port.type, choose_shape(port, model, options, inputs)));
     fill(tensor, random);
     std::fprintf(stderr, "inlay: made up input '%s', %s %s\n", port.name.c_str(),
@@ -136,7 +142,10 @@ Status make_up_missing(const Model& model, const Options& options, Inputs& input
 
 Result<Runner> bound_runner(const Model& model, const Inputs& inputs) {
   INLAY_ASSIGN(Runner runner, model.runner());
-  for (const Input& input : inputs) INLAY_TRY(runner.bind(input.name, AnyView(input.tensor)));
+  for (const Input& input : inputs) {
+    INLAY_TRY(is_state(model, input.name) ? runner.restore({{input.name, input.tensor}})
+                                          : runner.bind(input.name, AnyView(input.tensor)));
+  }
   return runner;
 }
 

@@ -198,6 +198,7 @@ Result<Model> load_on_reference(const Job& job, const std::string& path, bool re
   const Options& chosen = job.runtime.options();
   return job.runtime.load(path, Options{.backends = {"reference"},
                                         .shapes = chosen.shapes,
+                                        .state = chosen.state,
                                         .signature = chosen.signature,
                                         .rewrite = rewrite && chosen.rewrite,
                                         .memory_bytes = chosen.memory_bytes});

@@ -17,6 +17,7 @@ parts += static_library(
   'inlay_core',
   'async.cpp',
   'basics.cpp',
+  'dma_buf.cpp',
   'graph.cpp',
   'mapped_file.cpp',
   'memory_limit.cpp',

@@ -19,9 +19,12 @@ std::string code_name(cl_int code) {
     INLAY_CASE(CL_INVALID_BINARY)
     INLAY_CASE(CL_INVALID_BUFFER_SIZE)
     INLAY_CASE(CL_INVALID_COMMAND_QUEUE)
+    INLAY_CASE(CL_INVALID_CONTEXT)
+    INLAY_CASE(CL_INVALID_EVENT_WAIT_LIST)
     INLAY_CASE(CL_INVALID_KERNEL_ARGS)
     INLAY_CASE(CL_INVALID_KERNEL_NAME)
     INLAY_CASE(CL_INVALID_MEM_OBJECT)
+    INLAY_CASE(CL_INVALID_OPERATION)
     INLAY_CASE(CL_INVALID_VALUE)
     INLAY_CASE(CL_INVALID_WORK_GROUP_SIZE)
     INLAY_CASE(CL_INVALID_WORK_ITEM_SIZE)
@@ -56,6 +59,7 @@ Result<Api> load_api() {
   INLAY_OPENCL_FUNCTIONS(INLAY_FIND)
 #undef INLAY_FIND
   if (missing != nullptr) return fail(ErrorCode::unavailable, "the OpenCL loader lacks ", missing);
+  find(api.clCreateBufferWithProperties, "clCreateBufferWithProperties");
   return api;
 }
 

@@ -9,35 +9,44 @@
 
 #include <inlay/result.hpp>
 
-#define INLAY_OPENCL_FUNCTIONS(X) \
-  X(clBuildProgram)               \
-  X(clCreateBuffer)               \
-  X(clCreateCommandQueue)         \
-  X(clCreateContext)              \
-  X(clCreateKernel)               \
-  X(clCreateProgramWithBinary)    \
-  X(clCreateProgramWithSource)    \
-  X(clEnqueueCopyBuffer)          \
-  X(clEnqueueMapBuffer)           \
-  X(clEnqueueMarkerWithWaitList)  \
-  X(clEnqueueNDRangeKernel)       \
-  X(clEnqueueReadBuffer)          \
-  X(clEnqueueUnmapMemObject)      \
-  X(clEnqueueWriteBuffer)         \
-  X(clFinish)                     \
-  X(clGetDeviceIDs)               \
-  X(clGetDeviceInfo)              \
-  X(clGetEventProfilingInfo)      \
-  X(clGetKernelWorkGroupInfo)     \
-  X(clGetPlatformIDs)             \
-  X(clGetProgramBuildInfo)        \
-  X(clGetProgramInfo)             \
-  X(clReleaseCommandQueue)        \
-  X(clReleaseContext)             \
-  X(clReleaseEvent)               \
-  X(clReleaseKernel)              \
-  X(clReleaseMemObject)           \
-  X(clReleaseProgram)             \
+#define INLAY_OPENCL_FUNCTIONS(X)             \
+  X(clBuildProgram)                           \
+  X(clCreateBuffer)                           \
+  X(clCreateCommandQueue)                     \
+  X(clCreateContext)                          \
+  X(clCreateKernel)                           \
+  X(clCreateProgramWithBinary)                \
+  X(clCreateProgramWithSource)                \
+  X(clEnqueueBarrierWithWaitList)             \
+  X(clEnqueueCopyBuffer)                      \
+  X(clEnqueueMapBuffer)                       \
+  X(clEnqueueMarkerWithWaitList)              \
+  X(clEnqueueNDRangeKernel)                   \
+  X(clEnqueueReadBuffer)                      \
+  X(clEnqueueUnmapMemObject)                  \
+  X(clEnqueueWriteBuffer)                     \
+  X(clFinish)                                 \
+  X(clFlush)                                  \
+  X(clGetCommandQueueInfo)                    \
+  X(clGetContextInfo)                         \
+  X(clGetDeviceIDs)                           \
+  X(clGetDeviceInfo)                          \
+  X(clGetEventProfilingInfo)                  \
+  X(clGetExtensionFunctionAddressForPlatform) \
+  X(clGetKernelWorkGroupInfo)                 \
+  X(clGetMemObjectInfo)                       \
+  X(clGetPlatformIDs)                         \
+  X(clGetProgramBuildInfo)                    \
+  X(clGetProgramInfo)                         \
+  X(clReleaseCommandQueue)                    \
+  X(clReleaseContext)                         \
+  X(clReleaseEvent)                           \
+  X(clReleaseKernel)                          \
+  X(clReleaseMemObject)                       \
+  X(clReleaseProgram)                         \
+  X(clRetainCommandQueue)                     \
+  X(clRetainContext)                          \
+  X(clRetainMemObject)                        \
   X(clSetKernelArg)
 
 namespace inlay::detail::opencl {
@@ -47,6 +56,9 @@ struct Api {
 #define INLAY_DECLARE(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
   INLAY_OPENCL_FUNCTIONS(INLAY_DECLARE)
 #undef INLAY_DECLARE
+  /// From OpenCL 3.0; null with an older loader.
+  cl_mem(CL_API_CALL* clCreateBufferWithProperties)(cl_context, const cl_ulong*, cl_mem_flags, std::size_t,
+                                                    void*, cl_int*) = nullptr;
 };
 
 /// Opens the system's OpenCL loader. Nothing links it, so a program starts where there is none.
@@ -64,5 +76,8 @@ struct Releaser {
 /// Owns one reference to an OpenCL object: `Handle<cl_mem> buffer(raw, {api.clReleaseMemObject})`.
 template <class T>
 using Handle = std::unique_ptr<std::remove_pointer_t<T>, Releaser<T>>;
+/// The same with several owners.
+template <class T>
+using Shared = std::shared_ptr<std::remove_pointer_t<T>>;
 
 }  // namespace inlay::detail::opencl

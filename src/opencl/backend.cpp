@@ -3,10 +3,13 @@
 #include <cmath>
 #include <map>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "src/core/builtin_backends.hpp"
+#include "src/opencl/imports.hpp"
 #include "src/opencl/lowering.hpp"
+#include "src/opencl/memory.hpp"
 #include "src/opencl/products/tuner.hpp"
 #include "src/opencl/stored_programs.hpp"
 
@@ -58,33 +61,34 @@ DeviceInfo describe(const Hardware& device, std::size_t index) {
   return info;
 }
 
-class DeviceMemory final : public Device {
+/// The queues of one target's runners.
+class QueueList {
  public:
-  DeviceMemory(Context& context, Queue queue) : context_(context), queue_(std::move(queue)) {}
-
-  Result<Memory> allocate(std::size_t bytes, MemoryRole /*role*/) override {
-    return context_.allocate(bytes);
-  }
-
-  Status write(Buffer to, const void* from, std::size_t bytes) override {
+  void add(const Shared<cl_command_queue>& queue) {
     const std::lock_guard lock(mutex_);
-    INLAY_TRY(queue_.write(to, {static_cast<const std::byte*>(from), bytes}));
-    return queue_.finish();
+    std::erase_if(queues_, [&](const auto& known) { return known.expired() || known.lock() == queue; });
+    queues_.push_back(queue);
   }
 
-  // One cache line of a GPU, which also covers every vector type that the kernels load.
-  std::size_t alignment() const override { return 128; }
+  void drain(const Api& api) {
+    const std::lock_guard lock(mutex_);
+    for (const auto& known : queues_) {
+      if (const auto queue = known.lock()) api.clFinish(queue.get());
+    }
+  }
 
  private:
-  Context& context_;
   std::mutex mutex_;
-  Queue queue_;
+  std::vector<Shared<cl_command_queue>::weak_type> queues_;
 };
 
 class OpenClTarget final : public Target {
  public:
-  OpenClTarget(Setup setup, Queue queue)
-      : setup_(std::move(setup)), memory_(*setup_.context, std::move(queue)) {
+  OpenClTarget(Setup setup, Queue queue, const Options& options, Shared<cl_command_queue> attached_queue)
+      : setup_(std::move(setup)),
+        memory_(*setup_.context, std::move(queue), options),
+        attached_queue_(std::move(attached_queue)) {
+    setup_.memory = &memory_;
     if (setup_.store != nullptr)
       stored_ = std::make_unique<StoredPrograms>(setup_.context->api(), *setup_.store);
   }
@@ -105,29 +109,41 @@ class OpenClTarget final : public Target {
     return text(device.name, ", ", device.driver, ", ", device.compute_units, " compute units");
   }
   Result<std::unique_ptr<Stream>> stream() override {
-    INLAY_ASSIGN(Queue queue, Queue::create(setup_.context));
+    INLAY_ASSIGN(Queue queue,
+                 attached_queue_ ? Queue(setup_.context, attached_queue_) : Queue::create(setup_.context));
+    queues_->add(queue.shared());
     auto stream = std::make_unique<DeviceStream>(setup_.context, std::move(queue));
     stream->keep_programs_in(stored_.get());
     return stream;
   }
   Device* device() override { return &memory_; }
+  Capabilities capabilities() const override {
+    Capabilities capabilities{.imports = {MemorySource::device}};
+    if (imports_dma_bufs(setup_.context->device())) capabilities.imports.push_back(MemorySource::dma_buf);
+    return capabilities;
+  }
+
+  const std::shared_ptr<QueueList>& queues() const { return queues_; }
 
  private:
   Setup setup_;
   DeviceMemory memory_;
+  Shared<cl_command_queue> attached_queue_;
+  std::shared_ptr<QueueList> queues_ = std::make_shared<QueueList>();
   std::unique_ptr<StoredPrograms> stored_;
 };
 
 class OpenClBackend final : public Backend {
  public:
-  explicit OpenClBackend(Result<Api> (*load)()) : load_(load) {}
+  OpenClBackend(Result<Api> (*load)(), std::optional<Attachment> attachment)
+      : load_(load), attachment_(std::move(attachment)) {}
 
   std::string id() const override { return "opencl"; }
   void check_options(Settings& settings) const override { read_setup(settings); }
 
   std::vector<DeviceInfo> devices() override {
     const Result<Api> api = load_();
-    const std::vector<Hardware> found = api ? list_devices(*api) : std::vector<Hardware>();
+    const std::vector<Hardware> found = api ? usable_devices(*api) : std::vector<Hardware>();
     if (found.empty()) {
       const Error reason = api ? choose_device(found, "any").error() : api.error();
       return {{.backend = id(), .available = false, .reason = reason.message}};
@@ -143,29 +159,98 @@ class OpenClBackend final : public Backend {
     INLAY_ASSIGN(setup.context, context_for(setup.device_choice));
     INLAY_ASSIGN(setup.tuner, Tuner::create(setup));
     INLAY_ASSIGN(Queue queue, Queue::create(setup.context));
-    return std::make_unique<OpenClTarget>(std::move(setup), std::move(queue));
+    const Api& api = setup.context->api();
+    auto target = std::make_unique<OpenClTarget>(std::move(setup), std::move(queue), settings.options(),
+                                                 attachment_ ? attachment_->queue : nullptr);
+    const std::lock_guard lock(mutex_);
+    const auto load = loading_.find(std::this_thread::get_id());
+    if (load != loading_.end()) load->second->push_back({target->queues(), &api});
+    return target;
   }
 
+  std::unique_ptr<BackendContext> make_context() override { return std::make_unique<Upkeep>(*this); }
+
  private:
+  struct OpenedTarget {
+    std::weak_ptr<QueueList> queues;
+    const Api* api;
+  };
+  using OpenedTargets = std::vector<OpenedTarget>;
+
+  /// Drains a model's queues before it is unloaded, and frees a device's programs with its last model.
+  class Upkeep final : public BackendContext {
+   public:
+    explicit Upkeep(OpenClBackend& backend) : backend_(backend) {}
+
+    void before_load(std::uint64_t model) override {
+      const std::lock_guard lock(backend_.mutex_);
+      backend_.loading_[std::this_thread::get_id()] = &models_[model];
+    }
+    void after_load(std::uint64_t model, const Status& outcome) override {
+      const std::lock_guard lock(backend_.mutex_);
+      backend_.loading_.erase(std::this_thread::get_id());
+      if (!outcome) forget(model);
+    }
+    Status before_unload(std::uint64_t model) override {
+      for (const OpenedTarget& target : targets_of(model)) {
+        if (const auto queues = target.queues.lock()) queues->drain(*target.api);
+      }
+      return {};
+    }
+    void after_unload(std::uint64_t model, const Status& outcome) override {
+      const std::lock_guard lock(backend_.mutex_);
+      if (outcome) forget(model);
+    }
+
+   private:
+    OpenedTargets targets_of(std::uint64_t model) {
+      const std::lock_guard lock(backend_.mutex_);
+      return models_[model];
+    }
+    void forget(std::uint64_t model) {
+      models_.erase(model);
+      // The context itself stays, since CLBlast would keep every one that was ever made.
+      for (const auto& [device, context] : backend_.contexts_) {
+        if (context.use_count() == 1) context->forget_programs();
+      }
+    }
+
+    OpenClBackend& backend_;
+    std::map<std::uint64_t, OpenedTargets> models_;
+  };
+
+  std::vector<Hardware> usable_devices(const Api& api) const {
+    return attachment_ ? attachment_->devices : list_devices(api);
+  }
+
   Result<std::shared_ptr<Context>> context_for(std::string_view choice) {
     const std::lock_guard lock(mutex_);
     INLAY_ASSIGN(const Api api, load_());
-    INLAY_ASSIGN(Hardware device, choose_device(list_devices(api), choice));
+    const std::vector<Hardware> devices = usable_devices(api);
+    INLAY_ASSIGN(Hardware device,
+                 choose_device(devices, attachment_ && devices.size() == 1 ? "any" : choice));
     std::shared_ptr<Context>& context = contexts_[device.id];
-    if (!context) {
+    if (!context && attachment_) {
+      context = std::make_shared<Context>(api, std::move(device), attachment_->context);
+    } else if (!context) {
       INLAY_ASSIGN(context, Context::create(api, std::move(device)));
     }
     return context;
   }
 
   Result<Api> (*load_)();
+  std::optional<Attachment> attachment_;
   std::mutex mutex_;
   std::map<cl_device_id, std::shared_ptr<Context>> contexts_;
+  /// A load opens its targets on its own thread, which is how they are matched with its model.
+  std::map<std::thread::id, OpenedTargets*> loading_;
 };
 
 }  // namespace
 
-std::shared_ptr<Backend> make_backend(Result<Api> (*load)()) { return std::make_shared<OpenClBackend>(load); }
+std::shared_ptr<Backend> make_backend(Result<Api> (*load)(), std::optional<Attachment> attachment) {
+  return std::make_shared<OpenClBackend>(load, std::move(attachment));
+}
 
 }  // namespace inlay::detail::opencl
 

@@ -4,7 +4,7 @@
 
 namespace inlay::detail::opencl {
 
-Context::Context(const Api& api, Hardware device, Handle<cl_context> context)
+Context::Context(const Api& api, Hardware device, Shared<cl_context> context)
     : api_(api),
       device_(std::move(device)),
       context_(std::move(context)),
@@ -15,7 +15,7 @@ Result<std::shared_ptr<Context>> Context::create(const Api& api, Hardware device
   Handle<cl_context> context(api.clCreateContext(nullptr, 1, &device.id, nullptr, nullptr, &code),
                              {api.clReleaseContext});
   INLAY_TRY(check(code, "open " + device.name));
-  return std::shared_ptr<Context>(new Context(api, std::move(device), std::move(context)));
+  return std::make_shared<Context>(api, std::move(device), std::move(context));
 }
 
 Result<Memory> Context::allocate(std::size_t bytes, cl_mem_flags flags) {
@@ -32,7 +32,7 @@ Result<Memory> Context::create_buffer(std::size_t bytes, cl_mem_flags flags, con
   Handle<cl_mem> buffer(api_.clCreateBuffer(handle(), flags, bytes, const_cast<void*>(contents), &code),
                         {api_.clReleaseMemObject});
   INLAY_TRY(check(code, "allocate " + std::to_string(bytes) + " bytes"));
-  buffer_epoch_.fetch_add(1, std::memory_order_relaxed);
+  note_new_buffer();
   const Buffer start{buffer.get()};
   return Memory{start, bytes, std::move(buffer)};
 }

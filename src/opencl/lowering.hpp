@@ -27,6 +27,8 @@ class Tuner;
 /// The back end as one model's options set it up. It outlives that model's kernels.
 struct Setup {
   std::shared_ptr<Context> context;
+  /// Where weights are allocated.
+  Device* memory = nullptr;
   std::string device_choice;
   bool half = false;  ///< "precision" is "fp16".
   bool fast_math = false;

@@ -5,6 +5,7 @@ part_deps += cpp.find_library('dl', required: false)
 
 opencl_sources = files(
   'api.cpp',
+  'attachment.cpp',
   'backend.cpp',
   'channel_terms.cpp',
   'clblast.cpp',
@@ -14,9 +15,12 @@ opencl_sources = files(
   'elementwise.cpp',
   'expression.cpp',
   'images.cpp',
+  'imports.cpp',
   'indexing.cpp',
+  'interop.cpp',
   'launch.cpp',
   'lowering.cpp',
+  'memory.cpp',
   'movement.cpp',
   'operands.cpp',
   'precision.cpp',

@@ -1,18 +1,28 @@
 #include "src/opencl/programs.hpp"
 
+#include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "src/opencl/stored_programs.hpp"
 
 namespace inlay::detail::opencl {
 
 Result<std::string> binary_of(const Api& api, cl_program program) {
-  std::size_t size = 0;
-  INLAY_TRY(check(api.clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr),
+  // The application's context may have several devices, of which the program was built for one.
+  cl_uint devices = 0;
+  INLAY_TRY(check(api.clGetProgramInfo(program, CL_PROGRAM_NUM_DEVICES, sizeof devices, &devices, nullptr),
                   "measure a program"));
-  std::string binary(size, '\0');
-  char* start = binary.data();
-  INLAY_TRY(check(api.clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof start, &start, nullptr),
+  std::vector<std::size_t> sizes(std::max(devices, 1U));
+  INLAY_TRY(check(api.clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizes.size() * sizeof(std::size_t),
+                                       sizes.data(), nullptr),
+                  "measure a program"));
+  const auto built = std::max_element(sizes.begin(), sizes.end());
+  std::string binary(*built, '\0');
+  std::vector<char*> starts(sizes.size());
+  starts[built - sizes.begin()] = binary.data();
+  INLAY_TRY(check(api.clGetProgramInfo(program, CL_PROGRAM_BINARIES, starts.size() * sizeof(char*),
+                                       starts.data(), nullptr),
                   "read a program back"));
   return binary;
 }
@@ -45,6 +55,11 @@ Result<Program> Programs::get(const Source& source) {
 bool Programs::has(const Source& source) const {
   const std::lock_guard lock(programs_mutex_);
   return programs_.contains(source.key());
+}
+
+void Programs::clear() {
+  const std::lock_guard lock(programs_mutex_);
+  programs_.clear();
 }
 
 bool Programs::passes(const std::string& name, FunctionRef<bool()> trial) {

@@ -32,6 +32,8 @@ class Programs {
   bool has(const Source& source) const;
   /// What `trial` gives, which is run only the first time that `name` is asked about.
   bool passes(const std::string& name, FunctionRef<bool()> trial);
+  /// Lets go of every program; each is freed with its last user.
+  void clear();
 
  private:
   struct Cached {

@@ -4,7 +4,7 @@
 
 namespace inlay::detail::opencl {
 
-Queue::Queue(std::shared_ptr<Context> context, Handle<cl_command_queue> queue, bool timed)
+Queue::Queue(std::shared_ptr<Context> context, Shared<cl_command_queue> queue, bool timed)
     : context_(std::move(context)), queue_(std::move(queue)), timed_(timed) {}
 
 Result<Queue> Queue::create(std::shared_ptr<Context> context, bool timed) {
@@ -67,6 +67,21 @@ Status Queue::lend(FunctionRef<Status(cl_command_queue)> enqueue) {
   INLAY_TRY(mark(timing.last));
   timings_.push_back(std::move(timing));
   return {};
+}
+
+Status Queue::follow(std::span<const cl_event> events) {
+  if (events.empty()) return {};
+  return check(context_->api().clEnqueueBarrierWithWaitList(handle(), static_cast<cl_uint>(events.size()),
+                                                            events.data(), nullptr),
+               "wait for the application's events");
+}
+
+Result<cl_event> Queue::mark() {
+  cl_event event = nullptr;
+  INLAY_TRY(check(context_->api().clEnqueueMarkerWithWaitList(handle(), 0, nullptr, &event), "mark a queue"));
+  Handle<cl_event> marker = own(event);
+  INLAY_TRY(check(context_->api().clFlush(handle()), "start its work"));
+  return marker.release();
 }
 
 Status Queue::finish() { return check(context_->api().clFinish(handle()), "finish its work"); }

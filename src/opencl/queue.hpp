@@ -19,9 +19,12 @@ class Queue {
  public:
   /// A `timed` queue keeps an event for each kernel; others make none.
   static Result<Queue> create(std::shared_ptr<Context> context, bool timed = false);
+  /// Over a queue that exists already.
+  Queue(std::shared_ptr<Context> context, Shared<cl_command_queue> queue, bool timed = false);
 
   Context& context() const { return *context_; }
   cl_command_queue handle() const { return queue_.get(); }
+  const Shared<cl_command_queue>& shared() const { return queue_; }
 
   Status launch(cl_kernel kernel, const Extent& global, const Extent& local);
   /// The host's bytes must stay valid until the queue has finished, or a blocking write returns.
@@ -30,6 +33,10 @@ class Queue {
   Status copy(Buffer from, Buffer to, std::size_t bytes);
   /// Lets another library enqueue work, which then counts as one kernel.
   Status lend(FunctionRef<Status(cl_command_queue)> enqueue);
+  /// Holds later work back until these have completed.
+  Status follow(std::span<const cl_event> events);
+  /// Sends the work so far to the device, and gives an event for its end, which the caller releases.
+  Result<cl_event> mark();
   Status finish();
 
   /// Waits, and gives the device's time for the kernels and copies enqueued since the last call.
@@ -41,11 +48,10 @@ class Queue {
     Handle<cl_event> last;  ///< Null where one command is timed.
   };
 
-  Queue(std::shared_ptr<Context> context, Handle<cl_command_queue> queue, bool timed);
   Handle<cl_event> own(cl_event event) const;
 
   std::shared_ptr<Context> context_;
-  Handle<cl_command_queue> queue_;
+  Shared<cl_command_queue> queue_;
   bool timed_;
   std::vector<Timing> timings_;
 };

@@ -30,18 +30,18 @@ DeviceStream::~DeviceStream() {
 
 Result<std::shared_ptr<Fault>> DeviceStream::make_fault(Status failure) {
   if (!fault_flag_.owner) {
-    INLAY_ASSIGN(fault_flag_, context_->allocate(sizeof(cl_int)));
-    INLAY_TRY(clear_fault_flag());
+    INLAY_ASSIGN(fault_flag_, zeroed_ints(1));
+    fault_flag_is_clear_ = true;
   }
   last_fault_code_ = last_fault_code_ % INT_MAX + 1;
   return std::make_shared<Fault>(Fault{fault_flag_.buffer, last_fault_code_, std::move(failure)});
 }
 
-Status DeviceStream::clear_fault_flag() {
-  INLAY_TRY(queue().write(fault_flag_.buffer, std::as_bytes(std::span(&no_fault, 1))));
-  INLAY_TRY(queue().finish());
-  fault_flag_is_clear_ = true;
-  return {};
+// Not through the queue, which may be held up by the application's events while a run is planned.
+Result<Memory> DeviceStream::zeroed_ints(int count) {
+  const std::vector<cl_int> zeros(count);
+  return context_->create_buffer(count * sizeof(cl_int), CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR,
+                                 zeros.data());
 }
 
 void DeviceStream::watch(const std::shared_ptr<Fault>& fault) {
@@ -52,11 +52,7 @@ void DeviceStream::watch(const std::shared_ptr<Fault>& fault) {
 
 Result<Buffer> DeviceStream::counters() {
   if (!counters_.owner) {
-    const std::vector<cl_int> zeros(counter_count);
-    INLAY_ASSIGN(Memory memory, context_->allocate(counter_count * sizeof(cl_int)));
-    INLAY_TRY(queue_.write(memory.buffer, std::as_bytes(std::span(zeros))));
-    INLAY_TRY(queue_.finish());
-    counters_ = std::move(memory);
+    INLAY_ASSIGN(counters_, zeroed_ints(counter_count));
   }
   return counters_.buffer;
 }
@@ -65,11 +61,27 @@ Status DeviceStream::begin(bool timed) {
   if (timed && !timed_queue_) {
     INLAY_ASSIGN(timed_queue_, Queue::create(context_, true));
   }
+  // The queue may be the application's, with work in it that makes this run's inputs.
+  if (timed) INLAY_TRY(queue_.finish());
   timed_ = timed;
-  return fault_flag_.owner && !fault_flag_is_clear_ ? clear_fault_flag() : Status();
+  if (!fault_flag_.owner || fault_flag_is_clear_) return {};
+  INLAY_TRY(queue().write(fault_flag_.buffer, std::as_bytes(std::span(&no_fault, 1))));
+  fault_flag_is_clear_ = true;
+  return {};
+}
+
+Status DeviceStream::follow(const void* events, std::size_t count, bool may_return_early) {
+  may_return_early_ = may_return_early && !timed_;
+  return queue().follow({static_cast<const cl_event*>(events), count});
+}
+
+Result<void*> DeviceStream::mark() {
+  INLAY_ASSIGN(cl_event event, queue().mark());
+  return event;
 }
 
 Status DeviceStream::wait() {
+  if (may_return_early_ && !host_has_part_) return {};
   if (!watched_.empty()) INLAY_TRY(download(&raised_fault_, fault_flag_.buffer, sizeof raised_fault_));
   INLAY_TRY(queue().finish());
   for (const Download& download : downloads_) {
@@ -89,7 +101,8 @@ Status DeviceStream::wait() {
 
 void DeviceStream::end() {
   if (stored_ != nullptr) stored_->keep_new();
-  if (!busy_) return;
+  const bool left_in_flight = std::exchange(may_return_early_, false) && !host_has_part_;
+  if (!busy_ || left_in_flight) return;
   // The run failed before its wait, and the device may still be using the host's memory.
   context_->api().clFinish(queue().handle());
   fault_flag_is_clear_ = false;
@@ -102,6 +115,7 @@ void DeviceStream::forget_pending() {
   downloads_.clear();
   staged_bytes_ = 0;
   busy_ = false;
+  host_has_part_ = false;
 }
 
 Status DeviceStream::upload(Buffer to, const void* from, std::size_t bytes) {
@@ -119,6 +133,7 @@ Status DeviceStream::download(void* to, Buffer from, std::size_t bytes) {
 }
 
 std::span<std::byte> DeviceStream::stage(std::size_t bytes) {
+  host_has_part_ = true;
   if (bytes > largest_staged_transfer) return {};
   const std::size_t start = staged_bytes_;
   staged_bytes_ += (bytes + staging_alignment - 1) / staging_alignment * staging_alignment;

@@ -54,6 +54,8 @@ class DeviceStream final : public Stream {
   Status upload(Buffer to, const void* from, std::size_t bytes) override;
   Status download(void* to, Buffer from, std::size_t bytes) override;
   Status copy(Buffer to, Buffer from, std::size_t bytes) override { return queue().copy(from, to, bytes); }
+  Status follow(const void* events, std::size_t count, bool may_return_early) override;
+  Result<void*> mark() override;
 
  private:
   struct Download {
@@ -65,7 +67,7 @@ class DeviceStream final : public Stream {
   std::span<std::byte> stage(std::size_t bytes);
   void grow_staging(std::size_t bytes);
   void unmap_staging();
-  Status clear_fault_flag();
+  Result<Memory> zeroed_ints(int count);
   void forget_pending();
 
   std::shared_ptr<Context> context_;
@@ -74,6 +76,8 @@ class DeviceStream final : public Stream {
   std::optional<Queue> timed_queue_;
   bool timed_ = false;
   bool busy_ = false;  ///< Whether the queue has been handed out since the last wait.
+  bool may_return_early_ = false;
+  bool host_has_part_ = false;  ///< Whether there has been a transfer since the last wait.
 
   Memory staging_;
   std::span<std::byte> pinned_;

@@ -83,7 +83,7 @@ class PoolAllocator {
     for (Kept** link = &state_->first; *link != nullptr; link = &(*link)->next) {
       if ((*link)->bytes != bytes || (*link)->alignment != alignment) continue;
       state_->kept_bytes -= bytes;
-      return std::exchange(*link, (*link)->next);
+      return state_->open(std::exchange(*link, (*link)->next));
     }
     if (void* block = state_->upstream.allocate(bytes, alignment)) return block;
     state_->release();
@@ -93,11 +93,14 @@ class PoolAllocator {
   void deallocate(void* pointer, std::size_t bytes, std::size_t alignment) const {
     const std::scoped_lock lock(state_->mutex);
     widen(bytes, alignment);
-    if (bytes > state_->most_kept_bytes - state_->kept_bytes) {
+    void* record = nullptr;
+    if (bytes <= state_->most_kept_bytes - state_->kept_bytes)
+      record = state_->holds_handles ? HeapAllocator::allocate(sizeof(Kept), alignof(Kept)) : pointer;
+    if (record == nullptr) {
       state_->upstream.deallocate(pointer, bytes, alignment);
       return;
     }
-    state_->first = new (pointer) Kept{state_->first, bytes, alignment};
+    state_->first = new (record) Kept{state_->first, pointer, bytes, alignment};
     state_->kept_bytes += bytes;
   }
 
@@ -110,9 +113,10 @@ class PoolAllocator {
   }
 
  private:
-  /// Written into a block while it is kept.
+  /// Written into a block while it is kept, or on the heap where blocks are a device's handles.
   struct Kept {
     Kept* next;
+    void* block;
     std::size_t bytes;
     std::size_t alignment;
   };
@@ -120,16 +124,24 @@ class PoolAllocator {
     State(Allocator from, std::size_t most) : upstream(std::move(from)), most_kept_bytes(most) {}
     ~State() { release(); }
 
+    /// The block of a record that has left the list.
+    void* open(Kept* record) const {
+      void* block = record->block;
+      if (holds_handles) HeapAllocator::deallocate(record, sizeof(Kept), alignof(Kept));
+      return block;
+    }
+
     void release() {
       while (first != nullptr) {
-        Kept* block = std::exchange(first, first->next);
-        upstream.deallocate(block, block->bytes, block->alignment);
+        const Kept kept = *first;
+        upstream.deallocate(open(std::exchange(first, kept.next)), kept.bytes, kept.alignment);
       }
       kept_bytes = 0;
     }
 
     std::mutex mutex;
     Allocator upstream;
+    bool holds_handles = upstream.source() == MemorySource::device;
     std::size_t most_kept_bytes;
     std::size_t kept_bytes = 0;
     Kept* first = nullptr;

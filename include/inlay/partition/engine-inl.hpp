@@ -34,13 +34,22 @@ INLAY_INLINE Status Engines::check_limit(std::uint64_t bytes, std::uint64_t in_u
               " bytes of memory, and the limit (limits.memory_bytes) is ", memory_limit_);
 }
 
-INLAY_INLINE Result<Memory> Engines::allocate(Space space, std::size_t bytes, MemoryRole role) const {
-  if (space != host_space) return device(space).allocate(std::max(bytes, host_alignment), role);
+INLAY_INLINE const Allocator& Engines::host_policy(MemoryRole role, int user) const {
+  for (int index = 0; index < size(); ++index) {
+    const Engine& engine = engines_[index];
+    if (!engine.target || engine.space != host_space || (user != any_engine && user != index)) continue;
+    if (const Allocator* own = options_.allocator_for(engine.id, role)) return *own;
+  }
   const Allocators& policies = options_.allocators;
-  const Allocator& allocator = role == MemoryRole::weights       ? policies.weights
-                               : role == MemoryRole::activations ? policies.activations
-                                                                 : policies.scratch;
-  INLAY_ASSIGN(std::shared_ptr<void> block, allocator.allocate_shared(bytes));
+  return role == MemoryRole::weights       ? policies.weights
+         : role == MemoryRole::activations ? policies.activations
+                                           : policies.scratch;
+}
+
+INLAY_INLINE Result<Memory> Engines::allocate(Space space, std::size_t bytes, MemoryRole role,
+                                              int user) const {
+  if (space != host_space) return device(space).allocate(std::max(bytes, host_alignment), role);
+  INLAY_ASSIGN(std::shared_ptr<void> block, host_policy(role, user).allocate_shared(bytes));
   return Memory{{block.get()}, bytes, block};
 }
 

@@ -12,6 +12,7 @@ namespace inlay::detail {
 /// Where bytes live: the host, or the device of one engine (its position plus one).
 using Space = int;
 inline constexpr Space host_space = 0;
+inline constexpr int any_engine = -1;
 
 /// A back end as one model uses it.
 struct Engine {
@@ -43,11 +44,15 @@ class Engines {
 
   /// Refuses `bytes` beside `in_use` others, if together they pass the model's limit.
   Status check_limit(std::uint64_t bytes, std::uint64_t in_use) const;
-  Result<Memory> allocate(Space space, std::size_t bytes, MemoryRole role) const;
+  /// Host memory comes from the policy for the engine `user`; or, where all engines share it, from that for
+  /// the first one that has its own.
+  Result<Memory> allocate(Space space, std::size_t bytes, MemoryRole role, int user = any_engine) const;
   /// Device memory that holds a copy of `bytes` from the host.
   Result<Memory> upload(Space space, const void* from, std::size_t bytes) const;
 
  private:
+  const Allocator& host_policy(MemoryRole role, int user) const;
+
   const Options& options_;
   std::uint64_t memory_limit_;
   std::vector<Engine> engines_;

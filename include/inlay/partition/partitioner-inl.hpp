@@ -150,8 +150,7 @@ class Partitioner {
 
   Status prepare_region(Stage& stage, const std::vector<NodeId>& nodes) {
     const int engine = engine_of_[nodes.front()];
-    ProgramRegion region(program_.graph, index_, nodes, engines_, engines_[engine].space,
-                         shared_.weight_bytes);
+    ProgramRegion region(program_.graph, index_, nodes, engines_, engine, shared_.weight_bytes);
     Result<std::vector<Task>> tasks = try_region(region, engines_[engine]);
     if (tasks) {
       for (Task& task : *tasks) {

@@ -15,12 +15,13 @@ namespace inlay::detail {
 class ProgramRegion final : public Region {
  public:
   ProgramRegion(Graph& graph, const GraphIndex& index, std::vector<NodeId> nodes, const Engines& engines,
-                Space space, std::uint64_t bytes_in_use)
+                int engine, std::uint64_t bytes_in_use)
       : graph_(graph),
         index_(index),
         nodes_(std::move(nodes)),
         engines_(engines),
-        space_(space),
+        engine_(engine),
+        space_(engines[engine].space),
         bytes_in_use_(bytes_in_use) {
     for (auto id = nodes_.rbegin(); id != nodes_.rend(); ++id) {
       for (const ValueId output : graph.nodes[*id].outputs) {
@@ -37,9 +38,8 @@ class ProgramRegion final : public Region {
 
   Result<Memory> pack(std::size_t bytes, FunctionRef<void(void*)> fill) override {
     INLAY_TRY(engines_.check_limit(bytes, bytes_in_use_ + packed_bytes_));
-    INLAY_ASSIGN(Memory memory,
-                 engines_.allocate(host_space, bytes,
-                                   space_ == host_space ? MemoryRole::weights : MemoryRole::scratch));
+    const MemoryRole role = space_ == host_space ? MemoryRole::weights : MemoryRole::scratch;
+    INLAY_ASSIGN(Memory memory, engines_.allocate(host_space, bytes, role, engine_));
     fill(memory.buffer.handle);
     packed_bytes_ += bytes;
 
@@ -187,6 +187,7 @@ class ProgramRegion final : public Region {
   const GraphIndex& index_;
   std::vector<NodeId> nodes_;
   const Engines& engines_;
+  int engine_;
   Space space_;
   std::uint64_t bytes_in_use_;
   std::unordered_set<ValueId> internal_;

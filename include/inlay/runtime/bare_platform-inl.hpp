@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include <inlay/memory/dma_buf.hpp>
 #include <inlay/runtime/absent_backend.hpp>
 #include <inlay/runtime/platform.hpp>
 
@@ -41,6 +42,10 @@ inline std::uint64_t process_memory_limit() { return std::numeric_limits<std::si
 inline std::int64_t process_id() { return 0; }
 
 inline void release_pages(const std::shared_ptr<const void>& /*data*/) {}
+
+inline Result<std::unique_ptr<ImportedMemory>> map_dma_buf(int /*descriptor*/, bool /*writes*/) {
+  return fail(ErrorCode::unsupported, "mapping a dma-buf needs the compiled library");
+}
 
 }  // namespace detail
 

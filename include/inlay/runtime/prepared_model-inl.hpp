@@ -5,6 +5,7 @@
 
 #include <inlay/passes/rewrite.hpp>
 #include <inlay/reference/backend.hpp>
+#include <inlay/runtime/declared_state.hpp>
 #include <inlay/runtime/model_report.hpp>
 #include <inlay/runtime/prepared_model.hpp>
 #include <inlay/runtime/taps.hpp>
@@ -26,12 +27,6 @@ inline Space busiest_space(const Program& program, const Engines& engines) {
   std::vector<std::size_t> tasks(engines.space_count());
   count_tasks(program, engines, tasks);
   return static_cast<Space>(std::max_element(tasks.begin(), tasks.end()) - tasks.begin());
-}
-
-inline std::vector<std::string> port_names(const std::vector<PortInfo>& ports) {
-  std::vector<std::string> names;
-  for (const PortInfo& port : ports) names.push_back(port.name);
-  return names;
 }
 
 INLAY_INLINE Result<std::unique_ptr<Execution>> Execution::create(const Compilation& compilation) {
@@ -80,6 +75,7 @@ INLAY_INLINE Status PreparedModel::try_to_prepare(int& culprit) {
   const Graph& graph = compilation_->graph();
   info_.inputs = describe_ports(graph, graph.inputs);
   info_.outputs = describe_ports(graph, graph.outputs);
+  INLAY_TRY(resolve_state(options_, info_));
   find_named_axes();
 
   INLAY_ASSIGN(std::unique_ptr<Execution> execution, Execution::create(*compilation_));
@@ -120,6 +116,10 @@ INLAY_INLINE Result<const Plan*> PreparedModel::plan_at_load(Execution& executio
                   info_.inputs[input].shape);
     }
     run.input(input).tensor.shape = shape;
+  }
+  for (const StateInfo& state : info_.state) {
+    run.input(state.input).tensor.shape = state.initial_shape;
+    run.input(state.input).tensor.space = run.output(state.output).wanted = execution.compilation.main_space;
   }
   const Graph& graph = execution.compilation.graph();
   for (std::size_t i = 0; i < graph.inputs.size(); ++i) {

@@ -24,7 +24,7 @@ inline bool has(const std::vector<std::string>& names, std::string_view name) {
 inline Status enrol(Registry& registry, std::shared_ptr<Backend> backend, const void* library = nullptr) {
   const std::string id = backend ? backend->id() : std::string();
   if (id.empty() || id.find('.') != std::string::npos ||
-      has({"auto", "async", "cache", "dump", "limits", "shapes"}, id)) {
+      has({"auto", "async", "cache", "dump", "limits", "shapes", "state"}, id)) {
     return fail(ErrorCode::invalid_argument, '\'', id, "' cannot be the id of a back end");
   }
   if (has(ids_of(registry), id))
@@ -97,6 +97,11 @@ INLAY_INLINE Status check_backend_options(const Registry& registry, const Option
     std::vector<std::string> candidates = {"async.threads", "cache.dir", "limits.memory_bytes"};
     for (const std::string& id : ids) candidates.push_back(id + key.substr(dot));
     return fail(ErrorCode::invalid_option, "unknown option '", key, '\'', suggestion(key, candidates));
+  }
+  for (const BackendAllocator& entry : given.backend_allocators) {
+    if (!has(ids, entry.backend))
+      return fail(ErrorCode::invalid_option, "an allocator is given for '", entry.backend,
+                  "', which is no back end", suggestion(entry.backend, ids));
   }
   for (const std::string& id : given.backends) {
     if (!has(ids, id))

@@ -84,7 +84,9 @@ Status add_packing(LaunchStep& step, Form form, const Packing& packing, const Op
 Result<Memory> pack_constant(Lowering& lowering, ValueId weights, Form form, const Packing& packing,
                              const WeightTransform& transform) {
   INLAY_ASSIGN(const Uploaded plain, upload_constant(lowering, lowering.graph()[weights]));
-  INLAY_ASSIGN(Memory packed, lowering.context().allocate(packing.count * size_of(packed_type(form))));
+  INLAY_ASSIGN(Memory packed, lowering.setup().memory->allocate(
+                                  std::max<std::size_t>(packing.count * size_of(packed_type(form)), 1),
+                                  MemoryRole::weights));
   INLAY_ASSIGN(const std::unique_ptr<Trial> trial, Trial::create(lowering.setup().context));
   LaunchStep step(trial->stream());
   INLAY_ASSIGN(const Operand from,

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <array>
+#include <mutex>
+#include <optional>
+
+#include <inlay/backend/device.hpp>
+#include <inlay/options.hpp>
+
+#include "src/opencl/queue.hpp"
+
+namespace inlay::detail::opencl {
+
+/// The flags of Inlay's own buffers. The host can map any buffer, but only where memory is unified does it
+/// pay to say so: a discrete GPU would keep such a buffer on the far side of the bus.
+cl_mem_flags default_buffer_flags(const Hardware& device);
+
+/// One model's way to device memory: Inlay's own buffers, or those of the application's allocators.
+class DeviceMemory final : public Device {
+ public:
+  DeviceMemory(Context& context, Queue queue, const Options& options);
+
+  Result<Memory> allocate(std::size_t bytes, MemoryRole role) override;
+  Status write(Buffer to, const void* from, std::size_t bytes) override;
+  // One cache line of a GPU, which also covers every vector type that the kernels load.
+  std::size_t alignment() const override { return 128; }
+  Result<std::unique_ptr<ImportedMemory>> import(const ExternalTensor& tensor, bool writes) override;
+
+ private:
+  Result<Memory> take_buffer(const Allocator& allocator, std::size_t bytes);
+  Result<Memory> wrap_host_memory(const Allocator& allocator, std::size_t bytes);
+
+  Context& context_;
+  std::mutex mutex_;
+  Queue queue_;
+  /// By role.
+  std::array<std::optional<Allocator>, 3> allocators_;
+};
+
+}  // namespace inlay::detail::opencl
