@@ -91,7 +91,8 @@ class CostMeter {
                           .fast_math = given.fast_math,
                           .memory_bytes = given.memory_bytes,
                           .settings = given.settings,
-                          .allocators = given.allocators};
+                          .allocators = given.allocators,
+                          .backend_allocators = given.backend_allocators};
     const auto model = ModelState::load(
         runtime_, options, [&] { return open_graph(*graph); }, "probe");
     const Result<double> timed = model ? time_trial(*model) : model.status();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <charconv>
 #include <random>
 #include <string>
@@ -14,6 +15,12 @@
 namespace inlay::detail {
 
 using InputShapes = std::vector<std::pair<std::string, Shape>>;
+
+/// Whether the runner feeds this input itself.
+inline bool is_state(const ModelInfo& model, const std::string& name) {
+  return std::any_of(model.state.begin(), model.state.end(),
+                     [&](const StateInfo& carried) { return model.inputs[carried.input].name == name; });
+}
 
 inline std::string dimension_name(const PortInfo& port, int axis) {
   return axis < std::ssize(port.dimension_names) ? port.dimension_names[axis] : std::string();

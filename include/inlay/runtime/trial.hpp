@@ -39,6 +39,7 @@ inline Result<double> time_trial(const std::shared_ptr<ModelState>& state) {
   std::minstd_rand random;
   INLAY_ASSIGN(Runner runner, model.runner());
   for (const PortInfo& port : model.inputs()) {
+    if (is_state(model.info(), port.name)) continue;
     const Shape shape = made_up_shape(port, model.info(), known);
     if ((total += byte_size(port.type, shape).value_or(0)) > limit)
       return fail(ErrorCode::limit_exceeded, "the inputs would pass the limit on memory");
