@@ -1,5 +1,6 @@
 #include "src/onnx/scope.hpp"
 
+#include "src/import/naming.hpp"
 #include "src/onnx/custom_node.hpp"
 #include "src/onnx/node_order.hpp"
 
@@ -60,7 +61,7 @@ void Scope::define(std::string_view name, Entry entry) {
   if (name.empty()) return;
   const Term term = entry.binding.term;
   require(entries_.emplace(name, std::move(entry)).second, "'", name, "' is defined twice");
-  if (term && term.info().name.empty()) builder_.name_value(term.id(), qualified(name));
+  if (term) name_tensor(builder_, term.id(), qualified(name));
 }
 
 const Binding& Scope::find(std::string_view name) {

@@ -4,6 +4,7 @@
 
 #include <inlay/support/limits.hpp>
 
+#include "src/import/naming.hpp"
 #include "src/tflite/builtins.hpp"
 #include "src/tflite/custom_node.hpp"
 
@@ -207,8 +208,7 @@ void Scope::write(std::int32_t index, Binding binding) {
     binding.value = reshape(binding.value, {sizes});
     if (binding.imaginary) binding.imaginary = reshape(binding.imaginary, {sizes});
   }
-  if (binding.value && builder_[binding.value.id()].name.empty())
-    builder_.name_value(binding.value.id(), std::string(tensor.name));
+  if (binding.value) name_tensor(builder_, binding.value.id(), std::string(tensor.name));
   if (binding.value && variable_tensor(index)) {
     update_variable_tensor(index, binding.value);
   } else {

@@ -7,6 +7,7 @@
 #include <set>
 #include <thread>
 
+#include <inlay/memory/policies.hpp>
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/selection.hpp>
 #include <inlay/support/activity_frame.hpp>
@@ -133,6 +134,37 @@ TEST_CASE("an observer or a log sink that throws does no harm") {
   CHECK(first_float(checked(model.run(x_is_one, {.step_observer = thrower.get()}))[0]) == -1);
   CHECK(recorder->lines() == std::vector<std::string>{"load graph1 done", "run graph1 done"});
   CHECK(log.text().starts_with("graph: an observer failed: unexpected exception: oops"));
+}
+
+TEST_CASE("an observer turns the files that it wants into metadata") {
+  struct LabelCounter final : Observer {
+    std::vector<std::string> wanted_files() override { return {"absent", "labels"}; }
+    Metadata metadata_from(const ExtraFiles& files) override {
+      const auto bytes = files.at(0).second.bytes;
+      return {{"labels",
+               text(files.size(), " file, ", std::count(bytes.begin(), bytes.end(), std::byte{','}) + 1)}};
+    }
+    void on_exit(const Event& event) override {
+      for (const auto& [key, value] : event.metadata) {
+        if (key == "labels") seen.push_back(value);
+      }
+    }
+    std::vector<std::string> seen;
+  };
+  // Two more entries of the model's metadata_props.
+  const std::string file =
+      contents("examples/digits.onnx") + "r\x0f\n\x06labels\x12\x05x,y,z" + "r\x06\n\x01k\x12\x01v";
+  const auto counter = std::make_shared<LabelCounter>();
+  const TrackingAllocator weights;
+  const Model model = checked(shared_runtime().load(
+      std::as_bytes(std::span(file)), Options{.allocators = {.weights = weights}, .observers = {counter}}));
+  checked(model.run({{"pixels", Tensor<float>({1, 1, 8, 8})}}));
+  CHECK(counter->seen == std::vector<std::string>{"1 file, 3", "1 file, 3"});
+
+  // The files do not hold on to the model's bytes.
+  require(model.unload());
+  CHECK(weights.usage().bytes == 0);
+  CHECK(model.info().extra_files.back().second.bytes[0] == std::byte{'v'});
 }
 
 TEST_CASE("fallbacks are logged, one line for each reason") {

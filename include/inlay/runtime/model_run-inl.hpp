@@ -83,6 +83,7 @@ INLAY_INLINE Status ModelState::execute_dumped(RunnerState& runner, const RunHoo
       });
     }
   };
+  dump_ports("input_", info_.inputs, [&](std::size_t i) { return runner.input(i); });
   Status outcome = runner.run(hooks);
   if (outcome) {
     dump_ports("output_", info_.outputs, [&](std::size_t i) { return runner.output(i); });

@@ -160,20 +160,22 @@ INLAY_INLINE Status StageRun::run() {
   const OperatorName*& current = current_frame != nullptr ? current_frame->current_operator : unframed;
   const OperatorName* const outer = current;
   // Exceptions stop here, while the step that threw is still known.
-  Status ran = guarded([&]() -> Status {
-    if (context_.observer != nullptr || context_.stop != nullptr) return run_watched(plans_.back(), current);
-    const OperatorName* name = plans_.back().names.data();
-    const OperatorName** const shown = &current;
-    for (Plan::Entry& entry : chosen->steps) {
-      *shown = name++;
-      if (Status stepped = entry.step->run(entry.buffers); !stepped) [[unlikely]]
-        return stepped;
-    }
-    return {};
+  Status ran = guarded([&] {
+    const bool watched = context_.observer != nullptr || context_.stop != nullptr;
+    return watched ? run_watched(plans_.back(), current) : run_plain(plans_.back(), current);
   });
   const OperatorName* const last = std::exchange(current, outer);
   if (!ran && last != outer) ran = blame_step(ran, *last);
   return ran;
+}
+
+INLAY_INLINE Status StageRun::run_plain(const CachedPlan& cached, const OperatorName*& current) {
+  const OperatorName* name = cached.names.data();
+  for (const Plan::Entry& entry : cached.plan->steps) {
+    current = name++;
+    INLAY_TRY(entry.step->run(entry.buffers));
+  }
+  return {};
 }
 
 INLAY_INLINE Status StageRun::run_watched(const CachedPlan& cached, const OperatorName*& current) {

@@ -42,6 +42,8 @@ class StageRun {
   Status note_copies(const CachedPlan& cached) const;
   Status place(Plan& plan);
   std::vector<OperatorName> name_steps(const Plan& plan) const;
+  /// These point `current` at the name of each step in turn.
+  static Status run_plain(const CachedPlan& cached, const OperatorName*& current);
   Status run_watched(const CachedPlan& cached, const OperatorName*& current);
   Status run_observed(const Plan::Entry& entry, const StepRecord& record, std::string_view node);
 
