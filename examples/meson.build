@@ -2,9 +2,16 @@ foreach name : ['digits', 'quickstart']
   executable(name, name + '.cpp', dependencies: inlay_dep)
 endforeach
 
-foreach name : ['async_queue', 'observer']
+foreach name : ['async_queue', 'custom_allocator', 'observer']
   test(name, executable(name, name + '.cpp', dependencies: inlay_dep, override_options: ['optimization=0']))
 endforeach
+
+# It calls OpenCL itself, and so links the loader, which the library does not.
+opencl_loader = cpp.find_library('OpenCL', required: false)
+if get_option('opencl') and opencl_loader.found()
+  test('gpu_buffers', executable('gpu_buffers', 'gpu_buffers.cpp', dependencies: [inlay_dep, opencl_loader],
+                                 override_options: ['optimization=0']), timeout: 300)
+endif
 
 # These two find their plug-in and their models beside themselves.
 tiny_plugin = shared_module('tiny_plugin', 'tiny_plugin.cpp', include_directories: public_includes,

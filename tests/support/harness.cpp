@@ -178,6 +178,10 @@ void Case::check(const std::string& backend, const Expectation& expectation) con
   options.backends = {backend};
   options.fallback = false;
   const Model model = checked(shared_runtime().load(built(), checked(options.with(expectation.options))));
+  if (backend == "opencl") {
+    // A runtime frees its programs with its last model, and the next case would build them again.
+    static const Model keeps_programs = model;
+  }
   std::string steps;
   for (const NodeInfo& node : model.info().nodes) {
     CHECK(node.backend == backend);

@@ -342,6 +342,8 @@ INLAY_INLINE Result<BindingInfo> RunnerState::describe_binding(std::string_view 
 INLAY_INLINE Result<AnyView> RunnerState::input(std::size_t index) {
   INLAY_TRY(check_all_bound());
   Binding& binding = inputs_[index];
+  if (queued_ != nullptr && binding.imported)
+    return refuse(binding, ErrorCode::unavailable, "may not be written yet, since its run waits for events");
   if (binding.tensor.space == host_space && !binding.is_shared()) return binding.tensor.view();
   INLAY_ASSIGN(const TensorRef copied, copy_out(binding, binding.unlogged(), binding.host_copy, host_space));
   return copied.view();
