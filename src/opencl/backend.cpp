@@ -64,6 +64,16 @@ DeviceInfo describe(const Hardware& device, std::size_t index) {
 /// The queues of one target's runners.
 class QueueList {
  public:
+  QueueList() = default;
+  QueueList(const QueueList&) = delete;
+  QueueList& operator=(const QueueList&) = delete;
+  ~QueueList() {
+    if (const auto context = orphaned_in_.lock(); context.use_count() == 2) context->forget_programs();
+  }
+
+  /// For a target that a runner keeps past its model's unload: it frees the programs if it is the last.
+  void outlive_model(std::weak_ptr<Context> context) { orphaned_in_ = std::move(context); }
+
   void add(const Shared<cl_command_queue>& queue) {
     const std::lock_guard lock(mutex_);
     std::erase_if(queues_, [&](const auto& known) { return known.expired() || known.lock() == queue; });
@@ -80,6 +90,7 @@ class QueueList {
  private:
   std::mutex mutex_;
   std::vector<Shared<cl_command_queue>::weak_type> queues_;
+  std::weak_ptr<Context> orphaned_in_;
 };
 
 class OpenClTarget final : public Target {
@@ -126,10 +137,11 @@ class OpenClTarget final : public Target {
   const std::shared_ptr<QueueList>& queues() const { return queues_; }
 
  private:
+  /// First, so that it goes after all that holds the context.
+  std::shared_ptr<QueueList> queues_ = std::make_shared<QueueList>();
   Setup setup_;
   DeviceMemory memory_;
   Shared<cl_command_queue> attached_queue_;
-  std::shared_ptr<QueueList> queues_ = std::make_shared<QueueList>();
   std::unique_ptr<StoredPrograms> stored_;
 };
 
@@ -159,12 +171,12 @@ class OpenClBackend final : public Backend {
     INLAY_ASSIGN(setup.context, context_for(setup.device_choice));
     INLAY_ASSIGN(setup.tuner, Tuner::create(setup));
     INLAY_ASSIGN(Queue queue, Queue::create(setup.context));
-    const Api& api = setup.context->api();
+    const std::weak_ptr<Context> context = setup.context;
     auto target = std::make_unique<OpenClTarget>(std::move(setup), std::move(queue), settings.options(),
                                                  attachment_ ? attachment_->queue : nullptr);
     const std::lock_guard lock(mutex_);
     const auto load = loading_.find(std::this_thread::get_id());
-    if (load != loading_.end()) load->second->push_back({target->queues(), &api});
+    if (load != loading_.end()) load->second->push_back({target->queues(), context});
     return target;
   }
 
@@ -173,7 +185,7 @@ class OpenClBackend final : public Backend {
  private:
   struct OpenedTarget {
     std::weak_ptr<QueueList> queues;
-    const Api* api;
+    std::weak_ptr<Context> context;
   };
   using OpenedTargets = std::vector<OpenedTarget>;
 
@@ -193,7 +205,7 @@ class OpenClBackend final : public Backend {
     }
     Status before_unload(std::uint64_t model) override {
       for (const OpenedTarget& target : targets_of(model)) {
-        if (const auto queues = target.queues.lock()) queues->drain(*target.api);
+        if (const auto queues = target.queues.lock()) queues->drain(target.context.lock()->api());
       }
       return {};
     }
@@ -208,6 +220,9 @@ class OpenClBackend final : public Backend {
       return models_[model];
     }
     void forget(std::uint64_t model) {
+      for (const OpenedTarget& target : models_[model]) {
+        if (const auto queues = target.queues.lock()) queues->outlive_model(target.context);
+      }
       models_.erase(model);
       // The context itself stays, since CLBlast would keep every one that was ever made.
       for (const auto& [device, context] : backend_.contexts_) {
