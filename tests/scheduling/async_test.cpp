@@ -154,6 +154,31 @@ TEST_CASE("a run stops before its next step, and leaves the runner as it was") {
   CHECK(first_float(checked(runner.output(0))) == -3);
 }
 
+TEST_CASE("a stopped run loses neither declared state nor an output that was fed back") {
+  // The first step writes `next`, and the run stops before the second.
+  GraphBuilder g;
+  const ValueId next = g.add(op::Binary{}, {g.input("last", DataType::f32, {}), g.scalar(DataType::f32, 1)});
+  g.output("next", next);
+  g.output("y", g.add(op::Binary{BinaryFunction::mul}, {next, next}));
+  const bool declared = GENERATE(false, true);
+  Options options;
+  if (declared) options.state = {{"last", "next"}};
+  const auto probe = std::make_shared<Probe>();
+  Runner runner = checked(load_on(probe, checked(std::move(g).finish()), options).runner());
+  const float zero = 0;
+  if (!declared) require(runner.bind("last", scalar_view(zero)));
+  require(runner.run());
+  if (!declared) require(runner.bind("last", checked(runner.output("next"))));
+
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    const std::stop_source source;
+    probe->on_step = [source] { return source.request_stop(), Status(); };
+    require_error(runner.run({.stop = source.get_token()}), ErrorCode::cancelled, "Mul");
+  }
+  require(runner.run());
+  CHECK(first_float(checked(runner.output("y"))) == 4);
+}
+
 TEST_CASE("an endless loop stops on every back end") {
   const std::string backend = GENERATE("reference", "cpu", "opencl");
   if (backend == "opencl" && !has_opencl) return;
