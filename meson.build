@@ -45,6 +45,7 @@ subdir('src/import')
 subdir('src/onnx')
 subdir('src/tflite')
 subdir('src/ops')
+subdir('src/store')
 subdir('src/core')
 
 inlay_lib = library('inlay', link_whole: parts, dependencies: part_deps,

@@ -52,6 +52,7 @@
 #include <inlay/runtime/runtime-inl.hpp>
 #include <inlay/runtime/scheduler-inl.hpp>
 #include <inlay/runtime/stage_run-inl.hpp>
+#include <inlay/runtime/stored_models-inl.hpp>
 #include <inlay/support/text-inl.hpp>
 #include <inlay/tensor/data_type-inl.hpp>
 #include <inlay/tensor/shape-inl.hpp>

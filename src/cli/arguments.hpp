@@ -23,11 +23,16 @@ struct Arguments {
   int runs = 0;
   double seconds = 2;
   bool resident = false;
+  bool open_first = false;
   bool json = false;
   bool all_steps = false;
   std::string dot_file;
   std::string trace_file;
   std::string measured_backend;
+  std::string output_file;
+  std::vector<InputFile> extra_files;
+  bool portable_only = false;
+  std::string cache_dir;
 };
 
 }  // namespace inlay::cli

@@ -52,7 +52,9 @@ Result<std::vector<double>> time_runs(Runner& runner, const Arguments& arguments
 void print(const BenchFigures& figures, const ModelInfo& info) {
   Table table({"", ""});
   table.add({"Back ends", describe_placement(info)});
+  if (figures.open_seconds > 0) table.add({"Opening devices", format_duration(figures.open_seconds)});
   table.add({"Load", format_duration(figures.load_seconds) + " (cache " + name_of(figures.cache) + ")"});
+  if (!figures.cache_reason.empty()) table.add({"Prepared anew", figures.cache_reason});
   table.add({"First run", format_duration(figures.first_run_seconds)});
   table.add({"Fastest", format_duration(figures.fastest_seconds)});
   table.add(
@@ -69,8 +71,12 @@ Status bench(const Arguments& arguments) {
   INLAY_ASSIGN(const Options options, read_options(arguments.options));
   INLAY_ASSIGN(Inputs inputs, read_inputs(arguments.inputs));
   const std::uint64_t rss_before = memory_use(resident_now);
-  INLAY_ASSIGN(const Job job, load_job(arguments.model, options, std::move(inputs), MissingInputs::make_up));
-  BenchFigures figures{.load_seconds = job.load_seconds, .cache = job.model.info().cache};
+  INLAY_ASSIGN(const Job job, load_job(arguments.model, options, std::move(inputs), MissingInputs::make_up,
+                                       arguments.open_first));
+  BenchFigures figures{.open_seconds = job.open_seconds,
+                       .load_seconds = job.load_seconds,
+                       .cache = job.model.info().cache,
+                       .cache_reason = job.model.info().cache_reason};
 
   const Stopwatch first_run;
   INLAY_ASSIGN(Runner runner, bound_runner(job.model, job.inputs));

@@ -12,6 +12,9 @@ Status bench(const Arguments& arguments);
 Status inspect(const Arguments& arguments);
 Status profile(const Arguments& arguments);
 Status verify(const Arguments& arguments);
+Status compile(const Arguments& arguments);
+Status cache_list(const Arguments& arguments);
+Status cache_purge(const Arguments& arguments);
 Status devices(const Arguments& arguments);
 
 }  // namespace inlay::cli

@@ -11,14 +11,6 @@
 namespace inlay::cli {
 namespace {
 
-/// Has the model planned for the inputs given, so that the memory figures are theirs.
-void plan_for(const Inputs& inputs, Options& options) {
-  for (const Input& input : inputs) {
-    std::erase_if(options.shapes, [&](const auto& entry) { return entry.first == input.name; });
-    options.shapes.emplace_back(input.name, input.tensor.shape());
-  }
-}
-
 std::string describe_quantization(const std::optional<Quantization>& quantization) {
   if (!quantization) return "";
   if (!quantization->per_tensor()) return "along axis " + std::to_string(quantization->axis);
@@ -34,6 +26,11 @@ void print_overview(const ModelInfo& info) {
     table.add({"Signature", signature == info.signature ? signature + " (loaded)" : signature});
   }
   for (const auto& [key, value] : info.metadata) table.add({shortened(key, 32), shortened(value, 72)});
+  for (const auto& [name, file] : info.extra_files)
+    table.add({"Extra file", shortened(name) + ", " + format_bytes(file.bytes.size())});
+  if (info.cache != CacheUse::off) table.add({"Cache", name_of(info.cache)});
+  if (info.precompiled) table.add({"Prepared", "ahead of time, in the file"});
+  if (!info.cache_reason.empty()) table.add({"Prepared anew", info.cache_reason});
   table.add({"Weights", format_bytes(info.memory.weight_bytes)});
   if (info.memory.arena_bytes > 0) {
     table.add({"Per runner", format_bytes(info.memory.arena_bytes) + " of arena (" +

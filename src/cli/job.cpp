@@ -28,15 +28,26 @@ Result<Options> read_options(const std::string& argument) {
   return defaults.with(json);
 }
 
-Result<Job> load_job(const std::string& path, const Options& options, Inputs inputs, MissingInputs missing) {
+void plan_for(const Inputs& inputs, Options& options) {
+  for (const Input& input : inputs) {
+    std::erase_if(options.shapes, [&](const auto& entry) { return entry.first == input.name; });
+    options.shapes.emplace_back(input.name, input.tensor.shape());
+  }
+}
+
+Result<Job> load_job(const std::string& path, const Options& options, Inputs inputs, MissingInputs missing,
+                     bool open_first) {
   const Stopwatch stopwatch;
   INLAY_ASSIGN(const Runtime runtime, Runtime::create(options));
+  const Stopwatch opening;
+  if (open_first) runtime.backends();
+  const double open_seconds = open_first ? opening.seconds() : 0;
   INLAY_ASSIGN(const Model model, runtime.load(path));
-  const double seconds = stopwatch.seconds();
+  const double seconds = stopwatch.seconds() - open_seconds;
   INLAY_TRY(check_input_names(model, inputs));
   if (missing == MissingInputs::refuse) INLAY_TRY(check_none_missing(model, inputs));
   if (missing == MissingInputs::make_up) INLAY_TRY(make_up_missing(model, options, inputs));
-  return Job{runtime, model, std::move(inputs), seconds};
+  return Job{runtime, model, std::move(inputs), seconds, open_seconds};
 }
 
 Result<Job> load_job(const Arguments& arguments, MissingInputs missing) {

@@ -24,8 +24,10 @@ struct Job {
   Runtime runtime;
   Model model;
   Inputs inputs;
-  /// From before the runtime existed.
+  /// From before the runtime existed, less `open_seconds`.
   double load_seconds = 0;
+  /// For opening the back ends' devices, where that was done before the load.
+  double open_seconds = 0;
 };
 
 enum class MissingInputs : std::uint8_t { refuse, make_up, leave };
@@ -33,7 +35,11 @@ enum class MissingInputs : std::uint8_t { refuse, make_up, leave };
 /// Parses `--options`: JSON, or "@" and the name of a file that holds it.
 Result<Options> read_options(const std::string& argument);
 
-Result<Job> load_job(const std::string& path, const Options& options, Inputs inputs, MissingInputs missing);
+/// Has the model planned, when it loads, for the shapes of these inputs.
+void plan_for(const Inputs& inputs, Options& options);
+
+Result<Job> load_job(const std::string& path, const Options& options, Inputs inputs, MissingInputs missing,
+                     bool open_first = false);
 Result<Job> load_job(const Arguments& arguments, MissingInputs missing);
 
 /// Writes the outputs of the last run as `folder`/output_0.npy and so on.

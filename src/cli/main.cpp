@@ -23,6 +23,7 @@ constexpr const char* examples = R"(Examples:
   inlay run net.onnx --input image=cat.npy --output-dir out
   inlay bench net.tflite --options '{"cpu": {"threads": 2}}'
   inlay profile net.onnx --options '{"backends": ["opencl"]}' --trace trace.json
+  inlay compile net.onnx -o net.inlay --extra labels.txt
 
 `inlay COMMAND --help` lists a command's flags.
 The exit status is 0 on success, 1 for a refusal and 2 for a usage error.)";
@@ -35,6 +36,8 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     describe_run();
     describe_bench();
+    describe_compile();
+    describe_cache();
 
     CLI::App& inspecting = add_model_command("inspect", inspect, "Show signature, memory and placement");
     add_json_flag(inspecting);
@@ -90,8 +93,48 @@ class CommandLine {
         ->check(CLI::Range(0.0, 3600.0))
         ->option_text("S");
     command.add_flag("--resident", arguments_.resident, "Keep inputs and outputs on the device");
+    command.add_flag("--open-first", arguments_.open_first,
+                     "Open the devices before the load, and time that apart");
     add_json_flag(command);
     add_output_dir(command);
+  }
+
+  void describe_compile() {
+    CLI::App& command =
+        add_model_command("compile", compile, "Prepare a model ahead of time, as a .inlay file");
+    command.add_option("-o,--output", arguments_.output_file, "The file to write")
+        ->required()
+        ->option_text("FILE.inlay");
+    const auto add_extras = [this](const CLI::results_t& pairs) {
+      for (const std::string& pair : pairs) {
+        const std::size_t split = pair.find('=');
+        const bool named = split != std::string::npos;
+        arguments_.extra_files.push_back(
+            {named ? pair.substr(0, split) : pair.substr(pair.find_last_of('/') + 1),
+             named ? pair.substr(split + 1) : pair});
+      }
+      return true;
+    };
+    command.add_option("--extra", add_extras, "A file to carry along, such as labels; repeat for each")
+        ->take_all()
+        ->option_text("[NAME=]FILE");
+    command.add_flag("--portable", arguments_.portable_only, "Leave out what is prepared for this machine");
+  }
+
+  void describe_cache() {
+    CLI::App& group = *app_.add_subcommand("cache", "List or purge a cache folder");
+    group.footer("");
+    group.require_subcommand(1);
+    const auto add = [&](const char* name, Command command, const char* description) {
+      CLI::App& app = *group.add_subcommand(name, description);
+      app.callback([this, command] { chosen_ = command; });
+      app.add_option("DIR", arguments_.cache_dir, "The folder that cache.dir names")
+          ->required()
+          ->option_text(" ");
+      add_json_flag(app);
+    };
+    add("list", cache_list, "List and check the entries, most recently used first");
+    add("purge", cache_purge, "Remove Inlay's files, and no others");
   }
 
   CLI::App& add_command(const char* name, Command command, const char* description) {
@@ -104,7 +147,7 @@ class CommandLine {
 
   CLI::App& add_model_command(const char* name, Command command, const char* description) {
     CLI::App& app = add_command(name, command, description);
-    app.add_option("MODEL", arguments_.model, "An ONNX or TFLite file")->required()->option_text(" ");
+    app.add_option("MODEL", arguments_.model, "An ONNX, TFLite or .inlay file")->required()->option_text(" ");
     const auto add_inputs = [this](const CLI::results_t& pairs) {
       for (const std::string& pair : pairs) add_input(pair);
       return true;

@@ -2,7 +2,7 @@
 cli_commands = static_library(
   'cli_commands',
   'bench.cpp', 'devices.cpp', 'files.cpp', 'inputs.cpp', 'inspect.cpp', 'job.cpp', 'npy.cpp', 'profile.cpp',
-  'run.cpp', 'table.cpp', 'verify.cpp',
+  'run.cpp', 'stored.cpp', 'table.cpp', 'verify.cpp',
   include_directories: private_includes, override_options: cold_code,
 )
 

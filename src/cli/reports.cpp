@@ -2,6 +2,7 @@
 
 #include "src/cli/reports.hpp"
 
+#include <inlay/cache.hpp>
 #include <nlohmann/json.hpp>
 
 namespace inlay::cli {
@@ -71,7 +72,8 @@ Json list_of(const std::vector<BackendInfo>& backends) {
 }  // namespace
 
 std::string to_json(const BenchFigures& figures) {
-  return to_text({{"load_ms", figures.load_seconds * 1e3},
+  return to_text({{"open_ms", figures.open_seconds * 1e3},
+                  {"load_ms", figures.load_seconds * 1e3},
                   {"first_run_ms", figures.first_run_seconds * 1e3},
                   {"min_ms", figures.fastest_seconds * 1e3},
                   {"median_ms", figures.median_seconds * 1e3},
@@ -79,7 +81,8 @@ std::string to_json(const BenchFigures& figures) {
                   {"runs", figures.runs},
                   {"peak_rss_bytes", figures.peak_rss_bytes},
                   {"added_rss_bytes", figures.added_rss_bytes},
-                  {"cache", name_of(figures.cache)}});
+                  {"cache", name_of(figures.cache)},
+                  {"cache_reason", figures.cache_reason}});
 }
 
 std::string to_json(const ModelInfo& info) {
@@ -88,6 +91,8 @@ std::string to_json(const ModelInfo& info) {
     nodes.push_back(
         {{"name", node.name}, {"op", node.op}, {"backend", node.backend}, {"reason", node.reason}});
   }
+  Json extra_files = Json::object();
+  for (const auto& [name, file] : info.extra_files) extra_files[name] = file.bytes.size();
   const Json memory = {{"weight_bytes", info.memory.weight_bytes},
                        {"arena_bytes", info.memory.arena_bytes},
                        {"scratch_bytes", info.memory.scratch_bytes},
@@ -97,11 +102,14 @@ std::string to_json(const ModelInfo& info) {
                   {"signature", info.signature},
                   {"signatures", info.signatures},
                   {"metadata", object_of(info.metadata)},
+                  {"extra_files", extra_files},
                   {"inputs", list_of(info.inputs)},
                   {"outputs", list_of(info.outputs)},
                   {"memory", memory},
                   {"cache", name_of(info.cache)},
                   {"backend_choice", info.backend_choice},
+                  {"cache_reason", info.cache_reason},
+                  {"precompiled", info.precompiled},
                   {"nodes", nodes}});
 }
 
@@ -115,6 +123,22 @@ std::string to_json(const std::vector<BackendInfo>& backends, const std::vector<
                     {"properties", object_of(device.properties)}});
   }
   return to_text({{"backends", list_of(backends)}, {"devices", list}});
+}
+
+std::string to_json(const std::vector<CacheEntry>& entries) {
+  Json list = Json::array();
+  for (const CacheEntry& entry : entries) {
+    list.push_back({{"file", entry.file},
+                    {"model", entry.model},
+                    {"bytes", entry.bytes},
+                    {"last_used", std::chrono::system_clock::to_time_t(entry.last_used)},
+                    {"problem", entry.problem}});
+  }
+  return to_text({{"entries", list}});
+}
+
+std::string to_json(const CachePurge& purge) {
+  return to_text({{"files", purge.files}, {"bytes", purge.bytes}});
 }
 
 std::string to_json(const std::vector<TimedStep>& steps) {

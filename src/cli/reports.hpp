@@ -6,9 +6,15 @@
 
 #include <inlay/inlay.hpp>
 
+namespace inlay {
+struct CacheEntry;
+struct CachePurge;
+}  // namespace inlay
+
 namespace inlay::cli {
 
 struct BenchFigures {
+  double open_seconds = 0;
   double load_seconds = 0;
   double first_run_seconds = 0;
   double fastest_seconds = 0;
@@ -19,6 +25,7 @@ struct BenchFigures {
   /// What the runtime, the load and the first run added to the process's peak.
   std::uint64_t added_rss_bytes = 0;
   CacheUse cache = CacheUse::off;
+  std::string cache_reason;
 };
 
 /// A StepReport that outlives its call.
@@ -53,6 +60,8 @@ inline const char* name_of(MemorySource source) {
 std::string to_json(const BenchFigures& figures);
 std::string to_json(const ModelInfo& info);
 std::string to_json(const std::vector<BackendInfo>& backends, const std::vector<DeviceInfo>& devices);
+std::string to_json(const std::vector<CacheEntry>& entries);
+std::string to_json(const CachePurge& purge);
 /// In the Trace Event format.
 std::string to_json(const std::vector<TimedStep>& steps);
 

@@ -20,5 +20,9 @@ struct ImportRequest {
 
 Result<ImportedModel> import_onnx(const ImportRequest& request);
 Result<ImportedModel> import_tflite(const ImportRequest& request);
+Result<ImportedModel> import_inlay(const ImportRequest& request);
+
+/// Maps one of an ONNX model's ImportedModel::external_files again, under the importer's rules for where.
+Result<SharedBytes> open_external_file(const std::string& model_path, std::string_view location);
 
 }  // namespace inlay::detail

@@ -26,6 +26,8 @@ Status cannot_read(const std::string& path, int error) {
   return fail(code, "cannot read '", path, "': ", std::generic_category().message(error));
 }
 
+}  // namespace
+
 Result<SharedBytes> map_descriptor(int descriptor, const std::string& path) {
   struct stat status {};
   if (::fstat(descriptor, &status) != 0) return cannot_read(path, errno);
@@ -39,8 +41,6 @@ Result<SharedBytes> map_descriptor(int descriptor, const std::string& path) {
                      std::shared_ptr<void>(address, Unmapper{address, size})};
 }
 
-}  // namespace
-
 Result<SharedBytes> map_file(const std::string& path) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -48,6 +48,17 @@ Result<SharedBytes> map_file(const std::string& path) {
   Result<SharedBytes> mapped = map_descriptor(descriptor, path);
   ::close(descriptor);
   return mapped;
+}
+
+void will_read([[maybe_unused]] const SharedBytes& part) {
+#if defined(MADV_POPULATE_READ)
+  const auto* mapping = std::get_deleter<Unmapper>(part.owner);
+  if (mapping == nullptr) return;
+  auto* const start = static_cast<std::byte*>(mapping->address);
+  const auto offset = static_cast<std::size_t>(part.bytes.data() - start);
+  const std::size_t lead = offset % static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  ::madvise(start + offset - lead, lead + part.bytes.size(), MADV_POPULATE_READ);
+#endif
 }
 
 void release_pages(const std::shared_ptr<const void>& data) {

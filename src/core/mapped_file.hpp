@@ -9,5 +9,11 @@ namespace inlay::detail {
 
 /// Maps a regular file for reading. The error names the path and the cause.
 Result<SharedBytes> map_file(const std::string& path);
+/// The same for an open file, which errors call `path`. It may be closed afterwards.
+Result<SharedBytes> map_descriptor(int descriptor, const std::string& path);
+
+/// Maps in at once the pages of a part of a file that is about to be read whole, which is faster than a fault
+/// for every few.
+void will_read(const SharedBytes& part);
 
 }  // namespace inlay::detail

@@ -5,6 +5,7 @@
 
 #include "src/core/importers.hpp"
 #include "src/core/mapped_file.hpp"
+#include "src/store/container.hpp"
 
 namespace inlay::detail {
 namespace {
@@ -46,6 +47,7 @@ std::string_view mistaken_kind(std::string_view file) {
 
 Result<ImportedModel> import(const ImportRequest& request) {
   const std::string_view file = text_of(request.file);
+  if (store::is_container(request.file.bytes)) return import_inlay(request);
   if (file.size() >= 8 && file.substr(4, 4) == "TFL3") return import_tflite(request);
   if (const std::string_view kind = mistaken_kind(file); !kind.empty()) {
     return fail(ErrorCode::invalid_model, "this is not an ONNX or TFLite model: it is ", kind);
@@ -55,13 +57,17 @@ Result<ImportedModel> import(const ImportRequest& request) {
   return import_onnx(request);
 }
 
-ModelSource source_of(std::string name, ImportRequest request) {
-  return {std::move(name), [request = std::move(request)] {
-            Result<ImportedModel> imported = import(request);
-            // Weights that had to be copied out of the file should not count twice.
-            release_pages(request.file.owner);
-            return imported;
-          }};
+ModelSource source_of(std::string name, const ImportRequest& request) {
+  const auto import_signature = [request](const std::string& signature) {
+    ImportRequest chosen = request;
+    chosen.signature = signature;
+    Result<ImportedModel> imported = import(chosen);
+    // Weights that had to be copied out of the file should not count twice.
+    release_pages(request.file.owner);
+    return imported;
+  };
+  return {std::move(name), [=, signature = request.signature] { return import_signature(signature); },
+          import_signature, request.file, request.path};
 }
 
 }  // namespace
@@ -70,6 +76,11 @@ Result<ModelSource> open_model(const std::string& path, const Options& options) 
   INLAY_ASSIGN(SharedBytes file, map_file(path));
   return source_of(path.substr(path.find_last_of('/') + 1),
                    {std::move(file), path, options.signature, options.operators});
+}
+
+Result<ModelSource> open_model(int descriptor, const Options& options) {
+  INLAY_ASSIGN(SharedBytes file, map_descriptor(descriptor, text("descriptor ", descriptor)));
+  return source_of("model", {std::move(file), {}, options.signature, options.operators});
 }
 
 Result<ModelSource> open_model(std::span<const std::byte> bytes, const Options& options) {

@@ -118,6 +118,18 @@ Status read_state(const std::string& key, const Json& value, Options& options) {
   return {};
 }
 
+Status read_token(const std::string& key, const Json& value, Options& options) {
+  CacheToken token{};
+  const std::string digits = value.is_string() ? value.get<std::string>() : std::string();
+  if (digits.size() != 2 * token.size() ||
+      digits.find_first_not_of("0123456789abcdefABCDEF") != std::string::npos)
+    return wrong(key, "a string of 64 hexadecimal digits", value);
+  for (std::size_t i = 0; i < token.size(); ++i)
+    token[i] = static_cast<std::uint8_t>(std::stoi(digits.substr(2 * i, 2), nullptr, 16));
+  options.cache_token = token;
+  return {};
+}
+
 template <auto Field>
 Status read_field(const std::string& key, const Json& value, Options& options) {
   return read(key, value, options.*Field);
@@ -138,7 +150,15 @@ constexpr GeneralOption general_options[] = {
     {"signature", read_field<&Options::signature>},
     {"rewrite", read_field<&Options::rewrite>},
     {"plugins", read_field<&Options::plugins>},
+    {"trust_prepared", read_field<&Options::trust_prepared>},
     {"cache.dir", read_field<&Options::cache_dir>},
+    {"cache.token", read_token},
+    {"cache.fd", [](const std::string& key, const Json& value,
+                    Options& options) { return read_whole(key, value, options.cache_fd, 0, 0x1p31 - 1); }},
+    {"cache.max_bytes",
+     [](const std::string& key, const Json& value, Options& options) {
+       return read_whole(key, value, options.cache_max_bytes, 0, 0x1p63);
+     }},
     {"name", read_field<&Options::name>},
     {"taps", read_field<&Options::taps>},
     {"dump.dir", read_field<&Options::dump_dir>},

@@ -1,1 +1,2 @@
 #include <inlay/runtime/runtime-inl.hpp>
+#include <inlay/runtime/stored_models-inl.hpp>

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "kernels/cpu/denormals.hpp"
+#include "kernels/cpu/quantized/multiplier.hpp"
 #include "kernels/cpu/usable_cores.hpp"
 #include "src/core/builtin_backends.hpp"
 #include "src/cpu/rules.hpp"
@@ -49,6 +50,19 @@ class CpuTarget final : public Target {
   }
   Result<std::vector<Unit>> prepare(Region& region) override { return Lowering(region, machine_).run(); }
   Result<std::unique_ptr<Stream>> stream() override { return std::make_unique<CpuStream>(); }
+
+  // No packed layout depends on the number of threads or on the size of a cache.
+  std::string fingerprint() const override {
+    return text(machine_.isa, has_dot_products(machine_.isa) ? " with dot products" : "",
+                xnnpack_rules().empty() ? "" : ", XNNPACK");
+  }
+
+  bool only_packs_weights(const Graph& graph, const Node& node) const override {
+    const Result<const Rule*> rule = find_rule(graph, node, machine_);
+    const auto is_chosen = [&](const Rule& other) { return &other == *rule; };
+    return rule && (std::ranges::any_of(float_conv_rules(), is_chosen) ||
+                    std::ranges::any_of(float_matmul_rules(), is_chosen));
+  }
 
  private:
   std::shared_ptr<ThreadPool> pool_;

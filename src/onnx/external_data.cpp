@@ -4,6 +4,7 @@
 #include <charconv>
 #include <filesystem>
 
+#include "src/core/importers.hpp"
 #include "src/core/mapped_file.hpp"
 #include "src/import/refusal.hpp"
 
@@ -86,3 +87,12 @@ SharedBytes ExternalData::bytes_of(const TensorProto& tensor) {
 }
 
 }  // namespace inlay::detail::onnx
+
+inlay::Result<inlay::SharedBytes> inlay::detail::open_external_file(const std::string& model_path,
+                                                                    std::string_view location) {
+  try {
+    return onnx::ExternalData(model_path).file_at(location);
+  } catch (const importing::Refusal& refusal) {
+    return refusal.error();
+  }
+}

@@ -135,6 +135,8 @@ Result<ImportedModel> import_model(const ImportRequest& request) {
   INLAY_ASSIGN(imported.graph, std::move(builder).finish());
   for (const auto& [name, dimension] : named) imported.graph.dimension_names[-2 - dimension] = name;
   describe(model, *model.graph, request.file, imported);
+  const auto& external = session.tensors.external().files();
+  imported.external_files.assign(external.begin(), external.end());
   return imported;
 }
 

@@ -15,6 +15,7 @@ namespace inlay::detail {
 /// What the programs of one model share while they are prepared.
 struct Preparation {
   Engines& engines;
+  Packs* packs;
   int& spoiled_by;
   int programs = 0;
   std::uint64_t weight_bytes = 0;
@@ -150,9 +151,10 @@ class Partitioner {
 
   Status prepare_region(Stage& stage, const std::vector<NodeId>& nodes) {
     const int engine = engine_of_[nodes.front()];
-    ProgramRegion region(program_.graph, index_, nodes, engines_, engine, shared_.weight_bytes);
+    ProgramRegion region(program_, index_, nodes, engines_, engine, shared_.weight_bytes, shared_.packs);
     Result<std::vector<Task>> tasks = try_region(region, engines_[engine]);
     if (tasks) {
+      for (const void* elements : region.packed_weights()) shared_.packs->only_packed(engine, elements);
       for (Task& task : *tasks) {
         if (!task.is_view()) {
           task.engine = engine;
@@ -200,8 +202,9 @@ class Partitioner {
         continue;
       const AnyView constant = graph_[input].view();
       INLAY_TRY(count_weights(constant.bytes()));
-      INLAY_ASSIGN(Memory memory, engines_.upload(space, constant.data, constant.bytes()));
-      program_.resident[{input, space}] = std::move(memory);
+      Memory& memory = program_.resident[{input, space}];
+      if (shared_.packs != nullptr && shared_.packs->measures()) continue;
+      INLAY_ASSIGN(memory, engines_.upload(space, constant.data, constant.bytes()));
     }
     return {};
   }
@@ -286,9 +289,12 @@ class Partitioner {
   std::vector<std::string> reasons_;
 };
 
-INLAY_INLINE Result<PreparedProgram> prepare_program(Graph graph, Engines& engines, int& spoiled_by) {
-  Preparation shared{engines, spoiled_by};
+INLAY_INLINE Result<PreparedProgram> prepare_program(Graph graph, Engines& engines, Packs* packs,
+                                                     int& spoiled_by) {
+  if (packs != nullptr) INLAY_TRY(packs->attach(engines));
+  Preparation shared{engines, packs, spoiled_by};
   INLAY_ASSIGN(std::unique_ptr<Program> program, Partitioner::prepare(std::move(graph), shared));
+  if (packs != nullptr) INLAY_TRY(packs->settle());
   return PreparedProgram{std::move(program), shared.weight_bytes};
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <inlay/partition/engine.hpp>
+#include <inlay/partition/packs.hpp>
 
 namespace inlay::detail {
 
@@ -62,8 +63,8 @@ struct PreparedProgram {
 
 /// Gives each node to the first engine that takes it, and has the engines prepare their regions.
 /// If an engine fails after freeing weights, `spoiled_by` names it: the model must be imported again to fall
-/// back.
-Result<PreparedProgram> prepare_program(Graph graph, Engines& engines, int& spoiled_by);
+/// back. `packs` may be null.
+Result<PreparedProgram> prepare_program(Graph graph, Engines& engines, Packs* packs, int& spoiled_by);
 
 /// Pointers to a node's inputs within `values`, which is indexed by ValueId.
 template <class Values>

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstring>
 #include <queue>
 #include <unordered_map>
 #include <unordered_set>
@@ -14,17 +15,19 @@ namespace inlay::detail {
 /// The nodes that one engine is asked to prepare, and the checks on what it gives back.
 class ProgramRegion final : public Region {
  public:
-  ProgramRegion(Graph& graph, const GraphIndex& index, std::vector<NodeId> nodes, const Engines& engines,
-                int engine, std::uint64_t bytes_in_use)
-      : graph_(graph),
+  ProgramRegion(Program& program, const GraphIndex& index, std::vector<NodeId> nodes, const Engines& engines,
+                int engine, std::uint64_t bytes_in_use, Packs* packs)
+      : graph_(program.graph),
         index_(index),
         nodes_(std::move(nodes)),
         engines_(engines),
         engine_(engine),
         space_(engines[engine].space),
-        bytes_in_use_(bytes_in_use) {
+        bytes_in_use_(bytes_in_use),
+        packs_(packs),
+        program_id_(program.id) {
     for (auto id = nodes_.rbegin(); id != nodes_.rend(); ++id) {
-      for (const ValueId output : graph.nodes[*id].outputs) {
+      for (const ValueId output : graph_.nodes[*id].outputs) {
         if (stays_inside(output)) internal_.insert(output);
       }
     }
@@ -38,16 +41,26 @@ class ProgramRegion final : public Region {
 
   Result<Memory> pack(std::size_t bytes, FunctionRef<void(void*)> fill) override {
     INLAY_TRY(engines_.check_limit(bytes, bytes_in_use_ + packed_bytes_));
-    const MemoryRole role = space_ == host_space ? MemoryRole::weights : MemoryRole::scratch;
-    INLAY_ASSIGN(Memory memory, engines_.allocate(host_space, bytes, role, engine_));
-    fill(memory.buffer.handle);
+    const auto make = [&]() -> Result<SharedBytes> {
+      INLAY_ASSIGN(const std::shared_ptr<const void> block, allocate_for_packing(bytes));
+      void* const start = const_cast<void*>(block.get());
+      // What `fill` leaves unwritten must not carry the heap's contents into a file.
+      if (packs_ != nullptr) std::memset(start, 0, bytes);
+      fill(start);
+      return SharedBytes{{static_cast<const std::byte*>(start), bytes}, block};
+    };
+    INLAY_ASSIGN(const SharedBytes packed,
+                 packs_ != nullptr ? packs_->get(engine_, next_key(), bytes, make) : make());
     packed_bytes_ += bytes;
 
-    if (space_ == host_space) return memory;
-    return engines_.upload(space_, memory.buffer.handle, bytes);
+    if (space_ == host_space)
+      return Memory{{const_cast<std::byte*>(packed.bytes.data())}, bytes, packed.owner};
+    if (packs_ != nullptr && packs_->measures()) return Memory{{}, bytes};
+    return engines_.upload(space_, packed.bytes.data(), bytes);
   }
 
   void release_weights(const Unit& unit) override {
+    note_packed_weights(unit);
     constexpr std::size_t least_bytes = std::size_t{64} << 10;
     for (const NodeId id : unit.nodes) {
       const Node& node = graph_.nodes[id];
@@ -68,6 +81,8 @@ class ProgramRegion final : public Region {
   }
 
   std::uint64_t packed_bytes() const { return packed_bytes_; }
+  /// With `packs`: the elements of each node's weights that nothing but packing has read.
+  std::span<const void* const> packed_weights() const { return packed_weights_; }
   /// Whether the graph has lost weights, so that no other engine can prepare it.
   bool has_released() const { return has_released_; }
 
@@ -102,6 +117,37 @@ class ProgramRegion final : public Region {
 
   static Status broken(const std::string& how) {
     return fail(ErrorCode::internal, "its units are wrong: ", how);
+  }
+
+  Result<std::shared_ptr<const void>> allocate_for_packing(std::size_t bytes) const {
+    // A device's weights that wait to be stored would outlast any budget for scratch memory.
+    if (space_ != host_space && packs_ != nullptr) {
+      INLAY_ASSIGN(std::shared_ptr<void> block, Allocator().allocate_shared(bytes));
+      return block;
+    }
+    const MemoryRole role = space_ == host_space ? MemoryRole::weights : MemoryRole::scratch;
+    INLAY_ASSIGN(const Memory memory, engines_.allocate(host_space, bytes, role, engine_));
+    return memory.owner;
+  }
+
+  std::string next_key() {
+    return text(program_id_, ' ', nodes_.front(), '-', nodes_.back(), ' ', pack_count_++);
+  }
+
+  void note_packed_weights(const Unit& unit) {
+    // Constant folding reads smaller ones.
+    constexpr std::int64_t most_folded = 4096;
+    if (packs_ == nullptr) return;
+    for (const NodeId id : unit.nodes) {
+      const Node& node = graph_.nodes[id];
+      const ValueId weights = node.input(1);
+      if (node.op.kind() == OpKind::product && weights != no_value && graph_[weights].is_constant() &&
+          graph_[weights].shape.count() > most_folded &&
+          std::find(unit.inputs.begin(), unit.inputs.end(), weights) == unit.inputs.end() &&
+          engines_[engine_].target->only_packs_weights(graph_, node)) {
+        packed_weights_.push_back(graph_[weights].data.get());
+      }
+    }
   }
 
   bool stays_inside(ValueId value) const {
@@ -190,6 +236,10 @@ class ProgramRegion final : public Region {
   int engine_;
   Space space_;
   std::uint64_t bytes_in_use_;
+  Packs* packs_;
+  int program_id_;
+  int pack_count_ = 0;
+  std::vector<const void*> packed_weights_;
   std::unordered_set<ValueId> internal_;
   std::uint64_t packed_bytes_ = 0;
   std::uint64_t next_page_release_ = least_release_interval;

@@ -31,6 +31,21 @@ inline Result<ModelSource> open_model(std::span<const std::byte> /*bytes*/, cons
   return no_importers();
 }
 
+inline Result<ModelSource> open_model(int /*descriptor*/, const Options& /*options*/) {
+  return no_importers();
+}
+inline Result<ModelSource> open_cached_model(const Options& /*options*/) { return no_importers(); }
+
+inline std::unique_ptr<Archive> open_archive(const ModelSource& /*source*/, const Options& /*options*/) {
+  return nullptr;
+}
+inline std::shared_ptr<Store> cache_notes(const Options& /*options*/) { return nullptr; }
+inline Status save_model(const ModelSource& /*source*/, const Options& /*options*/,
+                         const std::string& /*path*/, const ExtraFiles& /*extra_files*/,
+                         const std::function<Status(Archive&)>& /*prepare*/) {
+  return fail(ErrorCode::unsupported, "saving a model needs the compiled library");
+}
+
 inline CompiledBackends compiled_backends() {
   constexpr const char* reason = "the header-only form has only the reference back end";
   return {{std::make_shared<AbsentBackend>("cpu", reason), std::make_shared<AbsentBackend>("opencl", reason)},

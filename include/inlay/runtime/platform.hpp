@@ -9,6 +9,7 @@
 
 #include <inlay/backend/backend.hpp>
 #include <inlay/graph/imported_model.hpp>
+#include <inlay/runtime/archive.hpp>
 #include <inlay/support/pages.hpp>
 
 // What needs more than standard C++. The library defines these in src/; <inlay/header_only.hpp> has its own.
@@ -19,10 +20,31 @@ namespace inlay::detail {
 struct ModelSource {
   std::string name;
   std::function<Result<ImportedModel>()> import;
+  /// The same for another of its signatures; empty if it can have none.
+  std::function<Result<ImportedModel>(const std::string& signature)> import_signature;
+  /// The model's own bytes, and the path that they came from, where it has those.
+  SharedBytes file;
+  std::string path;
+  /// Set if the model is prepared only to learn what memory it needs, and will not run.
+  bool only_measured = false;
 };
 
 Result<ModelSource> open_model(const std::string& path, const Options& options);
 Result<ModelSource> open_model(std::span<const std::byte> bytes, const Options& options);
+Result<ModelSource> open_model(int descriptor, const Options& options);
+/// The model that the cache holds under the token in `options`.
+Result<ModelSource> open_cached_model(const Options& options);
+
+/// Null if nothing of the model is stored, and nothing will be. Both arguments outlive the result.
+std::unique_ptr<Archive> open_archive(const ModelSource& source, const Options& options);
+
+/// Writes a `.inlay` file. `prepare`, unless empty, prepares the model through the archive that it is given,
+/// and destroys its targets.
+Status save_model(const ModelSource& source, const Options& options, const std::string& path,
+                  const ExtraFiles& extra_files, const std::function<Status(Archive&)>& prepare);
+
+/// Small things to remember in the cache folder, whatever the model. Null if there is no folder.
+std::shared_ptr<Store> cache_notes(const Options& options);
 
 /// The built-in back ends other than `reference`, best first as fallbacks.
 struct CompiledBackends {

@@ -9,7 +9,9 @@
 #include <inlay/runtime/model_report.hpp>
 #include <inlay/runtime/prepared_model.hpp>
 #include <inlay/runtime/taps.hpp>
+#include <inlay/runtime/warm_up.hpp>
 #include <inlay/support/config.hpp>
+#include <inlay/support/log.hpp>
 #include <inlay/support/suggestion.hpp>
 
 namespace inlay::detail {
@@ -48,30 +50,63 @@ INLAY_INLINE Result<std::shared_ptr<PreparedModel>> PreparedModel::create(
   auto model = std::make_shared<PreparedModel>(options, info);
   model->source_ = std::move(source);
   model->backends_ = std::move(backends);
-  INLAY_TRY(model->prepare());
+  const std::unique_ptr<Archive> archive =
+      model->source_.only_measured ? nullptr : open_archive(model->source_, options);
+  INLAY_TRY(model->prepare(archive.get()));
+  if (archive) archive->commit(info);
   return model;
 }
 
-INLAY_INLINE Status PreparedModel::prepare() {
+INLAY_INLINE Status PreparedModel::save(const std::string& path, const SaveOptions& options) const {
+  ExtraFiles extra_files;
+  for (const auto& [name, bytes] : options.extra_files) extra_files.emplace_back(name, SharedBytes{bytes});
+  const std::function<Status(Archive&)> prepare_twin = [&](Archive& archive) {
+    ModelInfo info;
+    PreparedModel twin(options_, info);
+    twin.source_ = source_;
+    twin.backends_ = backends_;
+    return twin.prepare(&archive);
+  };
+  return save_model(source_, options_, path, extra_files, options.prepared ? prepare_twin : nullptr);
+}
+
+INLAY_INLINE Status PreparedModel::prepare(Archive* archive) {
   abandoned_.resize(backends_.size());
+  while (std::optional<ImportedModel> stored = archive != nullptr ? archive->recall() : std::nullopt) {
+    int culprit = -1;
+    const Status prepared =
+        guarded([&] { return try_to_prepare(std::move(*stored), archive->packs(), culprit); });
+    if (prepared) return {};
+    compilation_ = nullptr;
+    archive->reject(prepared.error());
+  }
+  MeasuredPacks measured;
   while (true) {
     int culprit = -1;
-    Status prepared = try_to_prepare(culprit);
+    compilation_ = nullptr;
+    INLAY_ASSIGN(ImportedModel rewritten, import_rewritten(true));
+    if (archive != nullptr) archive->record(rewritten);
+    Packs* const packs = archive != nullptr ? archive->packs() : source_.only_measured ? &measured : nullptr;
+    Status prepared = try_to_prepare(std::move(rewritten), packs, culprit);
     if (prepared || culprit < 0 || culprit + 1 == std::ssize(backends_)) return prepared;
     abandoned_[culprit] = fail(prepared.error().code, "it failed on this model: ", prepared.error());
   }
 }
 
-INLAY_INLINE Status PreparedModel::try_to_prepare(int& culprit) {
-  compilation_ = nullptr;
-  INLAY_ASSIGN(ImportedModel imported, source_.import());
+INLAY_INLINE Result<ImportedModel> PreparedModel::import_rewritten(bool optimistic) const {
+  INLAY_ASSIGN(ImportedModel model, source_.import());
+  INLAY_TRY(expose_taps(model.graph, options_.taps));
+  INLAY_ASSIGN(model.graph, rewrite(std::move(model.graph), {options_.rewrite, optimistic, memory_limit_}));
+  return model;
+}
+
+INLAY_INLINE Status PreparedModel::try_to_prepare(ImportedModel imported, Packs* packs, int& culprit) {
   info_.format = imported.format;
   info_.signature = imported.signature;
   info_.signatures = std::move(imported.signatures);
   info_.metadata = std::move(imported.metadata);
   info_.extra_files = std::move(imported.extra_files);
-  INLAY_TRY(expose_taps(imported.graph, options_.taps));
-  INLAY_ASSIGN(compilation_, compile(std::move(imported.graph), true, culprit));
+  INLAY_ASSIGN(compilation_, compile(std::move(imported.graph), packs, culprit));
   const Graph& graph = compilation_->graph();
   info_.inputs = describe_ports(graph, graph.inputs);
   info_.outputs = describe_ports(graph, graph.outputs);
@@ -84,19 +119,37 @@ INLAY_INLINE Status PreparedModel::try_to_prepare(int& culprit) {
   INLAY_TRY(plan);
   info_.nodes = NodeLister::list(*compilation_->prepared.program, *compilation_->engines, *plan);
   info_.memory = memory_needs(compilation_->prepared.weight_bytes, *plan);
+  if (!source_.only_measured) warm_up_devices(*execution);
   idle_.push_back(std::move(execution));
   return {};
 }
 
-INLAY_INLINE Result<std::unique_ptr<Compilation>> PreparedModel::compile(Graph graph, bool optimistic,
+/// Only with the shapes that real runs will have, since a back end may settle on kernels for the first it
+/// sees.
+INLAY_INLINE void PreparedModel::warm_up_devices(Execution& execution) const {
+  const Program& program = *compilation_->prepared.program;
+  std::vector<std::size_t> tasks(compilation_->engines->space_count());
+  count_tasks(program, *compilation_->engines, tasks);
+  if (std::all_of(tasks.begin() + 1, tasks.end(), [](std::size_t count) { return count == 0; })) return;
+  const auto shape_of = [&](std::size_t input) -> const Shape& {
+    return execution.program->input(input).tensor.shape;
+  };
+  for (std::size_t input = 0; input < program.graph.inputs.size(); ++input) {
+    if (!shape_of(input).is_static()) return;
+  }
+  if (!names_agree(shape_of)) return;
+  // Zeros are not valid for every model, and a real failure will show again in a real run.
+  const Status ran = warm_up(*execution.program, execution.context);
+  if (!ran) log_line(LogLevel::info, "the warm-up run ended early: ", ran.error());
+}
+
+INLAY_INLINE Result<std::unique_ptr<Compilation>> PreparedModel::compile(Graph graph, Packs* packs,
                                                                          int& culprit) const {
-  const std::uint64_t limit = options_.memory_bytes != 0 ? options_.memory_bytes : process_memory_limit();
-  INLAY_ASSIGN(graph, rewrite(std::move(graph), {options_.rewrite, optimistic, limit}));
   auto compilation = std::make_unique<Compilation>();
-  compilation->engines = std::make_unique<Engines>(options_, backends_, limit);
+  compilation->engines = std::make_unique<Engines>(options_, backends_, memory_limit_);
   Engines& engines = *compilation->engines;
   for (int engine = 0; engine < engines.size(); ++engine) engines[engine].unavailable = abandoned_[engine];
-  INLAY_ASSIGN(compilation->prepared, prepare_program(std::move(graph), engines, culprit));
+  INLAY_ASSIGN(compilation->prepared, prepare_program(std::move(graph), engines, packs, culprit));
   compilation->main_space = busiest_space(*compilation->prepared.program, engines);
   return compilation;
 }
@@ -158,10 +211,9 @@ INLAY_INLINE bool PreparedModel::names_agree(FunctionRef<const Shape&(std::size_
 INLAY_INLINE Result<const Compilation*> PreparedModel::cautious_compilation() {
   const std::scoped_lock lock(mutex_);
   if (!cautious_) {
-    INLAY_ASSIGN(ImportedModel imported, source_.import());
-    INLAY_TRY(expose_taps(imported.graph, options_.taps));
+    INLAY_ASSIGN(ImportedModel imported, import_rewritten(false));
     int culprit = -1;
-    INLAY_ASSIGN(cautious_, compile(std::move(imported.graph), false, culprit));
+    INLAY_ASSIGN(cautious_, compile(std::move(imported.graph), nullptr, culprit));
   }
   return cautious_.get();
 }

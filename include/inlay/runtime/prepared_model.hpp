@@ -5,7 +5,7 @@
 #include <vector>
 
 #include <inlay/partition/program.hpp>
-#include <inlay/runtime/model_info.hpp>
+#include <inlay/runtime/model.hpp>
 #include <inlay/runtime/platform.hpp>
 #include <inlay/runtime/program_run.hpp>
 
@@ -46,6 +46,9 @@ class PreparedModel {
   /// For inputs that break an assumption of the rewrites: prepared without any, on first use.
   Result<const Compilation*> cautious_compilation();
 
+  /// Writes a `.inlay` file. For the prepared sections, a twin of the model is prepared.
+  Status save(const std::string& path, const SaveOptions& options) const;
+
   /// An execution with warm plans if one is idle, or else a new one.
   Result<std::unique_ptr<Execution>> borrow_execution();
   void return_execution(std::unique_ptr<Execution> execution);
@@ -59,15 +62,19 @@ class PreparedModel {
     int first_axis;
   };
 
-  Status prepare();
+  /// `archive` may be null.
+  Status prepare(Archive* archive);
+  Result<ImportedModel> import_rewritten(bool optimistic) const;
   /// These set `culprit` to the engine whose failure another attempt could go around.
-  Status try_to_prepare(int& culprit);
-  Result<std::unique_ptr<Compilation>> compile(Graph graph, bool optimistic, int& culprit) const;
+  Status try_to_prepare(ImportedModel imported, Packs* packs, int& culprit);
+  Result<std::unique_ptr<Compilation>> compile(Graph graph, Packs* packs, int& culprit) const;
+  void warm_up_devices(Execution& execution) const;
   Result<const Plan*> plan_at_load(Execution& execution) const;
   void find_named_axes();
 
   const Options& options_;
   ModelInfo& info_;
+  std::uint64_t memory_limit_ = options_.memory_bytes != 0 ? options_.memory_bytes : process_memory_limit();
   ModelSource source_;
   std::vector<std::shared_ptr<Backend>> backends_;
   /// By position in `backends_`: why it was given up.

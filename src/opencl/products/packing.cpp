@@ -84,6 +84,8 @@ Status add_packing(LaunchStep& step, Form form, const Packing& packing, const Op
 Result<Memory> pack_constant(Lowering& lowering, ValueId weights, Form form, const Packing& packing,
                              const WeightTransform& transform) {
   INLAY_ASSIGN(const Uploaded plain, upload_constant(lowering, lowering.graph()[weights]));
+  if (plain.memory.bytes != 0 && plain.memory.buffer.handle == nullptr)
+    return Memory{};  // The model is only measured.
   INLAY_ASSIGN(Memory packed, lowering.setup().memory->allocate(
                                   std::max<std::size_t>(packing.count * size_of(packed_type(form)), 1),
                                   MemoryRole::weights));

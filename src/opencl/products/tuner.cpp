@@ -88,20 +88,41 @@ bool Tuner::may_use_clblast(const Product& product) const {
 
 std::optional<Choice> Tuner::recall(const Product& product, std::span<const Choice> ranked) {
   const std::lock_guard lock(mutex_);
-  if (tunings_.empty()) return std::nullopt;
-  const auto stored = tunings_.find(key_of(product));
-  if (stored == tunings_.end()) return std::nullopt;
+  if (tunings_.empty() && setup_.store == nullptr) return std::nullopt;
+  const std::string key = key_of(product);
+  const auto known = tunings_.find(key);
+  if (known != tunings_.end()) store(key, known->second);
+  const std::optional<std::string> name = known != tunings_.end() ? known->second : stored(key);
+  if (!name) return std::nullopt;
   const Choice library{.clblast = true};
-  if (stored->second == library.name() && may_use_clblast(product) && has_clblast()) return library;
+  if (*name == library.name() && may_use_clblast(product) && has_clblast()) return library;
   const auto found = std::find_if(ranked.begin(), ranked.end(),
-                                  [&](const Choice& choice) { return choice.name() == stored->second; });
+                                  [&](const Choice& choice) { return choice.name() == *name; });
   return found != ranked.end() ? std::optional(*found) : std::nullopt;
 }
 
+std::optional<std::string> Tuner::stored(const std::string& key) const {
+  const auto found = setup_.store != nullptr ? setup_.store->find("tuning " + key) : std::nullopt;
+  if (!found) return std::nullopt;
+  return std::string(reinterpret_cast<const char*>(found->bytes.data()), found->bytes.size());
+}
+
+void Tuner::store(const std::string& key, const std::string& choice) {
+  if (setup_.store != nullptr && stored_keys_.insert(key).second && stored(key) != choice)
+    setup_.store->keep("tuning " + key, std::as_bytes(std::span(choice)));
+}
+
 Choice Tuner::tune(const Product& product, std::span<const Choice> ranked) {
+  if (setup_.tuning == Tuning::off) return ranked.front();
   const std::lock_guard lock(mutex_);
-  if (setup_.tuning == Tuning::off || seconds_spent_ >= effort_of(setup_.tuning).seconds)
-    return ranked.front();
+  // What the budget left untuned is stored too, or the next load would spend another budget on it.
+  const Choice choice =
+      seconds_spent_ < effort_of(setup_.tuning).seconds ? measure_best(product, ranked) : ranked.front();
+  store(key_of(product), choice.name());
+  return choice;
+}
+
+Choice Tuner::measure_best(const Product& product, std::span<const Choice> ranked) {
   const Clock::time_point start = Clock::now();
   ++tuned_;
   const Result<Choice> winner = race(product, ranked, start);

@@ -37,6 +37,10 @@ class Tuner {
 
   std::string key_of(const Product& product) const;
   bool may_use_clblast(const Product& product) const;
+  /// In the model's store, which travels with its programs.
+  std::optional<std::string> stored(const std::string& key) const;
+  void store(const std::string& key, const std::string& choice);
+  Choice measure_best(const Product& product, std::span<const Choice> ranked);
   Result<Choice> race(Product product, std::span<const Choice> ranked, Clock::time_point start);
   void report(const std::string& line) const;
 
@@ -44,6 +48,7 @@ class Tuner {
   std::string path_;
   std::mutex mutex_;
   Tunings tunings_;
+  std::set<std::string> stored_keys_;
   std::set<std::string> kinds_;
   std::size_t tuned_ = 0;
   double seconds_spent_ = 0;

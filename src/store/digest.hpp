@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace inlay::detail::store {
+
+using Bytes = std::span<const std::byte>;
+
+inline Bytes bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
+
+/// An XXH3 hash of 128 bits. It shows damage, and is no defence against forgery.
+struct Digest {
+  std::uint64_t low = 0;
+  std::uint64_t high = 0;
+
+  friend bool operator==(const Digest&, const Digest&) = default;
+};
+
+/// Of the pieces, one after another.
+Digest digest_of(std::span<const Bytes> pieces);
+inline Digest digest_of(Bytes bytes) { return digest_of({&bytes, 1}); }
+
+/// 32 hexadecimal digits.
+std::string to_string(const Digest& digest);
+
+/// A hash of the library's sources and architecture. The host program's own build id would not do: what
+/// `inlay compile` prepares must fit every program that links the same library.
+std::uint64_t build_id();
+
+// xxh3.cpp, compiled for each instruction set.
+Digest xxh3_baseline(std::span<const Bytes> pieces);
+Digest xxh3_avx2(std::span<const Bytes> pieces);
+
+}  // namespace inlay::detail::store

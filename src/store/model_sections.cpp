@@ -1,0 +1,142 @@
+#include "src/store/model_sections.hpp"
+
+#include <inlay/support/suggestion.hpp>
+
+#include "src/core/importers.hpp"
+#include "src/store/graph_io.hpp"
+
+namespace inlay::detail {
+namespace store {
+namespace {
+
+Result<const Section*> checked_section(std::span<const Section> sections, SectionKind kind,
+                                       std::string_view contents) {
+  const Section* section = find_section(sections, kind);
+  if (section == nullptr) return fail(ErrorCode::invalid_model, "the file is damaged: it has no ", contents);
+  INLAY_TRY(section->check());
+  return section;
+}
+
+}  // namespace
+
+About About::of(const std::string& name, const ImportedModel& imported) {
+  About about{.name = name, .format = imported.format, .extra_files = imported.extra_files};
+  for (const std::string& signature : imported.signatures) about.methods.push_back({signature});
+  while (about.default_method < about.methods.size() &&
+         about.methods[about.default_method].signature != imported.signature)
+    ++about.default_method;
+  if (about.default_method == about.methods.size()) about.methods.push_back({imported.signature});
+  about.methods[about.default_method].metadata = imported.metadata;
+  return about;
+}
+
+Result<std::size_t> About::find_method(std::string_view signature) const {
+  if (signature.empty()) return default_method;
+  for (std::size_t method = 0; method < methods.size(); ++method) {
+    if (methods[method].signature == signature) return method;
+  }
+  const std::vector<std::string> names = describe(default_method).signatures;
+  return fail(ErrorCode::invalid_option, "the model has no signature '", signature, "'; it has ",
+              names.empty() ? "none" : quoted_list(names));
+}
+
+ImportedModel About::describe(std::size_t method) const {
+  ImportedModel model{.format = format,
+                      .signature = methods[method].signature,
+                      .metadata = methods[method].metadata,
+                      .extra_files = extra_files};
+  if (methods.size() == 1 && model.signature.empty()) return model;
+  for (const Method& other : methods) model.signatures.push_back(other.signature);
+  return model;
+}
+
+Result<Pieces> write_about(const About& about) {
+  SectionWriter section;
+  std::vector<Reference> methods;
+  for (const About::Method& method : about.methods) {
+    methods.push_back(section.table()
+                          .set(schema::method::signature, method.signature)
+                          .set(schema::method::metadata, section.add(method.metadata))
+                          .set(schema::method::refusal, method.refusal)
+                          .finish());
+  }
+  const Reference root =
+      section.table()
+          .set(schema::about::name, about.name)
+          .set(schema::about::format, about.format)
+          .set(schema::about::methods, methods)
+          .set(schema::about::default_method, static_cast<std::int64_t>(about.default_method))
+          .set(schema::about::extra_files, section.add(about.extra_files))
+          .set(schema::about::cache_name, about.cache_name)
+          .finish();
+  return section.finish({.kind = SectionKind::about}, root);
+}
+
+Result<About> read_about(std::span<const Section> sections) {
+  INLAY_ASSIGN(const Section* section, checked_section(sections, SectionKind::about, "description"));
+  SectionReader reader(*section);
+  const FlatTable root = reader.root();
+  About about{.name = std::string(root[schema::about::name]),
+              .format = std::string(root[schema::about::format]),
+              .default_method = static_cast<std::size_t>(root[schema::about::default_method]),
+              .cache_name = std::string(root[schema::about::cache_name])};
+  for (const FlatTable& method : root[schema::about::methods]) {
+    about.methods.push_back({std::string(method[schema::method::signature]),
+                             SectionReader::pairs(method[schema::method::metadata]),
+                             std::string(method[schema::method::refusal])});
+  }
+  INLAY_ASSIGN(about.extra_files, reader.blobs(root[schema::about::extra_files]));
+  INLAY_TRY(reader.status());
+  if (about.default_method >= about.methods.size())
+    return fail(ErrorCode::invalid_model, "the file is damaged: its default signature is missing");
+  return about;
+}
+
+Result<Portable> write_portable(const ModelSource& source) {
+  INLAY_ASSIGN(const ImportedModel main, source.import());
+  About about = About::of(source.name, main);
+  SectionWriter section;
+  std::vector<Reference> graphs;
+  for (About::Method& method : about.methods) {
+    const Result<ImportedModel> imported =
+        graphs.size() == about.default_method ? main : source.import_signature(method.signature);
+    if (imported) {
+      method.metadata = imported->metadata;
+      INLAY_ASSIGN(graphs.emplace_back(), write_graph(section, imported->graph));
+    } else if (imported.error().code == ErrorCode::out_of_memory) {
+      return imported.status();
+    } else {
+      method.refusal = to_string(imported.error());
+      graphs.push_back(section.table().finish());
+    }
+  }
+  const Reference root = section.table().set(schema::portable::graphs, graphs).finish();
+  INLAY_ASSIGN(Pieces pieces, section.finish({.kind = SectionKind::portable}, root));
+  return Portable{std::move(about), std::move(pieces)};
+}
+
+Result<ImportedModel> import_sections(std::span<const Section> sections, std::string_view signature,
+                                      const CustomOperators& operators) {
+  INLAY_ASSIGN(const About about, read_about(sections));
+  INLAY_ASSIGN(const std::size_t method, about.find_method(signature));
+  if (const std::string& refusal = about.methods[method].refusal; !refusal.empty()) {
+    return fail(ErrorCode::unsupported, "signature '", about.methods[method].signature,
+                "' could not be imported when the file was written: ", refusal);
+  }
+  INLAY_ASSIGN(const Section* section, checked_section(sections, SectionKind::portable, "graph"));
+  SectionReader reader(*section);
+  const std::vector<FlatTable> graphs = reader.root()[schema::portable::graphs];
+  ImportedModel model = about.describe(method);
+  INLAY_ASSIGN(model.graph,
+               read_graph(reader, method < graphs.size() ? graphs[method] : FlatTable(), operators));
+  return model;
+}
+
+}  // namespace store
+
+Result<ImportedModel> import_inlay(const ImportRequest& request) {
+  INLAY_ASSIGN(const std::vector<store::Section> sections, store::read_sections(request.file));
+  return store::import_sections(sections, request.signature, request.operators);
+}
+
+}  // namespace inlay::detail

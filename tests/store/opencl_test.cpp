@@ -1,0 +1,163 @@
+// Each runtime here has a context of its own, and so starts with no programs, like a new process.
+
+#include <inlay/ops/reduce.hpp>
+
+#include "src/opencl/backend.hpp"
+#include "tests/store/stored.hpp"
+
+namespace inlay::test {
+namespace {
+
+using namespace detail::opencl;
+
+struct Driver {
+  int from_source = 0;
+  int from_binary = 0;
+  int launches = 0;
+  std::size_t buffer_bytes = 0;
+  bool refuses_binaries = false;
+  bool is_updated = false;
+};
+
+Driver driver;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables): C callbacks carry no state.
+
+Result<Api> counting_api() {
+  static const Api real = load_api().value();
+  Api api = real;
+  api.clCreateProgramWithSource = [](auto... arguments) {
+    ++driver.from_source;
+    return real.clCreateProgramWithSource(arguments...);
+  };
+  api.clCreateProgramWithBinary = [](cl_context context, cl_uint count, const cl_device_id* devices,
+                                     const std::size_t* sizes, const unsigned char** binaries,
+                                     cl_int* statuses, cl_int* code) -> cl_program {
+    ++driver.from_binary;
+    if (!driver.refuses_binaries)
+      return real.clCreateProgramWithBinary(context, count, devices, sizes, binaries, statuses, code);
+    *code = CL_INVALID_BINARY;
+    return nullptr;
+  };
+  api.clEnqueueNDRangeKernel = [](auto... arguments) {
+    ++driver.launches;
+    return real.clEnqueueNDRangeKernel(arguments...);
+  };
+  api.clCreateBuffer = [](cl_context context, cl_mem_flags flags, std::size_t size, void* from,
+                          cl_int* code) {
+    driver.buffer_bytes += size;
+    return real.clCreateBuffer(context, flags, size, from, code);
+  };
+  api.clGetDeviceInfo = [](cl_device_id device, cl_device_info name, std::size_t size, void* value,
+                           std::size_t* length) {
+    return real.clGetDeviceInfo(device,
+                                driver.is_updated && name == CL_DRIVER_VERSION ? CL_DEVICE_VERSION : name,
+                                size, value, length);
+  };
+  return api;
+}
+
+struct OnOpenCl {
+  Folder folder;
+  Options options = Options{.backends = {"opencl"}, .fallback = false, .cache_dir = folder / "cache"}.set(
+      "opencl.device", "any");
+
+  static Runtime new_runtime(const Driver& state = {}) {
+    driver = state;
+    Runtime runtime = checked(Runtime::create());
+    require(runtime.remove_backend("opencl"));
+    require(runtime.add_backend(make_backend(counting_api)));
+    return runtime;
+  }
+
+  Model load(const Case& g, const Driver& state = {}) const {
+    Model model = checked(new_runtime(state).load(g.built(), options));
+    check_answers(model, g);
+    return model;
+  }
+};
+
+Case softmax() {
+  Case g;
+  g.expose(g.add(op::Softmax{}, {g.random_input({3, 40})}));
+  return g;
+}
+
+TEST_CASE_METHOD(OnOpenCl, "stored programs are used while the driver takes them") {
+  const Case g = softmax();
+  check_use(load(g), CacheUse::miss);
+  CHECK(driver.from_source > 0);
+  check_use(load(g), CacheUse::hit);
+  CHECK(driver.from_source == 0);
+  CHECK(driver.from_binary > 0);
+
+  load(g, {.refuses_binaries = true});
+  CHECK(driver.from_source > 0);
+  check_use(load(g, {.is_updated = true}), CacheUse::miss, "back end 'opencl' was open on");
+  CHECK(driver.from_binary == 0);
+}
+
+TEST_CASE_METHOD(OnOpenCl, "programs that another model built, or a first run, are stored too") {
+  const Case g = two_layers(1, true);
+  const Runtime runtime = new_runtime();
+  const Model earlier = checked(runtime.load(g.built(), Options(options).set("opencl.gemm", "own")));
+  check_answers(earlier, g);
+  const Model model = checked(runtime.load(g.built(), options));
+  check_answers(model, g);
+  CHECK(driver.from_source > 0);
+
+  // Both are still loaded, so nothing has waited for an unload.
+  check_use(load(g), CacheUse::hit);
+  CHECK(driver.from_source == 0);
+  for (const fs::path& entry : files_in(options.cache_dir)) CHECK(fs::file_size(entry) > 2 * 32768);
+}
+
+TEST_CASE_METHOD(OnOpenCl, "a .inlay file carries programs and tunings") {
+  const Case g = two_layers();
+  int tuned = 0;
+  options.cache_dir.clear();
+  options.set("opencl.tuning", "fast").set("opencl.gemm", "own");
+  options.progress = [&](std::string_view line) { tuned += line.starts_with("tuned") ? 1 : 0; };
+  require(load(g).save(folder / "model.inlay"));
+  CHECK(std::exchange(tuned, 0) > 0);
+
+  const Model model = checked(new_runtime().load(folder / "model.inlay", options));
+  CHECK(model.info().precompiled);
+  check_answers(model, g);
+  CHECK(driver.from_source == 0);
+  CHECK(tuned == 0);
+}
+
+TEST_CASE_METHOD(OnOpenCl, "loading warms a device up and leaves the state alone") {
+  options.cache_dir.clear();
+  Case g;
+  const ValueId total = g.variable("total", g.constant(tensor_of(DataType::f32, {2}, {1, 2})));
+  const ValueId next = g.add(op::Binary{}, {total, total});
+  g.assign(total, next);
+  g.expose(next);
+  const Model model = checked(new_runtime().load(g.built(), options));
+  const Driver at_load = std::exchange(driver, {});
+  CHECK(at_load.launches > 0);
+  Runner runner = checked(model.runner());
+  require(runner.run());
+  CHECK(elements_of(checked(runner.output(0))) == std::vector<double>{2, 4});
+  CHECK(driver.launches == at_load.launches);
+  CHECK(driver.from_source == 0);
+}
+
+TEST_CASE_METHOD(OnOpenCl, "asking for memory needs puts no weights on the device") {
+  const Graph graph = two_layers().built();
+  const Runtime runtime = new_runtime();
+  const MemoryNeeds needs = checked(runtime.memory_needs(graph, options));
+  // A driver with tensor cores has those tried once, on buffers of their own.
+  driver = {};
+  checked(runtime.memory_needs(graph, options));
+  CHECK(driver.buffer_bytes < 1024);
+  CHECK(driver.launches == 0);
+  CHECK_FALSE(fs::exists(options.cache_dir));
+  options.cache_dir.clear();
+  const MemoryNeeds loaded = checked(runtime.load(graph, options)).info().memory;
+  CHECK(needs.weight_bytes == loaded.weight_bytes);
+  CHECK(needs.arena_bytes == loaded.arena_bytes);
+}
+
+}  // namespace
+}  // namespace inlay::test
