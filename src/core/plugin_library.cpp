@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <system_error>
 
-#include <inlay/runtime/plugins.hpp>
+#include <inlay/runtime/platform.hpp>
 
 #include "src/core/plugin_delegate.hpp"
 

@@ -119,6 +119,8 @@ class Partitioner {
       }
     }
     INLAY_TRY(engines_.open(index));
+    if (program_.id != 0 && !engine.target->capabilities().control_flow)
+      return fail(ErrorCode::unsupported, "it takes nothing inside an If or a Loop");
     const OperatorScope named(node.name, node.op.label());
     if (node.op.kind() != OpKind::dynamic) return engine.target->supports(graph_, node);
     return engine.id == reference_id

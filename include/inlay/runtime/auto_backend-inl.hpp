@@ -109,8 +109,20 @@ class BackendContest {
     return digest_of(listing);
   }
 
-  std::optional<std::string> recall(const std::string& key) const { return runtime_.choices.find(key); }
-  void remember(const std::string& key, const std::string& note) const { runtime_.choices.keep(key, note); }
+  std::optional<std::string> recall(const std::string& key) const {
+    const std::shared_ptr<Store> notes = cache_notes(options_);
+    if (const auto kept = notes ? notes->find(key) : std::nullopt)
+      return std::string(reinterpret_cast<const char*>(kept->bytes.data()), kept->bytes.size());
+    std::optional<std::string> note = runtime_.choices.find(key);
+    if (note && notes) notes->keep(key, std::as_bytes(std::span(*note)));
+    return note;
+  }
+
+  void remember(const std::string& key, const std::string& note) const {
+    runtime_.choices.keep(key, note);
+    if (const std::shared_ptr<Store> notes = cache_notes(options_))
+      notes->keep(key, std::as_bytes(std::span(note)));
+  }
 
   Status try_on(const std::string& id) {
     // One at a time, so that choosing needs no more memory than the model does.

@@ -52,6 +52,11 @@ inline CompiledBackends compiled_backends() {
           {}};
 }
 
+inline Result<Plugin> load_plugin(const std::string& /*path*/) {
+  return fail(ErrorCode::unsupported,
+              "plug-ins need the compiled library; call Runtime::add_backend instead");
+}
+
 inline std::uint64_t process_memory_limit() { return std::numeric_limits<std::size_t>::max() / 16; }
 
 inline std::int64_t process_id() { return 0; }

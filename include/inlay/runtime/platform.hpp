@@ -53,6 +53,14 @@ struct CompiledBackends {
 };
 CompiledBackends compiled_backends();
 
+struct Plugin {
+  /// Keeps the library loaded.
+  std::shared_ptr<Backend> backend;
+  /// The same for every path to one library.
+  const void* library = nullptr;
+};
+Result<Plugin> load_plugin(const std::string& path);
+
 /// The memory that this process may use.
 std::uint64_t process_memory_limit();
 

@@ -4,7 +4,6 @@
 
 #include <inlay/reference/backend.hpp>
 #include <inlay/runtime/platform.hpp>
-#include <inlay/runtime/plugins.hpp>
 #include <inlay/runtime/runtime_state.hpp>
 #include <inlay/support/config.hpp>
 #include <inlay/support/suggestion.hpp>
