@@ -311,9 +311,10 @@ TEST_CASE("runtimes that dump to one folder keep apart, and failed runs leave th
   for (const auto& entry : fs::recursive_directory_iterator(scratch.path)) {
     if (entry.is_regular_file()) files.insert(entry.path().lexically_relative(options.dump_dir));
   }
-  CHECK(files == std::set<std::string>{"1_.._a_b/graph.dot", "1_.._a_b/run_1/input_0_x.npy",
-                                       "1_.._a_b/run_1/output_0_y.npy", "1_.._a_b/run_2/input_0_x.npy",
-                                       "1_.._a_b/run_2/error.txt", "1_.._a_b+2/graph.dot",
+  CHECK(files == std::set<std::string>{"1_.._a_b/graph.dot", "1_.._a_b/graph.inlay",
+                                       "1_.._a_b/run_1/input_0_x.npy", "1_.._a_b/run_1/output_0_y.npy",
+                                       "1_.._a_b/run_2/input_0_x.npy", "1_.._a_b/run_2/error.txt",
+                                       "1_.._a_b+2/graph.dot", "1_.._a_b+2/graph.inlay",
                                        "1_.._a_b+2/run_1/input_0_x.npy", "1_.._a_b+2/run_1/output_0_y.npy"});
   CHECK(contents(scratch.path / "new/1_.._a_b/run_2/error.txt") == "node 'add' (Add): too hot\n");
 }

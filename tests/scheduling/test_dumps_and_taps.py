@@ -38,6 +38,21 @@ def test_processes_that_share_a_dump_folder_lose_nothing(inlay, tmp_path):
     assert sorted(seen) == [1, 1, 2, 2, 3, 3, 4, 4]
 
 
+def test_a_dump_is_enough_to_repeat_a_run_and_to_look_inside_it(inlay, tmp_path):
+    nodes = [helper.make_node("Neg", ["x"], ["negated"]), helper.make_node("Relu", ["negated"], ["y"])]
+    model = saved(tmp_path / "net.onnx", nodes)
+    options = {"cache.dir": str(tmp_path / "cache"), "dump.dir": str(tmp_path / "dump")}
+    for _ in ("miss", "hit"):
+        inlay.run(model, {"x": X}, options)
+    assert len(inlay.run(model, {"x": X}, {"cache.dir": options["cache.dir"], "taps": ["negated"]})) == 2
+    model.unlink()
+
+    for folder in (tmp_path / "dump/1_net.onnx", tmp_path / "dump/1_net.onnx+2"):
+        inputs = {"x": np.load(folder / "run_1/input_0_x.npy")}
+        outputs = inlay.run(folder / "graph.inlay", inputs, {"taps": ["negated"]})
+        np.testing.assert_array_equal(outputs, [np.load(folder / "run_1/output_0_y.npy"), -X])
+
+
 def test_names_from_a_model_stay_text(inlay, tmp_path):
     node = helper.make_node("Relu", [HOSTILE], [HOSTILE * 20], name=HOSTILE + "BAD")
     model = saved(tmp_path / "net.onnx", [node], HOSTILE, HOSTILE * 20)

@@ -76,6 +76,8 @@ INLAY_INLINE void ModelState::begin_dump() {
     INLAY_ASSIGN(dump_folder_, make_dump_folder(options_.dump_dir, text(info_.id, '_', info_.name)));
     return dump_picture(dump_folder_, info_);
   });
+  if (dump_folder_.empty()) return;
+  attempt_dump([&] { return prepared_->save(dump_folder_ + "/graph.inlay", {.prepared = false}); });
 }
 
 INLAY_INLINE ModelState::~ModelState() {
