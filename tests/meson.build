@@ -9,7 +9,7 @@ test_support = static_library(
 
 # Each folder adds its Catch2 programs as `suites += {'name': files(...)}`.
 suites = {}
-foreach folder : ['core', 'ops', 'passes', 'runtime', 'store', 'scheduling', 'backends', 'fuzz', 'cpu', 'onnx', 'tflite']
+foreach folder : ['core', 'ops', 'passes', 'runtime', 'store', 'scheduling', 'reliability', 'backends', 'fuzz', 'cpu', 'onnx', 'tflite']
   subdir(folder)
 endforeach
 if get_option('opencl')

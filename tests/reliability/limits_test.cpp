@@ -1,0 +1,88 @@
+// Graphs built in code, and options. tests/cli/test_limits.py has the files.
+
+#include <inlay/ops/control.hpp>
+#include <inlay/ops/elementwise.hpp>
+#include <inlay/ops/movement.hpp>
+
+#include "tests/support/harness.hpp"
+#include "tests/support/results.hpp"
+
+namespace inlay::test {
+namespace {
+
+/// Ifs inside one another, with the deeper one in one branch or in both.
+Graph nested(int depth, bool in_both) {
+  std::shared_ptr<const Graph> innermost;
+  std::shared_ptr<const Graph> inner;
+  for (int level = 0; level <= depth; ++level) {
+    GraphBuilder builder;
+    const ValueId x = builder.input("x", DataType::boolean, {});
+    builder.output("y", inner ? builder.add(op::If{inner, in_both ? inner : innermost}, {x, x}) : x);
+    inner = std::make_shared<const Graph>(checked(std::move(builder).finish()));
+    if (level == 0) innermost = inner;
+  }
+  return *inner;
+}
+
+TEST_CASE("subgraphs nest to the limit and no further, and count at each use") {
+  const Model model = checked(shared_runtime().load(nested(64, false)));
+  CHECK(elements_of(checked(model.run({{"x", tensor_of(DataType::boolean, {}, {1})}}))[0])[0] == 1);
+  require_error(shared_runtime().load(nested(65, false)), ErrorCode::limit_exceeded, "64 deep");
+  require_error(shared_runtime().load(nested(60, true)), ErrorCode::limit_exceeded, "1000000 nodes");
+}
+
+TEST_CASE("a graph that no builder made is checked before anything relies on it") {
+  const auto refused = [](const std::string& words, FunctionRef<void(Graph&)> damage) {
+    Graph graph = nested(1, true);
+    // A constant condition has its branch taken at load.
+    graph.values.push_back(
+        {{DataType::boolean, {}, nullptr, tensor_of(DataType::boolean, {}, {1}).storage()}});
+    graph.nodes[0].inputs[0] = static_cast<ValueId>(graph.values.size() - 1);
+    damage(graph);
+    require_error(shared_runtime().load(graph), ErrorCode::invalid_model, words);
+  };
+  refused("lacks its subgraph", [](Graph& graph) { graph.nodes[0].op = op::If{}; });
+  refused("but is given 2", [](Graph& graph) { graph.nodes[0].inputs.push_back(0); });
+  refused("missing", [](Graph& graph) { graph.nodes[0].inputs.clear(); });
+  refused("nothing before it defines", [](Graph& graph) {
+    auto branch = std::make_shared<Graph>(nested(0, false));
+    branch->outputs[0].value = 1000;
+    graph.nodes[0].op = op::If{branch, branch};
+  });
+  refused("two inputs are named 'x'", [](Graph& graph) {
+    graph.inputs.push_back({"x", static_cast<ValueId>(graph.values.size())});
+    graph.values.emplace_back();
+  });
+  refused("impossible", [](Graph& graph) { graph.values[0].shape = {unknown_dim, INT64_MAX}; });
+}
+
+TEST_CASE("concatenations inside one another keep their places") {
+  Case g;
+  const ValueId x = g.random_input({1, 3});
+  ValueId whole = g.add(op::Unary{{UnaryFunction::tanh}}, {x});
+  for (int i = 0; i < 40; ++i) {
+    const ValueId part = g.add(op::Unary{{UnaryFunction::affine, 1, static_cast<float>(i)}}, {x});
+    whole = g.add(op::Concat{1}, i % 3 == 0 ? std::vector{part, whole} : std::vector{whole, part});
+  }
+  g.expose(whole);
+  g.check("cpu", {.step_count = 41});
+}
+
+TEST_CASE("options past their limits are refused") {
+  const auto repeated = [](std::string_view text, int times) {
+    std::string all;
+    while (times-- > 0) all += text;
+    return all;
+  };
+  const auto refused = [](const std::string& json, const std::string& words) {
+    require_error(Options().with(json), ErrorCode::limit_exceeded, words);
+  };
+  refused('{' + repeated(" ", 1 << 20) + '}', "longer than");
+  refused(repeated("[", 100'000), "nested");
+  refused('[' + repeated("{},", 300'000) + "{}]", "10000 values");
+  require_error(Options().with("{\"" + repeated("k", 100'000) + R"(": {"a": 1}})"), ErrorCode::invalid_option,
+                "unknown option");
+}
+
+}  // namespace
+}  // namespace inlay::test
