@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include <inlay/builder.hpp>
+#include <inlay/ops/quantize.hpp>
 
 namespace inlay::test {
 namespace {
@@ -14,7 +15,11 @@ using Axes = std::vector<std::int64_t>;
 /// Adds each node to two graphs. The twin knows all its sizes, which is how the generator learns them.
 class Generator {
  public:
-  explicit Generator(unsigned seed) : state_(seed * 0x9e3779b97f4a7c15U + 1), hide_sizes_(one_in(3)) {}
+  Generator(unsigned seed, bool quantize)
+      : state_(seed * 0x9e3779b97f4a7c15U + 1),
+        hide_sizes_(one_in(3)),
+        quantize_(quantize),
+        usual_type_(seed % 2 == 0 ? DataType::i8 : DataType::u8) {}
 
   Case generate(int nodes) {
     using Layer = ValueId (Generator::*)(ValueId);
@@ -26,14 +31,14 @@ class Generator {
         &Generator::conv,   &Generator::pool,      &Generator::resize,    &Generator::expand};
     Shape first;
     for (std::int64_t rank = between(2, 4); rank > 0; --rank) first.push_back(size());
-    values_.push_back(input(first));
+    values_.push_back(perhaps_rounded(input(first)));
     while (std::ssize(values_) <= nodes) {
       const ValueId x = one_in(4) ? pick(values_) : values_.back();
       const ValueId y = (this->*layers[between(0, std::ssize(layers) - 1)])(x);
       // Some choices do not fit the shape; the next ones will.
       if (twin_.take_error() && y != no_value && shape(y).count() <= most_elements && shape(y).count() != 0 &&
           shape(y).rank() != 0) {
-        values_.push_back(y);
+        values_.push_back(perhaps_rounded(y));
       }
     }
     for (const ValueId value : values_) {
@@ -80,15 +85,45 @@ class Generator {
   }
   ValueId integers(const Axes& list) { return pair(twin_.integers(list), graph_.integers(list)); }
   /// Mostly positive, so that sums do not cancel, and scaled to keep them near 1.
-  ValueId weights(const Shape& dims, std::int64_t terms) {
-    return constant(dims, -0.5 / static_cast<double>(terms), 2.5 / static_cast<double>(terms));
+  ValueId weights(const Shape& dims, std::int64_t terms, int output_axis) {
+    const auto unit = 1 / static_cast<double>(terms);
+    if (!quantize_ || one_in(8)) return constant(dims, -0.5 * unit, 2.5 * unit);
+    const DataType type = one_in(4) ? usual_type_ : DataType::i8;
+    const auto zero =
+        static_cast<std::int32_t>((type == DataType::u8 ? 120 : 0) + (one_in(5) ? between(-9, 0) : 0));
+    auto quantization = std::make_shared<Quantization>();
+    if (one_in(2)) quantization->axis = output_axis;
+    for (std::int64_t scales = one_in(2) ? dims[quantization->axis] : 1; scales > 0; --scales) {
+      quantization->scales.push_back(static_cast<float>(unit * static_cast<double>(between(50, 100)) / 4000));
+      quantization->zero_points.push_back(zero);
+    }
+    const AnyTensor stored =
+        random_tensor(type, dims, static_cast<unsigned>(between(0, 1 << 30)), zero - 20, zero + 127);
+    return add(op::Dequantize{},
+               {pair(twin_.constant(stored, quantization), graph_.constant(stored, quantization))});
   }
 
-  ValueId add(const Op& op, std::vector<ValueId> inputs) {
-    const ValueId y = twin_.add(op, inputs);
+  /// Through integers and back, as a QDQ model has it. Some ranges are too narrow, and saturate.
+  ValueId perhaps_rounded(ValueId x) {
+    if (!quantize_ || one_in(5)) return x;
+    // Exporters give an operator that moves or picks elements the quantisation of its input.
+    if (!last_form_.quantization || !one_in(3)) {
+      const DataType type =
+          one_in(8) ? pick<DataType>({DataType::i8, DataType::u8, DataType::i16}) : usual_type_;
+      const std::int64_t zero = (one_in(3) ? 0 : between(0, 128)) - (type == DataType::u8 ? 0 : 128);
+      const float scale = static_cast<float>(between(50, 300)) * (type == DataType::i16 ? 1e-6F : 1e-4F);
+      last_form_ = {type, quantized(one_in(8) ? 0x1p-6F : scale, static_cast<std::int32_t>(zero))};
+    }
+    const ValueId stored = add(op::Quantize{}, {x}, last_form_);
+    graph_.expose(counterparts_[stored]);
+    return add(op::Dequantize{}, {stored});
+  }
+
+  ValueId add(const Op& op, std::vector<ValueId> inputs, const StoredAs& stored = {}) {
+    const ValueId y = twin_.add(op, inputs, stored);
     if (!twin_.status()) return y;
     for (ValueId& input : inputs) input = input == no_value ? no_value : counterparts_[input];
-    return pair(y, graph_.add(op, inputs));
+    return pair(y, graph_.add(op, inputs, stored));
   }
 
   /// An earlier value of x's shape, or a new input or constant that broadcasts to it.
@@ -100,7 +135,7 @@ class Generator {
     Shape dims;
     for (int axis = static_cast<int>(between(0, shape(x).rank())); axis < shape(x).rank(); ++axis)
       dims.push_back(one_in(3) ? 1 : shape(x)[axis]);
-    return one_in(3) ? input(dims) : constant(dims);
+    return perhaps_rounded(one_in(3) ? input(dims) : constant(dims));
   }
 
   ValueId unary(ValueId x) {
@@ -211,9 +246,10 @@ class Generator {
                  {add(op::MatMul{true}, {x, x}),
                   constant({}, static_cast<double>(depth), static_cast<double>(depth))});
     const bool transposed = one_in(2);
-    return add(op::MatMul{transposed},
-               {x, weights(transposed ? Shape{columns, depth} : Shape{depth, columns}, depth),
-                one_in(2) ? constant({columns}) : no_value});
+    return add(
+        op::MatMul{transposed},
+        {x, weights(transposed ? Shape{columns, depth} : Shape{depth, columns}, depth, transposed ? 0 : 1),
+         one_in(2) ? constant({columns}) : no_value});
   }
 
   Window window(int axes, const Axes& kernel) {
@@ -248,7 +284,7 @@ class Generator {
       Shape filter{outputs};
       for (const std::int64_t tap : taps) filter.push_back(tap);
       filter.push_back(channels / groups);
-      const std::vector<ValueId> inputs = {image, weights(filter, filter.count() / outputs),
+      const std::vector<ValueId> inputs = {image, weights(filter, filter.count() / outputs, 0),
                                            one_in(2) ? constant({outputs}) : no_value};
       return one_in(6) ? add(op::ConvTranspose{window(axes, taps), groups}, inputs)
                        : add(op::Conv{window(axes, taps), groups}, inputs);
@@ -275,6 +311,9 @@ class Generator {
 
   std::uint64_t state_;
   bool hide_sizes_;
+  bool quantize_;
+  DataType usual_type_;
+  StoredAs last_form_;
   Case graph_;
   Case twin_;
   /// By the twin's values, the graph's.
@@ -284,6 +323,8 @@ class Generator {
 
 }  // namespace
 
-Case random_graph(unsigned seed, int nodes) { return Generator(seed).generate(nodes); }
+Case random_graph(unsigned seed, int nodes) { return Generator(seed, false).generate(nodes); }
+
+Case random_quantized_graph(unsigned seed, int nodes) { return Generator(seed, true).generate(nodes); }
 
 }  // namespace inlay::test

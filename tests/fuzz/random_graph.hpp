@@ -9,4 +9,8 @@ namespace inlay::test {
 /// operator in it amplifies rounding, so every back end must agree closely.
 Case random_graph(unsigned seed, int nodes);
 
+/// The same with quantised weights, and most values rounded to integers and back. Every such integer value is
+/// an output.
+Case random_quantized_graph(unsigned seed, int nodes);
+
 }  // namespace inlay::test
