@@ -8,22 +8,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tools.fuzz_seeds import MOST_BYTES, SEEDERS
-from tools.paths import CACHE, ROOT
+from tools.fuzz_seeds import FOLDER, MOST_BYTES, SEEDERS, corpus_of
+from tools.paths import ROOT
 
-FOLDER = CACHE / "fuzz"
-PROGRAMS = ROOT / "build-address/tests/fuzz/targets"
 LIMITS = (f"-max_len={MOST_BYTES}", "-timeout=30", "-rss_limit_mb=2048", "-malloc_limit_mb=1024")
 
 
-def corpus_of(target: str) -> Path:
-    corpus = FOLDER / target / "corpus"
-    if not corpus.exists():
-        seeds = corpus.with_name("seeds")
-        seeds.mkdir(parents=True, exist_ok=True)
-        SEEDERS[target](seeds)
-        seeds.rename(corpus)
-    return corpus
+def program_of(target: str) -> Path:
+    return ROOT / f"build-address/tests/fuzz/targets/fuzz_{target}"
 
 
 def cpu_seconds() -> float:
@@ -38,7 +30,7 @@ def fuzz(target: str, seconds: int, jobs: int) -> bool:
     findings.mkdir(exist_ok=True)
     log = corpus.with_name("last.log")
     keep_going = (f"-fork={jobs}", "-ignore_crashes=1", "-ignore_timeouts=1", "-ignore_ooms=1")
-    command = [PROGRAMS / target, corpus, f"-max_total_time={seconds}", f"-artifact_prefix={findings}/"]
+    command = [program_of(target), corpus, f"-max_total_time={seconds}", f"-artifact_prefix={findings}/"]
     before = cpu_seconds()
     with log.open("w") as file, tempfile.TemporaryDirectory() as folder:
         subprocess.run([*command, *LIMITS, *keep_going], cwd=folder, stdout=file, stderr=file, check=False)
@@ -58,7 +50,7 @@ def replay(target: str, findings: Path) -> bool:
     """Names one input for each kind of failure. Findings that no longer fail join the corpus."""
     kinds: dict[str, Path] = {}
     for finding in sorted(findings.iterdir(), key=lambda file: file.stat().st_size):
-        command = [str(PROGRAMS / target), *LIMITS, f"-artifact_prefix={findings}/", str(finding)]
+        command = [str(program_of(target)), *LIMITS, f"-artifact_prefix={findings}/", str(finding)]
         result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
         if result.returncode == 0:
             finding.rename(findings.with_name("corpus") / finding.name)
@@ -66,7 +58,7 @@ def replay(target: str, findings: Path) -> bool:
             causes = re.findall(r"^SUMMARY: (.*)|(Assertion .*)", result.stderr, re.MULTILINE)
             kinds.setdefault("".join(causes[0]) if causes else "no summary", finding)
     for kind, finding in kinds.items():
-        print(f"  {kind}\n    {PROGRAMS / target} {finding}", flush=True)
+        print(f"  {kind}\n    {program_of(target)} {finding}", flush=True)
     return not kinds
 
 

@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,9 @@ from typing import Any
 import numpy as np
 
 from tools.driver import Inlay
-from tools.paths import ROOT
+from tools.paths import CACHE, ROOT
 
+FOLDER = CACHE / "fuzz"
 MOST_BYTES = 24 << 10
 FOLDER_VARIABLE = "INLAY_SEED_FOLDER"
 
@@ -24,6 +26,7 @@ OPTIONS = [
     {"shapes": {"x": [3, 4]}, "async": {"threads": 2}, "limits": {"memory_bytes": 100000}},
     {"cpu": {"threads": 2, "gemm": "xnnpack", "exclude": ["MatMul"], "precision": "fp32"}},
     {"opencl": {"device": "any", "tuning": "fast", "gemm": "own"}, "cache": {"dir": "folder"}},
+    {"cache": {"token": "0a" * 32, "max_bytes": 1000, "fd": 3}, "name": "n", "taps": ["y"], "async.queue": 2},
     {"cpu.gemm": "own", "shapes.x": [0, 4], "reference.exclude": ["Relu"], "opencl.device": 0},
 ]
 
@@ -89,9 +92,44 @@ def seed_npy(folder: Path) -> None:
             keep(folder, file.getvalue())
 
 
+def seed_written(folder: Path, arguments: Callable[[str], list[str]]) -> None:
+    """Keeps what the command line writes to a scratch folder, for some of the other targets' models."""
+    for model in sorted([*corpus_of("onnx").iterdir(), *corpus_of("tflite").iterdir()])[:600]:
+        with tempfile.TemporaryDirectory() as scratch:
+            Inlay(timeout_seconds=60).call(*arguments(scratch), model)
+            for file in Path(scratch).iterdir():
+                keep(folder, file.read_bytes())
+
+
+def small_options(**more: Any) -> str:
+    return "--options=" + json.dumps({"cpu.threads": 1, "limits.memory_bytes": 2 << 20, **more})
+
+
+def seed_inlay(folder: Path) -> None:
+    seed_written(folder, lambda scratch: ["compile", small_options(), "-o", f"{scratch}/model.inlay"])
+
+
+def seed_cache(folder: Path) -> None:
+    seed_written(
+        folder, lambda scratch: ["inspect", small_options(cache={"dir": scratch, "token": "0" * 64})]
+    )
+
+
 SEEDERS: dict[str, Callable[[Path], None]] = {
     "onnx": seed_onnx,
     "tflite": lambda folder: keep_models_of("tests/tflite", folder),
+    "inlay": seed_inlay,
+    "cache": seed_cache,
     "options": seed_options,
     "npy": seed_npy,
 }
+
+
+def corpus_of(target: str) -> Path:
+    corpus = FOLDER / target / "corpus"
+    if not corpus.exists():
+        seeds = corpus.with_name("seeds")
+        seeds.mkdir(parents=True, exist_ok=True)
+        SEEDERS[target](seeds)
+        seeds.rename(corpus)
+    return corpus

@@ -3,13 +3,15 @@ fuzz_support = static_library('fuzz_support', 'mutations.cpp', 'target.cpp',
 
 fuzzers = []
 foreach name, more : {
+  'cache': files('flat_mutator.cpp'),
+  'inlay': files('flat_mutator.cpp'),
   'npy': files('../../../src/cli/files.cpp', '../../../src/cli/npy.cpp'),
   'onnx': [],
   'options': [],
-  'tflite': [],
+  'tflite': files('flat_mutator.cpp'),
 }
   fuzzers += executable(
-    name, name + '.cpp', more, include_directories: private_includes,
+    'fuzz_' + name, name + '.cpp', more, include_directories: private_includes,
     link_with: fuzz_support, link_args: '-fsanitize=fuzzer', dependencies: [inlay_dep, part_deps],
   )
 endforeach

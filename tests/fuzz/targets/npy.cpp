@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "src/export/npy.hpp"
 #include "tests/fuzz/targets/target.hpp"
 
 // Whatever is read must also be written, and read back the same.
@@ -12,7 +13,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   fuzz::write_file(path, {data, size});
   const Result<AnyTensor> read = cli::read_npy(path);
   if (!fuzz::accepted(read.status())) return 0;
-  if (!cli::write_npy(path, *read)) std::abort();
+  if (!detail::npy::write(path, *read)) std::abort();
   const AnyTensor again = cli::read_npy(path).value();
   if (again.type() != read->type() || again.shape() != read->shape() ||
       std::memcmp(again.data(), read->data(), again.bytes()) != 0) {

@@ -22,6 +22,7 @@ void try_options(std::string_view json) {
   // These would reach outside the process.
   options->plugins.clear();
   options->cache_dir.clear();
+  options->cache_fd = -1;
   options->dump_dir.clear();
   options->memory_bytes = std::min(options->memory_bytes - 1, runtime().options().memory_bytes) + 1;
   Result<Runtime> configured = Runtime::create(*options);
