@@ -9,7 +9,8 @@ test_support = static_library(
 
 # Each folder adds its Catch2 programs as `suites += {'name': files(...)}`.
 suites = {}
-foreach folder : ['core', 'ops', 'passes', 'runtime', 'store', 'scheduling', 'reliability', 'backends', 'fuzz', 'cpu', 'onnx', 'tflite']
+foreach folder : ['core', 'ops', 'passes', 'runtime', 'memory', 'store', 'scheduling', 'reliability',
+                  'backends', 'fuzz', 'cpu', 'onnx', 'tflite']
   subdir(folder)
 endforeach
 if get_option('opencl')
@@ -21,7 +22,8 @@ foreach name, sources : suites
   program = executable(
     name + '_test', sources,
     include_directories: private_includes, link_with: test_support,
-    dependencies: [inlay_dep, catch2_dep, part_deps], override_options: test_code,
+    dependencies: [inlay_dep, catch2_dep, part_deps, dependency('nlohmann_json')],
+    override_options: test_code,
   )
   test(name, program, timeout: 1800, workdir: meson.project_source_root())
 endforeach

@@ -1,0 +1,254 @@
+// What runs, loads and runtimes take from the process, and whether they give it back.
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <fstream>
+#include <optional>
+
+#include <nlohmann/json.hpp>
+
+#include <inlay/memory/policies.hpp>
+#include <inlay/ops/products.hpp>
+#include <inlay/ops/reduce.hpp>
+
+#include "tests/memory/fixtures.hpp"
+
+// A sanitizer has its own malloc, and holds freed memory back.
+#if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#define INLAY_PLAIN_HEAP 1
+#endif
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#undef INLAY_PLAIN_HEAP
+#endif
+#endif
+
+#ifdef INLAY_PLAIN_HEAP
+// NOLINTBEGIN: these take the place of the C library's, and must be declared as those are.
+namespace {
+std::atomic<long> malloc_calls;
+}
+
+extern "C" {
+void* __libc_malloc(std::size_t);
+void* __libc_calloc(std::size_t, std::size_t);
+void* __libc_realloc(void*, std::size_t);
+void* __libc_memalign(std::size_t, std::size_t);
+
+void* malloc(std::size_t bytes) noexcept { return ++malloc_calls, __libc_malloc(bytes); }
+void* calloc(std::size_t count, std::size_t size) noexcept {
+  return ++malloc_calls, __libc_calloc(count, size);
+}
+void* realloc(void* block, std::size_t bytes) noexcept {
+  return ++malloc_calls, __libc_realloc(block, bytes);
+}
+void* memalign(std::size_t alignment, std::size_t bytes) noexcept {
+  return ++malloc_calls, __libc_memalign(alignment, bytes);
+}
+void* aligned_alloc(std::size_t alignment, std::size_t bytes) noexcept { return memalign(alignment, bytes); }
+int posix_memalign(void** block, std::size_t alignment, std::size_t bytes) noexcept {
+  *block = memalign(alignment, bytes);
+  return *block != nullptr ? 0 : ENOMEM;
+}
+}
+// NOLINTEND
+#endif
+
+namespace inlay::test {
+namespace {
+
+Case small_network() {
+  Case g;
+  const ValueId features =
+      g.add(op::Conv{}, {g.random_input({1, 9, 9, 8}), g.random_constant({64, 3, 3, 8})});
+  g.expose(g.add(op::Softmax{}, {features}));
+  return g;
+}
+
+TEST_CASE("runtime, model and runner can be destroyed in any order") {
+  const Case g = small_network();
+  const AnyTensor wanted = checked(g.oracle())[0];
+  for (const std::string& backend : built_backends()) {
+    std::array order{0, 1, 2};
+    do {
+      std::optional<Runtime> runtime = checked(Runtime::create(only_on(backend)));
+      std::optional<Model> model = checked(runtime->load(g.built()));
+      std::optional<Runner> runner = checked(model->runner());
+      require(runner->bind("input0", g.fed()[0]));
+      for (const int next : order) {
+        next == 0 ? runtime.reset() : next == 1 ? model.reset() : runner.reset();
+        if (model) CHECK(relative_error(checked(model->run({{"input0", g.fed()[0]}}))[0], wanted) < 1e-5);
+        if (!runner) continue;
+        require(runner->run());
+        CHECK(relative_error(checked(runner->output(0)), wanted) < 1e-5);
+      }
+    } while (std::next_permutation(order.begin(), order.end()));
+  }
+}
+
+TEST_CASE("runners share packed weights, and models share the pool's threads") {
+  const Case g = small_network();
+  const TrackingAllocator weights;
+  Options options = only_on("cpu", R"({"cpu": {"threads": 3, "gemm": "own"}})");
+  options.allocators.weights = weights;
+  const Runtime runtime = checked(Runtime::create(options));
+  std::vector<Model> models{checked(runtime.load(g.built()))};
+  const std::uint64_t packed = weights.usage().allocations;
+  std::vector<Runner> runners;
+  for (int i = 0; i < 4; ++i) {
+    Runner& runner = runners.emplace_back(checked(models[0].runner()));
+    require(runner.bind("input0", g.fed()[0]));
+    require(runner.run());
+  }
+  CHECK(packed > 0);
+  CHECK(weights.usage().allocations == packed);
+
+  const std::ptrdiff_t threads = count_files("/proc/self/task");
+  for (int i = 0; i < 4; ++i)
+    checked(models.emplace_back(checked(runtime.load(g.built()))).run({{"input0", g.fed()[0]}}));
+  CHECK(count_files("/proc/self/task") <= threads + 2);
+}
+
+#ifdef INLAY_PLAIN_HEAP
+
+constexpr const char* shared_models = "../shared/models/";
+
+/// An input as the models' manifest describes it.
+AnyTensor draw(const nlohmann::json& input, DataType type) {
+  const Shape shape(input["shape"].get<std::vector<std::int64_t>>());
+  if (input.contains("value")) return random_tensor(type, shape, 1, input["value"], input["value"]);
+  return random_tensor(type, shape, 1, input["range"][0], input["range"][1]);
+}
+
+long malloc_calls_when_warm(const nlohmann::json& entry, const char* options) {
+  const Model model = checked(shared_runtime().load(
+      shared_models + entry["file"].get<std::string>(),
+      checked(only_on("cpu", options).with(R"({"fallback": true, "cpu.threads": 1})"))));
+  Runner runner = checked(model.runner());
+  std::vector<StateValue> inputs;
+  for (std::size_t i = 0; i < model.inputs().size(); ++i) {
+    const PortInfo& port = model.inputs()[i];
+    const auto& state = model.info().state;
+    if (std::any_of(state.begin(), state.end(), [&](const StateInfo& one) { return one.input == i; }))
+      continue;
+    for (const auto& input : entry["inputs"]) {
+      if (input["name"] == port.name) inputs.push_back({port.name, draw(input, port.type)});
+    }
+  }
+  const auto bind_and_run = [&]() -> Status {
+    for (const auto& [name, tensor] : inputs) INLAY_TRY(runner.bind(name, tensor));
+    INLAY_TRY(runner.run());
+    return runner.output(0).status();
+  };
+  const long cold = malloc_calls;
+  require(bind_and_run());
+  const long warm = malloc_calls;
+  const Status first = bind_and_run();
+  const Status second = bind_and_run();
+  const long calls = malloc_calls - warm;
+  require(first);
+  require(second);
+  REQUIRE(warm > cold);
+  return calls;
+}
+
+TEST_CASE("a warm run of a real model on one thread never calls malloc") {
+  std::ifstream manifest(std::string(shared_models) + "manifest.json");
+  if (!manifest) {
+    if (const char* ci = std::getenv("CI"); ci != nullptr && ci == std::string("true"))
+      FAIL("needs ../shared");
+    WARN("skipped: needs ../shared");
+    return;
+  }
+  for (const auto& entry : nlohmann::json::parse(manifest)) {
+    const std::string file = entry["file"];
+    INFO(file);
+    CHECK(malloc_calls_when_warm(entry, "") == 0);
+    if (file == "silero_vad.onnx")
+      CHECK(malloc_calls_when_warm(entry, R"({"state": {"state": "stateN"}})") == 0);
+    if (file != "gtcrn_stream.onnx") continue;
+    CHECK(malloc_calls_when_warm(entry, R"({"state": {"conv_cache": "conv_cache_out",
+        "tra_cache": "tra_cache_out", "inter_cache": "inter_cache_out"}})") == 0);
+  }
+}
+
+struct Footprint {
+  std::ptrdiff_t heap_bytes;
+  std::ptrdiff_t mappings;
+  std::ptrdiff_t descriptors = open_descriptors();
+  std::ptrdiff_t threads = count_files("/proc/self/task");
+
+  Footprint() {
+    std::ifstream maps("/proc/self/maps");
+    mappings = std::count(std::istreambuf_iterator<char>(maps), {}, '\n');
+    const struct mallinfo2 heap = ::mallinfo2();
+    heap_bytes = static_cast<std::ptrdiff_t>(heap.uordblks + heap.hblkhd);
+  }
+};
+
+/// Repeats `work`, after a few rounds for what the process sets up only once.
+template <class Work>
+void check_flat(int rounds, std::ptrdiff_t slack_bytes, const Work& work) {
+  for (int round = 0; round < std::min(rounds, 5); ++round) work();
+  const Footprint before;
+  for (int round = 0; round < rounds; ++round) work();
+  const Footprint after;
+  CHECK(after.heap_bytes - before.heap_bytes <= slack_bytes);
+  CHECK(after.mappings - before.mappings <= 8);
+  CHECK(after.descriptors == before.descriptors);
+  CHECK(after.threads <= before.threads + 1);
+}
+
+/// Less than the smallest block, were one lost in each of 1,000 rounds.
+constexpr std::ptrdiff_t heap_slack = 24 << 10;
+
+Model load_and_run(const Runtime& runtime) {
+  const Model model = checked(runtime.load("examples/digits.onnx"));
+  const PortInfo& port = model.inputs()[0];
+  Shape shape = port.shape;
+  shape[0] = 1;
+  checked(model.run({{port.name, random_tensor(port.type, shape, 1)}}));
+  return model;
+}
+
+TEST_CASE("1,000 loads and unloads leave memory and descriptors flat") {
+  const Runtime runtime = checked(Runtime::create(only_on("cpu")));
+  check_flat(1000, heap_slack, [&] { load_and_run(runtime); });
+}
+
+TEST_CASE("50 models alive at once leave memory and descriptors flat") {
+  for (const std::string& backend : built_backends()) {
+    if (backend == "reference") continue;
+    INFO(backend);
+    const Runtime runtime = checked(Runtime::create(only_on(backend)));
+    // It keeps the OpenCL programs, which are not what is measured here.
+    const Model first = load_and_run(runtime);
+    const std::ptrdiff_t descriptors = open_descriptors();
+    check_flat(2, heap_slack, [&] {
+      std::vector<Model> models;
+      while (models.size() < 50) models.push_back(load_and_run(runtime));
+      CHECK(open_descriptors() == descriptors);
+    });
+  }
+}
+
+TEST_CASE("200 runtimes on OpenCL leave memory and descriptors flat") {
+  if (!has_opencl) return;
+  const Graph graph = squaring();
+  const AnyTensor x = floats({2}, {2, 3});
+  // PoCL 3.1 itself keeps 1 to 1.5 kB of each program that it builds. That every object of the driver's is
+  // released is counted in opencl_test.cpp.
+  check_flat(200, 200 * 2048, [&] {
+    const Model model = checked(checked(Runtime::create(only_on("opencl"))).load(graph));
+    REQUIRE(elements_of(checked(model.run({{"x", x}}))[0]) == Numbers{4, 9});
+  });
+}
+
+#endif
+
+}  // namespace
+}  // namespace inlay::test
