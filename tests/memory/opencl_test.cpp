@@ -12,6 +12,7 @@
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/reduce.hpp>
+#include <inlay/ops/shapes.hpp>
 
 #include "src/opencl/backend.hpp"
 #include "tests/memory/fixtures.hpp"
