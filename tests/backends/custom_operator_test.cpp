@@ -5,8 +5,8 @@
 #include <inlay/builder.hpp>
 #include <inlay/ops/custom.hpp>
 
-#include "tests/backends/scratch_folder.hpp"
 #include "tests/support/build.hpp"
+#include "tests/support/folder.hpp"
 #include "tests/support/harness.hpp"
 #include "tests/support/results.hpp"
 
@@ -101,8 +101,8 @@ TEST_CASE("an operator is registered once, and whole", "[custom]") {
 }
 
 TEST_CASE("a saved custom node finds its definition by name", "[custom][stored]") {
-  const ScratchFolder folder;
-  const std::string file = folder.path + "/offset.inlay";
+  const Folder folder;
+  const std::string file = folder / "offset.inlay";
   const Attributes given{{{"by", {}, {0.1}}, {"list", {1, -2}, {1, -2}}, {"words", {}, {}, {"", "two"}}},
                          {"\0raw", 4}};
   Case g;

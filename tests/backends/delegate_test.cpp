@@ -8,7 +8,7 @@
 #include <inlay/backend/delegate.hpp>
 #include <inlay/builder.hpp>
 
-#include "tests/backends/scratch_folder.hpp"
+#include "tests/support/folder.hpp"
 #include "tests/support/harness.hpp"
 #include "tests/support/results.hpp"
 
@@ -161,8 +161,8 @@ TEST_CASE_METHOD(Fixture, "a delegate's failures fall back or are reported", "[d
 
 TEST_CASE_METHOD(Fixture, "a saved model initialises from its blobs without compiling",
                  "[delegate][stored]") {
-  const ScratchFolder folder;
-  const std::string file = folder.path + "/network.inlay";
+  const Folder folder;
+  const std::string file = folder / "network.inlay";
   const Case g = network();
   keeper->declined = "Reshape";
   require(checked(runtime.load(g.built())).save(file));
@@ -178,12 +178,12 @@ TEST_CASE_METHOD(Fixture, "a saved model initialises from its blobs without comp
 }
 
 TEST_CASE_METHOD(Fixture, "the cache keeps a delegate's blobs", "[delegate][stored]") {
-  const ScratchFolder folder;
-  const std::string file = folder.path + "/network.inlay";
+  const Folder folder;
+  const std::string file = folder / "network.inlay";
   const Case g = network();
   require(checked(runtime.load(g.built(), R"({"backends": ["cpu"]})")).save(file, {.prepared = false}));
   Options options = runtime.options();
-  options.cache_dir = folder.path + "/cache";
+  options.cache_dir = folder / "cache";
   CHECK(placement(checked(runtime.load(file, options)), g) == "keeper ");
   CHECK(keeper->blobs() == 1);
   CHECK(placement(checked(runtime.load(file, options)), g) == "keeper ");
@@ -238,8 +238,8 @@ TEST_CASE("threads take turns on a plug-in's handle", "[plugin]") {
 }
 
 TEST_CASE("a model file cannot load a plug-in", "[plugin][stored]") {
-  const ScratchFolder folder;
-  const std::string file = folder.path + "/network.inlay";
+  const Folder folder;
+  const std::string file = folder / "network.inlay";
   const Case g = network();
   const Runtime runtime = checked(Runtime::create());
   const Options with_plugin{.backends = {"tiny"}, .plugins = {tiny_plugin()}};

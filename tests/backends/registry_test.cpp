@@ -10,8 +10,8 @@
 #include <inlay/ops/control.hpp>
 #include <inlay/reference/backend.hpp>
 
-#include "tests/backends/scratch_folder.hpp"
 #include "tests/support/build.hpp"
+#include "tests/support/folder.hpp"
 #include "tests/support/harness.hpp"
 #include "tests/support/results.hpp"
 
@@ -263,9 +263,9 @@ TEST_CASE("auto takes the faster back end, and remembers it", "[auto]") {
 }
 
 TEST_CASE("auto remembers in the cache, for other runtimes", "[auto]") {
-  const ScratchFolder cache;
-  check_like(Machine(true, {.cache_dir = cache.path}).choice(), "gpu: measured*");
-  const Machine later(true, {.cache_dir = cache.path});
+  const Folder cache;
+  check_like(Machine(true, {.cache_dir = cache / "cache"}).choice(), "gpu: measured*");
+  const Machine later(true, {.cache_dir = cache / "cache"});
   check_like(later.choice(), "gpu: remembered*");
   CHECK_FALSE(later.measured());
   later.gpu->present = false;

@@ -48,7 +48,10 @@ def test_runs_with_its_specs(inlay, build, negation, change):
 @pytest.mark.parametrize(
     ("how", "words"),
     [
-        (["plugin->abi_version = 99"], "built for version 99 of the plug-in ABI, and this Inlay has version 1"),
+        (
+            ["plugin->abi_version = 99"],
+            "built for version 99 of the plug-in ABI, and this Inlay has version 1",
+        ),
         (["plugin->struct_size = 16"], "struct_size of 16"),
         (["plugin->execute = NULL"], "leaves 'execute' null"),
         (["plugin = NULL"], "gives null"),

@@ -10,30 +10,13 @@
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/products.hpp>
 
+#include "tests/support/folder.hpp"
 #include "tests/support/harness.hpp"
 #include "tests/support/results.hpp"
 
 namespace inlay::test {
 
 namespace fs = std::filesystem;
-
-/// A new folder that is removed with all in it.
-class Folder {
- public:
-  Folder() {
-    std::string pattern = fs::temp_directory_path() / "inlay-test-XXXXXX";
-    REQUIRE(::mkdtemp(pattern.data()) != nullptr);
-    path_ = pattern;
-  }
-  Folder(const Folder&) = delete;
-  Folder& operator=(const Folder&) = delete;
-  ~Folder() { fs::remove_all(path_); }
-
-  std::string operator/(const std::string& name) const { return path_ / name; }
-
- private:
-  fs::path path_;
-};
 
 inline std::vector<std::byte> bytes_in(const fs::path& path) {
   std::vector<std::byte> bytes(fs::file_size(path));

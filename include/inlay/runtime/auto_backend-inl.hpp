@@ -136,7 +136,9 @@ class BackendContest {
     INLAY_ASSIGN(const double seconds, time_trial(trial_));
     findings_ += std::isinf(seconds) ? text("; ", id, ": stopped as too slow")
                                      : text("; ", id, ": ", std::round(seconds * 1e8) / 1e5, " ms");
-    if (winner_ && seconds >= fastest_) return {};
+    // A smaller gain is noise, and not worth a second back end.
+    constexpr double clear_gain = 0.95;
+    if (winner_ && seconds >= clear_gain * fastest_) return {};
     winner_ = id;
     fastest_ = seconds;
     winners_cache_ = {info.cache, info.cache_reason};
