@@ -84,7 +84,12 @@ Result<cl_event> Queue::mark() {
   return marker.release();
 }
 
-Status Queue::finish() { return check(context_->api().clFinish(handle()), "finish its work"); }
+Status Queue::finish() {
+  const cl_int code = context_->api().clFinish(handle());
+  // The caller is about to free host memory that a transfer may still be using.
+  if (code != CL_SUCCESS) context_->api().clFinish(handle());
+  return check(code, "finish its work");
+}
 
 Result<double> Queue::take_seconds() {
   const auto timings = std::exchange(timings_, {});
