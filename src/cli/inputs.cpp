@@ -64,12 +64,12 @@ Status make_up_missing(const Model& model, const Options& options, Inputs& input
   detail::InputShapes known;
   for (const Input& input : inputs) known.emplace_back(input.name, input.tensor.shape());
   known.insert(known.end(), options.shapes.begin(), options.shapes.end());
+  const std::vector<Shape> shapes = detail::made_up_shapes(model.info(), known);
+  const Inputs given = inputs;
   for (const PortInfo& port : model.inputs()) {
-    if (has_name(inputs, port.name) || detail::is_state(model.info(), port.name)) continue;
-    INLAY_ASSIGN(AnyTensor tensor,
-                 AnyTensor::create(port.type, detail::made_up_shape(port, model.info(), known)));
+    if (has_name(given, port.name) || detail::is_state(model.info(), port.name)) continue;
+    INLAY_ASSIGN(AnyTensor tensor, AnyTensor::create(port.type, shapes[&port - model.inputs().data()]));
     detail::fill_made_up(tensor, random);
-    known.emplace_back(port.name, tensor.shape());
     std::fprintf(stderr, "inlay: made up input '%s', %s %s\n", port.name.c_str(),
                  std::string(to_string(port.type)).c_str(), to_string(tensor.shape()).c_str());
     inputs.push_back({port.name, std::move(tensor)});

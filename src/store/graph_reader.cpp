@@ -40,6 +40,8 @@ class Rebuilder {
     for (const Port& port : graph_.outputs) builder_.output(port.name, copy_of(port.value));
     INLAY_ASSIGN(Graph rebuilt, std::move(builder_).finish());
     rebuilt.initial_state = graph_.initial_state;
+    for (const auto& [before, after] : dimensions_)
+      rebuilt.dimension_names[-2 - after] = graph_.dimension_names[-2 - before];
     INLAY_TRY(validate(rebuilt));
     return rebuilt;
   }
@@ -49,7 +51,7 @@ class Rebuilder {
     if (is_number(dim)) return dim;
     if (dim == unknown_dim || -2 - dim >= std::ssize(graph_.dimension_names)) return unknown_dim;
     const auto [entry, is_new] = dimensions_.emplace(dim, 0);
-    if (is_new) entry->second = builder_.dimension(graph_.dimension_names[-2 - dim]);
+    if (is_new) entry->second = builder_.dimension();
     return entry->second;
   }
 

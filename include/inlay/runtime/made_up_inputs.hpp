@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <map>
 #include <random>
 #include <string>
 #include <utility>
@@ -26,20 +27,6 @@ inline std::string dimension_name(const PortInfo& port, int axis) {
   return axis < std::ssize(port.dimension_names) ? port.dimension_names[axis] : std::string();
 }
 
-/// The size that a known shape gives a named dimension, or `unknown_dim`.
-inline std::int64_t size_elsewhere(const std::string& name, const ModelInfo& model,
-                                   const InputShapes& known) {
-  if (name.empty()) return unknown_dim;
-  for (const auto& [input, shape] : known) {
-    for (const PortInfo& port : model.inputs) {
-      for (int axis = 0; input == port.name && axis < shape.rank(); ++axis) {
-        if (dimension_name(port, axis) == name) return shape[axis];
-      }
-    }
-  }
-  return unknown_dim;
-}
-
 /// One item of a usual size: a picture, a sentence or a frame of sound.
 inline std::int64_t usual_size(const PortInfo& port, int axis) {
   if (axis == 0 || dimension_name(port, axis).find("batch") != std::string::npos) return 1;
@@ -48,36 +35,52 @@ inline std::int64_t usual_size(const PortInfo& port, int axis) {
   return 1;
 }
 
-/// The shape that a TFLite file stores for an input whose sizes may change, from text such as "[1, 8]".
-inline std::optional<Shape> stored_shape(const PortInfo& port, const ModelInfo& model) {
-  for (const auto& [key, list] : model.metadata) {
-    if (key != "default_shape:" + port.name) continue;
-    Shape shape;
-    const char* end = list.data() + list.size();
-    for (const char* at = list.data(); at != end;) {
-      std::int64_t dim = 0;
-      const auto [next, error] = std::from_chars(at, end, dim);
-      if (error == std::errc()) shape.push_back(dim);
-      at = error == std::errc() ? next : at + 1;
-    }
-    return shape;
-  }
-  return {};
-}
-
-inline Shape made_up_shape(const PortInfo& port, const ModelInfo& model, const InputShapes& known) {
-  if (port.shape.is_static()) return port.shape;
-  for (const auto& [name, shape] : known) {
-    if (name == port.name) return shape;
-  }
-  if (const auto stored = stored_shape(port, model)) return *stored;
+/// From text such as "[1, 8]".
+inline Shape read_shape(std::string_view list) {
   Shape shape;
-  for (int axis = 0; axis < port.shape.rank(); ++axis) {
-    std::int64_t dim = port.shape[axis];
-    if (!is_number(dim)) dim = size_elsewhere(dimension_name(port, axis), model, known);
-    shape.push_back(is_number(dim) ? dim : usual_size(port, axis));
+  const char* end = list.data() + list.size();
+  for (const char* at = list.data(); at != end;) {
+    std::int64_t dim = 0;
+    const auto [next, error] = std::from_chars(at, end, dim);
+    if (error == std::errc()) shape.push_back(dim);
+    at = error == std::errc() ? next : at + 1;
   }
   return shape;
+}
+
+/// A shape for each of the model's inputs, with named dimensions agreeing. Of the `given` shapes of one
+/// input, the first counts.
+inline std::vector<Shape> made_up_shapes(const ModelInfo& model, const InputShapes& given) {
+  const std::map<std::string_view, Shape> by_name(given.begin(), given.end());
+  const std::map<std::string_view, std::string_view> metadata(model.metadata.begin(), model.metadata.end());
+  std::map<std::string, std::int64_t> sizes;
+  const auto learn = [&](const PortInfo& port, const Shape& shape) {
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (std::string name = dimension_name(port, axis); !name.empty())
+        sizes.emplace(std::move(name), shape[axis]);
+    }
+  };
+  const auto make_up = [&](const PortInfo& port) {
+    if (port.shape.is_static()) return port.shape;
+    if (const auto known = by_name.find(port.name); known != by_name.end()) return known->second;
+    // A TFLite file stores a shape for an input whose sizes may change.
+    if (const auto stored = metadata.find("default_shape:" + port.name); stored != metadata.end())
+      return read_shape(stored->second);
+    Shape shape;
+    for (int axis = 0; axis < port.shape.rank(); ++axis) {
+      const auto size = sizes.find(dimension_name(port, axis));
+      shape.push_back(is_number(port.shape[axis]) ? port.shape[axis]
+                      : size != sizes.end()       ? size->second
+                                                  : usual_size(port, axis));
+    }
+    return shape;
+  };
+  for (const PortInfo& port : model.inputs) {
+    if (const auto known = by_name.find(port.name); known != by_name.end()) learn(port, known->second);
+  }
+  std::vector<Shape> shapes;
+  for (const PortInfo& port : model.inputs) learn(port, shapes.emplace_back(make_up(port)));
+  return shapes;
 }
 
 /// Floats in [0, 1) and bytes at random. Wider integers are 1, which suits indices, masks and sizes alike.

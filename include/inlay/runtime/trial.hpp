@@ -35,17 +35,16 @@ inline Result<double> time_trial(const std::shared_ptr<ModelState>& state) {
   const std::uint64_t limit = options.memory_bytes != 0 ? options.memory_bytes : process_memory_limit();
   std::uint64_t total = 0;
   std::vector<AnyTensor> inputs;
-  InputShapes known = options.shapes;
+  const std::vector<Shape> shapes = made_up_shapes(model.info(), options.shapes);
   std::minstd_rand random;
   INLAY_ASSIGN(Runner runner, model.runner());
   for (const PortInfo& port : model.inputs()) {
     if (is_state(model.info(), port.name)) continue;
-    const Shape shape = made_up_shape(port, model.info(), known);
+    const Shape& shape = shapes[&port - model.inputs().data()];
     if ((total += byte_size(port.type, shape).value_or(0)) > limit)
       return fail(ErrorCode::limit_exceeded, "the inputs would pass the limit on memory");
     INLAY_ASSIGN(inputs.emplace_back(), AnyTensor::create(port.type, shape, options.allocators.activations));
     fill_made_up(inputs.back(), random);
-    if (!port.shape.is_static()) known.emplace_back(port.name, shape);
     INLAY_TRY(runner.bind(port.name, AnyView(inputs.back())));
   }
   const auto timed_run = [&]() -> Result<double> {
