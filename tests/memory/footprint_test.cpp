@@ -207,7 +207,7 @@ void check_flat(int rounds, std::ptrdiff_t slack_bytes, const Work& work) {
 constexpr std::ptrdiff_t heap_slack = 24 << 10;
 
 Model load_and_run(const Runtime& runtime) {
-  const Model model = checked(runtime.load("examples/digits.onnx"));
+  Model model = checked(runtime.load("examples/digits.onnx"));
   const PortInfo& port = model.inputs()[0];
   Shape shape = port.shape;
   shape[0] = 1;
