@@ -11,6 +11,7 @@ import itertools
 import json
 import multiprocessing
 import os
+import re
 import sys
 import tempfile
 import time
@@ -126,6 +127,15 @@ class Benchmark:
         case.answer.check(outputs)
         return figures["median_ms"], max(case.answer.errors(outputs))
 
+    def count_launches(self, case: Case, options: Json) -> int:
+        trace = self.scratch / "trace.json"
+        profile = self.inlay.on_model("profile", case.path, case.inputs, options, "--trace", trace)
+        self.profiles.append(f"\n{case.model}, {case.precision}, batch {case.batch}\n{profile}")
+        algorithms = [event["args"]["algorithm"] for event in json.loads(trace.read_text())["traceEvents"]]
+        # Transfers have no algorithm, and a step says so if it is not one launch.
+        counts = [re.search(r"(\d+) launches", algorithm) for algorithm in algorithms if algorithm]
+        return sum(int(count[1]) if count else 1 for count in counts)
+
     def time_peer(self, case: Case) -> tuple[float | None, float | None]:
         if case.peer is None:
             return None, None
@@ -146,9 +156,7 @@ class Benchmark:
             try:
                 resident, error = self.time_inlay(case, options, "--resident")
                 host = self.time_inlay(case, options)[0] if self.settings.host else None
-                if self.settings.profile:
-                    profile = self.inlay.on_model("profile", case.path, case.inputs, options)
-                    self.profiles.append(f"\n{title}\n{profile}")
+                launches = str(self.count_launches(case, options)) if self.settings.profile else "-"
             except (InlayError, WrongAnswerError) as failure:
                 self.failures.append(f"{title} FAILED: {failure}")
                 self.note(self.failures[-1])
@@ -156,7 +164,7 @@ class Benchmark:
             if replay:
                 self.ratios[kind].append(resident / replay)
             ratio = f"{resident / replay:.2f}" if replay else "-"
-            table.add(title, *map(figure, (resident, host, eager, replay)), ratio, f"{error:.0e}")
+            table.add(title, *map(figure, (resident, host, eager, replay)), ratio, launches, f"{error:.0e}")
 
     def run(self) -> None:
         expose_nvidia_driver(self.scratch)
@@ -172,7 +180,8 @@ class Benchmark:
         rival = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU, so it is not timed"
         print(f"OpenCL: {', '.join(names)}, tuning {self.settings.tuning}")
         print(f"PyTorch {torch.__version__}: {rival}")
-        table = Table("ms", "Inlay", "Host to host", "Eager", "Replay", "Ratio", "Error", name_width=34)
+        columns = ("Inlay", "Host to host", "Eager", "Replay", "Ratio", "Launches", "Error")
+        table = Table("ms", *columns, name_width=40)
         for case in cases:
             self.measure(case, table)
         print()
@@ -190,7 +199,7 @@ def parse_arguments() -> argparse.Namespace:
         nargs="*",
         default=["mobilenet_v2", "resnet50", "vit_b_16", "minilm"],
         metavar="MODEL",
-        help="minilm, or any torchvision classifier",
+        help="minilm, any torchvision classifier, or products_ROWSxNARROWxWIDE to compare with cuBLAS",
     )
     parser.add_argument("--precision", nargs="+", choices=TOLERANCES, default=list(TOLERANCES))
     parser.add_argument("--batch", nargs="+", type=int, default=[1, 32])
@@ -199,7 +208,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--seconds", type=float, default=0.3, help="for each figure")
     parser.add_argument("--host", action="store_true", help="also time host memory in to host memory out")
     parser.add_argument("--no-peer", action="store_true", help="use PyTorch only to check the outputs")
-    parser.add_argument("--profile", type=Path, metavar="FILE", help="write `inlay profile` of each case")
+    parser.add_argument("--profile", type=Path, metavar="FILE", help="write profiles; count launches")
     parser.add_argument("--inlay", type=Path, default=Inlay.program, help="time this program; build nothing")
     settings = parser.parse_args()
     settings.options = settings.options or [{}]

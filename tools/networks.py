@@ -76,9 +76,20 @@ def calibrate(model: nn.Module) -> None:
         model(torch.from_numpy(samples.images(4, seed=1)))
 
 
+def products(rows: int, narrow: int, wide: int) -> Network:
+    """Bare matrix products, out and back, and enough of them to drown what starting a run costs."""
+    sizes = [(narrow, wide), (wide, narrow)] * 8
+    model = nn.Sequential(*(nn.Linear(*size, bias=False) for size in sizes))
+    randomise(model)
+    return Network(model.eval(), {"input": torch.randn(rows, narrow)}, ("output",))
+
+
 def made_up(name: str, batch: int) -> Network:
-    """MiniLM-L6 (`minilm`) or a torchvision classifier, with the same random weights at every call."""
+    """`minilm`, `products_ROWSxNARROWxWIDE` or a torchvision classifier, the same at every call."""
     torch.manual_seed(0)
+    if name.startswith("products_"):
+        rows, narrow, wide = map(int, name.removeprefix("products_").split("x"))
+        return products(rows * batch, narrow, wide)
     if name == "minilm":
         from transformers import BertConfig, BertModel
 
