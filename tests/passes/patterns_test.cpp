@@ -78,6 +78,23 @@ TEST_CASE("spelled-out normalisation is one step, over trailing axes only") {
   }
 }
 
+TEST_CASE("a concat that adds to an earlier one reads it") {
+  Rewritten g;
+  std::vector<ValueId> parts = {g.random_input({2, 3, 3})};
+  for (int i = 0; i < 4; ++i) {
+    parts.push_back(g.random_input({2, 3, 3}));
+    g.expose(g.add(op::Concat{2}, parts));
+  }
+  g.expose(g.add(op::Concat{1}, {parts[0], parts[1], parts[2], parts[3], parts[4], parts[0]}));
+  g.expose(g.add(op::Concat{1}, {parts[0], parts[2], parts[1], parts[3], parts[4], parts[0], parts[0]}));
+  CHECK(g.steps(0) == "Concat Concat Concat Concat Concat Concat");
+  const Model model = checked(shared_runtime().load(g.built(), R"({"backends": ["reference"]})"));
+  using After = std::vector<std::size_t>;
+  std::vector<After> after;
+  for (const NodeInfo& node : model.info().nodes) after.push_back(node.after);
+  CHECK(after == std::vector<After>{{}, {0}, {1}, {2}, {}, {}});
+}
+
 TEST_CASE("attention and its three projections are two steps") {
   Rewritten g;
   const ValueId x = g.fed_input(random_tensor(DataType::f32, {2, 5, 12}, 1));
@@ -100,6 +117,11 @@ TEST_CASE("attention and its three projections are two steps") {
   const std::string fused = "MatMul Slice Slice Slice Attention";
   SECTION("with an added mask") {
     attend(softmax(g.plus(scores, g.random_input({2, 1, 1, 5}))));
+    CHECK(g.steps() == fused);
+  }
+  SECTION("with a bias, and a mask for each window") {
+    const ValueId windows = g.reshape(g.plus(scores, g.random_constant({1, 3, 5, 5})), {1, 2, 3, 5, 5});
+    attend(softmax(g.reshape(g.plus(windows, g.random_constant({1, 2, 1, 5, 5})), {2, 3, 5, 5})));
     CHECK(g.steps() == fused);
   }
   SECTION("with rows that are wholly masked, and zeroed") {

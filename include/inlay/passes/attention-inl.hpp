@@ -44,7 +44,26 @@ struct Scores {
   std::vector<ValueId> masks;
 };
 
-inline std::optional<Scores> find_scores(const Rewriter& graph, ValueId value, int depth = 0) {
+/// Windowed attention reshapes its scores, adds a constant mask, and reshapes them back. Gives the scores
+/// from before that, and the mask in their shape if it is small enough to be folded.
+inline std::optional<std::pair<ValueId, ValueId>> find_reshaped_mask(Rewriter& graph, ValueId value) {
+  const auto back = graph.producer<op::Reshape>(value);
+  const auto sum = back ? graph.producer(back->inputs[0], BinaryFunction::add) : std::nullopt;
+  const auto there = sum ? graph.producer<op::Reshape>(sum->inputs[0]) : std::nullopt;
+  if (!there) return std::nullopt;
+  const Shape windows = graph.shape(sum->outputs[0]);
+  if (!windows.is_static() || windows != graph.shape(there->outputs[0]) ||
+      !graph.is_constant(sum->inputs[1]) || !same_shape(graph.shape(there->inputs[0]), graph.shape(value)) ||
+      !graph.has_one_reader(sum->outputs[0]) || !graph.has_one_reader(there->outputs[0])) {
+    return std::nullopt;
+  }
+  const ValueId mask =
+      graph.add(op::Expand{}, {sum->inputs[1], graph.integers({windows.begin(), windows.end()})});
+  if (mask == no_value || !graph.is_constant(mask)) return std::nullopt;
+  return std::pair(there->inputs[0], graph.reshaped(mask, graph.shape(value)));
+}
+
+inline std::optional<Scores> find_scores(Rewriter& graph, ValueId value, int depth = 0) {
   constexpr int most_masks = 3;
   if (!graph.has_one_reader(value)) return std::nullopt;
   Scores scores{value};
@@ -52,12 +71,17 @@ inline std::optional<Scores> find_scores(const Rewriter& graph, ValueId value, i
     if (!graph.has_one_reader(scores.product)) return std::nullopt;
   }
   if (bare_product(graph, scores.product)) return scores;
-  const auto sum = graph.producer(value, BinaryFunction::add);
-  if (!sum || depth == most_masks) return std::nullopt;
-  for (const int side : {0, 1}) {
-    std::optional<Scores> inner = find_scores(graph, sum->inputs[side], depth + 1);
+  if (depth == most_masks) return std::nullopt;
+  std::vector<std::pair<ValueId, ValueId>> terms;
+  if (const auto sum = graph.producer(value, BinaryFunction::add)) {
+    terms = {{sum->inputs[0], sum->inputs[1]}, {sum->inputs[1], sum->inputs[0]}};
+  } else if (const auto windowed = find_reshaped_mask(graph, value)) {
+    terms = {*windowed};
+  }
+  for (const auto& [unmasked, mask] : terms) {
+    std::optional<Scores> inner = find_scores(graph, unmasked, depth + 1);
     if (!inner) continue;
-    inner->masks.push_back(sum->inputs[1 - side]);
+    inner->masks.push_back(mask);
     return inner;
   }
   return std::nullopt;

@@ -9,6 +9,7 @@
 #include <inlay/graph/evaluate.hpp>
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/quantize.hpp>
+#include <inlay/passes/concat.hpp>
 #include <inlay/passes/permutation.hpp>
 #include <inlay/support/config.hpp>
 
@@ -267,7 +268,8 @@ INLAY_INLINE std::span<const Rule> epilogue_rules() {
                                    quantize_at_source,
                                    compute_on_table,
                                    fuse_normalization,
-                                   fuse_normalization_affine};
+                                   fuse_normalization_affine,
+                                   extend_concat};
   return rules;
 }
 
