@@ -59,6 +59,7 @@ struct ImageAxis {
 struct ConvSizes {
   size_t batch = 1;
   std::array<ImageAxis, spatial_axes> axes;
+  size_t output_gap = 0;  // floats to leave after each pixel, for methods that can
 
   size_t output_pixels() const {
     return batch * axes[depth_axis].output * axes[height_axis].output * axes[width_axis].output;
@@ -87,6 +88,7 @@ class ConvMethod {
   virtual ~ConvMethod() = default;
   virtual std::string name() const = 0;
   virtual size_t packed_floats() const = 0;
+  virtual bool leaves_output_gaps() const { return false; }
   virtual void pack(const FilterWeights& weights, float* packed, ThreadPool& pool) const = 0;
   virtual std::unique_ptr<ConvPlan> plan(const ConvSizes& sizes, ThreadPool& pool) const = 0;
 };

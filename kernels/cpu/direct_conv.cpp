@@ -178,7 +178,7 @@ void DirectConvPlan::plan_part(const DirectConv::Part& part) {
   std::array<size_t, spatial_axes + 1> in_strides{};
   std::array<size_t, spatial_axes + 1> out_strides{};
   in_strides.back() = shape.inputs();
-  out_strides.back() = shape.outputs();
+  out_strides.back() = shape.outputs() + sizes_.output_gap;
   for (size_t axis = spatial_axes; axis-- > 0;) {
     in_strides[axis] = in_strides[axis + 1] * extent_[axis];
     out_strides[axis] = out_strides[axis + 1] * sizes_.axes[axis].output;

@@ -42,6 +42,7 @@ class DirectConv final : public ConvMethod {
   const GemmKernel& kernel() const { return *kernel_; }
   const FilterShape& shape() const { return shape_; }
   const std::vector<Part>& parts() const { return parts_; }
+  bool leaves_output_gaps() const override { return fold_ == 1; }
   size_t fold() const { return fold_; }
 
  private:

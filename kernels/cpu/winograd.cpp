@@ -92,6 +92,7 @@ struct Winograd final : ConvMethod {
     }
   }
 
+  bool leaves_output_gaps() const override { return true; }
   std::unique_ptr<ConvPlan> plan(const ConvSizes& sizes, ThreadPool& pool) const override;
 };
 
@@ -105,7 +106,7 @@ class WinogradPlan final : public ConvPlan {
         pool_(pool),
         in_image_floats_(sizes.axes[height_axis].input * sizes.axes[width_axis].input *
                          method.shape.inputs()),
-        out_image_floats_(sizes.output_pixels() / sizes.batch * method.shape.outputs()),
+        out_image_floats_(sizes.output_pixels() / sizes.batch * (method.shape.outputs() + sizes.output_gap)),
         threads_(pool.threads_for(winograd_cycles(method.kernel, method.form, method.shape, tiling_))),
         tile_floats_(round_up(method.shape.inputs(), method.kernel.lanes)),
         zeros_(method.shape.inputs()),

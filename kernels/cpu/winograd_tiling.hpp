@@ -96,15 +96,16 @@ struct Tiling {
 
   Tiling(const WinogradForm& form, const FilterShape& shape, const ConvSizes& sizes) {
     const ImageAxis& width = sizes.axes[width_axis];
+    const size_t pixel_stride = shape.outputs() + sizes.output_gap;
     rows = {.filter = shape.axes[height_axis],
             .tap_stride = shape.axes[width_axis].taps,
             .image = sizes.axes[height_axis],
             .in_stride = width.input * shape.inputs(),
-            .out_stride = width.output * shape.outputs()};
+            .out_stride = width.output * pixel_stride};
     columns = {.filter = shape.axes[width_axis],
                .image = width,
                .in_stride = shape.inputs(),
-               .out_stride = shape.outputs()};
+               .out_stride = pixel_stride};
     if (rows.filter.taps > columns.filter.taps) std::swap(rows, columns);
     columns.points = form.points;
     columns.outputs = form.outputs;

@@ -69,11 +69,7 @@ INLINE void weigh(float* scores, float* maximum, float* total, float* sums) {
 }
 
 ATTENTION_KERNEL {
-  OPEN_IN(f16, q);
-  OPEN_IN(f16, k);
-  OPEN_IN(f16, v);
-  OPEN_IN(MASK_T, mask);
-  OPEN_OUT(Y_T, y);
+  OPEN_OPERANDS();
   __local uint4 queries[QUERIES * KEY_PITCH], keys[2][KEYS * KEY_PITCH], values[2][KEYS * VALUE_PITCH];
   const Problem* p = &problem;
   const Place place = find_place(p);

@@ -73,11 +73,7 @@ INLINE void add_values(__local const float4* weights, __local const float4* valu
 #endif
 
 ATTENTION_KERNEL {
-  OPEN_IN(Q_T, q);
-  OPEN_IN(K_T, k);
-  OPEN_IN(V_T, v);
-  OPEN_IN(MASK_T, mask);
-  OPEN_OUT(Y_T, y);
+  OPEN_OPERANDS();
   __local float4 queries[QUERIES * KEY_PITCH], keys[KEYS * KEY_PITCH], values[KEYS * VALUE_PITCH];
   __local float4 weights[QUERIES * WEIGHT_PITCH];
   __local float4 exchange[QUERIES][ACROSS / 4];

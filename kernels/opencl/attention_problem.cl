@@ -52,4 +52,11 @@ INLINE float normaliser(const Problem* p, float total) { return total == 0.0f ? 
 
 #define ATTENTION_KERNEL                                                           \
   __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void attention( \
-      IN(q), IN(k), IN(v), IN(mask), OUT(y), Problem problem)
+      HANDLE(y), HANDLE(q), HANDLE(k), HANDLE(v), HANDLE(mask), Offsets offsets, Problem problem)
+
+#define OPEN_OPERANDS()             \
+  OPEN_BUNDLED(Y_T, y, y, 0);       \
+  OPEN_BUNDLED(const Q_T, q, y, 1); \
+  OPEN_BUNDLED(const K_T, k, y, 2); \
+  OPEN_BUNDLED(const V_T, v, y, 3); \
+  OPEN_BUNDLED(const MASK_T, mask, y, 4)

@@ -10,13 +10,6 @@
 
 #define SPAN(outputs, stride, taps) (((outputs)-1) * (stride) + (taps))
 
-// With the lines of a larger filter unrolled, their loads would overflow the registers.
-#if TAPS_X * TAPS_Y <= 9
-#define UNROLL_ROWS UNROLL
-#else
-#define UNROLL_ROWS _Pragma("unroll 1")
-#endif
-
 #define PARAMETERS                                                                                       \
   int items, Divisor vectors, Divisor tiles_x, Divisor tiles_y, Window window, IN(x), Scaling x_scaling, \
       IN(filter), Epilogue epilogue, IN(channel_terms), IN(residual), OUT(y)
@@ -46,6 +39,31 @@ typedef struct {
   int channel, left, top, image;
 } Tile;
 
+INLINE void add_line(Tile tile, const Window* window, __global const X_T* x, Scaling x_scaling,
+                     __global const float* filter, int line, Reals sums[TILE_Y][TILE_X]) {
+  if (line >= SPAN(tile.rows, STRIDE_Y, TAPS_Y)) return;
+  const int x_channels = tile.channels / MULTIPLIER;
+  const int source_y = source_of(&window->height, tile.top, line);
+  Reals inputs[SPAN(TILE_X, STRIDE_X, TAPS_X)];
+  UNROLL for (int i = 0; i < SPAN(TILE_X, STRIDE_X, TAPS_X); ++i) {
+    if (i >= SPAN(tile.columns, STRIDE_X, TAPS_X)) continue;
+    const int source_x = source_of(&window->width, tile.left, i);
+    const bool inside = is_inside(&window->height, source_y) & is_inside(&window->width, source_x);
+    const int at = (source_y * window->width.inputs + source_x) * x_channels;
+    inputs[i] = READ_IF(inside, X_T, x, at, x_scaling);
+  }
+  UNROLL for (int row = 0; row < TILE_Y; ++row) {
+    const int tap_y = line - row * STRIDE_Y;
+    if (row >= tile.rows || tap_y < 0 || tap_y >= TAPS_Y) continue;
+    UNROLL for (int tap_x = 0; tap_x < TAPS_X; ++tap_x) {
+      const Reals weight = WIDE(LOAD)(f32, filter, (tap_y * TAPS_X + tap_x) * tile.channels);
+      UNROLL for (int column = 0; column < TILE_X; ++column) {
+        if (column < tile.columns) sums[row][column] += inputs[column * STRIDE_X + tap_x] * weight;
+      }
+    }
+  }
+}
+
 INLINE void convolve(Tile tile, const Window* window, __global const X_T* x, Scaling x_scaling,
                      __global const float* filter, Reals sums[TILE_Y][TILE_X]) {
   const int x_channels = tile.channels / MULTIPLIER;
@@ -53,26 +71,14 @@ INLINE void convolve(Tile tile, const Window* window, __global const X_T* x, Sca
   filter += tile.channel;
   UNROLL for (int i = 0; i < TILE_Y * TILE_X; ++i) sums[i / TILE_X][i % TILE_X] = 0.0f;
 
-  UNROLL_ROWS for (int line = 0; line < SPAN(TILE_Y, STRIDE_Y, TAPS_Y); ++line) {
-    if (line >= SPAN(tile.rows, STRIDE_Y, TAPS_Y)) continue;
-    const int source_y = source_of(&window->height, tile.top, line);
-    Reals inputs[SPAN(TILE_X, STRIDE_X, TAPS_X)];
-    UNROLL for (int i = 0; i < SPAN(TILE_X, STRIDE_X, TAPS_X); ++i) {
-      if (i >= SPAN(tile.columns, STRIDE_X, TAPS_X)) continue;
-      const int source_x = source_of(&window->width, tile.left, i);
-      const bool inside = is_inside(&window->height, source_y) & is_inside(&window->width, source_x);
-      const int at = (source_y * window->width.inputs + source_x) * x_channels;
-      inputs[i] = READ_IF(inside, X_T, x, at, x_scaling);
+  // With the lines of a larger filter unrolled, a tile's loads would overflow the registers.
+  if (TAPS_X * TAPS_Y <= (tile.rows * tile.columns == 1 ? 49 : 9)) {
+    UNROLL for (int line = 0; line < SPAN(TILE_Y, STRIDE_Y, TAPS_Y); ++line) {
+      add_line(tile, window, x, x_scaling, filter, line, sums);
     }
-    UNROLL for (int row = 0; row < TILE_Y; ++row) {
-      const int tap_y = line - row * STRIDE_Y;
-      if (row >= tile.rows || tap_y < 0 || tap_y >= TAPS_Y) continue;
-      UNROLL for (int tap_x = 0; tap_x < TAPS_X; ++tap_x) {
-        const Reals weight = WIDE(LOAD)(f32, filter, (tap_y * TAPS_X + tap_x) * tile.channels);
-        UNROLL for (int column = 0; column < TILE_X; ++column) {
-          if (column < tile.columns) sums[row][column] += inputs[column * STRIDE_X + tap_x] * weight;
-        }
-      }
+  } else {
+    _Pragma("unroll 1") for (int line = 0; line < SPAN(TILE_Y, STRIDE_Y, TAPS_Y); ++line) {
+      add_line(tile, window, x, x_scaling, filter, line, sums);
     }
   }
 }

@@ -4,6 +4,7 @@ opencl_kernels = files(
   'depthwise.cl',
   'dynamic_quantize.cl',
   'elementwise.cl',
+  'excitation.cl',
   'functions.cl',
   'indices.cl',
   'move.cl',

@@ -42,6 +42,32 @@ __kernel void transpose(Walk walk, IN(x), PerAxis x_strides, OUT(y), PerAxis y_s
   }
 }
 
+// Mirrors Rearrangement on the host.
+typedef struct {
+  Divisor runs, entries;
+  int4 block_sizes;
+  int items, length;
+} Rearrangement;
+
+// y is made of equal blocks. For each `length` elements of one, the table says where they lie in a
+// block of a, b, c or d: four times the place, plus the source.
+__kernel void rearrange(HANDLE(y), HANDLE(table), HANDLE(a), HANDLE(b), HANDLE(c), HANDLE(d), Offsets offsets,
+                        Rearrangement sizes) {
+  if (get_global_id(0) >= sizes.items) return;
+  OPEN_BUNDLED(Y_T, y, y, 0);
+  OPEN_BUNDLED(const uint, table, y, 1);
+  uint block = get_global_id(0);
+  const int start = peel(&block, sizes.runs) * 4;
+  y += block * sizes.length + start;
+  const uint entry = table[peel(&block, sizes.entries)];
+  __global const uchar* source = BUNDLED_START(a, y, 2);
+  int block_size = sizes.block_sizes.x;
+  if (entry % 4 == 1) source = BUNDLED_START(b, y, 3), block_size = sizes.block_sizes.y;
+  if (entry % 4 == 2) source = BUNDLED_START(c, y, 4), block_size = sizes.block_sizes.z;
+  if (entry % 4 == 3) source = BUNDLED_START(d, y, 5), block_size = sizes.block_sizes.w;
+  move_run((__global const X_T*)source + block * block_size + entry / 4 + start, 1, min(4, sizes.length - start), y);
+}
+
 // Joins up to twelve parts of each row of y. A part is (its first run, its width, its place in the row).
 #define PARTS(X) X(a) X(b) X(c) X(d) X(e) X(f) X(g) X(h) X(i) X(j) X(k) X(l)
 #define DECLARE_PART(name) , IN(name), int4 name##_part

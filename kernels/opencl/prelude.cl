@@ -13,6 +13,15 @@
 #define OPEN_IN(T, name) __global const T* name = (__global const T*)(name##_base + name##_offset)
 #define OPEN_OUT(T, name) __global T* name = (__global T*)(name##_base + name##_offset)
 
+// A bundle is some handles and then all their offsets, which is quicker to enqueue. A null handle
+// stands for the first: f(HANDLE(y), HANDLE(x), Offsets offsets) { OPEN_BUNDLED(const X_T, x, y, 1); }
+typedef struct {
+  ulong of[10];
+} Offsets;
+#define HANDLE(name) __global uchar* name##_base
+#define BUNDLED_START(name, first, place) ((name##_base ? name##_base : first##_base) + offsets.of[place])
+#define OPEN_BUNDLED(T, name, first, place) __global T* name = (__global T*)BUNDLED_START(name, first, place)
+
 // Storage types. Halves are kept as their bits, since few devices list cl_khr_fp16.
 typedef float f32;
 typedef ushort f16;

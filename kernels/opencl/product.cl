@@ -168,18 +168,15 @@ INLINE bool arrives_last(const Problem* p, __global uint* counters, uint item, _
 
 // Work-groups are (tile, split).
 __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void product(
-    IN(a), IN(b), IN(bias), IN(residual), IN(slopes), OUT(y), OUT(partials), OUT(counters),
-#if GATHER == GATHER_DEPTHWISE
-    IN(depthwise_filter), IN(depthwise_bias),
-#endif
-    Problem problem) {
-  OPEN_IN(A_T, a);
-  OPEN_IN(B_T, b);
-  OPEN_IN(BIAS_T, bias);
-  OPEN_IN(RESIDUAL_T, residual);
-  OPEN_IN(SLOPE_T, slopes);
-  OPEN_OUT(Y_T, y);
-  OPEN_OUT(float4, partials);
+    HANDLE(y), HANDLE(a), HANDLE(b), HANDLE(bias), HANDLE(residual), HANDLE(slopes), HANDLE(partials),
+    HANDLE(counters), HANDLE(depthwise_filter), HANDLE(depthwise_bias), Offsets offsets, Problem problem) {
+  OPEN_BUNDLED(Y_T, y, y, 0);
+  OPEN_BUNDLED(const A_T, a, y, 1);
+  OPEN_BUNDLED(const B_T, b, y, 2);
+  OPEN_BUNDLED(const BIAS_T, bias, y, 3);
+  OPEN_BUNDLED(const RESIDUAL_T, residual, y, 4);
+  OPEN_BUNDLED(const SLOPE_T, slopes, y, 5);
+  OPEN_BUNDLED(float4, partials, y, 6);
   __local uint4 stages[STAGES * STAGE_CHUNKS] __attribute__((aligned(IN_BACKGROUND ? 1024 : 128)));
   const Problem* p = &problem;
   const uint item = get_local_id(0);
@@ -190,8 +187,8 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void product(
 
   Gatherer gatherer;
 #if GATHER == GATHER_DEPTHWISE
-  OPEN_IN(float, depthwise_filter);
-  OPEN_IN(float, depthwise_bias);
+  OPEN_BUNDLED(const float, depthwise_filter, y, 8);
+  OPEN_BUNDLED(const float, depthwise_bias, y, 9);
   gatherer.depthwise_filter = depthwise_filter;
   gatherer.depthwise_bias = depthwise_bias;
 #endif
@@ -231,7 +228,7 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void product(
   if (p->splits > 1) {
     store_partial(partials_of(p, partials, item, split), sums);
 #if ASYNC
-    OPEN_OUT(uint, counters);
+    OPEN_BUNDLED(uint, counters, y, 7);
     if (!arrives_last(p, counters, item, (__local uint*)stages)) return;
     add_partials(p, partials, item, sums);
 #else

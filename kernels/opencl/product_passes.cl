@@ -30,5 +30,5 @@ __kernel void finish_sums(IN(sums), IN(bias), IN(residual), IN(slopes), OUT(y), 
   float sum = sums[row * sum_columns + (column ^ 1)];
   if (problem.has_bias) sum += LOAD(BIAS_T, bias, column);
   if (problem.has_residual) sum += LOAD(RESIDUAL_T, residual, index);
-  STORE(Y_T, y, index, finish(&problem, sum, SLOPES ? LOAD(SLOPE_T, slopes, column) : 0.0f));
+  STORE(Y_T, y, row * problem.y_row_stride + column, finish(&problem, sum, SLOPES ? LOAD(SLOPE_T, slopes, column) : 0.0f));
 }

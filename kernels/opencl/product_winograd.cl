@@ -103,7 +103,7 @@ __kernel void winograd_output(IN(sums), IN(bias), IN(residual), IN(slopes), OUT(
   UNROLL for (int pixel = 0; pixel < 16; ++pixel) {
     const int2 at = (int2)(left + pixel % 4, top + pixel / 4);
     if (at.x >= size.x || at.y >= size.y) continue;
-    const int place = ((image * size.y + at.y) * size.x + at.x) * problem.columns + column;
+    const int place = ((image * size.y + at.y) * size.x + at.x) * problem.y_row_stride + column;
     const float extra = problem.has_residual ? LOAD(RESIDUAL_T, residual, place) : 0.0f;
     STORE(Y_T, y, place, finish(&problem, m[pixel / 4 * 6 + pixel % 4] + base + extra, slope));
   }

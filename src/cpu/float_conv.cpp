@@ -49,8 +49,14 @@ class ConvKernel final : public Kernel {
  public:
   ConvKernel(Layer layer, ThreadPool& pool) : layer_(std::move(layer)), pool_(pool) {}
 
+  // A residual is read at the offsets of the output, so that must be dense.
+  bool leaves_row_gaps() const override {
+    return layer_.method->leaves_output_gaps() && layer_.node->input(op::product_residual) == no_value;
+  }
+
   Result<std::unique_ptr<Step>> plan(const PlanContext& context) const override {
-    INLAY_ASSIGN(const ConvSizes sizes, layer_.sizes(context));
+    INLAY_ASSIGN(ConvSizes sizes, layer_.sizes(context));
+    sizes.output_gap = static_cast<size_t>(context.outputs[0].row_gap());
     return std::make_unique<ConvStep>(layer_.method->plan(sizes, pool_), layer_, layer_.epilogue,
                                       layer_.method->name());
   }

@@ -34,7 +34,7 @@ Setup read_setup(Settings& settings) {
       .device_choice = read_device_choice(settings),
       .half = settings.precision() == Precision::fp16,
       .fast_math = settings.fast_math(),
-      .gemm = static_cast<GemmChoice>(settings.choice("gemm", {"auto", "own", "clblast"})),
+      .gemm = static_cast<GemmChoice>(settings.choice("gemm", {"auto", "own", "clblast", "portable"})),
       .tuning = static_cast<Tuning>(settings.choice("tuning", {"off", "fast", "full"})),
       .cache_dir = settings.options().cache_dir,
       .store = settings.store(),

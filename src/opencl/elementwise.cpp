@@ -46,35 +46,12 @@ std::size_t count_tensors_read(const Region& region, const std::set<NodeId>& cha
 /// `last` with the element-wise nodes that feed nothing else, in graph order.
 std::vector<NodeId> find_chain(const Region& region, NodeId last) {
   const Graph& graph = region.graph();
-  const GraphIndex& index = region.index();
   if (has_scales_per_axis(graph, graph.nodes[last])) return {last};
-
-  std::set<NodeId> chain{last};
-  std::set<NodeId> candidates;
-  const auto offer_producers = [&](NodeId id) {
-    for (const ValueId input : graph.nodes[id].inputs) {
-      const NodeId producer = index.producer(input);
-      if (producer != no_node && region.contains(producer)) candidates.insert(producer);
-    }
-  };
-  offer_producers(last);
-  // Latest first, so that all readers of a candidate have been decided.
-  while (!candidates.empty() && chain.size() < most_nodes) {
-    const NodeId id = candidates.extract(std::prev(candidates.end())).value();
-    const Node& node = graph.nodes[id];
-    if (!is_elementwise(node) || has_scales_per_axis(graph, node) || index.is_output(node.outputs[0]))
-      continue;
-    const auto readers = index.readers(node.outputs[0]);
-    if (!std::all_of(readers.begin(), readers.end(), [&](NodeId reader) { return chain.contains(reader); }))
-      continue;
+  return private_ancestors(region, last, most_nodes, [&](NodeId id, std::set<NodeId> chain) {
+    if (!is_elementwise(graph.nodes[id]) || has_scales_per_axis(graph, graph.nodes[id])) return false;
     chain.insert(id);
-    if (count_tensors_read(region, chain) > most_tensors) {
-      chain.erase(id);
-    } else {
-      offer_producers(id);
-    }
-  }
-  return {chain.begin(), chain.end()};
+    return count_tensors_read(region, chain) <= most_tensors;
+  });
 }
 
 Result<Program> build(const Lowering& lowering, const Expression& expression, ValueId output) {

@@ -70,6 +70,36 @@ Status Launch::set_address(cl_uint position, Buffer address) {
                "set a buffer's offset");
 }
 
+Launch& Launch::bundle(std::initializer_list<Slot> slots) {
+  for (const Slot& slot : slots) bundle_.push_back({slot, next_position_++});
+  ++next_position_;
+  return *this;
+}
+
+Status Launch::set_bundle(const StepBuffers& buffers, bool always) {
+  bool moved = always || !bundle_is_set_;
+  for (SlotArgument& argument : bundle_) {
+    const Buffer address = argument.slot.locate(buffers);
+    moved |= std::exchange(argument.current, address) != address;
+  }
+  if (!moved) return {};
+  bundle_is_set_ = false;
+  const Api& api = context_->api();
+  std::array<cl_ulong, 10> offsets{};
+  for (std::size_t i = 0; i < bundle_.size(); ++i) {
+    const Buffer address = bundle_[i].current;
+    const void* handle = i > 0 && address.handle == bundle_[0].current.handle ? nullptr : address.handle;
+    offsets[i] = address.offset;
+    INLAY_TRY(check(api.clSetKernelArg(kernel_.get(), bundle_[i].position, sizeof(cl_mem), &handle),
+                    "set a kernel's buffer"));
+  }
+  INLAY_TRY(
+      check(api.clSetKernelArg(kernel_.get(), bundle_.back().position + 1, sizeof offsets, offsets.data()),
+            "set a kernel's offsets"));
+  bundle_is_set_ = true;
+  return {};
+}
+
 Launch& Launch::over(Counts items, Counts group) {
   global_ = local_ = {1, 1, 1};
   std::copy(group.begin(), group.end(), local_.begin());
@@ -110,6 +140,7 @@ Status Launch::enqueue(Queue& queue, const StepBuffers& buffers) {
     INLAY_TRY(set_address(argument.position, address));
     argument.current = address;
   }
+  if (!bundle_.empty()) INLAY_TRY(set_bundle(buffers, epoch != epoch_));
   epoch_ = epoch;
   return queue.launch(kernel_.get(), global_, local_);
 }

@@ -55,6 +55,10 @@ class Launch {
     return *this;
   }
 
+  /// Appends a HANDLE for each of up to ten slots, and their Offsets (see prelude.cl). Once for a launch.
+  /// NVIDIA's driver spends 0.3 us on each handle that is not null, repeated or not.
+  Launch& bundle(std::initializer_list<Slot> slots);
+
   /// Runs at least `items` work-items along up to three axes, in whole groups of size `group`.
   /// No items means that nothing is enqueued.
   Launch& over(Counts items, Counts group);
@@ -95,6 +99,7 @@ class Launch {
   }
 
   Status set_address(cl_uint position, Buffer address);
+  Status set_bundle(const StepBuffers& buffers, bool always);
   void keep_first_failure(Status status);
 
   Context* context_;
@@ -102,6 +107,8 @@ class Launch {
   Status status_;
   cl_uint next_position_ = 0;
   std::vector<SlotArgument> slots_;
+  std::vector<SlotArgument> bundle_;
+  bool bundle_is_set_ = false;
   std::uint64_t epoch_ = 0;
   Extent global_{0, 0, 0};
   Extent local_{1, 1, 1};

@@ -7,6 +7,8 @@
 
 #include <inlay/support/activity_frame.hpp>
 
+#include "src/opencl/rules.hpp"
+
 namespace inlay::detail::opencl {
 
 Unit Lowering::unit(std::vector<NodeId> nodes, std::vector<ValueId> inputs,
@@ -28,8 +30,7 @@ Result<std::vector<Unit>> lower_region(const Setup& setup, Region& region) {
     const Node& node = lowering.node(*id);
     if (node.op.kind() == OpKind::reshape || covered.contains(*id)) continue;
     const OperatorScope named(node.name, node.op.label());
-    INLAY_ASSIGN(const Rule* rule, find_rule(region.graph(), node));
-    INLAY_ASSIGN(Unit unit, rule->lower(lowering, *id));
+    INLAY_ASSIGN(Unit unit, lower_node(lowering, *id));
     covered.insert(unit.nodes.begin(), unit.nodes.end());
     region.release_weights(unit);
     units.push_back(std::move(unit));

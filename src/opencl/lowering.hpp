@@ -19,7 +19,7 @@
 namespace inlay::detail::opencl {
 
 /// The values of `opencl.gemm` and `opencl.tuning`, in order.
-enum class GemmChoice : std::uint8_t { automatic, own, clblast };
+enum class GemmChoice : std::uint8_t { automatic, own, clblast, portable };
 enum class Tuning : std::uint8_t { off, fast, full };
 
 class Tuner;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "src/opencl/lowering.hpp"
 
 namespace inlay::detail::opencl {
@@ -27,5 +29,17 @@ extern const Rule depthwise_rule;
 extern const Rule quantized_product_rule;
 extern const Rule integer_product_rule;
 extern const Rule dynamic_quantize_rule;
+
+/// The unit that ends at `id`.
+Result<Unit> lower_node(Lowering& lowering, NodeId id);
+
+// Patterns of several nodes, tried before the rules. Each gives a unit without nodes if none ends at `last`.
+Result<Unit> fuse_excitation(Lowering& lowering, NodeId last);
+Result<Unit> fuse_rearrangement(Lowering& lowering, NodeId last);
+
+/// `last` and the nodes that feed nothing else, as far as `joins` takes each beside those so far, in graph
+/// order.
+std::vector<NodeId> private_ancestors(const Region& region, NodeId last, std::size_t most,
+                                      FunctionRef<bool(NodeId, const std::set<NodeId>&)> joins);
 
 }  // namespace inlay::detail::opencl

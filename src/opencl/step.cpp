@@ -8,9 +8,10 @@ namespace {
 
 class PlannedKernel final : public Kernel {
  public:
-  PlannedKernel(Planner planner, StrideRule reads_strided)
-      : planner_(std::move(planner)), reads_strided_(reads_strided) {}
+  PlannedKernel(Planner planner, StrideRule reads_strided, bool leaves_row_gaps)
+      : planner_(std::move(planner)), reads_strided_(reads_strided), leaves_row_gaps_(leaves_row_gaps) {}
 
+  bool leaves_row_gaps() const override { return leaves_row_gaps_; }
   bool reads_strided(std::size_t index, const Layout& layout) const override {
     return reads_strided_ != nullptr && reads_strided_(index, layout);
   }
@@ -20,12 +21,14 @@ class PlannedKernel final : public Kernel {
     auto step = std::make_unique<LaunchStep>(stream_of(context));
     INLAY_TRY(planner_(context, *step));
     INLAY_TRY(step->status());
+    if (step->launch_count() != 1) step->algorithm += text(", ", step->launch_count(), " launches");
     return step;
   }
 
  private:
   Planner planner_;
   StrideRule reads_strided_;
+  bool leaves_row_gaps_;
 };
 
 }  // namespace
@@ -85,8 +88,8 @@ Status LaunchStep::run(const StepBuffers& buffers) {
   return {};
 }
 
-std::unique_ptr<Kernel> make_kernel(Planner planner, StrideRule reads_strided) {
-  return std::make_unique<PlannedKernel>(std::move(planner), reads_strided);
+std::unique_ptr<Kernel> make_kernel(Planner planner, StrideRule reads_strided, bool leaves_row_gaps) {
+  return std::make_unique<PlannedKernel>(std::move(planner), reads_strided, leaves_row_gaps);
 }
 
 }  // namespace inlay::detail::opencl

@@ -46,6 +46,8 @@ class LaunchStep final : public Step {
   /// The error that the run gives if one of this step's kernels raises its FAULT argument.
   Result<Fault> fault(const Node& node, std::string_view message);
 
+  /// What another library enqueues counts as one.
+  std::size_t launch_count() const { return work_.size(); }
   /// The first failure in setting up a launch.
   Status status() const;
   Status run(const StepBuffers& buffers) override;
@@ -62,6 +64,7 @@ using Planner = std::function<Status(const PlanContext& plan, LaunchStep& step)>
 using StrideRule = bool (*)(std::size_t input, const Layout& layout);
 
 /// A kernel whose steps are lists of launches. `planner` holds what was prepared, and runs on any thread.
-std::unique_ptr<Kernel> make_kernel(Planner planner, StrideRule reads_strided = nullptr);
+std::unique_ptr<Kernel> make_kernel(Planner planner, StrideRule reads_strided = nullptr,
+                                    bool leaves_row_gaps = false);
 
 }  // namespace inlay::detail::opencl

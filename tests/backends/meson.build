@@ -1,4 +1,4 @@
-suites += {'backends': files('modes_test.cpp')}
+suites += {'backends': files('concat_test.cpp', 'modes_test.cpp')}
 suites += {'extensions': files('custom_operator_test.cpp', 'delegate_test.cpp', 'registry_test.cpp')}
 
 shared_module('tiny_plugin', '../../examples/tiny_plugin.cpp', include_directories: public_includes,

@@ -3,6 +3,7 @@ suites += {
   'opencl': files(
     'driver_test.cpp',
     'elementwise_test.cpp',
+    'fusion_test.cpp',
     'movement_test.cpp',
     'precision_test.cpp',
     'quantized_test.cpp',

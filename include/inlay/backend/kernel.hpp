@@ -22,6 +22,8 @@ struct Argument {
   bool dense = true;
 
   std::int64_t count() const { return shape.count(); }
+  /// For an output: the elements to leave alone after each row. See Kernel::leaves_row_gaps.
+  std::int64_t row_gap() const { return dense ? 0 : strides[shape.rank() - 2] - shape.back(); }
 };
 
 /// What a kernel is planned with. It lasts only for the call.
@@ -82,6 +84,9 @@ class Kernel {
   /// Whether the kernel can read input `index` through `layout`, which saves the copy that would make it
   /// dense.
   virtual bool reads_strided(std::size_t /*index*/, const Layout& /*layout*/) const { return false; }
+  /// Whether the kernel can leave a gap after each row, along the last axis, of output 0, and so write its
+  /// part of a concatenation in place. Each row then starts on a multiple of 16 bytes.
+  virtual bool leaves_row_gaps() const { return false; }
 
   /// Must be cheap: a decoder plans again at every token. Not called when every output is empty, but inputs
   /// may be empty.
@@ -98,7 +103,8 @@ struct Unit {
   std::vector<NodeId> nodes;
   /// What the step reads at run time; `no_value` keeps a place. Constants among them are made resident.
   std::vector<ValueId> inputs;
-  /// What the step writes, dense. It covers every value of its nodes that something else reads.
+  /// What the step writes, dense unless it leaves row gaps. It covers every value of its nodes that something
+  /// else reads.
   std::vector<ValueId> outputs;
   std::unique_ptr<Kernel> kernel;
   /// The type that each output is stored as; empty for the values' own. Views inherit it. Only for values

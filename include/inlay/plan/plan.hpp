@@ -27,6 +27,7 @@ struct StepRecord {
   double bytes = 0;
   /// The stored type and shape of each output.
   std::vector<AnyView> outputs;
+  std::int64_t row_gap = 0;  ///< Of output 0.
 };
 
 /// One stage for one set of input shapes: a flat list of steps, and where their arguments lie.

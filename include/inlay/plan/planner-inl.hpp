@@ -26,6 +26,7 @@ class Planner {
       }
     }
     for (const ValueId output : stage.outputs) states_[output].leaves = true;
+    for (const Task& task : stage.tasks) note_interleaved_parts(task);
     for (std::size_t i = 0; i < stage.inputs.size(); ++i) {
       const TensorInfo& input = values_[stage.inputs[i]];
       const int root =
@@ -55,6 +56,11 @@ class Planner {
     Place place;
     std::vector<Reader> readers;
     bool leaves = false;
+    /// The step that can write it with gaps between its rows.
+    const Task* gapped_writer = nullptr;
+    /// The concatenation whose rows it is written into, and where in each.
+    const Task* whole = nullptr;
+    std::int64_t first_column = 0;
   };
 
   Space space_of(const Task& task) const { return request_.engines[task.engine].space; }
@@ -201,6 +207,10 @@ class Planner {
   }
 
   Status plan_unit(const Task& task) {
+    if (is_concat(task) && states_[task.inputs[0]].whole == &task) {
+      define(task.outputs[0], states_[task.outputs[0]].place);
+      return {};
+    }
     std::vector<Place> inputs(task.inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (task.inputs[i] == no_value) continue;
@@ -219,11 +229,52 @@ class Planner {
     return root.base == Root::in_arena && place.layout.is_dense() && root.bytes == place.bytes();
   }
 
+  bool is_concat(const Task& task) const {
+    return task.nodes.size() == 1 && main_node(task).op.is<op::Concat>() &&
+           task.inputs == main_node(task).inputs;
+  }
+
+  /// Finds the concatenations along the last axis whose parts can all be written straight into their rows.
+  void note_interleaved_parts(const Task& task) {
+    if (task.is_view() || task.outputs.empty() || task.outputs[0] == no_value) return;
+    if (task.kernel->leaves_row_gaps()) states_[task.outputs[0]].gapped_writer = &task;
+    if (!is_concat(task)) return;
+    const Shape& shape = values_[task.outputs[0]].shape;
+    const std::int64_t axis = main_node(task).op.as<op::Concat>()->axis;
+    const DataType type = stored_type(task, 0);
+    const auto can_be_written = [&](ValueId part) {
+      constexpr std::size_t row_alignment = 16;
+      const State& state = states_[part];
+      const auto width = static_cast<std::size_t>(values_[part].shape.back());
+      return state.gapped_writer != nullptr && state.readers.size() == 1 && !state.leaves &&
+             space_of(*state.gapped_writer) == space_of(task) &&
+             stored_type(*state.gapped_writer, 0) == type && width != 0 &&
+             width * size_of(type) % row_alignment == 0;
+    };
+    if ((axis != -1 && axis != shape.rank() - 1) || shape.count() <= shape.back() ||
+        !std::all_of(task.inputs.begin(), task.inputs.end(), can_be_written)) {
+      return;
+    }
+    std::int64_t column = 0;
+    for (const ValueId part : task.inputs) {
+      states_[part].whole = &task;
+      states_[part].first_column = std::exchange(column, column + values_[part].shape.back());
+    }
+  }
+
+  /// The columns of its concatenation that a part takes. The first part to ask makes room for the whole.
+  Place place_in_whole(ValueId part) {
+    const Task& concat = *states_[part].whole;
+    Place& whole = states_[concat.outputs[0]].place;
+    if (whole.root < 0)
+      whole = fresh(space_of(concat), stored_type(concat, 0), values_[concat.outputs[0]].shape);
+    return {whole.root, whole.type, {values_[part].shape, whole.layout.strides, states_[part].first_column}};
+  }
+
   /// Has the producers of a concatenation's parts write straight into it, where the parts are contiguous.
   bool concatenate_in_place(const Task& task, const std::vector<Place>& parts) {
-    const Node& node = main_node(task);
-    const auto* concat = node.op.as<op::Concat>();
-    if (concat == nullptr || task.nodes.size() != 1 || task.inputs != node.inputs) return false;
+    if (!is_concat(task)) return false;
+    const auto* concat = main_node(task).op.as<op::Concat>();
     const Shape& shape = values_[task.outputs[0]].shape;
     if (shape.count(0, static_cast<int>(concat->axis < 0 ? concat->axis + shape.rank() : concat->axis)) != 1)
       return false;
@@ -267,6 +318,12 @@ class Planner {
                     output.quantization.get()};
       writes |= output.shape.count() != 0;
     }
+    Place part;
+    if (writes && task.outputs[0] != no_value && states_[task.outputs[0]].whole != nullptr) {
+      part = place_in_whole(task.outputs[0]);
+      outputs[0].strides = part.layout.strides;
+      outputs[0].dense = false;
+    }
 
     std::unique_ptr<Step> step;
     if (writes) {
@@ -280,6 +337,7 @@ class Planner {
       if (task.outputs[i] == no_value) continue;
       Place place{i == 0 && step ? reusable_root(*step, inputs, outputs[0]) : -1, outputs[i].type,
                   Layout::dense(outputs[i].shape)};
+      if (i == 0 && part.root >= 0) place = part;
       if (place.root < 0) place = fresh(space_of(task), outputs[i].type, outputs[i].shape);
       define(task.outputs[i], place);
       spots[inputs.size() + i] = place.spot();
@@ -309,6 +367,7 @@ class Planner {
       record.outputs.emplace_back(output.type, output.shape, nullptr);
       record.bytes += static_cast<double>(record.outputs.back().bytes());
     }
+    record.row_gap = outputs[0].row_gap();
     if (is_copy(task)) {
       record.bytes *= 2;
       return record;

@@ -223,10 +223,13 @@ INLAY_INLINE Status StageRun::run_observed(const Plan::Entry& entry, const StepR
                           record.bytes};
   std::span<const ValueId> outputs;
   if (record.task != nullptr) outputs = std::span(record.task->outputs).first(record.outputs.size());
-  return report_step(context_, program_, report, outputs, [&](std::size_t output) {
-    const AnyView& stored = record.outputs[output];
-    return TensorRef{stored.type, stored.shape, engine->space, entry.buffers.outputs[output]};
-  });
+  return report_step(
+      context_, program_, report, outputs,
+      [&](std::size_t output) {
+        const AnyView& stored = record.outputs[output];
+        return TensorRef{stored.type, stored.shape, engine->space, entry.buffers.outputs[output]};
+      },
+      record.row_gap);
 }
 
 }  // namespace inlay::detail

@@ -94,8 +94,8 @@ Status add_attention(LaunchStep& step, const Attention& attention, std::span<con
     if (!Launch(step.context(), program, "attention").over({group}, {group}).status()) continue;
     problem.query_tiles = divide_up(problem.queries, tile.queries);
     step.add(program, "attention")
-        .args(attention.q.slot, attention.k.slot, attention.v.slot, attention.mask.slot, attention.y.slot,
-              problem)
+        .bundle({attention.y.slot, attention.q.slot, attention.k.slot, attention.v.slot, attention.mask.slot})
+        .args(problem)
         .over({problem.query_tiles * problem.heads * attention.batch * group}, {group});
     step.algorithm = text(tile.tensor ? "mma " : "portable ", tile.queries, "x", tile.keys);
     return {};
@@ -189,10 +189,10 @@ bool reads_strided(std::size_t input, const Layout& layout) {
 
 Result<Unit> lower(Lowering& lowering, NodeId id) {
   const Node& node = lowering.node(id);
-  const auto planner = [&node, context = lowering.setup().context](const PlanContext& plan,
-                                                                   LaunchStep& step) {
+  const auto planner = [&node, &setup = lowering.setup()](const PlanContext& plan, LaunchStep& step) {
     const Attention attention = describe(plan, *node.op.as<op::Attention>(), node.input(3) != no_value);
-    if (suits_tensor_cores(context, attention) && add_attention(step, attention, tensor_tiles))
+    if (setup.gemm != GemmChoice::portable && suits_tensor_cores(setup.context, attention) &&
+        add_attention(step, attention, tensor_tiles))
       return Status();
     return add_attention(step, attention, portable_tiles);
   };

@@ -1,6 +1,7 @@
 // Conv and ConvTranspose as products whose rows are windows of the input.
 
 #include <algorithm>
+#include <numeric>
 
 #include <inlay/ops/products.hpp>
 
@@ -152,7 +153,8 @@ Status supports(const Graph& graph, const Node& node) {
 
 // Channels that lie apart are read one by one, which is only quicker than a copy if they are few.
 bool reads_strided(std::size_t input, const Layout& layout) {
-  return input == op::product_x && is_plain_view(layout) &&
+  // A chunk that is read at once divides the channels, so the view need start on no coarser boundary.
+  return input == op::product_x && is_plain_view(layout, std::gcd(layout.shape.back(), 8)) &&
          (layout.strides.back() == 1 || layout.shape.back() < 8);
 }
 
@@ -213,7 +215,7 @@ Result<Unit> lower_pair(Lowering& lowering, NodeId first, NodeId second,
         .activation = depthwise.activation};
     return prepared->finish(step, product);
   };
-  return lowering.unit({first, second}, inputs, make_kernel(planner));
+  return lowering.unit({first, second}, inputs, make_kernel(planner, nullptr, prepared->leaves_row_gaps()));
 }
 
 Result<Unit> lower(Lowering& lowering, NodeId id) {
@@ -241,7 +243,8 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
         x);
     return winograd ? add_winograd(step, *prepared, packing, product) : prepared->finish(step, product);
   };
-  return lowering.unit({id}, prepared->inputs(), make_kernel(planner, reads_strided));
+  return lowering.unit({id}, prepared->inputs(),
+                       make_kernel(planner, reads_strided, prepared->leaves_row_gaps()));
 }
 
 }  // namespace

@@ -61,20 +61,20 @@ bool works(const std::shared_ptr<Context>& context, Form form, Core core) {
 
 }  // namespace
 
-Core best_core(const std::shared_ptr<Context>& context, Form form) {
+Core best_core(const Setup& setup, Form form) {
+  const std::shared_ptr<Context>& context = setup.context;
   const int capability = context->device().compute_capability;
-  if (capability < 80 || form == Form::f16) return Core::portable;
+  if (capability < 80 || form == Form::f16 || setup.gemm == GemmChoice::portable) return Core::portable;
   const Core basic = form == Form::f32 ? Core::copying : Core::mma;
   if (!works(context, form, basic)) return Core::portable;
   return form == Form::tensor_f16 && capability == 90 && works(context, form, Core::wgmma) ? Core::wgmma
                                                                                            : basic;
 }
 
-Form choose_form(const std::shared_ptr<Context>& context, bool allow_half, bool allow_tf32) {
-  if (allow_half)
-    return best_core(context, Form::tensor_f16) != Core::portable ? Form::tensor_f16 : Form::f16;
-  return allow_tf32 && best_core(context, Form::tensor_tf32) != Core::portable ? Form::tensor_tf32
-                                                                               : Form::f32;
+Form choose_form(const Setup& setup, bool allow_half) {
+  if (allow_half) return best_core(setup, Form::tensor_f16) != Core::portable ? Form::tensor_f16 : Form::f16;
+  return setup.fast_math && best_core(setup, Form::tensor_tf32) != Core::portable ? Form::tensor_tf32
+                                                                                  : Form::f32;
 }
 
 }  // namespace inlay::detail::opencl

@@ -72,6 +72,7 @@ Status add_clblast(LaunchStep& step, const Product& product) {
 
 Problem with_epilogue(const Product& product) {
   Problem problem = product.problem;
+  problem.y_row_stride += narrow(product.y_row_gap);
   problem.has_bias = product.bias.count > 0;
   problem.has_residual = product.residual.count > 0;
   problem.alpha = as_built(product.activation).alpha;
@@ -147,11 +148,12 @@ Status add_product(LaunchStep& step, const Product& product, const Choice& choic
     INLAY_ASSIGN(counters, step.stream().counters());
   }
   INLAY_ASSIGN(const Program program, step.context().program(product_source(product, tile)));
-  Launch& launch = step.add(program, "product");
-  launch.args(product.a.slot, product.b.slot, product.bias.slot, product.residual.slot, product.slopes.slot,
-              product.y.slot, partials, counters);
-  if (problem.depthwise_taps > 0) launch.args(product.depthwise.filter.slot, product.depthwise.bias.slot);
-  launch.args(problem).over({tiles * group, choice.splits}, {group});
+  step.add(program, "product")
+      .bundle({product.y.slot, product.a.slot, product.b.slot, product.bias.slot, product.residual.slot,
+               product.slopes.slot, partials, Slot::fixed(counters), product.depthwise.filter.slot,
+               product.depthwise.bias.slot})
+      .args(problem)
+      .over({tiles * group, choice.splits}, {group});
   if (choice.splits > 1 && tile.core == Core::portable) {
     step.add(program, "join_splits")
         .args(product.slopes.slot, product.y.slot, partials, problem)

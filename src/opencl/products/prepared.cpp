@@ -18,7 +18,7 @@ Form form_of(const Lowering& lowering, const Node& node) {
     return lowering.graph()[value].type == DataType::f16 || lowering.fits_half(value);
   };
   const bool half = fits(node.inputs[op::product_x]) && fits(node.inputs[op::product_weights]);
-  return choose_form(lowering.setup().context, half, lowering.setup().fast_math);
+  return choose_form(lowering.setup(), half);
 }
 
 bool reads_in_chunks(const Product& product) {
@@ -64,9 +64,9 @@ Operand input_operand(const PlanContext& plan, std::size_t index) {
   return {Slot::input(index), argument.type, last + 1};
 }
 
-bool is_plain_view(const Layout& layout) {
-  return layout.offset % 8 == 0 && std::all_of(layout.strides.begin(), layout.strides.end(),
-                                               [](std::int64_t stride) { return stride >= 0; });
+bool is_plain_view(const Layout& layout, std::int64_t alignment) {
+  return layout.offset % alignment == 0 && std::all_of(layout.strides.begin(), layout.strides.end(),
+                                                       [](std::int64_t stride) { return stride >= 0; });
 }
 
 PreparedProduct::PreparedProduct(Lowering& lowering, const Node& node, const Activation& activation)
@@ -113,6 +113,7 @@ Result<Product> PreparedProduct::begin(const PlanContext& plan, LaunchStep& step
       .slopes = input(op::product_slope),
       .y = {Slot::output(0), plan.outputs[0].type, plan.outputs[0].count()},
       .activation = activation_,
+      .y_row_gap = plan.outputs[0].row_gap(),
   };
   if (!constant_weights_) {
     product.b.slot = step.scratch(packing.count * size_of(product.b.type));
@@ -129,7 +130,9 @@ Status PreparedProduct::finish(LaunchStep& step, Product product) {
   if (unfolded) {
     INLAY_ASSIGN(product, add_unfolding(step, product));
   }
+  const std::int64_t gap = std::exchange(product.y_row_gap, 0);
   INLAY_ASSIGN(const Choice choice, choose(product));
+  product.y_row_gap = gap;
   step.algorithm = text(unfolded ? "unfolded, " : "", product.problem.depthwise_taps > 0 ? "depthwise, " : "",
                         choice.name());
   return add_product(step, product, choice);
@@ -145,7 +148,7 @@ Result<Choice> PreparedProduct::choose(const Product& product) {
 
 Result<Choice> PreparedProduct::choose_first(const Product& product) {
   Context& context = *setup_.context;
-  const std::vector<Tile> tiles = tiles_for(context.device(), form_, best_core(setup_.context, form_));
+  const std::vector<Tile> tiles = tiles_for(context.device(), form_, best_core(setup_, form_));
   std::vector<Choice> ranked = rank_choices(context.device(), tiles, product.problem);
   std::optional<Choice> choice = setup_.tuner->recall(product, ranked);
   // A compiler may refuse a tile that the device's limits allow.

@@ -4,6 +4,8 @@
 #include <mutex>
 #include <vector>
 
+#include <inlay/ops/products.hpp>
+
 #include "src/opencl/lowering.hpp"
 #include "src/opencl/products/packing.hpp"
 #include "src/opencl/products/tiles.hpp"
@@ -17,8 +19,8 @@ Status check_float_operands(const Graph& graph, const Node& node);
 /// An input of a step, or no operand if it has no elements.
 Operand input_operand(const PlanContext& plan, std::size_t index);
 
-/// Whether a view starts where the widest load may, and goes only forward.
-bool is_plain_view(const Layout& layout);
+/// Whether a view starts on a multiple of `alignment`, by default the widest load, and goes only forward.
+bool is_plain_view(const Layout& layout, std::int64_t alignment = 8);
 
 /// What Conv, ConvTranspose and MatMul share: the form, the weights, the epilogue and the choice of tile.
 class PreparedProduct {
@@ -26,6 +28,8 @@ class PreparedProduct {
   PreparedProduct(Lowering& lowering, const Node& node, const Activation& activation);
 
   Form form() const { return form_; }
+  /// A residual is read at the offsets of the output, so that must be dense.
+  bool leaves_row_gaps() const { return inputs_[op::product_residual] == no_value; }
   bool has_constant_weights() const { return constant_weights_; }
   /// The inputs of the node's unit, in the operator's order.
   const std::vector<ValueId>& inputs() const { return inputs_; }

@@ -75,6 +75,8 @@ struct Product {
   Operand a, b, bias, residual, slopes, y;
   Activation activation;
   DepthwiseStage depthwise;  ///< Counts where the problem has depthwise taps.
+  /// Elements after each row of y that belong to other parts of a concatenation. Tuning does without.
+  std::int64_t y_row_gap = 0;
   bool windowed = false;
   bool transposed = false;
   bool a_in_chunks = false;     ///< Each chunk of the depth is one aligned read.

@@ -32,8 +32,7 @@ bool winograd_pays(const Lowering& lowering, const WindowGeometry& geometry) {
   if (patches == 0 || scratch + weights > std::min(0x1p32, static_cast<double>(device.max_buffer_bytes) / 4))
     return false;
 
-  const std::vector<Tile> tiles =
-      tiles_for(device, Form::f32, best_core(lowering.setup().context, Form::f32));
+  const std::vector<Tile> tiles = tiles_for(device, Form::f32, best_core(lowering.setup(), Form::f32));
   const auto predict = [&](std::int64_t batches, std::int64_t rows, std::int64_t depth) {
     const Problem problem{
         .inner_batches = batches, .rows = narrow(rows), .columns = narrow(columns), .depth = narrow(depth)};

@@ -158,5 +158,6 @@ TEST_CASE("opencl.gemm hands plain products to CLBlast") {
   c.expose(c.add(dense, {c.random_input({7, 9}), c.random_constant({9, 5}), c.random_constant({5}),
                          c.random_input({7, 5})}));
   c.check("opencl", {.options = R"({"opencl": {"gemm": "clblast"}})", .algorithm = "clblast"});
+  c.check("opencl", {.options = R"({"opencl": {"gemm": "portable"}})", .algorithm = "portable"});
   c.check("opencl", {.options = R"({"opencl": {"gemm": "own"}})", .algorithm = "x"});
 }

@@ -64,7 +64,7 @@ TEST_CASE("every tile and split gives the same answer, and a split the same bits
   const auto context = any_device();
   const auto trial = Trial::create(context).value();
   for (const Form form : {Form::f32, Form::tensor_tf32, Form::tensor_f16}) {
-    const Core core = best_core(context, form);
+    const Core core = best_core({context}, form);
     if (context->device().compute_capability == 90)
       CHECK(core == (form == Form::f32 ? Core::copying : form == Form::tensor_f16 ? Core::wgmma : Core::mma));
     const std::vector<Tile> tiles = tiles_for(context->device(), form, core);
