@@ -125,6 +125,14 @@ PAST_THE_LIMITS: dict[str, tuple[Callable[[], bytes], str]] = {
         lambda: summed([node("Range", ["a", "b", "a"], "c")], a=np.float32(1), b=np.float32(2**33)),
         "limits.memory_bytes",
     ),
+    "Pad": (
+        lambda: model([node("Pad", ["x", "pads"], "y", mode="reflect")], pads=[0, 0, 0, 2**31]),
+        "limits.memory_bytes",
+    ),
+    "Resize": (
+        lambda: model([node("Resize", ["x", "", "", "size"], "y", mode="cubic")], size=[10**8, 10**8]),
+        "limits.memory_bytes",
+    ),
     "a small constant that doubles": (lambda: constant_that_doubles(2**10), "limits.memory_bytes"),
     "a large constant that doubles": (lambda: constant_that_doubles(2**20), "limits.memory_bytes"),
 }

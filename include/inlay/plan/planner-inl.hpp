@@ -317,6 +317,9 @@ class Planner {
       outputs[i] = {stored_type(task, i), output.shape, dense_strides(output.shape),
                     output.quantization.get()};
       writes |= output.shape.count() != 0;
+      // Before the kernel sees it, since kernels make tables that grow with their outputs.
+      const auto bytes = static_cast<std::size_t>(output.shape.count()) * size_of(outputs[i].type);
+      INLAY_TRY(request_.engines.check_limit(bytes, 0));
     }
     Place part;
     if (writes && task.outputs[0] != no_value && states_[task.outputs[0]].whole != nullptr) {
