@@ -1,7 +1,8 @@
 """Times Inlay's OpenCL path beside PyTorch, eager and as CUDA-graph replay, with data on the device.
 
 Models get made-up weights and are exported on the spot, so nothing is downloaded. Inlay's outputs are
-checked against PyTorch's in fp32. The ratio is Inlay's time over the replay's.
+checked against PyTorch's in fp32. A time is the best round's median, since a shared host slows
+launches for a second at a time. The ratio is Inlay's time over the replay's.
 """
 
 import argparse
@@ -136,25 +137,34 @@ class Benchmark:
         counts = [re.search(r"(\d+) launches", algorithm) for algorithm in algorithms if algorithm]
         return sum(int(count[1]) if count else 1 for count in counts)
 
-    def time_peer(self, case: Case) -> tuple[float | None, float | None]:
-        if case.peer is None:
-            return None, None
-        with torch.no_grad():
-            for outputs in case.peer.outputs():
-                for complaint in case.answer.complaints(outputs):
-                    self.note(f"PyTorch's own {case.precision} {complaint}")
-            return case.peer.eager_ms(self.settings.seconds), case.peer.replay_ms(self.settings.seconds)
+    def check_peer(self, case: Case) -> None:
+        for outputs in case.peer.outputs() if case.peer else ():
+            for complaint in case.answer.complaints(outputs):
+                self.note(f"PyTorch's own {case.precision} {complaint}")
 
+    def time_rounds(self, case: Case, options: Json) -> tuple[float, float | None, float]:
+        """The best rounds of Inlay and of graph replay, and the error. Leaves `options` tuned."""
+        own, replays = [], []
+        for _ in range(self.settings.rounds):
+            own.append(self.time_inlay(case, options, "--resident"))
+            # Later loads use what the first one found, and get no more time to tune.
+            options["opencl"]["tuning"] = "off"
+            if case.peer:
+                replays.append(case.peer.replay_ms(self.settings.seconds))
+        return min(own)[0], min(replays, default=None), max(error for _, error in own)
+
+    @torch.no_grad()
     def measure(self, case: Case, table: Table) -> None:
-        eager, replay = self.time_peer(case)
-        tuning: Json = {"opencl": {"tuning": self.settings.tuning}}
-        if self.settings.tuning != "off":  # So that later loads of this case are not tuned again.
-            tuning["cache"] = {"dir": str(self.scratch / "cache")}
+        self.check_peer(case)
+        eager = case.peer.eager_ms(self.settings.seconds) if case.peer else None
         for index, extra in enumerate(self.settings.options):
             kind = f"{case.precision}, batch {case.batch}" + f" #{index}" * (len(self.settings.options) > 1)
-            title, options = f"{case.model}, {kind}", case.options(merged(tuning, extra))
+            title = f"{case.model}, {kind}"
+            options = case.options(merged({"opencl": {"tuning": self.settings.tuning}}, extra))
+            if options["opencl"]["tuning"] != "off":
+                options["opencl"]["tuning_file"] = str(self.scratch / f"{title}.tunings")
             try:
-                resident, error = self.time_inlay(case, options, "--resident")
+                resident, replay, error = self.time_rounds(case, options)
                 host = self.time_inlay(case, options)[0] if self.settings.host else None
                 launches = str(self.count_launches(case, options)) if self.settings.profile else "-"
             except (InlayError, WrongAnswerError) as failure:
@@ -205,7 +215,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--batch", nargs="+", type=int, default=[1, 32])
     parser.add_argument("--tuning", choices=("off", "fast", "full"), default="fast")
     parser.add_argument("--options", type=json.loads, action="append", help="JSON; repeat it to compare")
-    parser.add_argument("--seconds", type=float, default=0.3, help="for each figure")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=0.2, help="per round and runtime")
     parser.add_argument("--host", action="store_true", help="also time host memory in to host memory out")
     parser.add_argument("--no-peer", action="store_true", help="use PyTorch only to check the outputs")
     parser.add_argument("--profile", type=Path, metavar="FILE", help="write profiles; count launches")
