@@ -10,27 +10,37 @@
 
 #define SPAN(outputs, stride, taps) (((outputs)-1) * (stride) + (taps))
 
+// With the lines of a larger filter unrolled, their loads would overflow the registers.
+#if TAPS_X * TAPS_Y <= 9
+#define UNROLL_LINES UNROLL
+#else
+#define UNROLL_LINES _Pragma("unroll 1")
+#endif
+
 #define PARAMETERS                                                                                       \
   int items, Divisor vectors, Divisor tiles_x, Divisor tiles_y, Window window, IN(x), Scaling x_scaling, \
       IN(filter), Epilogue epilogue, IN(channel_terms), IN(residual), OUT(y)
 
-#define DEFINE_DEPTHWISE(name, ROWS, COLUMNS)                                                             \
-  __kernel void name(PARAMETERS) {                                                                        \
-    if (get_global_id(0) >= items) return;                                                                \
-    OPEN_IN(X_T, x);                                                                                      \
-    OPEN_IN(float, filter);                                                                               \
-    OPEN_IN(float, channel_terms);                                                                        \
-    OPEN_IN(RESIDUAL_T, residual);                                                                        \
-    OPEN_OUT(Y_T, y);                                                                                     \
-    Tile tile = {ROWS, COLUMNS, vectors.x * WIDTH};                                                       \
-    uint image = get_global_id(0);                                                                        \
-    tile.channel = peel(&image, vectors) * WIDTH;                                                         \
-    tile.left = min(peel(&image, tiles_x) * COLUMNS, window.width.outputs.x - COLUMNS);                      \
-    tile.top = min(peel(&image, tiles_y) * ROWS, window.height.outputs.x - ROWS);                      \
-    tile.image = image;                                                                                   \
-    Reals sums[TILE_Y][TILE_X];                                                                           \
-    convolve(tile, &window, x, x_scaling, filter, sums);                                                  \
-    write_tile(tile, &window, &epilogue, channel_terms, sums, residual, y);                               \
+#define OPEN_TILE(item, ROWS, COLUMNS)                                                \
+  OPEN_IN(X_T, x);                                                                    \
+  OPEN_IN(float, filter);                                                             \
+  OPEN_IN(float, channel_terms);                                                      \
+  OPEN_IN(RESIDUAL_T, residual);                                                      \
+  OPEN_OUT(Y_T, y);                                                                   \
+  Tile tile = {ROWS, COLUMNS, vectors.x * WIDTH};                                     \
+  uint image = item;                                                                  \
+  tile.channel = peel(&image, vectors) * WIDTH;                                       \
+  tile.left = min(peel(&image, tiles_x) * COLUMNS, window.width.outputs.x - COLUMNS); \
+  tile.top = min(peel(&image, tiles_y) * ROWS, window.height.outputs.x - ROWS);       \
+  tile.image = image;                                                                 \
+  Reals sums[TILE_Y][TILE_X]
+
+#define DEFINE_DEPTHWISE(name, ROWS, COLUMNS)                               \
+  __kernel void name(PARAMETERS) {                                          \
+    if (get_global_id(0) >= items) return;                                  \
+    OPEN_TILE(get_global_id(0), ROWS, COLUMNS);                             \
+    convolve(tile, &window, x, x_scaling, filter, -1, sums);                \
+    write_tile(tile, &window, &epilogue, channel_terms, sums, residual, y); \
   }
 
 typedef struct {
@@ -64,22 +74,20 @@ INLINE void add_line(Tile tile, const Window* window, __global const X_T* x, Sca
   }
 }
 
+// Sums over every line of the inputs, unless `only_line` names one.
 INLINE void convolve(Tile tile, const Window* window, __global const X_T* x, Scaling x_scaling,
-                     __global const float* filter, Reals sums[TILE_Y][TILE_X]) {
+                     __global const float* filter, int only_line, Reals sums[TILE_Y][TILE_X]) {
   const int x_channels = tile.channels / MULTIPLIER;
   x += tile.image * window->height.inputs * window->width.inputs * x_channels + tile.channel / MULTIPLIER;
   filter += tile.channel;
   UNROLL for (int i = 0; i < TILE_Y * TILE_X; ++i) sums[i / TILE_X][i % TILE_X] = 0.0f;
 
-  // With the lines of a larger filter unrolled, a tile's loads would overflow the registers.
-  if (TAPS_X * TAPS_Y <= (tile.rows * tile.columns == 1 ? 49 : 9)) {
-    UNROLL for (int line = 0; line < SPAN(TILE_Y, STRIDE_Y, TAPS_Y); ++line) {
-      add_line(tile, window, x, x_scaling, filter, line, sums);
-    }
-  } else {
-    _Pragma("unroll 1") for (int line = 0; line < SPAN(TILE_Y, STRIDE_Y, TAPS_Y); ++line) {
-      add_line(tile, window, x, x_scaling, filter, line, sums);
-    }
+  if (only_line >= 0) {
+    add_line(tile, window, x, x_scaling, filter, only_line, sums);
+    return;
+  }
+  UNROLL_LINES for (int line = 0; line < SPAN(TILE_Y, STRIDE_Y, TAPS_Y); ++line) {
+    add_line(tile, window, x, x_scaling, filter, line, sums);
   }
 }
 
@@ -98,3 +106,20 @@ INLINE void write_tile(Tile tile, const Window* window, const Epilogue* epilogue
 
 DEFINE_DEPTHWISE(depthwise_tiles, TILE_Y, TILE_X)
 DEFINE_DEPTHWISE(depthwise_points, 1, 1)
+
+#ifdef TEAMS
+// For a tall filter on a small image, where one work-item would wait for each line in turn: a
+// work-group computes TEAMS outputs, with a work-item for each line of each.
+__kernel void depthwise_lines(PARAMETERS) {
+  __local Reals lines[TAPS_Y][TEAMS];
+  const int team = get_local_id(0) % TEAMS, line = get_local_id(0) / TEAMS;
+  const int item = get_group_id(0) * TEAMS + team;
+  OPEN_TILE(min(item, items - 1), 1, 1);
+  convolve(tile, &window, x, x_scaling, filter, line, sums);
+  lines[line][team] = sums[0][0];
+  barrier(CLK_LOCAL_MEM_FENCE);
+  if (line != 0 || item >= items) return;
+  UNROLL for (int other = 1; other < TAPS_Y; ++other) sums[0][0] += lines[other][team];
+  write_tile(tile, &window, &epilogue, channel_terms, sums, residual, y);
+}
+#endif

@@ -12,16 +12,19 @@
 #define saturate_i16 convert_short_sat
 #define saturate_u16 convert_ushort_sat
 
-#define DECLARE(name, T) , IN(name), PerAxis name##_strides
-#define FETCH(name, T)                                                                                    \
-  const RUN_OF(T) name##_run =                                                                            \
-      READ_RUN(T, (__global const T*)(name##_base + name##_offset) + offset_of(&position, &name##_strides), \
-               name##_strides.of[0], position.count);
+#define DECLARE_HANDLE(name, T) HANDLE(name),
+#define DECLARE_STRIDES(name, T) , PerAxis name##_strides
+#define FETCH(name, T)                                                                                \
+  __global const T* name##_start = (__global const T*)BUNDLED_START(name, y, ++place);                \
+  const RUN_OF(T) name##_run =                                                                        \
+      READ_RUN(T, name##_start + offset_of(&position, &name##_strides), name##_strides.of[0], position.count);
 #define PICK(name, T) const T name = name##_run.at[i];
 
-__kernel void elementwise(Walk walk, FAULT, OUT(y), PerAxis y_strides OPERANDS(DECLARE) CONSTANTS) {
+__kernel void elementwise(HANDLE(y), OPERANDS(DECLARE_HANDLE) Offsets offsets, Walk walk, FAULT,
+                          PerAxis y_strides OPERANDS(DECLARE_STRIDES) CONSTANTS) {
   if (get_global_id(0) >= walk.items) return;
-  OPEN_OUT(Y_T, y);
+  int place = 0;
+  OPEN_BUNDLED(Y_T, y, y, place);
   const Position position = locate(&walk, get_global_id(0));
   OPERANDS(FETCH)
   RUN_OF(Y_T) results;

@@ -68,23 +68,30 @@ __kernel void rearrange(HANDLE(y), HANDLE(table), HANDLE(a), HANDLE(b), HANDLE(c
   move_run((__global const X_T*)source + block * block_size + entry / 4 + start, 1, min(4, sizes.length - start), y);
 }
 
-// Joins up to twelve parts of each row of y. A part is (its first run, its width, its place in the row).
-#define PARTS(X) X(a) X(b) X(c) X(d) X(e) X(f) X(g) X(h) X(i) X(j) X(k) X(l)
-#define DECLARE_PART(name) , IN(name), int4 name##_part
-#define CHOOSE_PART(name) \
-  if (run >= name##_part.x) source = name##_base + name##_offset, part = name##_part;
+// Mirrors Concatenation on the host. A part is (its first run, its width, its place in the row).
+typedef struct {
+  Divisor runs_per_row;
+  int4 parts[9];
+  int items, y_width;
+} Concatenation;
 
-__kernel void concat(int items, Divisor runs_per_row, int y_width, OUT(y) PARTS(DECLARE_PART)) {
-  if (get_global_id(0) >= items) return;
-  OPEN_OUT(Y_T, y);
+// Joins up to nine parts of each row of y.
+#define PARTS(X) X(a, 0) X(b, 1) X(c, 2) X(d, 3) X(e, 4) X(f, 5) X(g, 6) X(h, 7) X(i, 8)
+#define DECLARE_PART(name, number) HANDLE(name),
+#define CHOOSE_PART(name, number) \
+  if (run >= sizes.parts[number].x) source = BUNDLED_START(name, y, number + 1), part = sizes.parts[number];
+
+__kernel void concat(HANDLE(y), PARTS(DECLARE_PART) Offsets offsets, Concatenation sizes) {
+  if (get_global_id(0) >= sizes.items) return;
+  OPEN_BUNDLED(Y_T, y, y, 0);
   uint row = get_global_id(0);
-  const int run = peel(&row, runs_per_row);
+  const int run = peel(&row, sizes.runs_per_row);
   __global const uchar* source = 0;
   int4 part = 0;
   PARTS(CHOOSE_PART)
   const int column = (run - part.x) * 4;
   move_run((__global const X_T*)source + row * part.y + column, 1, min(4, part.y - column),
-           y + row * y_width + part.z + column);
+           y + row * sizes.y_width + part.z + column);
 }
 
 // A padded axis has a table, from `table_starts`, of the index that each output reads, or -1 for

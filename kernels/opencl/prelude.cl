@@ -16,7 +16,7 @@
 // A bundle is some handles and then all their offsets, which is quicker to enqueue. A null handle
 // stands for the first: f(HANDLE(y), HANDLE(x), Offsets offsets) { OPEN_BUNDLED(const X_T, x, y, 1); }
 typedef struct {
-  ulong of[10];
+  ulong of[12];
 } Offsets;
 #define HANDLE(name) __global uchar* name##_base
 #define BUNDLED_START(name, first, place) ((name##_base ? name##_base : first##_base) + offsets.of[place])

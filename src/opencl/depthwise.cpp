@@ -19,6 +19,8 @@ using op::FilterView;
 
 // 256 products of two bytes stay below 2^24, where floats still hold every integer.
 constexpr std::int64_t most_taps = 256;
+// The outputs of a work-group in which each line of the filter has a work-item.
+constexpr std::int64_t teams = 32;
 
 Status supports(const Graph& graph, const Node& node) {
   const auto& conv = *node.op.as<op::Conv>();
@@ -69,7 +71,12 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
   source.file("window.cl").file("depthwise.cl").define("MULTIPLIER", filter.outputs / conv.groups);
   source.define("TAPS_Y", down.kernel).define("STRIDE_Y", down.stride).define("TILE_Y", largest.rows);
   source.define("TAPS_X", across.kernel).define("STRIDE_X", across.stride).define("TILE_X", largest.columns);
+  const bool tall = down.kernel >= 5 && down.kernel <= 8;
+  if (tall) source.define("TEAMS", teams);
   INLAY_ASSIGN(const Program program, lowering.context().program(source));
+  const std::int64_t team_items = teams * down.kernel;
+  const bool by_lines =
+      tall && Launch(lowering.context(), program, "depthwise_lines").over({1}, {team_items}).status();
   INLAY_ASSIGN(const Memory packed, pack_depthwise_filter(lowering, weights, filter, whole));
   const cl_float2 x_scaling{{1, scaling(lowering.graph(), node.inputs[op::product_x]).s[1]}};
 
@@ -84,12 +91,19 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
         const std::int64_t tiles_x = divide_up(geometry.width.output, tile.columns);
         const std::int64_t tiles_y = divide_up(geometry.height.output, tile.rows);
         const std::int64_t items = geometry.batch * tiles_y * tiles_x * vectors;
-        step.add(program, tiled ? "depthwise_tiles" : "depthwise_points")
-            .args(items, divisor(vectors), divisor(tiles_x), divisor(tiles_y), WindowArgument(geometry))
+        Launch& launch = step.add(program, tiled      ? "depthwise_tiles"
+                                           : by_lines ? "depthwise_lines"
+                                                      : "depthwise_points");
+        launch.args(items, divisor(vectors), divisor(tiles_x), divisor(tiles_y), WindowArgument(geometry))
             .args(Slot::input(0), x_scaling, packed, terms.argument, terms.table)
-            .args(input_slot(node, op::product_residual), Slot::output(0))
-            .over(items);
+            .args(input_slot(node, op::product_residual), Slot::output(0));
         step.algorithm = text("depthwise ", tile.rows, "x", tile.columns, "x", width);
+        if (by_lines && !tiled) {
+          launch.over({divide_up(items, teams) * team_items}, {team_items});
+          step.algorithm += " by lines";
+        } else {
+          launch.over(items);
+        }
         return Status();
       });
 }

@@ -96,16 +96,15 @@ struct Chain {
     if (expression.integer_division != nullptr) {
       INLAY_ASSIGN(fault, step.fault(*expression.integer_division, "an integer is divided by zero"));
     }
-    Launch& launch = step.add(program, "elementwise");
-    launch.args(runs, fault.flag, fault.code, Slot::output(0), walk.strides_of(0));
+    std::vector<Slot> slots{Slot::output(0)};
     input = 0;
     for (std::size_t i = 0; i < tables.size(); ++i) {
-      if (expression.operands[i].part == Part::elements) {
-        launch.args(Slot::input(input++), walk.strides_of(i + 1));
-      } else {
-        launch.args(tables[i], walk.strides_of(i + 1));
-      }
+      const bool is_input = expression.operands[i].part == Part::elements;
+      slots.push_back(is_input ? Slot::input(input++) : Slot::fixed(tables[i].buffer));
     }
+    Launch& launch = step.add(program, "elementwise");
+    launch.bundle(slots).args(runs, fault.flag, fault.code);
+    for (std::size_t i = 0; i < slots.size(); ++i) launch.args(walk.strides_of(i));
     for (const float constant : expression.constants) launch.args(constant);
     launch.over(runs.items);
     step.algorithm = "element-wise";

@@ -7,6 +7,8 @@
 
 namespace inlay::detail::opencl {
 
+constexpr std::size_t most_bundled = 12;
+
 Buffer Slot::locate(const StepBuffers& buffers) const {
   switch (role) {
     case Role::input: return buffers.inputs[index] + skip;
@@ -70,7 +72,9 @@ Status Launch::set_address(cl_uint position, Buffer address) {
                "set a buffer's offset");
 }
 
-Launch& Launch::bundle(std::initializer_list<Slot> slots) {
+Launch& Launch::bundle(const std::vector<Slot>& slots) {
+  if (slots.size() > most_bundled)
+    keep_first_failure(fail(ErrorCode::internal, "a bundle has too many buffers"));
   for (const Slot& slot : slots) bundle_.push_back({slot, next_position_++});
   ++next_position_;
   return *this;
@@ -85,7 +89,7 @@ Status Launch::set_bundle(const StepBuffers& buffers, bool always) {
   if (!moved) return {};
   bundle_is_set_ = false;
   const Api& api = context_->api();
-  std::array<cl_ulong, 10> offsets{};
+  std::array<cl_ulong, most_bundled> offsets{};
   for (std::size_t i = 0; i < bundle_.size(); ++i) {
     const Buffer address = bundle_[i].current;
     const void* handle = i > 0 && address.handle == bundle_[0].current.handle ? nullptr : address.handle;

@@ -55,9 +55,9 @@ class Launch {
     return *this;
   }
 
-  /// Appends a HANDLE for each of up to ten slots, and their Offsets (see prelude.cl). Once for a launch.
+  /// Appends a HANDLE for each of up to twelve slots, and their Offsets (see prelude.cl). Once for a launch.
   /// NVIDIA's driver spends 0.3 us on each handle that is not null, repeated or not.
-  Launch& bundle(std::initializer_list<Slot> slots);
+  Launch& bundle(const std::vector<Slot>& slots);
 
   /// Runs at least `items` work-items along up to three axes, in whole groups of size `group`.
   /// No items means that nothing is enqueued.

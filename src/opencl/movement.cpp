@@ -19,7 +19,7 @@ namespace inlay::detail::opencl {
 namespace {
 
 constexpr std::int64_t square = 32;  ///< The side of a transposed square.
-constexpr std::size_t parts_per_launch = 12;
+constexpr std::size_t parts_per_launch = 9;
 
 Status always(const Graph& /*graph*/, const Node& /*node*/) { return {}; }
 
@@ -79,20 +79,30 @@ struct ConcatPart {
   std::int64_t place = 0;
 };
 
+/// The kernel's argument.
+struct Concatenation {
+  cl_uint4 runs_per_row{};
+  std::array<cl_int4, parts_per_launch> parts{};
+  cl_int items = 0, y_width = 0;
+  std::array<cl_int, 2> unused{};
+};
+
 void add_concat(LaunchStep& step, const Program& program, std::span<const ConcatPart> parts,
                 std::int64_t rows, std::int64_t width) {
+  Concatenation sizes{.y_width = static_cast<cl_int>(width)};
+  sizes.parts.fill({{INT32_MAX}});
+  std::vector<Slot> slots(1 + parts_per_launch, Slot::fixed());
+  slots[0] = Slot::output(0);
   std::int64_t runs = 0;
-  for (const ConcatPart& part : parts) runs += divide_up(part.width, 4);
-  Launch& launch = step.add(program, "concat");
-  launch.args(rows * runs, divisor(runs), width, Slot::output(0)).over(rows * runs);
-  std::int64_t first_run = 0;
-  for (const ConcatPart& part : parts) {
-    launch.args(Slot::input(part.input),
-                cl_int4{{static_cast<cl_int>(first_run), static_cast<cl_int>(part.width),
-                         static_cast<cl_int>(part.place)}});
-    first_run += divide_up(part.width, 4);
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    slots[1 + i] = Slot::input(parts[i].input);
+    sizes.parts[i] = {{static_cast<cl_int>(runs), static_cast<cl_int>(parts[i].width),
+                       static_cast<cl_int>(parts[i].place)}};
+    runs += divide_up(parts[i].width, 4);
   }
-  for (std::size_t i = parts.size(); i < parts_per_launch; ++i) launch.args(Buffer{}, cl_int4{{INT32_MAX}});
+  sizes.runs_per_row = divisor(runs);
+  sizes.items = static_cast<cl_int>(rows * runs);
+  step.add(program, "concat").bundle(slots).args(sizes).over(sizes.items);
 }
 
 Result<Unit> lower_concat(Lowering& lowering, NodeId id) {

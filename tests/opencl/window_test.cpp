@@ -92,6 +92,16 @@ TEST_CASE("depthwise convolution with a large filter, and over padding alone") {
   c.check("opencl", {.algorithm = "depthwise"});
 }
 
+TEST_CASE("depthwise convolution with a tall filter on a small image goes by lines") {
+  const op::Conv conv{.window = {.strides = {2, 1}, .dilations = {1, 2}, .padding = Padding::same_upper},
+                      .groups = 12,
+                      .activation = Activation::relu()};
+  Case c;
+  c.expose(c.add(conv, {c.random_input({2, 9, 5, 12}), c.random_constant({12, 7, 3, 1}),
+                        c.random_constant({12}), c.random_input({2, 5, 5, 12})}));
+  c.check("opencl", {.algorithm = "by lines"});
+}
+
 TEST_CASE("depthwise convolution along one axis") {
   Case c;
   c.expose(c.add(op::Conv{.window = {.pads_before = {4}}, .groups = 12},
