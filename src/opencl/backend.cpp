@@ -109,11 +109,7 @@ class OpenClTarget final : public Target {
   }
   Result<std::vector<Unit>> prepare(Region& region) override {
     const StoredPrograms::Work work(stored_.get());
-    INLAY_ASSIGN(std::vector<Unit> units, lower_region(setup_, region));
-    for (Unit& unit : units) {
-      if (stored_) stored_->adopt(unit);
-    }
-    return units;
+    return lower_region(setup_, region);
   }
   std::string fingerprint() const override {
     const Hardware& device = setup_.context->device();

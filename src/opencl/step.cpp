@@ -3,6 +3,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "src/opencl/stored_programs.hpp"
+
 namespace inlay::detail::opencl {
 namespace {
 
@@ -17,6 +19,7 @@ class PlannedKernel final : public Kernel {
   }
 
   Result<std::unique_ptr<Step>> plan(const PlanContext& context) const override {
+    const StoredPrograms::Work work(stream_of(context).stored_programs());
     INLAY_TRY(check_index_range(context));
     auto step = std::make_unique<LaunchStep>(stream_of(context));
     INLAY_TRY(planner_(context, *step));

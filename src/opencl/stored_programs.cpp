@@ -12,24 +12,6 @@ thread_local StoredPrograms* model_at_work = nullptr;
 std::string program_item(const std::string& key) { return "program " + key; }
 std::string trial_item(const std::string& name) { return "passed " + name; }
 
-class AdoptedKernel final : public Kernel {
- public:
-  AdoptedKernel(std::unique_ptr<Kernel> kernel, StoredPrograms& model)
-      : kernel_(std::move(kernel)), model_(model) {}
-
-  bool reads_strided(std::size_t index, const Layout& layout) const override {
-    return kernel_->reads_strided(index, layout);
-  }
-  Result<std::unique_ptr<Step>> plan(const PlanContext& context) const override {
-    const StoredPrograms::Work work(&model_);
-    return kernel_->plan(context);
-  }
-
- private:
-  std::unique_ptr<Kernel> kernel_;
-  StoredPrograms& model_;
-};
-
 }  // namespace
 
 StoredPrograms::Work::Work(StoredPrograms* model) : outer_(std::exchange(model_at_work, model)) {}
@@ -37,10 +19,6 @@ StoredPrograms::Work::~Work() { model_at_work = outer_; }
 StoredPrograms* StoredPrograms::at_work() { return model_at_work; }
 
 StoredPrograms::~StoredPrograms() { keep_new(); }
-
-void StoredPrograms::adopt(Unit& unit) {
-  unit.kernel = std::make_unique<AdoptedKernel>(std::move(unit.kernel), *this);
-}
 
 std::optional<std::string> StoredPrograms::binary(const std::string& key) {
   const std::optional<SharedBytes> found = store_.find(program_item(key));

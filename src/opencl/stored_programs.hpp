@@ -7,7 +7,6 @@
 #include <set>
 #include <string>
 
-#include <inlay/backend/kernel.hpp>
 #include <inlay/backend/store.hpp>
 
 #include "src/opencl/programs.hpp"
@@ -35,9 +34,6 @@ class StoredPrograms {
 
   StoredPrograms(const Api& api, Store& store) : api_(api), store_(store) {}
   ~StoredPrograms();
-
-  /// Has the unit's kernel plan its steps as this model's Work.
-  void adopt(Unit& unit);
 
   std::optional<std::string> binary(const std::string& key);
   /// The driver did not take the stored binary, so a new one should replace it.

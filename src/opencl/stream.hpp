@@ -46,6 +46,10 @@ class DeviceStream final : public Stream {
 
   /// Has each run end by storing the programs that it was the first to use. May be null.
   void keep_programs_in(StoredPrograms* stored) { stored_ = stored; }
+  StoredPrograms* stored_programs() const { return stored_; }
+
+  void rehearse() override { rehearses_ = true; }
+  bool rehearses() const { return rehearses_; }
 
   Status begin(bool timed) override;
   Status wait() override;
@@ -74,6 +78,7 @@ class DeviceStream final : public Stream {
   Queue queue_;
   StoredPrograms* stored_ = nullptr;
   std::optional<Queue> timed_queue_;
+  bool rehearses_ = false;
   bool timed_ = false;
   bool busy_ = false;  ///< Whether the queue has been handed out since the last wait.
   bool may_return_early_ = false;

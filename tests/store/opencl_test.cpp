@@ -143,6 +143,28 @@ TEST_CASE_METHOD(OnOpenCl, "loading warms a device up and leaves the state alone
   CHECK(driver.from_source == 0);
 }
 
+TEST_CASE_METHOD(OnOpenCl,
+                 "a warm-up at guessed shapes builds their programs, and leaves tuning to real ones") {
+  Case g;
+  const ValueId x = g.input("x", DataType::f32, {unknown_dim, 64});
+  g.expose(g.add(op::MatMul{}, {x, g.random_constant({64, 128})}));
+  std::vector<std::string> reports;
+  options.cache_dir.clear();
+  options.progress = [&](std::string_view line) { reports.emplace_back(line); };
+  const Runtime runtime = new_runtime();
+  const Model model = checked(runtime.load(g.built(), options));
+  driver = {};
+  checked(model.run({{"x", random_tensor(DataType::f32, {1, 64}, 1)}}));
+  CHECK(driver.from_source == 0);
+
+  const Model tuned =
+      checked(runtime.load(g.built(), options.set("opencl.tuning", "fast").set("opencl.gemm", "own")));
+  CHECK(reports.empty());
+  checked(tuned.run({{"x", random_tensor(DataType::f32, {50, 64}, 1)}}));
+  REQUIRE_FALSE(reports.empty());
+  CHECK(reports.back().find("1x50x128x64") != std::string::npos);
+}
+
 TEST_CASE_METHOD(OnOpenCl, "asking for memory needs puts no weights on the device") {
   const Graph graph = two_layers().built();
   const Runtime runtime = new_runtime();

@@ -54,6 +54,10 @@ class Stream {
  public:
   virtual ~Stream() = default;
 
+  /// Says, before anything is planned on it, that this stream serves only a warm-up at guessed shapes. The
+  /// back end should build what those need, and settle nothing that real shapes would be held to.
+  virtual void rehearse() {}
+
   /// Called before a run's first step. With `timed`, lap() will be called after each step.
   virtual Status begin(bool /*timed*/) { return {}; }
   /// Waits for all work so far, and reports what failed in it. Also called in the middle of a run, before

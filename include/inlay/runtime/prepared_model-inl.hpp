@@ -6,6 +6,7 @@
 #include <inlay/passes/rewrite.hpp>
 #include <inlay/reference/backend.hpp>
 #include <inlay/runtime/declared_state.hpp>
+#include <inlay/runtime/made_up_inputs.hpp>
 #include <inlay/runtime/model_report.hpp>
 #include <inlay/runtime/prepared_model.hpp>
 #include <inlay/runtime/taps.hpp>
@@ -29,6 +30,12 @@ inline Space busiest_space(const Program& program, const Engines& engines) {
   std::vector<std::size_t> tasks(engines.space_count());
   count_tasks(program, engines, tasks);
   return static_cast<Space>(std::max_element(tasks.begin(), tasks.end()) - tasks.begin());
+}
+
+inline bool uses_device(const Compilation& compilation) {
+  std::vector<std::size_t> tasks(compilation.engines->space_count());
+  count_tasks(*compilation.prepared.program, *compilation.engines, tasks);
+  return std::any_of(tasks.begin() + 1, tasks.end(), [](std::size_t count) { return count != 0; });
 }
 
 INLAY_INLINE Result<std::unique_ptr<Execution>> Execution::create(const Compilation& compilation) {
@@ -119,28 +126,37 @@ INLAY_INLINE Status PreparedModel::try_to_prepare(ImportedModel imported, Packs*
   INLAY_TRY(plan);
   info_.nodes = NodeLister::list(*compilation_->prepared.program, *compilation_->engines, *plan);
   info_.memory = memory_needs(compilation_->prepared.weight_bytes, *plan);
-  if (!source_.only_measured) warm_up_devices(*execution);
+  if (!source_.only_measured && uses_device(*compilation_)) {
+    // Zeros are not valid for every model, and a real failure will show again in a real run.
+    const bool is_planned = *plan != nullptr && compilation_->prepared.program->stages.size() == 1;
+    const Status ran = guarded([&] {
+      return is_planned ? warm_up(*execution->program, execution->context) : rehearse(*execution->program);
+    });
+    if (!ran) log_line(LogLevel::info, "the warm-up run ended early: ", ran.error());
+  }
   idle_.push_back(std::move(execution));
   return {};
 }
 
-/// Only with the shapes that real runs will have, since a back end may settle on kernels for the first it
-/// sees.
-INLAY_INLINE void PreparedModel::warm_up_devices(Execution& execution) const {
-  const Program& program = *compilation_->prepared.program;
-  std::vector<std::size_t> tasks(compilation_->engines->space_count());
-  count_tasks(program, *compilation_->engines, tasks);
-  if (std::all_of(tasks.begin() + 1, tasks.end(), [](std::size_t count) { return count == 0; })) return;
-  const auto shape_of = [&](std::size_t input) -> const Shape& {
-    return execution.program->input(input).tensor.shape;
-  };
-  for (std::size_t input = 0; input < program.graph.inputs.size(); ++input) {
-    if (!shape_of(input).is_static()) return;
+/// A warm-up for a model whose real shapes are not all known. Its plans are thrown away.
+INLAY_INLINE Status PreparedModel::rehearse(ProgramRun& declared) const {
+  INLAY_ASSIGN(const std::unique_ptr<Execution> execution, Execution::create(*compilation_));
+  for (const auto& stream : execution->context.streams) {
+    if (stream) stream->rehearse();
   }
-  if (!names_agree(shape_of)) return;
-  // Zeros are not valid for every model, and a real failure will show again in a real run.
-  const Status ran = warm_up(*execution.program, execution.context);
-  if (!ran) log_line(LogLevel::info, "the warm-up run ended early: ", ran.error());
+  ProgramRun& run = *execution->program;
+  for (std::size_t i = 0; i < compilation_->graph().inputs.size(); ++i) {
+    TensorRef& input = run.input(i).tensor = declared.input(i).tensor;
+    if (input.shape.is_static()) continue;
+    const Shape guess =
+        i < info_.inputs.size() ? made_up_shape(info_.inputs[i], info_, options_.shapes) : input.shape;
+    if (!input.shape.has_rank() || !fits(input.shape, guess) || !byte_size(input.type, guess))
+      return fail(ErrorCode::unsupported, "the shape of input ", i, " cannot be guessed");
+    input.shape = guess;
+  }
+  if (!names_agree([&](std::size_t input) -> const Shape& { return run.input(input).tensor.shape; }))
+    return fail(ErrorCode::unsupported, "the guessed shapes do not agree");
+  return warm_up(run, execution->context);
 }
 
 INLAY_INLINE Result<std::unique_ptr<Compilation>> PreparedModel::compile(Graph graph, Packs* packs,

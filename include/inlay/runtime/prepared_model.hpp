@@ -68,7 +68,7 @@ class PreparedModel {
   /// These set `culprit` to the engine whose failure another attempt could go around.
   Status try_to_prepare(ImportedModel imported, Packs* packs, int& culprit);
   Result<std::unique_ptr<Compilation>> compile(Graph graph, Packs* packs, int& culprit) const;
-  void warm_up_devices(Execution& execution) const;
+  Status rehearse(ProgramRun& declared) const;
   Result<const Plan*> plan_at_load(Execution& execution) const;
   void find_named_axes();
 

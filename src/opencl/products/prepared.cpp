@@ -131,22 +131,22 @@ Status PreparedProduct::finish(LaunchStep& step, Product product) {
     INLAY_ASSIGN(product, add_unfolding(step, product));
   }
   const std::int64_t gap = std::exchange(product.y_row_gap, 0);
-  INLAY_ASSIGN(const Choice choice, choose(product));
+  INLAY_ASSIGN(const Choice choice, choose(product, step.stream().rehearses()));
   product.y_row_gap = gap;
   step.algorithm = text(unfolded ? "unfolded, " : "", product.problem.depthwise_taps > 0 ? "depthwise, " : "",
                         choice.name());
   return add_product(step, product, choice);
 }
 
-Result<Choice> PreparedProduct::choose(const Product& product) {
+Result<Choice> PreparedProduct::choose(const Product& product, bool guessed) {
   if (setup_.gemm == GemmChoice::clblast && suits_clblast(product)) return Choice{.clblast = true};
   const std::lock_guard lock(mutex_);
   const std::vector<Choice> ranked = rank_choices(setup_.context->device(), tiles_, product.problem);
-  if (ranked.empty()) return choose_first(product);
+  if (ranked.empty()) return choose_first(product, guessed);
   return setup_.tuner->recall(product, ranked).value_or(ranked.front());
 }
 
-Result<Choice> PreparedProduct::choose_first(const Product& product) {
+Result<Choice> PreparedProduct::choose_first(const Product& product, bool guessed) {
   Context& context = *setup_.context;
   const std::vector<Tile> tiles = tiles_for(context.device(), form_, best_core(setup_, form_));
   std::vector<Choice> ranked = rank_choices(context.device(), tiles, product.problem);
@@ -159,7 +159,7 @@ Result<Choice> PreparedProduct::choose_first(const Product& product) {
       });
       if (ranked.empty()) return built;
     }
-    choice = setup_.tuner->tune(product, ranked);
+    choice = guessed ? ranked.front() : setup_.tuner->tune(product, ranked);
   }
 
   const Tile& first = choice->clblast ? ranked.front().tile : choice->tile;
@@ -169,6 +169,7 @@ Result<Choice> PreparedProduct::choose_first(const Product& product) {
       tiles_.push_back(tile);
     }
   }
+  if (guessed) tiles_.clear();
   return *choice;
 }
 

@@ -43,8 +43,9 @@ class PreparedProduct {
   Status finish(LaunchStep& step, Product product);
 
  private:
-  Result<Choice> choose(const Product& product);
-  Result<Choice> choose_first(const Product& product);
+  /// For `guessed` sizes, programs are built, but nothing is tuned and later plans keep their freedom.
+  Result<Choice> choose(const Product& product, bool guessed);
+  Result<Choice> choose_first(const Product& product, bool guessed);
 
   const Setup& setup_;
   const Node& node_;
