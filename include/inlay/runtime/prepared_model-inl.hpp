@@ -121,6 +121,7 @@ INLAY_INLINE Status PreparedModel::try_to_prepare(ImportedModel imported, Packs*
   find_named_axes();
 
   INLAY_ASSIGN(std::unique_ptr<Execution> execution, Execution::create(*compilation_));
+  if (source_.only_measured) execution->rehearse();
   const Result<const Plan*> plan = plan_at_load(*execution);
   culprit = execution->context.fault.engine;
   INLAY_TRY(plan);
@@ -141,9 +142,7 @@ INLAY_INLINE Status PreparedModel::try_to_prepare(ImportedModel imported, Packs*
 /// A warm-up for a model whose real shapes are not all known. Its plans are thrown away.
 INLAY_INLINE Status PreparedModel::rehearse(ProgramRun& declared) const {
   INLAY_ASSIGN(const std::unique_ptr<Execution> execution, Execution::create(*compilation_));
-  for (const auto& stream : execution->context.streams) {
-    if (stream) stream->rehearse();
-  }
+  execution->rehearse();
   ProgramRun& run = *execution->program;
   for (std::size_t i = 0; i < compilation_->graph().inputs.size(); ++i) {
     TensorRef& input = run.input(i).tensor = declared.input(i).tensor;

@@ -24,6 +24,12 @@ struct Compilation {
 /// A runner's streams, arenas and plans for one compilation.
 struct Execution {
   static Result<std::unique_ptr<Execution>> create(const Compilation& compilation);
+  /// See Stream::rehearse.
+  void rehearse() const {
+    for (const auto& stream : context.streams) {
+      if (stream) stream->rehearse();
+    }
+  }
 
   const Compilation& compilation;
   RunContext context;
