@@ -36,7 +36,7 @@ Digest entry_key(const std::string& model, const Options& options) {
   std::set<std::string> shapes;
   for (const auto& [input, shape] : options.shapes) shapes.insert(text(input.size(), ':', input, shape));
   // The build and the devices are checked inside the entry, so that a stale one is explained and replaced.
-  std::string key = text(model, ' ', hash_of(options), ' ', options.signature.size(), ':', options.signature);
+  std::string key = text(model, ' ', hash_of(options), ' ');
   for (const std::string& shape : shapes) key += shape;
   return digest_of(bytes_of(key));
 }
@@ -117,8 +117,7 @@ Result<ImportedModel> ModelArchive::recall_entry() {
   INLAY_ASSIGN(Snapshot snapshot, read_snapshot(after, options_.operators));
   INLAY_ASSIGN(const std::size_t method, about.find_method(options_.signature));
   const auto model_bytes = std::ssize(source_.file.bytes);
-  if (snapshot.model != model_ || snapshot.signature != about.methods[method].signature)
-    return stale("it was made from another model");
+  if (snapshot.model != model_) return stale("it was made from another model");
   if (model_bytes != 0 && snapshot.model_bytes != 0 && snapshot.model_bytes != model_bytes)
     return stale("its token was given to a model of another size");
   INLAY_TRY(check_external_files(snapshot.external_files));
@@ -144,8 +143,6 @@ Result<ImportedModel> ModelArchive::recall_section(std::size_t index) {
   const Section* portable = find_section(sections_, SectionKind::portable);
   if (portable == nullptr || snapshot.model != to_string(portable->header.digest))
     return stale("it was made from another model");
-  if (snapshot.signature != about.methods[method].signature)
-    return stale("it was made for another signature");
   // A file names no other file.
   snapshot.external_files.clear();
   return follow(std::move(snapshot), about, method, sections_[index]);
@@ -168,7 +165,7 @@ void ModelArchive::record(ImportedModel& rewritten) {
   const Status recording = guarded([&]() -> Status {
     // Shape rules can tell more the second time, and the back ends must see the same graph in every load.
     INLAY_ASSIGN(Graph as_loaded, as_if_stored(rewritten.graph));
-    Snapshot snapshot{.signature = rewritten.signature, .graph = std::move(rewritten.graph)};
+    Snapshot snapshot{.graph = std::move(rewritten.graph)};
     rewritten.graph = std::move(as_loaded);
     for (const auto& [location, file] : rewritten.external_files) {
       if (!saving_ && !options_.cache_token) snapshot.external_files.emplace_back(location, hash_file(file));

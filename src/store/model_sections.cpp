@@ -21,19 +21,17 @@ Result<const Section*> checked_section(std::span<const Section> sections, Sectio
 
 About About::of(const std::string& name, const ImportedModel& imported) {
   About about{.name = name, .format = imported.format, .extra_files = imported.extra_files};
-  for (const std::string& signature : imported.signatures) about.methods.push_back({signature});
-  while (about.default_method < about.methods.size() &&
-         about.methods[about.default_method].signature != imported.signature)
-    ++about.default_method;
-  if (about.default_method == about.methods.size()) about.methods.push_back({imported.signature});
-  about.methods[about.default_method].metadata = imported.metadata;
+  for (const std::string& signature : imported.signatures)
+    about.methods.push_back({signature, signature == imported.signature ? imported.metadata : TextPairs()});
+  about.default_method = about.methods.size();
+  about.methods.push_back({imported.signature, imported.metadata, {}, !imported.signatures.empty()});
   return about;
 }
 
 Result<std::size_t> About::find_method(std::string_view signature) const {
   if (signature.empty()) return default_method;
   for (std::size_t method = 0; method < methods.size(); ++method) {
-    if (methods[method].signature == signature) return method;
+    if (!methods[method].only_default && methods[method].signature == signature) return method;
   }
   const std::vector<std::string> names = describe(default_method).signatures;
   return fail(ErrorCode::invalid_option, "the model has no signature '", signature, "'; it has ",
@@ -46,7 +44,9 @@ ImportedModel About::describe(std::size_t method) const {
                       .metadata = methods[method].metadata,
                       .extra_files = extra_files};
   if (methods.size() == 1 && model.signature.empty()) return model;
-  for (const Method& other : methods) model.signatures.push_back(other.signature);
+  for (const Method& other : methods) {
+    if (!other.only_default) model.signatures.push_back(other.signature);
+  }
   return model;
 }
 
@@ -58,6 +58,7 @@ Result<Pieces> write_about(const About& about) {
                           .set(schema::method::signature, method.signature)
                           .set(schema::method::metadata, section.add(method.metadata))
                           .set(schema::method::refusal, method.refusal)
+                          .set(schema::method::only_default, method.only_default)
                           .finish());
   }
   const Reference root =
@@ -83,7 +84,8 @@ Result<About> read_about(std::span<const Section> sections) {
   for (const FlatTable& method : root[schema::about::methods]) {
     about.methods.push_back({std::string(method[schema::method::signature]),
                              SectionReader::pairs(method[schema::method::metadata]),
-                             std::string(method[schema::method::refusal])});
+                             std::string(method[schema::method::refusal]),
+                             method[schema::method::only_default] != 0});
   }
   INLAY_ASSIGN(about.extra_files, reader.blobs(root[schema::about::extra_files]));
   INLAY_TRY(reader.status());
@@ -99,8 +101,9 @@ Result<Portable> write_portable(const ModelSource& source) {
   std::vector<Reference> graphs;
   for (About::Method& method : about.methods) {
     const Result<ImportedModel> imported =
-        graphs.size() == about.default_method ? main : source.import_signature(method.signature);
+        main.signatures.empty() ? main : source.import_signature(method.only_default ? "" : method.signature);
     if (imported) {
+      method.signature = imported->signature;
       method.metadata = imported->metadata;
       INLAY_ASSIGN(graphs.emplace_back(), write_graph(section, imported->graph));
     } else if (imported.error().code == ErrorCode::out_of_memory) {
@@ -120,8 +123,8 @@ Result<ImportedModel> import_sections(std::span<const Section> sections, std::st
   INLAY_ASSIGN(const About about, read_about(sections));
   INLAY_ASSIGN(const std::size_t method, about.find_method(signature));
   if (const std::string& refusal = about.methods[method].refusal; !refusal.empty()) {
-    return fail(ErrorCode::unsupported, "signature '", about.methods[method].signature,
-                "' could not be imported when the file was written: ", refusal);
+    return fail(ErrorCode::unsupported,
+                "this signature could not be imported when the file was written: ", refusal);
   }
   INLAY_ASSIGN(const Section* section, checked_section(sections, SectionKind::portable, "graph"));
   SectionReader reader(*section);

@@ -17,9 +17,11 @@ struct About {
     TextPairs metadata;
     /// Why it could not be imported; empty if it has a graph.
     std::string refusal;
+    /// Set if no name chooses it. A TFLite model that is loaded without one calls its ports by other names.
+    bool only_default = false;
   };
 
-  /// With the metadata of the imported signature alone.
+  /// Takes the imported signature for the default, and has no metadata for the others.
   static About of(const std::string& name, const ImportedModel& imported);
 
   /// The default if `signature` is empty.
@@ -44,7 +46,7 @@ struct Portable {
   Pieces section;
 };
 
-/// Imports each of the source's signatures. The one that it was opened with becomes the default.
+/// Imports each of the source's signatures, whichever it was opened with.
 Result<Portable> write_portable(const ModelSource& source);
 
 Result<ImportedModel> import_sections(std::span<const Section> sections, std::string_view signature,

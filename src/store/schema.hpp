@@ -44,6 +44,7 @@ namespace method {
 inline constexpr Text signature{0};
 inline constexpr Children metadata{1};  // pair
 inline constexpr Text refusal{2};
+inline constexpr Integer only_default{3};
 }  // namespace method
 
 namespace portable {
@@ -106,10 +107,9 @@ inline constexpr Child graph{6};
 namespace prepared {
 inline constexpr Text model{0};
 inline constexpr Integer model_bytes{1};
-inline constexpr Text signature{2};
-inline constexpr Children external_files{3};  // pair: location and digest
-inline constexpr Child graph{4};
-inline constexpr Children backends{5};
+inline constexpr Children external_files{2};  // pair: location and digest
+inline constexpr Child graph{3};
+inline constexpr Children backends{4};
 }  // namespace prepared
 
 /// Also the root of an addition.

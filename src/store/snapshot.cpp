@@ -47,7 +47,7 @@ std::uint64_t hash_of(const Options& options) {
     entries.insert(joined({"operator", custom->domain, custom->name}));
   const std::string all =
       text(joined(options.backends), options.fallback, static_cast<int>(options.precision), options.fast_math,
-           options.rewrite, ' ', options.memory_bytes, joined(options.taps),
+           options.rewrite, ' ', options.memory_bytes, joined(options.taps), joined({options.signature}),
            joined({entries.begin(), entries.end()}));
   return digest_of(bytes_of(all)).low;
 }
@@ -61,7 +61,6 @@ Result<Pieces> write_snapshot(const Snapshot& snapshot, std::uint64_t options_ha
   const Reference root = section.table()
                              .set(schema::prepared::model, snapshot.model)
                              .set(schema::prepared::model_bytes, snapshot.model_bytes)
-                             .set(schema::prepared::signature, snapshot.signature)
                              .set(schema::prepared::external_files, section.add(snapshot.external_files))
                              .set(schema::prepared::graph, graph)
                              .set(schema::prepared::backends, backends)
@@ -92,7 +91,6 @@ Result<Snapshot> read_snapshot(std::span<const Section> sections, const CustomOp
   const FlatTable root = reader.root();
   Snapshot snapshot{.model = std::string(root[schema::prepared::model]),
                     .model_bytes = root[schema::prepared::model_bytes],
-                    .signature = std::string(root[schema::prepared::signature]),
                     .external_files = SectionReader::pairs(root[schema::prepared::external_files])};
   for (const FlatTable& backend : root[schema::prepared::backends]) {
     INLAY_ASSIGN(snapshot.backends.emplace_back(), read_backend(reader, backend));

@@ -27,7 +27,6 @@ struct Snapshot {
   std::string model;
   /// The size of the model's file; 0 if it had none.
   std::int64_t model_bytes = 0;
-  std::string signature;
   /// The location and the hash of each.
   TextPairs external_files;
 
@@ -38,7 +37,7 @@ struct Snapshot {
   std::vector<Backend> backends;
 };
 
-/// Of the options that a snapshot depends on, but for the signature. It holds for any `shapes`.
+/// Of the options that a snapshot depends on. It holds for any `shapes`.
 std::uint64_t hash_of(const Options& options);
 
 Result<Pieces> write_snapshot(const Snapshot& snapshot, std::uint64_t options_hash);

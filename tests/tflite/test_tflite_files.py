@@ -68,6 +68,24 @@ def test_named_signature_uses_its_own_names_and_order(inlay, check):
         inlay.inspect(path, None, {"signature": "add"})
 
 
+def test_a_compiled_model_keeps_every_signature(inlay, check, tmp_path):
+    path, compiled = check.save(two_signatures()), tmp_path / "model.inlay"
+    inlay.on_model("compile", path, None, {"signature": "subtract"}, "-o", compiled)
+    inlay.on_model("compile", compiled, None, None, "-o", compiled)
+    cache = {"cache": {"dir": str(tmp_path / "cache")}}
+    for chosen in ({}, {"signature": "subtract"}, {"signature": "project"}):
+        want, got = inlay.inspect(path, None, chosen), inlay.inspect(compiled, None, chosen)
+        assert got["precompiled"] == (chosen != {"signature": "project"})
+        miss, hit = (inlay.inspect(path, None, chosen | cache) for _ in range(2))
+        assert (miss["cache"], hit["cache"]) == ("miss", "hit")
+        for part in ("signature", "signatures", "inputs", "outputs", "metadata", "nodes"):
+            assert got[part] == hit[part] == want[part]
+    outputs = inlay.run(compiled, {"left": X[0], "right": X[1]}, {"signature": "subtract"})
+    np.testing.assert_array_equal(outputs, [-X[0], X[0] - X[1]])
+    with pytest.raises(InlayError, match="no signature 'add'; it has 'subtract', 'project'"):
+        inlay.inspect(compiled, None, {"signature": "add"})
+
+
 def test_ports_without_distinct_names(inlay, check):
     model = Model()
     a, b, c = (model.parameter(shape=[1], name=name) for name in ["", "same", "same"])
