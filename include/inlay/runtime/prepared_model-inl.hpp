@@ -144,11 +144,11 @@ INLAY_INLINE Status PreparedModel::rehearse(ProgramRun& declared) const {
   INLAY_ASSIGN(const std::unique_ptr<Execution> execution, Execution::create(*compilation_));
   execution->rehearse();
   ProgramRun& run = *execution->program;
+  const std::vector<Shape> guesses = made_up_shapes(info_, options_.shapes);
   for (std::size_t i = 0; i < compilation_->graph().inputs.size(); ++i) {
     TensorRef& input = run.input(i).tensor = declared.input(i).tensor;
     if (input.shape.is_static()) continue;
-    const Shape guess =
-        i < info_.inputs.size() ? made_up_shape(info_.inputs[i], info_, options_.shapes) : input.shape;
+    const Shape guess = i < guesses.size() ? guesses[i] : input.shape;
     if (!input.shape.has_rank() || !fits(input.shape, guess) || !byte_size(input.type, guess))
       return fail(ErrorCode::unsupported, "the shape of input ", i, " cannot be guessed");
     input.shape = guess;
