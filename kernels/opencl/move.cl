@@ -50,7 +50,7 @@ typedef struct {
 } Rearrangement;
 
 // y is made of equal blocks. For each `length` elements of one, the table says where they lie in a
-// block of a, b, c or d: four times the place, plus the source.
+// block of a, b, c or d: the source in the top two bits, and the place in the rest.
 __kernel void rearrange(HANDLE(y), HANDLE(table), HANDLE(a), HANDLE(b), HANDLE(c), HANDLE(d), Offsets offsets,
                         Rearrangement sizes) {
   if (get_global_id(0) >= sizes.items) return;
@@ -62,10 +62,10 @@ __kernel void rearrange(HANDLE(y), HANDLE(table), HANDLE(a), HANDLE(b), HANDLE(c
   const uint entry = table[peel(&block, sizes.entries)];
   __global const uchar* source = BUNDLED_START(a, y, 2);
   int block_size = sizes.block_sizes.x;
-  if (entry % 4 == 1) source = BUNDLED_START(b, y, 3), block_size = sizes.block_sizes.y;
-  if (entry % 4 == 2) source = BUNDLED_START(c, y, 4), block_size = sizes.block_sizes.z;
-  if (entry % 4 == 3) source = BUNDLED_START(d, y, 5), block_size = sizes.block_sizes.w;
-  move_run((__global const X_T*)source + block * block_size + entry / 4 + start, 1, min(4, sizes.length - start), y);
+  if (entry >> 30 == 1) source = BUNDLED_START(b, y, 3), block_size = sizes.block_sizes.y;
+  if (entry >> 30 == 2) source = BUNDLED_START(c, y, 4), block_size = sizes.block_sizes.z;
+  if (entry >> 30 == 3) source = BUNDLED_START(d, y, 5), block_size = sizes.block_sizes.w;
+  move_run((__global const X_T*)source + block * block_size + (entry & 0x3fffffff) + start, 1, min(4, sizes.length - start), y);
 }
 
 // Mirrors Concatenation on the host. A part is (its first run, its width, its place in the row).

@@ -39,7 +39,7 @@ bool only_moves(const Graph& graph, const Node& node) {
   if (!reshapes && !is_one_of<op::Concat, op::Slice, op::Transpose>(node)) return false;
   const auto is_sized = [&](ValueId id) {
     const Shape& shape = graph[id].shape;
-    return shape.is_static() && shape.count() > 0 && std::cmp_less(shape.count(), INT32_MAX / most_sources);
+    return shape.is_static() && shape.count() > 0 && shape.count() < 1 << 30;
   };
   const std::span<const ValueId> moved = moved_inputs(node);
   return is_sized(node.outputs[0]) && std::all_of(moved.begin(), moved.end(), is_sized) &&
@@ -61,14 +61,14 @@ class Origins {
   std::int64_t block_size(ValueId value) const { return graph_[value].shape.count() / blocks; }
   std::int64_t entries() const { return block_size(result_) / length; }
 
-  /// A run's place in its source's block, and in the lowest bits that source.
+  /// A run's place in its source's block, and in the top two bits that source.
   cl_uint entry(std::int64_t run) const {
     ValueId value = result_;
     std::int64_t index = run * length;
     for (auto move = moves_.find(value); move != moves_.end(); move = moves_.find(value))
       value = move->second.follow(index);
     const auto source = std::find(sources.begin(), sources.end(), value) - sources.begin();
-    return static_cast<cl_uint>(index * most_sources + source);
+    return static_cast<cl_uint>(source << 30 | index);
   }
 
   std::vector<ValueId> sources;
