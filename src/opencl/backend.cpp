@@ -101,7 +101,8 @@ class OpenClTarget final : public Target {
         attached_queue_(std::move(attached_queue)) {
     setup_.memory = &memory_;
     if (setup_.store != nullptr)
-      stored_ = std::make_unique<StoredPrograms>(setup_.context->api(), *setup_.store);
+      stored_ =
+          std::make_unique<StoredPrograms>(setup_.context->api(), setup_.context->device(), *setup_.store);
   }
 
   Status supports(const Graph& graph, const Node& node) const override {

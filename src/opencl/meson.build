@@ -26,6 +26,7 @@ opencl_sources = files(
   'operands.cpp',
   'precision.cpp',
   'programs.cpp',
+  'ptx_assembler.cpp',
   'quantized.cpp',
   'queue.cpp',
   'rearrangement.cpp',

@@ -4,6 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include <inlay/support/log.hpp>
+
 #include "src/opencl/stored_programs.hpp"
 
 namespace inlay::detail::opencl {
@@ -39,11 +41,13 @@ Result<Program> Programs::get(const Source& source) {
   StoredPrograms* const stored = StoredPrograms::at_work();
   const std::lock_guard lock(cached->building);
   if (!cached->program && stored != nullptr) {
-    if (const std::optional<std::string> binary = stored->binary(key)) {
-      const Result<Program> loaded = from_binary(*binary, source);
+    for (const std::string& binary : stored->binaries(key)) {
+      if (cached->program) break;
+      const Result<Program> loaded = from_binary(binary, source);
       if (loaded) cached->program = *loaded;
-      if (!loaded) stored->refused(key);
+      if (!loaded) log_line(LogLevel::info, "a stored program was refused: ", loaded.error().message);
     }
+    if (!cached->program) stored->refused(key);
   }
   if (!cached->program) {
     INLAY_ASSIGN(cached->program, from_text(source));

@@ -4,12 +4,15 @@
 
 #include <inlay/support/guarded.hpp>
 
+#include "src/opencl/ptx_assembler.hpp"
+
 namespace inlay::detail::opencl {
 namespace {
 
 thread_local StoredPrograms* model_at_work = nullptr;
 
 std::string program_item(const std::string& key) { return "program " + key; }
+std::string machine_code_item(const std::string& key) { return "machine code " + key; }
 std::string trial_item(const std::string& name) { return "passed " + name; }
 
 }  // namespace
@@ -20,11 +23,14 @@ StoredPrograms* StoredPrograms::at_work() { return model_at_work; }
 
 StoredPrograms::~StoredPrograms() { keep_new(); }
 
-std::optional<std::string> StoredPrograms::binary(const std::string& key) {
-  const std::optional<SharedBytes> found = store_.find(program_item(key));
-  if (!found) return std::nullopt;
-  // A copy, since drivers whose binary is text look for a zero at its end.
-  return std::string(reinterpret_cast<const char*>(found->bytes.data()), found->bytes.size());
+std::vector<std::string> StoredPrograms::binaries(const std::string& key) {
+  // Copies, since drivers whose binary is text look for a zero at its end.
+  std::vector<std::string> copies;
+  for (const std::string& item : {machine_code_item(key), program_item(key)}) {
+    if (const std::optional<SharedBytes> found = store_.find(item))
+      copies.emplace_back(reinterpret_cast<const char*>(found->bytes.data()), found->bytes.size());
+  }
+  return copies;
 }
 
 void StoredPrograms::refused(const std::string& key) {
@@ -48,9 +54,16 @@ void StoredPrograms::keep_new() {
       programs.swap(unstored_);
       has_unstored_ = false;
     }
+    const std::unique_ptr<PtxAssembler> assembler = device_.compute_capability > 0 && !programs.empty()
+                                                        ? PtxAssembler::open(device_.compute_capability)
+                                                        : nullptr;
     for (const auto& [key, program] : programs) {
       const Result<std::string> binary = binary_of(api_, program.get());
-      if (binary && !binary->empty()) store_.keep(program_item(key), std::as_bytes(std::span(*binary)));
+      if (!binary || binary->empty()) continue;
+      store_.keep(program_item(key), std::as_bytes(std::span(*binary)));
+      if (const auto code =
+              assembler && PtxAssembler::is_ptx(*binary) ? assembler->assemble(*binary) : std::nullopt)
+        store_.keep(machine_code_item(key), std::as_bytes(std::span(*code)));
     }
     return Status();
   });

@@ -3,9 +3,9 @@
 #include <atomic>
 #include <map>
 #include <mutex>
-#include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include <inlay/backend/store.hpp>
 
@@ -32,11 +32,13 @@ class StoredPrograms {
   /// Null outside any Work, and for a model without a store.
   static StoredPrograms* at_work();
 
-  StoredPrograms(const Api& api, Store& store) : api_(api), store_(store) {}
+  StoredPrograms(const Api& api, const Hardware& device, Store& store)
+      : api_(api), device_(device), store_(store) {}
   ~StoredPrograms();
 
-  std::optional<std::string> binary(const std::string& key);
-  /// The driver did not take the stored binary, so a new one should replace it.
+  /// The stored forms of a program, the quickest to load first.
+  std::vector<std::string> binaries(const std::string& key);
+  /// There was none that the driver took, so new ones should be stored.
   void refused(const std::string& key);
   void used(const std::string& key, const Program& program);
   /// Stores the programs used since the last call that the store lacks. Best called after a run, as some
@@ -48,6 +50,7 @@ class StoredPrograms {
 
  private:
   const Api& api_;
+  const Hardware& device_;
   Store& store_;
   std::mutex mutex_;
   std::set<std::string> seen_;

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace inlay::detail::opencl {
+
+/// Turns PTX into machine code. What NVIDIA's OpenCL driver gives as a program's binary is PTX, which it
+/// would assemble again at every load; it also takes machine code, but only its CUDA interface hands that
+/// out.
+///
+/// It holds a CUDA context of its own, current on the thread that made it, so keep it briefly.
+class PtxAssembler {
+ public:
+  static bool is_ptx(const std::string& binary) { return binary.starts_with("//"); }
+
+  /// For a device such as 90. Null where the driver has no CUDA interface, or no room for a context.
+  static std::unique_ptr<PtxAssembler> open(int compute_capability);
+  PtxAssembler(const PtxAssembler&) = delete;
+  PtxAssembler& operator=(const PtxAssembler&) = delete;
+  ~PtxAssembler();
+
+  std::optional<std::string> assemble(const std::string& ptx) const;
+
+ private:
+  PtxAssembler() = default;
+
+  void* context_ = nullptr;
+};
+
+}  // namespace inlay::detail::opencl
