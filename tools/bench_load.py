@@ -105,7 +105,9 @@ class Benchmark:
 
         for _ in range(self.settings.rounds):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                load_ms, first_run_ms, want = process.submit(peer_load, model.path, model.inputs, threads).result()
+                load_ms, first_run_ms, want = process.submit(
+                    peer_load, model.path, model.inputs, threads
+                ).result()
             note(OnnxRuntime.title, {"load_ms": load_ms, "first_run_ms": first_run_ms})
             plain = {"cpu": {"threads": threads}}
             note("No cache", self.load(model, plain, "off", want))

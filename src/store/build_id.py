@@ -1,4 +1,4 @@
-"""Writes the C++ file that defines build_id(): a hash of the library's sources and of the target architecture."""
+"""Writes the C++ file that defines build_id(): a hash of the library's sources and its architecture."""
 
 import hashlib
 import sys

@@ -33,7 +33,9 @@ def assert_same(got: list[Array], want: list[Array]) -> None:
 
 def save_product(path: Path, weights: Array, external: bool = False) -> Arrays:
     """Gives the inputs of the model, which multiplies them by `weights`."""
-    ports = [[helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, len(weights)])] for name in "xy"]
+    ports = [
+        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, len(weights)])] for name in "xy"
+    ]
     node = helper.make_node("MatMul", ["x", "w"], ["y"])
     graph = helper.make_graph([node], "g", ports[0], ports[1], [numpy_helper.from_array(weights, "w")])
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)])
