@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include <inlay/graph/imported_model.hpp>
@@ -11,8 +12,8 @@ namespace inlay::detail {
 struct ImportRequest {
   /// The whole file. It starts on a 64-byte boundary.
   SharedBytes file;
-  /// The path that the application gave, symbolic links unresolved; empty for a model from memory.
-  std::string path;
+  /// Empty for a model that was not loaded by path.
+  std::function<Result<SharedBytes>(const std::string& location)> open_external;
   /// The signature to import; empty for the default.
   std::string signature;
   CustomOperators operators;
@@ -22,7 +23,10 @@ Result<ImportedModel> import_onnx(const ImportRequest& request);
 Result<ImportedModel> import_tflite(const ImportRequest& request);
 Result<ImportedModel> import_inlay(const ImportRequest& request);
 
-/// Maps one of an ONNX model's ImportedModel::external_files again, under the importer's rules for where.
+/// Maps a file of an ONNX model's external data, if it lies where such a file may.
+///
+/// A model that is a symbolic link has several folders: the link's, and that of each thing it leads to. A
+/// data file is looked for in each in turn, and must, with its own links followed, lie inside one of them.
 Result<SharedBytes> open_external_file(const std::string& model_path, std::string_view location);
 
 }  // namespace inlay::detail

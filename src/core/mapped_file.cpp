@@ -16,7 +16,9 @@ namespace {
 struct Unmapper {
   void* address;
   std::size_t size;
-  void operator()(void* /*mapping*/) const { ::munmap(address, size); }
+  /// Set if the mapping is only lent.
+  std::shared_ptr<const void> lender;
+  void operator()(void* /*mapping*/) const { lender ? release_pages(lender) : void(::munmap(address, size)); }
 };
 
 Status cannot_read(const std::string& path, int error) {
@@ -38,7 +40,7 @@ Result<SharedBytes> map_descriptor(int descriptor, const std::string& path) {
   void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (address == MAP_FAILED) return cannot_read(path, errno);
   return SharedBytes{{static_cast<const std::byte*>(address), size},
-                     std::shared_ptr<void>(address, Unmapper{address, size})};
+                     std::shared_ptr<void>(address, Unmapper{address, size, nullptr})};
 }
 
 Result<SharedBytes> map_file(const std::string& path) {
@@ -48,6 +50,13 @@ Result<SharedBytes> map_file(const std::string& path) {
   Result<SharedBytes> mapped = map_descriptor(descriptor, path);
   ::close(descriptor);
   return mapped;
+}
+
+SharedBytes lend_mapping(const SharedBytes& file) {
+  const auto* mapping = std::get_deleter<Unmapper>(file.owner);
+  if (mapping == nullptr) return file;
+  return {file.bytes,
+          std::shared_ptr<void>(mapping->address, Unmapper{mapping->address, mapping->size, file.owner})};
 }
 
 void will_read([[maybe_unused]] const SharedBytes& part) {

@@ -12,6 +12,9 @@ Result<SharedBytes> map_file(const std::string& path);
 /// The same for an open file, which errors call `path`. It may be closed afterwards.
 Result<SharedBytes> map_descriptor(int descriptor, const std::string& path);
 
+/// The same bytes, for a user of a file that stays mapped: its pages are released when that user is done.
+SharedBytes lend_mapping(const SharedBytes& file);
+
 /// Maps in at once the pages of a part of a file that is about to be read whole, which is faster than a fault
 /// for every few.
 void will_read(const SharedBytes& part);

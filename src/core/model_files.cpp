@@ -1,4 +1,7 @@
 #include <cstring>
+#include <filesystem>
+#include <map>
+#include <mutex>
 
 #include <inlay/runtime/platform.hpp>
 #include <inlay/tensor/tensor.hpp>
@@ -57,6 +60,28 @@ Result<ImportedModel> import(const ImportRequest& request) {
   return import_onnx(request);
 }
 
+/// Each stays mapped, as the model's own file does: the model may be imported again long after they have been
+/// replaced or deleted, or the working directory has changed.
+OpenExternal files_beside(const std::string& model_path) {
+  struct Files {
+    std::string model_path;
+    std::mutex mutex;
+    std::map<std::string, SharedBytes> by_location;
+  };
+  const auto files = std::make_shared<Files>();
+  std::error_code error;
+  files->model_path = std::filesystem::absolute(model_path, error);
+  if (error) files->model_path = model_path;
+  return [files](const std::string& location) -> Result<SharedBytes> {
+    const std::scoped_lock lock(files->mutex);
+    if (!files->by_location.contains(location)) {
+      INLAY_ASSIGN(SharedBytes file, open_external_file(files->model_path, location));
+      files->by_location.emplace(location, std::move(file));
+    }
+    return lend_mapping(files->by_location.at(location));
+  };
+}
+
 ModelSource source_of(std::string name, const ImportRequest& request) {
   const auto import_signature = [request](const std::string& signature) {
     ImportRequest chosen = request;
@@ -67,7 +92,7 @@ ModelSource source_of(std::string name, const ImportRequest& request) {
     return imported;
   };
   return {std::move(name), [=, signature = request.signature] { return import_signature(signature); },
-          import_signature, request.file, request.path};
+          import_signature, request.file, request.open_external};
 }
 
 }  // namespace
@@ -75,7 +100,7 @@ ModelSource source_of(std::string name, const ImportRequest& request) {
 Result<ModelSource> open_model(const std::string& path, const Options& options) {
   INLAY_ASSIGN(SharedBytes file, map_file(path));
   return source_of(path.substr(path.find_last_of('/') + 1),
-                   {std::move(file), path, options.signature, options.operators});
+                   {std::move(file), files_beside(path), options.signature, options.operators});
 }
 
 Result<ModelSource> open_model(int descriptor, const Options& options) {

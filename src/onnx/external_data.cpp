@@ -61,14 +61,14 @@ std::size_t byte_count(const TensorProto& tensor, std::string_view digits, std::
 }  // namespace
 
 const SharedBytes& ExternalData::file_at(std::string_view location) {
-  if (model_path_.empty()) {
+  if (!request_.open_external) {
     refuse(ErrorCode::invalid_argument, {"the model keeps tensors in the external data file '", location,
                                          "', so it must be loaded by path"});
   }
   const fs::path relative = fs::path(location).lexically_normal();
   auto found = by_location_.find(relative.native());
   if (found == by_location_.end()) {
-    found = by_location_.emplace(relative.native(), unwrap(map_file(locate(model_path_, relative)))).first;
+    found = by_location_.emplace(relative.native(), unwrap(request_.open_external(relative.native()))).first;
   }
   return found->second;
 }
@@ -91,7 +91,7 @@ SharedBytes ExternalData::bytes_of(const TensorProto& tensor) {
 inlay::Result<inlay::SharedBytes> inlay::detail::open_external_file(const std::string& model_path,
                                                                     std::string_view location) {
   try {
-    return onnx::ExternalData(model_path).file_at(location);
+    return map_file(onnx::locate(model_path, std::filesystem::path(location).lexically_normal()));
   } catch (const importing::Refusal& refusal) {
     return refusal.error();
   }

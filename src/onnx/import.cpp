@@ -118,7 +118,7 @@ Result<ImportedModel> import_model(const ImportRequest& request) {
   const ModelProto model = decode_model({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
   if (!model.graph) return fail(ErrorCode::invalid_model, "the file is not an ONNX model: it holds no graph");
 
-  Session session(model, TensorLoader(request.file, request.path), request.operators);
+  Session session(model, TensorLoader(request), request.operators);
   session.survey(*model.graph);
   GraphBuilder builder;
   NamedDimensions named;

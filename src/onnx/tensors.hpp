@@ -26,7 +26,7 @@ TensorInfo unpack_rows(const void* packed, ElementType type, std::int64_t rows, 
 /// Turns a model's tensors into constants, which share the file's bytes wherever those can be used in place.
 class TensorLoader {
  public:
-  TensorLoader(SharedBytes file, std::string path) : file_(std::move(file)), external_(std::move(path)) {}
+  explicit TensorLoader(const ImportRequest& request) : file_(request.file), external_(request) {}
 
   TensorInfo load(const TensorProto& tensor);
   const ExternalData& external() const { return external_; }

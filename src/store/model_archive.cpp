@@ -128,8 +128,16 @@ Result<ImportedModel> ModelArchive::recall_entry() {
 }
 
 Status ModelArchive::check_external_files(const TextPairs& files) const {
+  if (options_.cache_token) {
+    // Not read, but held for when the model is imported again. The entry does without them.
+    for (const auto& [location, hash] : files) {
+      if (source_.open_external) (void)source_.open_external(location);
+    }
+    return {};
+  }
   for (const auto& [location, hash] : files) {
-    INLAY_ASSIGN(const SharedBytes file, open_external_file(source_.path, location));
+    if (!source_.open_external) return stale("the model has external data, and was not loaded by path");
+    INLAY_ASSIGN(const SharedBytes file, source_.open_external(location));
     if (hash_file(file) != hash) return stale("the external data in '", location, "' has changed");
   }
   return {};
@@ -168,7 +176,8 @@ void ModelArchive::record(ImportedModel& rewritten) {
     Snapshot snapshot{.graph = std::move(rewritten.graph)};
     rewritten.graph = std::move(as_loaded);
     for (const auto& [location, file] : rewritten.external_files) {
-      if (!saving_ && !options_.cache_token) snapshot.external_files.emplace_back(location, hash_file(file));
+      if (!saving_)
+        snapshot.external_files.emplace_back(location, options_.cache_token ? "" : hash_file(file));
     }
     about_ = About::of(source_.name, rewritten);
     attempt_ = std::make_unique<Attempt>(std::move(snapshot), false);

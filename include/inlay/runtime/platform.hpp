@@ -16,15 +16,18 @@
 
 namespace inlay::detail {
 
+/// Maps a file of external data, by its location. Every call gives the file that the first one found.
+using OpenExternal = std::function<Result<SharedBytes>(const std::string& location)>;
+
 /// A model that can be imported again, so that a loaded one need not keep its unpacked weights.
 struct ModelSource {
   std::string name;
   std::function<Result<ImportedModel>()> import;
   /// The same for another of its signatures; empty if it can have none.
   std::function<Result<ImportedModel>(const std::string& signature)> import_signature;
-  /// The model's own bytes, and the path that they came from, where it has those.
+  /// The model's own bytes, and the way to the files beside them, where it has those.
   SharedBytes file;
-  std::string path;
+  OpenExternal open_external;
   /// Set if the model is prepared only to learn what memory it needs, and will not run.
   bool only_measured = false;
 };
