@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 
 #include <inlay/graph/imported_model.hpp>
@@ -22,6 +23,9 @@ struct ImportRequest {
 Result<ImportedModel> import_onnx(const ImportRequest& request);
 Result<ImportedModel> import_tflite(const ImportRequest& request);
 Result<ImportedModel> import_inlay(const ImportRequest& request);
+
+/// Where an ONNX file says that its main graph's initializers lie; empty for any other file.
+std::set<std::string> weight_locations(const SharedBytes& file);
 
 /// Maps a file of an ONNX model's external data, if it lies where such a file may.
 ///

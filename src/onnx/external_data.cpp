@@ -4,6 +4,8 @@
 #include <charconv>
 #include <filesystem>
 
+#include <protozero/exception.hpp>
+
 #include "src/core/importers.hpp"
 #include "src/core/mapped_file.hpp"
 #include "src/import/refusal.hpp"
@@ -30,6 +32,8 @@ std::vector<fs::path> model_folders(const fs::path& model) {
 bool contains(const fs::path& folder, const fs::path& file) {
   return std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
 }
+
+bool is_location(std::string_view name) { return !name.empty() && name.find('\0') == std::string_view::npos; }
 
 std::string locate(const std::string& model_path, const fs::path& relative) {
   const std::string& name = relative.native();
@@ -74,8 +78,8 @@ const SharedBytes& ExternalData::file_at(std::string_view location) {
 }
 
 SharedBytes ExternalData::bytes_of(const TensorProto& tensor) {
-  require(!tensor.location.empty() && tensor.location.find('\0') == std::string_view::npos, "tensor '",
-          tensor.name, "' has external data and no valid location for it");
+  require(is_location(tensor.location), "tensor '", tensor.name,
+          "' has external data and no valid location for it");
   const SharedBytes& file = file_at(tensor.location);
   const std::size_t size = file.bytes.size();
   const std::size_t offset = byte_count(tensor, tensor.offset, 0);
@@ -95,4 +99,17 @@ inlay::Result<inlay::SharedBytes> inlay::detail::open_external_file(const std::s
   } catch (const importing::Refusal& refusal) {
     return refusal.error();
   }
+}
+
+std::set<std::string> inlay::detail::weight_locations(const SharedBytes& file) {
+  std::set<std::string> locations;
+  try {
+    const std::string_view bytes(reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size());
+    for (const std::string_view name : onnx::initializer_locations(bytes)) {
+      if (onnx::is_location(name)) locations.insert(std::filesystem::path(name).lexically_normal());
+    }
+  } catch (const protozero::exception&) {
+    return {};
+  }
+  return locations;
 }

@@ -363,4 +363,18 @@ Names names_read(const NodeProto& node) {
   return names;
 }
 
+std::set<std::string_view> initializer_locations(std::string_view file) {
+  constexpr auto message = pbf_wire_type::length_delimited;
+  std::set<std::string_view> locations;
+  for (pbf_reader model = reader_of(file); model.next(7, message);) {
+    for (pbf_reader graph = model.get_message(); graph.next(5, message);) {
+      for (pbf_reader tensor = graph.get_message(); tensor.next(13, message);) {
+        const auto [key, value] = key_and_value(tensor.get_message());
+        if (key == "location") locations.insert(value);
+      }
+    }
+  }
+  return locations;
+}
+
 }  // namespace inlay::detail::onnx

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -131,6 +132,8 @@ struct ModelProto {
 };
 
 ModelProto decode_model(std::string_view file);
+/// The external locations of the main graph's initializers, without decoding the rest.
+std::set<std::string_view> initializer_locations(std::string_view file);
 
 /// Every name that a node reads: its inputs, and what its subgraphs capture.
 Names names_read(const NodeProto& node);

@@ -90,9 +90,31 @@ void ModelArchive::reject(const Error& why) {
   note(origin_ == Origin::entry ? "the cache was not used" : "a prepared section was not used", why);
 }
 
-Result<std::string> ModelArchive::identify_model() const {
+Result<std::string> ModelArchive::external_hash(const std::string& location) {
+  if (const auto known = external_hashes_.find(location); known != external_hashes_.end())
+    return known->second;
+  if (!source_.open_external) return stale("the model has external data, and was not loaded by path");
+  INLAY_ASSIGN(const SharedBytes file, source_.open_external(location));
+  return external_hashes_[location] = hash_file(file);
+}
+
+/// Two trainings of one network can differ in their external data alone, and must not share an entry. What
+/// this cannot find without an import is checked inside the entry.
+std::string ModelArchive::identify_file() {
+  const auto locations =
+      is_container(source_.file.bytes) ? std::set<std::string>() : weight_locations(source_.file);
+  std::string name = "file " + hash_file(source_.file);
+  for (const std::string& location : locations) {
+    const Result<std::string> hash = external_hash(location);
+    if (!hash) break;
+    name += ' ' + *hash;
+  }
+  return name;
+}
+
+Result<std::string> ModelArchive::identify_model() {
   if (options_.cache_token) return token_name(*options_.cache_token);
-  if (source_.file.owner) return "file " + hash_file(source_.file);
+  if (source_.file.owner) return identify_file();
   INLAY_ASSIGN(const Portable portable, write_portable(source_));
   return "graph " + to_string(digest_of_section(portable.section));
 }
@@ -127,7 +149,7 @@ Result<ImportedModel> ModelArchive::recall_entry() {
   return follow(std::move(snapshot), about, method, *prepared);
 }
 
-Status ModelArchive::check_external_files(const TextPairs& files) const {
+Status ModelArchive::check_external_files(const TextPairs& files) {
   if (options_.cache_token) {
     // Not read, but held for when the model is imported again. The entry does without them.
     for (const auto& [location, hash] : files) {
@@ -136,9 +158,8 @@ Status ModelArchive::check_external_files(const TextPairs& files) const {
     return {};
   }
   for (const auto& [location, hash] : files) {
-    if (!source_.open_external) return stale("the model has external data, and was not loaded by path");
-    INLAY_ASSIGN(const SharedBytes file, source_.open_external(location));
-    if (hash_file(file) != hash) return stale("the external data in '", location, "' has changed");
+    INLAY_ASSIGN(const std::string found, external_hash(location));
+    if (found != hash) return stale("the external data in '", location, "' has changed");
   }
   return {};
 }
@@ -176,8 +197,9 @@ void ModelArchive::record(ImportedModel& rewritten) {
     Snapshot snapshot{.graph = std::move(rewritten.graph)};
     rewritten.graph = std::move(as_loaded);
     for (const auto& [location, file] : rewritten.external_files) {
-      if (!saving_)
-        snapshot.external_files.emplace_back(location, options_.cache_token ? "" : hash_file(file));
+      if (saving_) break;
+      INLAY_ASSIGN(const std::string hash, options_.cache_token ? std::string() : external_hash(location));
+      snapshot.external_files.emplace_back(location, hash);
     }
     about_ = About::of(source_.name, rewritten);
     attempt_ = std::make_unique<Attempt>(std::move(snapshot), false);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include <inlay/runtime/platform.hpp>
 
 #include "src/store/attempt.hpp"
@@ -27,10 +29,12 @@ class ModelArchive final : public Archive {
  private:
   enum class Origin : std::uint8_t { nothing, entry, section, source };
 
-  Result<std::string> identify_model() const;
+  Result<std::string> external_hash(const std::string& location);
+  std::string identify_file();
+  Result<std::string> identify_model();
   Result<ImportedModel> recall_entry();
   Result<ImportedModel> recall_section(std::size_t index);
-  Status check_external_files(const TextPairs& files) const;
+  Status check_external_files(const TextPairs& files);
   ImportedModel follow(Snapshot snapshot, const About& about, std::size_t method, const Section& section);
   Status write_entry();
   void note(std::string_view what, const Status& failure);
@@ -42,6 +46,8 @@ class ModelArchive final : public Archive {
   bool saving_;
   /// The model's name in the cache; empty if it could not be worked out.
   std::string model_;
+  /// By location, so that no file is read twice.
+  std::map<std::string, std::string> external_hashes_;
   Digest key_;
   Cache::Mark mark_;
   /// Those of the model's own file.

@@ -79,7 +79,26 @@ def test_one_changed_weight_changes_the_result(inlay: Inlay, tmp_path: Path, ext
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     figures, (result,) = once(inlay, model, inputs, cached(tmp_path))
     assert (figures["cache"], result[0, 7]) == ("miss", -8)
-    assert ("'weights.bin' has changed" in figures["cache_reason"]) == external
+
+    # Each has an entry of its own.
+    file.write_bytes(file.read_bytes().replace(np.float32(-8).tobytes(), np.float32(1234).tobytes()))
+    figures, (result,) = once(inlay, model, inputs, cached(tmp_path))
+    assert (figures["cache"], result[0, 7]) == ("hit", 1234)
+
+
+def test_external_data_of_an_attribute_is_checked(inlay: Inlay, tmp_path: Path) -> None:
+    model = tmp_path / "model.onnx"
+    inputs = save_product(model, np.full((96, 96), 3, np.float32))
+    proto = onnx.load(model)
+    weights = proto.graph.initializer.pop()
+    proto.graph.node.insert(0, onnx.helper.make_node("Constant", [], [weights.name], value=weights))
+    onnx.save(proto, model, save_as_external_data=True, location="weights.bin", convert_attribute=True)
+    _, (before,) = once(inlay, model, inputs, cached(tmp_path))
+
+    np.full((96, 96), 6, np.float32).tofile(tmp_path / "weights.bin")
+    figures, (after,) = once(inlay, model, inputs, cached(tmp_path))
+    assert "'weights.bin' has changed" in figures["cache_reason"]
+    np.testing.assert_array_equal(after, 2 * before)
 
 
 @pytest.mark.parametrize("backend", ["cpu", "opencl"])
