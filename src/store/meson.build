@@ -9,6 +9,9 @@ build_id = custom_target(
   ],
 )
 
+# Its time goes to the disk and the hash, and every program that loads a model links it.
+small_code = get_option('optimization') == '2' ? ['optimization=s'] : []
+
 parts += static_library(
   'inlay_store',
   'attempt.cpp',
@@ -28,7 +31,7 @@ parts += static_library(
   'stored_models.cpp',
   'upkeep.cpp',
   build_id,
-  include_directories: private_includes, override_options: cold_code,
+  include_directories: private_includes, override_options: small_code,
 )
 
 # Hashing is most of a cached load, so it gets the widest vectors that pay.
