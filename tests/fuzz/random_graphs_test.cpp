@@ -3,6 +3,7 @@
 
 #include "tests/fuzz/random_graph.hpp"
 #include "tests/support/build.hpp"
+#include "tests/support/folder.hpp"
 #include "tests/support/results.hpp"
 
 namespace inlay::test {
@@ -69,24 +70,57 @@ void check_quantized(const Case& g, const std::string& backend) {
   }
 }
 
+void check_stored(const Case& g) {
+  INFO(to_string(g.graph()));
+  const Folder folder;
+  const Runtime& runtime = shared_runtime();
+  Options cached = runtime.options();
+  cached.cache_dir = folder / "cache";
+  const Model plain = checked(runtime.load(g.built()));
+  const Model miss = checked(runtime.load(g.built(), cached));
+  const Model hit = checked(runtime.load(g.built(), cached));
+  require(hit.save(folder / "graph.inlay"));
+  const Model compiled = checked(runtime.load(folder / "graph.inlay"));
+  const Model portable = checked(runtime.load(folder / "graph.inlay", R"({"trust_prepared": false})"));
+  CHECK(hit.info().cache == CacheUse::hit);
+  CHECK(compiled.info().precompiled);
+
+  const std::vector<AnyTensor> wanted = run(plain, g.fed());
+  for (const Model& model : {miss, hit, compiled, portable}) {
+    const std::vector<AnyTensor> got = run(model, g.fed());
+    for (std::size_t i = 0; i < wanted.size(); ++i) {
+      REQUIRE(got[i].shape() == wanted[i].shape());
+      CHECK(relative_error(got[i], wanted[i]) == 0);
+    }
+  }
+}
+
 /// Odd seeds give quantised graphs. INLAY_FIRST_SEED and INLAY_GRAPHS choose other graphs, or more.
-void check_graphs(const std::string& backend, unsigned count) {
+template <class Check>
+void for_each_graph(unsigned count, const Check& check) {
   const unsigned first = from_environment("INLAY_FIRST_SEED", 0);
   const unsigned end = first + from_environment("INLAY_GRAPHS", count);
   for (unsigned seed = first; seed < end; ++seed) {
     INFO("seed " << seed);
     const int nodes = 2 + static_cast<int>(seed % 19);
-    if (seed % 2 == 0) {
-      random_graph(seed / 2, nodes).check(backend, {.tolerance = tolerance});
-    } else {
-      check_quantized(random_quantized_graph(seed / 2, nodes), backend);
-    }
+    const bool is_quantized = seed % 2 != 0;
+    check((is_quantized ? random_quantized_graph : random_graph)(seed / 2, nodes), is_quantized);
   }
+}
+
+void check_graphs(const std::string& backend, unsigned count) {
+  for_each_graph(count, [&](const Case& g, bool is_quantized) {
+    is_quantized ? check_quantized(g, backend) : g.check(backend, {.tolerance = tolerance});
+  });
 }
 
 TEST_CASE("rewrites keep the answers of random graphs", "[reference]") { check_graphs("reference", 300); }
 
 TEST_CASE("the CPU agrees with the reference on random graphs", "[cpu]") { check_graphs("cpu", 600); }
+
+TEST_CASE("the cache and .inlay files keep the answers of random graphs", "[stored]") {
+  for_each_graph(60, [](const Case& g, bool /*is_quantized*/) { check_stored(g); });
+}
 
 // Few, since PoCL compiles for each.
 TEST_CASE("OpenCL agrees with the reference on random graphs", "[opencl]") {
