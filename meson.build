@@ -18,10 +18,11 @@ private_includes = [public_includes, include_directories('.')]
 add_project_arguments('-Wno-missing-field-initializers', language: 'cpp')
 
 # The fuzzers steer by coverage. The kernels' loops are left out of it: they would only be slowed down.
+# So is the tracing of comparisons, which takes a quarter of the time.
 no_coverage = []
 if get_option('fuzzers')
-  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'cpp')
-  no_coverage = ['-fno-sanitize=fuzzer-no-link']
+  add_project_arguments('-fsanitize-coverage=inline-8bit-counters,pc-table', language: 'cpp')
+  no_coverage = ['-fno-sanitize-coverage=inline-8bit-counters,pc-table']
 endif
 
 # Code that runs once per load is built for size and build time; only the arithmetic needs more.

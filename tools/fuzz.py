@@ -5,7 +5,7 @@ import re
 import resource
 import subprocess
 import sys
-import tempfile
+import time
 from pathlib import Path
 
 from tools.fuzz_seeds import FOLDER, MOST_BYTES, SEEDERS, corpus_of
@@ -23,27 +23,28 @@ def cpu_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def fuzz(target: str, seconds: int, jobs: int) -> bool:
-    """Goes on past findings, so that one run shows them all."""
+def fuzz(target: str, seconds: int) -> bool:
+    """Starts again after each new finding, so that one run shows them all."""
     corpus = corpus_of(target)
     findings = corpus.with_name("findings")
     findings.mkdir(exist_ok=True)
     log = corpus.with_name("last.log")
-    keep_going = (f"-fork={jobs}", "-ignore_crashes=1", "-ignore_timeouts=1", "-ignore_ooms=1")
-    command = [program_of(target), corpus, f"-max_total_time={seconds}", f"-artifact_prefix={findings}/"]
-    before = cpu_seconds()
-    with log.open("w") as file, tempfile.TemporaryDirectory() as folder:
-        subprocess.run([*command, *LIMITS, *keep_going], cwd=folder, stdout=file, stderr=file, check=False)
-    progress = re.findall(r"^#(\d+): cov: (\d+)", log.read_text(errors="replace"), re.MULTILINE)
-    if not progress:
-        print(f"{target}: the fuzzer did not run; see {log}")
-        return False
-    executions, edges = map(int, progress[-1])
-    line = f"{target}: {(cpu_seconds() - before) / 60:.1f} CPU minutes, {executions} inputs, {edges} edges"
+    command = [program_of(target), corpus, *LIMITS, f"-artifact_prefix={findings}/", "-print_final_stats=1"]
+    before, end = cpu_seconds(), time.monotonic() + seconds
+    with log.open("w") as file:
+        while (left := round(end - time.monotonic())) > 0:
+            known = set(findings.iterdir())
+            subprocess.run([*command, f"-max_total_time={left}"], stdout=file, stderr=file, check=False)
+            if set(findings.iterdir()) == known:
+                break
+    text = log.read_text(errors="replace")
+    inputs = sum(map(int, re.findall(r"number_of_executed_units: (\d+)", text)))
+    edges = max(map(int, re.findall(r" cov: (\d+)", text)), default=0)
+    line = f"{target}: {(cpu_seconds() - before) / 60:.1f} CPU minutes, {inputs} inputs, {edges} edges"
     with (FOLDER / "tally.txt").open("a") as tally:
         print(line, file=tally)
-    print(line, flush=True)
-    return replay(target, findings)
+    print(line if inputs else f"{target}: the fuzzer did not run; see {log}", flush=True)
+    return replay(target, findings) and inputs > 0
 
 
 def replay(target: str, findings: Path) -> bool:
@@ -66,13 +67,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev fuzz", description=__doc__)
     parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"of {', '.join(SEEDERS)}; default all")
     parser.add_argument("--seconds", type=int, default=900, help="for each target (default 900)")
-    parser.add_argument("--jobs", type=int, default=1, help="processes for each target (default 1)")
     arguments = parser.parse_args()
     if unknown := set(arguments.targets) - set(SEEDERS):
         parser.error(f"there is no target {unknown.pop()!r}")
     if arguments.seconds < 1:
         parser.error("--seconds must be at least 1")
-    clean = [fuzz(target, arguments.seconds, arguments.jobs) for target in arguments.targets or SEEDERS]
+    clean = [fuzz(target, arguments.seconds) for target in arguments.targets or SEEDERS]
     sys.exit(0 if all(clean) else "the fuzzers found failures")
 
 
