@@ -29,7 +29,8 @@ def fuzz(target: str, seconds: int) -> bool:
     findings = corpus.with_name("findings")
     findings.mkdir(exist_ok=True)
     log = corpus.with_name("last.log")
-    command = [program_of(target), corpus, *LIMITS, f"-artifact_prefix={findings}/", "-print_final_stats=1"]
+    flags = [*LIMITS, f"-artifact_prefix={findings}/", "-print_final_stats=1"]
+    command = [str(program_of(target)), str(corpus), *flags]
     before, end = cpu_seconds(), time.monotonic() + seconds
     with log.open("w") as file:
         while (left := round(end - time.monotonic())) > 0:
