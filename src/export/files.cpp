@@ -1,5 +1,7 @@
 #include "src/export/files.hpp"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
@@ -14,7 +16,17 @@ Status system_failure(const char* action, const std::string& path) {
               "': ", std::generic_category().message(cause));
 }
 
+bool is_allowed_file_size(std::uint64_t bytes) {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_FSIZE, &limit) != 0 || bytes <= limit.rlim_cur) return true;
+  errno = EFBIG;
+  return false;
+}
+
 Status write_file(const std::string& path, std::initializer_list<std::string_view> parts) {
+  std::uint64_t bytes = 0;
+  for (const std::string_view part : parts) bytes += part.size();
+  if (!is_allowed_file_size(bytes)) return system_failure("write", path);
   std::FILE* file = std::fopen(path.c_str(), "wbe");
   if (file == nullptr) return system_failure("create", path);
   const bool written = std::all_of(parts.begin(), parts.end(), [&](std::string_view part) {

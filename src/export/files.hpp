@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <initializer_list>
 #include <string>
 #include <string_view>
@@ -10,6 +11,10 @@ namespace inlay::detail {
 
 /// "cannot ACTION 'PATH'", with the cause that errno gives.
 Status system_failure(const char* action, const std::string& path);
+
+/// Whether the process may write a file of this size; if not, errno says so. Trying would end it with
+/// SIGXFSZ.
+bool is_allowed_file_size(std::uint64_t bytes);
 
 Status write_file(const std::string& path, std::initializer_list<std::string_view> parts);
 

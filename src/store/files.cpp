@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,6 +11,8 @@
 #include <cstdio>
 #include <filesystem>
 #include <system_error>
+
+#include "src/export/files.hpp"
 
 namespace inlay::detail::store {
 namespace {
@@ -47,11 +48,7 @@ std::string unique_name() {
 }
 
 Status write_at(int file, std::uint64_t offset, const Pieces& pieces) {
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_FSIZE, &limit) == 0 && offset + pieces.size() > limit.rlim_cur) {
-    errno = EFBIG;
-    return system_failure("write");
-  }
+  if (!is_allowed_file_size(offset + pieces.size())) return system_failure("write");
   // Large writes that start on such a boundary let the page cache use large pages, which map faster.
   constexpr std::size_t chunk = std::size_t{2} << 20;
   std::vector<std::byte> gathered;

@@ -1,6 +1,7 @@
 """The options `dump.dir` and `taps`, on model files."""
 
 import json
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -51,6 +52,15 @@ def test_a_dump_is_enough_to_repeat_a_run_and_to_look_inside_it(inlay, tmp_path)
         inputs = {"x": np.load(folder / "run_1/input_0_x.npy")}
         outputs = inlay.run(folder / "graph.inlay", inputs, {"taps": ["negated"]})
         np.testing.assert_array_equal(outputs, [np.load(folder / "run_1/output_0_y.npy"), -X])
+
+
+def test_a_limit_on_file_size_costs_only_the_dump(inlay, tmp_path):
+    model = saved(tmp_path / "net.onnx", [helper.make_node("Relu", ["x"], ["y"])])
+    options = json.dumps({"dump.dir": str(tmp_path / "dump")})
+    limited = ["sh", "-c", 'ulimit -f 0 && exec "$@"', "sh", inlay.program]
+    subprocess.run([*limited, "run", model, "--make-up-inputs", "--options", options], capture_output=True, check=True)
+    assert (tmp_path / "dump/1_net.onnx/run_1").is_dir()
+    assert not list(tmp_path.rglob("*.npy"))
 
 
 def test_names_from_a_model_stay_text(inlay, tmp_path):

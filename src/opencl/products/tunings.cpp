@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "src/export/files.hpp"
+
 namespace inlay::detail::opencl {
 namespace {
 
@@ -46,7 +48,7 @@ Status save_tuning(const std::string& path, const std::string& key, const std::s
 
   make_folders_of(path);
   std::string draft = path + ".XXXXXX";
-  const int file = mkstemp(draft.data());
+  const int file = is_allowed_file_size(contents.size()) ? mkstemp(draft.data()) : -1;
   if (file >= 0) {
     const bool written =
         write(file, contents.data(), contents.size()) == static_cast<ssize_t>(contents.size()) &&
