@@ -55,5 +55,6 @@
 #include <inlay/runtime/stored_models-inl.hpp>
 #include <inlay/support/text-inl.hpp>
 #include <inlay/tensor/data_type-inl.hpp>
+#include <inlay/tensor/layout-inl.hpp>
 #include <inlay/tensor/shape-inl.hpp>
 #include <inlay/tensor/tensor-inl.hpp>

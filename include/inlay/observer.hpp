@@ -4,15 +4,12 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include <inlay/result.hpp>
 #include <inlay/runtime/model_info.hpp>
 
 namespace inlay {
-
-using Metadata = std::vector<std::pair<std::string, std::string>>;
 
 /// One moment of a load or a run. The views last only for the call.
 struct Event {

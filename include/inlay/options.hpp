@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include <inlay/activity.hpp>
+#include <inlay/log.hpp>
 #include <inlay/memory/allocator.hpp>
 #include <inlay/result.hpp>
 #include <inlay/tensor/shape.hpp>
@@ -93,7 +93,7 @@ struct Options {
   /// Off, the prepared sections of a `.inlay` file, which may hold machine code, are ignored.
   bool trust_prepared = true;
   /// 0 means what the process may use.
-  std::uint64_t memory_bytes = 0;
+  std::uint64_t memory_limit_bytes = 0;
   /// Options of back ends, under dotted keys such as "cpu.threads". Each back end checks its own at load.
   std::vector<std::pair<std::string, Setting>> settings;
   /// For host memory, where `backend_allocators` names none.

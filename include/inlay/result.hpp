@@ -136,11 +136,12 @@ Status fail(ErrorCode code, const Pieces&... pieces) {
       return ::inlay::detail::status_of(inlay_tried);               \
   } while (false)
 
-#define INLAY_JOIN_EXPANDED(a, b) a##b
-#define INLAY_JOIN(a, b) INLAY_JOIN_EXPANDED(a, b)
+#define INLAY_DETAIL_JOIN_EXPANDED(a, b) a##b
+#define INLAY_DETAIL_JOIN(a, b) INLAY_DETAIL_JOIN_EXPANDED(a, b)
 
 /// `INLAY_ASSIGN(auto x, f())` unwraps a Result, or returns its error.
-#define INLAY_ASSIGN(target, ...)                                                                     \
-  auto INLAY_JOIN(inlay_result_, __LINE__) = (__VA_ARGS__);                                           \
-  if (!INLAY_JOIN(inlay_result_, __LINE__).ok()) return INLAY_JOIN(inlay_result_, __LINE__).status(); \
-  target = std::move(*INLAY_JOIN(inlay_result_, __LINE__)) /* NOLINT(bugprone-macro-parentheses) */
+#define INLAY_ASSIGN(target, ...)                                  \
+  auto INLAY_DETAIL_JOIN(inlay_result_, __LINE__) = (__VA_ARGS__); \
+  if (!INLAY_DETAIL_JOIN(inlay_result_, __LINE__).ok())            \
+    return INLAY_DETAIL_JOIN(inlay_result_, __LINE__).status();    \
+  target = std::move(*INLAY_DETAIL_JOIN(inlay_result_, __LINE__)) /* NOLINT(bugprone-macro-parentheses) */

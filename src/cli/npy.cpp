@@ -6,6 +6,8 @@
 #include <optional>
 #include <string_view>
 
+#include <inlay/tensor/layout.hpp>
+
 #include "src/cli/files.hpp"
 #include "src/export/npy.hpp"
 
@@ -124,7 +126,7 @@ Result<Header> read_header(InputStream& stream, const std::string& path) {
 
 std::optional<DataType> find_type(std::string_view descr) {
   if (descr.find_first_of("<>|=") == 0) descr.remove_prefix(1);
-  for (int type = 0; type < data_type_count; ++type) {
+  for (int type = 0; type < detail::data_type_count; ++type) {
     if (descr == type_codes[type]) return static_cast<DataType>(type);
   }
   return {};

@@ -201,7 +201,7 @@ Result<Model> load_on_reference(const Job& job, const std::string& path, bool re
                                         .state = chosen.state,
                                         .signature = chosen.signature,
                                         .rewrite = rewrite && chosen.rewrite,
-                                        .memory_bytes = chosen.memory_bytes});
+                                        .memory_limit_bytes = chosen.memory_limit_bytes});
 }
 
 Status report(const Finding& finding, const char* subject, const char* baseline) {

@@ -168,9 +168,9 @@ constexpr GeneralOption general_options[] = {
      [](const std::string& key, const Json& value, Options& options) {
        return read_whole(key, value, options.async_threads, 1, 1024);
      }},
-    {"limits.memory_bytes",
+    {"limits.memory_limit_bytes",
      [](const std::string& key, const Json& value, Options& options) {
-       return read_whole(key, value, options.memory_bytes, 0, 0x1p63);
+       return read_whole(key, value, options.memory_limit_bytes, 0, 0x1p63);
      }},
 };
 

@@ -69,14 +69,14 @@ Status Queue::lend(FunctionRef<Status(cl_command_queue)> enqueue) {
   return {};
 }
 
-Status Queue::follow(std::span<const cl_event> events) {
+Status Queue::start_after(std::span<const cl_event> events) {
   if (events.empty()) return {};
   return check(context_->api().clEnqueueBarrierWithWaitList(handle(), static_cast<cl_uint>(events.size()),
                                                             events.data(), nullptr),
                "wait for the application's events");
 }
 
-Result<cl_event> Queue::mark() {
+Result<cl_event> Queue::completion_event() {
   cl_event event = nullptr;
   INLAY_TRY(check(context_->api().clEnqueueMarkerWithWaitList(handle(), 0, nullptr, &event), "mark a queue"));
   Handle<cl_event> marker = own(event);

@@ -34,9 +34,9 @@ class Queue {
   /// Lets another library enqueue work, which then counts as one kernel.
   Status lend(FunctionRef<Status(cl_command_queue)> enqueue);
   /// Holds later work back until these have completed.
-  Status follow(std::span<const cl_event> events);
+  Status start_after(std::span<const cl_event> events);
   /// Sends the work so far to the device, and gives an event for its end, which the caller releases.
-  Result<cl_event> mark();
+  Result<cl_event> completion_event();
   Status finish();
 
   /// Waits, and gives the device's time for the kernels and copies enqueued since the last call.

@@ -70,13 +70,13 @@ Status DeviceStream::begin(bool timed) {
   return {};
 }
 
-Status DeviceStream::follow(const void* events, std::size_t count, bool may_return_early) {
+Status DeviceStream::start_after(const void* events, std::size_t count, bool may_return_early) {
   may_return_early_ = may_return_early && !timed_;
-  return queue().follow({static_cast<const cl_event*>(events), count});
+  return queue().start_after({static_cast<const cl_event*>(events), count});
 }
 
-Result<void*> DeviceStream::mark() {
-  INLAY_ASSIGN(cl_event event, queue().mark());
+Result<void*> DeviceStream::completion_event() {
+  INLAY_ASSIGN(cl_event event, queue().completion_event());
   return event;
 }
 

@@ -58,8 +58,8 @@ class DeviceStream final : public Stream {
   Status upload(Buffer to, const void* from, std::size_t bytes) override;
   Status download(void* to, Buffer from, std::size_t bytes) override;
   Status copy(Buffer to, Buffer from, std::size_t bytes) override { return queue().copy(from, to, bytes); }
-  Status follow(const void* events, std::size_t count, bool may_return_early) override;
-  Result<void*> mark() override;
+  Status start_after(const void* events, std::size_t count, bool may_return_early) override;
+  Result<void*> completion_event() override;
 
  private:
   struct Download {

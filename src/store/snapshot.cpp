@@ -47,8 +47,8 @@ std::uint64_t hash_of(const Options& options) {
     entries.insert(joined({"operator", custom->domain, custom->name}));
   const std::string all =
       text(joined(options.backends), options.fallback, static_cast<int>(options.precision), options.fast_math,
-           options.rewrite, ' ', options.memory_bytes, joined(options.taps), joined({options.signature}),
-           joined({entries.begin(), entries.end()}));
+           options.rewrite, ' ', options.memory_limit_bytes, joined(options.taps),
+           joined({options.signature}), joined({entries.begin(), entries.end()}));
   return digest_of(bytes_of(all)).low;
 }
 

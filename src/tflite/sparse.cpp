@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <inlay/tensor/layout.hpp>
+
 namespace inlay::detail::tflite {
 namespace {
 

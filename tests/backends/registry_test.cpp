@@ -179,7 +179,7 @@ TEST_CASE("capabilities are declared or found out", "[capabilities]") {
   CHECK(info.capabilities.imports == std::vector{MemorySource::caller_buffer, MemorySource::dma_buf});
   CHECK(info.costs.empty());
   CHECK(npu->steps_run == 0);
-  CHECK(info_of(runtime, "reference").capabilities.types.size() == data_type_count);
+  CHECK(info_of(runtime, "reference").capabilities.types.size() == detail::data_type_count);
 
   npu->declared.types = {DataType::i16};
   CHECK(info_of(runtime, "npu").capabilities.types == std::vector{DataType::i16});

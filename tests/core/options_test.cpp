@@ -22,7 +22,7 @@ TEST_CASE("options take comments, a byte-order mark, and dots or nesting") {
     "shapes": {"input.1": [1, 3]}, "opencl": {"exclude": ["Conv"]} /* done */ })"));
   CHECK(options.backends == std::vector<std::string>{"opencl", "cpu"});
   CHECK(options.precision == Precision::fp16);
-  CHECK(options.memory_bytes == 1000000000);
+  CHECK(options.memory_limit_bytes == 1000000000);
   CHECK(options.shapes.at(0).first == "input.1");
   CHECK(options.settings.size() == 2);
 }

@@ -52,10 +52,10 @@ struct Form {
 };
 
 std::vector<Form> all_forms() {
-  constexpr const char* names[data_type_count] = {"f32", "f16", "bf16", "f64", "i8",  "u8",  "i16",
-                                                  "u16", "i32", "u32",  "i64", "u64", "bool"};
+  constexpr const char* names[detail::data_type_count] = {"f32", "f16", "bf16", "f64", "i8",  "u8",  "i16",
+                                                          "u16", "i32", "u32",  "i64", "u64", "bool"};
   std::vector<Form> forms;
-  for (int type = 0; type < data_type_count; ++type)
+  for (int type = 0; type < detail::data_type_count; ++type)
     forms.push_back({names[type], {static_cast<DataType>(type)}});
   const auto quantization = std::make_shared<Quantization>(Quantization{{0.5F}, {0}});
   for (const DataType type : {DataType::i8, DataType::u8, DataType::i16}) {

@@ -66,11 +66,11 @@ Inputs matrix_and_indices(SampleBuilder& b) { return {b.data(matrix), b.indices(
 void add_elementwise(Samples& samples) {
   for (int code = 1; code <= static_cast<int>(UnaryFunction::is_inf); ++code) {
     const Activation function{static_cast<UnaryFunction>(code), 1, 2};
-    samples.push_back({op::Unary{function}, one_matrix, {}, !gives_boolean(function.function)});
+    samples.push_back({op::Unary{function}, one_matrix, {}, !detail::gives_boolean(function.function)});
   }
   for (int code = 0; code <= static_cast<int>(BinaryFunction::greater_equal); ++code) {
     const auto function = static_cast<BinaryFunction>(code);
-    samples.push_back({op::Binary{function}, two_matrices, {}, !gives_boolean(function)});
+    samples.push_back({op::Binary{function}, two_matrices, {}, !detail::gives_boolean(function)});
   }
   samples.push_back({op::Where{}, [](SampleBuilder& b) {
                        return Inputs{b.fed({DataType::boolean}, matrix), b.data(matrix), b.data(matrix)};

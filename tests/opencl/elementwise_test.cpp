@@ -63,7 +63,7 @@ TEST_CASE("every binary function, on floats and on integers") {
     if (function == pow) {
       c.expose(result);
     } else {
-      terms.push_back(gives_boolean(function) ? c.add(op::Cast{type}, {result}) : result);
+      terms.push_back(detail::gives_boolean(function) ? c.add(op::Cast{type}, {result}) : result);
     }
   }
   expose_sums(c, terms);

@@ -69,7 +69,7 @@ TEST_CASE("child: works under a decimal comma", "[.]") {
   const std::string chosen = std::setlocale(LC_ALL, nullptr);
   REQUIRE(std::to_string(0.5) == "0,500000");
   const Runtime runtime = checked(Runtime::create(R"({"limits": {"memory_bytes": 1.5e9}})"));
-  CHECK(runtime.options().memory_bytes == 1'500'000'000);
+  CHECK(runtime.options().memory_limit_bytes == 1'500'000'000);
   require_error(Runtime::create(R"({"fallback": 1234.5})"), ErrorCode::invalid_option, "1234.5");
   succeed_and_fail(runtime);
   // Its slope is a number in the source of an OpenCL kernel.

@@ -8,6 +8,7 @@
 #include <inlay/graph/graph.hpp>
 #include <inlay/memory/allocator.hpp>
 #include <inlay/memory/buffer.hpp>
+#include <inlay/tensor/layout.hpp>
 
 namespace inlay {
 

@@ -132,7 +132,7 @@ INLAY_INLINE std::vector<TypeCost> read_costs(Settings& settings) {
     return {};
   };
   std::vector<TypeCost> costs;
-  for (int index = 0; index < data_type_count; ++index) {
+  for (int index = 0; index < detail::data_type_count; ++index) {
     const auto type = static_cast<DataType>(index);
     const TypeCost cost{type, read(type, "time"), read(type, "power")};
     if (cost.time || cost.power) costs.push_back(cost);

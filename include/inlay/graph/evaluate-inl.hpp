@@ -15,8 +15,6 @@
 
 namespace inlay::detail {
 
-constexpr bool is_half(DataType type) { return type == DataType::f16 || type == DataType::bf16; }
-
 /// Whether a `real` operator sees the tensor as f32 though it is stored otherwise.
 inline bool is_narrow(const TensorInfo* tensor) {
   return tensor != nullptr && (tensor->is_quantized() || is_half(tensor->type));

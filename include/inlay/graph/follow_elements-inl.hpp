@@ -13,9 +13,11 @@
 
 namespace inlay::detail {
 
-using Elements = std::vector<Element>;
+using Elements = std::vector<SymbolicElement>;
 
-constexpr bool is_name(const Element& element) { return !element.known && element.value != unknown_dim; }
+constexpr bool is_name(const SymbolicElement& element) {
+  return !element.known && element.value != unknown_dim;
+}
 
 /// Runs an operator that only moves elements on their positions, and looks up what lands where.
 inline Result<Elements> moved_elements(const Op& op, std::span<const TensorInfo* const> inputs,
@@ -48,14 +50,15 @@ inline Result<Elements> moved_elements(const Op& op, std::span<const TensorInfo*
 }
 
 /// `number` as it reads back from a tensor of `type`.
-inline Element wrapped_element(DataType type, std::int64_t number) {
+inline SymbolicElement wrapped_element(DataType type, std::int64_t number) {
   if (type == DataType::boolean) return {true, number != 0 ? 1 : 0};
   return {true, type == DataType::i32 ? static_cast<std::int32_t>(number) : number};
 }
 
-inline Element combined_element(BinaryFunction function, DataType type, Element a, Element b) {
+inline SymbolicElement combined_element(BinaryFunction function, DataType type, SymbolicElement a,
+                                        SymbolicElement b) {
   using enum BinaryFunction;
-  const auto is = [](const Element& element, std::int64_t number) {
+  const auto is = [](const SymbolicElement& element, std::int64_t number) {
     return element.known && element.value == number;
   };
   const bool divides = function >= div && function <= trunc_mod;
@@ -76,9 +79,9 @@ inline Element combined_element(BinaryFunction function, DataType type, Element 
   return {};
 }
 
-inline Element chosen_element(Element condition, Element a, Element b) {
+inline SymbolicElement chosen_element(SymbolicElement condition, SymbolicElement a, SymbolicElement b) {
   if (condition.known) return condition.value != 0 ? a : b;
-  return a.known == b.known && a.value == b.value ? a : Element();
+  return a.known == b.known && a.value == b.value ? a : SymbolicElement();
 }
 
 inline Elements elementwise_elements(const Op& op, OpInputs inputs, const TensorInfo& output) {
@@ -102,7 +105,7 @@ inline Elements elementwise_elements(const Op& op, OpInputs inputs, const Tensor
     } else if (at(0).known) {
       result.push_back(wrapped_element(output.type, at(0).value));
     } else {
-      result.push_back(output.type == DataType::boolean ? Element() : at(0));
+      result.push_back(output.type == DataType::boolean ? SymbolicElement() : at(0));
     }
   }
   return result;
@@ -129,7 +132,8 @@ inline Status follow_elements(const Op& op, std::span<const TensorInfo* const> i
   } else if (op.is<op::Binary>() || op.is<op::Where>() || op.is<op::Cast>()) {
     elements = elementwise_elements(op, inputs, output);
   }
-  if (std::none_of(elements.begin(), elements.end(), [](const Element& e) { return e.known || is_name(e); }))
+  if (std::none_of(elements.begin(), elements.end(),
+                   [](const SymbolicElement& e) { return e.known || is_name(e); }))
     return {};
   return set_elements(output, std::move(elements));
 }

@@ -34,7 +34,7 @@ class FieldPrinter final : public FieldVisitor {
 };
 
 inline Status validate_value(const Value& value) {
-  if (static_cast<int>(value.type) >= data_type_count || is_too_large(value.type, value.shape) ||
+  if (static_cast<int>(value.type) >= detail::data_type_count || is_too_large(value.type, value.shape) ||
       (value.is_constant() && !value.shape.is_static())) {
     return fail(ErrorCode::invalid_model, "value '", value.name, "' has an impossible type or shape");
   }

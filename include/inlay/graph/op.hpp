@@ -9,6 +9,7 @@
 #include <inlay/graph/value.hpp>
 #include <inlay/result.hpp>
 #include <inlay/support/function_ref.hpp>
+#include <inlay/tensor/layout.hpp>
 
 namespace inlay {
 
@@ -42,6 +43,7 @@ struct OpTraits {
   std::uint32_t shape_inputs = 0;
 };
 
+/// For `max_inputs` and `max_outputs`.
 inline constexpr int any_count = 1 << 20;
 
 /// A node's inputs, in order.
@@ -73,12 +75,15 @@ struct OpOutputs {
 /// Any operator. An operator is a struct of attributes with:
 ///
 ///     static constexpr OpTraits traits;
-///     void fields(FieldVisitor&);                          // lists the attributes, if there are any
-///     Status infer(OpInputs, std::span<TensorInfo>) const; // checks the inputs; sets output types and
-///     shapes Status run(OpInputs, const OpOutputs&) const;        // the plain kernel Layout view(OpInputs,
-///     const Layout&, const Shape& output) const;  // `strided` operators, for `run` std::string_view label()
-///     const;                      // optional: the ONNX name, if not traits.name double operations(OpInputs,
-///     const Shape& output) const;  // optional: arithmetic, for profiles
+///     void fields(FieldVisitor&);                           // Lists the attributes, if there are any.
+///     Status infer(OpInputs, std::span<TensorInfo>) const;  // Checks the inputs, and types the outputs.
+///     Status run(OpInputs, const OpOutputs&) const;         // The plain kernel.
+///
+/// and, where they apply:
+///
+///     Layout view(OpInputs, const Layout&, const Shape& output) const;  // For `run`, if it is `strided`.
+///     std::string_view label() const;                                   // The ONNX name, if another.
+///     double operations(OpInputs, const Shape& output) const;           // Arithmetic, for profiles.
 ///
 /// `infer` runs when a node is added, with whatever is known then (dimensions, or even ranks, may be
 /// missing), and again for each plan with everything known. `run` may assume what `infer` has checked.

@@ -18,7 +18,7 @@ inline constexpr ValueId no_value = -1;
 inline constexpr NodeId no_node = -1;
 
 /// One element of a small integer tensor that is only partly known, such as the result of ShapeOf.
-struct Element {
+struct SymbolicElement {
   bool known = false;
   /// The element if known; otherwise the dimension that it equals: a name, or `unknown_dim`.
   std::int64_t value = unknown_dim;
@@ -33,7 +33,7 @@ struct TensorInfo {
   /// Dense elements, aligned to their type, where they are known; never null for a known empty tensor.
   std::shared_ptr<const void> data;
   /// Where `data` is null: what shape rules could tell about the elements of a small integer tensor.
-  std::shared_ptr<const std::vector<Element>> elements;
+  std::shared_ptr<const std::vector<SymbolicElement>> elements;
 
   bool is_constant() const { return data != nullptr; }
   bool is_quantized() const { return quantization != nullptr; }

@@ -143,7 +143,7 @@ INLAY_INLINE Status Custom::infer(OpInputs inputs, std::span<TensorInfo> outputs
   }
   INLAY_TRY(detail::guarded([&] { return definition->shape_rule(attributes, {present}, results); }));
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (static_cast<int>(results[i].type) >= data_type_count)
+    if (static_cast<int>(results[i].type) >= detail::data_type_count)
       return detail::invalid("the shape rule gave output ", i, " an element type that does not exist");
     outputs[i].type = results[i].type;
     outputs[i].shape = detail::without_names(results[i].shape);

@@ -39,7 +39,7 @@ inline bool is_defined_on(BinaryFunction function, DataType type) {
     case bitwise_xor: return !is_float(type);
     case shift_left:
     case shift_right: return is_integer(type);
-    default: return type != DataType::boolean || gives_boolean(function);
+    default: return type != DataType::boolean || detail::gives_boolean(function);
   }
 }
 
@@ -96,7 +96,8 @@ INLAY_INLINE Status Unary::infer(OpInputs inputs, std::span<TensorInfo> outputs)
   INLAY_TRY(detail::check_choice("unary function", function.function, UnaryFunction::is_inf));
   if (!detail::is_defined_on(function.function, x.type))
     return detail::invalid(label(), " is not defined on ", x.type);
-  detail::describe(outputs, 0, gives_boolean(function.function) ? DataType::boolean : x.type, x.shape);
+  detail::describe(outputs, 0, detail::gives_boolean(function.function) ? DataType::boolean : x.type,
+                   x.shape);
   return {};
 }
 
@@ -123,7 +124,7 @@ INLAY_INLINE Status Binary::infer(OpInputs inputs, std::span<TensorInfo> outputs
                                             : detail::check_same_type("the second operand", b, a.type));
   if (!detail::is_defined_on(function, a.type))
     return detail::invalid(label(), " is not defined on ", a.type);
-  const DataType type = gives_boolean(function) ? DataType::boolean : a.type;
+  const DataType type = detail::gives_boolean(function) ? DataType::boolean : a.type;
   INLAY_TRY(detail::check_fused(activation));
   if (!detail::is_defined_on(activation.function, type))
     return detail::invalid("the activation ", activation.label(), " is not defined on ", type);

@@ -80,8 +80,10 @@ enum class BinaryFunction : std::uint8_t {
   greater_equal,
 };
 
+namespace detail {
 constexpr bool gives_boolean(UnaryFunction function) { return function >= UnaryFunction::logical_not; }
 constexpr bool gives_boolean(BinaryFunction function) { return function >= BinaryFunction::equal; }
+}  // namespace detail
 
 /// A unary function with its parameters.
 struct Activation {

@@ -57,7 +57,7 @@ inline Status resize_by_scale(ResizedAxis& axis, double scale) {
   return {};
 }
 
-inline Status resize_to_size(ResizedAxis& axis, Element size) {
+inline Status resize_to_size(ResizedAxis& axis, SymbolicElement size) {
   if (size.known && size.value < 0) return invalid("an axis cannot be resized to ", size.value);
   axis.output = size.value;
   if (size.known && axis.input > 0) {

@@ -123,7 +123,8 @@ inline void scatter(OpInputs inputs, op::ScatterFunction function, std::span<con
   });
 }
 
-inline Result<std::int64_t> padded_dim(op::PadMode mode, std::int64_t dim, Element before, Element after) {
+inline Result<std::int64_t> padded_dim(op::PadMode mode, std::int64_t dim, SymbolicElement before,
+                                       SymbolicElement after) {
   if (!before.known || !after.known) return unknown_dim;
   for (const std::int64_t pad : {before.value, after.value}) {
     if (pad < -oversized || pad > oversized) return invalid("a padding of ", pad, " is too large");

@@ -96,7 +96,7 @@ INLAY_INLINE Status Reduce::infer(OpInputs inputs, std::span<TensorInfo> outputs
       if (keep_dims || list) outputs[0].shape = Shape::filled(x.shape.rank() - dropped, unknown_dim);
       return {};
     }
-    for (const Element& axis : *list) INLAY_TRY(detail::check_axis(axis.value, x.shape.rank()));
+    for (const SymbolicElement& axis : *list) INLAY_TRY(detail::check_axis(axis.value, x.shape.rank()));
     axes = reduced_axes(inputs);
   }
   if (x.shape.has_rank()) outputs[0].shape = detail::reduced_shape(x.shape, axes, keep_dims);
@@ -251,7 +251,7 @@ INLAY_INLINE Status TopK::infer(OpInputs inputs, std::span<TensorInfo> outputs) 
   if (shape.has_rank()) {
     INLAY_ASSIGN(const int along, detail::check_axis(axis, shape.rank()));
     const auto elements = detail::elements_of(inputs[1]);
-    const Element k = elements ? elements->front() : Element();
+    const SymbolicElement k = elements ? elements->front() : SymbolicElement();
     if (k.known && (k.value < 0 || (is_number(shape[along]) && k.value > shape[along])))
       return detail::invalid("axis ", along, " of ", shape, " does not have ", k.value, " elements to take");
     shape[along] = k.value;

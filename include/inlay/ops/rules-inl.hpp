@@ -106,12 +106,12 @@ INLAY_INLINE Result<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
   return result;
 }
 
-INLAY_INLINE std::optional<std::vector<Element>> elements_of(const TensorInfo& tensor) {
+INLAY_INLINE std::optional<std::vector<SymbolicElement>> elements_of(const TensorInfo& tensor) {
   if (!tensor.shape.is_static() || tensor.shape.count() > max_followed_elements) return std::nullopt;
-  std::vector<Element> elements(static_cast<std::size_t>(tensor.shape.count()));
+  std::vector<SymbolicElement> elements(static_cast<std::size_t>(tensor.shape.count()));
   if (tensor.is_constant()) {
     std::int64_t index = 0;
-    for (Element& element : elements)
+    for (SymbolicElement& element : elements)
       element = {true, element_as_integer(tensor.type, tensor.data.get(), index++)};
   } else if (tensor.elements && tensor.elements->size() == elements.size()) {
     elements = *tensor.elements;
@@ -119,8 +119,8 @@ INLAY_INLINE std::optional<std::vector<Element>> elements_of(const TensorInfo& t
   return elements;
 }
 
-INLAY_INLINE Result<std::optional<std::vector<Element>>> check_list(const char* what,
-                                                                    const TensorInfo& tensor) {
+INLAY_INLINE Result<std::optional<std::vector<SymbolicElement>>> check_list(const char* what,
+                                                                            const TensorInfo& tensor) {
   INLAY_TRY(check_integer(what, tensor));
   INLAY_TRY(check_rank(what, tensor.shape, 0, 1));
   if (tensor.shape.is_static() && tensor.shape.count() > max_followed_elements)
@@ -129,14 +129,15 @@ INLAY_INLINE Result<std::optional<std::vector<Element>>> check_list(const char* 
   return elements_of(tensor);
 }
 
-INLAY_INLINE Status set_elements(TensorInfo& tensor, std::vector<Element> elements) {
-  if (!std::all_of(elements.begin(), elements.end(), [](const Element& element) { return element.known; })) {
-    tensor.elements = std::make_shared<const std::vector<Element>>(std::move(elements));
+INLAY_INLINE Status set_elements(TensorInfo& tensor, std::vector<SymbolicElement> elements) {
+  if (!std::all_of(elements.begin(), elements.end(),
+                   [](const SymbolicElement& element) { return element.known; })) {
+    tensor.elements = std::make_shared<const std::vector<SymbolicElement>>(std::move(elements));
     return {};
   }
   INLAY_ASSIGN(AnyTensor constant, AnyTensor::create(tensor.type, tensor.shape));
   std::int64_t index = 0;
-  for (const Element& element : elements) store_run(&element.value, 1, constant, index++);
+  for (const SymbolicElement& element : elements) store_run(&element.value, 1, constant, index++);
   tensor.data = constant.storage();
   return {};
 }

@@ -77,10 +77,10 @@ Shape joined(Shape front, const Shape& back);
 Result<Shape> broadcast_shapes(const Shape& a, const Shape& b);
 
 /// What is known of each element of a small integer tensor; nothing if not even their count is.
-std::optional<std::vector<Element>> elements_of(const TensorInfo& tensor);
+std::optional<std::vector<SymbolicElement>> elements_of(const TensorInfo& tensor);
 /// The same for an input that must be a list of sizes or axes.
-Result<std::optional<std::vector<Element>>> check_list(const char* what, const TensorInfo& tensor);
+Result<std::optional<std::vector<SymbolicElement>>> check_list(const char* what, const TensorInfo& tensor);
 /// Records the elements of `tensor`, which becomes a constant if all are known.
-Status set_elements(TensorInfo& tensor, std::vector<Element> elements);
+Status set_elements(TensorInfo& tensor, std::vector<SymbolicElement> elements);
 
 }  // namespace inlay::detail

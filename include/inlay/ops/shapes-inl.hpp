@@ -45,10 +45,10 @@ inline std::int64_t remaining_dim(Shape source, const Shape& target, int open) {
 }
 
 /// The numbers of a list whose every entry is known.
-inline std::optional<Shape> known_entries(const std::optional<std::vector<Element>>& list) {
+inline std::optional<Shape> known_entries(const std::optional<std::vector<SymbolicElement>>& list) {
   if (!list) return std::nullopt;
   Shape entries;
-  for (const Element& entry : *list) {
+  for (const SymbolicElement& entry : *list) {
     if (!entry.known) return std::nullopt;
     entries.push_back(entry.value);
   }
@@ -83,7 +83,8 @@ struct SlicedAxis {
   std::int64_t size = unknown_dim;
 };
 
-inline SlicedAxis slice_axis(std::int64_t dim, Element start, Element end, Element step) {
+inline SlicedAxis slice_axis(std::int64_t dim, SymbolicElement start, SymbolicElement end,
+                             SymbolicElement step) {
   if (!start.known || !step.known) return {};
   if (!is_number(dim)) {
     // Exporters write the largest int32 or int64 for "to the end".
@@ -109,8 +110,8 @@ inline SlicedAxis slice_axis(std::int64_t dim, Element start, Element end, Eleme
 inline Result<std::array<SlicedAxis, max_rank>> sliced_axes(OpInputs inputs, const Shape& shape) {
   INLAY_ASSIGN(const auto starts, check_list("starts", inputs[1]));
   INLAY_ASSIGN(const auto ends, check_list("ends", inputs[2]));
-  std::optional<std::vector<Element>> listed_axes;
-  std::optional<std::vector<Element>> steps;
+  std::optional<std::vector<SymbolicElement>> listed_axes;
+  std::optional<std::vector<SymbolicElement>> steps;
   if (inputs.has(3)) {
     INLAY_ASSIGN(listed_axes, check_list("axes", inputs[3]));
   }
@@ -137,7 +138,7 @@ inline Result<std::array<SlicedAxis, max_rank>> sliced_axes(OpInputs inputs, con
   INLAY_TRY(check_axes(axes, shape.rank()));
   for (int axis = 0; axis < shape.rank(); ++axis) sliced[axis].size = shape[axis];
   for (int entry = 0; entry < axes.rank(); ++entry) {
-    const Element step = steps ? (*steps)[entry] : Element{true, 1};
+    const SymbolicElement step = steps ? (*steps)[entry] : SymbolicElement{true, 1};
     if (step.known && step.value == 0) return invalid("the step of a slice is zero");
     const int axis = axis_from_front(axes[entry], shape.rank());
     sliced[axis] = slice_axis(shape[axis], (*starts)[entry], (*ends)[entry], step);
@@ -165,7 +166,7 @@ INLAY_INLINE Status ShapeOf::infer(OpInputs inputs, std::span<TensorInfo> output
   }
   const Shape dims = detail::chosen_dims(*this, inputs[0].shape);
   detail::describe(outputs, 0, DataType::i64, {dims.rank()});
-  std::vector<Element> elements(dims.rank());
+  std::vector<SymbolicElement> elements(dims.rank());
   for (int axis = 0; axis < dims.rank(); ++axis) elements[axis] = {is_number(dims[axis]), dims[axis]};
   return detail::set_elements(outputs[0], std::move(elements));
 }
@@ -185,7 +186,7 @@ INLAY_INLINE Status Reshape::infer(OpInputs inputs, std::span<TensorInfo> output
   Shape target;
   bool has_open_entry = false;
   bool all_known = source.is_static();
-  for (const Element& entry : *entries) {
+  for (const SymbolicElement& entry : *entries) {
     std::int64_t dim = entry.value;
     all_known = all_known && entry.known;
     if (entry.known && dim < 0) {
@@ -335,7 +336,7 @@ INLAY_INLINE Status Expand::infer(OpInputs inputs, std::span<TensorInfo> outputs
   detail::describe(outputs, 0, inputs[0].type, Shape::unknown_rank());
   if (!entries) return {};
   Shape target;
-  for (const Element& entry : *entries) {
+  for (const SymbolicElement& entry : *entries) {
     if (entry.known && entry.value < 0)
       return detail::invalid("the new shape has the dimension ", entry.value);
     target.push_back(entry.value);

@@ -116,7 +116,7 @@ INLAY_INLINE ValueId fuse_attention(Rewriter& graph, const Node& node) {
   const int rank = graph.shape(weights).rank();
   if (!softmax || softmax->op.as<op::Softmax>()->log || (rank != 3 && rank != 4) ||
       !graph.is_f32(softmax->inputs[0]) ||
-      from_front(softmax->op.as<op::Softmax>()->axis, rank) != rank - 1) {
+      axis_from_front(softmax->op.as<op::Softmax>()->axis, rank) != rank - 1) {
     return no_value;
   }
   std::optional<Scores> scores = find_scores(graph, softmax->inputs[0]);

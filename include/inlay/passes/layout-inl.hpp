@@ -96,7 +96,7 @@ inline bool works_on_rows(const Rewriter& graph, const Node& node, const Transpo
   const int last = moved.rank() - 1;
   if (moved.permutation.back() != last) return false;
   if (const auto* normalize = node.op.as<op::Normalize>())
-    return from_front(normalize->axis, moved.rank()) == last;
+    return axis_from_front(normalize->axis, moved.rank()) == last;
   return node.op.is<op::MatMul>() && graph.shape(node.inputs[1]).rank() == 2 &&
          node.input(op::product_residual) == no_value;
 }

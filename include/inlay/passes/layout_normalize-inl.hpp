@@ -34,7 +34,7 @@ inline ValueId sink_transpose_through_normalization(Rewriter& graph, const Node&
   const auto grouping = graph.producer<op::Reshape>(node.inputs[0]);
   const auto moved = transposition(graph, grouping ? grouping->inputs[0] : node.inputs[0]);
   const Shape shape = graph.shape(node.inputs[0]);
-  if (!moved || moved->rank() < 3 || shape.rank() < 3 || from_front(normalize->axis, shape.rank()) != 2)
+  if (!moved || moved->rank() < 3 || shape.rank() < 3 || axis_from_front(normalize->axis, shape.rank()) != 2)
     return no_value;
   const ValueId x = moved->source;
   const Shape image = graph.shape(x);

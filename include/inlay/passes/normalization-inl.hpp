@@ -145,7 +145,7 @@ INLAY_INLINE ValueId fuse_normalization_affine(Rewriter& graph, const Node& node
         !shape.has_rank())
       continue;
     const TensorInfo parameter = graph[node.inputs[1 - side]];
-    const auto axis = static_cast<int>(from_front(normalize->op.as<op::Normalize>()->axis, shape.rank()));
+    const auto axis = axis_from_front(normalize->op.as<op::Normalize>()->axis, shape.rank());
     if (!spans_axes(parameter, shape, axis)) continue;
     std::vector<ValueId> inputs = normalize->inputs;
     inputs.resize(position, no_value);

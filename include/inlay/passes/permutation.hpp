@@ -27,7 +27,7 @@ struct Transposition {
 
   int rank() const { return static_cast<int>(permutation.size()); }
   /// The source's axis that an axis of the result, which may count from the end, comes from.
-  std::int64_t source_axis(std::int64_t axis) const { return permutation[from_front(axis, rank())]; }
+  std::int64_t source_axis(std::int64_t axis) const { return permutation[axis_from_front(axis, rank())]; }
 };
 
 inline std::optional<Transposition> transposition(const Rewriter& graph, ValueId value) {
@@ -36,7 +36,7 @@ inline std::optional<Transposition> transposition(const Rewriter& graph, ValueId
   const int rank = graph.shape(value).rank();
   Transposition found{node->inputs[0], node->op.as<op::Transpose>()->permutation};
   if (!graph.shape(found.source).has_rank()) return std::nullopt;
-  for (std::int64_t& axis : found.permutation) axis = from_front(axis, rank);
+  for (std::int64_t& axis : found.permutation) axis = axis_from_front(axis, rank);
   if (found.permutation.empty()) {
     found.permutation = identity_permutation(rank);
     std::reverse(found.permutation.begin(), found.permutation.end());

@@ -251,7 +251,7 @@ INLAY_INLINE std::optional<Axes> Rewriter::axes(ValueId list, int rank) const {
   if (!is_constant(list)) return std::nullopt;
   Axes found = builder_[list].integers();
   for (std::int64_t& axis : found) {
-    axis = from_front(axis, rank);
+    axis = axis_from_front(axis, rank);
     if (axis < 0 || axis >= rank) return std::nullopt;
   }
   return found;

@@ -9,6 +9,7 @@
 
 #include <inlay/graph/graph_builder.hpp>
 #include <inlay/ops/elementwise.hpp>
+#include <inlay/ops/rules.hpp>
 #include <inlay/ops/shapes.hpp>
 #include <inlay/passes/rewrite.hpp>
 
@@ -135,8 +136,6 @@ inline bool same_storage(const StoredAs& a, const StoredAs& b) {
   return a.quantization == b.quantization ||
          (a.quantization && b.quantization && *a.quantization == *b.quantization);
 }
-
-inline std::int64_t from_front(std::int64_t axis, int rank) { return axis < 0 ? axis + rank : axis; }
 
 // The rules of each pass.
 std::span<const Rule> simplifying_rules();

@@ -118,7 +118,7 @@ inline ValueId measure_at_origin(Rewriter& graph, const Node& node) {
       graph.origin(list.elements->front().value) == node.inputs[0])
     return no_value;
   std::vector<ValueId> parts;
-  for (const Element& element : *list.elements) {
+  for (const SymbolicElement& element : *list.elements) {
     parts.push_back(element.known ? graph.integers({element.value}) : graph.dimension(element.value));
     if (parts.back() == no_value) return no_value;
   }
@@ -131,7 +131,7 @@ inline ValueId gather_as_slice(Rewriter& graph, const Node& node) {
   if (gather == nullptr || !graph.number(node.inputs[1]) || graph[node.outputs[0]].elements) return no_value;
   const Shape shape = graph.shape(node.inputs[0]);
   if (!shape.has_rank()) return no_value;
-  const std::int64_t axis = from_front(gather->axis, shape.rank());
+  const std::int64_t axis = axis_from_front(gather->axis, shape.rank());
   const std::int64_t size = shape[static_cast<int>(axis)];
   const std::int64_t index = graph[node.inputs[1]].integers()[0];
   if (!is_number(size) || index < -size || index >= size) return no_value;

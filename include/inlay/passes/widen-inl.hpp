@@ -8,8 +8,6 @@
 
 namespace inlay::detail {
 
-inline bool is_narrow_float(DataType type) { return is_float(type) && size_of(type) == 2; }
-
 /// `graph.notes` holds the unrounded f32 value of each result so far.
 inline ValueId compute_in_f32(Rewriter& graph, const Node& node) {
   const OpTraits& traits = node.op.traits();
@@ -18,7 +16,7 @@ inline ValueId compute_in_f32(Rewriter& graph, const Node& node) {
   bool narrow = false;
   bool computed = traits.numbers != Numbers::moved;
   for (const ValueId input : node.inputs) {
-    narrow |= is_narrow_float(graph[input].type);
+    narrow |= is_half(graph[input].type);
     computed |= graph.notes.contains(input);
   }
   if (!narrow || !computed) return no_value;
@@ -26,11 +24,11 @@ inline ValueId compute_in_f32(Rewriter& graph, const Node& node) {
   const DataType type = graph[node.outputs[0]].type;
   std::vector<ValueId> inputs = node.inputs;
   for (ValueId& input : inputs) {
-    if (!is_narrow_float(graph[input].type)) continue;
+    if (!is_half(graph[input].type)) continue;
     const auto wide = is_float(type) ? graph.notes.find(input) : graph.notes.end();
     input = wide != graph.notes.end() ? wide->second : graph.add(op::Cast{DataType::f32}, {input});
   }
-  if (!is_narrow_float(type)) return graph.repeat(node, inputs);
+  if (!is_half(type)) return graph.repeat(node, inputs);
   const ValueId wide = graph.add(node.op, inputs);
   const ValueId rounded = graph.add(op::Cast{type}, {wide});
   graph.notes[rounded] = wide;

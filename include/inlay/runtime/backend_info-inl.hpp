@@ -36,7 +36,7 @@ inline Capabilities capabilities_of(Target& target) {
   std::sort(found.imports.begin(), found.imports.end());
   found.imports.erase(std::unique(found.imports.begin(), found.imports.end()), found.imports.end());
   if (!found.types.empty()) return found;
-  for (int type = 0; type < data_type_count; ++type) {
+  for (int type = 0; type < detail::data_type_count; ++type) {
     if (takes_type(target, static_cast<DataType>(type))) found.types.push_back(static_cast<DataType>(type));
   }
   return found;
@@ -89,7 +89,7 @@ class CostMeter {
                           .fallback = false,
                           .precision = type == DataType::f16 ? Precision::fp16 : Precision::fp32,
                           .fast_math = given.fast_math,
-                          .memory_bytes = given.memory_bytes,
+                          .memory_limit_bytes = given.memory_limit_bytes,
                           .settings = given.settings,
                           .allocators = given.allocators,
                           .backend_allocators = given.backend_allocators};

@@ -56,6 +56,9 @@ struct MemoryNeeds {
 
 enum class CacheUse : std::uint8_t { off, miss, hit };
 
+/// Keys and values.
+using Metadata = std::vector<std::pair<std::string, std::string>>;
+
 /// Named files that travel with a model, such as its labels.
 using ExtraFiles = std::vector<std::pair<std::string, SharedBytes>>;
 
@@ -65,7 +68,7 @@ struct ModelInfo {
   std::string format;
   std::string signature;
   std::vector<std::string> signatures;
-  std::vector<std::pair<std::string, std::string>> metadata;
+  Metadata metadata;
   /// ONNX metadata entries, and the files zipped onto a TFLite model.
   ExtraFiles extra_files;
   std::vector<PortInfo> inputs;

@@ -80,7 +80,8 @@ class PreparedModel {
 
   const Options& options_;
   ModelInfo& info_;
-  std::uint64_t memory_limit_ = options_.memory_bytes != 0 ? options_.memory_bytes : process_memory_limit();
+  std::uint64_t memory_limit_ =
+      options_.memory_limit_bytes != 0 ? options_.memory_limit_bytes : process_memory_limit();
   ModelSource source_;
   std::vector<std::shared_ptr<Backend>> backends_;
   /// By position in `backends_`: why it was given up.

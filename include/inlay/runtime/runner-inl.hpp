@@ -92,7 +92,7 @@ INLAY_INLINE Status RunnerState::begin_queued() {
   in_flight_ = true;
   // A later stage may replace memory that an earlier one is still using.
   const bool one_stage = execution_->program->program().stages.size() == 1;
-  return stream_of(queued_space_)->follow(queued_->events, queued_->event_count, one_stage);
+  return stream_of(queued_space_)->start_after(queued_->events, queued_->event_count, one_stage);
 }
 
 INLAY_INLINE Status RunnerState::run_begun() {
@@ -132,7 +132,7 @@ INLAY_INLINE Status RunnerState::run_begun() {
   INLAY_TRY(each_import(&RunnerState::release));
   INLAY_TRY(advance_state());
   if (queued_ != nullptr) {
-    INLAY_ASSIGN(queued_->completion, stream_of(queued_space_)->mark());
+    INLAY_ASSIGN(queued_->completion, stream_of(queued_space_)->completion_event());
   }
   done = true;
   return {};

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,6 +9,7 @@
 #include <inlay/result.hpp>
 #include <inlay/runtime/model_info.hpp>
 #include <inlay/runtime/run_options.hpp>
+#include <inlay/runtime/step_observer.hpp>
 #include <inlay/tensor/tensor.hpp>
 
 namespace inlay {
@@ -17,37 +17,6 @@ namespace inlay {
 namespace detail {
 class RunnerState;
 }
-
-/// A value that a step has just written, in the type and layout of the rewritten graph.
-struct TappedValue {
-  /// The same for every load of a model with the same `rewrite` and `shapes`, whatever the back ends.
-  std::uint64_t id = 0;
-  std::string_view name;
-  AnyView tensor;
-  const Quantization* quantization = nullptr;
-};
-
-/// What one step did. The views last only for the call.
-struct StepReport {
-  std::string_view name;
-  std::string_view op;  ///< As in NodeInfo; or "Upload", "Download" or "Copy".
-  std::string_view backend;
-  std::string_view algorithm;
-  double start_seconds = 0;  ///< Since the run began, on the host's clock.
-  double seconds = 0;        ///< On the device's clock, where it has one.
-  double operations = 0;
-  double bytes = 0;  ///< Inputs, weights and outputs, each counted once.
-  std::span<const TappedValue> outputs;
-};
-
-/// Watches a run step by step. Each step is waited for, so the run as a whole is slower.
-class StepObserver {
- public:
-  virtual ~StepObserver() = default;
-  /// Whether to copy the outputs of this step to the host and report them.
-  virtual bool taps(std::string_view /*node_name*/) { return false; }
-  virtual void on_step(const StepReport& report) = 0;
-};
 
 /// How a run uses the memory that is bound to an input or an output.
 struct BindingInfo {
@@ -84,6 +53,10 @@ class Runner {
     return bind(name, tensor.view());
   }
   Status bind(std::string_view name, AnyTensor& tensor) { return bind(name, AnyMutableView(tensor)); }
+  /// A temporary would be gone before the run.
+  template <class T, class Policy>
+  Status bind(std::string_view name, Tensor<T, Policy>&& tensor) = delete;
+  Status bind(std::string_view name, AnyTensor&& tensor) = delete;
   /// The same for a device's buffer or a dma-buf, which the runner keeps alive while it is bound.
   Status bind(std::string_view name, const ExternalTensor& tensor);
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <inlay/activity.hpp>
+#include <inlay/log.hpp>
 
 namespace inlay::detail {
 

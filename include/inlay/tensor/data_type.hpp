@@ -12,18 +12,20 @@ namespace inlay {
 /// Element types. The numbers are stored in files: only append. A boolean is one byte, 0 or 1.
 enum class DataType : std::uint8_t { f32, f16, bf16, f64, i8, u8, i16, u16, i32, u32, i64, u64, boolean };
 
+namespace detail {
 inline constexpr int data_type_count = 13;
+}
 
 constexpr std::size_t size_of(DataType type) {
-  constexpr std::size_t sizes[data_type_count] = {4, 2, 2, 8, 1, 1, 2, 2, 4, 4, 8, 8, 1};
+  constexpr std::size_t sizes[detail::data_type_count] = {4, 2, 2, 8, 1, 1, 2, 2, 4, 4, 8, 8, 1};
   return sizes[static_cast<int>(type)];
 }
 
 /// The name that NumPy gives the type.
 constexpr std::string_view to_string(DataType type) {
-  constexpr std::string_view names[data_type_count] = {"float32", "float16", "bfloat16", "float64", "int8",
-                                                       "uint8",   "int16",   "uint16",   "int32",   "uint32",
-                                                       "int64",   "uint64",  "bool"};
+  constexpr std::string_view names[detail::data_type_count] = {
+      "float32", "float16", "bfloat16", "float64", "int8",   "uint8", "int16",
+      "uint16",  "int32",   "uint32",   "int64",   "uint64", "bool"};
   return names[static_cast<int>(type)];
 }
 
@@ -31,6 +33,8 @@ constexpr bool is_float(DataType type) { return type <= DataType::f64; }
 constexpr bool is_integer(DataType type) { return type >= DataType::i8 && type <= DataType::u64; }
 
 namespace detail {
+
+constexpr bool is_half(DataType type) { return type == DataType::f16 || type == DataType::bf16; }
 
 template <class T>
 constexpr DataType find_data_type() {

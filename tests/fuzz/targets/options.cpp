@@ -24,7 +24,8 @@ void try_options(std::string_view json) {
   options->cache_dir.clear();
   options->cache_fd = -1;
   options->dump_dir.clear();
-  options->memory_bytes = std::min(options->memory_bytes - 1, runtime().options().memory_bytes) + 1;
+  options->memory_limit_bytes =
+      std::min(options->memory_limit_bytes - 1, runtime().options().memory_limit_bytes) + 1;
   Result<Runtime> configured = Runtime::create(*options);
   if (!accepted(configured.status())) return;
   // Its options have been checked by now, and a driver is too slow to fuzz.

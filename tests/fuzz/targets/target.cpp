@@ -65,7 +65,7 @@ void read_outputs(const Model& model, Runner& runner) {
 const Runtime& runtime() {
   static const Runtime shared = [] {
     Options options;
-    options.memory_bytes = memory_bytes;
+    options.memory_limit_bytes = memory_bytes;
     return Runtime::create(options.set("cpu.threads", 1)).value();
   }();
   return shared;
