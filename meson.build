@@ -10,12 +10,22 @@ project(
 assert(import('fs').read('include/inlay/version.hpp').contains('"' + meson.project_version() + '"'),
        'include/inlay/version.hpp must state the project version')
 
+# Source stays compatible between releases. Structs may grow, so a binary is tied to its minor version.
+version_parts = meson.project_version().split('.')
+binary_version = version_parts[0] + '.' + version_parts[1]
+
 cpp = meson.get_compiler('cpp')
 public_includes = include_directories('include')
 private_includes = [public_includes, include_directories('.')]
 
 # Designated initialisers leave fields at their defaults on purpose.
 add_project_arguments('-Wno-missing-field-initializers', language: 'cpp')
+
+# Nothing replaces Inlay's functions at run time, and a link with --gc-sections may drop those that it does not use.
+add_project_arguments(
+  cpp.get_supported_arguments('-fvisibility-inlines-hidden', '-fno-semantic-interposition', '-ffunction-sections'),
+  language: 'cpp',
+)
 
 # The fuzzers steer by coverage. The kernels' loops are left out of it: they would only be slowed down.
 # So is the tracing of comparisons, which takes a quarter of the time.
@@ -25,15 +35,21 @@ if get_option('fuzzers')
   no_coverage = ['-fno-sanitize-coverage=inline-8bit-counters,pc-table']
 endif
 
-# Code that runs once per load is built for size and build time; only the arithmetic needs more.
-cold_code = get_option('optimization') == '2' ? ['optimization=1'] : []
-
-# The arithmetic is useless unoptimised, and a parent project's default build type is debug.
-hot_code = get_option('optimization') in ['0', 'g'] ? ['optimization=2'] : []
+# The arithmetic is tuned at -O2. Code that runs once per load is built for build time, or for size
+# where its time goes elsewhere. A parent project's build type is debug by default, and should not slow Inlay down.
+hot_code = []
+cold_code = []
+small_code = []
+if get_option('optimization') in ['2', '3'] or (meson.is_subproject() and get_option('optimization') in ['0', 'g'])
+  hot_code = ['optimization=2']
+  cold_code = ['optimization=1']
+  small_code = ['optimization=s']
+endif
 
 # Each folder adds its static library to `parts`, and what that must be linked with to `part_deps`.
 parts = []
-part_deps = [dependency('threads')]
+threads_dep = dependency('threads')
+part_deps = [threads_dep]
 
 subdir('kernels/cpu')
 subdir('src/cpu')
@@ -49,18 +65,31 @@ subdir('src/ops')
 subdir('src/store')
 subdir('src/core')
 
-inlay_lib = library('inlay', link_whole: parts, dependencies: part_deps,
-                    version: meson.project_version(), install: not meson.is_subproject())
-inlay_dep = declare_dependency(include_directories: public_includes, link_with: inlay_lib)
+exports = meson.current_source_dir() / 'packaging/exports.map'
+inlay_lib = library(
+  'inlay', link_whole: parts, dependencies: part_deps,
+  link_args: ['-Wl,--version-script=' + exports, '-Wl,--gc-sections'], link_depends: exports,
+  version: meson.project_version(), soversion: binary_version, install: not meson.is_subproject(),
+)
+inlay_dep = declare_dependency(include_directories: public_includes, link_with: inlay_lib, dependencies: threads_dep)
 meson.override_dependency('inlay', inlay_dep)
 
-if not meson.is_subproject()
-  subdir('src/cli')
-  executable('inlay', link_whole: [cli_front, cli_commands], dependencies: inlay_dep, install: true)
-  if get_option('examples')
-    subdir('examples')
-  endif
-  if get_option('tests')
-    subdir('tests')
-  endif
+if meson.is_subproject()
+  subdir_done()
+endif
+
+# The command line and most tests reach past what the shared library exports.
+internals_dep = declare_dependency(
+  include_directories: private_includes, dependencies: part_deps,
+  link_with: get_option('default_library') == 'static' ? inlay_lib : static_library('internals', link_whole: parts),
+)
+
+subdir('src/cli')
+executable('inlay', link_whole: [cli_front, cli_commands], dependencies: internals_dep, install: true)
+subdir('packaging')
+if get_option('examples')
+  subdir('examples')
+endif
+if get_option('tests')
+  subdir('tests')
 endif

@@ -22,7 +22,7 @@ foreach name, sources : suites
   program = executable(
     name + '_test', sources,
     include_directories: private_includes, link_with: test_support,
-    dependencies: [inlay_dep, catch2_dep, part_deps, dependency('nlohmann_json')],
+    dependencies: [internals_dep, catch2_dep, dependency('nlohmann_json')],
     override_options: test_code,
   )
   test(name, program, timeout: 1800, workdir: meson.project_source_root())

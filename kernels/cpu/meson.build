@@ -52,9 +52,6 @@ cpu_kernel_sources += files(
   'quantized/transposed_convolution.cpp',
 )
 
-# A host project's debug build should not get kernels that are many times slower.
-hot_code = meson.is_subproject() and get_option('optimization') != '3' ? ['optimization=2'] : []
-
 parts += static_library(
   'inlay_cpu_kernels', cpu_kernel_sources,
   include_directories: private_includes, dependencies: [highway_dep, dependency('threads')],

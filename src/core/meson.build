@@ -37,4 +37,4 @@ parts += static_library(
 
 # These run at every new shape, or at every run.
 parts += static_library('inlay_execution', 'execution.cpp', 'model_run.cpp', 'plan.cpp',
-                        include_directories: private_includes)
+                        include_directories: private_includes, override_options: hot_code)

@@ -9,9 +9,6 @@ build_id = custom_target(
   ],
 )
 
-# Its time goes to the disk and the hash, and every program that loads a model links it.
-small_code = get_option('optimization') == '2' ? ['optimization=s'] : []
-
 parts += static_library(
   'inlay_store',
   'attempt.cpp',

@@ -1,4 +1,4 @@
 executable(
   'operator_page', 'operator_page.cpp', 'sample_nodes.cpp',
-  include_directories: private_includes, dependencies: [inlay_dep, part_deps], override_options: test_code,
+  include_directories: private_includes, dependencies: internals_dep, override_options: test_code,
 )

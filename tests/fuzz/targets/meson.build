@@ -12,7 +12,7 @@ foreach name, more : {
 }
   fuzzers += executable(
     'fuzz_' + name, name + '.cpp', more, include_directories: private_includes,
-    link_with: fuzz_support, link_args: '-fsanitize=fuzzer', dependencies: [inlay_dep, part_deps],
+    link_with: fuzz_support, link_args: '-fsanitize=fuzzer', dependencies: internals_dep,
   )
 endforeach
 alias_target('fuzzers', fuzzers)

@@ -1,0 +1,37 @@
+install_subdir('../include/inlay', install_dir: get_option('includedir'))
+install_data('../LICENSE', install_dir: get_option('datadir') / 'doc/inlay')
+
+has_shared = get_option('default_library') != 'static'
+has_static = get_option('default_library') != 'shared'
+
+# What the static library must be linked with. The other dependencies are headers, or are opened at run time.
+static_needs = get_option('xnnpack') ? ['hwy', 'XNNPACK'] : ['hwy']
+static_flags = []
+foreach name : static_needs + ['dl']
+  static_flags += '-l' + name
+endforeach
+
+import('pkgconfig').generate(
+  name: 'Inlay', filebase: 'inlay', description: 'Runs ONNX and TFLite models on the CPU or on an OpenCL GPU',
+  libraries: ['-L${libdir}', '-linlay', '-pthread'] + (has_shared ? [] : static_flags),
+  libraries_private: has_shared ? static_flags : [],
+)
+
+# Written by hand: Meson's helpers need CMake at build time. The paths are relative, so that a prefix can be moved.
+up_to_prefix = '../..'
+foreach folder : get_option('libdir').split('/')
+  up_to_prefix += '/..'
+endforeach
+foreach name : ['inlay-config.cmake', 'inlay-config-version.cmake']
+  configure_file(
+    input: name + '.in', output: name, install_dir: get_option('libdir') / 'cmake/inlay',
+    configuration: {
+      'version': meson.project_version(),
+      'binary_version': binary_version,
+      'includedir': up_to_prefix / get_option('includedir'),
+      'has_shared': has_shared.to_int(),
+      'has_static': has_static.to_int(),
+      'static_needs': ' '.join(static_needs),
+    },
+  )
+endforeach
