@@ -77,12 +77,13 @@ TEST_CASE("NaN wins a minimum or a maximum from either side") {
 TEST_CASE("casts between all types") {
   Case c;
   const ValueId extremes = c.fed_input(tensor_of(f32, {6}, {not_a_number, 3e9, -3e9, 1e30, -300.7, 0}));
-  for (int to = 0; to < data_type_count; ++to)
+  for (int to = 0; to < detail::data_type_count; ++to)
     c.expose(c.add(op::Cast{static_cast<DataType>(to)}, {extremes}));
-  for (int from = 0; from < data_type_count; ++from) {
+  for (int from = 0; from < detail::data_type_count; ++from) {
     const auto type = static_cast<DataType>(from);
     const ValueId x = c.random_input({35}, type, 0, type == boolean ? 1 : 127);
-    for (int to = 0; to < data_type_count; ++to) c.expose(c.add(op::Cast{static_cast<DataType>(to)}, {x}));
+    for (int to = 0; to < detail::data_type_count; ++to)
+      c.expose(c.add(op::Cast{static_cast<DataType>(to)}, {x}));
   }
   c.check("cpu", {.tolerance = 0});
 }
