@@ -10,12 +10,11 @@ test_support = static_library(
 # Each folder adds its Catch2 programs as `suites += {'name': files(...)}`.
 suites = {}
 foreach folder : ['core', 'ops', 'passes', 'runtime', 'memory', 'store', 'scheduling', 'reliability',
-                  'backends', 'fuzz', 'cpu', 'onnx', 'tflite']
+                  'backends', 'fuzz', 'cpu', 'onnx', 'tflite', 'docs']
   subdir(folder)
 endforeach
 if get_option('opencl')
   subdir('opencl')
-  subdir('docs')
 endif
 
 foreach name, sources : suites
