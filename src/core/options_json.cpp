@@ -1,3 +1,5 @@
+#include <set>
+
 #include <nlohmann/json.hpp>
 
 #include <inlay/options.hpp>
@@ -45,8 +47,10 @@ bool is_whole(const Json& value, double least, double most) {
 
 template <class Integer>
 Status read_whole(const std::string& key, const Json& value, Integer& field, double least, double most) {
-  if (!is_whole(value, least, most))
-    return wrong(key, detail::text("a whole number from ", least, " to ", most), value);
+  if (!is_whole(value, least, most)) {
+    const std::string top = most < 0x1p63 ? detail::text(static_cast<std::int64_t>(most)) : "2^63";
+    return wrong(key, detail::text("a whole number from ", least, " to ", top), value);
+  }
   field = static_cast<Integer>(value.get<double>());
   return {};
 }
@@ -140,6 +144,7 @@ struct GeneralOption {
   Status (*read)(const std::string& key, const Json& value, Options& options);
 };
 
+/// schema/options.schema.json describes each of these.
 constexpr GeneralOption general_options[] = {
     {"backends", read_backends},
     {"fallback", read_field<&Options::fallback>},
@@ -168,7 +173,7 @@ constexpr GeneralOption general_options[] = {
      [](const std::string& key, const Json& value, Options& options) {
        return read_whole(key, value, options.async_threads, 1, 1024);
      }},
-    {"limits.memory_limit_bytes",
+    {"limits.memory_bytes",
      [](const std::string& key, const Json& value, Options& options) {
        return read_whole(key, value, options.memory_limit_bytes, 0, 0x1p63);
      }},
@@ -232,8 +237,15 @@ Result<Json> parse(std::string_view json) {
     return fail(ErrorCode::invalid_option, "the options are in UTF-16; save them as UTF-8");
   }
   int values = 0;
-  const auto keep_to_limits = [&](int depth, Json::parse_event_t event, Json&) {
+  std::vector<std::set<std::string>> keys_of_open_objects;
+  const auto check = [&](int depth, Json::parse_event_t event, Json& parsed) {
     using enum Json::parse_event_t;
+    // The later one would replace the earlier, with all that is under it.
+    if (event == key && !keys_of_open_objects.back().insert(parsed.get<std::string>()).second)
+      throw fail(ErrorCode::invalid_option, "the options have the key '",
+                 parsed.get<std::string>().substr(0, 60), "' twice in one object");
+    if (event == object_start) keys_of_open_objects.emplace_back();
+    if (event == object_end) keys_of_open_objects.pop_back();
     if (depth > detail::max_option_depth)
       throw fail(ErrorCode::limit_exceeded, "the options are nested more than ", detail::max_option_depth,
                  " deep");
@@ -244,9 +256,9 @@ Result<Json> parse(std::string_view json) {
     return true;
   };
   try {
-    return Json::parse(json.begin(), json.end(), keep_to_limits, true, true);
-  } catch (const Status& over_limit) {
-    return over_limit;
+    return Json::parse(json.begin(), json.end(), check, true, true);
+  } catch (const Status& refusal) {
+    return refusal;
   } catch (const Json::exception& error) {
     const std::string_view what = error.what();
     return fail(ErrorCode::invalid_option,
@@ -265,7 +277,9 @@ Result<Options> Options::with(std::string_view json) const {
       return fail(ErrorCode::invalid_option, "the options must be a JSON object, not ", object.type_name());
     for (auto item = object.begin(); item != object.end(); ++item) {
       // Editors use "$schema" to find the options' description.
-      if (item.key() != "$schema") INLAY_TRY(read_entry(item.key(), *item, merged));
+      std::string ignored;
+      INLAY_TRY(item.key() == "$schema" ? read(item.key(), *item, ignored)
+                                        : read_entry(item.key(), *item, merged));
     }
     return merged;
   });

@@ -57,6 +57,9 @@ TEST_CASE("a wrong option is named, with the nearest right one") {
       {R"({"shapes": {"z": [1, 2]}})", "did you mean 'x'"},
       {R"({"shapes": {"x": [1, 3]}})", "[1, 3] for 'x', which is [?, 2]"},
       {R"({"fallback": true,})", "line 1, column 19"},
+      {R"({"cpu": {"threads": 1}, "cpu": {"gemm": "own"}})", "the key 'cpu' twice"},
+      {R"({"cache": {"fd": -1}})", "from 0 to 2147483647, not -1"},
+      {R"({"$schema": 1})", "'$schema' must be a string"},
       {"[]", "must be a JSON object"},
   };
   for (const auto& [json, words] : mistakes) {
