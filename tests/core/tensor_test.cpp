@@ -2,6 +2,7 @@
 #include <limits>
 
 #include <inlay/plan/arena.hpp>
+#include <inlay/tensor/layout.hpp>
 #include <inlay/tensor/tensor.hpp>
 
 #include "tests/support/results.hpp"
