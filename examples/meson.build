@@ -1,5 +1,10 @@
-foreach name : ['digits', 'quickstart']
+# These take a model, and tests/examples runs them.
+foreach name : ['digits', 'find_speech', 'quickstart']
   executable(name, name + '.cpp', dependencies: inlay_dep)
+endforeach
+stb_dep = dependency('stb', include_type: 'system', required: false, disabler: true)
+foreach name : ['classify', 'detect_faces']
+  executable(name, name + '.cpp', dependencies: [inlay_dep, stb_dep])
 endforeach
 
 foreach name : ['async_queue', 'custom_allocator', 'observer']

@@ -1,6 +1,4 @@
 // Loads the model named on the command line, runs it on zeros, and prints the start of each output.
-
-#include <algorithm>
 #include <cstring>
 #include <iostream>
 
@@ -13,19 +11,16 @@ int main(int argc, char** argv) try {
   std::vector<inlay::AnyTensor> tensors;
   std::vector<inlay::NamedInput> inputs;
   for (inlay::PortInfo port : model.inputs()) {
-    std::replace(port.shape.begin(), port.shape.end(), inlay::unknown_dim, std::int64_t{1});
+    for (int axis = 0; axis < port.shape.rank(); ++axis)  // Open sizes: 1 for a batch, 256 for a length.
+      if (port.shape[axis] < 0) port.shape[axis] = axis == 0 || port.shape.rank() == 3 ? 1 : 256;
     auto& tensor = tensors.emplace_back(inlay::AnyTensor::create(port.type, port.shape).value());
     std::memset(tensor.data(), 0, tensor.bytes());
     inputs.push_back({port.name, tensor});
   }
-
-  const auto outputs = model.run(inputs).value();
-  for (std::size_t index = 0; index < outputs.size(); ++index) {
-    const inlay::AnyTensor& output = outputs[index];
-    std::cout << model.outputs()[index].name << ' ' << to_string(output.shape()) << ':';
-    for (std::int64_t i = 0; i < std::min<std::int64_t>(output.shape().count(), 10); ++i) {
+  for (auto port = model.outputs().begin(); const inlay::AnyTensor& output : model.run(inputs).value()) {
+    std::cout << (port++)->name << ' ' << to_string(output.shape()) << ':';
+    for (int i = 0; i < 10 && i < output.shape().count(); ++i)
       std::cout << ' ' << inlay::element_as_double(output.type(), output.data(), i);
-    }
     std::cout << '\n';
   }
 } catch (const inlay::BadResultAccess& error) {
