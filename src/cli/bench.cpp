@@ -5,6 +5,7 @@
 #include "src/cli/commands.hpp"
 #include "src/cli/files.hpp"
 #include "src/cli/job.hpp"
+#include "src/cli/progress.hpp"
 #include "src/cli/reports.hpp"
 #include "src/cli/table.hpp"
 
@@ -32,6 +33,7 @@ Status keep_all_on_device(const Model& model, Runner& runner) {
 
 /// The time of each warm run, in rising order.
 Result<std::vector<double>> time_runs(Runner& runner, const Arguments& arguments) {
+  Progress progress("Timing");
   // Long enough for caches, workers and a GPU's clocks to settle.
   const double warm_up_seconds = std::min(0.2, arguments.seconds / 4);
   for (const Stopwatch warming; warming.seconds() < warm_up_seconds;) INLAY_TRY(runner.run());
@@ -43,6 +45,7 @@ Result<std::vector<double>> time_runs(Runner& runner, const Arguments& arguments
     const Stopwatch stopwatch;
     INLAY_TRY(runner.run());
     times.push_back(stopwatch.seconds());
+    progress.count(times.size(), arguments.runs, "runs");
     if (arguments.runs == 0 && times.size() >= fewest && total.seconds() >= arguments.seconds) break;
   }
   std::sort(times.begin(), times.end());
@@ -78,11 +81,13 @@ Status bench(const Arguments& arguments) {
                        .cache = job.model.info().cache,
                        .cache_reason = job.model.info().cache_reason};
 
+  std::optional<Progress> progress("Running for the first time");
   const Stopwatch first_run;
   INLAY_ASSIGN(Runner runner, bound_runner(job.model, job.inputs));
   if (arguments.resident) INLAY_TRY(keep_all_on_device(job.model, runner));
   INLAY_TRY(runner.run());
   figures.first_run_seconds = first_run.seconds();
+  progress.reset();
   figures.added_rss_bytes = std::max(memory_use(resident_peak), rss_before) - rss_before;
 
   INLAY_ASSIGN(const std::vector<double> times, time_runs(runner, arguments));

@@ -16,5 +16,6 @@ Status compile(const Arguments& arguments);
 Status cache_list(const Arguments& arguments);
 Status cache_purge(const Arguments& arguments);
 Status devices(const Arguments& arguments);
+Status schema(const Arguments& arguments);
 
 }  // namespace inlay::cli

@@ -2,6 +2,7 @@
 
 #include "src/cli/commands.hpp"
 #include "src/cli/job.hpp"
+#include "src/cli/progress.hpp"
 #include "src/cli/reports.hpp"
 #include "src/cli/table.hpp"
 
@@ -9,6 +10,7 @@ namespace inlay::cli {
 namespace {
 
 Result<std::vector<BackendInfo>> describe_backends(const Runtime& runtime, const std::string& measured) {
+  const Progress progress("Opening the back ends");
   std::optional<BackendInfo> asked;
   if (!measured.empty() && measured != "all") {
     INLAY_ASSIGN(asked, runtime.measure_backend(measured));

@@ -50,13 +50,19 @@ Status check_input_names(const Model& model, const Inputs& inputs) {
 }
 
 Status check_none_missing(const Model& model, const Inputs& inputs) {
+  std::vector<const PortInfo*> missing;
+  std::string list;
   for (const PortInfo& port : model.inputs()) {
     if (has_name(inputs, port.name) || detail::is_state(model.info(), port.name)) continue;
-    return fail(ErrorCode::invalid_argument, "input '", port.name, "' (", port.type, " ",
-                describe_shape(port), ") is missing; pass --input ", port.name,
-                "=FILE.npy, or --make-up-inputs");
+    missing.push_back(&port);
+    list +=
+        detail::text(list.empty() ? "'" : ", '", port.name, "' (", port.type, ' ', describe_shape(port), ')');
   }
-  return {};
+  if (missing.empty()) return {};
+  const bool one = missing.size() == 1;
+  return fail(ErrorCode::invalid_argument, one ? "input " : "inputs ", list, one ? " is" : " are",
+              " missing; pass --input ", missing[0]->name, "=FILE.npy", one ? "" : " and so on",
+              ", or --make-up-inputs");
 }
 
 Status make_up_missing(const Model& model, const Options& options, Inputs& inputs) {

@@ -1,23 +1,47 @@
 #include "src/cli/job.hpp"
 
-#include <cstdio>
+#include <algorithm>
+#include <filesystem>
 #include <map>
 
 #include "src/cli/files.hpp"
+#include "src/cli/progress.hpp"
 #include "src/export/files.hpp"
 #include "src/export/npy.hpp"
 
 namespace inlay::cli {
 namespace {
 
-void show_progress(std::string_view line) {
-  std::fprintf(stderr, "inlay: %.*s\n", static_cast<int>(line.size()), line.data());
+void show_warnings(LogLevel level, std::string_view message) {
+  if (level == LogLevel::warning) Progress::warn(message);
+}
+
+Result<Job> load_model(const std::string& path, const Options& options, bool open_first) {
+  const Progress progress("Loading " + path.substr(path.find_last_of('/') + 1));
+  const Stopwatch stopwatch;
+  INLAY_ASSIGN(const Runtime runtime, Runtime::create(options));
+  const Stopwatch opening;
+  if (open_first) runtime.backends();
+  const double open_seconds = open_first ? opening.seconds() : 0;
+  INLAY_ASSIGN(const Model model, runtime.load(path));
+  return Job{runtime, model, {}, stopwatch.seconds() - open_seconds, open_seconds};
+}
+
+/// Otherwise a user could time or verify a fallback, and take it for the back end that was asked for.
+void warn_if_passed_over(const std::string& preferred, const ModelInfo& info) {
+  const auto is_on_it = [&](const NodeInfo& node) { return node.backend == preferred; };
+  if (preferred == "auto" || info.nodes.empty() ||
+      std::any_of(info.nodes.begin(), info.nodes.end(), is_on_it))
+    return;
+  Progress::warn("nothing runs on " + preferred + " (" + info.nodes[0].reason + ")");
 }
 
 }  // namespace
 
 Result<Options> read_options(const std::string& argument) {
-  const Options defaults{.progress = show_progress};
+  const Options defaults{.progress = Progress::note, .log = show_warnings};
+  if (std::error_code error; std::filesystem::is_regular_file(argument, error))
+    return fail(ErrorCode::invalid_option, "to read the options from a file, pass --options @", argument);
   if (!argument.starts_with('@')) return defaults.with(argument);
   constexpr std::size_t size_limit = 1 << 24;
   const std::string path = argument.substr(1);
@@ -25,7 +49,12 @@ Result<Options> read_options(const std::string& argument) {
   INLAY_ASSIGN(const std::string json, stream.read_up_to(size_limit));
   if (json.size() == size_limit)
     return fail(ErrorCode::invalid_option, "'", path, "' is too large for options");
-  return defaults.with(json);
+  // The parser takes blank text for no options, but a blank file is more likely a failed write.
+  if (json.find_first_not_of(" \t\r\n") == std::string::npos)
+    return fail(ErrorCode::invalid_option, path, ": the file is empty; {} stands for no options");
+  Result<Options> options = defaults.with(json);
+  if (!options) return fail(options.error().code, path, ": ", options.error().message);
+  return options;
 }
 
 void plan_for(const Inputs& inputs, Options& options) {
@@ -37,17 +66,14 @@ void plan_for(const Inputs& inputs, Options& options) {
 
 Result<Job> load_job(const std::string& path, const Options& options, Inputs inputs, MissingInputs missing,
                      bool open_first) {
-  const Stopwatch stopwatch;
-  INLAY_ASSIGN(const Runtime runtime, Runtime::create(options));
-  const Stopwatch opening;
-  if (open_first) runtime.backends();
-  const double open_seconds = open_first ? opening.seconds() : 0;
-  INLAY_ASSIGN(const Model model, runtime.load(path));
-  const double seconds = stopwatch.seconds() - open_seconds;
+  INLAY_ASSIGN(Job job, load_model(path, options, open_first));
+  const Model& model = job.model;
   INLAY_TRY(check_input_names(model, inputs));
   if (missing == MissingInputs::refuse) INLAY_TRY(check_none_missing(model, inputs));
   if (missing == MissingInputs::make_up) INLAY_TRY(make_up_missing(model, options, inputs));
-  return Job{runtime, model, std::move(inputs), seconds, open_seconds};
+  warn_if_passed_over(options.backends[0], model.info());
+  job.inputs = std::move(inputs);
+  return job;
 }
 
 Result<Job> load_job(const Arguments& arguments, MissingInputs missing) {

@@ -1,23 +1,14 @@
 #pragma once
 
-#include <chrono>
 #include <string>
 
 #include <inlay/inlay.hpp>
 
 #include "src/cli/arguments.hpp"
 #include "src/cli/inputs.hpp"
+#include "src/cli/stopwatch.hpp"
 
 namespace inlay::cli {
-
-class Stopwatch {
- public:
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
-};
 
 /// A loaded model and its inputs.
 struct Job {

@@ -1,16 +1,21 @@
 // Parses the command line. CLI11 is slow to compile, so nothing else lives here.
 
+#include <algorithm>
+#include <charconv>
 #include <cstdio>
 #include <exception>
+#include <iterator>
 #include <limits>
 #include <string>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <inlay/support/suggestion.hpp>
 #include <inlay/version.hpp>
 
 #include "src/cli/commands.hpp"
+#include "src/cli/help.hpp"
 
 namespace inlay::cli {
 namespace {
@@ -18,50 +23,94 @@ namespace {
 constexpr int exit_refusal = 1;
 constexpr int exit_usage = 2;
 
-constexpr const char* examples = R"(Examples:
-  inlay inspect net.onnx
-  inlay run net.onnx --input image=cat.npy --output-dir out
-  inlay bench net.tflite --options '{"cpu": {"threads": 2}}'
-  inlay profile net.onnx --options '{"backends": ["opencl"]}' --trace trace.json
-  inlay compile net.onnx -o net.inlay --extra labels.txt
+/// "; did you mean 'word'?", if it is only a slip away.
+std::string nearest(const std::string& given, const std::vector<std::string>& words) {
+  const auto is_near = [&](const std::string& word) {
+    return detail::edit_distance(given, word) <= 2 || (given.size() > 3 && word.starts_with(given));
+  };
+  std::vector<std::string> near;
+  std::copy_if(words.begin(), words.end(), std::back_inserter(near), is_near);
+  return detail::suggestion(given, near);
+}
 
-`inlay COMMAND --help` lists a command's flags.
-The exit status is 0 on success, 1 for a refusal and 2 for a usage error.)";
+/// Plainer words than CLI11's for the usual mistakes in one command's arguments; empty for any other.
+std::string describe_mistake(const CLI::App& command) {
+  std::vector<std::string> flags;
+  for (const CLI::Option* option : command.get_options()) {
+    flags.push_back(option->get_name());
+    if (option->count() > 1 && option->get_expected_max() == 1 &&
+        option->get_multi_option_policy() == CLI::MultiOptionPolicy::Throw)
+      return flags.back() + " is given more than once";
+  }
+  std::vector<std::string> commands;
+  for (const CLI::App* inner : command.get_subcommands({})) commands.push_back(inner->get_name());
+  const std::string choices = "; the commands are " + detail::quoted_list(commands);
+
+  std::vector<std::string> strays = command.remaining();
+  std::erase(strays, "--");
+  if (strays.empty())
+    return commands.empty() || !command.get_subcommands().empty() ? "" : "a command is missing" + choices;
+  if (strays[0].starts_with('-')) {
+    const std::string flag = strays[0].substr(0, strays[0].find('='));
+    return "unknown flag '" + flag + "'" + nearest(flag, flags);
+  }
+  if (commands.empty()) return "unexpected argument '" + strays[0] + "'";
+  const std::string hint = nearest(strays[0], commands);
+  return "unknown command '" + strays[0] + "'" + (hint.empty() ? choices : hint);
+}
 
 class CommandLine {
  public:
   CommandLine() {
     app_.set_version_flag("--version", std::string("inlay ") + version());
-    app_.footer(examples);
+    app_.footer(help::overview);
+    app_.group("Commands");
+    app_.get_formatter()->column_width(26);
+    app_.get_formatter()->label("SUBCOMMAND", "COMMAND");
+    app_.get_formatter()->label("Positionals", "Arguments");
     app_.require_subcommand(0, 1);
     describe_run();
     describe_bench();
-    describe_compile();
-    describe_cache();
 
-    CLI::App& inspecting = add_model_command("inspect", inspect, "Show signature, memory and placement");
+    CLI::App& inspecting =
+        add_model_command("inspect", inspect, help::inspect, "Show signature, memory and placement");
     add_json_flag(inspecting);
     add_text(inspecting, "--dot", arguments_.dot_file, "FILE", "Draw the steps as a Graphviz graph");
 
-    CLI::App& profiling = add_model_command("profile", profile, "Show time, GFLOP/s and GB/s per step");
+    CLI::App& profiling =
+        add_model_command("profile", profile, help::profile, "Show time, GFLOP/s and GB/s per step");
     add_text(profiling, "--trace", arguments_.trace_file, "FILE", "Write a trace that Perfetto opens");
 
-    add_model_command("verify", verify, "Name the first node that differs from the reference back end")
+    add_model_command("verify", verify, help::verify,
+                      "Name the first node that differs from the reference back end")
         .add_flag("--all", arguments_.all_steps, "List the error of every step");
 
-    CLI::App& listing = add_command("devices", devices, "List each back end's devices and capabilities");
+    describe_compile();
+    describe_cache();
+
+    CLI::App& listing =
+        add_command(app_, "devices", devices, help::devices, "List each back end's devices and capabilities");
+    add_options_flag(listing);
     add_json_flag(listing);
     add_text(listing, "--measure", arguments_.measured_backend, "ID",
              "Time each element type on this back end, or on 'all'");
+
+    add_command(app_, "schema", schema, help::schema, "Print the JSON Schema of the options, for editors");
   }
 
   int execute(int argc, char** argv) {
+    // CLI11 takes the words in reverse. `inlay help run` means `inlay run --help`.
+    std::vector<std::string> words(std::reverse_iterator(argv + argc), std::reverse_iterator(argv + 1));
+    if (!words.empty() && words.back() == "help") {
+      words.pop_back();
+      words.insert(words.begin(), "--help");
+    }
     try {
-      app_.parse(argc, argv);
+      app_.parse(words);
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
-      std::fprintf(stderr, "inlay: %s\nRun with --help for usage.\n", error.what());
+      report_usage_error(error);
       return exit_usage;
     }
     if (chosen_ == nullptr) {
@@ -79,19 +128,33 @@ class CommandLine {
  private:
   using Command = Status (*)(const Arguments&);
 
+  void report_usage_error(const CLI::ParseError& error) const {
+    const CLI::App* command = &app_;
+    std::string name = "inlay";
+    std::string mistake = describe_mistake(*command);
+    while (!command->get_subcommands().empty()) {
+      command = command->get_subcommands().front();
+      name += ' ' + command->get_name();
+      if (mistake.empty()) mistake = describe_mistake(*command);
+    }
+    std::fprintf(stderr, "inlay: %s\nRun `%s --help` for usage.\n",
+                 mistake.empty() ? error.what() : mistake.c_str(), name.c_str());
+  }
+
   void describe_run() {
-    CLI::App& command = add_model_command("run", run, "Run a model, and write or summarise its outputs");
+    CLI::App& command =
+        add_model_command("run", run, help::run, "Run a model, and write or summarise its outputs");
     add_output_dir(command);
     add_count(command, "--repeat", arguments_.repeat, "Run N times, carrying state; give the last outputs");
     command.add_flag("--make-up-inputs", arguments_.make_up_inputs, "Make up the inputs that are not given");
   }
 
   void describe_bench() {
-    CLI::App& command = add_model_command("bench", bench, "Time warm runs, making up missing inputs");
+    CLI::App& command =
+        add_model_command("bench", bench, help::bench, "Time warm runs, making up missing inputs");
     add_count(command, "--runs", arguments_.runs, "Time exactly N runs");
-    command.add_option("--seconds", arguments_.seconds, "Otherwise, time runs for this long (default 2)")
-        ->check(CLI::Range(0.0, 3600.0))
-        ->option_text("S");
+    add_number(command, "--seconds", arguments_.seconds, "S",
+               "Otherwise, time runs for this long (default 2)", 0.0, 3600.0, "a number from 0 to 3600");
     command.add_flag("--resident", arguments_.resident, "Keep inputs and outputs on the device");
     command.add_flag("--open-first", arguments_.open_first,
                      "Open the devices before the load, and time that apart");
@@ -100,8 +163,8 @@ class CommandLine {
   }
 
   void describe_compile() {
-    CLI::App& command =
-        add_model_command("compile", compile, "Prepare a model ahead of time, as a .inlay file");
+    CLI::App& command = add_model_command("compile", compile, help::compile,
+                                          "Prepare a model ahead of time, as a .inlay file");
     command.add_option("-o,--output", arguments_.output_file, "The file to write")
         ->required()
         ->option_text("FILE.inlay");
@@ -123,11 +186,10 @@ class CommandLine {
 
   void describe_cache() {
     CLI::App& group = *app_.add_subcommand("cache", "List or purge a cache folder");
-    group.footer("");
+    group.footer(help::cache);
     group.require_subcommand(1);
     const auto add = [&](const char* name, Command command, const char* description) {
-      CLI::App& app = *group.add_subcommand(name, description);
-      app.callback([this, command] { chosen_ = command; });
+      CLI::App& app = add_command(group, name, command, help::cache, description);
       app.add_option("DIR", arguments_.cache_dir, "The folder that cache.dir names")
           ->required()
           ->option_text(" ");
@@ -137,16 +199,18 @@ class CommandLine {
     add("purge", cache_purge, "Remove Inlay's files, and no others");
   }
 
-  CLI::App& add_command(const char* name, Command command, const char* description) {
-    CLI::App& app = *app_.add_subcommand(name, description);
-    app.footer("");
+  CLI::App& add_command(CLI::App& parent, const char* name, Command command, const char* examples,
+                        const char* description) {
+    CLI::App& app = *parent.add_subcommand(name, description);
+    app.footer(examples);
     app.callback([this, command] { chosen_ = command; });
-    add_text(app, "--options", arguments_.options, "JSON|@FILE", "Options of the runtime and its back ends");
     return app;
   }
 
-  CLI::App& add_model_command(const char* name, Command command, const char* description) {
-    CLI::App& app = add_command(name, command, description);
+  CLI::App& add_model_command(const char* name, Command command, const char* examples,
+                              const char* description) {
+    CLI::App& app = add_command(app_, name, command, examples, description);
+    add_options_flag(app);
     app.add_option("MODEL", arguments_.model, "An ONNX, TFLite or .inlay file")->required()->option_text(" ");
     const auto add_inputs = [this](const CLI::results_t& pairs) {
       for (const std::string& pair : pairs) add_input(pair);
@@ -171,6 +235,11 @@ class CommandLine {
     arguments_.inputs.push_back(input);
   }
 
+  void add_options_flag(CLI::App& command) {
+    add_text(command, "--options", arguments_.options, "JSON|@FILE",
+             "The runtime's options; `inlay schema` lists them");
+  }
+
   void add_json_flag(CLI::App& command) {
     command.add_flag("--json", arguments_.json, "Print one JSON object");
   }
@@ -185,9 +254,20 @@ class CommandLine {
   }
 
   static void add_count(CLI::App& command, const char* flag, int& value, const char* description) {
-    command.add_option(flag, value, description)
-        ->check(CLI::Range(1, std::numeric_limits<int>::max()))
-        ->option_text("N");
+    add_number(command, flag, value, "N", description, 1, std::numeric_limits<int>::max(),
+               "a whole number above 0");
+  }
+
+  /// CLI11 would take "010" for octal, and "nan" for a number in any range.
+  template <class Number>
+  static void add_number(CLI::App& command, const char* flag, Number& value, const char* kind,
+                         const char* description, Number least, Number most, const std::string& expected) {
+    const auto read = [=, &value](const std::string& word) {
+      const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
+      if (error != std::errc() || end != word.data() + word.size() || !(value >= least && value <= most))
+        throw CLI::ValidationError(flag, "expected " + expected + ", not '" + word + "'");
+    };
+    command.add_option_function<std::string>(flag, read, description)->option_text(kind);
   }
 
   CLI::App app_{"Runs ONNX and TFLite models on the CPU or an OpenCL GPU.", "inlay"};

@@ -3,6 +3,7 @@
 
 #include "src/cli/commands.hpp"
 #include "src/cli/job.hpp"
+#include "src/cli/progress.hpp"
 #include "src/cli/reports.hpp"
 #include "src/cli/table.hpp"
 #include "src/export/files.hpp"
@@ -41,6 +42,16 @@ Status keep_best_times(Runner& runner, std::vector<TimedStep>& steps) {
       steps[i].seconds = std::min(steps[i].seconds, again[i].seconds);
   }
   return {};
+}
+
+Result<std::vector<TimedStep>> time_steps(const Job& job, const std::string& trace_file) {
+  const Progress progress("Timing each step");
+  INLAY_ASSIGN(Runner runner, bound_runner(job.model, job.inputs));
+  INLAY_TRY(runner.run());
+  INLAY_ASSIGN(std::vector<TimedStep> steps, record_run(runner));
+  if (!trace_file.empty()) INLAY_TRY(detail::write_file(trace_file, {to_json(steps)}));
+  INLAY_TRY(keep_best_times(runner, steps));
+  return steps;
 }
 
 void accumulate(TimedStep& total, const TimedStep& step) {
@@ -98,11 +109,7 @@ void print_by_operator(const std::vector<TimedStep>& steps, const TimedStep& tot
 
 Status profile(const Arguments& arguments) {
   INLAY_ASSIGN(const Job job, load_job(arguments, MissingInputs::make_up));
-  INLAY_ASSIGN(Runner runner, bound_runner(job.model, job.inputs));
-  INLAY_TRY(runner.run());
-  INLAY_ASSIGN(std::vector<TimedStep> steps, record_run(runner));
-  if (!arguments.trace_file.empty()) INLAY_TRY(detail::write_file(arguments.trace_file, {to_json(steps)}));
-  INLAY_TRY(keep_best_times(runner, steps));
+  INLAY_ASSIGN(const std::vector<TimedStep> steps, time_steps(job, arguments.trace_file));
 
   TimedStep total{.op = "Total"};
   for (const TimedStep& step : steps) accumulate(total, step);

@@ -4,6 +4,7 @@
 
 #include "src/cli/commands.hpp"
 #include "src/cli/job.hpp"
+#include "src/cli/progress.hpp"
 #include "src/cli/table.hpp"
 
 namespace inlay::cli {
@@ -60,15 +61,24 @@ Status print_summary(const Model& model, Runner& runner) {
   return {};
 }
 
+/// The mean time of a run.
+Result<double> run_repeatedly(Runner& runner, int repeat) {
+  Progress progress("Running");
+  const Stopwatch stopwatch;
+  for (int round = 0; round < repeat; ++round) {
+    progress.count(round, repeat, "runs");
+    INLAY_TRY(runner.run());
+  }
+  return stopwatch.seconds() / repeat;
+}
+
 }  // namespace
 
 Status run(const Arguments& arguments) {
   const MissingInputs missing = arguments.make_up_inputs ? MissingInputs::make_up : MissingInputs::refuse;
   INLAY_ASSIGN(const Job job, load_job(arguments, missing));
   INLAY_ASSIGN(Runner runner, bound_runner(job.model, job.inputs));
-  const Stopwatch stopwatch;
-  for (int round = 0; round < arguments.repeat; ++round) INLAY_TRY(runner.run());
-  const double seconds = stopwatch.seconds() / arguments.repeat;
+  INLAY_ASSIGN(const double seconds, run_repeatedly(runner, arguments.repeat));
 
   if (!arguments.output_dir.empty()) return write_outputs(job.model, runner, arguments.output_dir);
   INLAY_TRY(print_summary(job.model, runner));

@@ -9,6 +9,7 @@
 #include "src/cli/commands.hpp"
 #include "src/cli/files.hpp"
 #include "src/cli/job.hpp"
+#include "src/cli/progress.hpp"
 #include "src/cli/reports.hpp"
 #include "src/cli/table.hpp"
 
@@ -50,7 +51,10 @@ Status compile(const Arguments& arguments) {
       std::filesystem::equivalent(arguments.model, arguments.output_file, error))
     return fail(ErrorCode::invalid_argument, "'", arguments.output_file,
                 "' is the model itself, and would be lost");
-  INLAY_TRY(job.model.save(arguments.output_file, contents));
+  {
+    const Progress progress("Writing " + arguments.output_file);
+    INLAY_TRY(job.model.save(arguments.output_file, contents));
+  }
   const std::string prepared =
       contents.prepared ? ", prepared for " + describe_placement(job.model.info()) : "";
   std::printf("Wrote %s: %s%s\n", arguments.output_file.c_str(),

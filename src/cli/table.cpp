@@ -13,7 +13,6 @@ std::size_t width_of(const std::string& text) {
   return std::count_if(text.begin(), text.end(), starts_character);
 }
 
-/// Names come from the model, and must not be able to drive the terminal.
 bool is_control(char byte) { return static_cast<unsigned char>(byte) < 0x20 || byte == 0x7f; }
 
 }  // namespace
@@ -34,7 +33,7 @@ void Table::print() const {
       line += columns_[column].align == Align::left ? cells[column] + padding : padding + cells[column];
       line += "  ";
     }
-    std::replace_if(line.begin(), line.end(), is_control, ' ');
+    line = printable(std::move(line));
     line.erase(line.find_last_not_of(' ') + 1);
     if (!line.empty()) std::puts(line.c_str());
   };
@@ -66,6 +65,11 @@ std::string format_duration(double seconds) {
   if (seconds >= 1) return format_fixed(seconds, 2) + " s";
   if (seconds >= 1e-3) return format_fixed(seconds * 1e3, 2) + " ms";
   return format_fixed(seconds * 1e6, 1) + " us";
+}
+
+std::string printable(std::string text) {
+  std::replace_if(text.begin(), text.end(), is_control, ' ');
+  return text;
 }
 
 std::string shortened(const std::string& text, std::size_t width) {

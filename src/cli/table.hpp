@@ -35,6 +35,8 @@ std::string format_fixed(double value, int decimals);
 std::string format_number(double value);
 std::string format_bytes(std::uint64_t bytes);
 std::string format_duration(double seconds);
+/// With spaces for control characters: names come from the model, and must not be able to drive the terminal.
+std::string printable(std::string text);
 /// At most `width` characters, with the middle left out.
 std::string shortened(const std::string& text, std::size_t width = 48);
 

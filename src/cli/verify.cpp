@@ -7,6 +7,7 @@
 
 #include "src/cli/commands.hpp"
 #include "src/cli/job.hpp"
+#include "src/cli/progress.hpp"
 #include "src/cli/table.hpp"
 
 namespace inlay::cli {
@@ -32,7 +33,9 @@ class Recording : public StepObserver {
   /// A value's id, and how many times a loop has written it before.
   using Key = std::pair<std::uint64_t, int>;
 
-  static Result<Recording> of(const Model& model, const Inputs& inputs, bool with_steps = true) {
+  static Result<Recording> of(const Model& model, const Inputs& inputs, const char* task,
+                              bool with_steps = true) {
+    const Progress progress(task);
     Recording recording;
     INLAY_ASSIGN(Runner runner, bound_runner(model, inputs));
     INLAY_TRY(with_steps ? runner.run(recording) : runner.run());
@@ -48,6 +51,7 @@ class Recording : public StepObserver {
   bool taps(std::string_view /*node_name*/) override { return true; }
 
   void on_step(const StepReport& report) override {
+    Progress::note(detail::text("step ", ++steps_seen_, ", ", report.op));
     for (const TappedValue& value : report.outputs) {
       order.emplace_back(value.id, writes_[value.id]++);
       const Value label{std::string(report.name), std::string(report.op), std::string(report.backend)};
@@ -73,6 +77,7 @@ class Recording : public StepObserver {
   }
 
   std::map<std::uint64_t, int> writes_;
+  std::size_t steps_seen_ = 0;
   Status status_;
 };
 
@@ -195,6 +200,7 @@ double tolerance_for(const Options& options, bool quantized) {
 }
 
 Result<Model> load_on_reference(const Job& job, const std::string& path, bool rewrite) {
+  const Progress progress("Loading the reference");
   const Options& chosen = job.runtime.options();
   return job.runtime.load(path, Options{.backends = {"reference"},
                                         .shapes = chosen.shapes,
@@ -216,23 +222,26 @@ Status report(const Finding& finding, const char* subject, const char* baseline)
 
 Status verify(const Arguments& arguments) {
   INLAY_ASSIGN(const Job job, load_job(arguments, MissingInputs::make_up));
-  INLAY_ASSIGN(const Recording run, Recording::of(job.model, job.inputs));
+  INLAY_ASSIGN(const Recording run, Recording::of(job.model, job.inputs, "Running the model"));
   INLAY_ASSIGN(const Model rewritten, load_on_reference(job, arguments.model, true));
-  INLAY_ASSIGN(const Recording reference, Recording::of(rewritten, job.inputs));
+  INLAY_ASSIGN(const Recording reference, Recording::of(rewritten, job.inputs, "Running the reference"));
   INLAY_ASSIGN(const Model imported, load_on_reference(job, arguments.model, false));
-  INLAY_ASSIGN(const Recording original, Recording::of(imported, job.inputs, false));
+  INLAY_ASSIGN(const Recording original,
+               Recording::of(imported, job.inputs, "Running the graph as imported", false));
 
   const double tolerance = tolerance_for(job.runtime.options(), reference.quantized);
   std::vector<Finding> of_backends;
   std::vector<Finding> of_rewrites;
   const auto judge = [&](const Recording* shaken) {
+    const Progress progress("Comparing");
     of_backends = Judge(reference, shaken, tolerance).examine(run);
     of_rewrites = Judge(reference, shaken, tolerance).examine(original);
     return first_difference(of_backends) == nullptr && first_difference(of_rewrites) == nullptr;
   };
   if (!judge(nullptr)) {
     INLAY_ASSIGN(const Inputs moved, jittered(job.model, job.inputs));
-    INLAY_ASSIGN(const Recording shaken, Recording::of(rewritten, moved));
+    INLAY_ASSIGN(const Recording shaken,
+                 Recording::of(rewritten, moved, "Running the reference on jittered inputs"));
     judge(&shaken);
   }
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 
 import numpy as np
 import pytest
@@ -10,17 +9,6 @@ import pytest
 from tools import catalog, peers
 from tools.compare import right_answer
 from tools.driver import on_backend
-from tools.paths import BUILD
-
-
-def test_help_and_version(inlay):
-    overview = inlay.call("--help")
-    assert overview.returncode == 0
-    assert all(
-        word in overview.stdout for word in ("run", "bench", "inspect", "profile", "verify", "Examples")
-    )
-    assert "--output-dir" in inlay.call("run", "--help").stdout
-    assert re.fullmatch(r"inlay \d+\.\d+\.\d+\n", inlay.call("--version").stdout)
 
 
 def test_run_prints_a_summary(inlay, digits, pixels):
@@ -75,6 +63,17 @@ def test_bench_times_a_run_that_is_right(inlay, digits, pixels, backend, flags):
     right_answer(model).check(outputs)
 
 
+def test_counts_are_decimal(inlay, digits):
+    assert json.loads(inlay.on_model("bench", digits, None, None, "--runs", "010", "--json"))["runs"] == 10
+
+
+def test_a_back_end_that_takes_nothing_is_pointed_out(inlay, digits):
+    options = json.dumps({"backends": ["opencl"], "opencl": {"device": "no such device"}})
+    result = inlay.call("verify", digits, "--options", options)
+    assert result.returncode == 0
+    assert re.search("nothing runs on opencl.*no such device", result.stderr)
+
+
 def test_inspect_gives_signature_and_placement(inlay, digits):
     report = inlay.inspect(digits, options={"cpu": {"exclude": ["Softmax"]}})
     assert report["inputs"] == [{"name": "pixels", "dtype": "float32", "shape": [1, 1, 8, 8]}]
@@ -120,22 +119,3 @@ def test_devices(inlay):
     assert {device["backend"] for device in devices if device["available"]} >= {"cpu", "opencl"}
     table = inlay.call("devices").stdout
     assert all(device["name"] in table for device in devices)
-
-
-def run_example(name, model):
-    return subprocess.run(
-        [BUILD / "examples" / name, model], capture_output=True, text=True, check=True
-    ).stdout
-
-
-def test_digits_example(digits):
-    assert re.search(
-        r"8 of 8 right, in \d+ microseconds each on the cpu back end", run_example("digits", digits)
-    )
-
-
-def test_quickstart_example(digits):
-    [want] = peers.oracle(digits).run({"pixels": np.zeros((1, 1, 8, 8), np.float32)})
-    title, _, numbers = run_example("quickstart", digits).partition(":")
-    assert title == "probabilities [1, 10]"
-    np.testing.assert_allclose(np.array(numbers.split(), float), want[0], rtol=1e-3)

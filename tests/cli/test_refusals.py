@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tools.catalog import shared
 from tools.driver import InlayError
 
 MODEL_COMMANDS = ["run", "bench", "inspect", "profile", "verify"]
@@ -72,6 +73,12 @@ def test_missing_input(inlay, digits):
     assert_refused(inlay.call("run", digits), "pixels", "missing")
 
 
+def test_every_missing_input_is_listed(inlay):
+    assert_refused(
+        inlay.call("run", shared("models/silero_vad.onnx")), "'input'", "'state'", "'sr' (int64 [])"
+    )
+
+
 def test_missing_input_file(inlay, digits, tmp_path):
     assert_refused(inlay.call("run", digits, "--input", f"pixels={tmp_path}/absent.npy"), "absent.npy")
 
@@ -94,6 +101,15 @@ def test_bad_options(inlay, digits, options, words):
     assert_refused(inlay.call("inspect", digits, "--options", options), *words)
 
 
+def test_options_file_is_named_in_its_errors(inlay, digits, tmp_path):
+    file = tmp_path / "mine.json"
+    file.write_text('{"fallback": 1}')
+    assert_refused(inlay.call("inspect", digits, "--options", f"@{file}"), "mine.json", "fallback")
+    assert_refused(inlay.call("inspect", digits, "--options", file), f"--options @{file}")
+    file.write_text("\n")
+    assert_refused(inlay.call("inspect", digits, "--options", f"@{file}"), "mine.json", "empty")
+
+
 def test_fallback_that_is_forbidden(inlay, digits):
     assert "Softmax" in refusal(
         inlay, "inspect", digits, options={"fallback": False, "cpu": {"exclude": ["Softmax"]}}
@@ -109,7 +125,14 @@ def test_output_folder_that_is_a_file(inlay, digits, tmp_path):
     ("arguments", "word"),
     [
         ([], "Usage"),
-        (["dance"], "dance"),
+        (["dance"], "unknown command 'dance'; the commands are 'run', "),
+        (["benhc", "a.onnx"], "did you mean 'bench'"),
+        (["cache", "lsit", "folder"], "did you mean 'list'"),
+        (["bench", "a.onnx", "--run=3"], "did you mean '--runs'"),
+        (["cache"], "a command is missing; the commands are 'list', 'purge'"),
+        (["run", "a.onnx", "--options", "{}", "--options", "{}"], "--options is given more than once"),
+        (["bench", "a.onnx", "--seconds", "nan"], "--seconds: expected a number"),
+        (["compile", "a.onnx"], "`inlay compile --help`"),
         (["run"], "MODEL"),
         (["run", "a.onnx", "b.onnx"], "b.onnx"),
         (["run", "a.onnx", "--loudly"], "--loudly"),
