@@ -58,7 +58,8 @@ def test_named_members_exist():
 
 def test_public_names_come_from_the_headers_that_the_api_page_lists():
     table = Page(ROOT / "docs" / "api.md").prose.partition("## What is public")[2]
-    patterns = set(re.findall(r"^\| `<(.+?)>`", table, re.M)) - {"inlay/header_only.hpp"}
+    cells = "".join(re.findall(r"^\| `<[^|]+", table, re.M))
+    patterns = set(re.findall(r"<(.+?)>", cells)) - {"inlay/header_only.hpp"}
     headers = {file for file in (ROOT / "include").rglob("*.hpp") if not file.name.endswith("-inl.hpp")}
     listed = with_includes(headers & {file for name in patterns for file in (ROOT / "include").glob(name)})
     opens_public = re.compile(r"^namespace inlay(::op|::opencl)? \{", re.M)
