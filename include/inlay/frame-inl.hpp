@@ -5,7 +5,6 @@
 #include <utility>
 
 #include <inlay/frame.hpp>
-#include <inlay/support/guarded.hpp>
 #include <inlay/support/row_resampler.hpp>
 #include <inlay/support/view_checks.hpp>
 #include <inlay/tensor/saturate.hpp>
@@ -128,16 +127,14 @@ template <int PixelBytes>
 void paint(const Frame& frame, const Canvas& canvas, const Placement& across, const Placement& down,
            float padding, const ElementWriter& writer) {
   const bool blue_first = frame.format == PixelFormat::bgr || frame.format == PixelFormat::bgra;
-  constexpr int second = PixelBytes == 1 ? 0 : 1;
-  constexpr int third = 2 * second;
   for (std::int64_t y = 0; y < canvas.height; ++y) {
     RowResampler<PixelBytes> row(frame.bytes.data(), frame.width, frame.row_stride,
                                  PixelWeights(down.centre(y), down.step, frame.height));
     for (std::int64_t x = 0; x < canvas.width; ++x) {
       if (down.shows(y) && across.shows(x)) {
         const auto pixel = row.pixel(PixelWeights(across.centre(x), across.step, frame.width));
-        writer.write(y * canvas.width + x, pixel[blue_first ? third : 0], pixel[second],
-                     pixel[blue_first ? 0 : third]);
+        writer.write(y * canvas.width + x, blue_first ? pixel[2] : pixel[0], pixel[1],
+                     blue_first ? pixel[0] : pixel[2]);
       } else {
         writer.write(y * canvas.width + x, padding, padding, padding);
       }

@@ -48,7 +48,7 @@ struct FrameOptions {
   /// The grey of a letterbox's bars, as a pixel.
   std::uint8_t padding = 0;
   /// The input's `PortInfo::quantization`, which is applied last. Integers are rounded and saturate.
-  std::optional<Quantization> quantization;
+  std::optional<Quantization> quantization = {};
 };
 
 /// The rectangle of a frame, in its pixels, that a tensor shows. With a letterbox it reaches past the frame.

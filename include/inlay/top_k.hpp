@@ -7,7 +7,6 @@
 #include <vector>
 
 #include <inlay/result.hpp>
-#include <inlay/support/guarded.hpp>
 #include <inlay/support/view_checks.hpp>
 #include <inlay/tensor/quantization.hpp>
 #include <inlay/tensor/view.hpp>

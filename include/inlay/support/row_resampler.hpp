@@ -14,21 +14,20 @@ namespace inlay::detail {
 class PixelWeights {
  public:
   /// `centre` and `step` are in pixels of the source, which has `size` of them.
-  PixelWeights(double centre, double step, int size)
-      : centre_(centre - 0.5), slope_(1 / std::max(step, 1.0)) {
-    const double radius = std::max(step, 1.0);
-    first = static_cast<int>(std::clamp(centre - radius + 0.5, 0.0, size - 1.0));
-    last = static_cast<int>(std::clamp<double>(centre + radius + 0.5, first + 1, size));
+  PixelWeights(double centre, double step, int size) : centre_(centre - 0.5), radius_(std::max(step, 1.0)) {
+    first = static_cast<int>(std::clamp(centre - radius_ + 0.5, 0.0, size - 1.0));
+    last = static_cast<int>(std::clamp<double>(centre + radius_ + 0.5, first + 1, size));
   }
 
-  float of(int pixel) const { return static_cast<float>(1 - std::abs(pixel - centre_) * slope_); }
+  /// They do not add up to 1.
+  float of(int pixel) const { return static_cast<float>(radius_ - std::abs(pixel - centre_)); }
 
   int first;
   int last;  ///< One past.
 
  private:
   double centre_;
-  double slope_;
+  double radius_;
 };
 
 /// Makes one row of a resized picture. It blends the source's rows a strip of columns at a time, so that it
@@ -41,9 +40,9 @@ class RowResampler {
     for (int row = rows.first; row < rows.last; ++row) row_total_ += rows.of(row);
   }
 
-  /// Cheapest when called from left to right.
-  std::array<float, Channels> pixel(const PixelWeights& columns) {
-    std::array<float, Channels> sums{};
+  /// The first three channels, or the only one three times. Cheapest when called from left to right.
+  std::array<float, 3> pixel(const PixelWeights& columns) {
+    std::array<float, 3> sums{};
     float total = 0;
     for (int x = columns.first; x < columns.last;) {
       const int end = x + std::min(columns.last - x, strip_width);
@@ -51,13 +50,18 @@ class RowResampler {
       for (; x < end; ++x) {
         const float weight = columns.of(x);
         const float* blended = &strip_[(x - strip_first_) * Channels];
-        for (int channel = 0; channel < Channels; ++channel) sums[channel] += weight * blended[channel];
+        // Spelled out, so that the sums stay in registers.
+        sums[0] += weight * blended[0];
+        if constexpr (Channels > 1) {
+          sums[1] += weight * blended[1];
+          sums[2] += weight * blended[2];
+        }
         total += weight;
       }
     }
     const float scale = 1 / (total * row_total_);
-    for (float& sum : sums) sum *= scale;
-    return sums;
+    if constexpr (Channels == 1) sums[1] = sums[2] = sums[0];
+    return {sums[0] * scale, sums[1] * scale, sums[2] * scale};
   }
 
  private:

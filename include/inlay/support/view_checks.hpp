@@ -1,11 +1,19 @@
 #pragma once
 
+// What <inlay/frame.hpp> and <inlay/top_k.hpp> share.
+
 #include <cmath>
 #include <optional>
 
 #include <inlay/result.hpp>
 #include <inlay/tensor/quantization.hpp>
 #include <inlay/tensor/view.hpp>
+
+// They are compiled under the application's warnings, and guarded() leaves fields at their defaults.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+#include <inlay/support/guarded.hpp>
+#pragma GCC diagnostic pop
 
 namespace inlay::detail {
 
