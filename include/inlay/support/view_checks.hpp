@@ -6,14 +6,9 @@
 #include <optional>
 
 #include <inlay/result.hpp>
+#include <inlay/support/guarded.hpp>
 #include <inlay/tensor/quantization.hpp>
 #include <inlay/tensor/view.hpp>
-
-// They are compiled under the application's warnings, and guarded() leaves fields at their defaults.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
-#include <inlay/support/guarded.hpp>
-#pragma GCC diagnostic pop
 
 namespace inlay::detail {
 
