@@ -106,10 +106,10 @@ concept OperandOf = std::same_as<Operand, Expression<T>> || std::is_arithmetic_v
 template <class Out, class T, OperandOf<T> Operand>
 Expression<Out> combine(BinaryFunction function, const Expression<T>& a, const Operand& b) {
   if constexpr (std::is_arithmetic_v<Operand>) {
-    return a.template apply<Out>(op::Binary{function},
+    return a.template apply<Out>(op::Binary{function, {}},
                                  {a.graph().scalar(data_type_of<T>, static_cast<double>(b))});
   } else {
-    return a.template apply<Out>(op::Binary{function}, {a.operand(b)});
+    return a.template apply<Out>(op::Binary{function, {}}, {a.operand(b)});
   }
 }
 
@@ -208,7 +208,7 @@ Expression<T> matmul(const Expression<T>& a, const Expression<T>& b) {
 template <class T>
 Expression<T> conv(const Expression<T>& x, const Expression<T>& filter, const Window& window = {},
                    std::int64_t groups = 1) {
-  return x.apply(op::Conv{window, groups}, {x.operand(filter)});
+  return x.apply(op::Conv{window, groups, op::FilterLayout::ohwi, {}}, {x.operand(filter)});
 }
 template <class T>
 Expression<T> max_pool(const Expression<T>& x, const std::vector<std::int64_t>& kernel,

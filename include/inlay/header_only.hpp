@@ -13,6 +13,10 @@
 #include <inlay/builder.hpp>
 #include <inlay/inlay.hpp>
 
+// What follows is compiled under the application's warnings, and leaves fields at their defaults on purpose.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+
 #include <inlay/activity-inl.hpp>
 #include <inlay/backend/delegate-inl.hpp>
 #include <inlay/backend/settings-inl.hpp>
@@ -58,3 +62,5 @@
 #include <inlay/tensor/layout-inl.hpp>
 #include <inlay/tensor/shape-inl.hpp>
 #include <inlay/tensor/tensor-inl.hpp>
+
+#pragma GCC diagnostic pop
