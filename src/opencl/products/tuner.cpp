@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include <inlay/support/log.hpp>
+
 #include "src/opencl/clblast.hpp"
 #include "src/opencl/products/launches.hpp"
 #include "src/opencl/products/trial.hpp"
@@ -139,7 +141,7 @@ Choice Tuner::measure_best(const Product& product, std::span<const Choice> ranke
   tunings_[key] = winner->name();
   if (!path_.empty()) {
     const Status saved = save_tuning(path_, key, winner->name());
-    if (!saved) report(saved.error().message);
+    if (!saved) log_line(LogLevel::warning, saved.error().message);
   }
   return *winner;
 }
