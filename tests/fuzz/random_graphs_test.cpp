@@ -40,15 +40,21 @@ std::vector<AnyTensor> wanted_after(const Case& g, const std::vector<AnyTensor>&
   return run(checked(shared_runtime().load(graph, R"({"backends": ["reference"], "rewrite": false})")), fed);
 }
 
+/// The one kind of node here that OpenCL has no kernel for.
+bool is_int16_product(const NodeInfo& node) {
+  return (node.op.starts_with("Conv") || node.op.starts_with("MatMul")) &&
+         node.reason.ends_with("takes no int16 for input 0");
+}
+
 void check_quantized(const Case& g, const std::string& backend) {
   INFO("on " << backend << '\n' << to_string(g.graph()));
   Options options = shared_runtime().options();
   options.backends = {backend};
-  options.fallback = false;
   const Model model = checked(shared_runtime().load(g.built(), options));
   std::string steps;
   for (const NodeInfo& node : model.info().nodes) {
-    CHECK(node.backend == backend);
+    INFO(node.name << ": " << node.reason);
+    CHECK(node.backend == (backend == "opencl" && is_int16_product(node) ? "cpu" : backend));
     steps += node.name + ':' + node.op + ' ';
   }
   INFO("steps: " << steps);
@@ -124,7 +130,7 @@ TEST_CASE("the cache and .inlay files keep the answers of random graphs", "[stor
 
 // Few, since PoCL compiles for each.
 TEST_CASE("OpenCL agrees with the reference on random graphs", "[opencl]") {
-  if (has_opencl) check_graphs("opencl", 8);
+  if (has_opencl) check_graphs("opencl", 10);
 }
 
 }  // namespace
