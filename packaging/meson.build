@@ -1,4 +1,5 @@
 install_subdir('../include/inlay', install_dir: get_option('includedir'))
+install_data('../schema/options.schema.json', install_dir: get_option('datadir') / 'inlay')
 install_data('../LICENSE', install_dir: get_option('datadir') / 'doc/inlay')
 
 has_shared = get_option('default_library') != 'static'

@@ -1,0 +1,162 @@
+"""Each way into a program, from a folder outside the checkout."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tools import peers, samples
+from tools.paths import BUILD, ROOT
+
+pytestmark = pytest.mark.packaging
+
+DIGITS = ROOT / "examples/digits.onnx"
+CXX = shlex.split(os.environ.get("CXX", "c++"))
+WARNINGS = ("-Wall", "-Wextra", "-Wpedantic", "-Werror")
+JOBS = f"-j{len(os.sched_getaffinity(0))}"
+
+
+def call(*command, cwd=None, **variables):
+    environment = {**os.environ, **{name: str(value) for name, value in variables.items()}}
+    result = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, f"{command}\n{result.stdout[-4000:]}\n{result.stderr[-4000:]}"
+    return result.stdout
+
+
+def symbols(library, *flags):
+    """Pairs of kind and mangled name."""
+    return re.findall(r"^[0-9a-f]+ (\w) (\S+)$", call("nm", "--defined-only", *flags, library), re.MULTILINE)
+
+
+def check_scores(program, **variables):
+    ramp = np.arange(64, dtype=np.float32).reshape(1, 1, 8, 8) / 64
+    want = 2 * peers.oracle(DIGITS).run({"pixels": ramp})[0].ravel()
+    got = np.array(call(program, DIGITS, **variables).split(), np.float32)
+    assert samples.relative_error(got, want) < samples.FP32_TOLERANCE
+
+
+def links_shared_inlay(program):
+    return "libinlay.so" in call("readelf", "--dynamic", program)
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as a git repository of one commit."""
+    folder = tmp_path_factory.mktemp("repository") / "inlay"
+
+    def ignored(parent, names):
+        if Path(parent) == ROOT:
+            return [name for name in names if name.startswith((".", "build"))]
+        return [name for name in names if name == "__pycache__" or (Path(parent) / name / ".git").exists()]
+
+    shutil.copytree(ROOT, folder, ignore=ignored)
+    identity = ("-c", "user.name=test", "-c", "user.email=", "-c", "commit.gpgsign=false")
+    for command in (["init", "-b", "main"], ["add", "."], [*identity, "commit", "-m", "Inlay"]):
+        call("git", *command, cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def unpacked(repository, tmp_path_factory):
+    """`meson dist`'s archive, configured as the checkout's own build is, so that ccache has its objects."""
+    folder = tmp_path_factory.mktemp("unpacked")
+    call("meson", "setup", folder / "dist", repository, "-Dtests=false", "-Dexamples=false")
+    call("meson", "dist", "-C", folder / "dist", "--no-tests", "--formats", "gztar")
+    (archive,) = (folder / "dist/meson-dist").glob("*.tar.gz")
+    call("tar", "-xf", archive, cwd=folder)
+    source = folder / archive.name.removesuffix(".tar.gz")
+    options = json.loads((BUILD / "meson-info/intro-buildoptions.json").read_text())
+    werror = next(option["value"] for option in options if option["name"] == "werror")
+    call("meson", "setup", "build", "-Dtests=false", f"-Dwerror={str(werror).lower()}", cwd=source)
+    return source
+
+
+def install(source, kind, folder):
+    """Moves the prefix afterwards, since nothing but the pkg-config file may depend on where it was."""
+    call("meson", "configure", "build", f"-Ddefault_library={kind}", f"-Dprefix={folder}/first", cwd=source)
+    call("ninja", "-C", "build", JOBS, "install", cwd=source)
+    (folder / "first").rename(folder / "prefix")
+    return folder / "prefix"
+
+
+@pytest.fixture
+def consumer(tmp_path):
+    return Path(shutil.copytree(Path(__file__).parent / "consumer", tmp_path / "consumer"))
+
+
+def check_pkg_config(consumer, prefix, shared):
+    (description,) = prefix.rglob("inlay.pc")
+    query = ("pkg-config", f"--define-variable=prefix={prefix}", "--cflags", "--libs", "inlay")
+    flags = call(*query, PKG_CONFIG_PATH=description.parent).split()
+    call(*CXX, "-std=c++20", *WARNINGS, "main.cpp", *flags, "-o", "consumer", cwd=consumer)
+    assert links_shared_inlay(consumer / "consumer") == shared
+    check_scores(consumer / "consumer", LD_LIBRARY_PATH=description.parent.parent)
+
+
+def check_cmake(consumer, prefix, kind):
+    call("cmake", "-G", "Ninja", "-B", "cmake", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=consumer)
+    call("cmake", "--build", "cmake", cwd=consumer)
+    assert links_shared_inlay(consumer / "cmake/consumer") == (kind != "static")
+    check_scores(consumer / "cmake/consumer")
+    if kind != "shared":
+        assert not links_shared_inlay(consumer / "cmake/static_consumer")
+        check_scores(consumer / "cmake/static_consumer")
+
+
+def check_exports(prefix):
+    """Exactly the public names: none of a dependency's, and none missing."""
+    exported = {name for _, name in symbols(next(prefix.rglob("libinlay.so")), "--dynamic")}
+    assert [name for name in exported if not re.match(r"_Z(T[ISV])?N[KO]?5inlay", name)] == []
+    assert [name for name in exported if re.search("flatbuffers|nlohmann|protozero|hwy|xnn", name)] == []
+    defined = {name for kind, name in symbols(next(prefix.rglob("libinlay.a"))) if kind == "T"}
+    public = {name for name in defined if re.match(r"_ZN[KO]?5inlay(?!6detail)", name)}
+    assert len(public) > 100
+    assert public - exported == set()
+
+
+@pytest.mark.parametrize("kind", ["static", "shared", "both"])
+def test_installed_from_the_archive(unpacked, consumer, tmp_path, kind):
+    prefix = install(unpacked, kind, tmp_path)
+    check_pkg_config(consumer, prefix, shared=kind != "static")
+    check_cmake(consumer, prefix, kind)
+    assert "pixels" in call(prefix / "bin/inlay", "inspect", DIGITS)
+    assert (prefix / "share/inlay/options.schema.json").read_text() == call(prefix / "bin/inlay", "schema")
+    if kind == "both":
+        check_exports(prefix)
+    if kind == "shared":
+        call("meson", "test", "-C", "build", "--no-rebuild", "--print-errorlogs", cwd=unpacked)
+
+
+def test_subproject_from_a_git_url(repository, consumer):
+    """With the CPU back end alone, which makes this the minimal program whose size the manual bounds."""
+    (consumer / "subprojects").mkdir()
+    (consumer / "subprojects/inlay.wrap").write_text(
+        f"[wrap-git]\nurl = {repository.as_uri()}\nrevision = main\n\n[provide]\ndependency_names = inlay\n"
+    )
+    options = ("--buildtype=release", "--force-fallback-for=inlay", "-Dinlay:opencl=false")
+    call("meson", "setup", "build", *options, cwd=consumer)
+    call("ninja", "-C", "build", JOBS, cwd=consumer)
+    check_scores(consumer / "build/consumer")
+    call("strip", "build/consumer", cwd=consumer)
+    assert (consumer / "build/consumer").stat().st_size <= 4_000_000
+
+
+def test_header_only_needs_no_link_flags(tmp_path):
+    shutil.copytree(ROOT / "include", tmp_path / "include")
+    shutil.copy(ROOT / "examples/build_a_graph.cpp", tmp_path)
+    # A second unit, so that a definition that is not inline would clash.
+    (tmp_path / "second.cpp").write_text("#include <inlay/header_only.hpp>\n")
+    sources = ("build_a_graph.cpp", "second.cpp")
+    call(*CXX, "-std=c++20", "-Iinclude", *WARNINGS, *sources, "-o", "program", cwd=tmp_path)
+    call(tmp_path / "program")  # It checks its own result.
+
+
+def test_an_old_language_level_gets_a_plain_message():
+    command = [*CXX, "-std=c++17", "-E", f"-I{ROOT}/include", "-xc++", ROOT / "include/inlay/inlay.hpp"]
+    assert "Inlay needs C++20" in subprocess.run(command, capture_output=True, text=True, check=False).stderr
