@@ -43,8 +43,11 @@ TEST_CASE("each allocation fails in turn: an error or a fallback, no leak, and t
 
 TEST_CASE("each host allocation of an OpenCL model fails in turn", "[opencl]") {
   if (!has_opencl) return;
-  for (const Workload& workload : {float_workload(), stateful_workload()})
+  for (const Workload& workload : {float_workload(), stateful_workload()}) {
+    // While one model lives the runtime keeps its programs, which no attempt then has to build again.
+    const Model keeper = checked(shared_runtime().load(workload.graph(), options_for("opencl")));
     fail_each_allocation(workload, options_for("opencl"));
+  }
 }
 
 }  // namespace

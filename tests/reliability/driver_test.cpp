@@ -116,7 +116,8 @@ TEST_CASE("each OpenCL call fails in turn, through load, run and unload", "[open
   const Options options = options_for("opencl");
   int fallbacks = 0;
   for (const Workload& workload : {float_workload(), stateful_workload()}) {
-    // Builds the programs, which the runtime keeps.
+    // While one model lives the runtime keeps its programs, which no attempt then has to build again.
+    const Model keeper = checked(runtime.load(workload.graph(), options));
     std::vector<std::string> usual;
     REQUIRE(workload.exercise(runtime, options, &usual).empty());
     REQUIRE(std::count(usual.begin(), usual.end(), "opencl") >= 3);
