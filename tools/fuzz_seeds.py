@@ -131,5 +131,7 @@ def corpus_of(target: str) -> Path:
         seeds = corpus.with_name("seeds")
         seeds.mkdir(parents=True, exist_ok=True)
         SEEDERS[target](seeds)
+        if not any(seeds.iterdir()):  # Without seeds a fuzzer gets nowhere, and so finds nothing.
+            sys.exit(f"no seeds could be made for {target}")
         seeds.rename(corpus)
     return corpus
