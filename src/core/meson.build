@@ -10,7 +10,7 @@ parts += static_library(
   'inlay_extensions',
   'auto_backend.cpp', 'backend_info.cpp', 'delegate.cpp', 'plugin_delegate.cpp', 'plugin_graph.cpp',
   'plugin_library.cpp',
-  include_directories: private_includes, override_options: cold_code,
+  include_directories: private_includes, override_options: small_code,
 )
 
 parts += static_library(

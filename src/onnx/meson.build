@@ -32,5 +32,5 @@ parts += static_library(
   'operators/split.cpp',
   'operators/subgraph.cpp',
   'operators/windows.cpp',
-  include_directories: private_includes, override_options: cold_code,
+  include_directories: private_includes, override_options: small_code,
 )
