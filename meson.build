@@ -3,8 +3,9 @@ project(
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>=1.0.0',
+  # Without dpkg-dev, Meson would choose lib64 on Debian, where neither CMake nor the loader looks.
   default_options: ['cpp_std=c++20', 'optimization=2', 'debug=false', 'b_ndebug=true',
-                    'warning_level=2', 'default_library=static'],
+                    'warning_level=2', 'default_library=static', 'libdir=lib'],
 )
 
 assert(import('fs').read('include/inlay/version.hpp').contains('"' + meson.project_version() + '"'),
