@@ -49,8 +49,9 @@ void narrow_row(const NarrowLayout& layout, const float* row, std::byte* to) {
     }
     // A NaN or an infinity in the block makes its scale NaN.
     factors[0] = hn::GetLane(range) * (1 / most) + sum_of_lanes(sum * splat(0));
-    // Weights are stored without sign, and each sum starts by making up for that.
-    const std::int32_t start = -hn::GetLane(hn::SumOfLanes(i32, total)) * layout.centre();
+    // Weights are stored without sign, and each sum starts by making up for that. After a NaN it may wrap.
+    const auto steps = static_cast<std::uint32_t>(hn::GetLane(hn::SumOfLanes(i32, total)));
+    const std::uint32_t start = -steps * static_cast<std::uint32_t>(layout.centre());
     std::memcpy(factors + 1, &start, sizeof start);
   }
 }
