@@ -26,7 +26,12 @@ struct LastWord {
   std::optional<inlay::Future> future;
 } last_word;
 
+bool is_child = false;
+
 }  // namespace
+
+// The child has lost the threads that hold the queued runs, so the leak checker would report those.
+extern "C" int __lsan_is_turned_off() { return is_child ? 1 : 0; }
 
 int main() try {
   using namespace inlay::test;
@@ -41,7 +46,8 @@ int main() try {
   started->latch.wait();
 
   const pid_t child = fork();
-  if (child == 0) return model.run_async(inputs).error().code == inlay::ErrorCode::unavailable ? 0 : 1;
+  is_child = child == 0;
+  if (is_child) return model.run_async(inputs).error().code == inlay::ErrorCode::unavailable ? 0 : 1;
   int status = -1;
   waitpid(child, &status, 0);
   last_word.future = model.run_async(inputs).value();
