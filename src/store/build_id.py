@@ -8,7 +8,9 @@ from pathlib import Path
 def library_sources(root: Path) -> list[Path]:
     files = (path for folder in ("include", "src", "kernels") for path in (root / folder).rglob("*"))
     return sorted(
-        path for path in files if path.suffix in {".hpp", ".cpp", ".cl"} and root / "src/cli" not in path.parents
+        path
+        for path in files
+        if path.suffix in {".hpp", ".cpp", ".cl"} and root / "src/cli" not in path.parents
     )
 
 

@@ -58,7 +58,9 @@ def test_a_limit_on_file_size_costs_only_the_dump(inlay, tmp_path):
     model = saved(tmp_path / "net.onnx", [helper.make_node("Relu", ["x"], ["y"])])
     options = json.dumps({"dump.dir": str(tmp_path / "dump")})
     limited = ["sh", "-c", 'ulimit -f 0 && exec "$@"', "sh", inlay.program]
-    subprocess.run([*limited, "run", model, "--make-up-inputs", "--options", options], capture_output=True, check=True)
+    subprocess.run(
+        [*limited, "run", model, "--make-up-inputs", "--options", options], capture_output=True, check=True
+    )
     assert (tmp_path / "dump/1_net.onnx/run_1").is_dir()
     assert not list(tmp_path.rglob("*.npy"))
 
