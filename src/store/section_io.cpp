@@ -64,10 +64,18 @@ SectionWriter::Table& SectionWriter::Table::set(Children field, const std::vecto
 
 SectionWriter::Table& SectionWriter::Table::set_list(int id, Bytes elements, std::size_t element_size) {
   if (elements.empty() || !section_.has_room(elements.size())) return *this;
-  std::uint8_t* to = nullptr;
-  references_.emplace_back(
-      id, section_.index_->CreateUninitializedVector(elements.size() / element_size, element_size, &to));
-  std::memcpy(to, elements.data(), elements.size());
+  // Only the typed form of this call is the same in every version of FlatBuffers.
+  const auto write = [&]<class Word>(Word* to) {
+    references_.emplace_back(
+        id, section_.index_->CreateUninitializedVector(elements.size() / sizeof(Word), &to).o);
+    std::memcpy(to, elements.data(), elements.size());
+  };
+  switch (element_size) {
+    case 8: write(static_cast<std::uint64_t*>(nullptr)); break;
+    case 4: write(static_cast<std::uint32_t*>(nullptr)); break;
+    case 2: write(static_cast<std::uint16_t*>(nullptr)); break;
+    default: write(static_cast<std::uint8_t*>(nullptr));
+  }
   return *this;
 }
 
