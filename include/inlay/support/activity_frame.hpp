@@ -46,6 +46,12 @@ struct ActivityFrame {
   bool alone = false;
 };
 
+// GCC 14 does not see that the destructor takes the address back.
+#pragma GCC diagnostic push
+#if !defined(__clang__) && __GNUC__ >= 13
+#pragma GCC diagnostic ignored "-Wdangling-pointer"
+#endif
+
 /// Names the operator that is being prepared or planned, while it lives.
 class OperatorScope {
  public:
@@ -63,5 +69,7 @@ class OperatorScope {
   ActivityFrame* frame_ = current_frame;
   const OperatorName* outer_ = nullptr;
 };
+
+#pragma GCC diagnostic pop
 
 }  // namespace inlay::detail
