@@ -1,6 +1,7 @@
 // Custom operators in graphs. test_custom_operators.py has them in files.
 
 #include <algorithm>
+#include <cmath>
 
 #include <inlay/builder.hpp>
 #include <inlay/ops/custom.hpp>
@@ -66,7 +67,8 @@ TEST_CASE("a custom node runs on the host between steps on a device", "[custom]"
   std::string placed;
   for (const NodeInfo& node : model.info().nodes) placed += node.backend + ' ';
   CHECK(placed == "opencl cpu opencl ");
-  CHECK(checked(model.run({{"input0", g.fed()[0]}}))[0].as<float>()[0] == Approx(std::sin(std::sin(1) + 2)));
+  const float got = checked(model.run({{"input0", g.fed()[0]}}))[0].as<float>()[0];
+  CHECK(std::abs(got - std::sin(std::sin(1) + 2)) < 3e-6);
 }
 
 TEST_CASE("a custom operator's mistakes are errors that name the node", "[custom]") {
