@@ -53,8 +53,8 @@ class MappedDmaBuf final : public ImportedMemory {
   Status synchronize(std::uint64_t moment) const {
     dma_buf_sync request{moment | (writable ? DMA_BUF_SYNC_RW : DMA_BUF_SYNC_READ)};
     while (::ioctl(file_.descriptor(), DMA_BUF_IOCTL_SYNC, &request) != 0) {
-      // Plain shared memory, such as a memfd, needs no such call and knows none.
-      if (errno == ENOTTY) break;
+      // Plain shared memory, such as a memfd, needs no such call and knows none. Nor does qemu-user.
+      if (errno == ENOTTY || errno == ENOSYS) break;
       if (errno != EINTR && errno != EAGAIN)
         return fail(ErrorCode::device, "could not synchronise a dma-buf: ", last_error());
     }

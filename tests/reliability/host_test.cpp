@@ -30,8 +30,10 @@ std::vector<const char*> backends() {
 /// Runs a hidden test case in a process of its own, and gives all that it printed.
 std::string output_of(const std::string& hidden_case, const std::string& environment = {}) {
   const std::string program = std::filesystem::read_symlink("/proc/self/exe");
-  std::FILE* pipe =
-      ::popen((environment + " '" + program + "' --out /dev/null '" + hidden_case + "' 2>&1").c_str(), "r");
+  // In a cross build, Meson names the emulator in that variable.
+  const std::string command =
+      environment + " $MESON_EXE_WRAPPER '" + program + "' --out /dev/null '" + hidden_case + "' 2>&1";
+  std::FILE* pipe = ::popen(command.c_str(), "r");
   REQUIRE(pipe != nullptr);
   std::string printed;
   for (int letter = 0; (letter = std::fgetc(pipe)) != EOF;) printed += static_cast<char>(letter);
