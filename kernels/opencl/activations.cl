@@ -1,7 +1,7 @@
 // Unary functions of a float, all with one signature so that any of them can be an epilogue.
 // A program defines ACTIVATION as one of them and calls activate() or activate4().
 
-#define UNARY(name) INLINE float name(float x, float alpha, float beta)
+#define UNARY(name) BRANCHING float name(float x, float alpha, float beta)
 
 UNARY(fn_identity) { return x; }
 // Not fmin and fmax, which would swallow a NaN.
@@ -28,7 +28,7 @@ UNARY(fn_elu) { return x < 0.0f ? alpha * expm1(x) : x; }
 UNARY(fn_softplus) { return fmax(x, 0.0f) + log1p(exp(-fabs(x))); }
 
 #ifdef ACTIVATION
-UNARY(activate) { return ACTIVATION(x, alpha, beta); }
+INLINE float activate(float x, float alpha, float beta) { return ACTIVATION(x, alpha, beta); }
 INLINE float4 activate4(float4 x, float alpha, float beta) {
   return (float4)(activate(x.x, alpha, beta), activate(x.y, alpha, beta), activate(x.z, alpha, beta),
                   activate(x.w, alpha, beta));

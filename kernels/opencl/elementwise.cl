@@ -6,11 +6,20 @@
 //   Y_T           the type that is stored
 
 #define DEQUANTIZE(stored, scale, zero_point) (((float)(stored) - (zero_point)) * (scale))
-#define QUANTIZE(T, real, scale, zero_point) PASTE(saturate_, T)(rint((real) / (scale)) + (zero_point))
-#define saturate_i8 convert_char_sat
-#define saturate_u8 convert_uchar_sat
-#define saturate_i16 convert_short_sat
-#define saturate_u16 convert_ushort_sat
+#define QUANTIZE(T, real, scale, zero_point) PASTE(round_to_, T)((real) / (scale), zero_point)
+#define CHECK_DIVISOR(b) raise_if((b) == 0, fault_base, fault_offset, fault_code)
+
+// Chains are of endless variety, so whatever may branch in one is a BRANCHING function.
+BRANCHING i8 round_to_i8(float x, float zero_point) { return convert_char_sat(rint(x) + zero_point); }
+BRANCHING u8 round_to_u8(float x, float zero_point) { return convert_uchar_sat(rint(x) + zero_point); }
+BRANCHING i16 round_to_i16(float x, float zero_point) { return convert_short_sat(rint(x) + zero_point); }
+BRANCHING u16 round_to_u16(float x, float zero_point) { return convert_ushort_sat(rint(x) + zero_point); }
+BRANCHING int truncate_to_int(float x) { return isnan(x) ? 0 : convert_int_sat(x); }
+BRANCHING uint truncate_to_uint(float x) { return isnan(x) ? 0 : convert_uint_sat(x); }
+BRANCHING long truncate_to_long(float x) { return isnan(x) ? 0 : convert_long_sat(x); }
+BRANCHING void raise_if(bool is_bad, __global uchar* fault_base, ulong fault_offset, int fault_code) {
+  if (is_bad) RAISE_FAULT();
+}
 
 #define DECLARE_HANDLE(name, T) HANDLE(name),
 #define DECLARE_STRIDES(name, T) , PerAxis name##_strides

@@ -15,7 +15,7 @@ BUILT_IN(sqrt) BUILT_IN(rsqrt) BUILT_IN(exp) BUILT_IN(log) BUILT_IN(erf) BUILT_I
 BUILT_IN(sin) BUILT_IN(cos) BUILT_IN(tan) BUILT_IN(asin) BUILT_IN(acos) BUILT_IN(atan)
 BUILT_IN(sinh) BUILT_IN(cosh) BUILT_IN(asinh) BUILT_IN(acosh) BUILT_IN(atanh)
 
-#define REAL(name) INLINE float real_##name(float a, float b)
+#define REAL(name) BRANCHING float real_##name(float a, float b)
 REAL(add) { return a + b; }
 REAL(sub) { return a - b; }
 REAL(mul) { return a * b; }
@@ -35,7 +35,7 @@ REAL(atan2) { return atan2(a, b); }
 
 // Integers of every width are computed as long and wrap when they are stored. Going through ulong
 // keeps an overflow defined.
-#define INTEGER(name) INLINE long integer_##name(long a, long b)
+#define INTEGER(name) BRANCHING long integer_##name(long a, long b)
 INTEGER(add) { return (ulong)a + (ulong)b; }
 INTEGER(sub) { return (ulong)a - (ulong)b; }
 INTEGER(mul) { return (ulong)a * (ulong)b; }
@@ -62,7 +62,7 @@ INTEGER(bitwise_xor) { return a ^ b; }
 INTEGER(shift_left) { return (ulong)b < 64 ? (ulong)a << b : 0; }
 INTEGER(shift_right) { return a >> min((ulong)b, 63UL); }
 
-#define INTEGER_UNARY(name) INLINE long integer_fn_##name(long x, float alpha, float beta)
+#define INTEGER_UNARY(name) BRANCHING long integer_fn_##name(long x, float alpha, float beta)
 INTEGER_UNARY(clamp) { return min(max(x, convert_long_sat(alpha)), convert_long_sat(beta)); }
 INTEGER_UNARY(neg) { return integer_sub(0, x); }
 INTEGER_UNARY(abs) { return abs(x); }

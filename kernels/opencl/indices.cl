@@ -9,7 +9,7 @@ typedef struct {
 } Lookup;
 
 // The offset that the tuple starting at element `first` chooses, or -1 if it is out of range.
-INLINE int look_up(const Lookup* lookup, __global const uchar* indices, int first) {
+BRANCHING int look_up(const Lookup* lookup, __global const uchar* indices, int first) {
   int offset = 0;
   bool in_range = true;
   FOR_AXES(k, lookup->depth) {

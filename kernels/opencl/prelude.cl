@@ -6,6 +6,16 @@
 #define UNROLL _Pragma("unroll")
 #define INLINE static inline __attribute__((always_inline))
 
+// Marks a helper that may branch and takes no local memory. PoCL 6 turns the values that meet after a
+// kernel's branches into stores and loads, and runs LLVM 18's instcombine over them in a mode that aborts
+// the process if one pass leaves anything to improve. No build option prevents that, but other functions
+// are not so rewritten. So there these helpers stay calls, which keeps their branches out of the kernel.
+#if defined(POCL_DEVICE_ADDRESS_BITS) && __clang_major__ == 18
+#define BRANCHING static __attribute__((noinline))
+#else
+#define BRANCHING INLINE
+#endif
+
 // A buffer arrives as a handle and a byte offset:
 //   __kernel void f(IN(x), OUT(y)) { OPEN_IN(X_T, x); OPEN_OUT(Y_T, y); STORE(Y_T, y, 0, LOAD(X_T, x, 0)); }
 #define IN(name) __global const uchar *restrict name##_base, ulong name##_offset
@@ -50,8 +60,8 @@ INLINE ushort4 to_half4(float4 value) {
   return (ushort4)(to_half(value.x), to_half(value.y), to_half(value.z), to_half(value.w));
 }
 #else
-INLINE float from_half(ushort bits) { return vload_half(0, (const half*)&bits); }
-INLINE ushort to_half(float value) {
+BRANCHING float from_half(ushort bits) { return vload_half(0, (const half*)&bits); }
+BRANCHING ushort to_half(float value) {
   ushort bits;
   vstore_half_rte(value, 0, (half*)&bits);
   return bits;

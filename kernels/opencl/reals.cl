@@ -33,7 +33,7 @@ typedef WIDE(float) Reals;
 
 #define DEFINE_QUANTIZED(T, Name)                                                                   \
   DEFINE_READS(T, WIDE(Name), (Name)scaling.y, (WIDE(convert_float)(bits) - scaling.y) * scaling.x) \
-  INLINE void write_##T(__global T* p, Scaling scaling, Reals v) {                                  \
+  BRANCHING void write_##T(__global T* p, Scaling scaling, Reals v) {                               \
     *(__global WIDE(Name)*)p = PASTE(WIDE(convert_##Name), _sat)(rint(v / scaling.x) + scaling.y);  \
   }
 

@@ -28,7 +28,7 @@ typedef uchar b8;
   typedef struct {                                                                                     \
     T at[4];                                                                                           \
   } T##_run;                                                                                           \
-  INLINE T##_run read_run_##T(__global const T* p, int step, int count) {                              \
+  BRANCHING T##_run read_run_##T(__global const T* p, int step, int count) {                           \
     const Vector v = step == 1 && count == 4 && (size_t)p % sizeof(Vector) == 0                        \
                          ? *(__global const Vector*)p                                                  \
                          : (Vector)(p[0], p[min(1, count - 1) * step], p[min(2, count - 1) * step],    \
@@ -36,7 +36,7 @@ typedef uchar b8;
     const T##_run run = {{v.x, v.y, v.z, v.w}};                                                        \
     return run;                                                                                        \
   }                                                                                                    \
-  INLINE void write_run_##T(__global T* p, int count, T##_run run) {                                   \
+  BRANCHING void write_run_##T(__global T* p, int count, T##_run run) {                                \
     if (count == 4 && (size_t)p % sizeof(Vector) == 0) {                                               \
       *(__global Vector*)p = (Vector)(run.at[0], run.at[1], run.at[2], run.at[3]);                     \
       return;                                                                                          \

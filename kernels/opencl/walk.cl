@@ -25,7 +25,7 @@ typedef struct {
 // Loops over axes are unrolled, since indexing an argument by a variable can copy it to slow memory.
 #define FOR_AXES(axis, rank) UNROLL for (int axis = 0; axis < MAX_AXES; ++axis) if (axis < (rank))
 
-INLINE Position locate(const Walk* walk, uint item) {
+BRANCHING Position locate(const Walk* walk, uint item) {
   Position position;
   UNROLL for (int axis = 0; axis < MAX_AXES; ++axis) position.of[axis] = 0;
   UNROLL for (int axis = 0; axis < USUAL_AXES; ++axis) position.of[axis] = peel(&item, walk->sizes[axis]);
@@ -38,7 +38,7 @@ INLINE Position locate(const Walk* walk, uint item) {
   return position;
 }
 
-INLINE int offset_of(const Position* position, const PerAxis* strides) {
+BRANCHING int offset_of(const Position* position, const PerAxis* strides) {
   int offset = 0;
   UNROLL for (int axis = 0; axis < USUAL_AXES; ++axis) offset += position->of[axis] * strides->of[axis];
   if (position->rank > USUAL_AXES) {

@@ -173,7 +173,7 @@ class Writer {
     if (gives_boolean(function)) return text("(", a, " ", name_of(function), " ", b, ")");
     const bool real = is_real_number(graph_[node.inputs[0]]);
     if (!real && is_division(function)) {
-      expression_.statements += text("if (", b, " == 0) RAISE_FAULT(); ");
+      expression_.statements += text("CHECK_DIVISOR(", b, "); ");
       expression_.integer_division = &node;
     }
     return text(real ? "real_" : "integer_", name_of(function), "(", a, ", ", b, ")");
@@ -182,7 +182,7 @@ class Writer {
   static std::string convert(const std::string& x, DataType from, DataType to) {
     if (!is_float(from) || !is_integer(to)) return x;
     const char* range = to == DataType::i64 ? "long" : to == DataType::u32 ? "uint" : "int";
-    return text("(isnan(", x, ") ? 0 : convert_", range, "_sat(", x, "))");
+    return text("truncate_to_", range, "(", x, ")");
   }
 
   const Lowering& lowering_;
