@@ -48,7 +48,8 @@ TEST_CASE("every unary function of a float") {
   c.check("opencl");
 }
 
-TEST_CASE("every binary function, on floats and on integers") {
+// Oclgrind 21.10 widens a lane of a vector comparison to 255, where its own optimiser has made one.
+TEST_CASE("every binary function, on floats and on integers", "[no-oclgrind]") {
   const DataType type = GENERATE(f32, i32);
   Case c;
   const ValueId a = c.random_input({5, 14}, type, -40, 40);

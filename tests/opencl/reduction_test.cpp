@@ -79,7 +79,7 @@ TEST_CASE("layer norm keeps its digits far from zero") {
   c.check("opencl", {.tolerance = 5e-5});
 }
 
-TEST_CASE("recurrent layers") {
+TEST_CASE("recurrent layers", "[no-oclgrind]") {
   struct Example {
     op::Recurrent layer;
     std::int64_t gates;

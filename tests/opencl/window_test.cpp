@@ -55,7 +55,7 @@ TEST_CASE("a crop past the image extrapolates") {
   c.check("opencl");
 }
 
-TEST_CASE("depthwise convolution by points and by tiles") {
+TEST_CASE("depthwise convolution by points and by tiles", "[no-oclgrind]") {
   const std::int64_t stride = GENERATE(1, 2);
   // The larger image fills any device.
   const auto [image, algorithm] =

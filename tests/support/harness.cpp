@@ -139,9 +139,10 @@ double relative_error(const AnyView& got, const AnyView& want) {
 }
 
 Runtime& shared_runtime() {
-  static Runtime runtime =
-      checked(Runtime::create(R"({"opencl": {"device": "any"}, "cpu": {"threads": 2}})"));
-  return runtime;
+  // Never destroyed: Oclgrind writes to freed memory if it is called from a static's destructor.
+  static auto* const runtime =
+      new Runtime(checked(Runtime::create(R"({"opencl": {"device": "any"}, "cpu": {"threads": 2}})")));
+  return *runtime;
 }
 
 ValueId Case::fed_input(const AnyTensor& tensor, std::shared_ptr<const Quantization> quantization,
@@ -180,7 +181,7 @@ void Case::check(const std::string& backend, const Expectation& expectation) con
   const Model model = checked(shared_runtime().load(built(), checked(options.with(expectation.options))));
   if (backend == "opencl") {
     // A runtime frees its programs with its last model, and the next case would build them again.
-    static const Model keeps_programs = model;
+    [[maybe_unused]] static const Model* const volatile keeps_programs = new Model(model);
   }
   std::string steps;
   for (const NodeInfo& node : model.info().nodes) {

@@ -1,1 +1,9 @@
-suites += {'opencl_products': files('attention_test.cpp', 'products_test.cpp', 'tiles_test.cpp', 'tuner_test.cpp')}
+suites += {
+  'opencl_products': files(
+    'attention_test.cpp',
+    'products_test.cpp',
+    'small_shapes_test.cpp',
+    'tiles_test.cpp',
+    'tuner_test.cpp',
+  ),
+}

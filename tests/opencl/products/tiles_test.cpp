@@ -18,10 +18,9 @@ std::shared_ptr<Context> any_device() {
   return Context::create(api, device).value();
 }
 
-// A 3x3 convolution of two 13x11 images, with a bias and a residual.
-Product make_convolution(Trial& trial, Form form, std::int64_t channels) {
-  constexpr int rows = 2 * 13 * 11;
-  constexpr int columns = 264;
+// A 3x3 convolution of 13x11 images, with a bias and a residual. `rows` counts its output pixels.
+Product make_convolution(Trial& trial, Form form, std::int64_t channels, int rows = 2 * 13 * 11,
+                         int columns = 264) {
   const int taps = channels > 8 ? 3 : 1;
   const Packing packing = dense_packing(form, 1, channels * taps * taps, columns, false).value();
   const DataType type = packed_type(form);
@@ -41,10 +40,10 @@ Product make_convolution(Trial& trial, Form form, std::int64_t channels) {
                       .packed_columns = narrow(packing.packed_columns),
                       .y_row_stride = columns},
           .form = form,
-          .a = trial.random(rows * channels, type).value(),
+          .a = trial.random(divide_up(rows, 13 * 11) * 13 * 11 * channels, type).value(),
           .b = trial.random(packing.count, type, 0.05F).value(),
           .bias = trial.random(columns, DataType::f32).value(),
-          .residual = trial.random(rows * columns, type).value(),
+          .residual = trial.random(std::int64_t{rows} * columns, type).value(),
           .windowed = true,
           .a_in_chunks = true,
           .aligned_output = true};
@@ -79,6 +78,18 @@ TEST_CASE("every tile and split gives the same answer, and a split the same bits
       CHECK(trial->agree(split, want, tolerance).value());
       CHECK(trial->agree(result_of(*trial, product, {tile, 3}), split, 0).value());
     }
+  }
+}
+
+TEST_CASE("every portable tile, whole and split, on a few pixels", "[.oclgrind]") {
+  const auto trial = Trial::create(any_device()).value();
+  const std::vector<Tile> tiles = tiles_for(trial->stream().context().device(), Form::f32, Core::portable);
+  const Product product = make_convolution(*trial, Form::f32, 12, 13, 12);
+  const Operand want = result_of(*trial, product, {tiles.back()});
+  for (const Tile& tile : tiles) {
+    INFO(tile.name());
+    for (const int splits : {1, 2})
+      CHECK(trial->agree(result_of(*trial, product, {tile, splits}), want, 2e-5F).value());
   }
 }
 
