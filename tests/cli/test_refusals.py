@@ -24,7 +24,14 @@ def refusal(inlay, command, model, inputs=None, options=None):
 
 @pytest.mark.parametrize("command", MODEL_COMMANDS)
 def test_missing_model(inlay, command, tmp_path):
-    assert_refused(inlay.call(command, tmp_path / "absent.onnx"), "absent.onnx", "No such file")
+    result = inlay.call(command, tmp_path / "absent.onnx")
+    assert_refused(result, str(tmp_path / "absent.onnx"), "No such file")
+    assert result.stderr.count("absent.onnx") == 1
+
+
+def test_unknown_back_end_lists_the_known(inlay, digits):
+    result = inlay.call("inspect", digits, "--options", '{"backends": ["gpu"]}')
+    assert_refused(result, "'gpu'", "'opencl'", "'reference'")
 
 
 @pytest.mark.parametrize(

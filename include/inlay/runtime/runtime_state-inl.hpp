@@ -104,8 +104,8 @@ INLAY_INLINE Status check_backend_options(const Registry& registry, const Option
   }
   for (const std::string& id : given.backends) {
     if (!has(ids, id))
-      return fail(ErrorCode::invalid_option, "option 'backends' names '", id, "', which is no back end",
-                  suggestion(id, ids));
+      return fail(ErrorCode::invalid_option, "option 'backends' names '", id,
+                  "', which is no back end (there are ", quoted_list(ids), ')', suggestion(id, ids));
   }
   return {};
 }
