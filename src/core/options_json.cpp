@@ -1,5 +1,3 @@
-#include <set>
-
 #include <nlohmann/json.hpp>
 
 #include <inlay/options.hpp>
@@ -55,8 +53,13 @@ Status read_whole(const std::string& key, const Json& value, Integer& field, dou
   return {};
 }
 
+/// Json's own comparison with text allocates, and is noexcept.
+bool is_word(const Json& value, std::string_view word) {
+  return value.is_string() && value.get_ref<const std::string&>() == word;
+}
+
 Status read_backends(const std::string& key, const Json& value, Options& options) {
-  if (value != "auto")
+  if (!is_word(value, "auto"))
     return value.is_array() ? read(key, value, options.backends)
                             : wrong(key, "a list of names, or \"auto\"", value);
   options.backends = {"auto"};
@@ -64,8 +67,8 @@ Status read_backends(const std::string& key, const Json& value, Options& options
 }
 
 Status read_precision(const std::string& key, const Json& value, Options& options) {
-  if (value != "fp32" && value != "fp16") return wrong(key, R"("fp32" or "fp16")", value);
-  options.precision = value == "fp16" ? Precision::fp16 : Precision::fp32;
+  if (!is_word(value, "fp32") && !is_word(value, "fp16")) return wrong(key, R"("fp32" or "fp16")", value);
+  options.precision = is_word(value, "fp16") ? Precision::fp16 : Precision::fp32;
   return {};
 }
 
@@ -229,42 +232,88 @@ Status read_entry(const std::string& key, const Json& value, Options& options) {
   return {};
 }
 
-Result<Json> parse(std::string_view json) {
-  if (json.size() > detail::max_option_bytes)
-    return fail(ErrorCode::limit_exceeded, "the options are longer than ", detail::max_option_bytes,
-                " bytes");
-  if (json.starts_with("\xff\xfe") || json.starts_with("\xfe\xff")) {
-    return fail(ErrorCode::invalid_option, "the options are in UTF-16; save them as UTF-8");
+/// Parses within the limits. It builds the tree itself, so that it can take it apart from the leaves up: the
+/// destructor of a Json with children allocates, and would end the process when the heap is empty.
+class Document final : nlohmann::json_sax<Json> {
+ public:
+  ~Document() override { dismantle(root_); }
+
+  Status parse(std::string_view json) {
+    if (json.size() > detail::max_option_bytes)
+      return fail(ErrorCode::limit_exceeded, "the options are longer than ", detail::max_option_bytes,
+                  " bytes");
+    if (json.starts_with("\xff\xfe") || json.starts_with("\xfe\xff"))
+      return fail(ErrorCode::invalid_option, "the options are in UTF-16; save them as UTF-8");
+    json_sax* const listener = this;
+    Json::sax_parse(json.begin(), json.end(), listener, Json::input_format_t::json, true, true);
+    return status_;
   }
-  int values = 0;
-  std::vector<std::set<std::string>> keys_of_open_objects;
-  const auto check = [&](int depth, Json::parse_event_t event, Json& parsed) {
-    using enum Json::parse_event_t;
-    // The later one would replace the earlier, with all that is under it.
-    if (event == key && !keys_of_open_objects.back().insert(parsed.get<std::string>()).second)
-      throw fail(ErrorCode::invalid_option, "the options have the key '",
-                 parsed.get<std::string>().substr(0, 60), "' twice in one object");
-    if (event == object_start) keys_of_open_objects.emplace_back();
-    if (event == object_end) keys_of_open_objects.pop_back();
-    if (depth > detail::max_option_depth)
-      throw fail(ErrorCode::limit_exceeded, "the options are nested more than ", detail::max_option_depth,
-                 " deep");
-    if ((event == value || event == object_start || event == array_start) &&
-        ++values > detail::max_option_values)
-      throw fail(ErrorCode::limit_exceeded, "the options have more than ", detail::max_option_values,
-                 " values");
+  const Json& root() const { return root_; }
+
+ private:
+  static void dismantle(Json& value) {
+    if (!value.is_structured()) return;
+    for (Json& child : value) dismantle(child);
+    value.clear();
+  }
+
+  bool refuse(Status why) {
+    status_ = std::move(why);
+    return false;
+  }
+
+  bool add(Json value) {
+    if (std::ssize(open_) > detail::max_option_depth)
+      return refuse(fail(ErrorCode::limit_exceeded, "the options are nested more than ",
+                         detail::max_option_depth, " deep"));
+    if (++values_ > detail::max_option_values)
+      return refuse(fail(ErrorCode::limit_exceeded, "the options have more than ", detail::max_option_values,
+                         " values"));
+    if (!open_.empty() && open_.back()->is_array()) next_ = &open_.back()->emplace_back();
+    *next_ = std::move(value);
+    if (next_->is_structured()) open_.push_back(next_);
     return true;
-  };
-  try {
-    return Json::parse(json.begin(), json.end(), check, true, true);
-  } catch (const Status& refusal) {
-    return refusal;
-  } catch (const Json::exception& error) {
-    const std::string_view what = error.what();
-    return fail(ErrorCode::invalid_option,
-                "the options are not valid JSON: ", what.substr(what.find(' ') + 1, 300));
   }
-}
+
+  bool close() {
+    open_.pop_back();
+    return true;
+  }
+
+  bool null() override { return add(nullptr); }
+  bool boolean(bool value) override { return add(value); }
+  bool number_integer(number_integer_t value) override { return add(value); }
+  bool number_unsigned(number_unsigned_t value) override { return add(value); }
+  bool number_float(number_float_t value, const std::string& /*text*/) override { return add(value); }
+  bool string(std::string& value) override { return add(value); }
+  bool binary(binary_t& /*value*/) override { return add(nullptr); }  // Not in JSON text.
+  bool start_object(std::size_t /*size*/) override { return add(Json::value_t::object); }
+  bool start_array(std::size_t /*size*/) override { return add(Json::value_t::array); }
+  bool end_object() override { return close(); }
+  bool end_array() override { return close(); }
+
+  bool key(std::string& name) override {
+    // The later one would replace the earlier, with all that is under it.
+    if (open_.back()->contains(name))
+      return refuse(fail(ErrorCode::invalid_option, "the options have the key '", name.substr(0, 60),
+                         "' twice in one object"));
+    next_ = &(*open_.back())[name];
+    return true;
+  }
+
+  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
+                   const Json::exception& error) override {
+    const std::string_view what = error.what();
+    return refuse(fail(ErrorCode::invalid_option,
+                       "the options are not valid JSON: ", what.substr(what.find(' ') + 1, 300)));
+  }
+
+  Json root_;
+  std::vector<Json*> open_;
+  Json* next_ = &root_;  ///< Where the next value goes, outside a list.
+  int values_ = 0;
+  Status status_;
+};
 
 }  // namespace
 
@@ -272,7 +321,9 @@ Result<Options> Options::with(std::string_view json) const {
   return detail::guarded([&]() -> Result<Options> {
     Options merged = *this;
     if (json.find_first_not_of(" \t\r\n") == std::string_view::npos) return merged;
-    INLAY_ASSIGN(const Json object, parse(json));
+    Document document;
+    INLAY_TRY(document.parse(json));
+    const Json& object = document.root();
     if (!object.is_object())
       return fail(ErrorCode::invalid_option, "the options must be a JSON object, not ", object.type_name());
     for (auto item = object.begin(); item != object.end(); ++item) {

@@ -32,8 +32,10 @@ inline Result<std::shared_ptr<ModelState>> load_model(const std::shared_ptr<Runt
 }  // namespace detail
 
 INLAY_INLINE Result<Runtime> Runtime::create(std::string_view json_options) {
-  INLAY_ASSIGN(const Options options, Options().with(json_options));
-  return create(options);
+  return detail::guarded([&]() -> Result<Runtime> {
+    INLAY_ASSIGN(const Options options, Options().with(json_options));
+    return create(options);
+  });
 }
 
 INLAY_INLINE Result<Runtime> Runtime::create(const Options& options) {
