@@ -61,7 +61,7 @@ int posix_memalign(void** block, std::size_t alignment, std::size_t bytes) noexc
 namespace inlay::test {
 namespace {
 
-Case small_network() {
+Case conv_and_softmax() {
   Case g;
   const ValueId features =
       g.add(op::Conv{}, {g.random_input({1, 9, 9, 8}), g.random_constant({64, 3, 3, 8})});
@@ -70,7 +70,7 @@ Case small_network() {
 }
 
 TEST_CASE("runtime, model and runner can be destroyed in any order") {
-  const Case g = small_network();
+  const Case g = conv_and_softmax();
   const AnyTensor wanted = checked(g.oracle())[0];
   for (const std::string& backend : built_backends()) {
     std::array order{0, 1, 2};
@@ -91,7 +91,7 @@ TEST_CASE("runtime, model and runner can be destroyed in any order") {
 }
 
 TEST_CASE("runners share packed weights, and models share the pool's threads") {
-  const Case g = small_network();
+  const Case g = conv_and_softmax();
   const TrackingAllocator weights;
   Options options = only_on("cpu", R"({"cpu": {"threads": 3, "gemm": "own"}})");
   options.allocators.weights = weights;
