@@ -128,14 +128,18 @@ class Benchmark:
         case.answer.check(outputs)
         return figures["median_ms"], max(case.answer.errors(outputs))
 
-    def count_launches(self, case: Case, options: Json) -> int:
+    def count_launches(self, case: Case, options: Json) -> tuple[int, int]:
+        """The kernels of a run, and the launches that they are sent as."""
         trace = self.scratch / "trace.json"
         profile = self.inlay.on_model("profile", case.path, case.inputs, options, "--trace", trace)
         self.profiles.append(f"\n{case.model}, {case.precision}, batch {case.batch}\n{profile}")
         algorithms = [event["args"]["algorithm"] for event in json.loads(trace.read_text())["traceEvents"]]
         # Transfers have no algorithm, and a step says so if it is not one launch.
         counts = [re.search(r"(\d+) launches", algorithm) for algorithm in algorithms if algorithm]
-        return sum(int(count[1]) if count else 1 for count in counts)
+        kernels = sum(int(count[1]) if count else 1 for count in counts)
+        log = self.inlay.finished("run", case.path, case.inputs, options, "--verbose").stderr
+        chained = re.search(r"were sent as (\d+) launches", log)
+        return kernels, int(chained[1]) if chained else kernels
 
     def check_peer(self, case: Case) -> None:
         for outputs in case.peer.outputs() if case.peer else ():
@@ -166,7 +170,7 @@ class Benchmark:
             try:
                 resident, replay, error = self.time_rounds(case, options)
                 host = self.time_inlay(case, options)[0] if self.settings.host else None
-                launches = str(self.count_launches(case, options)) if self.settings.profile else "-"
+                counts = self.count_launches(case, options) if self.settings.profile else ("-", "-")
             except (InlayError, WrongAnswerError) as failure:
                 self.failures.append(f"{title} FAILED: {failure}")
                 self.note(self.failures[-1])
@@ -174,7 +178,8 @@ class Benchmark:
             if replay:
                 self.ratios[kind].append(resident / replay)
             ratio = f"{resident / replay:.2f}" if replay else "-"
-            table.add(title, *map(figure, (resident, host, eager, replay)), ratio, launches, f"{error:.0e}")
+            times = map(figure, (resident, host, eager, replay))
+            table.add(title, *times, ratio, *map(str, counts), f"{error:.0e}")
 
     def run(self) -> None:
         expose_nvidia_driver(self.scratch)
@@ -190,7 +195,7 @@ class Benchmark:
         rival = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU, so it is not timed"
         print(f"OpenCL: {', '.join(names)}, tuning {self.settings.tuning}")
         print(f"PyTorch {torch.__version__}: {rival}")
-        columns = ("Inlay", "Host to host", "Eager", "Replay", "Ratio", "Launches", "Error")
+        columns = ("Inlay", "Host to host", "Eager", "Replay", "Ratio", "Kernels", "Launches", "Error")
         table = Table("ms", *columns, name_width=40)
         for case in cases:
             self.measure(case, table)

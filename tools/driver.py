@@ -41,6 +41,11 @@ class Inlay:
         self, command: str, model: Path, inputs: Arrays | None, options: Json | None, *flags: str | Path
     ) -> str:
         """Gives the standard output of a command that takes a model, or raises InlayError."""
+        return self.finished(command, model, inputs, options, *flags).stdout
+
+    def finished(
+        self, command: str, model: Path, inputs: Arrays | None, options: Json | None, *flags: str | Path
+    ) -> subprocess.CompletedProcess[str]:
         with tempfile.TemporaryDirectory() as folder:
             arguments: list[str | Path] = [command, model, "--options", json.dumps(options or {}), *flags]
             for index, (name, value) in enumerate((inputs or {}).items()):
@@ -49,7 +54,7 @@ class Inlay:
             result = self.call(*arguments)
         if result.returncode:
             raise InlayError(result.returncode, result.stderr.strip())
-        return result.stdout
+        return result
 
     def with_outputs(
         self, command: str, model: Path, inputs: Arrays, options: Json | None, *flags: str

@@ -1,8 +1,12 @@
 // Attention on tensor cores, for half q, k and v whose channels are dense, aligned runs of eight.
 // A warp owns 16 queries. Its scores come out of one mma in the layout that the next takes as input,
 // so they stay in registers. Sums and the softmax are fp32.
+//
+// Where there are too few queries to fill the device, KEY_TEAMS warps share each round's keys.
 
-#define GROUP_SIZE (QUERIES * 2)
+#define TEAM_SIZE (QUERIES * 2)
+#define GROUP_SIZE (TEAM_SIZE * KEY_TEAMS)
+#define TEAM_KEYS (KEYS / KEY_TEAMS)
 // In 16-byte chunks. Odd pitches spread neighbouring rows over the banks.
 #define KEY_PITCH (KEY_WIDTH / 8 + 1)
 #define VALUE_PITCH (VALUE_WIDTH / 8 + 1)
@@ -20,11 +24,11 @@ INLINE void stage(__local uint4* to, uint pitch, uint rows, __global const f16* 
   }
 }
 
-INLINE void score(const uint4* queries, __local const uint4* keys, uint lane, float scores[][KEYS / 4]) {
+INLINE void score(const uint4* queries, __local const uint4* keys, uint lane, float scores[][TEAM_KEYS / 4]) {
   const uint start = LOCAL_ADDRESS(keys + (lane % 8 + lane / 16 * 8) * KEY_PITCH + lane / 8 % 2);
-  UNROLL for (int j = 0; j < KEYS / 4; ++j) scores[0][j] = scores[1][j] = 0.0f;
+  UNROLL for (int j = 0; j < TEAM_KEYS / 4; ++j) scores[0][j] = scores[1][j] = 0.0f;
   UNROLL for (int step = 0; step < KEY_WIDTH / 16; ++step) {
-    UNROLL for (int j = 0; j < KEYS / 4; j += 4) {
+    UNROLL for (int j = 0; j < TEAM_KEYS / 4; j += 4) {
       const uint4 b = load_matrices(start + (j * 4 * KEY_PITCH + step * 2) * 16);
       MMA(MMA_HALF, scores[0] + j, scores[1] + j, queries[step], b.lo);
       MMA(MMA_HALF, scores[0] + j + 2, scores[1] + j + 2, queries[step], b.hi);
@@ -32,10 +36,10 @@ INLINE void score(const uint4* queries, __local const uint4* keys, uint lane, fl
   }
 }
 
-INLINE void add_values(float weights[][KEYS / 4], __local const uint4* values, uint lane,
+INLINE void add_values(float weights[][TEAM_KEYS / 4], __local const uint4* values, uint lane,
                        float sums[][VALUE_WIDTH / 4]) {
   const uint start = LOCAL_ADDRESS(values + lane % 16 * VALUE_PITCH + lane / 16);
-  UNROLL for (int j = 0; j < KEYS / 4; j += 4) {
+  UNROLL for (int j = 0; j < TEAM_KEYS / 4; j += 4) {
     const float *upper = weights[0] + j, *lower = weights[1] + j;
     const uint4 a = (uint4)(pack_halves(upper[0], upper[1]), pack_halves(lower[0], lower[1]),
                             pack_halves(upper[2], upper[3]), pack_halves(lower[2], lower[3]));
@@ -53,14 +57,14 @@ INLINE int column_of(uint lane, int j) { return j / 2 * 8 + lane % 4 * 2 + j % 2
 // Turns one row's scores into weights, and rescales what the row has gathered so far.
 INLINE void weigh(float* scores, float* maximum, float* total, float* sums) {
   float highest = *maximum;
-  UNROLL for (int j = 0; j < KEYS / 4; ++j) highest = fmax(highest, scores[j]);
+  UNROLL for (int j = 0; j < TEAM_KEYS / 4; ++j) highest = fmax(highest, scores[j]);
   highest = fmax(highest, from_lane_xor(highest, 1));
   highest = fmax(highest, from_lane_xor(highest, 2));
   const float origin = origin_of(highest), shrink = quick_exp2((*maximum - origin) * M_LOG2E_F);
   *maximum = highest;
   *total *= shrink;
   UNROLL for (int c = 0; c < VALUE_WIDTH / 4; ++c) sums[c] *= shrink;
-  UNROLL for (int j = 0; j < KEYS / 4; ++j) {
+  UNROLL for (int j = 0; j < TEAM_KEYS / 4; ++j) {
     // A mask may hold the lowest float, which must be subtracted before anything multiplies it.
     scores[j] = quick_exp2(MASKED ? (scores[j] - origin) * M_LOG2E_F
                                   : fma(scores[j], M_LOG2E_F, -origin * M_LOG2E_F));
@@ -68,12 +72,51 @@ INLINE void weigh(float* scores, float* maximum, float* total, float* sums) {
   }
 }
 
+#if KEY_TEAMS > 1
+#define SHARE_PARTS (VALUE_WIDTH / 8 + 1)
+
+// Leaves the first team with what all have gathered. `spare` holds SHARE_PARTS for each other work-item.
+INLINE void join_teams(__local float4* spare, float* maximum, float* total, float sums[][VALUE_WIDTH / 4]) {
+  const uint item = get_local_id(0);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  if (item >= TEAM_SIZE) {
+    __local float4* to = spare + (item - TEAM_SIZE) * SHARE_PARTS;
+    to[0] = (float4)(maximum[0], maximum[1], total[0], total[1]);
+    UNROLL for (int c = 0; c < VALUE_WIDTH / 4; c += 2) {
+      to[1 + c / 2] = (float4)(sums[0][c], sums[1][c], sums[0][c + 1], sums[1][c + 1]);
+    }
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+  if (item >= TEAM_SIZE) return;
+  UNROLL for (int team = 1; team < KEY_TEAMS; ++team) {
+    __local const float4* from = spare + ((team - 1) * TEAM_SIZE + item) * SHARE_PARTS;
+    const float4 head = from[0];
+    float own[2], theirs[2];
+    UNROLL for (int i = 0; i < 2; ++i) {
+      const float other = i == 0 ? head.x : head.y, highest = fmax(maximum[i], other);
+      own[i] = quick_exp2((maximum[i] - origin_of(highest)) * M_LOG2E_F);
+      theirs[i] = quick_exp2((other - origin_of(highest)) * M_LOG2E_F);
+      maximum[i] = highest;
+      total[i] = total[i] * own[i] + (i == 0 ? head.z : head.w) * theirs[i];
+    }
+    UNROLL for (int c = 0; c < VALUE_WIDTH / 4; c += 2) {
+      const float4 part = from[1 + c / 2];
+      UNROLL for (int i = 0; i < 2; ++i) {
+        sums[i][c] = sums[i][c] * own[i] + (i == 0 ? part.x : part.y) * theirs[i];
+        sums[i][c + 1] = sums[i][c + 1] * own[i] + (i == 0 ? part.z : part.w) * theirs[i];
+      }
+    }
+  }
+}
+#endif
+
 ATTENTION_KERNEL {
   OPEN_OPERANDS();
   __local uint4 queries[QUERIES * KEY_PITCH], keys[2][KEYS * KEY_PITCH], values[2][KEYS * VALUE_PITCH];
   const Problem* p = &problem;
   const Place place = find_place(p);
-  const uint lane = get_local_id(0) % 32, warp_row = get_local_id(0) / 32 * 16;
+  const uint lane = get_local_id(0) % 32, warp_row = (uint)get_local_id(0) % TEAM_SIZE / 32 * 16;
+  const int team_key = KEY_TEAMS > 1 ? (uint)get_local_id(0) / TEAM_SIZE * TEAM_KEYS : 0;
   const int first_query = place.query + warp_row;
 
   stage(queries, KEY_PITCH, QUERIES, q + place.q, p->q_strides.y, place.query, p->queries, p->key_width);
@@ -102,25 +145,30 @@ ATTENTION_KERNEL {
             p->value_width);
       END_COPY_GROUP();
     }
-    if (first_query >= p->queries) continue;
+    const int first_key = first + team_key;
+    if (first_query >= p->queries || first_key >= p->keys) continue;
 
-    float scores[2][KEYS / 4];
-    score(held, keys[turn], lane, scores);
+    float scores[2][TEAM_KEYS / 4];
+    score(held, keys[turn] + team_key * KEY_PITCH, lane, scores);
     UNROLL for (int i = 0; i < 2; ++i) {
       const int query = first_query + i * 8 + lane / 4;
-      UNROLL for (int j = 0; j < KEYS / 4; ++j) {
-        scores[i][j] = add_mask(p, mask + place.mask, query, first + column_of(lane, j), scores[i][j]);
+      UNROLL for (int j = 0; j < TEAM_KEYS / 4; ++j) {
+        scores[i][j] = add_mask(p, mask + place.mask, query, first_key + column_of(lane, j), scores[i][j]);
       }
-      if (first + KEYS > p->keys) {
-        UNROLL for (int j = 0; j < KEYS / 4; ++j) {
-          if (first + column_of(lane, j) >= p->keys) scores[i][j] = -INFINITY;
+      if (first_key + TEAM_KEYS > p->keys) {
+        UNROLL for (int j = 0; j < TEAM_KEYS / 4; ++j) {
+          if (first_key + column_of(lane, j) >= p->keys) scores[i][j] = -INFINITY;
         }
       }
       weigh(scores[i], maximum + i, total + i, sums[i]);
     }
-    add_values(scores, values[turn], lane, sums);
+    add_values(scores, values[turn] + team_key * VALUE_PITCH, lane, sums);
   }
   AWAIT_COPY_GROUPS(0);
+#if KEY_TEAMS > 1
+  join_teams((__local float4*)values, maximum, total, sums);
+  if (team_key > 0) return;
+#endif
 
   UNROLL for (int i = 0; i < 2; ++i) {
     total[i] += from_lane_xor(total[i], 1);

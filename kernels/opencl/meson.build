@@ -40,6 +40,7 @@ opencl_kernels += files(
   'ptx.cl',
   'trial.cl',
 )
+opencl_kernels += files('chain.ptx', 'chain_await.ptx', 'chain_block.ptx')
 
 opencl_embedded = custom_target(
   'opencl_sources', input: opencl_kernels, output: 'sources.cpp',

@@ -4,9 +4,10 @@
 #define ADD(a, b) ((a) + (b))
 
 // Offsets of this member's elements, from the start of its row.
-#define FOR_ROW(at)                                                                                \
-  _Pragma("unroll 4") for (int turn = 0, at = team.member * WIDTH * rows.inner.x; turn < turns; \
-                           ++turn, at += team.size * WIDTH * rows.inner.x)
+#define FOR_ROW_FROM(first, at)                                                                             \
+  _Pragma("unroll 4") for (int turn = first, at = (team.member + first * team.size) * WIDTH * rows.inner.x; \
+                           turn < turns; ++turn, at += team.size * WIDTH * rows.inner.x)
+#define FOR_ROW(at) FOR_ROW_FROM(0, at)
 
 #define OPEN_ROW()                                                       \
   __local float first_shared[MAX_GROUP_SIZE], second_shared[MAX_GROUP_SIZE]; \
@@ -24,12 +25,12 @@ __kernel void softmax(TeamShape shape, Rows rows, IN(x), Scaling x_scaling, OUT(
   Reals largests = -INFINITY;
   FOR_ROW(at) largests = fmax(largests, READ(X_T, x, at, x_scaling));
   float largest = MAX_OF(largests);
-  COMBINE_IN_TEAM(team, first_shared, largest, fmax)
+  COMBINE_FLOATS(team, first_shared, largest, fmax)
 
   Reals sums = 0.0f;
   FOR_ROW(at) sums += exp(READ(X_T, x, at, x_scaling) - largest);
   float sum = SUM_OF(sums);
-  COMBINE_IN_TEAM(team, second_shared, sum, ADD)
+  COMBINE_FLOATS(team, second_shared, sum, ADD)
 
   const float norm = LOGARITHM ? log(sum) : 1.0f / sum;
   FOR_ROW(at) {
@@ -40,35 +41,52 @@ __kernel void softmax(TeamShape shape, Rows rows, IN(x), Scaling x_scaling, OUT(
 
 #else
 
-// The variance is taken about the mean, since the difference of two large sums would cancel.
+INLINE Reals squared(Reals v) { return v * v; }
+INLINE Reals affine(Reals v, Reals scale, Reals bias) {
+  if (HAS_SCALE) v *= scale;
+  if (HAS_BIAS) v += bias;
+  return v;
+}
+
+// The variance is taken about the mean, since the difference of two large sums would cancel. A member's
+// first HELD turns are read once, and all at once, so a short row waits for memory only once.
 __kernel void normalize_rows(TeamShape shape, Rows rows, IN(x), Scaling x_scaling, OUT(y), Scaling y_scaling,
                              IN(scale), Scaling scale_scaling, IN(bias), Scaling bias_scaling, float epsilon) {
   OPEN_ROW();
   OPEN_IN(SCALE_T, scale);
   OPEN_IN(BIAS_T, bias);
+  const int lead = team.member * WIDTH * rows.inner.x, step = team.size * WIDTH * rows.inner.x;
+  Reals held[HELD], scales[HELD], biases[HELD];
+  UNROLL for (int i = 0; i < HELD; ++i) {
+    held[i] = READ_IF(i < turns, X_T, x, lead + i * step, x_scaling);
+    scales[i] = READ_IF(HAS_SCALE && i < turns, SCALE_T, scale, lead + i * step, scale_scaling);
+    biases[i] = READ_IF(HAS_BIAS && i < turns, BIAS_T, bias, lead + i * step, bias_scaling);
+  }
+
   float mean = 0.0f;
 #if CENTERED
   Reals sums = 0.0f;
-  FOR_ROW(at) sums += READ(X_T, x, at, x_scaling);
+  UNROLL for (int i = 0; i < HELD; ++i) sums += held[i];
+  FOR_ROW_FROM(HELD, at) sums += READ(X_T, x, at, x_scaling);
   mean = SUM_OF(sums);
-  COMBINE_IN_TEAM(team, first_shared, mean, ADD)
+  COMBINE_FLOATS(team, first_shared, mean, ADD)
   mean /= rows.length;
 #endif
 
   Reals squares = 0.0f;
-  FOR_ROW(at) {
-    const Reals deviation = READ(X_T, x, at, x_scaling) - mean;
-    squares += deviation * deviation;
-  }
+  UNROLL for (int i = 0; i < HELD; ++i) squares += i < turns ? squared(held[i] - mean) : 0.0f;
+  FOR_ROW_FROM(HELD, at) squares += squared(READ(X_T, x, at, x_scaling) - mean);
   float variance = SUM_OF(squares);
-  COMBINE_IN_TEAM(team, second_shared, variance, ADD)
+  COMBINE_FLOATS(team, second_shared, variance, ADD)
 
   const float norm = rsqrt(variance / rows.length + epsilon);
-  FOR_ROW(at) {
-    Reals v = (READ(X_T, x, at, x_scaling) - mean) * norm;
-    if (HAS_SCALE) v *= READ(SCALE_T, scale, at, scale_scaling);
-    if (HAS_BIAS) v += READ(BIAS_T, bias, at, bias_scaling);
-    WRITE(Y_T, y, at, y_scaling, v);
+  UNROLL for (int i = 0; i < HELD; ++i) {
+    if (i < turns) WRITE(Y_T, y, lead + i * step, y_scaling, affine((held[i] - mean) * norm, scales[i], biases[i]));
+  }
+  FOR_ROW_FROM(HELD, at) {
+    WRITE(Y_T, y, at, y_scaling,
+          affine((READ(X_T, x, at, x_scaling) - mean) * norm, READ_IF(HAS_SCALE, SCALE_T, scale, at, scale_scaling),
+                 READ_IF(HAS_BIAS, BIAS_T, bias, at, bias_scaling)));
   }
 }
 

@@ -32,11 +32,24 @@ typedef struct {
 #define BUNDLED_START(name, first, place) ((name##_base ? name##_base : first##_base) + offsets.of[place])
 #define OPEN_BUNDLED(T, name, first, place) __global T* name = (__global T*)BUNDLED_START(name, first, place)
 
+// In a chain (src/opencl/chains), a kernel may start before the last one has ended, and waits for it at once.
+// One that can read constants first says where to wait instead. The whole work-group must get there.
+#if HAS_PTX
+#define AWAIT_EARLIER_LAUNCHES() asm volatile("//await_earlier_launches" ::: "memory")
+#else
+#define AWAIT_EARLIER_LAUNCHES()
+#endif
+
 // Storage types. Halves are kept as their bits, since few devices list cl_khr_fp16.
 typedef float f32;
 typedef ushort f16;
 
 #if HAS_PTX
+INLINE float from_lane_xor(float value, int bits) {
+  float other;
+  asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;" : "=f"(other) : "f"(value), "r"(bits));
+  return other;
+}
 INLINE float from_half(ushort bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));

@@ -193,10 +193,20 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void product(
   gatherer.depthwise_bias = depthwise_bias;
 #endif
   start_gathering(&gatherer, p, tile, item, a, b);
+#if ASYNC
+  // In a chain, constant weights arrive while the layer before is still at work.
+  if (!p->has_constant_b) AWAIT_EARLIER_LAUNCHES();
+#pragma unroll 1
+  for (int stage = 0; stage < min(LEAD, end - first); ++stage) {
+    fetch_b(&gatherer, p, first + stage, stages + stage * STAGE_CHUNKS);
+  }
+  if (p->has_constant_b) AWAIT_EARLIER_LAUNCHES();
+#endif
 #pragma unroll 1
   for (int stage = 0; stage < LEAD; ++stage) {
     if (first + stage < end) {
-      fetch(&gatherer, p, first + stage, stages + stage * STAGE_CHUNKS);
+      if (!ASYNC) fetch_b(&gatherer, p, first + stage, stages + stage * STAGE_CHUNKS);
+      fetch_a(&gatherer, p, first + stage, stages + stage * STAGE_CHUNKS);
       deposit(&gatherer, stages + stage * STAGE_CHUNKS);
     }
     END_COPY_GROUP();

@@ -33,7 +33,7 @@ typedef struct {
   int a_row_stride, a_channel_stride, packed_columns, y_row_stride;
   int channel_batch_stride;  // of the bias and the slopes, for each inner batch
   int rounds_per_split, splits;
-  int has_bias, has_residual;
+  int has_bias, has_residual, has_constant_b;
   float alpha, beta;
   int depthwise_taps, has_depthwise_bias;
   float depthwise_alpha, depthwise_beta;

@@ -44,12 +44,6 @@ INLINE uint pack_halves(float low, float high) {
   return pair;
 }
 
-INLINE float from_lane_xor(float value, int bits) {
-  float other;
-  asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;" : "=f"(other) : "f"(value), "r"(bits));
-  return other;
-}
-
 INLINE float quick_exp2(float x) {
   float power;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));

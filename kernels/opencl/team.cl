@@ -41,6 +41,28 @@ INLINE int turns_over(Team team, int count) { return (count - team.member + team
     value = shared[self - team.member * team.stride];                                      \
   }
 
+// The same for a float, and a `combine` that is commutative. Neighbours in a warp need no barrier.
+#if HAS_PTX
+#define COMBINE_FLOATS(team, shared, value, combine)                                            \
+  if (team.stride == 1) {                                                                       \
+    UNROLL for (int bit = 1; bit < 32; bit *= 2) {                                              \
+      if (bit < team.size) value = combine(value, from_lane_xor(value, bit));                   \
+    }                                                                                           \
+    if (team.size > 32) {                                                                       \
+      const uint self = get_local_id(0), first = (self - team.member) / 32;                     \
+      if (self % 32 == 0) shared[self / 32] = value;                                            \
+      barrier(CLK_LOCAL_MEM_FENCE);                                                             \
+      value = shared[first];                                                                    \
+      UNROLL for (int warp = 1; warp < MAX_GROUP_SIZE / 32; ++warp) {                           \
+        if (warp * 32 < team.size) value = combine(value, shared[first + warp]);                \
+      }                                                                                         \
+    }                                                                                           \
+  } else                                                                                        \
+    COMBINE_IN_TEAM(team, shared, value, combine)
+#else
+#define COMBINE_FLOATS COMBINE_IN_TEAM
+#endif
+
 // Rows along the middle axis of [outer, length, inner].
 typedef struct {
   Divisor inner;

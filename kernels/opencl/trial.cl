@@ -1,4 +1,4 @@
-// Made-up data for trying kernels out, and a comparison of their results. `is_half` tells the storage type.
+// Made-up data and work for trying a device out, and a comparison of results. `is_half` tells the storage type.
 
 INLINE float element(__global const uchar* base, int index, int is_half) {
   return is_half ? LOAD(f16, (__global const f16*)base, index) : LOAD(f32, (__global const f32*)base, index);
@@ -30,4 +30,17 @@ __kernel void compare(IN(got), IN(want), OUT(differs), int count, int is_half, f
   const float wanted = element(want, index, is_half);
   if (!(fabs(element(got, index, is_half) - wanted) <= tolerance * (1.0f + fabs(wanted))))
     atomic_or(differs, 1);
+}
+
+// One leg of a relay that uses all that a chain must provide: a grid of three axes, local memory, a barrier,
+// each kind of argument, and what other work-groups wrote in the leg before.
+__kernel void relay(IN(x), int leg, int4 factors, OUT(y)) {
+  __local uint seen[64];
+  OPEN_IN(uint, x);
+  OPEN_OUT(uint, y);
+  const uint item = get_local_id(0), count = get_global_size(0) * get_num_groups(1) * get_num_groups(2);
+  const uint index = (get_group_id(2) * get_num_groups(1) + get_global_id(1)) * get_global_size(0) + get_global_id(0);
+  seen[item] = leg > 0 ? x[count - 1 - index] : index;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  y[index] = seen[(item + 33) % get_local_size(0)] * factors.w + get_group_id(0) + leg;
 }

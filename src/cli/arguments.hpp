@@ -15,6 +15,7 @@ struct Arguments {
   std::string model;
   /// JSON, or "@" and the name of a file that holds it.
   std::string options;
+  bool verbose = false;
   std::vector<InputFile> inputs;
   bool make_up_inputs = false;
   std::string output_dir;

@@ -71,7 +71,7 @@ void print(const BenchFigures& figures, const ModelInfo& info) {
 }  // namespace
 
 Status bench(const Arguments& arguments) {
-  INLAY_ASSIGN(const Options options, read_options(arguments.options));
+  INLAY_ASSIGN(const Options options, read_options(arguments));
   INLAY_ASSIGN(Inputs inputs, read_inputs(arguments.inputs));
   const std::uint64_t rss_before = memory_use(resident_now);
   INLAY_ASSIGN(const Job job, load_job(arguments.model, options, std::move(inputs), MissingInputs::make_up,

@@ -65,7 +65,7 @@ void print_nodes(const std::vector<NodeInfo>& nodes) {
 }  // namespace
 
 Status inspect(const Arguments& arguments) {
-  INLAY_ASSIGN(Options options, read_options(arguments.options));
+  INLAY_ASSIGN(Options options, read_options(arguments));
   INLAY_ASSIGN(const Inputs inputs, read_inputs(arguments.inputs));
   plan_for(inputs, options);
   INLAY_ASSIGN(const Job job, load_job(arguments.model, options, inputs, MissingInputs::leave));

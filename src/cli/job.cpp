@@ -16,6 +16,8 @@ void show_warnings(LogLevel level, std::string_view message) {
   if (level == LogLevel::warning) Progress::warn(message);
 }
 
+void show_all(LogLevel /*level*/, std::string_view message) { Progress::warn(message); }
+
 Result<Job> load_model(const std::string& path, const Options& options, bool open_first) {
   const Progress progress("Loading " + path.substr(path.find_last_of('/') + 1));
   const Stopwatch stopwatch;
@@ -38,8 +40,9 @@ void warn_if_passed_over(const std::string& preferred, const ModelInfo& info) {
 
 }  // namespace
 
-Result<Options> read_options(const std::string& argument) {
-  const Options defaults{.progress = Progress::note, .log = show_warnings};
+Result<Options> read_options(const Arguments& arguments) {
+  const std::string& argument = arguments.options;
+  const Options defaults{.progress = Progress::note, .log = arguments.verbose ? show_all : show_warnings};
   if (std::error_code error; std::filesystem::is_regular_file(argument, error))
     return fail(ErrorCode::invalid_option, "to read the options from a file, pass --options @", argument);
   if (!argument.starts_with('@')) return defaults.with(argument);
@@ -77,7 +80,7 @@ Result<Job> load_job(const std::string& path, const Options& options, Inputs inp
 }
 
 Result<Job> load_job(const Arguments& arguments, MissingInputs missing) {
-  INLAY_ASSIGN(const Options options, read_options(arguments.options));
+  INLAY_ASSIGN(const Options options, read_options(arguments));
   INLAY_ASSIGN(Inputs inputs, read_inputs(arguments.inputs));
   return load_job(arguments.model, options, std::move(inputs), missing);
 }

@@ -23,8 +23,9 @@ struct Job {
 
 enum class MissingInputs : std::uint8_t { refuse, make_up, leave };
 
-/// Parses `--options`: JSON, or "@" and the name of a file that holds it.
-Result<Options> read_options(const std::string& argument);
+/// Parses `--options`: JSON, or "@" and the name of a file that holds it. Adds the log that `--verbose` asks
+/// for.
+Result<Options> read_options(const Arguments& arguments);
 
 /// Has the model planned, when it loads, for the shapes of these inputs.
 void plan_for(const Inputs& inputs, Options& options);

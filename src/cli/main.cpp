@@ -219,6 +219,7 @@ class CommandLine {
     app.add_option("--input", add_inputs, "An input, by the model's name for it; repeat for each")
         ->take_all()
         ->option_text("NAME=FILE.npy");
+    app.add_flag("--verbose", arguments_.verbose, "Print the library's whole log, and not just its warnings");
     return app;
   }
 

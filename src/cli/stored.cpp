@@ -42,7 +42,7 @@ std::string format_time(std::chrono::system_clock::time_point time) {
 
 Status compile(const Arguments& arguments) {
   INLAY_ASSIGN(const SaveOptions contents, read_save_options(arguments));
-  INLAY_ASSIGN(Options options, read_options(arguments.options));
+  INLAY_ASSIGN(Options options, read_options(arguments));
   INLAY_ASSIGN(const Inputs inputs, read_inputs(arguments.inputs));
   plan_for(inputs, options);
   INLAY_ASSIGN(const Job job, load_job(arguments.model, options, inputs, MissingInputs::leave));

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "src/core/builtin_backends.hpp"
+#include "src/opencl/chains/trial.hpp"
 #include "src/opencl/imports.hpp"
 #include "src/opencl/lowering.hpp"
 #include "src/opencl/memory.hpp"
@@ -100,9 +101,11 @@ class OpenClTarget final : public Target {
         memory_(*setup_.context, std::move(queue), options),
         attached_queue_(std::move(attached_queue)) {
     setup_.memory = &memory_;
+    // CLBlast would repack a matrix that does not start its buffer.
+    if (setup_.chains() && setup_.gemm != GemmChoice::clblast) memory_.start_slabs();
     if (setup_.store != nullptr)
-      stored_ =
-          std::make_unique<StoredPrograms>(setup_.context->api(), setup_.context->device(), *setup_.store);
+      stored_ = std::make_unique<StoredPrograms>(setup_.context->programs(), setup_.context->device(),
+                                                 *setup_.store);
   }
 
   Status supports(const Graph& graph, const Node& node) const override {
@@ -117,11 +120,14 @@ class OpenClTarget final : public Target {
     return text(device.name, ", ", device.driver, ", ", device.compute_units, " compute units");
   }
   Result<std::unique_ptr<Stream>> stream() override {
+    memory_.end_slabs();
     INLAY_ASSIGN(Queue queue,
                  attached_queue_ ? Queue(setup_.context, attached_queue_) : Queue::create(setup_.context));
     queues_->add(queue.shared());
     auto stream = std::make_unique<DeviceStream>(setup_.context, std::move(queue));
     stream->keep_programs_in(stored_.get());
+    const StoredPrograms::Work work(stored_.get());
+    if (setup_.chains() && chains_work(setup_.context)) INLAY_TRY(stream->chain_with(chain_program_));
     return stream;
   }
   Device* device() override { return &memory_; }
@@ -140,6 +146,7 @@ class OpenClTarget final : public Target {
   DeviceMemory memory_;
   Shared<cl_command_queue> attached_queue_;
   std::unique_ptr<StoredPrograms> stored_;
+  ChainProgram chain_program_;
 };
 
 class OpenClBackend final : public Backend {

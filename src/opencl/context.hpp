@@ -31,6 +31,7 @@ class Context {
   const Hardware& device() const { return device_; }
   cl_context handle() const { return context_.get(); }
 
+  Programs& programs() { return programs_; }
   /// See Programs.
   Result<Program> program(const Source& source) { return programs_.get(source); }
   bool has_program(const Source& source) const { return programs_.has(source); }

@@ -75,7 +75,8 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
   if (tall) source.define("TEAMS", teams);
   INLAY_ASSIGN(const Program program, lowering.context().program(source));
   const std::int64_t team_items = teams * down.kernel;
-  const bool by_lines =
+  const bool chains = lowering.setup().chains();
+  const bool has_lines =
       tall && Launch(lowering.context(), program, "depthwise_lines").over({1}, {team_items}).status();
   INLAY_ASSIGN(const Memory packed, pack_depthwise_filter(lowering, weights, filter, whole));
   const cl_float2 x_scaling{{1, scaling(lowering.graph(), node.inputs[op::product_x]).s[1]}};
@@ -91,6 +92,9 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
         const std::int64_t tiles_x = divide_up(geometry.width.output, tile.columns);
         const std::int64_t tiles_y = divide_up(geometry.height.output, tile.rows);
         const std::int64_t items = geometry.batch * tiles_y * tiles_x * vectors;
+        // A chain has room for two groups on each unit at a time.
+        const bool by_lines =
+            has_lines && !tiled && (!chains || items <= 2 * teams * step.device().compute_units);
         Launch& launch = step.add(program, tiled      ? "depthwise_tiles"
                                            : by_lines ? "depthwise_lines"
                                                       : "depthwise_points");
@@ -98,7 +102,7 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
             .args(Slot::input(0), x_scaling, packed, terms.argument, terms.table)
             .args(input_slot(node, op::product_residual), Slot::output(0));
         step.algorithm = text("depthwise ", tile.rows, "x", tile.columns, "x", width);
-        if (by_lines && !tiled) {
+        if (by_lines) {
           launch.over({divide_up(items, teams) * team_items}, {team_items});
           step.algorithm += " by lines";
         } else {

@@ -4,6 +4,8 @@
 #include <bit>
 #include <charconv>
 
+#include "src/opencl/chains/table.hpp"
+
 namespace inlay::detail::opencl {
 namespace {
 
@@ -55,6 +57,9 @@ Hardware describe(Queries& query) {
     device.compute_capability = static_cast<int>(10 * query.value<cl_uint>(compute_capability_major) +
                                                  query.value<cl_uint>(compute_capability_minor));
   }
+  device.runs_chains =
+      device.compute_capability == 90 && query.value<std::size_t>(CL_DEVICE_MAX_PARAMETER_SIZE) >=
+                                             chain_handles * sizeof(cl_mem) + sizeof(ChainTable);
   return device;
 }
 

@@ -20,6 +20,7 @@ struct Hardware {
   bool is_gpu = false;
   bool unified_memory = false;  ///< The device and the host use the same physical memory.
   bool exact_division = false;  ///< Division and square roots can be built correctly rounded.
+  bool runs_chains = false;     ///< See chains/chain.hpp.
   int compute_units = 1;
   int compute_capability = 0;  ///< 90 for sm_90; 0 where the compiler takes no inline PTX.
   std::size_t max_group_size = 1;

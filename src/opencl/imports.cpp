@@ -33,8 +33,9 @@ struct ImportedBuffer final : ImportedMemory {
   Status release(Stream* stream) override { return call(release_call, stream, "release a dma-buf"); }
   Status call(ExternalMemoryCall entry, Stream* stream, std::string_view what) const {
     cl_mem handle = reference.get();
-    return check(entry(static_cast<DeviceStream*>(stream)->queue().handle(), 1, &handle, 0, nullptr, nullptr),
-                 what);
+    Queue& queue = static_cast<DeviceStream*>(stream)->queue();
+    INLAY_TRY(queue.send_held());
+    return check(entry(queue.handle(), 1, &handle, 0, nullptr, nullptr), what);
   }
 
   /// Before the reference, which it outlives.

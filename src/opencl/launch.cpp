@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <string>
 #include <utility>
 
@@ -30,7 +31,10 @@ cl_uint4 divisor(std::int64_t number) {
 Launch::Launch(Context& context, const Program& program, const char* kernel) : context_(&context) {
   const Api& api = context.api();
   cl_int code = CL_SUCCESS;
-  kernel_ = Handle<cl_kernel>(api.clCreateKernel(program.get(), kernel, &code), {api.clReleaseKernel});
+  command_.program = program;
+  command_.name = kernel;
+  command_.kernel =
+      Handle<cl_kernel>(api.clCreateKernel(program.get(), kernel, &code), {api.clReleaseKernel});
   if (code != CL_SUCCESS) status_ = check(code, std::string("create the kernel ") + kernel);
 }
 
@@ -39,13 +43,14 @@ void Launch::keep_first_failure(Status status) {
 }
 
 void Launch::add(Slot slot) {
-  slots_.push_back({slot, next_position_});
+  slots_.push_back({slot, static_cast<cl_uint>(places_.size())});
   add(Buffer{});
 }
 
 void Launch::add(Buffer address) {
-  if (status_.ok()) status_ = set_address(next_position_, address);
-  next_position_ += 2;
+  const cl_uint position = declare_handle();
+  declare(sizeof(cl_ulong));
+  if (status_.ok()) status_ = set_address(position, address);
 }
 
 void Launch::add_integer(std::int64_t value) {
@@ -58,25 +63,38 @@ void Launch::add_integer(std::int64_t value) {
 }
 
 void Launch::add_bytes(const void* value, std::size_t size) {
-  if (!status_.ok()) return;
-  status_ = check(context_->api().clSetKernelArg(kernel_.get(), next_position_++, size, value),
-                  "set a kernel's argument");
+  if (status_.ok()) status_ = set(declare(size), value, size);
+}
+
+cl_uint Launch::declare(std::size_t size) {
+  places_.push_back(static_cast<std::uint16_t>(argument_place(command_.arguments.size(), size)));
+  command_.arguments.resize(places_.back() + size);
+  return static_cast<cl_uint>(places_.size() - 1);
+}
+
+cl_uint Launch::declare_handle() {
+  const cl_uint position = declare(sizeof(cl_mem));
+  command_.handle_places.push_back(places_.back());
+  return position;
+}
+
+Status Launch::set(cl_uint position, const void* value, std::size_t size) {
+  std::memcpy(command_.arguments.data() + places_[position], value, size);
+  return check(context_->api().clSetKernelArg(command_.kernel.get(), position, size, value),
+               "set a kernel's argument");
 }
 
 Status Launch::set_address(cl_uint position, Buffer address) {
-  const Api& api = context_->api();
   const cl_ulong offset = address.offset;
-  INLAY_TRY(check(api.clSetKernelArg(kernel_.get(), position, sizeof(cl_mem), &address.handle),
-                  "set a kernel's buffer"));
-  return check(api.clSetKernelArg(kernel_.get(), position + 1, sizeof offset, &offset),
-               "set a buffer's offset");
+  INLAY_TRY(set(position, &address.handle, sizeof(cl_mem)));
+  return set(position + 1, &offset, sizeof offset);
 }
 
 Launch& Launch::bundle(const std::vector<Slot>& slots) {
   if (slots.size() > most_bundled)
     keep_first_failure(fail(ErrorCode::internal, "a bundle has too many buffers"));
-  for (const Slot& slot : slots) bundle_.push_back({slot, next_position_++});
-  ++next_position_;
+  for (const Slot& slot : slots) bundle_.push_back({slot, declare_handle()});
+  declare(most_bundled * sizeof(cl_ulong));
   return *this;
 }
 
@@ -88,33 +106,35 @@ Status Launch::set_bundle(const StepBuffers& buffers, bool always) {
   }
   if (!moved) return {};
   bundle_is_set_ = false;
-  const Api& api = context_->api();
   std::array<cl_ulong, most_bundled> offsets{};
   for (std::size_t i = 0; i < bundle_.size(); ++i) {
     const Buffer address = bundle_[i].current;
     const void* handle = i > 0 && address.handle == bundle_[0].current.handle ? nullptr : address.handle;
     offsets[i] = address.offset;
-    INLAY_TRY(check(api.clSetKernelArg(kernel_.get(), bundle_[i].position, sizeof(cl_mem), &handle),
-                    "set a kernel's buffer"));
+    INLAY_TRY(set(bundle_[i].position, &handle, sizeof(cl_mem)));
   }
-  INLAY_TRY(
-      check(api.clSetKernelArg(kernel_.get(), bundle_.back().position + 1, sizeof offsets, offsets.data()),
-            "set a kernel's offsets"));
+  INLAY_TRY(set(bundle_.back().position + 1, offsets.data(), sizeof offsets));
   bundle_is_set_ = true;
   return {};
 }
 
 Launch& Launch::over(Counts items, Counts group) {
-  global_ = local_ = {1, 1, 1};
-  std::copy(group.begin(), group.end(), local_.begin());
-  std::copy(items.begin(), items.end(), global_.begin());
-  bool fits = local_[0] * local_[1] * local_[2] <= max_group_size();
-  for (std::size_t axis = 0; axis < global_.size(); ++axis) {
-    global_[axis] = (global_[axis] + local_[axis] - 1) / local_[axis] * local_[axis];
-    fits = fits && local_[axis] <= context_->device().max_group_extent[axis];
+  command_.grid.global = command_.grid.local = {1, 1, 1};
+  std::copy(group.begin(), group.end(), command_.grid.local.begin());
+  std::copy(items.begin(), items.end(), command_.grid.global.begin());
+  bool fits = command_.grid.local[0] * command_.grid.local[1] * command_.grid.local[2] <= max_group_size();
+  for (std::size_t axis = 0; axis < command_.grid.global.size(); ++axis) {
+    command_.grid.global[axis] = (command_.grid.global[axis] + command_.grid.local[axis] - 1) /
+                                 command_.grid.local[axis] * command_.grid.local[axis];
+    fits = fits && command_.grid.local[axis] <= context_->device().max_group_extent[axis];
   }
   if (!fits)
     keep_first_failure(fail(ErrorCode::unsupported, "a work-group is larger than the device allows"));
+  return *this;
+}
+
+Launch& Launch::mark_long(bool is_long) {
+  command_.is_long = is_long;
   return *this;
 }
 
@@ -126,16 +146,17 @@ std::size_t Launch::max_group_size() const {
   const Hardware& device = context_->device();
   std::size_t size = device.max_group_size;
   // NVIDIA's driver answers 256 for every kernel, though it runs larger groups.
-  if (kernel_ && device.compute_capability == 0) {
-    context_->api().clGetKernelWorkGroupInfo(kernel_.get(), device.id, CL_KERNEL_WORK_GROUP_SIZE, sizeof size,
-                                             &size, nullptr);
+  if (command_.kernel && device.compute_capability == 0) {
+    context_->api().clGetKernelWorkGroupInfo(command_.kernel.get(), device.id, CL_KERNEL_WORK_GROUP_SIZE,
+                                             sizeof size, &size, nullptr);
   }
   return size;
 }
 
 Status Launch::enqueue(Queue& queue, const StepBuffers& buffers) {
   if (!status_.ok()) return status_;
-  if (global_[0] == 0 || global_[1] == 0 || global_[2] == 0) return {};
+  if (command_.grid.global[0] == 0 || command_.grid.global[1] == 0 || command_.grid.global[2] == 0) return {};
+  if (queue.chain() != nullptr && queue.chain()->borrows(command_.kernel.get())) INLAY_TRY(queue.send_held());
   const std::uint64_t epoch = context_->buffer_epoch();
   for (SlotArgument& argument : slots_) {
     const Buffer address = argument.slot.locate(buffers);
@@ -146,7 +167,7 @@ Status Launch::enqueue(Queue& queue, const StepBuffers& buffers) {
   }
   if (!bundle_.empty()) INLAY_TRY(set_bundle(buffers, epoch != epoch_));
   epoch_ = epoch;
-  return queue.launch(kernel_.get(), global_, local_);
+  return queue.launch(command_);
 }
 
 }  // namespace inlay::detail::opencl

@@ -64,6 +64,8 @@ class Launch {
   Launch& over(Counts items, Counts group);
   /// The same along one axis, for a kernel whose work-items do not cooperate.
   Launch& over(std::int64_t items) { return over({items}, {group_size(128)}); }
+  /// Keeps it out of chains.
+  Launch& mark_long(bool is_long);
 
   /// The largest power of two up to `wanted` that this kernel can have as a one-axis work-group.
   std::int64_t group_size(std::size_t wanted) const;
@@ -98,20 +100,22 @@ class Launch {
     }
   }
 
+  /// Makes room for the next argument, and gives its position.
+  cl_uint declare(std::size_t size);
+  cl_uint declare_handle();
+  Status set(cl_uint position, const void* value, std::size_t size);
   Status set_address(cl_uint position, Buffer address);
   Status set_bundle(const StepBuffers& buffers, bool always);
   void keep_first_failure(Status status);
 
   Context* context_;
-  Handle<cl_kernel> kernel_;
+  Command command_;
   Status status_;
-  cl_uint next_position_ = 0;
+  std::vector<std::uint16_t> places_;  ///< Of each argument, in the command's copy.
   std::vector<SlotArgument> slots_;
   std::vector<SlotArgument> bundle_;
   bool bundle_is_set_ = false;
   std::uint64_t epoch_ = 0;
-  Extent global_{0, 0, 0};
-  Extent local_{1, 1, 1};
 };
 
 }  // namespace inlay::detail::opencl

@@ -22,13 +22,14 @@ namespace inlay::detail::opencl {
 enum class GemmChoice : std::uint8_t { automatic, own, clblast, portable };
 enum class Tuning : std::uint8_t { off, fast, full };
 
+class DeviceMemory;
 class Tuner;
 
 /// The back end as one model's options set it up. It outlives that model's kernels.
 struct Setup {
   std::shared_ptr<Context> context;
   /// Where weights are allocated.
-  Device* memory = nullptr;
+  DeviceMemory* memory = nullptr;
   std::string device_choice;
   bool half = false;  ///< "precision" is "fp16".
   bool fast_math = false;
@@ -39,6 +40,8 @@ struct Setup {
   std::string tuning_file;
   std::function<void(std::string_view)> progress;
   std::shared_ptr<Tuner> tuner;
+
+  bool chains() const { return context->device().runs_chains && gemm != GemmChoice::portable; }
 };
 
 /// What a rule works with while one region is prepared.

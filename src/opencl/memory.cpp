@@ -29,14 +29,25 @@ cl_mem_flags default_buffer_flags(const Hardware& device) {
 }
 
 DeviceMemory::DeviceMemory(Context& context, Queue queue, const Options& options)
-    : context_(context), queue_(std::move(queue)) {
+    : context_(context), queue_(std::move(queue)), slabs_(context, DeviceMemory::alignment()) {
   for (std::size_t role = 0; role < allocators_.size(); ++role) {
     if (const Allocator* given = options.allocator_for("opencl", static_cast<MemoryRole>(role)))
       allocators_[role] = *given;
   }
 }
 
+void DeviceMemory::start_slabs() {
+  uses_slabs_ = !allocators_[static_cast<std::size_t>(MemoryRole::weights)];
+}
+
+Result<Memory> DeviceMemory::allocate_lasting(std::size_t bytes) {
+  return uses_slabs_ ? slabs_.allocate(bytes) : allocate(bytes, MemoryRole::weights);
+}
+
 Result<Memory> DeviceMemory::allocate(std::size_t bytes, MemoryRole role) {
+  // Larger weights may be here only until they are packed, and would leave a hole.
+  constexpr std::size_t largest_in_a_slab = 32 << 10;
+  if (uses_slabs_ && role == MemoryRole::weights && bytes <= largest_in_a_slab) return slabs_.allocate(bytes);
   const std::optional<Allocator>& allocator = allocators_[static_cast<std::size_t>(role)];
   if (!allocator) return context_.allocate(bytes, default_buffer_flags(context_.device()));
   bytes = std::max(bytes, alignment());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <mutex>
 #include <optional>
 
@@ -8,6 +9,7 @@
 #include <inlay/options.hpp>
 
 #include "src/opencl/queue.hpp"
+#include "src/opencl/slabs.hpp"
 
 namespace inlay::detail::opencl {
 
@@ -21,6 +23,12 @@ class DeviceMemory final : public Device {
   DeviceMemory(Context& context, Queue queue, const Options& options);
 
   Result<Memory> allocate(std::size_t bytes, MemoryRole role) override;
+  /// Between these calls, weights are cut from Slabs unless the application allocates them. It is for the
+  /// load alone: the constants of plans come and go, and are written while kernels run.
+  void start_slabs();
+  void end_slabs() { uses_slabs_ = false; }
+  /// For weights that last as long as the model.
+  Result<Memory> allocate_lasting(std::size_t bytes);
   Status write(Buffer to, const void* from, std::size_t bytes) override;
   // One cache line of a GPU, which also covers every vector type that the kernels load.
   std::size_t alignment() const override { return 128; }
@@ -35,6 +43,8 @@ class DeviceMemory final : public Device {
   Queue queue_;
   /// By role.
   std::array<std::optional<Allocator>, 3> allocators_;
+  Slabs slabs_;
+  std::atomic<bool> uses_slabs_ = false;
 };
 
 }  // namespace inlay::detail::opencl

@@ -33,6 +33,7 @@ opencl_sources = files(
   'recurrent.cpp',
   'reductions.cpp',
   'rules.cpp',
+  'slabs.cpp',
   'source.cpp',
   'step.cpp',
   'stored_programs.cpp',
@@ -40,6 +41,11 @@ opencl_sources = files(
   'walk.cpp',
 )
 opencl_sources += files(
+  'chains/chain.cpp',
+  'chains/chain_program.cpp',
+  'chains/ptx_kernel.cpp',
+  'chains/splicer.cpp',
+  'chains/trial.cpp',
   'products/attention.cpp',
   'products/conv.cpp',
   'products/cores.cpp',

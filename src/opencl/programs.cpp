@@ -4,13 +4,16 @@
 #include <utility>
 #include <vector>
 
+#include <inlay/support/digest.hpp>
 #include <inlay/support/log.hpp>
 
+#include "src/opencl/ptx_assembler.hpp"
 #include "src/opencl/stored_programs.hpp"
 
 namespace inlay::detail::opencl {
+namespace {
 
-Result<std::string> binary_of(const Api& api, cl_program program) {
+Result<std::string> read_binary(const Api& api, cl_program program) {
   // The application's context may have several devices, of which the program was built for one.
   cl_uint devices = 0;
   INLAY_TRY(check(api.clGetProgramInfo(program, CL_PROGRAM_NUM_DEVICES, sizeof devices, &devices, nullptr),
@@ -29,8 +32,28 @@ Result<std::string> binary_of(const Api& api, cl_program program) {
   return binary;
 }
 
+}  // namespace
+
 Result<Program> Programs::get(const Source& source) {
-  const std::string key = source.key();
+  return get(source.key(), source, [&] { return from_text(source); });
+}
+
+Result<Program> Programs::get_ptx(const std::string& ptx) {
+  const Source source("spliced kernels");
+  return get(text("ptx ", ptx.size(), " ", digest_of(ptx)), source, [&] { return from_binary(ptx, source); });
+}
+
+Result<std::string> Programs::binary_of(const Program& program) const {
+  {
+    const std::lock_guard lock(programs_mutex_);
+    if (const auto stored = stored_ptx_.find(program.get()); stored != stored_ptx_.end())
+      return stored->second;
+  }
+  return read_binary(api_, program.get());
+}
+
+Result<Program> Programs::get(const std::string& key, const Source& source,
+                              FunctionRef<Result<Program>()> build) {
   std::shared_ptr<Cached> cached;
   {
     const std::lock_guard lock(programs_mutex_);
@@ -41,16 +64,21 @@ Result<Program> Programs::get(const Source& source) {
   StoredPrograms* const stored = StoredPrograms::at_work();
   const std::lock_guard lock(cached->building);
   if (!cached->program && stored != nullptr) {
-    for (const std::string& binary : stored->binaries(key)) {
+    std::vector<std::string> binaries = stored->binaries(key);
+    for (const std::string& binary : binaries) {
       if (cached->program) break;
       const Result<Program> loaded = from_binary(binary, source);
       if (loaded) cached->program = *loaded;
       if (!loaded) log_line(LogLevel::info, "a stored program was refused: ", loaded.error().message);
     }
     if (!cached->program) stored->refused(key);
+    if (cached->program && device_.compute_capability > 0) {
+      const std::lock_guard map_lock(programs_mutex_);
+      stored_ptx_[cached->program.get()] = std::move(binaries.back());
+    }
   }
   if (!cached->program) {
-    INLAY_ASSIGN(cached->program, from_text(source));
+    INLAY_ASSIGN(cached->program, build());
   }
   if (stored != nullptr) stored->used(key, cached->program);
   return cached->program;
@@ -64,6 +92,7 @@ bool Programs::has(const Source& source) const {
 void Programs::clear() {
   const std::lock_guard lock(programs_mutex_);
   programs_.clear();
+  stored_ptx_.clear();
 }
 
 bool Programs::passes(const std::string& name, FunctionRef<bool()> trial) {
@@ -104,13 +133,9 @@ Result<Program> Programs::from_binary(std::string_view binary, const Source& sou
 
 // NVIDIA's program binary is PTX text, which the driver assembles for whatever target it names.
 Result<Program> Programs::retarget(cl_program program, const Source& source) const {
-  INLAY_ASSIGN(std::string ptx, binary_of(api_, program));
-  constexpr std::string_view target = ".target sm_90";
+  INLAY_ASSIGN(std::string ptx, read_binary(api_, program));
   constexpr std::string_view mark = "//sm_90a ";
-  const std::size_t place = ptx.find(target);
-  if (place == std::string::npos)
-    return fail(ErrorCode::unsupported, "the driver's programs are not sm_90 PTX");
-  if (ptx[place + target.size()] != 'a') ptx.insert(place + target.size(), "a");
+  if (!name_sm_90a(ptx)) return fail(ErrorCode::unsupported, "the driver's programs are not sm_90 PTX");
   for (std::size_t at = ptx.find(mark); at != std::string::npos; at = ptx.find(mark, at)) {
     ptx.erase(at, mark.size());
   }

@@ -16,9 +16,6 @@ namespace inlay::detail::opencl {
 
 using Program = std::shared_ptr<std::remove_pointer_t<cl_program>>;
 
-/// What the driver would load in place of the program's source.
-Result<std::string> binary_of(const Api& api, cl_program program);
-
 /// The programs built in one context, which outlives this. Every method may be called from any thread.
 class Programs {
  public:
@@ -28,6 +25,10 @@ class Programs {
   /// Builds the program on first use, from a stored binary if the model at work has one (see
   /// StoredPrograms). Two threads that ask for the same one build it once.
   Result<Program> get(const Source& source);
+  /// The same for NVIDIA's assembly language.
+  Result<Program> get_ptx(const std::string& ptx);
+  /// What the driver would load in place of a program's source. On NVIDIA it is PTX.
+  Result<std::string> binary_of(const Program& program) const;
   /// Whether `get` has been asked for this one.
   bool has(const Source& source) const;
   /// What `trial` gives, which is run only the first time that `name` is asked about.
@@ -41,6 +42,8 @@ class Programs {
     Program program;
   };
 
+  Result<Program> get(const std::string& key, const Source& source, FunctionRef<Result<Program>()> build);
+
   Result<Program> from_text(const Source& source) const;
   Result<Program> from_binary(std::string_view binary, const Source& source) const;
   Result<Program> retarget(cl_program program, const Source& source) const;
@@ -52,6 +55,8 @@ class Programs {
   cl_context context_;
   mutable std::mutex programs_mutex_;
   std::map<std::string, std::shared_ptr<Cached>> programs_;
+  /// For programs that were loaded as machine code, which is then all that the driver gives back.
+  std::map<cl_program, std::string> stored_ptx_;
   std::mutex trials_mutex_;
   std::map<std::string, bool> trials_;
 };

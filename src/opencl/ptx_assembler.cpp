@@ -44,6 +44,14 @@ std::optional<std::string> link_program(const std::string& ptx, bool for_sm_90a)
 
 }  // namespace
 
+bool name_sm_90a(std::string& ptx) {
+  constexpr std::string_view target = ".target sm_90";
+  const std::size_t place = ptx.find(target);
+  if (place == std::string::npos) return false;
+  if (ptx[place + target.size()] != 'a') ptx.insert(place + target.size(), "a");
+  return true;
+}
+
 std::unique_ptr<PtxAssembler> PtxAssembler::open(int compute_capability) {
   std::unique_ptr<PtxAssembler> assembler(new PtxAssembler);
   if (!call("cuInit", 0U)) return nullptr;
@@ -64,8 +72,10 @@ PtxAssembler::~PtxAssembler() {
 
 std::optional<std::string> PtxAssembler::assemble(const std::string& ptx) const {
   if (context_ == nullptr) return std::nullopt;
-  std::optional<std::string> code = link_program(ptx, false);
-  return code || ptx.find(".target sm_90a") == std::string::npos ? code : link_program(ptx, true);
+  if (std::optional<std::string> code = link_program(ptx, false)) return code;
+  // Unlike the OpenCL driver, the linker allows over 48 KB of local memory only for sm_90a.
+  std::string retargeted = ptx;
+  return name_sm_90a(retargeted) ? link_program(retargeted, true) : std::nullopt;
 }
 
 }  // namespace inlay::detail::opencl

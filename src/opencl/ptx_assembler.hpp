@@ -6,6 +6,9 @@
 
 namespace inlay::detail::opencl {
 
+/// Makes sm_90a the target of a program for sm_90. False if it is for another.
+bool name_sm_90a(std::string& ptx);
+
 /// Turns PTX into machine code. What NVIDIA's OpenCL driver gives as a program's binary is PTX, which it
 /// would assemble again at every load; it also takes machine code, but only its CUDA interface hands that
 /// out.

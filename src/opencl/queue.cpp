@@ -19,17 +19,18 @@ Result<Queue> Queue::create(std::shared_ptr<Context> context, bool timed) {
 
 Handle<cl_event> Queue::own(cl_event event) const { return {event, {context_->api().clReleaseEvent}}; }
 
-Status Queue::launch(cl_kernel kernel, const Extent& global, const Extent& local) {
+Status Queue::launch(const Command& command) {
+  if (chain_) return chain_->launch(handle(), command);
   cl_event event = nullptr;
-  INLAY_TRY(check(context_->api().clEnqueueNDRangeKernel(handle(), kernel, 3, nullptr, global.data(),
-                                                         local.data(), 0, nullptr, timed_ ? &event : nullptr),
-                  "launch a kernel"));
+  INLAY_TRY(
+      launch_alone(context_->api(), handle(), command.kernel.get(), command.grid, timed_ ? &event : nullptr));
   if (timed_) timings_.push_back({own(event)});
   return {};
 }
 
 Status Queue::write(Buffer to, std::span<const std::byte> from, bool blocking) {
   if (from.empty()) return {};
+  INLAY_TRY(send_held());
   return check(context_->api().clEnqueueWriteBuffer(handle(), cl_memory(to), blocking ? CL_TRUE : CL_FALSE,
                                                     to.offset, from.size(), from.data(), 0, nullptr, nullptr),
                "write to the device");
@@ -37,6 +38,7 @@ Status Queue::write(Buffer to, std::span<const std::byte> from, bool blocking) {
 
 Status Queue::read(Buffer from, std::span<std::byte> to) {
   if (to.empty()) return {};
+  INLAY_TRY(send_held());
   return check(context_->api().clEnqueueReadBuffer(handle(), cl_memory(from), CL_FALSE, from.offset,
                                                    to.size(), to.data(), 0, nullptr, nullptr),
                "read from the device");
@@ -44,6 +46,7 @@ Status Queue::read(Buffer from, std::span<std::byte> to) {
 
 Status Queue::copy(Buffer from, Buffer to, std::size_t bytes) {
   if (bytes == 0) return {};
+  INLAY_TRY(send_held());
   cl_event event = nullptr;
   INLAY_TRY(
       check(context_->api().clEnqueueCopyBuffer(handle(), cl_memory(from), cl_memory(to), from.offset,
@@ -54,6 +57,7 @@ Status Queue::copy(Buffer from, Buffer to, std::size_t bytes) {
 }
 
 Status Queue::lend(FunctionRef<Status(cl_command_queue)> enqueue) {
+  INLAY_TRY(send_held());
   if (!timed_) return enqueue(handle());
   const auto mark = [&](Handle<cl_event>& marker) {
     cl_event event = nullptr;
@@ -71,12 +75,14 @@ Status Queue::lend(FunctionRef<Status(cl_command_queue)> enqueue) {
 
 Status Queue::start_after(std::span<const cl_event> events) {
   if (events.empty()) return {};
+  INLAY_TRY(send_held());
   return check(context_->api().clEnqueueBarrierWithWaitList(handle(), static_cast<cl_uint>(events.size()),
                                                             events.data(), nullptr),
                "wait for the application's events");
 }
 
 Result<cl_event> Queue::completion_event() {
+  INLAY_TRY(send_held());
   cl_event event = nullptr;
   INLAY_TRY(check(context_->api().clEnqueueMarkerWithWaitList(handle(), 0, nullptr, &event), "mark a queue"));
   Handle<cl_event> marker = own(event);
@@ -85,9 +91,11 @@ Result<cl_event> Queue::completion_event() {
 }
 
 Status Queue::finish() {
+  const Status sent = send_held();
   const cl_int code = context_->api().clFinish(handle());
   // The caller is about to free host memory that a transfer may still be using.
   if (code != CL_SUCCESS) context_->api().clFinish(handle());
+  INLAY_TRY(sent);
   return check(code, "finish its work");
 }
 

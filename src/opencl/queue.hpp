@@ -8,11 +8,10 @@
 
 #include <inlay/support/function_ref.hpp>
 
+#include "src/opencl/chains/chain.hpp"
 #include "src/opencl/context.hpp"
 
 namespace inlay::detail::opencl {
-
-using Extent = std::array<std::size_t, 3>;
 
 /// An in-order command queue, used by one thread at a time. Only `finish` and `take_seconds` wait.
 class Queue {
@@ -26,7 +25,12 @@ class Queue {
   cl_command_queue handle() const { return queue_.get(); }
   const Shared<cl_command_queue>& shared() const { return queue_; }
 
-  Status launch(cl_kernel kernel, const Extent& global, const Extent& local);
+  /// Has short launches held back and sent together. All else that is enqueued sends them first.
+  void use_chain(std::unique_ptr<Chain> chain) { chain_ = std::move(chain); }
+  Chain* chain() const { return chain_.get(); }
+  Status send_held() { return chain_ ? chain_->flush(handle()) : Status(); }
+
+  Status launch(const Command& command);
   /// The host's bytes must stay valid until the queue has finished, or a blocking write returns.
   Status write(Buffer to, std::span<const std::byte> from, bool blocking = false);
   Status read(Buffer from, std::span<std::byte> to);
@@ -53,6 +57,7 @@ class Queue {
   std::shared_ptr<Context> context_;
   Shared<cl_command_queue> queue_;
   bool timed_;
+  std::unique_ptr<Chain> chain_;
   std::vector<Timing> timings_;
 };
 

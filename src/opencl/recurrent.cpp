@@ -81,6 +81,7 @@ struct Layer {
         .args(has_lengths && plan.inputs[op::recurrent_lengths].type == DataType::i64)
         .args(input(op::recurrent_hidden), input(op::recurrent_memory), input(op::recurrent_peepholes), state)
         .args(output_slot(*node, 0), output_slot(*node, 1), output_slot(*node, 2))
+        .mark_long(true)
         .over({x[1] * group}, {group});
     step.algorithm = "a work-group per sequence";
     return {};

@@ -111,12 +111,14 @@ void add_reduction(const Prepared& prepared, const Argument& x, std::uint32_t ax
   step.algorithm = text("teams of ", teams.members, shares > 1 ? ", in shares" : "");
 }
 
-/// Launches a kernel whose first parameters are a TeamShape and Rows.
+/// Launches a kernel whose first parameters are a TeamShape and Rows. A work-item gets `turns` vectors or
+/// more.
 Launch& add_by_rows(LaunchStep& step, const Prepared& prepared, const char* kernel, const Rows& rows,
-                    int width) {
+                    int width, int turns = 1) {
   Launch& launch = step.add(prepared.program, kernel);
   const std::int64_t group = launch.group_size(Teams::largest_group);
-  const Teams teams(step.device(), group, rows.count, rows.length / width, rows.contiguous());
+  const Teams teams(step.device(), group, rows.count, divide_up(rows.length / width, turns),
+                    rows.contiguous());
   step.algorithm = text("teams of ", teams.members);
   return launch.args(teams.shape, rows).over({teams.items}, {group});
 }
@@ -226,7 +228,9 @@ Result<Unit> lower_normalize(Lowering& lowering, NodeId id) {
   const auto& op = *node.op.as<op::Normalize>();
   const int width = vector_width(graph[node.inputs[0]].shape);
   Source source = statistics_source(lowering, node, width);
-  source.define("CENTERED", !op.rms);
+  // The vectors of a row that a work-item keeps in registers.
+  constexpr int held = 3;
+  source.define("CENTERED", !op.rms).define("HELD", held);
   source.define("HAS_SCALE", node.input(1) != no_value)
       .define("SCALE_T", storage_name(lowering, node.input(1)));
   source.define("HAS_BIAS", node.input(2) != no_value)
@@ -235,7 +239,7 @@ Result<Unit> lower_normalize(Lowering& lowering, NodeId id) {
   const auto planner = [prepared, width, &graph, &node, &op](const PlanContext& plan, LaunchStep& step) {
     const Shape& shape = plan.inputs[0].shape;
     add_by_rows(step, prepared, "normalize_rows", Rows(shape, axis_of(op.axis, shape), shape.rank() - 1),
-                width)
+                width, held)
         .args(Slot::input(0), prepared.x_scaling, Slot::output(0), prepared.y_scaling)
         .args(input_slot(node, 1), scaling(graph, node.input(1)))
         .args(input_slot(node, 2), scaling(graph, node.input(2)), op.epsilon);

@@ -58,7 +58,7 @@ void StoredPrograms::keep_new() {
                                                         ? PtxAssembler::open(device_.compute_capability)
                                                         : nullptr;
     for (const auto& [key, program] : programs) {
-      const Result<std::string> binary = binary_of(api_, program.get());
+      const Result<std::string> binary = programs_.binary_of(program);
       if (!binary || binary->empty()) continue;
       store_.keep(program_item(key), std::as_bytes(std::span(*binary)));
       if (const auto code =

@@ -32,8 +32,8 @@ class StoredPrograms {
   /// Null outside any Work, and for a model without a store.
   static StoredPrograms* at_work();
 
-  StoredPrograms(const Api& api, const Hardware& device, Store& store)
-      : api_(api), device_(device), store_(store) {}
+  StoredPrograms(const Programs& programs, const Hardware& device, Store& store)
+      : programs_(programs), device_(device), store_(store) {}
   ~StoredPrograms();
 
   /// The stored forms of a program, the quickest to load first.
@@ -49,7 +49,7 @@ class StoredPrograms {
   void passed(const std::string& trial);
 
  private:
-  const Api& api_;
+  const Programs& programs_;
   const Hardware& device_;
   Store& store_;
   std::mutex mutex_;

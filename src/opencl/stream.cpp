@@ -44,6 +44,12 @@ Result<Memory> DeviceStream::zeroed_ints(int count) {
                                  zeros.data());
 }
 
+Status DeviceStream::chain_with(ChainProgram& program) {
+  INLAY_ASSIGN(Memory counter, zeroed_ints(sizeof(ChainCounts) / sizeof(cl_int)));
+  queue_.use_chain(std::make_unique<Chain>(*context_, program, std::move(counter)));
+  return {};
+}
+
 void DeviceStream::watch(const std::shared_ptr<Fault>& fault) {
   if (fault->watched) return;
   watched_.push_back(fault);
@@ -58,6 +64,7 @@ Result<Buffer> DeviceStream::counters() {
 }
 
 Status DeviceStream::begin(bool timed) {
+  abandoned_ = false;
   if (timed && !timed_queue_) {
     INLAY_ASSIGN(timed_queue_, Queue::create(context_, true));
   }
@@ -81,7 +88,7 @@ Result<void*> DeviceStream::completion_event() {
 }
 
 Status DeviceStream::wait() {
-  if (may_return_early_ && !host_has_part_) return {};
+  if (may_return_early_ && !host_has_part_) return queue_.send_held();
   if (!watched_.empty()) INLAY_TRY(download(&raised_fault_, fault_flag_.buffer, sizeof raised_fault_));
   INLAY_TRY(queue().finish());
   for (const Download& download : downloads_) {
@@ -100,6 +107,11 @@ Status DeviceStream::wait() {
 }
 
 void DeviceStream::end() {
+  if (Chain* const chain = queue_.chain()) {
+    (void)queue_.send_held();  // Only a run that has failed already leaves any.
+    const StoredPrograms::Work work(stored_);
+    chain->end_run(!rehearses_ && !abandoned_);
+  }
   if (stored_ != nullptr) stored_->keep_new();
   const bool left_in_flight = std::exchange(may_return_early_, false) && !host_has_part_;
   if (!busy_ || left_in_flight) return;

@@ -48,11 +48,17 @@ class DeviceStream final : public Stream {
   void keep_programs_in(StoredPrograms* stored) { stored_ = stored; }
   StoredPrograms* stored_programs() const { return stored_; }
 
+  /// Has short launches sent together, by a program that outlives the stream.
+  Status chain_with(ChainProgram& program);
+  /// Null without chain_with.
+  Chain* chain() const { return queue_.chain(); }
+
   void rehearse() override { rehearses_ = true; }
   bool rehearses() const { return rehearses_; }
 
   Status begin(bool timed) override;
   Status wait() override;
+  void abandon() override { abandoned_ = true; }
   void end() override;
   Result<double> lap() override { return queue().take_seconds(); }
   Status upload(Buffer to, const void* from, std::size_t bytes) override;
@@ -79,6 +85,7 @@ class DeviceStream final : public Stream {
   StoredPrograms* stored_ = nullptr;
   std::optional<Queue> timed_queue_;
   bool rehearses_ = false;
+  bool abandoned_ = false;
   bool timed_ = false;
   bool busy_ = false;  ///< Whether the queue has been handed out since the last wait.
   bool may_return_early_ = false;

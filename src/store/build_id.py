@@ -10,7 +10,7 @@ def library_sources(root: Path) -> list[Path]:
     return sorted(
         path
         for path in files
-        if path.suffix in {".hpp", ".cpp", ".cl"} and root / "src/cli" not in path.parents
+        if path.suffix in {".hpp", ".cpp", ".cl", ".ptx"} and root / "src/cli" not in path.parents
     )
 
 

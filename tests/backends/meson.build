@@ -1,5 +1,5 @@
 suites += {'backends': files('concat_test.cpp', 'modes_test.cpp')}
-suites += {'extensions': files('custom_operator_test.cpp', 'delegate_test.cpp', 'registry_test.cpp')}
+suites += {'extensions': files('custom_operator_test.cpp', 'delegate_test.cpp', 'registry_test.cpp', 'stream_test.cpp')}
 
 shared_module('tiny_plugin', '../../examples/tiny_plugin.cpp', include_directories: public_includes,
               gnu_symbol_visibility: 'hidden')

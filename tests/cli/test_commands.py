@@ -74,6 +74,12 @@ def test_a_back_end_that_takes_nothing_is_pointed_out(inlay, digits):
     assert re.search("nothing runs on opencl.*no such device", result.stderr)
 
 
+@pytest.mark.parametrize("flags", [[], ["--verbose"]])
+def test_verbose_prints_the_log(inlay, digits, tmp_path, flags):
+    result = inlay.finished("inspect", digits, None, {"cache": {"dir": str(tmp_path)}}, *flags)
+    assert ("cache" in result.stderr) == bool(flags)
+
+
 def test_inspect_gives_signature_and_placement(inlay, digits):
     report = inlay.inspect(digits, options={"cpu": {"exclude": ["Softmax"]}})
     assert report["inputs"] == [{"name": "pixels", "dtype": "float32", "shape": [1, 1, 8, 8]}]

@@ -1,8 +1,10 @@
 // The back end against a driver that is absent, counted, or made to fail.
 
+#include <future>
 #include <tuple>
 
 #include <inlay/ops/movement.hpp>
+#include <inlay/ops/products.hpp>
 #include <inlay/ops/reduce.hpp>
 #include <inlay/ops/shapes.hpp>
 
@@ -124,6 +126,55 @@ TEST_CASE("a warm run only launches and waits once, and a new length compiles no
   REQUIRE(run(runner, longer.fed()).empty());
   CHECK(calls.builds == 0);
   CHECK(relative_error(runner.output(0).value(), longer.oracle().value()[0]) < 1e-5);
+}
+
+constexpr int small_layers = 15;
+
+/// Two kernels a layer.
+Case small_network(std::int64_t rows, bool hide_sizes) {
+  Case c;
+  ValueId x = c.fed_input(random_tensor(DataType::f32, {rows, 48}, 1), nullptr, hide_sizes);
+  for (int layer = 0; layer < small_layers; ++layer) {
+    const ValueId product = c.add(op::MatMul{}, {x, c.random_constant({48, 48})});
+    x = c.add(op::Normalize{}, {product, c.random_constant({48}), c.random_constant({48})});
+  }
+  c.expose(x);
+  return c;
+}
+
+TEST_CASE("many small layers are few launches where the device has chains, at a new length too") {
+  const bool hide_sizes = GENERATE(false, true);
+  const Case first = small_network(300, hide_sizes);
+  Runner runner = runtime_over(watched_api).load(first.built()).value().runner().value();
+  if (hide_sizes) REQUIRE(run(runner, first.fed()).empty());
+
+  const Case c = small_network(hide_sizes ? 21 : 300, hide_sizes);
+  calls = {};
+  REQUIRE(run(runner, c.fed()).empty());
+  CHECK(calls.builds == 0);
+  if (choose_device(list_devices(real()), "any").value().runs_chains) {
+    CHECK(calls.launches == 2);
+  } else {
+    CHECK(calls.launches >= 2 * small_layers);
+  }
+  CHECK(relative_error(runner.output(0).value(), c.oracle().value()[0]) < 1e-4);
+}
+
+TEST_CASE("runners that share the device keep their own answers") {
+  const Case c = small_network(300, false);
+  const Model model = load_on_device(c);
+  const AnyTensor want = c.oracle().value()[0];
+  const auto count_right = [&] {
+    int right = 0;
+    for (int turn = 0; turn < 20; ++turn) {
+      const auto got = model.run({{"input0", c.fed()[0]}});
+      right += got && relative_error((*got)[0], want) < 1e-4 ? 1 : 0;
+    }
+    return right;
+  };
+  std::array<std::future<int>, 4> threads;
+  for (auto& thread : threads) thread = std::async(std::launch::async, count_right);
+  for (auto& thread : threads) CHECK(thread.get() == 20);
 }
 
 TEST_CASE("each driver call fails in turn: an error or the right answer, and the next run is right") {

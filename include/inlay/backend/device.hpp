@@ -63,6 +63,8 @@ class Stream {
   /// Waits for all work so far, and reports what failed in it. Also called in the middle of a run, before
   /// the host reads a download.
   virtual Status wait() { return {}; }
+  /// Says, before end(), that the run failed or was stopped, and so may have left steps out.
+  virtual void abandon() {}
   /// Called after every begin(), failed runs included, and after the last wait().
   virtual void end() {}
 

@@ -113,7 +113,9 @@ INLAY_INLINE Status RunnerState::run_begun() {
     (void)guarded([&] {
       // Work that is still in flight could touch memory that the caller is about to free.
       for (const auto& stream : execution_->context.streams) {
-        if (stream) (void)stream->wait();
+        if (!stream) continue;
+        stream->abandon();
+        (void)stream->wait();
       }
       if (saved) restore_overwritten_inputs();
       return each_import(&RunnerState::release);

@@ -32,8 +32,9 @@ struct AttentionTile {
   bool tensor = false;
   int queries = 0, keys = 0;
   int item_queries = 0;  ///< For the portable kernel.
+  int key_teams = 1;     ///< For the tensor one.
 
-  std::int64_t group_size() const { return tensor ? queries * 2 : queries / item_queries * 8; }
+  std::int64_t group_size() const { return tensor ? queries * 2 * key_teams : queries / item_queries * 8; }
   std::int64_t key_width(const AttentionProblem& p) const { return round_up(p.key_width, tensor ? 16 : 8); }
   std::int64_t value_width(const AttentionProblem& p) const {
     return round_up(p.value_width, tensor ? 16 : 32);
@@ -51,9 +52,12 @@ struct AttentionTile {
 
 // Each list runs from the fastest to the one that asks least of the device.
 constexpr AttentionTile tensor_tiles[] = {{true, 64, 64}, {true, 64, 32}, {true, 32, 16}};
+/// For few queries. Its teams meet in the local memory of the values, which has room for that.
+constexpr AttentionTile spread_tile = {true, 32, 128, 0, 4};
 constexpr AttentionTile portable_tiles[] = {
     {false, 32, 32, 2}, {false, 16, 16, 2}, {false, 8, 8, 1}, {false, 2, 8, 1}};
 constexpr std::int64_t widest_head = 256;
+constexpr int trial_width = 64;
 
 // Whether the channels of q, k and v are dense, aligned runs of `run` elements.
 bool is_aligned(const AttentionProblem& p, int run) {
@@ -69,6 +73,7 @@ Source attention_source(const Attention& attention, const AttentionTile& tile) {
                               : Source("attention_problem.cl").file("attention_portable.cl");
   return source.define("QUERIES", tile.queries)
       .define("KEYS", tile.keys)
+      .define("KEY_TEAMS", tile.key_teams)
       .define("ITEM_QUERIES", tile.item_queries)
       .define("KEY_WIDTH", tile.key_width(attention.problem))
       .define("VALUE_WIDTH", tile.value_width(attention.problem))
@@ -104,9 +109,10 @@ Status add_attention(LaunchStep& step, const Attention& attention, std::span<con
               " channels do not fit the device's local memory");
 }
 
-Result<bool> tensor_agrees_with_portable(const std::shared_ptr<Context>& context) {
+Result<bool> agrees_with_portable(const std::shared_ptr<Context>& context,
+                                  std::span<const AttentionTile> tiles) {
   constexpr int positions = 150;
-  constexpr int width = 64;
+  constexpr int width = trial_width;
   constexpr cl_int4 strides = {{0, width, 0, 1}};
   Attention attention{.problem = {1, 1, strides, strides, strides, {}, positions, positions, width, width}};
   INLAY_ASSIGN(const std::unique_ptr<Trial> trial, Trial::create(context));
@@ -115,21 +121,31 @@ Result<bool> tensor_agrees_with_portable(const std::shared_ptr<Context>& context
     INLAY_ASSIGN(*operand, trial->random(positions * width, DataType::f16));
   }
   LaunchStep step(trial->stream());
-  INLAY_TRY(add_attention(step, attention, tensor_tiles));
+  INLAY_TRY(add_attention(step, attention, tiles));
   const Operand got = std::exchange(attention.y, want);
   INLAY_TRY(add_attention(step, attention, portable_tiles));
   INLAY_TRY(trial->run(step));
   return trial->agree(got, want, 3e-3F);
 }
 
-bool suits_tensor_cores(const std::shared_ptr<Context>& context, const Attention& attention) {
+bool suits_tensor_cores(const std::shared_ptr<Context>& context, const Attention& attention,
+                        std::span<const AttentionTile> tiles) {
   constexpr DataType half = DataType::f16;
   return context->device().compute_capability >= 80 && attention.q.type == half && attention.k.type == half &&
          attention.v.type == half && is_aligned(attention.problem, 8) &&
-         context->passes("attention on tensor cores", [&] {
-           const Result<bool> agrees = tensor_agrees_with_portable(context);
+         context->passes(text("attention on tensor cores, in teams of ", tiles[0].key_teams), [&] {
+           const Result<bool> agrees = agrees_with_portable(context, tiles);
            return agrees && *agrees;
          });
+}
+
+bool is_worth_spreading(const Hardware& device, const Attention& attention) {
+  const AttentionProblem& p = attention.problem;
+  const AttentionProblem widest{.key_width = trial_width, .value_width = trial_width};
+  const std::int64_t groups = divide_up(p.queries, spread_tile.queries) * p.heads * attention.batch;
+  return groups <= device.compute_units && p.keys > spread_tile.keys / 2 &&
+         std::max(p.key_width, p.value_width) <= trial_width &&
+         spread_tile.local_bytes(widest) <= usable_local_bytes(device, true);
 }
 
 // The strides of the last four axes, of which a tensor may lack the first. Broadcast axes do not move.
@@ -189,11 +205,19 @@ bool reads_strided(std::size_t input, const Layout& layout) {
 
 Result<Unit> lower(Lowering& lowering, NodeId id) {
   const Node& node = lowering.node(id);
-  const auto planner = [&node, &setup = lowering.setup()](const PlanContext& plan, LaunchStep& step) {
+  // The choice of tile must not follow a size that can change, since each is a program.
+  const bool sizes_are_fixed = lowering.graph()[node.outputs[0]].shape.is_static() &&
+                               lowering.graph()[node.inputs[1]].shape.is_static();
+  const auto planner = [&node, &setup = lowering.setup(), sizes_are_fixed](const PlanContext& plan,
+                                                                           LaunchStep& step) {
     const Attention attention = describe(plan, *node.op.as<op::Attention>(), node.input(3) != no_value);
-    if (setup.gemm != GemmChoice::portable && suits_tensor_cores(setup.context, attention) &&
-        add_attention(step, attention, tensor_tiles))
+    const auto add_tensor = [&](std::span<const AttentionTile> tiles) {
+      return setup.gemm != GemmChoice::portable && suits_tensor_cores(setup.context, attention, tiles) &&
+             add_attention(step, attention, tiles);
+    };
+    if (sizes_are_fixed && is_worth_spreading(step.device(), attention) && add_tensor({&spread_tile, 1}))
       return Status();
+    if (add_tensor(tensor_tiles)) return Status();
     return add_attention(step, attention, portable_tiles);
   };
   return lowering.unit({id}, node.inputs, make_kernel(planner, reads_strided));

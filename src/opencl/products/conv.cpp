@@ -164,8 +164,9 @@ NodeId depthwise_before(const Lowering& lowering, const Node& node, const Convol
   const Region& region = lowering.region();
   const ValueId between = node.inputs[op::product_x];
   const NodeId id = region.index().producer(between);
-  if (id == no_node || !region.contains(id) || region.index().only_reader(between) == no_node ||
-      region.escapes(between)) {
+  // In a chain, a second launch costs less than the gathering would.
+  if (lowering.setup().chains() || id == no_node || !region.contains(id) ||
+      region.index().only_reader(between) == no_node || region.escapes(between)) {
     return no_node;
   }
   const Node& producer = graph.nodes[id];

@@ -73,6 +73,7 @@ Status add_clblast(LaunchStep& step, const Product& product) {
 Problem with_epilogue(const Product& product) {
   Problem problem = product.problem;
   problem.y_row_stride += narrow(product.y_row_gap);
+  problem.has_constant_b = product.b.slot.role == Slot::Role::fixed;
   problem.has_bias = product.bias.count > 0;
   problem.has_residual = product.residual.count > 0;
   problem.alpha = as_built(product.activation).alpha;
@@ -153,6 +154,7 @@ Status add_product(LaunchStep& step, const Product& product, const Choice& choic
                product.slopes.slot, partials, Slot::fixed(counters), product.depthwise.filter.slot,
                product.depthwise.bias.slot})
       .args(problem)
+      .mark_long(choice.is_long)
       .over({tiles * group, choice.splits}, {group});
   if (choice.splits > 1 && tile.core == Core::portable) {
     step.add(program, "join_splits")

@@ -5,6 +5,7 @@
 
 #include <inlay/graph/evaluate.hpp>
 
+#include "src/opencl/memory.hpp"
 #include "src/opencl/products/trial.hpp"
 
 namespace inlay::detail::opencl {
@@ -86,9 +87,8 @@ Result<Memory> pack_constant(Lowering& lowering, ValueId weights, Form form, con
   INLAY_ASSIGN(const Uploaded plain, upload_constant(lowering, lowering.graph()[weights]));
   if (plain.memory.bytes != 0 && plain.memory.buffer.handle == nullptr)
     return Memory{};  // The model is only measured.
-  INLAY_ASSIGN(Memory packed, lowering.setup().memory->allocate(
-                                  std::max<std::size_t>(packing.count * size_of(packed_type(form)), 1),
-                                  MemoryRole::weights));
+  INLAY_ASSIGN(Memory packed, lowering.setup().memory->allocate_lasting(
+                                  std::max<std::size_t>(packing.count * size_of(packed_type(form)), 1)));
   INLAY_ASSIGN(const std::unique_ptr<Trial> trial, Trial::create(lowering.setup().context));
   LaunchStep step(trial->stream());
   INLAY_ASSIGN(const Operand from,

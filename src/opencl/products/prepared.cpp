@@ -133,9 +133,22 @@ Status PreparedProduct::finish(LaunchStep& step, Product product) {
   const std::int64_t gap = std::exchange(product.y_row_gap, 0);
   INLAY_ASSIGN(const Choice choice, choose(product, step.stream().rehearses()));
   product.y_row_gap = gap;
+  if (sizes_vary_) INLAY_TRY(offer_tiles(step, product));
   step.algorithm = text(unfolded ? "unfolded, " : "", product.problem.depthwise_taps > 0 ? "depthwise, " : "",
                         choice.name());
   return add_product(step, product, choice);
+}
+
+// Another shape may take another of the tiles, by when the model's chain program is settled.
+Status PreparedProduct::offer_tiles(LaunchStep& step, const Product& product) {
+  Chain* const chain = step.stream().chain();
+  if (chain == nullptr || chain->is_settled()) return {};
+  const std::lock_guard lock(mutex_);
+  for (const Tile& tile : tiles_) {
+    INLAY_ASSIGN(const Program program, step.context().program(product_source(product, tile)));
+    if (static_cast<std::size_t>(tile.group_size()) <= bay_size) chain->expect({program, "product"});
+  }
+  return {};
 }
 
 Result<Choice> PreparedProduct::choose(const Product& product, bool guessed) {

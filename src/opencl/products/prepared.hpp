@@ -44,6 +44,7 @@ class PreparedProduct {
 
  private:
   /// For `guessed` sizes, programs are built, but nothing is tuned and later plans keep their freedom.
+  Status offer_tiles(LaunchStep& step, const Product& product);
   Result<Choice> choose(const Product& product, bool guessed);
   Result<Choice> choose_first(const Product& product, bool guessed);
 

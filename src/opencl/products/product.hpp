@@ -48,7 +48,7 @@ struct Problem {
   cl_int a_row_stride = 0, a_channel_stride = 1, packed_columns = 0, y_row_stride = 0;
   cl_int channel_batch_stride = 0;
   cl_int rounds_per_split = 0, splits = 1;
-  cl_int has_bias = 0, has_residual = 0;
+  cl_int has_bias = 0, has_residual = 0, has_constant_b = 0;
   float alpha = 0, beta = 0;
   cl_int depthwise_taps = 0, has_depthwise_bias = 0;
   float depthwise_alpha = 0, depthwise_beta = 0;

@@ -73,6 +73,23 @@ double predict(const Hardware& device, const Tile& tile, const Problem& problem,
   return time;
 }
 
+// A chain gives a kernel fewer registers and fewer neighbours to hide its waits, which the scalar cores need
+// most.
+bool is_long(const Tile& tile, double nanoseconds) { return nanoseconds > (tile.core >= mma ? 12000 : 8000); }
+
+/// In a chain, a launch's first wave gets ready while the last launch works. Later ones start cold.
+double chain_delay(const Hardware& device, const Tile& tile, std::int64_t groups, double nanoseconds) {
+  if (!device.runs_chains || tile.core == portable) return 0;
+  const auto bytes = static_cast<std::size_t>(tile.stages * tile.stage_bytes());
+  const auto items = static_cast<std::size_t>(tile.group_size());
+  constexpr double alone = 4000;
+  if (is_long(tile, nanoseconds) || bytes > bay_local_bytes || items > bay_size) return alone;
+  const std::size_t per_bay = std::clamp<std::size_t>(2 * most_sharing_bytes / bytes, 1, bay_size / items);
+  constexpr double first_waves[] = {0, 0, 1200, 3500};
+  const std::int64_t waves = divide_up(groups, static_cast<std::int64_t>(per_bay) * device.compute_units);
+  return waves < std::ssize(first_waves) ? first_waves[waves] : alone;
+}
+
 }  // namespace
 
 std::int64_t usable_local_bytes(const Hardware& device, bool has_ptx) {
@@ -144,7 +161,13 @@ std::vector<Choice> rank_choices(const Hardware& device, std::span<const Tile> t
       // No split may be left without a round.
       const auto used = static_cast<int>(divide_up(rounds, divide_up(rounds, splits)));
       if (splits > 1 && used == choices.back().splits) continue;
-      choices.push_back({.tile = tile, .splits = used, .nanoseconds = predict(device, tile, problem, used)});
+      const double alone = predict(device, tile, problem, used);
+      const double delay = chain_delay(device, tile, tile.count(problem) * used, alone);
+      choices.push_back({.tile = tile,
+                         .splits = used,
+                         .nanoseconds = alone + delay,
+                         .chain_delay = delay,
+                         .is_long = is_long(tile, alone)});
     }
   }
   std::stable_sort(choices.begin(), choices.end(),

@@ -46,6 +46,8 @@ struct Choice {
   int splits = 1;  ///< Of the depth, among work-groups.
   bool clblast = false;
   double nanoseconds = 0;  ///< Predicted, or measured.
+  double chain_delay = 0;  ///< The part of that which only a chain would show.
+  bool is_long = false;    ///< Whether it is predicted to run better outside a chain.
 
   std::string name() const;
 };

@@ -44,7 +44,7 @@ Result<double> measure(Trial& trial, const Product& product, const Choice& choic
     INLAY_ASSIGN(seconds, trial.run(step, seconds < 1e-3 ? 5 : 1));
   }
   const bool second_launch = choice.clblast || (choice.splits > 1 && choice.tile.core == Core::portable);
-  return seconds * 1e9 + (second_launch ? launch_gap_nanoseconds : 0);
+  return seconds * 1e9 + (second_launch ? launch_gap_nanoseconds : 0) + choice.chain_delay;
 }
 
 }  // namespace

@@ -27,6 +27,16 @@ TEST_CASE("attention reads a joined product in place") {
   c.check("opencl", {.options = R"({"precision": "fp16"})", .tolerance = 3e-3});
 }
 
+TEST_CASE("attention joins the shares of many keys, whichever holds the highest score") {
+  const int keys = GENERATE(97, 128, 270);
+  Case c;
+  const auto heads = [&](int positions) {
+    return c.add(op::MatMul{}, {c.random_input({1, positions, 2, 16}), c.random_constant({16, 32})});
+  };
+  c.expose(c.add(op::Attention{.scale = 0.3F}, {heads(35), heads(keys), heads(keys)}));
+  c.check("opencl", {.options = R"({"precision": "fp16"})", .tolerance = 3e-3});
+}
+
 TEST_CASE("attention broadcasts heads of any width") {
   Case c;
   c.expose(c.add(op::Attention{.scale = 0.4F}, {c.random_input({2, 5, 3, 7}), c.random_input({1, 41, 1, 7}),

@@ -75,7 +75,9 @@ TEST_CASE("a small depthwise convolution runs inside the pointwise one that foll
                         size == 3 ? c.random_constant({72}) : no_value});
   c.expose(c.add(op::Conv{}, {between, c.random_constant({24, 1, 1, 72}), c.random_constant({24}),
                               c.random_input({1, 4, 6, 24})}));
-  c.check("opencl", {.step_count = 2, .algorithm = "depthwise, "});
+  // Where launches are chained, the two stay apart.
+  c.check("opencl",
+          {.options = R"({"opencl": {"gemm": "portable"}})", .step_count = 2, .algorithm = "depthwise, "});
   if (size == 3) c.check("opencl", in_half);
 }
 

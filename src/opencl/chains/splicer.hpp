@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include <inlay/result.hpp>
+
+namespace inlay::detail::opencl {
+
+/// Joins compiled kernels, as PTX, into the one kernel "chain". Each of its bays finds its Link in the table,
+/// waits for the bays of earlier links, and runs that link's kernel.
+class Splicer {
+ public:
+  /// Adds `kernel` from the program `ptx` under the next number, and gives the local memory that one of its
+  /// groups takes. A kernel that might not mean the same in a chain is refused, and leaves no trace.
+  Result<std::size_t> add(std::string_view ptx, std::string_view kernel);
+  /// The program, for a device with this many compute units.
+  std::string finish(int compute_units) const;
+
+  /// The local memory of a bay.
+  std::size_t local_bytes() const { return local_bytes_; }
+
+ private:
+  std::string version_;
+  std::string labels_, blocks_;
+  std::size_t count_ = 0;
+  std::size_t local_bytes_ = 16;
+};
+
+}  // namespace inlay::detail::opencl

@@ -1,0 +1,59 @@
+#include "src/opencl/chains/trial.hpp"
+
+#include <array>
+#include <vector>
+
+#include "src/opencl/step.hpp"
+
+namespace inlay::detail::opencl {
+namespace {
+
+// Several groups to a bay, more than one wave, and more than one chain.
+constexpr std::int64_t group = 64, across = 13, down = 7, deep = 9;
+constexpr std::size_t count = group * across * down * deep;
+constexpr int legs = 20;
+
+Result<std::vector<cl_uint>> run_relay(DeviceStream& stream, const Program& program) {
+  std::vector<cl_uint> result(count);
+  std::array<Memory, 2> sides;
+  for (Memory& side : sides) {
+    INLAY_ASSIGN(side, stream.context().create_buffer(
+                           count * sizeof(cl_uint), CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, result.data()));
+  }
+  LaunchStep step(stream);
+  for (int leg = 0; leg < legs; ++leg) {
+    step.add(program, "relay")
+        .args(sides[leg % 2], leg, cl_int4{{1, 2, 3, 5}}, sides[1 - leg % 2])
+        .over({group * across, down, deep}, {group});
+  }
+  INLAY_TRY(step.run({}));
+  const Status read = stream.queue().read(sides[legs % 2].buffer, std::as_writable_bytes(std::span(result)));
+  INLAY_TRY(stream.queue().finish());
+  INLAY_TRY(read);
+  return result;
+}
+
+Result<bool> agrees_with_launches(const std::shared_ptr<Context>& context) {
+  INLAY_ASSIGN(const Program program, context->program(Source("trial.cl")));
+  ChainProgram chained;
+  INLAY_ASSIGN(Queue queue, Queue::create(context));
+  DeviceStream stream(context, std::move(queue));
+  INLAY_ASSIGN(const std::vector<cl_uint> want, run_relay(stream, program));
+
+  chained.settle(*context, {{program, "relay"}});
+  if (chained.find(program, "relay") == nullptr) return false;
+  INLAY_TRY(stream.chain_with(chained));
+  INLAY_ASSIGN(const std::vector<cl_uint> got, run_relay(stream, program));
+  return got == want;
+}
+
+}  // namespace
+
+bool chains_work(const std::shared_ptr<Context>& context) {
+  return context->passes("chains", [&] {
+    const Result<bool> agrees = agrees_with_launches(context);
+    return agrees && *agrees;
+  });
+}
+
+}  // namespace inlay::detail::opencl
