@@ -1,4 +1,4 @@
-catch2_dep = dependency('catch2')
+catch2_dep = dependency('catch2', default_options: ['tests=false', 'werror=false'])
 test_code = ['optimization=0']
 
 test_support = static_library(
