@@ -110,7 +110,8 @@ void DeviceStream::end() {
   if (Chain* const chain = queue_.chain()) {
     (void)queue_.send_held();  // Only a run that has failed already leaves any.
     const StoredPrograms::Work work(stored_);
-    chain->end_run(!rehearses_ && !abandoned_);
+    using enum Chain::Run;
+    chain->end_run(abandoned_ ? abandoned : rehearses_ ? rehearsed : real);
   }
   if (stored_ != nullptr) stored_->keep_new();
   const bool left_in_flight = std::exchange(may_return_early_, false) && !host_has_part_;

@@ -101,10 +101,10 @@ class Rig {
   }
   void enqueue(Launch&& launch, std::size_t input = 0) { enqueue(launch, input); }
   /// A whole run, whose launches are then forgotten.
-  void run(int launches, bool is_typical = true) {
+  void run(int launches, Chain::Run kind = Chain::Run::real) {
     for (int number = 0; number < launches; ++number) enqueue(launch(number));
     REQUIRE(queue.send_held().ok());
-    queue.chain()->end_run(is_typical);
+    queue.chain()->end_run(kind);
     last_run = std::exchange(driver.enqueued, {}).size();
   }
 
@@ -131,9 +131,12 @@ T read(const ChainTable& table, std::size_t place) {
   return value;
 }
 
-TEST_CASE("the first typical run settles the chain program, and later kernels stay out of it") {
+TEST_CASE("the first real run settles the chain program, and later kernels stay out of it") {
   Rig rig;
-  rig.run(10, false);
+  rig.run(10, Chain::Run::abandoned);
+  CHECK(driver.builds == 0);
+  rig.run(10, Chain::Run::rehearsed);
+  CHECK(driver.builds == 1);
   rig.run(10);
   CHECK(rig.last_run == 10);
   CHECK(driver.builds == 1);
@@ -142,7 +145,7 @@ TEST_CASE("the first typical run settles the chain program, and later kernels st
 
   for (const char* name : {"k", "k", "late", "late", "k"}) rig.enqueue(rig.launch(0, 1, name));
   REQUIRE(rig.queue.finish().ok());
-  rig.queue.chain()->end_run(true);
+  rig.queue.chain()->end_run(Chain::Run::real);
   CHECK(driver.order() == "chain late late k finish ");
   CHECK(driver.builds == 1);
 }

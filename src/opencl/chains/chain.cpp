@@ -94,12 +94,13 @@ void Chain::expect(const KernelName& kernel) {
     surveyed_.push_back(kernel);
 }
 
-void Chain::end_run(bool is_typical) {
+void Chain::end_run(Run run) {
   if (launches_ < sent_ && !std::exchange(has_reported_, true))
     log_line(LogLevel::debug, sent_, " kernels were sent as ", launches_, " launches");
-  if (sent_ > 0 && is_typical && !program_.is_settled()) {
+  if (sent_ > 0 && run != Run::abandoned && !program_.is_settled()) {
     if (neighbours_ < fewest_worth_a_program) surveyed_.clear();
-    program_.settle(context_, surveyed_);
+    ChainProgram unkept;
+    (run == Run::real ? program_ : unkept).settle(context_, surveyed_);
   }
   surveyed_.clear();
   sent_ = launches_ = neighbours_ = 0;

@@ -29,8 +29,10 @@ class Chain {
   bool is_settled() const { return program_.is_settled(); }
   /// Asks for a kernel to be in the program, though the first run may not launch it.
   void expect(const KernelName& kernel);
-  /// The first typical run settles the program, from the kernels that it could have chained.
-  void end_run(bool is_typical);
+  /// The first real run settles the program, from the kernels that it could have chained. A rehearsal only
+  /// builds it, for a real run of the same shapes to find.
+  enum class Run : std::uint8_t { real, rehearsed, abandoned };
+  void end_run(Run run);
 
  private:
   std::optional<Link> link_for(const Command& command, std::size_t most_per_bay) const;

@@ -131,19 +131,17 @@ Status PreparedProduct::finish(LaunchStep& step, Product product) {
     INLAY_ASSIGN(product, add_unfolding(step, product));
   }
   const std::int64_t gap = std::exchange(product.y_row_gap, 0);
-  INLAY_ASSIGN(const Choice choice, choose(product, step.stream().rehearses()));
+  INLAY_ASSIGN(const Choice choice, choose(step, product));
   product.y_row_gap = gap;
-  if (sizes_vary_) INLAY_TRY(offer_tiles(step, product));
   step.algorithm = text(unfolded ? "unfolded, " : "", product.problem.depthwise_taps > 0 ? "depthwise, " : "",
                         choice.name());
   return add_product(step, product, choice);
 }
 
 // Another shape may take another of the tiles, by when the model's chain program is settled.
-Status PreparedProduct::offer_tiles(LaunchStep& step, const Product& product) {
+Status PreparedProduct::offer_tiles(LaunchStep& step, const Product& product) const {
   Chain* const chain = step.stream().chain();
-  if (chain == nullptr || chain->is_settled()) return {};
-  const std::lock_guard lock(mutex_);
+  if (!sizes_vary_ || chain == nullptr || chain->is_settled()) return {};
   for (const Tile& tile : tiles_) {
     INLAY_ASSIGN(const Program program, step.context().program(product_source(product, tile)));
     if (static_cast<std::size_t>(tile.group_size()) <= bay_size) chain->expect({program, "product"});
@@ -151,12 +149,17 @@ Status PreparedProduct::offer_tiles(LaunchStep& step, const Product& product) {
   return {};
 }
 
-Result<Choice> PreparedProduct::choose(const Product& product, bool guessed) {
+Result<Choice> PreparedProduct::choose(LaunchStep& step, const Product& product) {
   if (setup_.gemm == GemmChoice::clblast && suits_clblast(product)) return Choice{.clblast = true};
   const std::lock_guard lock(mutex_);
   const std::vector<Choice> ranked = rank_choices(setup_.context->device(), tiles_, product.problem);
-  if (ranked.empty()) return choose_first(product, guessed);
-  return setup_.tuner->recall(product, ranked).value_or(ranked.front());
+  const bool guessed = ranked.empty() && step.stream().rehearses();
+  Result<Choice> choice = ranked.empty() ? choose_first(product, guessed)
+                                         : setup_.tuner->recall(product, ranked).value_or(ranked.front());
+  const Status offered = offer_tiles(step, product);
+  if (guessed) tiles_.clear();
+  INLAY_TRY(offered);
+  return choice;
 }
 
 Result<Choice> PreparedProduct::choose_first(const Product& product, bool guessed) {
@@ -182,7 +185,6 @@ Result<Choice> PreparedProduct::choose_first(const Product& product, bool guesse
       tiles_.push_back(tile);
     }
   }
-  if (guessed) tiles_.clear();
   return *choice;
 }
 

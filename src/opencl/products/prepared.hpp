@@ -43,9 +43,9 @@ class PreparedProduct {
   Status finish(LaunchStep& step, Product product);
 
  private:
-  /// For `guessed` sizes, programs are built, but nothing is tuned and later plans keep their freedom.
-  Status offer_tiles(LaunchStep& step, const Product& product);
-  Result<Choice> choose(const Product& product, bool guessed);
+  Status offer_tiles(LaunchStep& step, const Product& product) const;
+  /// For the sizes of a rehearsal, programs are built, but nothing is tuned and later plans keep their freedom.
+  Result<Choice> choose(LaunchStep& step, const Product& product);
   Result<Choice> choose_first(const Product& product, bool guessed);
 
   const Setup& setup_;
