@@ -1,8 +1,27 @@
 #include "src/opencl/queue.hpp"
 
+#include <chrono>
+#include <thread>
 #include <utility>
 
 namespace inlay::detail::opencl {
+namespace {
+
+// A worker of PoCL 6 may still be at a queue's last command when clFinish has returned. It drops the
+// command's reference to the queue and then uses the queue once more, which ends the process if ours was the
+// last.
+void await_workers(const Api& api, cl_command_queue queue) {
+  constexpr int most_looks = 200;  // An event that the application keeps holds a reference too.
+  cl_uint references = 2;
+  for (int look = 0; look < most_looks && references > 1; ++look) {
+    if (api.clGetCommandQueueInfo(queue, CL_QUEUE_REFERENCE_COUNT, sizeof references, &references, nullptr) !=
+        CL_SUCCESS)
+      references = 1;
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
+}
+
+}  // namespace
 
 Queue::Queue(std::shared_ptr<Context> context, Shared<cl_command_queue> queue, bool timed)
     : context_(std::move(context)), queue_(std::move(queue)), timed_(timed) {}
@@ -10,10 +29,14 @@ Queue::Queue(std::shared_ptr<Context> context, Shared<cl_command_queue> queue, b
 Result<Queue> Queue::create(std::shared_ptr<Context> context, bool timed) {
   const Api& api = context->api();
   cl_int code = CL_SUCCESS;
-  Handle<cl_command_queue> queue(api.clCreateCommandQueue(context->handle(), context->device().id,
-                                                          timed ? CL_QUEUE_PROFILING_ENABLE : 0, &code),
-                                 {api.clReleaseCommandQueue});
+  cl_command_queue created = api.clCreateCommandQueue(context->handle(), context->device().id,
+                                                      timed ? CL_QUEUE_PROFILING_ENABLE : 0, &code);
   INLAY_TRY(check(code, "create a queue"));
+  const bool is_pocl = context->device().driver.find("PoCL") != std::string::npos;
+  Shared<cl_command_queue> queue(created, [api, is_pocl](cl_command_queue done) {
+    if (is_pocl) await_workers(api, done);
+    api.clReleaseCommandQueue(done);
+  });
   return Queue(std::move(context), std::move(queue), timed);
 }
 

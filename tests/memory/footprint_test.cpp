@@ -1,7 +1,5 @@
 // What runs, loads and runtimes take from the process, and whether they give it back.
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -15,17 +13,7 @@
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/reduce.hpp>
 
-#include "tests/memory/fixtures.hpp"
-
-// A sanitizer has its own malloc, and holds freed memory back.
-#if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-#define INLAY_PLAIN_HEAP 1
-#endif
-#if defined(__has_feature)
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#undef INLAY_PLAIN_HEAP
-#endif
-#endif
+#include "tests/memory/footprint.hpp"
 
 #ifdef INLAY_PLAIN_HEAP
 // NOLINTBEGIN: these take the place of the C library's, and must be declared as those are.
@@ -176,33 +164,6 @@ TEST_CASE("a warm run of a real model on one thread never calls malloc") {
   }
 }
 
-struct Footprint {
-  std::ptrdiff_t heap_bytes;
-  std::ptrdiff_t mappings;
-  std::ptrdiff_t descriptors = open_descriptors();
-  std::ptrdiff_t threads = count_files("/proc/self/task");
-
-  Footprint() {
-    std::ifstream maps("/proc/self/maps");
-    mappings = std::count(std::istreambuf_iterator<char>(maps), {}, '\n');
-    const struct mallinfo2 heap = ::mallinfo2();
-    heap_bytes = static_cast<std::ptrdiff_t>(heap.uordblks + heap.hblkhd);
-  }
-};
-
-/// Repeats `work`, after a few rounds for what the process sets up only once.
-template <class Work>
-void check_flat(int rounds, std::ptrdiff_t slack_bytes, const Work& work) {
-  for (int round = 0; round < std::min(rounds, 5); ++round) work();
-  const Footprint before;
-  for (int round = 0; round < rounds; ++round) work();
-  const Footprint after;
-  CHECK(after.heap_bytes - before.heap_bytes <= slack_bytes);
-  CHECK(after.mappings - before.mappings <= 8);
-  CHECK(after.descriptors == before.descriptors);
-  CHECK(after.threads <= before.threads + 1);
-}
-
 /// Less than the smallest block, were one lost in each of 1,000 rounds.
 constexpr std::ptrdiff_t heap_slack = 24 << 10;
 
@@ -234,18 +195,6 @@ TEST_CASE("50 models alive at once leave memory and descriptors flat") {
       CHECK(open_descriptors() == descriptors);
     });
   }
-}
-
-TEST_CASE("200 runtimes on OpenCL leave memory and descriptors flat") {
-  if (!has_opencl) return;
-  const Graph graph = squaring();
-  const AnyTensor x = floats({2}, {2, 3});
-  // PoCL 3.1 itself keeps 1 to 1.5 kB of each program that it builds. That every object of the driver's is
-  // released is counted in opencl_test.cpp.
-  check_flat(200, 200 * 2048, [&] {
-    const Model model = checked(checked(Runtime::create(only_on("opencl"))).load(graph));
-    REQUIRE(elements_of(checked(model.run({{"x", x}}))[0]) == Numbers{4, 9});
-  });
 }
 
 #endif

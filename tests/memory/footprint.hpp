@@ -1,0 +1,57 @@
+#pragma once
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <fstream>
+#include <utility>
+
+#include "tests/memory/fixtures.hpp"
+
+// A sanitizer has its own malloc, and holds freed memory back.
+#if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#define INLAY_PLAIN_HEAP 1
+#endif
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#undef INLAY_PLAIN_HEAP
+#endif
+#endif
+
+#ifdef INLAY_PLAIN_HEAP
+namespace inlay::test {
+
+struct Footprint {
+  std::ptrdiff_t heap_bytes;
+  std::ptrdiff_t mappings;
+  std::ptrdiff_t descriptors = open_descriptors();
+  std::ptrdiff_t threads = count_files("/proc/self/task");
+
+  Footprint() {
+    std::ifstream maps("/proc/self/maps");
+    mappings = std::count(std::istreambuf_iterator<char>(maps), {}, '\n');
+    const struct mallinfo2 heap = ::mallinfo2();
+    heap_bytes = static_cast<std::ptrdiff_t>(heap.uordblks + heap.hblkhd);
+  }
+};
+
+/// The footprints around `rounds` of `work`, after a few for what the process sets up only once.
+template <class Work>
+std::pair<Footprint, Footprint> repeat(int rounds, const Work& work) {
+  for (int round = 0; round < std::min(rounds, 5); ++round) work();
+  const Footprint before;
+  for (int round = 0; round < rounds; ++round) work();
+  return {before, Footprint()};
+}
+
+template <class Work>
+void check_flat(int rounds, std::ptrdiff_t slack_bytes, const Work& work) {
+  const auto [before, after] = repeat(rounds, work);
+  CHECK(after.heap_bytes - before.heap_bytes <= slack_bytes);
+  CHECK(after.mappings - before.mappings <= 8);
+  CHECK(after.descriptors == before.descriptors);
+  CHECK(after.threads <= before.threads + 1);
+}
+
+}  // namespace inlay::test
+#endif
