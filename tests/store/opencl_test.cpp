@@ -68,6 +68,9 @@ struct OnOpenCl {
     return runtime;
   }
 
+  /// Their trial and their counters would add to the calls that a test counts.
+  void do_without_chains() { options.set("opencl.gemm", "portable"); }
+
   Model load(const Case& g, const Driver& state = {}) const {
     Model model = checked(new_runtime(state).load(g.built(), options));
     check_answers(model, g);
@@ -82,6 +85,7 @@ Case softmax() {
 }
 
 TEST_CASE_METHOD(OnOpenCl, "stored programs are used while the driver takes them") {
+  do_without_chains();
   const Case g = softmax();
   check_use(load(g), CacheUse::miss);
   CHECK(driver.from_source > 0);
@@ -127,6 +131,7 @@ TEST_CASE_METHOD(OnOpenCl, "a .inlay file carries programs and tunings") {
 }
 
 TEST_CASE_METHOD(OnOpenCl, "loading warms a device up and leaves the state alone") {
+  do_without_chains();
   options.cache_dir.clear();
   Case g;
   const ValueId total = g.variable("total", g.constant(tensor_of(DataType::f32, {2}, {1, 2})));
@@ -166,6 +171,7 @@ TEST_CASE_METHOD(OnOpenCl,
 }
 
 TEST_CASE_METHOD(OnOpenCl, "asking for memory needs puts no weights on the device") {
+  do_without_chains();
   const Graph graph = two_layers().built();
   const Runtime runtime = new_runtime();
   const MemoryNeeds needs = checked(runtime.memory_needs(graph, options));
