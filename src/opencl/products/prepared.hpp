@@ -44,7 +44,7 @@ class PreparedProduct {
 
  private:
   Status offer_tiles(LaunchStep& step, const Product& product) const;
-  /// For the sizes of a rehearsal, programs are built, but nothing is tuned and later plans keep their freedom.
+  /// In a rehearsal, programs are built, but nothing is tuned and later plans keep their freedom.
   Result<Choice> choose(LaunchStep& step, const Product& product);
   Result<Choice> choose_first(const Product& product, bool guessed);
 
