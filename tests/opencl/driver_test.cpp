@@ -160,7 +160,8 @@ TEST_CASE("many small layers are few launches where the device has chains, at a 
   CHECK(relative_error(runner.output(0).value(), c.oracle().value()[0]) < 1e-4);
 }
 
-TEST_CASE("runners that share the device keep their own answers") {
+// Oclgrind runs one kernel at a time, and asserts so.
+TEST_CASE("runners that share the device keep their own answers", "[no-oclgrind]") {
   const Case c = small_network(300, false);
   const Model model = load_on_device(c);
   const AnyTensor want = c.oracle().value()[0];
