@@ -69,6 +69,8 @@ Result<Api> failing_api() {
 #define INLAY_WRAP(name) wrap<&Api::name>(api, #name);
   INLAY_OPENCL_FUNCTIONS(INLAY_WRAP)
 #undef INLAY_WRAP
+  // It is polled while PoCL's workers finish, so counting it would number the other calls anew each time.
+  api.clGetCommandQueueInfo = driver().real.clGetCommandQueueInfo;
   return api;
 }
 
