@@ -1,6 +1,4 @@
-#include <algorithm>
 #include <new>
-#include <unordered_map>
 #include <unordered_set>
 
 #include <protozero/exception.hpp>
@@ -16,8 +14,9 @@ bool is_placeholder(std::string_view name) {
   return name.empty() || name == "?" || name == "*" || name == "-1" || name == "None" || name == "dynamic";
 }
 
-/// The inputs' dimensions by name. The builder's own search would take quadratic time.
-using NamedDimensions = std::unordered_map<std::string_view, std::int64_t>;
+/// The inputs' dimensions that have names. Each is a dimension of its own, since exporters give one name to
+/// sizes that differ.
+using NamedDimensions = std::vector<std::pair<std::string_view, std::int64_t>>;
 
 Shape declared_shape(GraphBuilder& builder, const ValueInfoProto& input, NamedDimensions& named) {
   if (!input.shape) return Shape::unknown_rank();
@@ -25,13 +24,14 @@ Shape declared_shape(GraphBuilder& builder, const ValueInfoProto& input, NamedDi
     over_limit("input '", input.name, "' has more than ", max_rank, " dimensions");
   }
   Shape shape;
+  std::unordered_set<std::string_view> used;
   for (const DimensionProto& dimension : *input.shape) {
     std::int64_t size = dimension.size;
     if (!is_number(size)) {
       size = builder.dimension();
-      if (!is_placeholder(dimension.name)) size = named.emplace(dimension.name, size).first->second;
-      // So is a name that one tensor repeats, more often than not.
-      if (std::find(shape.begin(), shape.end(), size) != shape.end()) size = builder.dimension();
+      // A name that one tensor repeats is a placeholder too, more often than not.
+      if (!is_placeholder(dimension.name) && used.insert(dimension.name).second)
+        named.emplace_back(dimension.name, size);
     }
     shape.push_back(size);
   }

@@ -152,6 +152,18 @@ TEST_CASE("a product with one-hot rows is a lookup, also for indices outside the
   CHECK(g.steps() == "Min Max Gather");
 }
 
+TEST_CASE("a graph made in code may be given two sizes for one name") {
+  Rewritten g;
+  const Shape shape{g.dimension("n")};
+  const ValueId a = g.add(op::ShapeOf{}, {g.input("a", DataType::f32, shape)});
+  g.output("same", g.binary(equal, a, g.add(op::ShapeOf{}, {g.input("b", DataType::f32, shape)})));
+  const Model model = checked(shared_runtime().load(g.built()));
+  const AnyTensor two = random_tensor(DataType::f32, {2}, 1);
+  const AnyTensor three = random_tensor(DataType::f32, {3}, 1);
+  CHECK(elements_of(checked(model.run({{"a", two}, {"b", two}}))[0]) == std::vector<double>{1});
+  CHECK(elements_of(checked(model.run({{"a", two}, {"b", three}}))[0]) == std::vector<double>{0});
+}
+
 TEST_CASE("a half compares equal to itself, however it was reached") {
   Rewritten g;
   const ValueId y = g.times(g.random_input({16}, DataType::f16), g.scalar(DataType::f16, 1.37));

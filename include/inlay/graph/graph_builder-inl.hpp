@@ -80,8 +80,20 @@ INLAY_INLINE ValueId GraphBuilder::input(std::string name, DataType type, const 
       return refuse(fits);
   }
   TensorInfo info{type, shape, std::move(quantization)};
+  std::vector<std::string>& names = graph_.dimension_names;
   for (std::int64_t& dim : info.shape) {
-    if (dim < -1 - std::ssize(graph_.dimension_names)) dim = unknown_dim;
+    if (dim < -1 - std::ssize(names)) dim = unknown_dim;
+    if (dim >= unknown_dim || names[-2 - dim].empty()) continue;
+    // A caller may give two sizes for one name, so nothing may be folded on their being equal.
+    const auto has_it = [&](const Port& port) {
+      const Shape& earlier = graph_[port.value].shape;
+      return std::find(earlier.begin(), earlier.end(), dim) != earlier.end();
+    };
+    if (std::find(info.shape.begin(), &dim, dim) == &dim &&
+        std::none_of(graph_.inputs.begin(), graph_.inputs.end(), has_it))
+      continue;
+    names.push_back(std::string(names[-2 - dim]));
+    dim = -1 - std::ssize(names);
   }
   const ValueId value = push(std::move(info), no_node);
   graph_.values[value].name = name;

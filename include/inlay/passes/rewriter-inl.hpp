@@ -52,6 +52,8 @@ INLAY_INLINE Result<Rewriter::Outcome> Rewriter::apply(const Graph& graph, std::
 INLAY_INLINE std::vector<ValueId> Rewriter::copy_inputs(const Graph& graph,
                                                         std::span<const TensorInfo* const> bound) {
   std::vector<ValueId> inputs;
+  // Only here are dimensions of one name taken as equal, since the runtime checks what a rewrite assumes.
+  std::unordered_map<std::string_view, std::int64_t> first_called;
   for (const Port& port : graph.inputs) {
     const Value& value = graph[port.value];
     Shape shape = value.shape;
@@ -62,6 +64,8 @@ INLAY_INLINE std::vector<ValueId> Rewriter::copy_inputs(const Graph& graph,
         dim = builder_.dimension();
         continue;
       }
+      if (const std::string& called = graph.dimension_names[name]; !called.empty())
+        dim = first_called.emplace(called, dim).first->second;
       if (!renamed_.contains(dim)) renamed_[dim] = builder_.dimension();
       dim = renamed_[dim];
     }
