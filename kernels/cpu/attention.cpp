@@ -1,6 +1,7 @@
 #include "kernels/cpu/attention.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #undef HWY_TARGET_INCLUDE
@@ -135,6 +136,10 @@ void AttentionPlan::run_queries(const AttentionBuffers& head, size_t begin, size
                               : head.mask + to_signed(first + row) * shape_.mask.row;
       sums[row] = exponentiate_(scores + row * score_stride_, shape_.keys, shape_.scale, mask,
                                 shape_.mask.column == 0);
+      if (shape_.zero_nan_rows && std::isnan(sums[row])) {
+        std::fill_n(scores + row * score_stride_, shape_.keys, 0.0F);
+        sums[row] = 0;
+      }
     }
     float* const out = head.out + first * out_stride;
     rows.fill(rows.count, to_signed(score_stride_), to_signed(out_stride));

@@ -27,6 +27,7 @@ struct AttentionShape {
   HeadStrides mask;  // a row per query; its columns are adjacent, or broadcast
   float scale = 1;
   bool zero_masked_rows = false;
+  bool zero_nan_rows = false;
 };
 
 struct AttentionBuffers {

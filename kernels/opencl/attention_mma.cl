@@ -176,9 +176,12 @@ ATTENTION_KERNEL {
     const float factor = normaliser(p, total[i]);
     const int query = first_query + i * 8 + lane / 4;
     __global Y_T* to = y + (place.y + query * (int)p->heads.x * p->value_width);
+    const bool weightless = is_weightless(p, total[i]) && query < p->queries;
+    for (int c = 0; weightless && c < VALUE_WIDTH / 4; c += 2)
+      store_weightless(p, v + place.v, to, column_of(lane, c), 2);
     UNROLL for (int c = 0; c < VALUE_WIDTH / 4; c += 2) {
       const int channel = column_of(lane, c);
-      if (query >= p->queries || channel >= p->value_width) continue;
+      if (query >= p->queries || channel >= p->value_width || weightless) continue;
       const float2 pair = (float2)(sums[i][c], sums[i][c + 1]) * factor;
       if (sizeof(Y_T) == 2) {
         *(__global uint*)(to + channel) = pack_halves(pair.x, pair.y);

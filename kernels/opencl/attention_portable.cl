@@ -137,7 +137,12 @@ ATTENTION_KERNEL {
   UNROLL for (int i = 0; i < ITEM_QUERIES; ++i) {
     const int row = down + i * DOWN, query = place.query + row;
     const float4 four = exchange[row][0] + exchange[row][1];
-    const float factor = normaliser(p, four.x + four.y + four.z + four.w);
+    const float row_total = four.x + four.y + four.z + four.w, factor = normaliser(p, row_total);
+    if (is_weightless(p, row_total) && query < p->queries) {
+      __global Y_T* to = y + (place.y + query * (int)p->heads.x * p->value_width);
+      for (int j = 0; j < ITEM_QUADS; ++j) store_weightless(p, v + place.v, to, (across + j * ACROSS) * 4, 4);
+      continue;
+    }
     UNROLL for (int j = 0; j < ITEM_QUADS; ++j) {
       const int channel = (across + j * ACROSS) * 4, left = p->value_width - channel;
       if (query >= p->queries || left <= 0) continue;

@@ -15,6 +15,7 @@ typedef struct {
   int queries, keys, key_width, value_width;
   float scale;
   float empty_row;  // the result for a query that sees no key
+  int zero_nan_rows;
 } Problem;
 
 // One work-group's head and first query, and where that head starts in each tensor.
@@ -49,6 +50,19 @@ INLINE float add_mask(const Problem* p, __global const MASK_T* mask, int query, 
 INLINE float origin_of(float maximum) { return maximum == -INFINITY ? 0.0f : maximum; }
 
 INLINE float normaliser(const Problem* p, float total) { return total == 0.0f ? p->empty_row : 1.0f / total; }
+
+INLINE bool is_weightless(const Problem* p, float total) { return p->zero_nan_rows && isnan(total); }
+
+// Stores channels of a row whose weights are all zero. They are zeros, unless a value is not finite.
+INLINE void store_weightless(const Problem* p, __global const V_T* v, __global Y_T* row, int first,
+                             int count) {
+  for (int channel = first; channel < min(first + count, p->value_width); ++channel) {
+    float sum = 0.0f;
+    for (int key = 0; key < p->keys; ++key)
+      sum += 0.0f * LOAD(V_T, v, key * p->v_strides.y + channel * p->v_strides.w);
+    STORE(Y_T, row, channel, sum);
+  }
+}
 
 #define ATTENTION_KERNEL                                                           \
   __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void attention( \

@@ -65,7 +65,8 @@ class AttentionKernel final : public Kernel {
                                .v = strides_of(in[value], 2, 3),
                                .mask = masked_ ? strides_of(in[mask], 3, 2) : HeadStrides{},
                                .scale = op_.scale,
-                               .zero_masked_rows = op_.zero_masked_rows};
+                               .zero_masked_rows = op_.zero_masked_rows || op_.zero_nan_rows,
+                               .zero_nan_rows = op_.zero_nan_rows};
     return std::make_unique<AttentionStep>(machine_, shape, masked_);
   }
 

@@ -1,5 +1,7 @@
 #include "src/store/model_sections.hpp"
 
+#include <inlay/ops/control.hpp>
+#include <inlay/ops/products.hpp>
 #include <inlay/support/suggestion.hpp>
 
 #include "src/core/importers.hpp"
@@ -8,6 +10,23 @@
 namespace inlay::detail {
 namespace store {
 namespace {
+
+/// ONNX's attention gives zeros for a query that sees no key, but early files were written without that.
+void zero_masked_rows(Graph& graph) {
+  const auto corrected = [](Graph subgraph) {
+    zero_masked_rows(subgraph);
+    return std::make_shared<const Graph>(std::move(subgraph));
+  };
+  for (Node& node : graph.nodes) {
+    if (const auto* attention = node.op.as<op::Attention>()) {
+      node.op = op::Attention{attention->scale, true, attention->zero_nan_rows};
+    } else if (const auto* loop = node.op.as<op::Loop>()) {
+      node.op = op::Loop{corrected(*loop->body), loop->carried};
+    } else if (const auto* choice = node.op.as<op::If>()) {
+      node.op = op::If{corrected(*choice->then_branch), corrected(*choice->else_branch)};
+    }
+  }
+}
 
 Result<const Section*> checked_section(std::span<const Section> sections, SectionKind kind,
                                        std::string_view contents) {
@@ -132,6 +151,7 @@ Result<ImportedModel> import_sections(std::span<const Section> sections, std::st
   ImportedModel model = about.describe(method);
   INLAY_ASSIGN(model.graph,
                read_graph(reader, method < graphs.size() ? graphs[method] : FlatTable(), operators));
+  if (model.format == "onnx") zero_masked_rows(model.graph);
   return model;
 }
 

@@ -364,6 +364,7 @@ INLAY_INLINE Status Attention::run(OpInputs inputs, const OpOutputs& outputs) co
         scores[key] = static_cast<float>(scores[key] + row_of(3, batch, head, query)[key * strides[3][3]]);
     }
     detail::attention_weights(scores, zero_masked_rows);
+    if (zero_nan_rows && keys != 0 && std::isnan(scores[0])) std::fill(scores.begin(), scores.end(), 0);
     for (std::int64_t key = 0; key < keys; ++key) {
       const double* value = row_of(2, batch, key, head);
       for (std::int64_t i = 0; i < shape[3]; ++i) y[i] += scores[key] * value[i];

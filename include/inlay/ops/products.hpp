@@ -118,16 +118,19 @@ struct MatMul {
 
 /// (q [B, S, H, D], k [B, T, H, D], v [B, T, H, E], mask?) -> [B, S, H, E]: softmax(scale * q k^T + mask) v.
 /// The mask is f32 and broadcasts to [B, H, S, T]; q, k and v broadcast along B and H where they have size 1.
-/// A row whose scores are all -inf gives NaN, or zeros with `zero_masked_rows`.
+/// A row whose scores are all -inf gives NaN, or zeros with `zero_masked_rows`. With `zero_nan_rows`, any
+/// row whose softmax is NaN has weights of zero.
 struct Attention {
   static constexpr OpTraits traits{
       .name = "Attention", .kind = OpKind::product, .min_inputs = 3, .max_inputs = 4};
   float scale = 1;
   bool zero_masked_rows = false;
+  bool zero_nan_rows = false;
 
   void fields(FieldVisitor& visit) {
     visit("scale", scale);
     visit("zero_masked_rows", zero_masked_rows);
+    visit("zero_nan_rows", zero_nan_rows);
   }
   Status infer(OpInputs inputs, std::span<TensorInfo> outputs) const;
   Status run(OpInputs inputs, const OpOutputs& outputs) const;

@@ -110,7 +110,7 @@ INLAY_INLINE ValueId fuse_attention(Rewriter& graph, const Node& node) {
     const auto test = graph.producer(select->inputs[0], UnaryFunction::is_nan);
     weights = select->inputs[2];
     if (!test || test->inputs[0] != weights || graph.number(select->inputs[1]) != 0.0) return no_value;
-    attention.zero_masked_rows = true;
+    attention.zero_nan_rows = true;
   }
   const auto softmax = graph.producer<op::Softmax>(weights);
   const int rank = graph.shape(weights).rank();
@@ -125,6 +125,7 @@ INLAY_INLINE ValueId fuse_attention(Rewriter& graph, const Node& node) {
   std::vector<ValueId> inputs = {product.inputs[0], product.inputs[1], node.inputs[1]};
   for (const int side : {0, 1}) take_scale(graph, inputs[side], scores->scale);
   attention.scale = static_cast<float>(scores->scale);
+  if (!std::isnormal(attention.scale)) return no_value;
 
   const bool features_last[] = {true, product.op.as<op::MatMul>()->transpose_b,
                                 !node.op.as<op::MatMul>()->transpose_b};

@@ -29,6 +29,25 @@ void make_causal(Attend& attend, const Term& past_keys) {
 /// A list with an entry per batch, shaped to broadcast against scores.
 Term per_batch(const Term& list) { return reshape(cast(list, DataType::i64), {-1, 1, 1, 1}); }
 
+/// Hides the keys that lie outside each query's window, or past the end of their batch.
+void limit_keys(const Call& call, Attend& attend) {
+  const Term past = call.optional(4);
+  const Term lengths = call.optional(6) ? per_batch(call.input(6)) : Term();
+  if (lengths) attend.allow_only(less(range(dim(attend.k, 1)), lengths));
+  const std::int64_t left = call.integer("left_window_size", -1);
+  const std::int64_t right = call.integer("right_window_size", -1);
+  require(left >= -1 && right >= -1, "a window's size must be -1 or more");
+  const bool causal = call.flag("is_causal");
+  if (!causal && left < 0 && right < 0) return;
+  // The queries are the newest of the keys that a cache holds.
+  const Operand first = past      ? Operand(dim(past, 2))
+                        : lengths ? Operand(lengths - dim(attend.q, 1))
+                                  : Operand(0);
+  const Term distances = key_distances(attend.q, attend.k, first);
+  if (causal || right >= 0) attend.allow_only(less_equal(distances, causal ? 0 : right));
+  if (left >= 0) attend.allow_only(less_equal(-left, distances));
+}
+
 Terms attention(const Call& call) {
   const bool joined = call.input(0).has_rank() ? call.input(0).rank() == 3 : call.has("q_num_heads");
   const auto heads = [&](int index, std::string_view count) {
@@ -53,9 +72,7 @@ Terms attention(const Call& call) {
               attend.mask.number(-infinity));
     }
   }
-  if (call.flag("is_causal")) make_causal(attend, call.optional(4));
-  if (const Term lengths = call.optional(6))
-    attend.allow_only(less(range(dim(attend.k, 1)), per_batch(lengths)));
+  limit_keys(call, attend);
 
   const std::int64_t stage = call.integer("qk_matmul_output_mode", 0);
   require(stage >= 0 && stage <= 3, "qk_matmul_output_mode cannot be ", stage);
@@ -198,7 +215,6 @@ Terms group_query_attention(const Call& call) {
   Attend attend = group_query_heads(call);
   attend.scale = given_scale(call);
   attend.softcap = call.real("softcap", 0);
-  attend.cap_before_mask = true;
 
   const Term steps = dim(attend.q, 1);
   const Term total = join(steps, {call.input(6)});
@@ -239,7 +255,9 @@ constexpr std::string_view projected_attributes =
 
 constexpr Operator table[] = {
     {"Attention", 23, 7,
-     "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision", attention},
+     "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size scale "
+     "softcap softmax_precision",
+     attention},
     {"RotaryEmbedding", 23, 4, "interleaved num_heads rotary_embedding_dim", rotary_embedding},
     {"Attention", 1, 7, projected_attributes, microsoft_attention, microsoft},
     {"GroupQueryAttention", 1, 12,

@@ -63,7 +63,7 @@ void Attend::allow_only(const Term& allowed, float penalty) {
 Term Attend::result() const {
   if (softcap > 0 || q.type() == DataType::f64) return stages()[0];
   const auto [queries, factor] = scaled_queries(q, scale);
-  return emit(op::Attention{factor},
+  return emit(op::Attention{.scale = factor, .zero_masked_rows = true},
               {queries, for_each_query_head(k, q), for_each_query_head(cast(v, q.type()), q), mask});
 }
 
@@ -72,15 +72,12 @@ Terms Attend::stages() const {
   const auto operand = [&](const Term& x) {
     return swap_heads(for_each_query_head(cast(x, widened(q).type()), q));
   };
-  const auto cap = [&](const Term& x) {
-    return softcap > 0 ? unary(UnaryFunction::tanh, x / softcap) * softcap : x;
-  };
   const Term scores = scaled(matmul(swap_heads(queries), operand(k), true), factor);
-  const Term masked =
-      plus_optional(cap_before_mask ? cap(scores) : scores, mask ? cast(mask, scores.type()) : mask);
-  const Term capped = cap_before_mask ? masked : cap(masked);
-  const Term weights = emit(op::Softmax{}, {capped});
-  Terms all{swap_heads(matmul(weights, operand(v))), scores, masked, capped, weights};
+  const Term capped = softcap > 0 ? unary(UnaryFunction::tanh, scores / softcap) * softcap : scores;
+  const Term masked = mask ? capped + cast(mask, scores.type()) : capped;
+  Term weights = emit(op::Softmax{}, {masked});
+  if (mask) weights = where(equal(largest_along(expand(mask, {1}), -1), -infinity), 0, weights);
+  Terms all{swap_heads(matmul(weights, operand(v))), scores, capped, masked, weights};
   for (Term& stage : all) stage = cast(stage, q.type());
   return all;
 }

@@ -21,7 +21,8 @@ Term key_distances(const Term& queries, const Term& keys, const Operand& first_p
 /// Rotates the first 2 * `half` elements of each head by angles given as [batch, sequence, half].
 Term rotate(const Term& x, const Term& cos, const Term& sin, const Term& half, bool interleaved);
 
-/// softmax(cap(scale * q k^T + mask)) v, where there may be fewer key and value heads than query heads.
+/// softmax(cap(scale * q k^T) + mask) v, where there may be fewer key and value heads than query heads.
+/// A query that the mask leaves no key gives zeros.
 struct Attend {
   Term q;
   Term k;
@@ -31,14 +32,13 @@ struct Attend {
   /// f32, to add to the scores [batch, heads, queries, keys]. May be absent.
   Term mask;
   float softcap = 0;
-  bool cap_before_mask = false;
 
   void add_to_mask(const Term& addend);
   /// Adds `penalty` wherever `allowed` is false.
   void allow_only(const Term& allowed, float penalty = -infinity);
 
   Term result() const;
-  /// The result, then the scores as they are scaled, masked, capped and normalised.
+  /// The result, then the scores as they are scaled, capped, masked and normalised.
   Terms stages() const;
 };
 

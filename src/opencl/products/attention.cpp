@@ -19,6 +19,7 @@ struct AttentionProblem {
   cl_int queries = 0, keys = 0, key_width = 0, value_width = 0;
   float scale = 1;
   float empty_row = 0;
+  cl_int zero_nan_rows = 0;
 };
 
 struct Attention {
@@ -171,7 +172,8 @@ Attention describe(const PlanContext& plan, const op::Attention& op, bool masked
                   .key_width = narrow(k[3]),
                   .value_width = narrow(y[3]),
                   .scale = op.scale,
-                  .empty_row = op.zero_masked_rows || k[1] == 0 ? 0 : NAN},
+                  .empty_row = op.zero_masked_rows || op.zero_nan_rows || k[1] == 0 ? 0 : NAN,
+                  .zero_nan_rows = op.zero_nan_rows ? 1 : 0},
       .batch = y[0],
       .q = input_operand(plan, 0),
       .k = input_operand(plan, 1),
