@@ -47,6 +47,7 @@ constexpr Enumeration enumerations[] = {
     {Pool::traits.name, "function", PoolFunction::average},
     {Recurrent::traits.name, "cell", Cell::lstm},
     {Reduce::traits.name, "function", ReduceFunction::product},
+    {Resize::traits.name, "arithmetic", CellArithmetic::fixed_point},
     {Resize::traits.name, "aspect_ratio", AspectRatio::not_smaller},
     {Resize::traits.name, "coordinates", Coordinates::tf_crop_and_resize},
     {Resize::traits.name, "rounding", Rounding::ceil},

@@ -151,25 +151,19 @@ def test_operator(case, form, check):
     case.check(form, check)
 
 
-NEAREST = [
-    ({}, lambda i, size, wanted: i * size // wanted),
-    ({"align_corners": True}, lambda i, size, wanted: (2 * i * (size - 1) + wanted - 1) // (2 * wanted - 2)),
-    ({"half_pixel_centers": True}, lambda i, size, wanted: (2 * i + 1) * size // (2 * wanted)),
-]
-
-
-@pytest.mark.parametrize(("mode", "source"), NEAREST)
-def test_nearest_neighbour_breaks_ties_exactly(mode, source, check):
-    """LiteRT's float32 scale falls just short of a few ties, such as the middle of 14 cells made into 23."""
-    model, parts, want = Model(), [], []
+@pytest.mark.parametrize("dtype", ["float32", "uint8", "int8", "int16"])
+@pytest.mark.parametrize("mode", [{}, {"align_corners": True}, {"half_pixel_centers": True}])
+def test_nearest_neighbour_breaks_ties_as_litert_does(mode, dtype, check):
+    """Its rounded scale falls just short of a few ties, such as the middle of 14 cells made into 23."""
+    model, parts = Model(), []
     settings = options("ResizeNearestNeighbor", **mode)
-    for size in range(2, 16):
-        x = model.input(np.arange(size, dtype=np.float32).reshape(1, 1, size, 1))
-        for wanted in range(2, 26):
-            parts.append(model.op("RESIZE_NEAREST_NEIGHBOR", [x, ints(1, wanted)], settings))
-            want += [source(i, size, wanted) for i in range(wanted)]
-    model.give(model.op("CONCATENATION", parts, options("Concatenation", axis=2)))
-    check(model, [np.float32(want).reshape(1, 1, -1, 1)])
+    scale = None if dtype == "float32" else Scale(1.0)
+    for size in (*range(1, 16), 26, 333):
+        # Neighbours lie further apart than the one step that a quantised result may be off.
+        x = model.input((np.arange(size) * 3 % 120).astype(dtype).reshape(1, 1, size, 1), scale)
+        for wanted in (*range(1, 26), 46, 82, 1001):
+            parts.append(model.op("RESIZE_NEAREST_NEIGHBOR", [x, ints(1, wanted)], settings, dtype, scale))
+    check(model.give(model.op("CONCATENATION", parts, options("Concatenation", axis=2), dtype, scale)))
 
 
 LAYERS = {

@@ -122,15 +122,13 @@ inline double source_coordinate(op::Coordinates coordinates, const ResizedAxis& 
   const auto input = static_cast<double>(axis.input);
   const double up = axis.numerator;
   const double down = axis.denominator;
-  // The output's length before it is rounded to a whole number.
-  const double length = input * up / down;
+  const auto length = static_cast<double>(axis.output);
   switch (coordinates) {
     case pytorch_half_pixel:
       if (axis.output == 1) return 0;
       [[fallthrough]];
     case half_pixel: return ((2 * o + 1) * down - up) / (2 * up);
-    case half_pixel_symmetric:
-      return ((2 * o + 1 - static_cast<double>(axis.output)) * down + (input - 1) * up) / (2 * up);
+    case half_pixel_symmetric: return ((2 * o + 1 - length) * down + (input - 1) * up) / (2 * up);
     case align_corners: return length <= 1 ? 0 : o * (input - 1) / (length - 1);
     case asymmetric: return o * down / up;
     case tf_half_pixel_for_nn: return (2 * o + 1) * down / (2 * up);
@@ -138,6 +136,19 @@ inline double source_coordinate(op::Coordinates coordinates, const ResizedAxis& 
   }
   const double extent = (axis.region_end - axis.region_start) * (input - 1);
   return axis.region_start * (input - 1) + (length <= 1 ? extent / 2 : o * extent / (length - 1));
+}
+
+/// TensorFlow's coordinate for the nearest cell, whose rounding errors decide the ties.
+inline double rounded_coordinate(const op::Resize& resize, const ResizedAxis& axis, std::int64_t index) {
+  if (resize.arithmetic == op::CellArithmetic::fixed_point) {
+    constexpr int fraction_bits = 16;
+    const std::int64_t step = (axis.input << fraction_bits) / axis.output + 1;
+    return static_cast<double>(index * step >> fraction_bits);
+  }
+  const std::int64_t ends = resize.coordinates == op::Coordinates::align_corners && axis.output > 1 ? 1 : 0;
+  const float step = static_cast<float>(axis.input - ends) / static_cast<float>(axis.output - ends);
+  const float centre = resize.coordinates == op::Coordinates::tf_half_pixel_for_nn ? 0.5F : 0;
+  return (static_cast<float>(index) + centre) * step;
 }
 
 inline double nearest_cell(op::Rounding rounding, double coordinate) {
@@ -180,6 +191,7 @@ inline op::AxisSamples sample_axis(const op::Resize& resize, const ResizedAxis& 
     if (nearest) {
       // A scale such as 1/3 is only as exact as a float, and so is a coordinate that comes from it.
       if (by_scales) x = static_cast<float>(x);
+      if (resize.arithmetic != op::CellArithmetic::exact) x = rounded_coordinate(resize, axis, output);
       *indices = static_cast<std::int32_t>(std::clamp(nearest_cell(resize.rounding, x), 0.0, last));
       continue;
     }
@@ -301,6 +313,7 @@ INLAY_INLINE Status Resize::infer(OpInputs inputs, std::span<TensorInfo> outputs
   INLAY_TRY(detail::check_choice("coordinate transformation", coordinates, Coordinates::tf_crop_and_resize));
   INLAY_TRY(detail::check_choice("rounding mode", rounding, Rounding::ceil));
   INLAY_TRY(detail::check_choice("aspect ratio policy", aspect_ratio, AspectRatio::not_smaller));
+  INLAY_TRY(detail::check_choice("arithmetic", arithmetic, CellArithmetic::fixed_point));
   if (inputs.has(1) == inputs.has(2)) return detail::invalid("Resize needs either scales or sizes");
   INLAY_TRY(inputs.has(1) ? detail::check_float("scales", inputs[1])
                           : detail::check_integer("sizes", inputs[2]));

@@ -43,6 +43,12 @@ enum class Coordinates : std::uint8_t {
 };
 enum class Rounding : std::uint8_t { prefer_floor, prefer_ceil, floor, ceil };
 enum class AspectRatio : std::uint8_t { stretch, not_larger, not_smaller };
+/// How the nearest cell is found.
+enum class CellArithmetic : std::uint8_t {
+  exact,
+  float32,      ///< As TensorFlow: for `align_corners`, `asymmetric` and `tf_half_pixel_for_nn`.
+  fixed_point,  ///< As LiteRT on bytes: for `asymmetric`, in steps of 16.16 bits that are rounded up.
+};
 
 /// How one axis is resampled: output o is the sum over t < taps of weights[o * taps + t] times the input at
 /// indices[o * taps + t]. Indices are always in range.
@@ -68,6 +74,7 @@ struct Resize {
   float extrapolation = 0;
   bool exclude_outside = false;
   bool antialias = false;
+  CellArithmetic arithmetic = CellArithmetic::exact;
 
   void fields(FieldVisitor& visit) {
     visit("interpolation", interpolation);
@@ -79,6 +86,7 @@ struct Resize {
     visit("extrapolation", extrapolation);
     visit("exclude_outside", exclude_outside);
     visit("antialias", antialias);
+    visit("arithmetic", arithmetic);
   }
   /// A table for each axis that changes, in order. Back ends apply these, so every mode is defined once.
   std::vector<AxisSamples> samples(OpInputs inputs, const Shape& output) const;

@@ -68,9 +68,14 @@ void resize_bilinear(Lowering& node) {
 
 void resize_nearest(Lowering& node) {
   namespace field = schema::resize_nearest;
-  const op::Rounding rounding = node[field::align_corners] ? op::Rounding::prefer_ceil : op::Rounding::floor;
-  give_resized(node, {op::Interpolation::nearest, op::Coordinates::tf_half_pixel_for_nn, rounding},
-               node[field::align_corners], node[field::half_pixel_centers]);
+  const bool corners = node[field::align_corners];
+  const bool centres = node[field::half_pixel_centers];
+  const bool fixed_point = size_of(node.input(0).type()) == 1 && !corners && !centres;
+  const op::Resize resize{
+      .coordinates = op::Coordinates::tf_half_pixel_for_nn,
+      .rounding = corners ? op::Rounding::prefer_ceil : op::Rounding::floor,
+      .arithmetic = fixed_point ? op::CellArithmetic::fixed_point : op::CellArithmetic::float32};
+  give_resized(node, resize, corners, centres);
 }
 
 std::int64_t block_size(const Lowering& node) {
