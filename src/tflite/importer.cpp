@@ -5,6 +5,7 @@
 
 #include "src/core/importers.hpp"
 #include "src/tflite/scope.hpp"
+#include "src/tflite/shared_variables.hpp"
 #include "src/tflite/zip_archive.hpp"
 
 namespace inlay::detail {
@@ -86,7 +87,9 @@ class EntryPoint {
   Graph lower() {
     find_variable_tensors();
     run_initializers();
-    // A variable stays a constant, which back ends can pack, until a lowering shows that something writes it.
+    // A variable stays a constant, which back ends can pack, unless another signature writes it or a lowering
+    // shows that this one does.
+    changing_ = variables_written_elsewhere(import_.file(), signature_.subgraph);
     while (true) {
       GraphBuilder builder;
       const std::size_t known_to_change = changing_.size();
@@ -114,10 +117,8 @@ class EntryPoint {
   void run_initializers() {
     GraphBuilder builder;
     Variables variables;
-    for (const FileOperator& op : subgraph_.operators) {
-      if (op.name != "CALL_ONCE" || import_.find_rule(op) == nullptr) continue;
-      import_.call(op.options[schema::initializer_subgraph], {}, builder, variables);
-    }
+    for (const FileOperator* call : initializers_of(import_.file(), signature_.subgraph))
+      import_.call(call->options[schema::initializer_subgraph], {}, builder, variables);
     if (!import_.shortfall().empty()) return;
     Graph graph = builder.graph();
     evaluate_all(graph, import_.tensors());

@@ -14,6 +14,7 @@ parts += static_library(
     'nested_graph.cpp',
     'operators.cpp',
     'scope.cpp',
+    'shared_variables.cpp',
     'sparse.cpp',
     'stored_form.cpp',
     'tensor_store.cpp',

@@ -1,1 +1,1 @@
-suites += {'tflite': files('zip_archive_test.cpp')}
+suites += {'tflite': files('shared_variables_test.cpp', 'zip_archive_test.cpp')}

@@ -2,6 +2,7 @@
 
 #include "src/tflite/nested_graph.hpp"
 #include "src/tflite/scope.hpp"
+#include "src/tflite/shared_variables.hpp"
 
 namespace inlay::detail::tflite {
 namespace {
@@ -185,11 +186,7 @@ void call_once(Lowering& node) {
   node.give(Bindings());
 }
 
-void variable_handle(Lowering& node) {
-  const std::string name =
-      text(node[schema::variable_handle::container], "/", node[schema::variable_handle::name]);
-  node.give(Bindings{{.variable = name}});
-}
+void variable_handle(Lowering& node) { node.give(Bindings{{.variable = variable_name(node.op())}}); }
 
 std::string variable_named(const Lowering& node) {
   if (node.binding(0).variable.empty()) malformed("its first input must be a resource");
