@@ -27,6 +27,7 @@
 #include <inlay/partition/engine-inl.hpp>
 #include <inlay/partition/partitioner-inl.hpp>
 #include <inlay/partition/stages-inl.hpp>
+#include <inlay/passes/arctangent-inl.hpp>
 #include <inlay/passes/attention-inl.hpp>
 #include <inlay/passes/epilogue-inl.hpp>
 #include <inlay/passes/functions-inl.hpp>

@@ -29,6 +29,13 @@ inline bool has_halves(const Graph& graph) {
   });
 }
 
+inline bool has_arctangent(const Graph& graph) {
+  return std::any_of(graph.nodes.begin(), graph.nodes.end(), [](const Node& node) {
+    const auto* unary = node.op.as<op::Unary>();
+    return unary != nullptr && unary->function.function == UnaryFunction::atan;
+  });
+}
+
 template <class... Definitions>
 bool has_any(const Graph& graph) {
   return std::any_of(graph.nodes.begin(), graph.nodes.end(),
@@ -36,13 +43,10 @@ bool has_any(const Graph& graph) {
 }
 
 inline constexpr Pass passes[] = {
-    {simplifying_rules, always, 2},
-    {widening_rules, has_halves, 1},
-    {quantizing_rules, has_any<op::Dequantize, op::Reinterpret>, 3},
-    {function_rules, always, 2},
-    {layout_rules, has_any<op::Transpose>, 3},
-    {epilogue_rules, always, 3},
-    {joining_rules, has_any<op::Attention>, 1},
+    {simplifying_rules, always, 2},  {arctangent_rules, has_arctangent, 1},
+    {widening_rules, has_halves, 1}, {quantizing_rules, has_any<op::Dequantize, op::Reinterpret>, 3},
+    {function_rules, always, 2},     {layout_rules, has_any<op::Transpose>, 3},
+    {epilogue_rules, always, 3},     {joining_rules, has_any<op::Attention>, 1},
 };
 
 struct GraphSize {

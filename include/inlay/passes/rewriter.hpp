@@ -139,6 +139,7 @@ inline bool same_storage(const StoredAs& a, const StoredAs& b) {
 
 // The rules of each pass.
 std::span<const Rule> simplifying_rules();
+std::span<const Rule> arctangent_rules();
 std::span<const Rule> widening_rules();
 std::span<const Rule> quantizing_rules();
 std::span<const Rule> function_rules();
