@@ -56,6 +56,26 @@ inline std::optional<std::vector<float>> per_channel(const Rewriter& graph, Valu
   return std::vector<float>(list.begin(), list.end());
 }
 
+/// Products flush subnormals, so a floor or an epsilon that is one must stay out of them. Single channels of
+/// a trained layer may hold any number, and do not count.
+inline bool is_subnormal_throughout(std::span<const float> numbers) {
+  const auto is = [](int kind) { return [kind](float number) { return std::fpclassify(number) == kind; }; };
+  return std::none_of(numbers.begin(), numbers.end(), is(FP_NORMAL)) &&
+         std::any_of(numbers.begin(), numbers.end(), is(FP_SUBNORMAL));
+}
+
+inline bool has_subnormal_parameter(const Activation& activation) {
+  return std::fpclassify(activation.alpha) == FP_SUBNORMAL ||
+         std::fpclassify(activation.beta) == FP_SUBNORMAL;
+}
+
+/// Whether weights of an ordinary size stay normal numbers when they are multiplied by the largest factor.
+inline bool is_moderate(const std::vector<float>& factors) {
+  float largest = 0;
+  for (const float factor : factors) largest = std::max(largest, std::abs(factor));
+  return largest == 0 || (largest > 1e-20F && largest < 1e20F);
+}
+
 inline std::optional<std::vector<float>> bias_of(const Rewriter& graph, const Node& product) {
   const Shape shape = graph.shape(product.outputs[0]);
   const ValueId bias = product.input(op::product_bias);
@@ -85,15 +105,21 @@ struct AfterProduct {
 inline std::optional<AfterProduct> after_product(const Rewriter& graph, const Node& node,
                                                  BinaryFunction function) {
   const auto* binary = node.op.as<op::Binary>();
-  if (binary == nullptr || binary->function != function || !graph.is_f32(node.outputs[0]))
+  if (binary == nullptr || binary->function != function || !graph.is_f32(node.outputs[0]) ||
+      has_subnormal_parameter(binary->activation))
     return std::nullopt;
   const bool commutes = function == BinaryFunction::add || function == BinaryFunction::mul;
   // Of two products the later one takes the other as its residual, which keeps the order of the steps.
   const int first = commutes && node.inputs[1] > node.inputs[0] ? 1 : 0;
   for (const int side : {first, 1 - first}) {
     if ((side == 1 && !commutes) || !graph.is_f32(node.inputs[side])) continue;
-    if (auto product = open_product(graph, node.inputs[side]))
-      return AfterProduct{std::move(*product), node.inputs[1 - side], *binary};
+    auto product = open_product(graph, node.inputs[side]);
+    if (!product) continue;
+    const TensorInfo other = graph[node.inputs[1 - side]];
+    if (other.is_constant() && other.type == DataType::f32 &&
+        is_subnormal_throughout({other.as<float>(), static_cast<std::size_t>(other.shape.count())}))
+      return std::nullopt;
+    return AfterProduct{std::move(*product), node.inputs[1 - side], *binary};
   }
   return std::nullopt;
 }
@@ -129,6 +155,7 @@ inline ValueId fuse_scale(Rewriter& graph, const Node& node) {
     if (after->binary.function == BinaryFunction::div) factor = 1 / factor;
     if (!std::isfinite(factor)) return no_value;
   }
+  if (!is_moderate(*factors)) return no_value;
   Result<AnyTensor> scaled = AnyTensor::create(DataType::f32, weights.shape);
   if (!scaled || !graph.afford(scaled->bytes())) return no_value;
   const std::int64_t run = weights.shape.count(
@@ -170,7 +197,8 @@ inline ValueId fuse_slope(Rewriter& graph, const Node& node) {
 
 INLAY_INLINE ValueId fuse_activation(Rewriter& graph, const Node& node) {
   const auto* unary = node.op.as<op::Unary>();
-  if (unary == nullptr || !unary->function.is_fusable()) return no_value;
+  if (unary == nullptr || !unary->function.is_fusable() || has_subnormal_parameter(unary->function))
+    return no_value;
   const TensorInfo x = graph[node.inputs[0]];
   const TensorInfo y = graph[node.outputs[0]];
   const bool clamps = unary->function.function == UnaryFunction::clamp;

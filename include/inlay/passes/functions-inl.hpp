@@ -68,6 +68,8 @@ class SpelledFunction {
     // The file's constants are rounded to float, and some to six digits.
     constexpr double tolerance = 1e-6;
     const double want = candidate(x);
+    // A small floor under the function may be what keeps a logarithm finite.
+    if (want == 0) return at(x) == 0;
     return std::abs(at(x) - want) <= tolerance * std::max(std::abs(want), std::min(std::abs(x), 1.0));
   }
 
