@@ -113,8 +113,8 @@ HWY_INLINE Floats erf(Floats x) {
 // x * Phi(x) = max(x, 0) - |x| * Phi(-|x|), which needs no division. The error bound is absolute.
 HWY_INLINE Floats gelu(Floats x) {
   const Floats a = at_most(hn::Abs(x), splat(16.0F));
-  const Floats log_tail = polynomial(a, -0.6931485F, -0.797848182F, -0.31844231F, -0.0362808599F,
-                                     0.00504747302F, -0.000346712866F);
+  const Floats log_tail = polynomial(a, -0.69314957F, -0.797847689F, -0.318338723F, -0.0365772138F,
+                                     0.00533640686F, -0.000462022418F, 1.60642029e-05F);
   return hn::NegMulAdd(a, exp_bounded(log_tail), hn::Max(x, hn::Zero(f32)));
 }
 
