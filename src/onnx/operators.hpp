@@ -12,7 +12,7 @@ namespace inlay::detail::onnx {
 class Call;
 
 /// The newest version of the default domain whose meaning is known.
-inline constexpr std::int64_t newest_opset = 26;
+inline constexpr std::int64_t newest_opset = 28;
 inline constexpr std::string_view microsoft = "com.microsoft";
 
 /// An ONNX operator that Inlay imports.

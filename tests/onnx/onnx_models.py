@@ -68,12 +68,16 @@ def model(nodes, inputs, constants=None, outputs=None, opset=21, sizes="fixed", 
 
 
 class Checker:
-    def __init__(self, inlay, folder):
-        self.inlay, self.path = inlay, folder / "model.onnx"
+    def __init__(self, inlay, folder, options=None):
+        self.inlay, self.path, self.options = inlay, folder / "model.onnx", options
 
     def run(self, proto, inputs):
         self.path.write_bytes(proto if isinstance(proto, bytes) else proto.SerializeToString())
-        return self.inlay.run(self.path, inputs)
+        return self.inlay.run(self.path, inputs, self.options)
+
+    def steps(self):
+        """The operators that the last model became."""
+        return [step["op"] for step in self.inlay.inspect(self.path, None, self.options)["nodes"]]
 
     def peer(self, proto, inputs):
         self.path.write_bytes(proto.SerializeToString())

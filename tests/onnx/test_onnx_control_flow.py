@@ -79,6 +79,16 @@ def test_a_loop_that_its_body_ends(check, limit):
     check.agrees(node("Loop", f"{limit} yes start", "y items", body=body), inputs, {"bound": np.float32(100)})
 
 
+def test_a_loop_with_only_a_trip_count_ignores_its_body_s_condition(check):
+    body = graph(
+        [node("Not", "go", "again"), node("Add", "v v", "twice")],
+        [*TRIP, port("v")],
+        [port("again", bool, []), port("twice")],
+    )
+    inputs = {"x": X, "n": np.int64(3)}
+    check.gives(model(node("Loop", "n - x", body=body), inputs), inputs, [8 * X])
+
+
 def scan_body():
     nodes = [
         node("Mul", "state w", "decayed"),

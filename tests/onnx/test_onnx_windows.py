@@ -141,3 +141,19 @@ def test_deform_conv_with_groups(check):
     operator = node("DeformConv", "x w o b m", group=2, offset_group=2, strides=[2, 1], pads=[1, 0, 1, 1])
     inputs = {"x": floats(2, 4, 5, 4), "o": floats(2, 24, 3, 4), "m": floats(2, 12, 3, 4)}
     follows_specification(check, operator, inputs, {"w": floats(6, 2, 3, 2), "b": floats(6)})
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("scales", [(1.7, 0.6), (0.2, 1.1)])
+def test_aligned_corners_when_the_scaled_length_is_not_whole(check_on_each, mode, scales):
+    operator = node("Resize", "x - scales", mode=mode, coordinate_transformation_mode="align_corners")
+    follows_specification(check_on_each, operator, {"x": X}, {"scales": np.float32([1, 1, *scales])})
+
+
+def test_unpooling_undoes_pooling_of_an_odd_size(check_on_each):
+    window = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    pool = model(node("MaxPool", "x", "y places", **window), {"x": X})
+    largest, places = check_on_each.peer(pool, {"x": X})
+    inputs = {"largest": largest, "places": places}
+    proto = model(node("MaxUnpool", "largest places shape", **window), inputs, {"shape": int64s(*X.shape)})
+    check_on_each.gives(proto, inputs, [np.where(np.isin(X, largest), X, 0)])

@@ -124,7 +124,8 @@ INLAY_INLINE double Arithmetic::operator()(double a, double b) const {
     case floor_div: return std::floor(a / b);
     case floor_mod: {
       const double remainder = std::fmod(a, b);
-      return remainder != 0 && (remainder < 0) != (b < 0) ? remainder + b : remainder;
+      if (remainder == 0) return std::copysign(0.0, b);
+      return (remainder < 0) != (b < 0) ? remainder + b : remainder;
     }
     case trunc_mod: return std::fmod(a, b);
     case pow: return std::pow(a, b);

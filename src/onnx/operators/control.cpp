@@ -51,7 +51,8 @@ Terms loop(const Call& call) {
         const Terms inputs =
             joined({as_declared(in.trip, body, 0), as_declared(in.condition, body, 1)}, in.carried);
         Terms outputs = captures.lower(body, in.trip.builder(), inputs, in.arguments);
-        outputs[0] = as_scalar(outputs[0]);
+        // With trips and no condition it is a for loop, which ignores the body's condition.
+        outputs[0] = trips && !call.optional(1) ? in.condition : as_scalar(outputs[0]);
         return outputs;
       });
 }

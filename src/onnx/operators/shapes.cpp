@@ -168,7 +168,9 @@ Terms space_to_depth(const Call& call) {
   const std::int64_t block = call.positive("blocksize");
   const Term height = dim(x, 2) / block;
   const Term width = dim(x, 3) / block;
-  const Term blocks = transpose(reshape(x, {dims(x, 0, 2), height, block, width, block}), {0, 3, 5, 1, 2, 4});
+  const Integers order =
+      call.choice("mode", {"DCR", "CRD"}) == 0 ? Integers{0, 3, 5, 1, 2, 4} : Integers{0, 1, 3, 5, 2, 4};
+  const Term blocks = transpose(reshape(x, {dims(x, 0, 2), height, block, width, block}), order);
   return {reshape(blocks, {dim(x, 0), dim(x, 1) * block * block, height, width})};
 }
 
@@ -185,12 +187,12 @@ constexpr Operator table[] = {
     {"OptionalGetElement", 18, 1, "", identity},
     {"OptionalHasElement", 18, 1, "", has_element},
     {"Pad", 2, 4, "mode pads value", pad_op},
-    {"Range", 11, 3, "", range_op},
+    {"Range", 11, 3, "stash_type", range_op},
     {"Reshape", 5, 2, "allowzero", reshape_op},
     {"Shape", 1, 1, "end start", shape},
     {"Size", 1, 1, "", size},
     {"Slice", 1, 5, "axes ends starts", slice_op},
-    {"SpaceToDepth", 1, 1, "blocksize", space_to_depth},
+    {"SpaceToDepth", 1, 1, "blocksize mode", space_to_depth},
     {"Split", 2, 2, "axis num_outputs split", split},
     {"Squeeze", 1, 2, "axes", squeeze_op},
     {"Tile", 6, 2, "", tile},

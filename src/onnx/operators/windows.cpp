@@ -135,10 +135,10 @@ Terms max_unpool(const Call& call) {
   const Window& window = sliding.window;
   const Term sizes = (dims(x, 2) - 1) * x.list(window.strides) + x.list(call.integers("kernel_shape")) -
                      x.list(window.pads_before) - x.list(window.pads_after);
-  const Term shape = join(x, {dims(x, 0, 2), sizes});
+  const Term shape =
+      call.optional(2) ? reshape(call.input(2), {sliding.rank()}) : join(x, {dims(x, 0, 2), sizes});
   const Term zeros = expand(x.number(0), {product(shape)});
-  const Term y = reshape(emit(op::ScatterElements{}, {zeros, as_list(call.input(1)), as_list(x)}), {shape});
-  return {call.optional(2) ? pad(y, x.list(Integers(sliding.rank())), call.input(2) - shape) : y};
+  return {reshape(emit(op::ScatterElements{}, {zeros, as_list(call.input(1)), as_list(x)}), {shape})};
 }
 
 Terms col2im(const Call& call) {

@@ -1,0 +1,75 @@
+"""Attention's masks, offsets and cap, on every back end."""
+
+import numpy as np
+import pytest
+from onnx.reference import ReferenceEvaluator
+from onnx_models import floats, int64s, model, node
+
+QKV = {"q": floats(2, 4, 5, 8), "k": floats(2, 2, 7, 8), "v": floats(2, 2, 7, 8, seed=1)}
+# The second batch is padded on the left, so its first queries see nothing under a causal mask.
+PADDED = (np.arange(7) >= int64s(0, 3).reshape(2, 1, 1, 1)).repeat(5, 2)
+
+
+def follows_specification(check, operator, inputs):
+    wanted = ReferenceEvaluator(model(operator, inputs, opset=25)).run(None, inputs)
+    assert not np.isnan(wanted[0]).any()
+    check.gives(model(operator, inputs, opset=25, sizes="named"), inputs, wanted)
+    return wanted
+
+
+@pytest.mark.parametrize("softcap", [0.0, 1.5])
+@pytest.mark.parametrize("mask", [PADDED, np.where(PADDED, floats(2, 1, 5, 7), np.float32(-np.inf))])
+def test_a_query_that_sees_no_key_gives_zeros(check_on_each, mask, softcap):
+    operator = node("Attention", "q k v mask", is_causal=1, softcap=softcap)
+    (y,) = follows_specification(check_on_each, operator, QKV | {"mask": mask})
+    assert not y[1, :, :3].any()
+
+
+@pytest.mark.parametrize("stage", [1, 2, 3])
+def test_scores_are_capped_and_then_masked(check_on_each, stage):
+    operator = node(
+        "Attention",
+        "q k v mask",
+        "y keys values scores",
+        is_causal=1,
+        softcap=0.5,
+        qk_matmul_output_mode=stage,
+    )
+    follows_specification(check_on_each, operator, QKV | {"mask": PADDED})
+
+
+@pytest.mark.parametrize(
+    "window", [{"is_causal": 1}, {"is_causal": 1, "left_window_size": 1}, {"right_window_size": 1}]
+)
+def test_queries_are_the_last_of_their_batch_s_keys(check_on_each, window):
+    operator = node("Attention", "q k v - - - lengths", **window)
+    follows_specification(check_on_each, operator, QKV | {"lengths": int64s(7, 3)})
+
+
+def test_multi_head_attention_with_a_bias_that_hides_a_row(check_on_each):
+    inputs = {"q": floats(1, 3, 8), "k": floats(1, 4, 8), "v": floats(1, 4, 8, seed=1)}
+    inputs["bias"] = np.zeros((1, 2, 3, 4), np.float32)
+    proto = model(node("ms:MultiHeadAttention", "q k v - - bias", num_heads=2), inputs)
+    (want,) = check_on_each.peer(proto, inputs)
+    inputs["bias"][:, :, 1], want[:, 1] = -np.inf, 0
+    check_on_each.gives(proto, inputs, [want])
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+@pytest.mark.parametrize("bad_value", [False, True])
+def test_spelled_out_attention_keeps_its_own_nans(check_on_each, guarded, bad_value):
+    inputs = {"q": floats(1, 2, 5, 8), "k": floats(1, 2, 8, 7), "v": floats(1, 2, 7, 8), "mask": floats(5, 7)}
+    inputs["mask"][1], inputs["mask"][2, 3], inputs["q"][0, 1, 4, 0] = -np.inf, np.inf, np.nan
+    if bad_value:
+        inputs["v"][0, 1, 2, 5] = np.nan
+    nodes = [node("MatMul", "q k", "s"), node("Add", "s mask", "m"), node("Softmax", "m", "w")]
+    if guarded:
+        nodes += [node("IsNaN", "w", "bad"), node("Where", "bad zero w", "kept")]
+    nodes.append(node("MatMul", "kept v" if guarded else "w v"))
+    with np.errstate(invalid="ignore"):
+        scores = inputs["q"] @ inputs["k"] + inputs["mask"]
+        weights = np.exp(scores - scores.max(-1, keepdims=True))
+        weights /= weights.sum(-1, keepdims=True)
+    want = (np.nan_to_num(weights) if guarded else weights) @ inputs["v"]
+    check_on_each.gives(model(nodes, inputs, {"zero": np.float32(0)}), inputs, [want])
+    assert "Attention" in check_on_each.steps()
