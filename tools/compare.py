@@ -57,8 +57,12 @@ def jittered(inputs: Arrays, seed: int) -> Arrays:
     return {name: jitter(value) for name, value in inputs.items()}
 
 
-def right_answer(model: catalog.Model, tolerance: float = samples.FP32_TOLERANCE) -> Answer:
+def quantised_tolerance(move: float) -> float:
     """A quantised model amplifies rounding, so it may move twice as far as the oracle itself does."""
+    return min(max(samples.QUANTISED_TOLERANCE, 2 * move), samples.MOST_QUANTISED_TOLERANCE)
+
+
+def right_answer(model: catalog.Model, tolerance: float = samples.FP32_TOLERANCE) -> Answer:
     oracle = peers.oracle(model.path)
     outputs = oracle.run(model.inputs)
     if not model.quantised:
@@ -66,7 +70,7 @@ def right_answer(model: catalog.Model, tolerance: float = samples.FP32_TOLERANCE
     variants = [oracle.run(jittered(model.inputs, seed)) for seed in range(2)]
     variants.append(peers.oracle(model.path, "plain").run(model.inputs))
     moves = np.max([Answer(outputs, []).errors(variant) for variant in variants], axis=0)
-    return Answer(outputs, [max(samples.QUANTISED_TOLERANCE, 2 * float(move)) for move in moves])
+    return Answer(outputs, [quantised_tolerance(float(move)) for move in moves])
 
 
 def main() -> None:

@@ -82,6 +82,10 @@ def minilm_xenova_int8(path: Path) -> None:
     download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx", path)
 
 
+def kokoro(path: Path) -> None:
+    download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx", path)
+
+
 def vit_b_16(path: Path) -> None:
     model = pretrained("ViTForImageClassification", "google/vit-base-patch16-224")
     export(networks.transformer(model, {"pixel_values": samples.images(1)}, ("logits",)), path)
@@ -141,6 +145,7 @@ RECIPES = {
         detr,
         whisper_encoder,
         distilgpt2,
+        kokoro,
     )
 }
 

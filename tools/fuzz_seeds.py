@@ -56,15 +56,17 @@ def onnx_node_models() -> Iterator[bytes]:
     """The onnx package's node tests. Integer and scalar inputs become constants, which mutations reach."""
     import onnx
 
-    for case in sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir()):
-        if "expanded" in case.name:
+    from tools import node_tests
+
+    for case in sorted(node_tests.folder().iterdir()):
+        if "expanded" in case.name or not (case / "output_0.pb").exists():
             continue
         model = onnx.load(case / "model.onnx")
         for index, port in enumerate(model.graph.input):
             declared = port.type.tensor_type
             is_parameter = declared.elem_type == onnx.TensorProto.INT64 or len(declared.shape.dim) <= 1
             if index > 0 and declared.elem_type and is_parameter:
-                tensor = onnx.load_tensor(case / f"test_data_set_0/input_{index}.pb")
+                tensor = onnx.load_tensor(case / f"input_{index}.pb")
                 tensor.name = port.name
                 model.graph.initializer.append(tensor)
         for port in model.graph.output:

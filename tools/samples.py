@@ -12,6 +12,7 @@ Arrays = dict[str, Array]
 FP32_TOLERANCE = 1e-4
 FP16_TOLERANCE = 1e-2
 QUANTISED_TOLERANCE = 3e-2
+MOST_QUANTISED_TOLERANCE = 0.25
 
 
 def images(batch: int, height: int = 224, width: int = 224, seed: int = 0) -> Array:

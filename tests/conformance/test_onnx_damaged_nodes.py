@@ -7,12 +7,13 @@ import numpy as np
 import onnx
 import pytest
 from onnx import AttributeProto, numpy_helper
-from test_onnx_node_tests import CASES, FOLDER, tensors
+from test_onnx_node_tests import ACCEPTED, load
 
 from tools.driver import Inlay, InlayError
 
 ROUNDS = int(os.environ.get("INLAY_DAMAGED_NODES", "200"))
-SINGLE_NODES = [name for name in CASES if "expanded" not in name]
+BATCH = 100
+SINGLE_NODES = [name for name in ACCEPTED if "expanded" not in name]
 NUMBERS = [0, 1, -1, 2, 3, -7, 13, 2**31 - 1, 2**40, 2**63 - 1, -(2**63)]
 
 
@@ -39,12 +40,8 @@ def damaged_tensor(value, choose):
 
 def damaged(seed):
     choose = random.Random(seed).choice
-    case = FOLDER / f"test_{choose(SINGLE_NODES)}"
-    model = onnx.load(case / "model.onnx")
+    model, inputs = load(choose(SINGLE_NODES))
     graph, node = model.graph, model.graph.node[0]
-    inputs = dict(
-        zip([port.name for port in graph.input], tensors(case / "test_data_set_0", "input"), strict=True)
-    )
     kind = choose(["attribute", "attribute", "tensor", "tensor", "tensor", "absent"])
     if kind == "attribute" and node.attribute:
         damage_attribute(choose(node.attribute), choose)
@@ -65,15 +62,21 @@ def damaged(seed):
     return model, inputs
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("seed", range(ROUNDS))
-def test_runs_or_is_refused(tmp_path, seed):
+def runs(path, seed):
     model, inputs = damaged(seed)
-    onnx.save(model, tmp_path / "model.onnx")
+    onnx.save(model, path)
     try:
-        outputs = Inlay(timeout_seconds=60).run(
-            tmp_path / "model.onnx", inputs, {"limits": {"memory_bytes": 2**28}}
-        )
-        assert len(outputs) == len(model.graph.output)
+        outputs = Inlay(timeout_seconds=60).run(path, inputs, {"limits": {"memory_bytes": 2**28}})
     except InlayError as error:
-        assert error.status == 1, f"{model.graph.name}: {error}"
+        assert error.status == 1, f"seed {seed}, {model.graph.name}: {error}"
+        return False
+    assert len(outputs) == len(model.graph.output), f"seed {seed}"
+    return True
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("first", range(0, ROUNDS, BATCH))
+def test_each_runs_or_is_refused_and_many_do_either(tmp_path, first):
+    """About half of the changes leave a valid model."""
+    ran = sum(runs(tmp_path / "model.onnx", seed) for seed in range(first, first + BATCH))
+    assert 0.25 * BATCH <= ran <= 0.75 * BATCH

@@ -1,16 +1,17 @@
 """The node tests of the installed onnx package. Each is right, or is listed here and refused."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto
 
-from tools.driver import InlayError
+from tools import node_tests
+from tools.driver import InlayError, on_backend
 
-FOLDER = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
+FOLDER = node_tests.folder()
+NEWEST_OPSET = 28
 
 PLAIN_TYPES = {
     getattr(TensorProto, name)
@@ -26,12 +27,14 @@ PLAIN_TYPES = {
 # Training, losses, randomness, text, sequences and optionals.
 LEFT_OUT = re.compile(r"training|adagrad|adam|momentum|nllloss|sce_|bernoulli|tfidf|sequence_|optional")
 
-REFUSED = re.compile(r"image_decoder|ai_onnx_ml")
-
-
-def saturated_product(a, a_scale, a_zero, b, b_scale, b_zero, scale, zero):
-    sums = (a.astype(np.int32) - a_zero) @ (b.astype(np.int32) - b_zero)
-    return (np.rint(sums * a_scale * b_scale / scale) + zero).clip(-128, 127).astype(np.int8)
+# A case is refused if it uses one of these, or what opset 29 adds to an older operator.
+MISSING = {
+    *("CausalConvWithState", "DequantizePacked", "Expm1", "FlexAttention", "GeGLU", "GroupedMatMul"),
+    *("ImageDecoder", "LinearAttention", "Log1p", "LogCumSumExp", "Pack", "SwiGLU", "Unpack"),
+}
+LATER_FORMS = re.compile(
+    r"(?!.*expanded)(gemm_(linear|high_rank)|hammingwindow_alpha|mvn_epsilon|scatter.*_mean)"
+)
 
 
 def inverse_transform(x, axis=1):
@@ -39,42 +42,63 @@ def inverse_transform(x, axis=1):
     return np.stack([signal.real, signal.imag], -1).astype(np.float32)
 
 
-# These stored answers break the specification, so the right ones are computed here. The first wrap where they
-# should saturate; the second hold rounding noise, larger than the tolerance, where the answer is zero.
+def dilated_average(x):
+    for axis in (2, 3, 4):
+        windows = [range(start, min(start + 9, 32), 2) for start in range(0, 25, 3)]
+        x = np.stack([x.take(cells, axis).mean(axis, np.float64) for cells in windows], axis)
+    return x.astype(np.float32)
+
+
+def hamming(size, period):
+    return np.float32(25 / 46 - 21 / 46 * np.cos(2 * np.pi * np.arange(size) / period))
+
+
 CORRECTED = {
-    **{f"qlinearmatmul_{rank}D_int8_float{bits}": saturated_product for rank in (2, 3) for bits in (16, 32)},
+    # The stored answers hold rounding noise, larger than the tolerance, where the answer is zero.
     **dict.fromkeys(("dft_inverse", "dft_inverse_opset19"), inverse_transform),
+    # The stored answer counts cells past the end as padding, though the node has none.
+    "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": dilated_average,
+    # Opset 29 changes the coefficients.
+    "hammingwindow": lambda size: hamming(size, size),
+    "hammingwindow_symmetric": lambda size: hamming(size, size - 1),
 }
 
 
-def has_plain_tensors(case):
-    graph = onnx.load(case / "model.onnx").graph
+def has_plain_tensors(graph):
     return all(port.type.tensor_type.elem_type in PLAIN_TYPES for port in (*graph.input, *graph.output))
 
 
-CASES = [
-    case.name.removeprefix("test_")
-    for case in sorted(FOLDER.iterdir())
-    if not LEFT_OUT.search(case.name) and has_plain_tensors(case)
-]
+def operators_in(graph):
+    nested = (operators_in(field.g) for node in graph.node for field in node.attribute if field.HasField("g"))
+    return {node.op_type for node in graph.node}.union(*nested)
 
 
-def tensors(data, kind):
-    count = len(list(data.glob(f"{kind}_*.pb")))
-    return [numpy_helper.to_array(onnx.load_tensor(data / f"{kind}_{index}.pb")) for index in range(count)]
+def is_refused(name):
+    return bool("ai_onnx_ml" in name or LATER_FORMS.match(name) or MISSING & operators_in(GRAPHS[name]))
 
 
-def run(inlay, name):
-    model, data = FOLDER / f"test_{name}" / "model.onnx", FOLDER / f"test_{name}" / "test_data_set_0"
-    names = [port.name for port in onnx.load(model).graph.input]
-    inputs = tensors(data, "input")
-    wanted = [CORRECTED[name](*inputs)] if name in CORRECTED else tensors(data, "output")
-    return inlay.run(model, dict(zip(names, inputs, strict=True))), wanted
+GRAPHS = {case.name: onnx.load(case / "model.onnx").graph for case in sorted(FOLDER.iterdir())}
+CASES = [name for name, graph in GRAPHS.items() if not LEFT_OUT.search(name) and has_plain_tensors(graph)]
+ACCEPTED = [name for name in CASES if not is_refused(name)]
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if not REFUSED.search(name)])
-def test_right_answer(inlay, name):
-    for got, want in zip(*run(inlay, name), strict=True):
+def load(name):
+    """The model and its inputs. A later opset than Inlay's is stamped down, to check the operator anyway."""
+    model = onnx.load(FOLDER / name / "model.onnx")
+    for opset in model.opset_import:
+        if not opset.domain:
+            opset.version = min(opset.version, NEWEST_OPSET)
+    names = [port.name for port in model.graph.input]
+    return model, dict(zip(names, node_tests.tensors(FOLDER / name, "input"), strict=True))
+
+
+def check(inlay, folder, name, options):
+    model, inputs = load(name)
+    onnx.save(model, folder / f"{name}.onnx")
+    outputs = inlay.run(folder / f"{name}.onnx", inputs, options)
+    stored = node_tests.tensors(FOLDER / name, "output")
+    wanted = [CORRECTED[name](*inputs.values())] if name in CORRECTED else stored
+    for got, want in zip(outputs, wanted, strict=True):
         assert (got.dtype, got.shape) == (want.dtype, want.shape)
         if want.dtype.kind == "f":
             np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-7)  # The package's own tolerance.
@@ -82,13 +106,33 @@ def test_right_answer(inlay, name):
             np.testing.assert_array_equal(got, want)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if REFUSED.search(name)])
-def test_refused(inlay, name):
-    with pytest.raises(InlayError, match="does not support") as refusal:
-        run(inlay, name)
+@pytest.mark.parametrize("backend", ["reference", "cpu"])
+@pytest.mark.parametrize("name", ACCEPTED)
+def test_right_answer(inlay, tmp_path, name, backend):
+    check(inlay, tmp_path, name, on_backend(backend))
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if is_refused(name)])
+def test_refused(inlay, tmp_path, name):
+    with pytest.raises(InlayError, match=r"does not support|A must have 2 dimensions") as refusal:
+        check(inlay, tmp_path, name, {})
     assert refusal.value.status == 1
 
 
-def test_nearly_all_are_supported():
-    assert len(CASES) >= 1280
-    assert sum(not REFUSED.search(name) and name not in CORRECTED for name in CASES) >= 0.97 * len(CASES)
+def test_nearly_all_are_supported(inlay, tmp_path):
+    """Counts what Inlay gets right of the cases up to its newest opset, whatever the lists above say."""
+
+    def is_right(name):
+        try:
+            check(inlay, tmp_path, name, {})
+        except (InlayError, AssertionError):
+            return False
+        return name not in CORRECTED
+
+    def newest_opset(name):
+        return max(opset.version for opset in onnx.load(FOLDER / name / "model.onnx").opset_import)
+
+    names = [name for name in CASES if newest_opset(name) <= NEWEST_OPSET]
+    right = sum(map(is_right, names))
+    assert len(names) >= 1400
+    assert right >= 0.95 * len(names), f"{right} of {len(names)}"

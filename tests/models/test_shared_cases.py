@@ -1,4 +1,4 @@
-"""Each folder of ../shared/cases is a mistake that another runtime shipped."""
+"""Each case is a mistake that was shipped: by another runtime in cases, by Inlay in faults/wrong."""
 
 import json
 
@@ -10,14 +10,17 @@ from tools.compare import Answer
 from tools.driver import merged, on_backend
 from tools.paths import SHARED
 
-# Without the folder there is still one test, to say that it is missing.
-CASES = sorted(file.parent.name for file in SHARED.glob("cases/*/case.json")) or ["case.json"]
+
+def cases_in(folder):
+    """Without the folder there is still one test, to say that it is missing."""
+    names = sorted(file.parent.name for file in SHARED.glob(f"{folder}/*/case.json")) or ["case.json"]
+    return [f"{folder}/{name}" for name in names]
 
 
 @pytest.mark.parametrize("backend", ["reference", "cpu", "opencl"])
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [*cases_in("cases"), *cases_in("faults/wrong")])
 def test_case(inlay, name, backend):
-    folder = catalog.shared(f"cases/{name}")
+    folder = catalog.shared(name)
     case = json.loads((folder / "case.json").read_text())
     inputs = {file.stem.removeprefix("input_"): np.load(file) for file in folder.glob("input_*.npy")}
     want = [np.load(folder / f"output_{index}.npy") for index in range(len(list(folder.glob("output_*"))))]
