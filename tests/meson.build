@@ -10,7 +10,7 @@ test_support = static_library(
 # Each folder adds its Catch2 programs as `suites += {'name': files(...)}`.
 suites = {}
 foreach folder : ['core', 'ops', 'passes', 'runtime', 'memory', 'store', 'scheduling', 'reliability',
-                  'backends', 'fuzz', 'cpu', 'onnx', 'tflite', 'docs']
+                  'backends', 'fuzz', 'cpu', 'packs', 'onnx', 'tflite', 'docs']
   subdir(folder)
 endforeach
 if get_option('opencl')

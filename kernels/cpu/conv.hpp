@@ -6,6 +6,7 @@
 
 #include "kernels/cpu/epilogue.hpp"
 #include "kernels/cpu/isa.hpp"
+#include "kernels/cpu/layout_name.hpp"
 #include "kernels/cpu/thread_pool.hpp"
 
 // Float convolution of channels-last images with three spatial axes: depth, height and width.
@@ -33,6 +34,15 @@ struct FilterShape {
   size_t inputs() const { return groups * group_inputs; }
   size_t outputs() const { return groups * group_outputs; }
   size_t taps() const { return axes[depth_axis].taps * axes[height_axis].taps * axes[width_axis].taps; }
+
+  // Only a transposed filter is packed by its strides and dilations.
+  std::string layout() const {
+    std::string name = layout_name("filter", groups, group_inputs, group_outputs, axes[depth_axis].taps,
+                                   axes[height_axis].taps, axes[width_axis].taps);
+    for (const FilterAxis& axis : axes)
+      name += transposed ? layout_name("phases", axis.stride, axis.dilation) : "";
+    return name;
+  }
 };
 
 // Taps count row-major over the axes, and inputs within their group.
@@ -87,6 +97,8 @@ class ConvMethod {
  public:
   virtual ~ConvMethod() = default;
   virtual std::string name() const = 0;
+  // Differs between any two methods that cannot read each other's packed weights.
+  virtual std::string layout() const = 0;
   virtual size_t packed_floats() const = 0;
   virtual bool leaves_output_gaps() const { return false; }
   virtual void pack(const FilterWeights& weights, float* packed, ThreadPool& pool) const = 0;

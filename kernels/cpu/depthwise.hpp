@@ -28,6 +28,7 @@ class DepthwiseConv final : public ConvMethod {
       : gemm_(gemm_kernel(isa)), kernel_(depthwise_kernel(isa, shape.axes[width_axis])), shape_(shape) {}
 
   std::string name() const override { return "depthwise"; }
+  std::string layout() const override { return layout_name("depthwise", gemm_.lanes) + shape_.layout(); }
   size_t packed_floats() const override { return gemm_.packed_floats(shape_.taps(), shape_.outputs()); }
   void pack(const FilterWeights& weights, float* packed, ThreadPool& pool) const override;
   std::unique_ptr<ConvPlan> plan(const ConvSizes& sizes, ThreadPool& pool) const override {

@@ -1,6 +1,8 @@
 #include "kernels/cpu/direct_conv.hpp"
 
 #include <algorithm>
+#include <atomic>
+#include <cmath>
 
 #include "kernels/cpu/dot_block.hpp"
 
@@ -44,7 +46,7 @@ size_t best_fold(size_t lanes, const FilterShape& shape) {
 }  // namespace
 
 DirectConv::DirectConv(Isa isa, const FilterShape& shape, bool adapts_to_few_outputs)
-    : kernel_(&gemm_kernel(isa)), shape_(shape) {
+    : kernel_(&gemm_kernel(isa)), energy_(energy_kernel(isa)), shape_(shape) {
   const size_t lanes = kernel_->lanes;
   if (adapts_to_few_outputs && shape.group_outputs > 0 && shape.group_outputs <= lanes) {
     if (!shape.transposed) fold_ = best_fold(lanes, shape);
@@ -80,6 +82,11 @@ std::string DirectConv::name() const {
   if (uses_dots_) return "dot products";
   if (shape_.transposed) return "implicit gemm by phase";
   return fold_ > 1 ? "implicit gemm, " + std::to_string(fold_) + " pixels folded" : "implicit gemm";
+}
+
+std::string DirectConv::layout() const {
+  const size_t fold_stride = (fold_ - 1) * shape_.axes[width_axis].stride;
+  return layout_name("direct", uses_dots_, fold_, fold_stride) + kernel_->layout() + shape_.layout();
 }
 
 void DirectConv::pack(const FilterWeights& weights, float* packed, ThreadPool& pool) const {
@@ -137,11 +144,10 @@ std::unique_ptr<ConvPlan> DirectConv::plan(const ConvSizes& sizes, ThreadPool& p
   return std::make_unique<DirectConvPlan>(*this, sizes, pool);
 }
 
-Lattice DirectConvPlan::lattice_of(const DirectConv::Part& part, size_t axis) const {
+Lattice DirectConvPlan::lattice_of(const DirectConv::Part& part, size_t axis, size_t fold) const {
   const FilterShape& shape = method_.shape();
   const Lattice all =
       lattice_of_phase(shape.axes[axis], sizes_.axes[axis], part.taps[axis], shape.transposed);
-  const size_t fold = method_.fold();
   if (axis != width_axis || fold == 1) return all;
   if (part.fold == fold) return {all.count / fold, all.in_first, all.in_step * fold, 0, fold};
   const size_t folded = all.count / fold * fold;
@@ -155,7 +161,7 @@ DirectConvPlan::DirectConvPlan(const DirectConv& method, const ConvSizes& sizes,
     ptrdiff_t begin = 0;
     ptrdiff_t end = to_signed(sizes.axes[axis].input);
     for (const DirectConv::Part& part : method.parts()) {
-      const Lattice lattice = lattice_of(part, axis);
+      const Lattice lattice = lattice_of(part, axis, method.fold());
       const Taps& taps = part.taps[axis];
       if (lattice.count == 0 || taps.count == 0) continue;
       const size_t reach = (lattice.count - 1) * lattice.in_step + (taps.count - 1) * taps.distance + 1;
@@ -169,10 +175,12 @@ DirectConvPlan::DirectConvPlan(const DirectConv& method, const ConvSizes& sizes,
   for (size_t axis = 0; axis < spatial_axes; ++axis) {
     if (extent_[axis] != sizes.axes[axis].input) padded_floats_ = padded_floats;
   }
-  for (const DirectConv::Part& part : method.parts()) plan_part(part);
+  for (const DirectConv::Part& part : method.parts()) plan_part(part, method.fold(), parts_);
+  if (method.fold() > 1) plan_part(method.parts().front(), 1, unfolded_);
 }
 
-void DirectConvPlan::plan_part(const DirectConv::Part& part) {
+void DirectConvPlan::plan_part(const DirectConv::Part& part, size_t fold,
+                               std::vector<PlannedPart>& plans) const {
   const FilterShape& shape = method_.shape();
   // Entry 0 is the stride of the batch; the axes follow.
   std::array<size_t, spatial_axes + 1> in_strides{};
@@ -187,7 +195,7 @@ void DirectConvPlan::plan_part(const DirectConv::Part& part) {
   PlannedPart planned{.part = &part};
   RowMap rows(sizes_.batch, in_strides[0], out_strides[0]);
   for (size_t axis = 0; axis < spatial_axes; ++axis) {
-    const Lattice lattice = lattice_of(part, axis);
+    const Lattice lattice = lattice_of(part, axis, fold);
     rows.nest(lattice.count, to_signed(lattice.in_step * in_strides[axis + 1]),
               to_signed(lattice.out_step * out_strides[axis + 1]));
     planned.origin.in += (lattice.in_first + to_signed(margin_[axis])) * to_signed(in_strides[axis + 1]);
@@ -210,7 +218,7 @@ void DirectConvPlan::plan_part(const DirectConv::Part& part) {
   const GemmKernel& kernel = method_.kernel();
   planned.threads = pool_.threads_for(shape.groups * kernel.cycles(rows.rows(), part.depth, part.columns));
   planned.gemm = GemmPlan(kernel, rows, part.depth, part.columns, ceil_div(planned.threads, shape.groups));
-  parts_.push_back(std::move(planned));
+  plans.push_back(std::move(planned));
 }
 
 const float* DirectConvPlan::padded_input(const ConvBuffers& buffers) const {
@@ -251,10 +259,20 @@ Product DirectConvPlan::product_of(const PlannedPart& planned, const float* imag
           buffers.epilogue.from_channel(first_output)};
 }
 
+bool DirectConvPlan::is_finite(const float* image) const {
+  size_t floats = sizes_.batch * method_.shape().inputs();
+  for (const ImageAxis& axis : sizes_.axes) floats *= axis.input;
+  std::atomic<bool> finite{true};
+  pool_.for_ranges(floats, pool_.threads_for(floats / 4), [&](size_t begin, size_t end, size_t /*worker*/) {
+    if (!std::isfinite(method_.energy()(image + begin, end - begin))) finite = false;
+  });
+  return finite;
+}
+
 void DirectConvPlan::run(const ConvBuffers& buffers) const {
   const float* image = padded_input(buffers);
   const size_t groups = method_.shape().groups;
-  for (const PlannedPart& planned : parts_) {
+  for (const PlannedPart& planned : unfolded_.empty() || is_finite(buffers.in) ? parts_ : unfolded_) {
     if (groups > 1) {
       // Groups lie side by side in each pixel, so they take turns on one block of pixels.
       pool_.for_each(planned.gemm.blocks() * groups, planned.threads, [&](size_t index, size_t /*worker*/) {

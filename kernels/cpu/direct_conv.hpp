@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "kernels/cpu/conv.hpp"
+#include "kernels/cpu/energy.hpp"
 #include "kernels/cpu/gemm.hpp"
 #include "kernels/cpu/phases.hpp"
 
@@ -14,7 +15,8 @@ namespace inlay::detail::cpu {
 // The work falls into parts, each with its own weights and its own lattice of outputs:
 // - a transposed convolution has one for each position within its stride;
 // - a filter with too few outputs to fill a vector is folded: several adjacent pixels count as one, whose
-//   filter holds the real one at several shifts. A plain part takes the pixels left over in each row.
+//   filter holds the real one at several shifts. A plain part takes the pixels left over in each row,
+//   and all of an image that is not finite, which the zeros around the shifted filters would spread.
 //   Where the runs are long and the filter is narrow, dot products do better than folding.
 class DirectConv final : public ConvMethod {
  public:
@@ -30,6 +32,7 @@ class DirectConv final : public ConvMethod {
   DirectConv(Isa isa, const FilterShape& shape, bool adapts_to_few_outputs);
 
   std::string name() const override;
+  std::string layout() const override;
   size_t packed_floats() const override { return packed_floats_; }
   void pack(const FilterWeights& weights, float* packed, ThreadPool& pool) const override;
   std::unique_ptr<ConvPlan> plan(const ConvSizes& sizes, ThreadPool& pool) const override;
@@ -43,6 +46,7 @@ class DirectConv final : public ConvMethod {
   const FilterShape& shape() const { return shape_; }
   const std::vector<Part>& parts() const { return parts_; }
   bool leaves_output_gaps() const override { return fold_ == 1; }
+  EnergyKernel energy() const { return energy_; }
   size_t fold() const { return fold_; }
 
  private:
@@ -52,6 +56,7 @@ class DirectConv final : public ConvMethod {
   void pack_folded(const Part& part, const FilterWeights& weights, float* panel) const;
 
   const GemmKernel* kernel_;
+  EnergyKernel energy_;
   FilterShape shape_;
   size_t fold_ = 1;
   bool uses_dots_ = false;
@@ -83,8 +88,9 @@ class DirectConvPlan final : public ConvPlan {
     size_t threads = 1;
   };
 
-  Lattice lattice_of(const DirectConv::Part& part, size_t axis) const;
-  void plan_part(const DirectConv::Part& part);
+  Lattice lattice_of(const DirectConv::Part& part, size_t axis, size_t fold) const;
+  void plan_part(const DirectConv::Part& part, size_t fold, std::vector<PlannedPart>& plans) const;
+  bool is_finite(const float* image) const;
   const float* padded_input(const ConvBuffers& buffers) const;
   Product product_of(const PlannedPart& planned, const float* image, const ConvBuffers& buffers,
                      size_t group) const;
@@ -96,6 +102,7 @@ class DirectConvPlan final : public ConvPlan {
   std::array<size_t, spatial_axes> extent_{};
   size_t padded_floats_ = 0;
   std::vector<PlannedPart> parts_;
+  std::vector<PlannedPart> unfolded_;  // in their place, for an image that is not finite
 };
 
 }  // namespace inlay::detail::cpu

@@ -60,12 +60,13 @@ HWY_INLINE Floats unary(Floats x, Floats alpha, Floats beta) {
     case UnaryFunction::exp: return math::exp(x);
     case UnaryFunction::log: return math::log(x);
     case UnaryFunction::erf: return math::erf(x);
-    case UnaryFunction::sin: return sine<false>(x);
+    case UnaryFunction::sin: return hn::IfThenElse(x == hn::Zero(f32), x, sine<false>(x));
     case UnaryFunction::cos: return sine<true>(x);
     case UnaryFunction::atan: return arctangent(x);
-    case UnaryFunction::floor: return hn::Floor(x);
-    case UnaryFunction::ceil: return hn::Ceil(x);
-    default: return hn::Round(x);
+    // Without an instruction for these, a zero result would lose its sign.
+    case UnaryFunction::floor: return hn::CopySign(hn::Floor(x), x);
+    case UnaryFunction::ceil: return hn::CopySign(hn::Ceil(x), x);
+    default: return hn::CopySign(hn::Round(x), x);
   }
 }
 
@@ -83,7 +84,21 @@ HWY_INLINE Floats binary(Floats a, Floats b) {
   }
 }
 
-template <UnaryFunction Function>
+enum class Root : std::uint8_t { square, inverse_square, other };
+
+// x to a power that is not whole. As in C, -0 and -inf count as 0 and inf, and other negative numbers give
+// NaN.
+template <Root Kind>
+HWY_INLINE Floats fractional_power(Floats x, Floats exponent, Floats /*unused*/) {
+  x = hn::IfThenElse(hn::Or(x == hn::Zero(f32), hn::IsInf(x)), hn::Abs(x), x);
+  switch (Kind) {
+    case Root::square: return hn::Sqrt(x);
+    case Root::inverse_square: return splat(1.0F) / hn::Sqrt(x);
+    default: return math::exp(math::log(x) * exponent);
+  }
+}
+
+template <auto Function>
 bool map_unary(const ElementCall& call) {
   const auto* x = call.operand<float>(0);
   auto* y = static_cast<float*>(call.result);
@@ -92,9 +107,8 @@ bool map_unary(const ElementCall& call) {
   const Floats alpha = splat(call.alpha);
   const Floats beta = splat(call.beta);
   size_t i = 0;
-  for (; i + lanes <= count; i += lanes) store(unary<Function>(load(x + (i & mask)), alpha, beta), y + i);
-  if (i < count)
-    store_first(unary<Function>(load_first(x + (i & mask), count - i), alpha, beta), y + i, count - i);
+  for (; i + lanes <= count; i += lanes) store(Function(load(x + (i & mask)), alpha, beta), y + i);
+  if (i < count) store_first(Function(load_first(x + (i & mask), count - i), alpha, beta), y + i, count - i);
   return true;
 }
 
@@ -126,7 +140,7 @@ template <auto... Functions>
 ElementKernel find_among(auto function) {
   ElementKernel found = nullptr;
   if constexpr (std::is_same_v<decltype(function), UnaryFunction>) {
-    ((found = function == Functions ? map_unary<Functions> : found), ...);
+    ((found = function == Functions ? map_unary<unary<Functions>> : found), ...);
   } else {
     ((found = function == Functions ? map_binary<Functions> : found), ...);
   }
@@ -137,6 +151,12 @@ ElementKernel find_float_unary(UnaryFunction function) {
   using enum UnaryFunction;
   return find_among<affine, neg, abs, square, sqrt, rsqrt, reciprocal, exp, log, erf, sin, cos, atan, floor,
                     ceil, round>(function);
+}
+
+ElementKernel find_fractional_power(float exponent) {
+  if (exponent == 0.5F) return map_unary<fractional_power<Root::square>>;
+  return exponent == -0.5F ? map_unary<fractional_power<Root::inverse_square>>
+                           : map_unary<fractional_power<Root::other>>;
 }
 
 ElementKernel find_float_binary(BinaryFunction function) {
@@ -153,6 +173,10 @@ namespace inlay::detail::cpu {
 
 ElementKernel float_unary_kernel(Isa isa, UnaryFunction function) {
   return INLAY_FOR_ISA(isa, find_float_unary)(function);
+}
+
+ElementKernel fractional_power_kernel(Isa isa, float exponent) {
+  return INLAY_FOR_ISA(isa, find_fractional_power)(exponent);
 }
 
 ElementKernel float_binary_kernel(Isa isa, BinaryFunction function) {

@@ -183,7 +183,8 @@ ElementKernel real_binary_kernel(BinaryFunction function) {
     case BinaryFunction::floor_mod:
       return of_two<T>([](T a, T b) {
         const T remainder = std::fmod(a, b);
-        return remainder != 0 && (remainder < 0) != (b < 0) ? remainder + b : remainder;
+        if (remainder == 0) return std::copysign(remainder, b);
+        return (remainder < 0) != (b < 0) ? remainder + b : remainder;
       });
     case BinaryFunction::trunc_mod: return of_two<T>([](T a, T b) { return std::fmod(a, b); });
     case BinaryFunction::pow: return of_two<T>([](T a, T b) { return std::pow(a, b); });

@@ -51,5 +51,7 @@ ElementKernel select_kernel(size_t width);
 // The functions on f32 that have vector code.
 ElementKernel float_unary_kernel(Isa isa, UnaryFunction function);
 ElementKernel float_binary_kernel(Isa isa, BinaryFunction function);
+// For an exponent that is not whole, which each call must give as its `alpha`.
+ElementKernel fractional_power_kernel(Isa isa, float exponent);
 
 }  // namespace inlay::detail::cpu

@@ -18,6 +18,17 @@ struct ArrayFunction {
   void operator()(const float* in, float* out, size_t count) const { kernel(in, out, count, alpha, beta); }
 };
 
+// Where results go. A residual is laid out as they are.
+struct Output {
+  float* values = nullptr;
+  const float* residual = nullptr;
+
+  Output operator+(ptrdiff_t offset) const {
+    return {values + offset, residual == nullptr ? nullptr : residual + offset};
+  }
+  Output operator+(size_t offset) const { return *this + to_signed(offset); }
+};
+
 // What turns sums into results, in this order: bias, the output's residual, bounds, function, slopes.
 // Kernels do all of it in registers, unless there is a function: that follows while the results are in cache.
 struct Epilogue {
@@ -30,6 +41,18 @@ struct Epilogue {
   bool has_low() const { return low > -std::numeric_limits<float>::infinity(); }
   bool has_high() const { return high < std::numeric_limits<float>::infinity(); }
   const float* register_slopes() const { return function ? nullptr : slopes; }
+
+  // All but the function, for one pixel and without vectors.
+  void finish(const float* sums, size_t channels, const Output& out) const {
+    for (size_t i = 0; i < channels; ++i) {
+      float value = sums[i];
+      if (bias != nullptr) value += bias[i];
+      if (out.residual != nullptr) value += out.residual[i];
+      if (value < low) value = low;
+      if (value > high) value = high;
+      out.values[i] = register_slopes() != nullptr && value < 0 ? value * slopes[i] : value;
+    }
+  }
 
   // Only if there is a function.
   void apply_function(float* values, size_t pixels, size_t channels) const {
@@ -46,17 +69,6 @@ struct Epilogue {
     if (slopes != nullptr) rest.slopes += first;
     return rest;
   }
-};
-
-// Where results go. A residual is laid out as they are.
-struct Output {
-  float* values = nullptr;
-  const float* residual = nullptr;
-
-  Output operator+(ptrdiff_t offset) const {
-    return {values + offset, residual == nullptr ? nullptr : residual + offset};
-  }
-  Output operator+(size_t offset) const { return *this + to_signed(offset); }
 };
 
 }  // namespace inlay::detail::cpu

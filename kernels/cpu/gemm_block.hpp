@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/epilogue.hpp"
 #include "kernels/cpu/isa.hpp"
+#include "kernels/cpu/layout_name.hpp"
 
 // The one matrix kernel behind products, convolutions and attention: out = epilogue(A x B).
 //
@@ -82,6 +83,7 @@ struct GemmKernel {
   // Writes `source` as the rows from `first_row` on of a packed matrix that has `depth` rows in all.
   void (*pack)(const MatrixView& source, float* packed, size_t depth, size_t first_row);
 
+  std::string layout() const { return layout_name("panels", lanes, panel_columns); }
   size_t packed_floats(size_t depth, size_t columns) const { return depth * round_up(columns, lanes); }
   // A guess at the time of one core, for choosing between methods and thread counts.
   size_t cycles(size_t rows, size_t depth, size_t columns) const {

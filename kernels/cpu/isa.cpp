@@ -21,7 +21,9 @@ Isa best_isa() {
 }
 
 std::string_view to_string(Isa isa) {
-  if (isa == Isa::baseline) return hwy::TargetName(HWY_STATIC_TARGET);
+  // What Highway builds as SSSE3 is held to SSE2.
+  if (isa == Isa::baseline)
+    return HWY_STATIC_TARGET == HWY_SSSE3 ? "SSE2" : hwy::TargetName(HWY_STATIC_TARGET);
   return isa == Isa::avx2 ? "AVX2" : "AVX-512";
 }
 

@@ -5,7 +5,7 @@
 
 namespace inlay::detail::cpu {
 
-// The instruction sets that kernels are compiled for, in rising order. The baseline is SSSE3 on x86 and
+// The instruction sets that kernels are compiled for, in rising order. The baseline is SSE2 on x86 and
 // NEON on Arm.
 enum class Isa : std::uint8_t { baseline, avx2, avx512 };
 

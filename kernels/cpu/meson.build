@@ -1,11 +1,16 @@
-# SSSE3 is the x86 baseline, so that every target has vectors of 128 bits or more. Elsewhere only the
+# SSE2 is the x86 baseline, so that every target has vectors of 128 bits or more. Elsewhere only the
 # compiler's own target is built (NEON on aarch64). Each further target would compile every kernel again.
-if host_machine.cpu_family() in ['x86', 'x86_64']
-  simd_args = ['-DHWY_WANT_SSSE3=1', '-DHWY_DISABLED_TARGETS=(HWY_SSE4|(HWY_AVX3-1))']
-else
+highway = dependency('libhwy')
+simd_includes = []
+if host_machine.cpu_family() not in ['x86', 'x86_64']
   simd_args = ['-DHWY_COMPILE_ONLY_STATIC', '-DHWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)']
+elif highway.version().version_compare('>=1.0.4')
+  simd_args = ['-DHWY_WANT_SSE2=1', '-DHWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|(HWY_AVX3-1))']
+else
+  simd_args = ['-DHWY_WANT_SSSE3=1', '-DHWY_DISABLED_TARGETS=(HWY_SSE4|(HWY_AVX3-1))']
+  simd_includes = include_directories('sse2')
 endif
-highway_dep = declare_dependency(dependencies: dependency('libhwy'), compile_args: simd_args)
+highway_dep = declare_dependency(dependencies: highway, compile_args: simd_args, include_directories: simd_includes)
 
 cpu_kernel_sources = files(
   'activation.cpp',
@@ -18,6 +23,7 @@ cpu_kernel_sources = files(
   'element_floats.cpp',
   'element_functions.cpp',
   'element_program.cpp',
+  'energy.cpp',
   'fourier.cpp',
   'gemm.cpp',
   'gemm_block.cpp',
@@ -33,6 +39,7 @@ cpu_kernel_sources = files(
   'usable_cores.cpp',
   'vector_matrix.cpp',
   'winograd.cpp',
+  'winograd_guard.cpp',
   'winograd_transforms.cpp',
 )
 

@@ -100,10 +100,9 @@ HWY_INLINE void feed_back(const CellSettings& cell, const float* hidden, float* 
     Floats even[Gates];
     Floats odd[Gates];
     INLAY_UNROLL for (size_t g = 0; g < Gates; ++g) {
-      even[g] = load(weights + g * padded);
+      even[g] = load(cell.feedback_bias + i + g * padded);
       odd[g] = hn::Zero(f32);
     }
-    weights += row;
     for (size_t unit = 0; unit < cell.units; unit += 2, weights += 2 * row) {
       const Floats first = splat(hidden[unit]);
       INLAY_UNROLL for (size_t g = 0; g < Gates; ++g) even[g] =

@@ -20,9 +20,10 @@ struct CellSettings {
   bool coupled_gates = false;
   bool reverse = false;
   const float* peepholes = nullptr;
-  // Set for a small layer, whose steps are too short for a call of the matrix kernel: the bias, then the
-  // weights from each unit, each a row of all gates.
+  // Set for a small layer, whose steps are too short for a call of the matrix kernel: the weights from
+  // each unit, each a row of all gates, and their bias.
   const float* feedback = nullptr;
+  const float* feedback_bias = nullptr;
 };
 
 struct Sequences {

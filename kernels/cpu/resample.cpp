@@ -87,7 +87,7 @@ void interpolate(const Interpolation& how, const float* in, size_t begin, size_t
     const float* weights = how.weights + output * taps;
     if (slice == 1) {
       float sum = 0;
-      for (size_t tap = 0; tap < taps; ++tap) sum += weights[tap] * in[indices[tap]];
+      for (size_t tap = 0; tap < taps; ++tap) sum += weights[tap] == 0 ? 0 : weights[tap] * in[indices[tap]];
       out[output] = sum;
       continue;
     }
@@ -95,6 +95,7 @@ void interpolate(const Interpolation& how, const float* in, size_t begin, size_t
       Floats sums[Vectors::vectors];
       INLAY_UNROLL for (Floats& sum : sums) sum = hn::Zero(f32);
       for (size_t tap = 0; tap < taps; ++tap) {
+        if (weights[tap] == 0) continue;
         const float* from = in + static_cast<size_t>(indices[tap]) * slice + first;
         INLAY_UNROLL for (size_t j = 0; j < Vectors::vectors; ++j) sums[j] =
             hn::MulAdd(splat(weights[tap]), group.read(from, j), sums[j]);
@@ -112,13 +113,21 @@ void interpolate_lanes(const LaneTable& table, const float* in, float* out) {
   const std::int32_t* picks = table.picks.data();
   const float* weights = table.weights.empty() ? nullptr : table.weights.data();
   for (size_t output = 0; output < outputs; output += lanes) {
-    const Floats inputs = load(in + *start++);
+    const float* inputs = in + *start++;
     const size_t first = output * taps;
-    Floats sum = hn::TableLookupLanes(inputs, hn::SetTableIndices(f32, picks + first));
-    if (weights != nullptr) sum = sum * load(weights + first);
-    for (size_t tap = first + lanes; weights != nullptr && tap < first + taps * lanes; tap += lanes)
-      sum = hn::MulAdd(hn::TableLookupLanes(inputs, hn::SetTableIndices(f32, picks + tap)),
-                       load(weights + tap), sum);
+    const auto pick = [&](size_t tap) HWY_ATTR {
+#if HWY_ARCH_X86 && HWY_TARGET > HWY_AVX2
+      const std::int32_t* at = picks + tap;  // SSE2 has no such shuffle.
+      return Floats{_mm_setr_ps(inputs[at[0]], inputs[at[1]], inputs[at[2]], inputs[at[3]])};
+#else
+      return hn::TableLookupLanes(load(inputs), hn::SetTableIndices(f32, picks + tap));
+#endif
+    };
+    Floats sum = weights == nullptr ? pick(first) : hn::Zero(f32);
+    for (size_t tap = first; weights != nullptr && tap < first + taps * lanes; tap += lanes) {
+      const Floats weight = load(weights + tap);
+      sum = hn::MulAdd(hn::IfThenZeroElse(weight == hn::Zero(f32), pick(tap)), weight, sum);
+    }
     store_first(sum, out + output, std::min(lanes, outputs - output));
   }
 }

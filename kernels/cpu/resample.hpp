@@ -31,6 +31,7 @@ struct Pooling {
 };
 
 // Output o is the sum over t < taps of weights[o * taps + t] times the slice indices[o * taps + t].
+// A slice of weight zero is not read, so its NaNs and infinities stay out.
 struct Interpolation {
   size_t taps = 1;
   size_t slice = 1;  // floats

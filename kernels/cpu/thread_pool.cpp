@@ -12,7 +12,7 @@
 
 #include <inlay/support/activity_frame.hpp>
 
-#include "kernels/cpu/denormals.hpp"
+#include "kernels/cpu/float_mode.hpp"
 
 namespace inlay::detail::cpu {
 namespace {
@@ -77,7 +77,7 @@ class ThreadPool::Workers {
 
   bool try_run(size_t count, size_t threads, Call function, const void* task) {
     if (taken_.exchange(true, std::memory_order_acquire)) return false;
-    loop_ = {function, task, threads, current_frame};
+    loop_ = {function, task, threads, current_frame, FloatMode::current()};
     for (size_t worker = 0; worker < threads; ++worker) {
       shares_[worker].next.store(part_start(count, threads, worker), std::memory_order_relaxed);
       shares_[worker].end = part_start(count, threads, worker + 1);
@@ -100,6 +100,7 @@ class ThreadPool::Workers {
     const void* task = nullptr;
     size_t threads = 0;
     ActivityFrame* frame = nullptr;
+    Subnormals subnormals = Subnormals::kept;
   };
   struct alignas(2 * cache_line_bytes) Share {
     std::atomic<size_t> next{0};
@@ -130,7 +131,7 @@ class ThreadPool::Workers {
   }
 
   void serve(size_t worker) {
-    const FlushDenormals flush;
+    FloatMode mode(Subnormals::kept);
     for (std::uint32_t seen = 0;;) {
       if (!spin_until([&] { return epoch_.load(std::memory_order_relaxed) != seen; })) {
         const std::uint32_t alarms = alarms_;
@@ -141,6 +142,7 @@ class ThreadPool::Workers {
       if (stopping_) return;
       if ((gate_++ & gate_open) != 0 && worker < loop_.threads) {
         current_frame = loop_.frame;
+        mode.set(loop_.subnormals);
         work(worker);
         current_frame = nullptr;
       }

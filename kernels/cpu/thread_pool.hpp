@@ -11,7 +11,7 @@ namespace inlay::detail::cpu {
 // Any number of threads may call it: one gets the workers, and the others run their loops alone rather
 // than wait. So does a loop started inside another. A caller never waits for a worker that has not begun,
 // so a sleeping worker, or a missing one after fork(), costs nothing but its help. Workers share the
-// caller's ActivityFrame.
+// caller's ActivityFrame, and treat subnormal numbers as it does.
 class ThreadPool {
  public:
   // Threads that the system refuses to start are done without.

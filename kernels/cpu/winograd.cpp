@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "kernels/cpu/winograd_tiling.hpp"
+#include "kernels/cpu/winograd_guard.hpp"
 
 namespace inlay::detail::cpu {
 namespace {
@@ -30,6 +30,7 @@ size_t winograd_cycles(const GemmKernel& kernel, const WinogradForm& form, const
 
 struct Winograd final : ConvMethod {
   const GemmKernel& kernel;
+  EnergyKernel energy;
   const WinogradForm& form;
   FilterShape shape;
   Tiling pieces;  // for no image in particular
@@ -37,8 +38,12 @@ struct Winograd final : ConvMethod {
   // The outputs are taken this many at a time. Each such pass has its weights together, point after point.
   size_t pass_columns = std::max(kernel.panel_columns, min_pass_columns);
 
-  Winograd(const GemmKernel& gemm, const WinogradForm& chosen, const FilterShape& filter)
-      : kernel(gemm), form(chosen), shape(filter), pieces(chosen, filter, {}) {}
+  Winograd(Isa isa, const WinogradForm& chosen, const FilterShape& filter)
+      : kernel(gemm_kernel(isa)),
+        energy(energy_kernel(isa)),
+        form(chosen),
+        shape(filter),
+        pieces(chosen, filter, {}) {}
 
   size_t passes() const { return ceil_div(shape.outputs(), pass_columns); }
   size_t columns_of(size_t pass) const {
@@ -52,6 +57,11 @@ struct Winograd final : ConvMethod {
     };
     return "winograd F(" + square(form.outputs) + "," + square(form.taps()) + ")" +
            (pieces.pieces() > 1 ? ", " + std::to_string(pieces.pieces()) + " pieces" : "");
+  }
+
+  std::string layout() const override {
+    return layout_name("winograd", form.points, form.outputs, form.two_axes, pass_columns) + kernel.layout() +
+           shape.layout();
   }
 
   size_t packed_floats() const override {
@@ -103,6 +113,8 @@ class WinogradPlan final : public ConvPlan {
   WinogradPlan(const Winograd& method, const ConvSizes& sizes, ThreadPool& pool)
       : method_(method),
         tiling_(method.form, method.shape, sizes),
+        guard_(tiling_, method.shape.inputs(), method.energy),
+        direct_{method.kernel, method.form, tiling_, method.shape.inputs()},
         pool_(pool),
         in_image_floats_(sizes.axes[height_axis].input * sizes.axes[width_axis].input *
                          method.shape.inputs()),
@@ -114,7 +126,8 @@ class WinogradPlan final : public ConvPlan {
         pieces_per_run_(tile_floats_ == method.shape.inputs() && tiling_.columns.spacing() == 1
                             ? tiling_.columns.pieces()
                             : 1),
-        run_offsets_(tiling_.piece_offsets(tile_floats_, pieces_per_run_)) {
+        run_offsets_(tiling_.piece_offsets(tile_floats_, pieces_per_run_)),
+        piece_tiles_(tiling_.piece_offsets(1, 1)) {
     const size_t points = method.form.tile_points();
     const size_t tiles = tiling_.outputs.count();
     const bool heavy_weights = method.packed_floats() > 8 * block_input_floats;
@@ -134,8 +147,11 @@ class WinogradPlan final : public ConvPlan {
     input_point_stride_ =
         spread_stride((shares_input_ ? tiling_.inputs.count() : block_tiles) * tile_floats_);
     product_point_stride_ = spread_stride(block_tiles * method.pass_columns);
-    shared_floats_ = shares_input_ ? points * input_point_stride_ : 0;
-    worker_floats_ = points * (product_point_stride_ + (shares_input_ ? 0 : input_point_stride_));
+    shared_floats_ = shares_input_
+                         ? points * input_point_stride_ + round_up(tiling_.inputs.count(), cache_line_floats)
+                         : 0;
+    product_floats_ = std::max(points * product_point_stride_, direct_.scratch_floats());
+    worker_floats_ = product_floats_ + (shares_input_ ? 0 : points * input_point_stride_);
   }
 
   size_t scratch_floats() const override { return shared_floats_ + threads_ * worker_floats_; }
@@ -146,19 +162,21 @@ class WinogradPlan final : public ConvPlan {
     };
     if (!shares_input_) {
       pool_.for_each(blocks_, threads_, [&](size_t block, size_t worker) {
-        float* inputs = products_of(worker) + method_.form.tile_points() * product_point_stride_;
-        transform_inputs(buffers.in, first_tile(block), first_tile(block + 1), inputs);
-        finish_block(buffers, block, 0, method_.passes(), inputs, products_of(worker));
+        float* inputs = products_of(worker) + product_floats_;
+        float energies[max_block_tiles];
+        transform_inputs(buffers.in, first_tile(block), first_tile(block + 1), inputs, energies);
+        finish_block(buffers, block, 0, method_.passes(), inputs, energies, products_of(worker));
       });
       return;
     }
+    float* const energies = buffers.scratch + method_.form.tile_points() * input_point_stride_;
     pool_.for_ranges(tiling_.inputs.count(), threads_, [&](size_t begin, size_t end, size_t /*worker*/) {
-      transform_inputs(buffers.in, begin, end, buffers.scratch + begin * tile_floats_);
+      transform_inputs(buffers.in, begin, end, buffers.scratch + begin * tile_floats_, energies + begin);
     });
     pool_.for_each(method_.passes() * blocks_, threads_, [&](size_t index, size_t worker) {
       const size_t block = index % blocks_;
       const size_t pass = index / blocks_;
-      finish_block(buffers, block, pass, pass + 1, buffers.scratch, products_of(worker));
+      finish_block(buffers, block, pass, pass + 1, buffers.scratch, energies, products_of(worker));
     });
   }
 
@@ -170,7 +188,7 @@ class WinogradPlan final : public ConvPlan {
     return std::min(tiles, part_start(ceil_div(tiles, granule), blocks_, block) * granule);
   }
 
-  void transform_inputs(const float* in, size_t begin, size_t end, float* to) const {
+  void transform_inputs(const float* in, size_t begin, size_t end, float* to, float* energies) const {
     tiling_.inputs.walk(begin, end - begin, [&](size_t index, size_t image, size_t row, size_t column) {
       ptrdiff_t rows[max_axis_points];
       ptrdiff_t columns[max_axis_points];
@@ -185,15 +203,19 @@ class WinogradPlan final : public ConvPlan {
           *pixel++ = rows[y] < 0 || columns[x] < 0 ? zeros : start + rows[y] + columns[x];
         }
       }
-      method_.form.transform_input(pixels, method_.shape.inputs(), to + index * tile_floats_,
-                                   input_point_stride_);
+      energies[index] = method_.form.transform_input(pixels, method_.shape.inputs(),
+                                                     to + index * tile_floats_, input_point_stride_);
     });
   }
 
   void finish_block(const ConvBuffers& buffers, size_t block, size_t first_pass, size_t end_pass,
-                    const float* inputs, float* products) const {
+                    const float* inputs, const float* energies, float* products) const {
     const size_t count = first_tile(block + 1) - first_tile(block);
     OutputTile tiles[max_block_tiles];
+    // Those that the guard refuses. In `tiles` they are left without rows.
+    OutputTile refused[max_block_tiles];
+    TilePlace refused_places[max_block_tiles];
+    size_t refusals = 0;
     tiling_.outputs.walk(first_tile(block), count, [&](size_t index, size_t image, size_t y, size_t x) {
       const size_t row = tiling_.rows.start_of(y);
       const size_t column = tiling_.columns.start_of(x);
@@ -201,10 +223,20 @@ class WinogradPlan final : public ConvPlan {
           image * out_image_floats_ + row * tiling_.rows.out_stride + column * tiling_.columns.out_stride;
       tiles[index] = {to_signed(offset), tiling_.rows.outputs_from(row),
                       tiling_.columns.outputs_from(column)};
+      const size_t first_input =
+          (image * tiling_.inputs.rows + y * tiling_.rows.filter.stride) * tiling_.inputs.columns + x;
+      float energy = 0;
+      for (const ptrdiff_t piece : piece_tiles_)
+        energy += energies[shares_input_ ? first_input + to_size(piece) : index];
+      const TilePlace place{buffers.in + image * in_image_floats_, y, x};
+      if (guard_.admits(place, energy)) return;
+      refused_places[refusals] = place;
+      refused[refusals++] = tiles[index];
+      tiles[index].rows = 0;
     });
-    const auto outputs_of = [&](size_t begin, size_t end) {
+    const auto outputs_of = [&](std::span<const OutputTile> some, size_t begin, size_t end) {
       const size_t channel = begin * method_.pass_columns;
-      return OutputTiles{{tiles, count},
+      return OutputTiles{some,
                          to_signed(tiling_.rows.out_stride * tiling_.rows.spacing()),
                          to_signed(tiling_.columns.out_stride * tiling_.columns.spacing()),
                          std::min(end * method_.pass_columns, method_.shape.outputs()) - channel,
@@ -214,7 +246,7 @@ class WinogradPlan final : public ConvPlan {
     RowBlock rows;
     first_inputs_.fill(rows, shares_input_ ? first_tile(block) : 0, count);
     const Runs runs{pieces_per_run_ * method_.shape.inputs(), run_offsets_.size(), run_offsets_.data()};
-    for (size_t pass = first_pass; pass < end_pass; ++pass) {
+    for (size_t pass = first_pass; pass < end_pass && refusals < count; ++pass) {
       const size_t width = round_up(method_.columns_of(pass), method_.kernel.lanes);
       for (size_t tile = 0; tile < count; ++tile) rows.out[tile] = to_signed(tile * width);
       Product product{inputs, runs, buffers.packed + method_.weights_of(pass), width, {products}};
@@ -225,9 +257,16 @@ class WinogradPlan final : public ConvPlan {
         product.packed_b = product.next_b;
         product.out.values += product_point_stride_;
       }
-      method_.form.transform_outputs(products, width, product_point_stride_, outputs_of(pass, pass + 1));
+      method_.form.transform_outputs(products, width, product_point_stride_,
+                                     outputs_of({tiles, count}, pass, pass + 1));
     }
-    if (buffers.epilogue.function) apply_function(outputs_of(first_pass, end_pass));
+    for (size_t pass = first_pass; pass < end_pass && refusals > 0; ++pass) {
+      direct_.run({refused_places, refusals}, buffers.packed + method_.weights_of(pass),
+                  outputs_of({refused, refusals}, pass, pass + 1), products);
+    }
+    if (!buffers.epilogue.function) return;
+    apply_function(outputs_of({tiles, count}, first_pass, end_pass));
+    apply_function(outputs_of({refused, refusals}, first_pass, end_pass));
   }
 
   static void apply_function(const OutputTiles& outputs) {
@@ -246,6 +285,8 @@ class WinogradPlan final : public ConvPlan {
 
   const Winograd& method_;
   Tiling tiling_;
+  WinogradGuard guard_;
+  DirectTiles direct_;
   ThreadPool& pool_;
   size_t in_image_floats_;
   size_t out_image_floats_;
@@ -255,11 +296,13 @@ class WinogradPlan final : public ConvPlan {
   RowMap first_inputs_;
   size_t pieces_per_run_;
   std::vector<ptrdiff_t> run_offsets_;
+  std::vector<ptrdiff_t> piece_tiles_;  // from the first input tile of an output tile
   size_t blocks_ = 0;
   bool shares_input_ = false;
   size_t input_point_stride_ = 0;
   size_t product_point_stride_ = 0;
   size_t shared_floats_ = 0;
+  size_t product_floats_ = 0;
   size_t worker_floats_ = 0;
 };
 
@@ -288,7 +331,7 @@ std::unique_ptr<ConvMethod> make_winograd_if_faster(Isa isa, const FilterShape& 
       best = &form;
     }
   }
-  return best == nullptr ? nullptr : std::make_unique<Winograd>(kernel, *best, shape);
+  return best == nullptr ? nullptr : std::make_unique<Winograd>(isa, *best, shape);
 }
 
 }  // namespace inlay::detail::cpu

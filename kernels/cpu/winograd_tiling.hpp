@@ -54,6 +54,12 @@ struct TileAxis {
   size_t outputs_from(size_t start) const {
     return start + outputs * spacing() <= image.output ? outputs : ceil_div(image.output - start, spacing());
   }
+  // Where one output of a tile finds one tap of the whole filter; negative in the padding.
+  ptrdiff_t input_offset(size_t tile, size_t output, size_t tap) const {
+    const size_t position = (start_of(tile) + output * spacing()) * filter.stride + tap * filter.dilation;
+    const size_t at = to_size(to_signed(position) - image.before);
+    return at < image.input ? to_signed(at * in_stride) : -1;
+  }
   // Negative for the points that lie in the padding.
   void input_offsets(size_t start, ptrdiff_t* offsets) const {
     for (size_t point = 0; point < points; ++point) {

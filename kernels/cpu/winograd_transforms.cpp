@@ -51,7 +51,7 @@ struct Coefficients {
   }
 };
 
-// The three transforms along one axis.
+// The transforms along one axis.
 template <size_t Points, size_t Outputs>
 struct Line {
   static constexpr size_t taps = Points - Outputs + 1;
@@ -87,6 +87,23 @@ struct Line {
       }
       to[2 * pair + 1] = by_parity[0] + by_parity[1];
       to[2 * pair + 2] = by_parity[0] - by_parity[1];
+    }
+  }
+
+  static HWY_INLINE void recover(const Floats (&u)[Points], Floats (&g)[taps]) {
+    // g[1] + a^2 g[3], and g[0] + a^2 g[2] + a^4 g[4].
+    const auto odd = [&](size_t pair) HWY_ATTR {
+      return (u[2 * pair + 1] - u[2 * pair + 2]) * splat(0.5F / (c.weight[pair] * c.power[pair][1]));
+    };
+    g[0] = u[0] * splat(1 / c.weight[pairs]);
+    g[taps - 1] = u[Points - 1];
+    if constexpr (taps == 3) {
+      g[1] = odd(pairs - 1);
+    } else {
+      static_assert(taps == 5 && c.power[1][1] == 1);
+      g[2] = (u[3] + u[4]) * splat(0.5F / c.weight[1]) - g[0] - g[4];
+      g[3] = (odd(2) - odd(0)) * splat(1 / (c.power[2][2] - c.power[0][2]));
+      g[1] = hn::NegMulAdd(g[3], splat(c.power[0][2]), odd(0));
     }
   }
 
@@ -148,9 +165,28 @@ HWY_FLATTEN void transform_filter(const float* taps, size_t count, float* to, si
   }
 }
 
+template <size_t Points, size_t Outputs, bool TwoAxes>
+HWY_FLATTEN void recover_filter(const float* from, size_t point_stride, size_t count, float* taps) {
+  using L = Line<Points, Outputs>;
+  for (size_t i = 0; i < count; i += lanes) {
+    Floats largest = hn::Zero(f32);
+    transform_tile<Points, L::taps, TwoAxes>(
+        L::recover, [&](size_t point) HWY_ATTR { return load(from + point * point_stride + i); },
+        [&](size_t row, const Floats(&values)[L::taps]) HWY_ATTR {
+          store_points<L::taps>(taps + i, count)(row, values);
+          for (const Floats& value : values) largest = hn::Max(largest, hn::Abs(value));
+        });
+    const Floats noise = largest * splat(0x1p-20F);
+    for (size_t tap = 0; tap < (TwoAxes ? L::taps : 1) * L::taps; ++tap) {
+      const Floats value = load(taps + tap * count + i);
+      store(hn::IfThenZeroElse(hn::Abs(value) < noise, value), taps + tap * count + i);
+    }
+  }
+}
+
 template <size_t Points, bool TwoAxes>
-HWY_FLATTEN void transform_input(const float* const* pixels, size_t channels, float* to,
-                                 size_t point_stride) {
+HWY_FLATTEN float transform_input(const float* const* pixels, size_t channels, float* to,
+                                  size_t point_stride) {
   // The last vector overlaps the one before it, unless it is the only one.
   HWY_ALIGN float padded[WinogradForm::max_tile_points][lanes];
   const float* padded_pixels[WinogradForm::max_tile_points];
@@ -162,12 +198,21 @@ HWY_FLATTEN void transform_input(const float* const* pixels, size_t channels, fl
     pixels = padded_pixels;
     channels = lanes;
   }
+  Floats squares = hn::Zero(f32);
   for (size_t next = 0; next < channels; next += lanes) {
     const size_t channel = std::min(next, channels - lanes);
-    transform_tile<Points, Points, TwoAxes>(
-        Line<Points, 2>::input, [&](size_t point) HWY_ATTR { return load(pixels[point] + channel); },
-        store_points<Points>(to + channel, point_stride));
+    Floats part[2] = {hn::Zero(f32), hn::Zero(f32)};
+    const auto read = [&](size_t point) HWY_ATTR {
+      const Floats value = load(pixels[point] + channel);
+      Floats& sum = part[(point + point / Points) % 2];
+      sum = hn::MulAdd(value, value, sum);
+      return value;
+    };
+    transform_tile<Points, Points, TwoAxes>(Line<Points, 2>::input, read,
+                                            store_points<Points>(to + channel, point_stride));
+    squares += part[0] + part[1];
   }
+  return sum_of_lanes(squares);
 }
 
 template <size_t Points, size_t Outputs, bool TwoAxes>
@@ -200,6 +245,7 @@ constexpr WinogradForm form{Points,
                             Outputs,
                             TwoAxes,
                             transform_filter<Points, Outputs, TwoAxes>,
+                            recover_filter<Points, Outputs, TwoAxes>,
                             transform_input<Points, TwoAxes>,
                             transform_outputs<Points, Outputs, TwoAxes>};
 

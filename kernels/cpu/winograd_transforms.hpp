@@ -28,6 +28,7 @@ struct OutputTiles {
 // vectors.
 struct WinogradForm {
   static constexpr size_t max_tile_points = 36;
+  static constexpr size_t max_outputs = 4;
 
   size_t points;
   size_t outputs;
@@ -35,13 +36,16 @@ struct WinogradForm {
 
   // `count` floats for each tap, one tap after another.
   void (*transform_filter)(const float* taps, size_t count, float* to, size_t point_stride);
-  // One tile, whose pixels are listed row by row.
-  void (*transform_input)(const float* const* pixels, size_t channels, float* to, size_t point_stride);
+  // Its inverse, to within rounding. Taps that were zero are zero again.
+  void (*recover_filter)(const float* from, size_t point_stride, size_t count, float* taps);
+  // One tile, whose pixels are listed row by row. Returns about the sum of their squares.
+  float (*transform_input)(const float* const* pixels, size_t channels, float* to, size_t point_stride);
   // Applies all of the epilogue but its function.
   void (*transform_outputs)(const float* from, size_t tile_stride, size_t point_stride,
                             const OutputTiles& to);
 
   size_t taps() const { return points - outputs + 1; }
+  size_t tile_taps() const { return two_axes ? taps() * taps() : taps(); }
   size_t tile_points() const { return two_axes ? points * points : points; }
 };
 

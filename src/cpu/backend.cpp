@@ -2,7 +2,7 @@
 #include <mutex>
 #include <optional>
 
-#include "kernels/cpu/denormals.hpp"
+#include "kernels/cpu/float_mode.hpp"
 #include "kernels/cpu/quantized/multiplier.hpp"
 #include "kernels/cpu/usable_cores.hpp"
 #include "src/core/builtin_backends.hpp"
@@ -31,13 +31,13 @@ CpuOptions read_options(Settings& settings) {
 class CpuStream final : public Stream {
  public:
   Status begin(bool /*timed*/) override {
-    flush_.emplace();
+    mode_.emplace(Subnormals::kept);
     return {};
   }
-  void end() override { flush_.reset(); }
+  void end() override { mode_.reset(); }
 
  private:
-  std::optional<FlushDenormals> flush_;
+  std::optional<FloatMode> mode_;
 };
 
 class CpuTarget final : public Target {
@@ -51,7 +51,7 @@ class CpuTarget final : public Target {
   Result<std::vector<Unit>> prepare(Region& region) override { return Lowering(region, machine_).run(); }
   Result<std::unique_ptr<Stream>> stream() override { return std::make_unique<CpuStream>(); }
 
-  // No packed layout depends on the number of threads or on the size of a cache.
+  // Each pack also names its layout, which may depend on more than this.
   std::string fingerprint() const override {
     return text(machine_.isa, has_dot_products(machine_.isa) ? " with dot products" : "",
                 xnnpack_rules().empty() ? "" : ", XNNPACK");

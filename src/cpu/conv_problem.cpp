@@ -58,6 +58,11 @@ bool ConvProblem::is_pointwise() const {
          all(window.pads_before, 0) && all(window.pads_after, 0);
 }
 
+std::string ConvProblem::weights_layout() const {
+  return text(", from strides ", view_.output_stride, ' ', view_.tap_stride, ' ', view_.input_stride,
+              reversed_ ? " reversed" : "");
+}
+
 ConvProblem::Axes ConvProblem::axes_of(const Shape& x) const {
   const WindowGeometry geometry =
       conv_ != nullptr ? conv_->geometry(x, filter_) : transposed_->geometry(x, filter_);

@@ -25,6 +25,8 @@ class ConvProblem {
     return {reversed_ ? elements + (view_.taps - 1) * view_.tap_stride : elements, view_.output_stride,
             reversed_ ? -view_.tap_stride : view_.tap_stride, view_.input_stride};
   }
+  // How weights() reads them, for the name of a pack.
+  std::string weights_layout() const;
   // For a static shape. Fails if the padding makes the image too large to address.
   Result<ConvSizes> sizes(const Shape& x) const;
   // What to choose a method for: the real sizes where they are known.

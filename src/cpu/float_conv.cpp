@@ -203,7 +203,8 @@ Result<Layer> pack_layer(NodeId id, Lowering& lowering, ChooseMethod choose) {
   INLAY_ASSIGN(ProductEpilogue epilogue,
                ProductEpilogue::of(lowering, node, activation_of(node), problem.shape().outputs()));
   std::unique_ptr<ConvMethod> method = choose(problem, lowering.machine().isa);
-  INLAY_ASSIGN(Memory packed, pack_floats(lowering, node.inputs[op::product_weights], method->packed_floats(),
+  INLAY_ASSIGN(Memory packed, pack_floats(lowering, text(method->layout(), problem.weights_layout()),
+                                          node.inputs[op::product_weights], method->packed_floats(),
                                           [&](const float* elements, float* to) {
                                             method->pack(problem.weights(elements), to,
                                                          lowering.machine().pool);

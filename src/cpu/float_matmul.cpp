@@ -216,7 +216,8 @@ Result<Unit> lower_matmul(NodeId id, Lowering& lowering) {
       }
     };
     INLAY_ASSIGN(kernel->packed,
-                 pack_floats(lowering, node.inputs[op::product_weights], matrices * floats, pack));
+                 pack_floats(lowering, text(kernel->gemm.layout(), matmul.transpose_b ? ", transposed" : ""),
+                             node.inputs[op::product_weights], matrices * floats, pack));
     kernel->constant_shape = b.shape;
   }
   return Unit{.nodes = {id},

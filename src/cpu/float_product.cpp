@@ -33,11 +33,11 @@ Status check_float_product(const Graph& graph, const Node& node) {
   return {};
 }
 
-Result<Memory> pack_floats(Lowering& lowering, ValueId constant, size_t floats,
+Result<Memory> pack_floats(Lowering& lowering, std::string_view layout, ValueId constant, size_t floats,
                            FunctionRef<void(const float*, float*)> pack) {
   const Value& value = lowering.graph()[constant];
   Status converted;
-  Result<Memory> memory = lowering.region().pack(floats * sizeof(float), [&](void* packed) {
+  Result<Memory> memory = lowering.pack(layout, {value}, floats * sizeof(float), [&](void* packed) {
     if (value.type == DataType::f32) return pack(value.as<float>(), static_cast<float*>(packed));
     const Result<AnyTensor> real = to_float(value);
     converted = real.status();

@@ -13,7 +13,7 @@ namespace inlay::detail::cpu {
 Status check_float_product(const Graph& graph, const Node& node);
 
 // Packed weights: `pack` turns the f32 elements of a constant into `floats` floats.
-Result<Memory> pack_floats(Lowering& lowering, ValueId constant, size_t floats,
+Result<Memory> pack_floats(Lowering& lowering, std::string_view layout, ValueId constant, size_t floats,
                            FunctionRef<void(const float* elements, float* packed)> pack);
 
 // A unit's inputs, in the order of op::ProductInput. Constant weights, bias and slopes are left out.

@@ -2,6 +2,7 @@
 
 #include <inlay/support/activity_frame.hpp>
 
+#include "src/cpu/flushing.hpp"
 #include "src/cpu/rules.hpp"
 
 namespace inlay::detail::cpu {
@@ -56,6 +57,7 @@ Lowering::Lowering(Region& region, const Machine& machine)
     : region_(region), machine_(machine), covered_(region.graph().nodes.size()) {}
 
 Result<std::vector<Unit>> Lowering::run() {
+  const FlushPolicy flushing(region_);
   std::vector<Unit> units;
   for (const NodeId id : region_.nodes()) {
     const Node& node = graph().nodes[id];
@@ -64,6 +66,7 @@ Result<std::vector<Unit>> Lowering::run() {
     INLAY_ASSIGN(const Rule* rule, find_rule(graph(), node, machine_));
     INLAY_ASSIGN(Unit unit, rule->lower(id, *this));
     for (const NodeId member : unit.nodes) covered_[member] = true;
+    flushing.apply(unit);
     region_.release_weights(unit);
     units.push_back(std::move(unit));
   }
@@ -73,6 +76,11 @@ Result<std::vector<Unit>> Lowering::run() {
 NodeId Lowering::free_reader(ValueId value) const {
   const NodeId reader = region_.index().only_reader(value);
   return is_free(reader) ? reader : no_node;
+}
+
+Result<Memory> Lowering::pack(std::string_view layout, std::vector<TensorInfo> sources, size_t bytes,
+                              FunctionRef<void(void*)> fill) const {
+  return region_.pack({text(machine_.isa, ' ', layout), std::move(sources)}, bytes, fill);
 }
 
 Unit Lowering::unit_of(NodeId node, std::unique_ptr<Kernel> kernel) const {

@@ -49,6 +49,11 @@ class Lowering {
   // The free node that alone reads `value`, or `no_node`.
   NodeId free_reader(ValueId value) const;
 
+  // Region::pack for this machine. `layout` must cover every choice that was made for the processor or the
+  // shapes, since the bytes may come from a file or from another node.
+  Result<Memory> pack(std::string_view layout, std::vector<TensorInfo> sources, size_t bytes,
+                      FunctionRef<void(void*)> fill) const;
+
   // The unit of one node whose kernel takes the node's own inputs and outputs.
   Unit unit_of(NodeId node, std::unique_ptr<Kernel> kernel) const;
 

@@ -5,6 +5,7 @@ cpu_sources = files(
   'float_conv.cpp',
   'float_matmul.cpp',
   'float_product.cpp',
+  'flushing.cpp',
   'general/copies.cpp',
   'general/custom.cpp',
   'general/element_compiler.cpp',

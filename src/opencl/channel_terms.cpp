@@ -75,7 +75,8 @@ Result<ChannelTerms> prepare_channel_terms(const Lowering& lowering, const Node&
   ChannelTerms terms{.argument = {scaling(graph, residual), scaling(graph, node.outputs[0]), applied.alpha,
                                   applied.beta, static_cast<cl_int>(channels)}};
   INLAY_ASSIGN(terms.table,
-               lowering.pack<float>(biases.empty() || slopes.empty() ? 0 : term_count * channels, fill));
+               lowering.pack<float>({"channel terms"},
+                                    biases.empty() || slopes.empty() ? 0 : term_count * channels, fill));
   return terms;
 }
 

@@ -124,7 +124,10 @@ Result<Memory> pack_depthwise_filter(const Lowering& lowering, const Value& weig
   }
   INLAY_ASSIGN(const AnyTensor reals, to_float(numbers));
   const auto from = reals.as<float>();
-  return lowering.pack<float>(filter.taps * filter.outputs, [&](float* to) {
+  const PackName name{text("floats by taps, from strides ", filter.output_stride, ' ', filter.tap_stride,
+                           whole ? ", unscaled" : ""),
+                      {weights}};
+  return lowering.pack<float>(name, filter.taps * filter.outputs, [&](float* to) {
     for (std::int64_t tap = 0; tap < filter.taps; ++tap) {
       for (std::int64_t channel = 0; channel < filter.outputs; ++channel) {
         *to++ = from[channel * filter.output_stride + tap * filter.tap_stride];

@@ -132,7 +132,9 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
         std::copy(quantization.zero_points.begin(), quantization.zero_points.end(), to);
       }
     };
-    INLAY_ASSIGN(table, lowering.pack<float>(std::ssize(quantization.scales), fill));
+    const PackName name{operand.part == Part::scales ? "scales" : "zero points",
+                        {{.quantization = lowering.graph()[operand.value].quantization}}};
+    INLAY_ASSIGN(table, lowering.pack<float>(name, std::ssize(quantization.scales), fill));
   }
   return lowering.unit(std::move(nodes), std::move(inputs), make_kernel(std::move(chain), is_cheap_to_walk));
 }

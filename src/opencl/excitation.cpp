@@ -161,7 +161,14 @@ Result<Unit> lower(Lowering& lowering, const Block& block, const Activation& las
   std::vector<float> numbers;
   INLAY_TRY(append_layer(lowering.graph(), block.first, numbers));
   INLAY_TRY(append_layer(lowering.graph(), block.second, numbers));
-  INLAY_ASSIGN(const Memory layers, lowering.pack<float>(std::ssize(numbers), [&](float* to) {
+  PackName name{"excitation"};
+  for (const Layer* layer : {&block.first, &block.second}) {
+    name.layout += text(", from strides ", layer->input_stride, ' ', layer->output_stride);
+    for (const ValueId input :
+         {layer->node->input(op::product_weights), layer->node->input(op::product_bias)})
+      name.sources.push_back(input == no_value ? Value() : lowering.graph()[input]);
+  }
+  INLAY_ASSIGN(const Memory layers, lowering.pack<float>(name, std::ssize(numbers), [&](float* to) {
     std::copy(numbers.begin(), numbers.end(), to);
   }));
 

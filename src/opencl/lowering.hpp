@@ -62,11 +62,12 @@ class Lowering {
   /// Whether a product may round this operand to half: "fp16" is on and no overflow is in sight.
   bool fits_half(ValueId value) const { return policy_.fits_half(value); }
 
-  /// Weights on the device; `fill` writes `count` elements. See Region::pack.
+  /// Weights on the device; `fill` writes `count` elements. See Region::pack. They may come from any file, so
+  /// they must hold nothing that a kernel uses as an index.
   template <class T, class Fill>
-  Result<Memory> pack(std::int64_t count, const Fill& fill) const {
+  Result<Memory> pack(const PackName& name, std::int64_t count, const Fill& fill) const {
     if (count == 0) return Memory{};
-    return region_.pack(count * sizeof(T), [&](void* to) { fill(static_cast<T*>(to)); });
+    return region_.pack(name, count * sizeof(T), [&](void* to) { fill(static_cast<T*>(to)); });
   }
 
   /// The unit for `nodes`, in graph order, which writes the outputs of the last of them.

@@ -170,9 +170,10 @@ Result<Unit> fuse_rearrangement(Lowering& lowering, NodeId last) {
 
   INLAY_ASSIGN(const Program program,
                move_program(lowering, origins.sources[0], lowering.node(last).outputs[0]));
-  INLAY_ASSIGN(const Memory table, lowering.pack<cl_uint>(origins.entries(), [&](cl_uint* to) {
-    for (std::int64_t run = 0; run < origins.entries(); ++run) to[run] = origins.entry(run);
-  }));
+  // Not a pack, since those may come from any file and the kernel follows these offsets unchecked.
+  std::vector<cl_uint> entries(origins.entries());
+  for (std::int64_t run = 0; run < origins.entries(); ++run) entries[run] = origins.entry(run);
+  INLAY_ASSIGN(const Memory table, lowering.context().upload(entries));
   const std::int64_t runs = divide_up(origins.length, 4);
   Rearrangement sizes{.runs = divisor(runs),
                       .entries = divisor(origins.entries()),

@@ -33,7 +33,7 @@ Status supports(const Graph& graph, const Node& node) {
 Result<Memory> pack_by_columns(const Lowering& lowering, const Value& matrix) {
   INLAY_ASSIGN(const AnyTensor reals, to_float(matrix));
   const auto from = reals.as<float>();
-  return lowering.pack<float>(matrix.shape.count(), [&](float* to) {
+  return lowering.pack<float>({"floats by columns", {matrix}}, matrix.shape.count(), [&](float* to) {
     for (std::int64_t column = 0; column < matrix.shape[1]; ++column) {
       for (std::int64_t row = 0; row < matrix.shape[0]; ++row) *to++ = from(row, column);
     }

@@ -23,6 +23,7 @@ class Attempt final : public Packs {
   Status attach(Engines& engines) override;
   Result<SharedBytes> get(int engine, const std::string& key, std::size_t bytes,
                           FunctionRef<Result<SharedBytes>()> make) override;
+  bool replays(int engine) const override { return follows_ && is_reusable(engine); }
   void only_packed(int engine, const void* elements) override;
   Status settle() override;
 

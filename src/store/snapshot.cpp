@@ -14,6 +14,10 @@ std::string joined(const std::vector<std::string>& words) {
   return text(words.size(), '[', list, ']');
 }
 
+bool bears_on_preparing(std::string_view setting) {
+  return setting != "cpu.threads" && setting.find(".cost.") == std::string_view::npos;
+}
+
 Reference write_backend(SectionWriter& section, const Snapshot::Backend& backend) {
   return section.table()
       .set(schema::backend::id, backend.id)
@@ -39,6 +43,7 @@ std::uint64_t hash_of(const Options& options) {
   // Sets, since the order in which options were given means nothing.
   std::set<std::string> entries;
   for (const auto& [key, value] : options.settings) {
+    if (!bears_on_preparing(key)) continue;
     const std::string number =
         text(static_cast<int>(value.kind), ' ', std::bit_cast<std::int64_t>(value.number));
     entries.insert(joined({"setting", key, number, value.text, joined(value.list)}));

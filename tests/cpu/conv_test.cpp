@@ -1,4 +1,5 @@
 #include <cmath>
+#include <limits>
 #include <random>
 
 #include <inlay/ops/products.hpp>
@@ -112,6 +113,78 @@ TEST_CASE("Winograd convolution") {
   check({2, 7, 50, 16}, {{.outputs = 16, .kernel = {2, 19}, .window = same({2, 1}), .residual = true}},
         "pieces");
   check({1, 131, 35}, {{.outputs = 32, .kernel = {11}, .window = same({}, {3})}}, "F(4,5), 3 pieces");
+}
+
+// Plants bad values in an image, each in turn, and checks every output pixel by itself.
+void check_bad_values(const Shape& shape, const std::vector<Layer>& layers, const std::string& algorithm) {
+  using Limits = std::numeric_limits<float>;
+  if (!algorithm.empty()) check(shape, layers, algorithm);
+  for (const float bad : {Limits::quiet_NaN(), -Limits::infinity(), 1e30F, 1e5F}) {
+    CAPTURE(to_string(shape), layers.front().kernel, bad);
+    AnyTensor x = random_tensor(DataType::f32, shape, 7);
+    const std::int64_t count = shape.count();
+    for (const std::int64_t place : {std::int64_t{0}, count * 3 / 10, count * 5 / 8 + 1, count - 1})
+      x.as<float>()[place] = bad;
+    Case c;
+    Shape image = shape;
+    ValueId value = c.fed_input(x);
+    for (const Layer& layer : layers) value = add_layer(c, value, image, layer);
+    c.expose(value);
+    check_each_element(c, 1e-5, 1e-5, true);
+  }
+}
+
+TEST_CASE("Winograd keeps a bad value to the outputs that read it") {
+  const Layer square{.outputs = 45, .kernel = {3, 3}, .window = same(), .residual = true, .slopes = true};
+  check_bad_values({2, 23, 30, 19}, {square}, "F(4x4,3x3)");
+  check_bad_values({1, 2, 61, 128}, {{.outputs = 125, .kernel = {3, 3}, .window = same()}}, "F(2x2,3x3)");
+  check_bad_values({1, 25, 27, 28},
+                   {{.outputs = 32, .kernel = {3, 3}, .window = same({}, {2, 3}), .activation = silu}},
+                   "F(4x4,3x3)");
+  check_bad_values({1, 15, 16, 32}, {{.outputs = 32, .kernel = {5, 5}, .activation = Activation::relu()}},
+                   "pieces");
+  check_bad_values({1, 141, 64}, {{.outputs = 64, .kernel = {3}, .window = same()}}, "F(4,3)");
+  check_bad_values({1, 12, 11, 64}, {{.outputs = 64, .kernel = {7, 1}, .window = same()}},
+                   "F(4,5), 2 pieces");
+  check_bad_values({2, 7, 50, 16}, {{.outputs = 16, .kernel = {2, 19}, .window = same({2, 1})}}, "pieces");
+  check_bad_values({1, 131, 35}, {{.outputs = 32, .kernel = {11}, .window = same({}, {3})}},
+                   "F(4,5), 3 pieces");
+  check_bad_values({1, 16, 16, 48}, {{.outputs = 48, .kernel = {2, 2}}}, "");
+  check_bad_values({1, 99, 48}, {{.outputs = 48, .kernel = {4}}}, "");
+}
+
+TEST_CASE("Winograd is exact beside a bright region, and under taps of zero") {
+  const Shape shape{1, 24, 24, 32};
+  AnyTensor x = random_tensor(DataType::f32, shape, 3, 0, 1e-3);
+  for (std::int64_t i = 0; i < shape.count(); ++i) {
+    const std::int64_t column = i / 32 % 24;
+    x.as<float>()[i] *= column < 7 ? 0 : column < 13 ? 1e12F : 1;
+  }
+  AnyTensor filter = random_tensor(DataType::f32, {32, 32, 3, 3}, 4, 0.5, 1);
+  for (std::int64_t i = 0; i < filter.shape().count(); ++i) filter.as<float>()[i] *= i % 3 == 1 ? 0 : 1;
+  Case c;
+  c.expose(c.add(op::Conv{same(), 1, op::FilterLayout::oihw}, {c.fed_input(x), c.constant(filter)}));
+  check_on_every_machine(c, {.algorithm = "winograd"});
+  check_each_element(c, 1e-4, 0);
+}
+
+TEST_CASE("other convolutions keep a bad value to the outputs that read it") {
+  check_bad_values({1, 1001, 1}, {{.outputs = 1, .kernel = {32}, .window = {.strides = {2}}}}, "folded");
+  check_bad_values({2, 9, 45, 3}, {{.outputs = 2, .kernel = {3, 9}, .window = same(), .residual = true}},
+                   "folded");
+  check_bad_values({1, 21, 23, 33}, {{.outputs = 1, .kernel = {3, 3}, .window = same()}}, "dot products");
+  check_bad_values({1, 9, 9, 15},
+                   {{.outputs = 21, .kernel = {3, 3}, .window = same({}, {2, 1}), .groups = 3}}, "");
+  check_bad_values({1, 9, 13, 11}, {{.outputs = 22, .kernel = {3, 5}, .window = same(), .groups = 11}},
+                   "depthwise");
+  check_bad_values(
+      {1, 7, 9, 6},
+      {{.outputs = 10, .kernel = {3, 2}, .window = {.strides = {2, 3}}, .groups = 2, .transposed = true}},
+      "phase");
+  check_bad_values(
+      {1, 14, 13, 5},
+      {{.outputs = 19}, {.outputs = 19, .kernel = {3, 3}, .window = same(), .groups = 19}, {.outputs = 7}},
+      "expand + depthwise + project");
 }
 
 TEST_CASE("depthwise convolution") {

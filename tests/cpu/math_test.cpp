@@ -12,10 +12,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace inlay::detail::cpu::HWY_NAMESPACE {
 
+Floats bounded_expm1(Floats x) { return math::expm1(math::at_most(x, splat(88))); }
+
 // In the order of `functions` below.
 void evaluate(size_t function, const float* x, float* y, size_t count) {
   static constexpr Floats (*vector_functions[])(Floats) = {
-      math::exp, math::expm1,    math::log,  math::sigmoid,   math::silu, math::tanh,
+      math::exp, bounded_expm1,  math::log,  math::sigmoid,   math::silu, math::tanh,
       math::erf, math::softplus, math::mish, math::gelu_tanh, math::gelu};
   for (size_t i = 0; i < count; i += lanes) {
     const size_t n = std::min(lanes, count - i);
@@ -38,17 +40,17 @@ struct Function {
   double floor;  // errors are relative to the result, or to this where the result is smaller
 };
 
-constexpr double tiny = 1e-29;  // exp() underflows at 1.6e-38, and x * exp(x) with it
+constexpr double tiny = 1.5e-39;  // One step of a subnormal number is 1e-6 of this.
 const std::vector<Function> functions = {
     {"exp", [](double x) { return std::exp(x); }, tiny},
-    {"expm1", [](double x) { return std::expm1(x); }, tiny},
+    {"expm1", [](double x) { return std::expm1(std::min(x, 88.0)); }, tiny},
     {"log", [](double x) { return std::log(x); }, tiny},
     {"sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }, tiny},
-    {"silu", [](double x) { return x / (1 + std::exp(-x)); }, tiny},
+    {"silu", [](double x) { return x / (1 + std::exp(-x)); }, 100 * tiny},
     {"tanh", [](double x) { return std::tanh(x); }, tiny},
     {"erf", [](double x) { return std::erf(x); }, tiny},
     {"softplus", [](double x) { return x > 100 ? x : std::log1p(std::exp(x)); }, tiny},
-    {"mish", [](double x) { return x * std::tanh(std::log1p(std::exp(x))); }, tiny},
+    {"mish", [](double x) { return x * std::tanh(std::log1p(std::exp(x))); }, 100 * tiny},
     {"gelu_tanh",
      [](double x) { return x * (1 + std::tanh(0.7978845608028654 * (x + 0.044715 * x * x * x))) / 2; }, 1},
     {"gelu", [](double x) { return x < -100 ? 0 : x * std::erfc(-x / std::sqrt(2.0)) / 2; }, 1},
@@ -58,7 +60,7 @@ std::vector<float> arguments() {
   using Limits = std::numeric_limits<float>;
   std::vector<float> x = {0,    88.7F, 88.8F, Limits::infinity(), -Limits::infinity(), Limits::quiet_NaN(),
                           1e30F};
-  for (int step = -3000; step < 700; ++step) {
+  for (int step = -10400; step < 700; ++step) {
     x.push_back(std::pow(1.01F, static_cast<float>(step)));
     x.push_back(-x.back());
   }

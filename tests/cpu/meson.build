@@ -2,6 +2,7 @@ cpu_tests = files(
   'conv_test.cpp',
   'math_test.cpp',
   'matmul_test.cpp',
+  'special_values_test.cpp',
   'thread_pool_test.cpp',
 )
 

@@ -11,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-#include "kernels/cpu/denormals.hpp"
+#include "kernels/cpu/float_mode.hpp"
 #include "kernels/cpu/usable_cores.hpp"
 #include "tests/support/catch.hpp"
 
@@ -45,22 +45,25 @@ TEST_CASE("a parallel loop visits each index once") {
   }
 }
 
-TEST_CASE("workers take part, with denormals flushed") {
+TEST_CASE("workers take part, and flush denormals only while the caller does") {
   ThreadPool pool(2);
-  std::atomic<bool> worker_came{false};
-  bool flushed = false;
-  pool.for_each(2, 2, [&](size_t /*index*/, size_t worker) {
-    if (worker == 0) return worker_came.wait(false);
-    flushed = denormals_are_flushed();
-    worker_came = true;
-    worker_came.notify_all();
-  });
-  CHECK(flushed);
+  for (const Subnormals subnormals : {Subnormals::kept, Subnormals::flushed, Subnormals::kept}) {
+    const FloatMode mode(subnormals);
+    std::atomic<bool> worker_came{false};
+    bool flushed = false;
+    pool.for_each(2, 2, [&](size_t /*index*/, size_t worker) {
+      if (worker == 0) return worker_came.wait(false);
+      flushed = denormals_are_flushed();
+      worker_came = true;
+      worker_came.notify_all();
+    });
+    CHECK(flushed == (subnormals == Subnormals::flushed));
+  }
 }
 
 TEST_CASE("the caller's denormal mode comes back") {
   {
-    const FlushDenormals flush;
+    const FloatMode mode(Subnormals::flushed);
     CHECK(denormals_are_flushed());
   }
   CHECK_FALSE(denormals_are_flushed());

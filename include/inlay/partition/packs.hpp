@@ -20,6 +20,8 @@ class Packs {
   /// The packed weights in host memory: what `make` gives, or gave in an earlier load.
   virtual Result<SharedBytes> get(int engine, const std::string& key, std::size_t bytes,
                                   FunctionRef<Result<SharedBytes>()> make) = 0;
+  /// Whether `get` gives that engine stored bytes, whose addresses last as long as this object.
+  virtual bool replays(int /*engine*/) const { return false; }
   /// Notes one node that reads these elements only to pack them.
   virtual void only_packed(int /*engine*/, const void* /*elements*/) {}
   /// After the last region. An error ends the attempt.

@@ -19,6 +19,7 @@ struct Preparation {
   int& spoiled_by;
   int programs = 0;
   std::uint64_t weight_bytes = 0;
+  SharedWeights weights;
 };
 
 class Partitioner {
@@ -153,7 +154,8 @@ class Partitioner {
 
   Status prepare_region(Stage& stage, const std::vector<NodeId>& nodes) {
     const int engine = engine_of_[nodes.front()];
-    ProgramRegion region(program_, index_, nodes, engines_, engine, shared_.weight_bytes, shared_.packs);
+    ProgramRegion region(program_, index_, nodes, engines_, engine, shared_.weight_bytes, shared_.packs,
+                         shared_.weights);
     Result<std::vector<Task>> tasks = try_region(region, engines_[engine]);
     if (tasks) {
       for (const void* elements : region.packed_weights()) shared_.packs->only_packed(engine, elements);
@@ -202,13 +204,26 @@ class Partitioner {
     for (const ValueId input : inputs) {
       if (input == no_value || !graph_[input].is_constant() || program_.resident.contains({input, space}))
         continue;
-      const AnyView constant = graph_[input].view();
-      INLAY_TRY(count_weights(constant.bytes()));
-      Memory& memory = program_.resident[{input, space}];
-      if (shared_.packs != nullptr && shared_.packs->measures()) continue;
-      INLAY_ASSIGN(memory, engines_.upload(space, constant.data, constant.bytes()));
+      INLAY_ASSIGN(const Memory memory, hold(graph_[input], space));
+      program_.resident[{input, space}] = memory;
     }
     return {};
+  }
+
+  /// Counts a constant that steps read as it is, and copies it to a device; once, however many branches and
+  /// values share it.
+  Result<Memory> hold(const TensorInfo& constant, Space space) {
+    const PackName name{text("as it is in ", space),
+                        {{constant.type, constant.shape, nullptr, constant.data}}};
+    if (const auto earlier = shared_.weights.find(any_engine, name)) return earlier->memory;
+    const AnyView view = constant.view();
+    INLAY_TRY(count_weights(view.bytes()));
+    Memory memory;
+    if (space != host_space && (shared_.packs == nullptr || !shared_.packs->measures())) {
+      INLAY_ASSIGN(memory, engines_.upload(space, view.data, view.bytes()));
+    }
+    shared_.weights.add(any_engine, name, {memory});
+    return memory;
   }
 
   Status count_weights(std::uint64_t bytes) {
@@ -274,7 +289,7 @@ class Partitioner {
         if (bytes > always_kept_bytes) value.data = nullptr;
         continue;
       }
-      INLAY_TRY(count_weights(bytes));
+      INLAY_TRY(bytes > always_kept_bytes ? hold(value, host_space).status() : count_weights(bytes));
       if (use[id] != read_past) continue;
       INLAY_ASSIGN(const AnyTensor padded, AnyTensor::copy_of(value.view()));
       value.data = padded.storage();

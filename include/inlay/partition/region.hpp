@@ -5,9 +5,11 @@
 #include <queue>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include <inlay/ops/quantize.hpp>
 #include <inlay/partition/program.hpp>
+#include <inlay/partition/shared_weights.hpp>
 #include <inlay/support/pages.hpp>
 
 namespace inlay::detail {
@@ -16,7 +18,7 @@ namespace inlay::detail {
 class ProgramRegion final : public Region {
  public:
   ProgramRegion(Program& program, const GraphIndex& index, std::vector<NodeId> nodes, const Engines& engines,
-                int engine, std::uint64_t bytes_in_use, Packs* packs)
+                int engine, std::uint64_t bytes_in_use, Packs* packs, SharedWeights& weights)
       : graph_(program.graph),
         index_(index),
         nodes_(std::move(nodes)),
@@ -25,7 +27,8 @@ class ProgramRegion final : public Region {
         space_(engines[engine].space),
         bytes_in_use_(bytes_in_use),
         packs_(packs),
-        program_id_(program.id) {
+        weights_(weights),
+        key_scope_(text(program.id, ' ', nodes_.front(), '-', nodes_.back())) {
     for (auto id = nodes_.rbegin(); id != nodes_.rend(); ++id) {
       for (const ValueId output : graph_.nodes[*id].outputs) {
         if (stays_inside(output)) internal_.insert(output);
@@ -39,9 +42,12 @@ class ProgramRegion final : public Region {
   bool contains(NodeId node) const override { return std::binary_search(nodes_.begin(), nodes_.end(), node); }
   bool escapes(ValueId value) const override { return !internal_.contains(value); }
 
-  Result<Memory> pack(std::size_t bytes, FunctionRef<void(void*)> fill) override {
-    INLAY_TRY(engines_.check_limit(bytes, bytes_in_use_ + packed_bytes_));
+  Result<Memory> pack(const PackName& name, std::size_t bytes, FunctionRef<void(void*)> fill) override {
+    const PackName sized{text(name.layout, ", ", bytes, " bytes"), name.sources};
+    const std::optional<SharedWeights::Made> earlier = weights_.find(engine_, sized);
     const auto make = [&]() -> Result<SharedBytes> {
+      if (earlier) return earlier->stored;
+      INLAY_TRY(engines_.check_limit(bytes, bytes_in_use_ + packed_bytes_));
       INLAY_ASSIGN(const std::shared_ptr<const void> block, allocate_for_packing(bytes));
       void* const start = const_cast<void*>(block.get());
       // What `fill` leaves unwritten must not carry the heap's contents into a file.
@@ -49,14 +55,27 @@ class ProgramRegion final : public Region {
       fill(start);
       return SharedBytes{{static_cast<const std::byte*>(start), bytes}, block};
     };
-    INLAY_ASSIGN(const SharedBytes packed,
-                 packs_ != nullptr ? packs_->get(engine_, next_key(), bytes, make) : make());
-    packed_bytes_ += bytes;
+    // Each use is stored under a key of its own, since a later load may not see that they share a source.
+    INLAY_ASSIGN(
+        const SharedBytes packed,
+        packs_ != nullptr ? packs_->get(engine_, text(next_key(), ' ', name.layout), bytes, make) : make());
+    if (earlier) return earlier->memory;
+    INLAY_ASSIGN(const Memory memory, place(packed));
+    weights_.add(engine_, sized, {memory, packs_ != nullptr ? packed : SharedBytes()});
+    return memory;
+  }
 
-    if (space_ == host_space)
-      return Memory{{const_cast<std::byte*>(packed.bytes.data())}, bytes, packed.owner};
-    if (packs_ != nullptr && packs_->measures()) return Memory{{}, bytes};
-    return engines_.upload(space_, packed.bytes.data(), bytes);
+  Result<Memory> share(const PackName& name, FunctionRef<Result<Memory>()> make) override {
+    // The keys of later packs must not depend on whether `make` runs.
+    const std::string key = next_key();
+    if (const auto earlier = weights_.find(engine_, name)) return earlier->memory;
+    const std::string outer_scope = std::exchange(key_scope_, key);
+    const int outer_count = std::exchange(pack_count_, 0);
+    Result<Memory> made = make();
+    key_scope_ = outer_scope;
+    pack_count_ = outer_count;
+    if (made) weights_.add(engine_, name, {*made});
+    return made;
   }
 
   void release_weights(const Unit& unit) override {
@@ -130,9 +149,23 @@ class ProgramRegion final : public Region {
     return memory.owner;
   }
 
-  std::string next_key() {
-    return text(program_id_, ' ', nodes_.front(), '-', nodes_.back(), ' ', pack_count_++);
+  /// Counts packed bytes, and puts them where the engine reads them.
+  Result<Memory> place(const SharedBytes& packed) {
+    const std::size_t bytes = packed.bytes.size();
+    if (const auto placed = weights_.find(engine_, packed.bytes)) return *placed;
+    INLAY_TRY(engines_.check_limit(bytes, bytes_in_use_ + packed_bytes_));
+    packed_bytes_ += bytes;
+    Memory memory{{}, bytes};
+    if (space_ == host_space) {
+      memory = {{const_cast<std::byte*>(packed.bytes.data())}, bytes, packed.owner};
+    } else if (packs_ == nullptr || !packs_->measures()) {
+      INLAY_ASSIGN(memory, engines_.upload(space_, packed.bytes.data(), bytes));
+    }
+    if (packs_ != nullptr && packs_->replays(engine_)) weights_.add(engine_, packed.bytes, memory);
+    return memory;
   }
+
+  std::string next_key() { return text(key_scope_, ' ', pack_count_++); }
 
   void note_packed_weights(const Unit& unit) {
     // Constant folding reads smaller ones.
@@ -237,7 +270,8 @@ class ProgramRegion final : public Region {
   Space space_;
   std::uint64_t bytes_in_use_;
   Packs* packs_;
-  int program_id_;
+  SharedWeights& weights_;
+  std::string key_scope_;
   int pack_count_ = 0;
   std::vector<const void*> packed_weights_;
   std::unordered_set<ValueId> internal_;

@@ -71,6 +71,8 @@ class IntegerFilter {
  public:
   virtual ~IntegerFilter() = default;
 
+  // Differs between any two filters that cannot read each other's packed weights.
+  virtual std::string layout() const = 0;
   virtual size_t packed_bytes() const = 0;
   virtual void pack(const FilterData& data, void* packed, ThreadPool& pool) const = 0;
   // The plan uses at most `threads`. The filter must outlive it.

@@ -26,6 +26,13 @@ class DepthwiseFilter final : public IntegerFilter {
     }
   }
 
+  std::string layout() const override {
+    const FilterAxis& height = shape.axes[height_axis];
+    return layout_name("integer depthwise", tile_kernels(isa).lanes, tile_kernels(isa).panel_columns,
+                       height.stride % 2, height.dilation) +
+           shape.layout();
+  }
+
   // Each panel holds its sums, its even steps and its odd steps.
   size_t packed_bytes() const override { return panel_offset(channels_); }
   size_t panel_offset(size_t channel) const { return channel * (1 + steps(0) + steps(1)) * lane_bytes; }

@@ -72,6 +72,12 @@ void MatrixFilter::clip_if_faster(const FilterData& data) {
   extra_starts_ = std::move(starts);
 }
 
+std::string MatrixFilter::layout() const {
+  return layout_name("integer matrix", multiplier_, kernels_.lanes, kernels_.panel_columns, run_taps_, steps_,
+                     extra_starts_.back()) +
+         shape_.layout();
+}
+
 size_t MatrixFilter::packed_bytes() const {
   return shape_.groups * group_bytes() +
          extra_starts_.back() * (kernels_.lanes * step_depth + sizeof(std::int32_t));

@@ -25,6 +25,7 @@ class MatrixFilter final : public IntegerFilter {
 
   MatrixFilter(Isa isa, const IntegerFilterShape& shape, const FilterData* constant);
 
+  std::string layout() const override;
   size_t packed_bytes() const override;
   void pack(const FilterData& data, void* packed, ThreadPool& pool) const override;
   std::unique_ptr<IntegerConvolution> plan(const ImageShape& image, ThreadPool& pool,

@@ -1,6 +1,8 @@
 #include "kernels/cpu/quantized/narrow_matrix.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <cstring>
 
 namespace inlay::detail::cpu {
@@ -38,6 +40,11 @@ NarrowMatrix::NarrowMatrix(Isa isa, const NarrowSource& source)
       layout_.scale_floats * sizeof(float) + layout_.blocks * layout_.block * width * layout_.bits / 8;
   layout_.row_bytes =
       round_up(layout_.blocks * (layout_.block * sizeof(std::int16_t) + 2 * sizeof(float)), cache_line_bytes);
+}
+
+std::string NarrowMatrix::layout() const {
+  return layout_name("narrow matrix", layout_.depth, layout_.columns, layout_.panel_columns, layout_.block,
+                     layout_.blocks_per_scale, layout_.bits, layout_.has_zero_points, offset_);
 }
 
 void NarrowMatrix::pack_panel(const NarrowSource& source, size_t column, std::byte* panel) const {
@@ -82,6 +89,50 @@ size_t NarrowMatrix::scratch_bytes(size_t rows) const {
   return std::min(rows, rows_at_once) * layout_.row_bytes;
 }
 
+bool NarrowMatrix::survives_narrowing(const std::byte* narrowed) const {
+  // The bits of a positive float are about its logarithm, in these units.
+  constexpr std::uint64_t most_above_mean = std::uint64_t{14} << 23;
+  constexpr float least_step = 1e-36F;  // Blocks of zeros have a smaller one.
+  const auto* factors =
+      reinterpret_cast<const float*>(narrowed + layout_.blocks * layout_.block * sizeof(std::int16_t));
+  std::uint64_t sum = 0;
+  std::uint64_t count = 0;
+  std::uint64_t largest = 0;
+  for (size_t block = 0; block < layout_.blocks; ++block) {
+    const float step = factors[2 * block];
+    if (std::isnan(step)) return false;
+    if (step < least_step) continue;
+    const std::uint64_t bits = std::bit_cast<std::uint32_t>(step);
+    largest = std::max(largest, bits);
+    sum += bits;
+    ++count;
+  }
+  return largest * count <= sum + most_above_mean * count;
+}
+
+void NarrowMatrix::multiply_floats(const float* row, const std::byte* panel, size_t column,
+                                   const Epilogue& epilogue, const Output& out) const {
+  constexpr size_t most_columns = 32;
+  const size_t width = layout_.panel_columns;
+  const size_t bits = layout_.bits;
+  const size_t lane_depth = 32 / bits;
+  const auto centre = static_cast<float>(layout_.centre());
+  const auto* all_scales = reinterpret_cast<const float*>(panel);
+  const auto* lanes = reinterpret_cast<const std::uint32_t*>(all_scales + layout_.scale_floats);
+  float sums[most_columns] = {};
+  for (size_t k = 0; k < layout_.depth; ++k) {
+    const float* scales = all_scales + k / (layout_.block * layout_.blocks_per_scale) * width *
+                                           (layout_.has_zero_points ? 2 : 1);
+    const std::uint32_t* words = lanes + k / lane_depth * width;
+    const size_t shift = k % 2 * 16 + k % lane_depth / 2 * bits;
+    for (size_t n = 0; n < width; ++n) {
+      const float zero = layout_.has_zero_points ? (scales[width + n] + 1) * centre : centre;
+      sums[n] += row[k] * ((static_cast<float>(words[n] >> shift & ((1U << bits) - 1)) - zero) * scales[n]);
+    }
+  }
+  epilogue.from_channel(column).finish(sums, std::min(width, layout_.columns - column), out + column);
+}
+
 void NarrowMatrix::multiply(const float* a, size_t rows, const std::byte* packed, const Epilogue& epilogue,
                             const Output& out, std::byte* scratch, ThreadPool& pool) const {
   const size_t columns = layout_.columns;
@@ -89,16 +140,26 @@ void NarrowMatrix::multiply(const float* a, size_t rows, const std::byte* packed
   const size_t panel_bytes = layout_.panel_bytes;
   for (size_t first = 0; first < rows; first += rows_at_once) {
     const size_t count = std::min(rows_at_once, rows - first);
+    bool survives[rows_at_once];
     pool.for_each(count, pool.threads_for(count * layout_.depth), [&](size_t row, size_t /*worker*/) {
       kernels_.narrow_row(layout_, a + (first + row) * layout_.depth, scratch + row * row_bytes);
+      survives[row] = survives_narrowing(scratch + row * row_bytes);
     });
     const Output results = out + first * columns;
     const size_t threads =
         pool.threads_for((count + 1) * layout_.depth * columns / (2 * layout_.panel_columns));
     pool.for_ranges(layout_.panels, threads, [&](size_t begin, size_t end, size_t /*worker*/) {
       for (size_t panel = begin; panel < end; ++panel) {
-        kernels_.multiply(layout_, scratch, count, packed + panel * panel_bytes,
-                          panel * layout_.panel_columns, epilogue, results);
+        const std::byte* weights = packed + panel * panel_bytes;
+        const size_t column = panel * layout_.panel_columns;
+        for (size_t row = 0; row < count; ++row) {
+          const size_t run = to_size(std::find(survives + row, survives + count, false) - survives) - row;
+          kernels_.multiply(layout_, scratch + row * row_bytes, run, weights, column, epilogue,
+                            results + row * columns);
+          if ((row += run) == count) break;
+          multiply_floats(a + (first + row) * layout_.depth, weights, column, epilogue,
+                          results + row * columns);
+        }
       }
       const size_t column = begin * layout_.panel_columns;
       for (size_t row = 0; epilogue.function && row < count; ++row) {

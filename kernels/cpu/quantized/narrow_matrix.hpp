@@ -3,11 +3,13 @@
 #include <span>
 
 #include "kernels/cpu/epilogue.hpp"
+#include "kernels/cpu/layout_name.hpp"
 #include "kernels/cpu/quantized/encoding.hpp"
 #include "kernels/cpu/thread_pool.hpp"
 
 // Float rows times a matrix whose weights stay at 8 or 4 bits in memory. Each block of a row is scaled to 16
-// bits of its own and multiplied exactly, which leaves a relative error of about 2e-5.
+// bits of its own and multiplied exactly, which leaves a relative error of about 2e-5. A row that is not
+// finite, or has a block that dwarfs the others, is multiplied in floats.
 
 namespace inlay::detail::cpu {
 
@@ -67,6 +69,7 @@ class NarrowMatrix {
 
   size_t bits() const { return layout_.bits; }
   size_t columns() const { return layout_.columns; }
+  std::string layout() const;
   size_t packed_bytes() const { return layout_.panels * layout_.panel_bytes; }
   void pack(const NarrowSource& source, std::byte* packed, ThreadPool& pool) const;
 
@@ -76,6 +79,9 @@ class NarrowMatrix {
 
  private:
   void pack_panel(const NarrowSource& source, size_t column, std::byte* panel) const;
+  bool survives_narrowing(const std::byte* narrowed) const;
+  void multiply_floats(const float* row, const std::byte* panel, size_t column, const Epilogue& epilogue,
+                       const Output& out) const;
 
   const NarrowKernels& kernels_;
   NarrowLayout layout_;

@@ -144,7 +144,8 @@ HWY_INLINE void add_steps(ClippedBytes /*method*/, const Tiles& job, size_t colu
   INLAY_UNROLL
   for (size_t v = 0; v < Vectors; ++v) {
     for (size_t extra = starts[v]; extra < starts[v + 1]; ++extra) {
-      const size_t offset = offsets[job.extras.steps[extra]];
+      // The step is part of the pack, which may come from any file.
+      const size_t offset = offsets[HWY_MIN(to_size(job.extras.steps[extra]), job.step_offsets.size() - 1)];
       const Bytes b = load_bytes(job.extras.weights + extra * vector_bytes);
       INLAY_UNROLL
       for (size_t r = 0; r < Rows; ++r) {

@@ -54,6 +54,12 @@ class TransposedFilter final : public IntegerFilter {
     }
   }
 
+  std::string layout() const override {
+    std::string name = shape_.layout();
+    for (const Phase& phase : phases_) name += phase.filter->layout();
+    return name;
+  }
+
   size_t packed_bytes() const override { return packed_bytes_; }
 
   void pack(const FilterData& data, void* packed, ThreadPool& pool) const override {

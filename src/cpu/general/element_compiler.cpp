@@ -91,15 +91,11 @@ ElementCompiler::Operand ElementCompiler::power(Operand base, ValueId exponent) 
   if (known == 4) return unary({UnaryFunction::square}, unary({UnaryFunction::square}, base));
   if (known == 3) return binary(BinaryFunction::mul, unary({UnaryFunction::square}, base), base);
   if (base.type == DataType::f32) {
-    if (known == 0.5) return unary({UnaryFunction::sqrt}, base);
-    if (known == -0.5) return unary({UnaryFunction::rsqrt}, base);
     if (known == -1) return unary({UnaryFunction::reciprocal}, base);
     // Whole exponents keep the library's function, which is exact where the result is a whole number.
-    if (known != std::floor(known) && std::abs(known) < 8) {
-      const Operand logarithm = unary({UnaryFunction::log}, base);
-      return unary({UnaryFunction::exp},
-                   unary({UnaryFunction::affine, static_cast<float>(known)}, logarithm));
-    }
+    const auto single = static_cast<float>(known);
+    if (single != std::floor(single) && std::abs(single) < 8)
+      return emit(fractional_power_kernel(isa_, single), base.type, {base}, {.alpha = single});
   }
   return binary(BinaryFunction::pow, base, cast(operand(exponent), base.type));
 }

@@ -25,13 +25,13 @@ class RecurrentKernel final : public Kernel {
   RecurrentKernel(const Node& source, const Machine& runs_on)
       : node(source), layer(*source.op.as<op::Recurrent>()), machine(runs_on) {}
 
-  Status pack(Region& region) {
-    const Graph& graph = region.graph();
+  Status pack(const Lowering& lowering) {
+    const Graph& graph = lowering.graph();
     const auto floats = [&](op::RecurrentInput input) {
       return node.input(input) == no_value ? nullptr : graph[node.inputs[input]].as<float>();
     };
-    const auto inputs = static_cast<size_t>(graph[node.inputs[op::recurrent_weights]].shape[1]);
-    const auto units = static_cast<size_t>(graph[node.inputs[op::recurrent_feedback]].shape[1]);
+    const Value& state_weights = graph[node.inputs[op::recurrent_feedback]];
+    const auto units = static_cast<size_t>(state_weights.shape[1]);
     gates = layer.cell == op::Cell::lstm ? 4 : layer.cell == op::Cell::gru ? 3 : 1;
     const auto unless_usual = [&](const Activation& activation, UnaryFunction usual) {
       return activation.function == usual ? ArrayFunction() : activation_function(machine.isa, activation);
@@ -50,14 +50,12 @@ class RecurrentKernel final : public Kernel {
       peepholes_ = padded(floats(op::recurrent_peepholes), 3, 1);
       cell.peepholes = peepholes_.data();
     }
-    INLAY_ASSIGN(weights, pack_gates(region, floats(op::recurrent_weights), gates, inputs));
+    INLAY_ASSIGN(weights, pack_gates(lowering, graph[node.inputs[op::recurrent_weights]], 0, gates));
     if (gates * cell.padded_units * units <= most_small_weights && !resets_first())
-      return pack_small_feedback(region, floats(op::recurrent_feedback));
-    INLAY_ASSIGN(feedback,
-                 pack_gates(region, floats(op::recurrent_feedback), resets_first() ? 2 : gates, units));
+      return pack_small_feedback(lowering, state_weights);
+    INLAY_ASSIGN(feedback, pack_gates(lowering, state_weights, 0, resets_first() ? 2 : gates));
     if (resets_first()) {
-      INLAY_ASSIGN(candidate_feedback,
-                   pack_gates(region, floats(op::recurrent_feedback) + 2 * units * units, 1, units));
+      INLAY_ASSIGN(candidate_feedback, pack_gates(lowering, state_weights, 2, 1));
     }
     return {};
   }
@@ -89,7 +87,9 @@ class RecurrentKernel final : public Kernel {
     return result;
   }
 
-  Result<PackedMatrix> pack_gates(Region& region, const float* source, size_t count, size_t depth) {
+  Result<PackedMatrix> pack_gates(const Lowering& lowering, const Value& matrix, size_t first, size_t count) {
+    const auto depth = to_size(matrix.shape[1]);
+    const float* source = matrix.as<float>() + first * cell.units * depth;
     const GemmKernel& gemm = gemm_kernel(machine.isa);
     const size_t columns = count * cell.padded_units;
     const auto fill = [&](void* packed) {
@@ -98,22 +98,26 @@ class RecurrentKernel final : public Kernel {
       pack_in_parallel(gemm, {spaced.empty() ? source : spaced.data(), depth, columns, 1, to_signed(depth)},
                        static_cast<float*>(packed), machine.pool);
     };
-    INLAY_ASSIGN(const Memory memory, region.pack(gemm.packed_floats(depth, columns) * sizeof(float), fill));
+    const std::string layout =
+        layout_name("gates", first, count, cell.units, cell.padded_units) + gemm.layout();
+    INLAY_ASSIGN(const Memory memory,
+                 lowering.pack(layout, {matrix}, gemm.packed_floats(depth, columns) * sizeof(float), fill));
     memory_.push_back(memory);
     return PackedMatrix{&gemm, memory.buffer.host<float>(), depth, columns};
   }
 
-  Status pack_small_feedback(Region& region, const float* source) {
+  Status pack_small_feedback(const Lowering& lowering, const Value& matrix) {
     const size_t row = gates * cell.padded_units;
     const auto fill = [&](void* packed) {
-      float* rows = std::copy_n(biases.data() + row, row, static_cast<float*>(packed));
-      const std::vector<float> spaced = padded(source, gates, cell.units);
+      const std::vector<float> spaced = padded(matrix.as<float>(), gates, cell.units);
       copy_strided(spaced.data(), {{to_signed(cell.units), to_signed(row)}, {1, to_signed(cell.units)}},
-                   sizeof(float), rows);
+                   sizeof(float), packed);
     };
-    INLAY_ASSIGN(const Memory memory, region.pack((cell.units + 1) * row * sizeof(float), fill));
+    INLAY_ASSIGN(const Memory memory, lowering.pack(layout_name("rows of gates", gates, cell.padded_units),
+                                                    {matrix}, cell.units * row * sizeof(float), fill));
     memory_.push_back(memory);
     cell.feedback = memory.buffer.host<float>();
+    cell.feedback_bias = biases.data() + row;
     return {};
   }
 
@@ -269,7 +273,7 @@ Status supports(const Graph& graph, const Node& node, const Machine& machine) {
 
 Result<Unit> lower(NodeId id, Lowering& lowering) {
   auto kernel = std::make_unique<RecurrentKernel>(lowering.graph().nodes[id], lowering.machine());
-  INLAY_TRY(kernel->pack(lowering.region()));
+  INLAY_TRY(kernel->pack(lowering));
   Unit unit = lowering.unit_of(id, std::move(kernel));
   for (const op::RecurrentInput input : learned_inputs) {
     if (input < unit.inputs.size()) unit.inputs[input] = no_value;

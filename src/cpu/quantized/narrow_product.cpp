@@ -106,9 +106,13 @@ Result<Unit> lower_narrow(NodeId id, Lowering& lowering) {
   INLAY_ASSIGN(ProductEpilogue epilogue,
                ProductEpilogue::of(lowering, node, product_activation(node), source.columns));
   auto kernel = std::make_unique<NarrowKernel>(lowering.machine(), source, std::move(epilogue));
-  INLAY_ASSIGN(kernel->packed, lowering.region().pack(kernel->matrix.packed_bytes(), [&](void* packed) {
-    kernel->matrix.pack(source, static_cast<std::byte*>(packed), kernel->pool);
-  }));
+  const std::string layout =
+      kernel->matrix.layout() + layout_name("from steps", source.depth_step, source.column_step);
+  INLAY_ASSIGN(kernel->packed, lowering.pack(layout, {graph[node.inputs[op::product_weights]]},
+                                             kernel->matrix.packed_bytes(), [&](void* packed) {
+                                               kernel->matrix.pack(source, static_cast<std::byte*>(packed),
+                                                                   kernel->pool);
+                                             }));
   return Unit{.nodes = {id},
               .inputs = product_inputs(graph, node),
               .outputs = node.outputs,

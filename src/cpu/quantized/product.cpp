@@ -20,6 +20,12 @@ struct Weights {
   std::unique_ptr<IntegerFilter> filter;
   std::shared_ptr<const ProductResults> results;
 
+  std::string layout() const {
+    return filter->layout() + (convolution
+                                   ? convolution->weights_layout()
+                                   : layout_name("from steps", matrix.output_stride, matrix.input_stride));
+  }
+
   FilterData data(const std::uint8_t* elements, std::span<const std::int32_t> zero_points) const {
     const FilterElements<std::uint8_t> view = convolution ? convolution->weights(elements) : matrix;
     FilterData found{
@@ -35,7 +41,7 @@ class ProductKernel final : public Kernel {
  public:
   ProductKernel(IntegerProduct product, const Graph& graph, const Machine& machine);
 
-  Status pack(Region& region);
+  Status pack(const Lowering& lowering);
   // The operands that are still needed after packing.
   std::vector<ValueId> inputs() const;
 
@@ -113,15 +119,22 @@ Result<std::shared_ptr<const Weights>> ProductKernel::describe(const Shape& shap
   return weights;
 }
 
-Status ProductKernel::pack(Region& region) {
+Status ProductKernel::pack(const Lowering& lowering) {
   const Value& constant = operand(op::product_weights);
   if (!constant.is_constant() || zero_points_vary_) return {};
   if (!is_convolution() && constant.shape.count(0, constant.shape.rank() - 2) != 1) return {};
   INLAY_ASSIGN(weights_,
                describe(constant.shape, dense_strides(constant.shape), constant.as<std::uint8_t>()));
-  INLAY_ASSIGN(packed_, region.pack(weights_->filter->packed_bytes(), [&](void* packed) {
-    weights_->filter->pack(weights_->data(constant.as<std::uint8_t>(), zero_points_), packed, machine_.pool);
-  }));
+  // Scales are not packed, so uses that differ only in those share their weights.
+  const TensorInfo source{constant.type, constant.shape,
+                          std::make_shared<const Quantization>(Quantization{.zero_points = zero_points_}),
+                          constant.data};
+  INLAY_ASSIGN(
+      packed_,
+      lowering.pack(weights_->layout(), {source}, weights_->filter->packed_bytes(), [&](void* packed) {
+        weights_->filter->pack(weights_->data(constant.as<std::uint8_t>(), zero_points_), packed,
+                               machine_.pool);
+      }));
   return {};
 }
 
@@ -277,7 +290,7 @@ Shape with_least_batch(Shape shape) {
 
 Result<Unit> lower_product(const IntegerProduct& product, Lowering& lowering) {
   auto kernel = std::make_unique<ProductKernel>(product, lowering.graph(), lowering.machine());
-  INLAY_TRY(kernel->pack(lowering.region()));
+  INLAY_TRY(kernel->pack(lowering));
   Unit unit{.nodes = product.nodes, .inputs = kernel->inputs(), .outputs = {product.output}};
   unit.kernel = std::move(kernel);
   return unit;

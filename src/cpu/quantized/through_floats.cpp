@@ -65,8 +65,8 @@ class TwinRegion final : public Region {
   std::span<const NodeId> nodes() const override { return {&only_node, 1}; }
   bool contains(NodeId node) const override { return node == only_node; }
   bool escapes(ValueId /*value*/) const override { return true; }
-  Result<Memory> pack(std::size_t bytes, FunctionRef<void(void*)> fill) override {
-    return outer_.pack(bytes, fill);
+  Result<Memory> pack(const PackName& name, std::size_t bytes, FunctionRef<void(void*)> fill) override {
+    return outer_.pack(name, bytes, fill);
   }
 
  private:

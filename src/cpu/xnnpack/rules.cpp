@@ -100,6 +100,14 @@ Status describe_quantization(const Node& node, const Value& x, const Value& weig
   return range.low < range.high ? Status() : refuse("a clamp to one value");
 }
 
+// XNNPACK always flushes, which would take away a floor that guards a logarithm or a division.
+bool has_subnormal_epilogue(const Problem& problem) {
+  const auto is_subnormal = [](float value) { return std::fpclassify(value) == FP_SUBNORMAL; };
+  return is_subnormal(problem.layer.low) || is_subnormal(problem.layer.high) ||
+         (problem.bias.data() != nullptr &&
+          std::any_of(problem.bias.as<float>().begin(), problem.bias.as<float>().end(), is_subnormal));
+}
+
 Result<Problem> problem_of(const Graph& graph, const Node& node, Isa isa) {
   const Value& x = graph[node.inputs[op::product_x]];
   const Value& weights = graph[node.inputs[op::product_weights]];
@@ -119,6 +127,7 @@ Result<Problem> problem_of(const Graph& graph, const Node& node, Isa isa) {
   if (bias != no_value) {
     INLAY_ASSIGN(problem.bias, to_float(graph[bias]));
   }
+  if (y.type == DataType::f32 && has_subnormal_epilogue(problem)) return refuse("a subnormal bias or bound");
   if (x.type != DataType::f32 || y.type != DataType::f32)
     INLAY_TRY(describe_quantization(node, x, weights, y, problem));
   return problem;
@@ -135,22 +144,27 @@ void copy_as_ohwi(const op::FilterView& view, const T* from, T* to, const Conver
   }
 }
 
-// The bias, and after it the weights.
-Status write_constants(const Problem& problem, const Value& weights, void* to) {
-  const size_t channels = problem.layer.filter.outputs();
+void write_bias(const Problem& problem, void* to) {
+  for (size_t channel = 0; channel < problem.layer.filter.outputs(); ++channel) {
+    if (problem.layer.input.type == DataType::f32) {
+      static_cast<float*>(to)[channel] =
+          problem.bias.data() == nullptr ? 0 : problem.bias.as<float>()[channel];
+    } else {
+      static_cast<std::int32_t*>(to)[channel] =
+          static_cast<std::int32_t>(std::lrint(bias_in_steps(problem, channel)));
+    }
+  }
+}
+
+Status write_weights(const Problem& problem, const Value& weights, void* to) {
   if (problem.layer.input.type == DataType::f32) {
     INLAY_ASSIGN(const AnyTensor reals, to_float(weights));
-    auto* bias = static_cast<float*>(to);
-    for (size_t channel = 0; channel < channels; ++channel)
-      bias[channel] = problem.bias.data() == nullptr ? 0 : problem.bias.as<float>()[channel];
-    copy_as_ohwi(problem.weights, reals.as<float>().data(), bias + channels, [](float real) { return real; });
+    copy_as_ohwi(problem.weights, reals.as<float>().data(), static_cast<float*>(to),
+                 [](float real) { return real; });
     return {};
   }
-  auto* bias = static_cast<std::int32_t*>(to);
-  for (size_t channel = 0; channel < channels; ++channel)
-    bias[channel] = static_cast<std::int32_t>(std::lrint(bias_in_steps(problem, channel)));
   const int flip = sign_flip(weights.type) ^ sign_flip(problem.layer.input.type);
-  copy_as_ohwi(problem.weights, weights.as<std::uint8_t>(), reinterpret_cast<std::uint8_t*>(bias + channels),
+  copy_as_ohwi(problem.weights, weights.as<std::uint8_t>(), static_cast<std::uint8_t*>(to),
                [flip](std::uint8_t stored) { return static_cast<std::uint8_t>(stored ^ flip); });
   return {};
 }
@@ -213,10 +227,14 @@ class XnnpackStep final : public Step {
 
 class XnnpackKernel final : public Kernel {
  public:
-  XnnpackKernel(const Problem& problem, Memory constants, ThreadPool& pool)
-      : layer_(problem.layer), sizes_(problem.sizes), constants_(std::move(constants)), pool_(pool) {
-    layer_.bias = constants_.buffer.host();
-    layer_.weights = (constants_.buffer + layer_.filter.outputs() * sizeof(float)).host();
+  XnnpackKernel(const Problem& problem, Memory weights, Memory bias, ThreadPool& pool)
+      : layer_(problem.layer),
+        sizes_(problem.sizes),
+        weights_(std::move(weights)),
+        bias_(std::move(bias)),
+        pool_(pool) {
+    layer_.bias = bias_.buffer.host();
+    layer_.weights = weights_.buffer.host();
   }
 
   Result<std::unique_ptr<Step>> plan(const PlanContext& context) const override {
@@ -225,7 +243,7 @@ class XnnpackKernel final : public Kernel {
     constexpr size_t most_copied_bytes = size_t{8} << 20;  // Each runtime packs the weights again.
     const FilterShape& filter = layer_.filter;
     const size_t cycles = sizes.output_pixels() * filter.outputs() * filter.taps() * filter.group_inputs / 8;
-    const size_t bands = std::min({pool_.threads_for(cycles), 1 + most_copied_bytes / constants_.bytes,
+    const size_t bands = std::min({pool_.threads_for(cycles), 1 + most_copied_bytes / weights_.bytes,
                                    sizes.batch > 1 ? sizes.batch : sizes.axes[height_axis].output});
     auto step = std::make_unique<XnnpackStep>(pool_);
     for (size_t band = 0; band < bands; ++band) INLAY_TRY(step->add_band(layer_, sizes, band, bands));
@@ -235,7 +253,8 @@ class XnnpackKernel final : public Kernel {
  private:
   XnnpackLayer layer_;
   ConvSizes sizes_;
-  Memory constants_;
+  Memory weights_;
+  Memory bias_;
   ThreadPool& pool_;
 };
 
@@ -249,20 +268,29 @@ Result<Unit> lower_xnnpack(NodeId id, Lowering& lowering) {
   const Node& node = lowering.graph().nodes[id];
   const Value& weights = lowering.graph()[node.inputs[op::product_weights]];
   INLAY_ASSIGN(const Problem problem, problem_of(lowering.graph(), node, lowering.machine().isa));
-  const size_t bytes = problem.layer.filter.outputs() * sizeof(float) +
-                       to_size(weights.shape.count()) * size_of(problem.layer.input.type);
+  const auto pack = [&](std::string_view layout, std::vector<TensorInfo> sources, size_t bytes,
+                        const auto& write) {
+    return lowering.pack(layout, std::move(sources), bytes + host_alignment, [&](void* to) {
+      std::memset(static_cast<std::byte*>(to) + bytes, 0, host_alignment);
+      write(to);
+    });
+  };
+  const DataType type = problem.layer.input.type;
+  const op::FilterView& view = problem.weights;
   Status written;
-  INLAY_ASSIGN(Memory constants, lowering.region().pack(bytes + host_alignment, [&](void* to) {
-    std::memset(static_cast<std::byte*>(to) + bytes, 0, host_alignment);
-    written = write_constants(problem, weights, to);
-  }));
+  INLAY_ASSIGN(Memory packed, pack(layout_name("XNNPACK weights", type, view.output_stride, view.tap_stride,
+                                               view.input_stride),
+                                   {weights}, to_size(weights.shape.count()) * size_of(type),
+                                   [&](void* to) { written = write_weights(problem, weights, to); }));
   INLAY_TRY(written);
-  return Unit{
-      .nodes = {id},
-      .inputs = {node.inputs[op::product_x]},
-      .outputs = node.outputs,
-      .kernel = std::make_unique<XnnpackKernel>(problem, std::move(constants), lowering.machine().pool),
-      .reads_past_inputs = true};
+  INLAY_ASSIGN(Memory bias, pack("XNNPACK bias", {}, problem.layer.filter.outputs() * sizeof(float),
+                                 [&](void* to) { write_bias(problem, to); }));
+  return Unit{.nodes = {id},
+              .inputs = {node.inputs[op::product_x]},
+              .outputs = node.outputs,
+              .kernel = std::make_unique<XnnpackKernel>(problem, std::move(packed), std::move(bias),
+                                                        lowering.machine().pool),
+              .reads_past_inputs = true};
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 #include "src/opencl/products/packing.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cstddef>
 #include <cstring>
 
 #include <inlay/graph/evaluate.hpp>
@@ -29,17 +31,44 @@ Result<Uploaded> upload_constant(Lowering& lowering, const Value& weights) {
   const std::int64_t count = weights.shape.count();
   const auto bytes = static_cast<std::int64_t>(count * size_of(type));
   Status filled;
-  INLAY_ASSIGN(Memory memory, lowering.pack<std::byte>(bytes, [&](std::byte* to) {
-    if (as_stored) {
-      std::memcpy(to, weights.data.get(), bytes);
-      return;
-    }
-    const Result<AnyTensor> reals = to_float(weights);
-    filled = reals.status();
-    if (reals) std::memcpy(to, reals->data(), bytes);
-  }));
+  INLAY_ASSIGN(Memory memory,
+               lowering.pack<std::byte>({text("plain ", type), {weights}}, bytes, [&](std::byte* to) {
+                 if (as_stored) {
+                   std::memcpy(to, weights.data.get(), bytes);
+                   return;
+                 }
+                 const Result<AnyTensor> reals = to_float(weights);
+                 filled = reals.status();
+                 if (reals) std::memcpy(to, reals->data(), bytes);
+               }));
   INLAY_TRY(filled);
   return Uploaded{memory, {Slot::fixed(memory.buffer), type, count}};
+}
+
+// A Packing is 32-bit numbers without gaps, up to `count`, so a new field joins the name by itself.
+std::string layout_of(Form form, const Packing& packing) {
+  static_assert(offsetof(Packing, count) % sizeof(cl_int) == 0);
+  std::array<cl_int, offsetof(Packing, count) / sizeof(cl_int) + 1> numbers{};
+  std::memcpy(numbers.data(), &packing, sizeof numbers);
+  std::string layout = text("product form ", static_cast<int>(form), ':');
+  for (const cl_int number : numbers) layout += text(' ', number);
+  return layout;
+}
+
+Result<Memory> pack_on_device(Lowering& lowering, ValueId weights, Form form, const Packing& packing,
+                              const WeightTransform& transform) {
+  INLAY_ASSIGN(const Uploaded plain, upload_constant(lowering, lowering.graph()[weights]));
+  if (plain.memory.bytes != 0 && plain.memory.buffer.handle == nullptr)
+    return Memory{};  // The model is only measured.
+  INLAY_ASSIGN(Memory packed, lowering.setup().memory->allocate_lasting(
+                                  std::max<std::size_t>(packing.count * size_of(packed_type(form)), 1)));
+  INLAY_ASSIGN(const std::unique_ptr<Trial> trial, Trial::create(lowering.setup().context));
+  LaunchStep step(trial->stream());
+  INLAY_ASSIGN(const Operand from,
+               transform.apply ? transform.apply(step, plain.operand) : Result<Operand>(plain.operand));
+  INLAY_TRY(add_packing(step, form, packing, from, Slot::fixed(packed.buffer)));
+  INLAY_TRY(trial->run(step));
+  return packed;
 }
 
 }  // namespace
@@ -84,18 +113,8 @@ Status add_packing(LaunchStep& step, Form form, const Packing& packing, const Op
 
 Result<Memory> pack_constant(Lowering& lowering, ValueId weights, Form form, const Packing& packing,
                              const WeightTransform& transform) {
-  INLAY_ASSIGN(const Uploaded plain, upload_constant(lowering, lowering.graph()[weights]));
-  if (plain.memory.bytes != 0 && plain.memory.buffer.handle == nullptr)
-    return Memory{};  // The model is only measured.
-  INLAY_ASSIGN(Memory packed, lowering.setup().memory->allocate_lasting(
-                                  std::max<std::size_t>(packing.count * size_of(packed_type(form)), 1)));
-  INLAY_ASSIGN(const std::unique_ptr<Trial> trial, Trial::create(lowering.setup().context));
-  LaunchStep step(trial->stream());
-  INLAY_ASSIGN(const Operand from,
-               transform ? transform(step, plain.operand) : Result<Operand>(plain.operand));
-  INLAY_TRY(add_packing(step, form, packing, from, Slot::fixed(packed.buffer)));
-  INLAY_TRY(trial->run(step));
-  return packed;
+  return lowering.region().share({layout_of(form, packing) + transform.name, {lowering.graph()[weights]}},
+                                 [&] { return pack_on_device(lowering, weights, form, packing, transform); });
 }
 
 }  // namespace inlay::detail::opencl

@@ -15,7 +15,7 @@ struct Packing {
   cl_int2 kernel_size = pair(1, 1), batch_strides{};
   cl_int columns = 0, depth = 0, batches = 1;
   cl_int group_stride = 0, column_stride = 0, tap_stride = 0, channel_stride = 0;
-  cl_int count = 0;
+  cl_int count = 0;  ///< Stays the last field.
 
   /// Sets the sizes of the matrices, and of their packed form.
   Status set_sizes(Form form, std::int64_t matrices, std::int64_t matrix_depth, std::int64_t matrix_columns);
@@ -31,9 +31,12 @@ Result<Packing> dense_packing(Form form, std::int64_t matrices, std::int64_t dep
 Status add_packing(LaunchStep& step, Form form, const Packing& packing, const Operand& from, Slot to);
 
 /// Adds launches that turn weights into what is packed in their place.
-using WeightTransform = std::function<Result<Operand>(LaunchStep& step, const Operand& weights)>;
+struct WeightTransform {
+  std::string name;  ///< Equal for transforms that do the same.
+  std::function<Result<Operand>(LaunchStep& step, const Operand& weights)> apply;
+};
 
-/// Packs weights once, on the device.
+/// Packs weights on the device, once for all the nodes that pack them alike.
 Result<Memory> pack_constant(Lowering& lowering, ValueId weights, Form form, const Packing& packing,
                              const WeightTransform& transform);
 

@@ -63,7 +63,10 @@ Result<Packing> pack_for_winograd(Lowering& lowering, PreparedProduct& prepared,
         .over(count);
     return matrices;
   };
-  INLAY_TRY(prepared.pack(lowering, packing, transform));
+  INLAY_TRY(prepared.pack(lowering, packing,
+                          {text(", Winograd from strides ", filter.output_stride, ' ', filter.tap_stride, ' ',
+                                filter.input_stride),
+                           transform}));
   return packing;
 }
 
