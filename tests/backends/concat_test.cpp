@@ -30,8 +30,7 @@ Steps steps_on(const Case& c, const std::string& backend) {
 }
 
 TEST_CASE("convolutions write their channels of a concatenation in place") {
-  const std::string backend = GENERATE("cpu", "opencl");
-  if (backend == "opencl" && !has_opencl) return;
+  const std::string backend = GENERATE_EACH(fast_backends());
   Rewritten g;
   const ValueId x = g.random_input({2, 13, 14, 24});
   std::vector<ValueId> parts = {

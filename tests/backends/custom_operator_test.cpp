@@ -56,8 +56,7 @@ TEST_CASE("a custom kernel runs at every run, and never while loading", "[custom
   }
 }
 
-TEST_CASE("a custom node runs on the host between steps on a device", "[custom]") {
-  if (!has_opencl) return;
+TEST_CASE("a custom node runs on the host between steps on a device", "[custom][needs-opencl]") {
   Case g;
   const op::Unary sine{{UnaryFunction::sin}};
   const ValueId x = g.add(sine, {g.fed_input(tensor_of(DataType::f32, {1}, {1}))});

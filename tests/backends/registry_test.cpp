@@ -316,8 +316,7 @@ TEST_CASE("auto leaves state untouched", "[auto]") {
   CHECK(checked(runner.output(0)).as<float>()[0] == 11);
 }
 
-TEST_CASE("auto compares the CPU with OpenCL", "[auto]") {
-  if (!has_opencl) return;
+TEST_CASE("auto compares the CPU with OpenCL", "[auto][needs-opencl]") {
   Case g;
   g.expose(g.add(op::MatMul{}, {g.random_input({8, 16}), g.random_constant({16, 16})}));
   const Model model = checked(shared_runtime().load(g.built(), R"({"backends": "auto"})"));

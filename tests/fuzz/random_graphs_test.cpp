@@ -129,8 +129,8 @@ TEST_CASE("the cache and .inlay files keep the answers of random graphs", "[stor
 }
 
 // Few, since PoCL compiles for each.
-TEST_CASE("OpenCL agrees with the reference on random graphs", "[opencl]") {
-  if (has_opencl) check_graphs("opencl", 10);
+TEST_CASE("OpenCL agrees with the reference on random graphs", "[opencl][needs-opencl]") {
+  check_graphs("opencl", 10);
 }
 
 }  // namespace

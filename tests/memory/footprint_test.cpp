@@ -144,14 +144,9 @@ long malloc_calls_when_warm(const nlohmann::json& entry, const char* options) {
   return calls;
 }
 
-TEST_CASE("a warm run of a real model on one thread never calls malloc") {
+TEST_CASE("a warm run of a real model on one thread never calls malloc", "[needs-shared]") {
   std::ifstream manifest(std::string(shared_models) + "manifest.json");
-  if (!manifest) {
-    if (const char* ci = std::getenv("CI"); ci != nullptr && ci == std::string("true"))
-      FAIL("needs ../shared");
-    WARN("skipped: needs ../shared");
-    return;
-  }
+  REQUIRE(manifest.is_open());
   for (const auto& entry : nlohmann::json::parse(manifest)) {
     const std::string file = entry["file"];
     INFO(file);

@@ -41,8 +41,7 @@ TEST_CASE("each allocation fails in turn: an error or a fallback, no leak, and t
   fail_each_allocation(quantized_workload(), own_kernels);
 }
 
-TEST_CASE("each host allocation of an OpenCL model fails in turn", "[opencl]") {
-  if (!has_opencl) return;
+TEST_CASE("each host allocation of an OpenCL model fails in turn", "[opencl][needs-opencl]") {
   for (const Workload& workload : {float_workload(), stateful_workload()}) {
     // While one model lives the runtime keeps its programs, which no attempt then has to build again.
     const Model keeper = checked(shared_runtime().load(workload.graph(), options_for("opencl")));

@@ -113,7 +113,7 @@ TEST_CASE("the floating-point mode is left as it was found") {
   }
 }
 
-TEST_CASE("child: divides by zero with traps on", "[.]") {
+TEST_CASE("child: divides by zero with traps on", "[.]", "[needs-traps]") {
   Case g;
   const ValueId zeros = g.constant(tensor_of(DataType::f32, {2}, {0, 0}));
   const op::Binary divide{BinaryFunction::div};
@@ -123,7 +123,7 @@ TEST_CASE("child: divides by zero with traps on", "[.]") {
   const std::vector<AnyTensor> wanted = checked(g.oracle());
   constexpr int traps = FE_DIVBYZERO | FE_INVALID | FE_OVERFLOW;
   for (const char* backend : {"reference", "cpu"}) {
-    if (::feenableexcept(traps) < 0) return;  // Most Arm processors cannot trap.
+    REQUIRE(::feenableexcept(traps) >= 0);
     const Model model = checked(shared_runtime().load(graph, options_for(backend)));
     const std::vector<AnyTensor> outputs = checked(model.run({{"input0", g.fed()[0]}}));
     CHECK(::fedisableexcept(traps) == traps);

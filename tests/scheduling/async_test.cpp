@@ -180,8 +180,7 @@ TEST_CASE("a stopped run loses neither declared state nor an output that was fed
 }
 
 TEST_CASE("an endless loop stops on every back end") {
-  const std::string backend = GENERATE("reference", "cpu", "opencl");
-  if (backend == "opencl" && !has_opencl) return;
+  const std::string backend = GENERATE(std::string("reference"), from_range(fast_backends()));
   const Model model = checked(
       shared_runtime().load(looping_graph(), R"({"fallback": false, "backends": [")" + backend + "\"]}"));
   Runner runner = checked(model.runner());
@@ -194,8 +193,7 @@ TEST_CASE("an endless loop stops on every back end") {
   CHECK(first_float(checked(runner.output(0))) == 5);
 }
 
-TEST_CASE("a long run on a device is right when it is paced for stopping") {
-  if (!has_opencl) return;
+TEST_CASE("a long run on a device is right when it is paced for stopping", "[needs-opencl]") {
   Case g;
   ValueId x = g.random_input({3, 8});
   for (int i = 0; i < 40; ++i) x = g.add(op::Softmax{i % 2}, {x});

@@ -244,8 +244,7 @@ TEST_CASE("the pool's workers know the operator, unless the run keeps to its thr
 }
 
 TEST_CASE("a tensor that would be fused away can be tapped") {
-  const std::string backend = GENERATE("cpu", "opencl");
-  if (backend == "opencl" && !has_opencl) return;
+  const std::string backend = GENERATE_EACH(fast_backends());
   Case g;
   const ValueId product = g.add(op::MatMul{}, {g.random_input({3, 8}), g.random_constant({8, 8})});
   g.name_value(product, "before_relu");

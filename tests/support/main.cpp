@@ -1,8 +1,65 @@
+// Runs the cases of one suite. Those tagged with a need that is not met are left out, and listed as skipped.
+
 #if __has_include(<catch2/catch_session.hpp>)
 #include <catch2/catch_session.hpp>
+#include <catch2/catch_test_case_info.hpp>
+#include <catch2/interfaces/catch_interfaces_capture.hpp>
+#include <catch2/interfaces/catch_interfaces_registry_hub.hpp>
+#include <catch2/interfaces/catch_interfaces_testcase.hpp>
 #else
 #define CATCH_CONFIG_RUNNER
 #include <catch2/catch.hpp>
 #endif
 
-int main(int argc, char** argv) { return Catch::Session().run(argc, argv); }
+#include <cfenv>
+#include <cstdlib>
+#include <filesystem>
+#include <iostream>
+
+#include "tests/support/build.hpp"
+#include "tests/support/catch.hpp"
+
+namespace {
+
+struct Need {
+  const char* tag;
+  bool is_met;
+  const char* otherwise;
+};
+
+bool can_trap() {
+  const bool can = ::feenableexcept(FE_DIVBYZERO) >= 0;
+  ::fedisableexcept(FE_DIVBYZERO);
+  return can;
+}
+
+/// In CI a case without its models fails.
+bool expects_shared_models() {
+  const char* ci = std::getenv("CI");
+  return (ci != nullptr && ci == std::string("true")) || std::filesystem::exists("../shared/models");
+}
+
+}  // namespace
+
+void inlay::test::note_skipped(const std::string& reason) {
+  std::cout << "skipped: " << Catch::getResultCapture().getCurrentTestName() << ": " << reason << '\n';
+}
+
+int main(int argc, char** argv) {
+  Catch::Session session;
+  if (const int status = session.applyCommandLine(argc, argv); status != 0) return status;
+  const Need needs[] = {{"[needs-opencl]", inlay::test::has_opencl, "this build has no OpenCL back end"},
+                        {"[needs-shared]", expects_shared_models(), "there is no ../shared/models"},
+                        {"[needs-traps]", can_trap(), "this processor cannot trap"}};
+  std::vector<std::string>& filters = session.configData().testsOrTags;
+  for (const Need& need : needs) {
+    if (need.is_met) continue;
+    if (filters.empty()) filters.emplace_back("~[.]");
+    filters.push_back(std::string("~") + need.tag);
+    for (const auto& test : Catch::getRegistryHub().getTestCaseRegistry().getAllTests()) {
+      if (test.getTestCaseInfo().tagsAsString().find(need.tag) != std::string::npos)
+        std::cout << "skipped: " << test.getTestCaseInfo().name << ": " << need.otherwise << '\n';
+    }
+  }
+  return session.run();
+}
