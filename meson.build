@@ -28,6 +28,12 @@ add_project_arguments(
   language: 'cpp',
 )
 
+# Shared libraries that each link Inlay statically must share nothing of it, so that each can be closed.
+add_project_arguments(cpp.get_supported_arguments('-fno-gnu-unique'), language: 'cpp')
+if get_option('default_library') == 'static'
+  add_project_arguments('-fvisibility=hidden', language: 'cpp')
+endif
+
 # The fuzzers steer by coverage. The kernels' loops are left out of it: they would only be slowed down.
 # So is the tracing of comparisons, which takes a quarter of the time.
 no_coverage = []

@@ -21,6 +21,7 @@ foreach name, sources : suites
   program = executable(
     name + '_test', sources,
     include_directories: private_includes, link_with: test_support,
+    cpp_args: '-fvisibility=default',  # Some tests stand in for functions of the C library.
     dependencies: [internals_dep, catch2_dep, dependency('nlohmann_json')],
     override_options: test_code,
   )

@@ -42,6 +42,22 @@ struct Setting {
 /// The application's own name for the bytes of one model. It must change whenever they do.
 using CacheToken = std::array<std::uint8_t, 32>;
 
+/// How far the prepared sections of a `.inlay` file are trusted. `true` runs their GPU programs, which may be
+/// machine code; `false` ignores them altogether. Left unset, the rest is used and the programs are built
+/// again.
+class Trust {
+ public:
+  Trust() = default;
+  Trust(bool trusted) : given_(trusted) {}
+
+  operator bool() const { return given_.value_or(false); }
+  bool is_set() const { return given_.has_value(); }
+  bool allows_data() const { return given_.value_or(true); }
+
+ private:
+  std::optional<bool> given_;
+};
+
 /// An output that each run of a runner hands to the next as an input.
 struct StateOption {
   std::string input;
@@ -90,9 +106,9 @@ struct Options {
   std::uint64_t cache_max_bytes = std::uint64_t{4} << 30;
   /// Stands for the model in the cache, which then need not hash it.
   std::optional<CacheToken> cache_token;
-  /// Off, the prepared sections of a `.inlay` file, which may hold machine code, are ignored.
-  bool trust_prepared = true;
-  /// 0 means what the process may use.
+  /// A load that leaves it unset takes the runtime's, and none can undo a runtime's `false`.
+  Trust trust_prepared;
+  /// 0 means what the process may use. A load cannot raise its runtime's.
   std::uint64_t memory_limit_bytes = 0;
   /// Options of back ends, under dotted keys such as "cpu.threads". Each back end checks its own at load.
   std::vector<std::pair<std::string, Setting>> settings;
@@ -107,6 +123,10 @@ struct Options {
   LogSink log;
   /// Custom operators beside those added to the runtime, which they hide.
   std::vector<std::shared_ptr<const CustomOperator>> operators;
+  /// Makes the random operators that have no seed of their own repeat their numbers.
+  std::optional<std::uint64_t> seed;
+  /// Maps the model's files instead of reading them. Nothing may then write to them while the model lives.
+  bool map_files = false;
 
   /// Adds or replaces an entry of `settings`.
   Options& set(std::string key, Setting value);

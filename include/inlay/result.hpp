@@ -40,6 +40,13 @@ struct Error {
 /// Everything that the error holds, as one line for a person.
 std::string to_string(const Error& error);
 
+class Status;
+
+namespace detail {
+/// Refers to `error`, without a copy.
+inline Status lasting_failure(const Error& error);
+}  // namespace detail
+
 /// Success, or an error. Success is a null pointer and costs nothing.
 class [[nodiscard]] Status {
  public:
@@ -52,6 +59,8 @@ class [[nodiscard]] Status {
   const Error& error() const { return *error_; }
 
  private:
+  friend Status detail::lasting_failure(const Error& error);
+
   std::shared_ptr<const Error> error_;
 };
 
@@ -112,6 +121,12 @@ class [[nodiscard]] Result {
 namespace detail {
 
 Status make_failure(ErrorCode code, std::initializer_list<TextPiece> pieces);
+
+inline Status lasting_failure(const Error& error) {
+  Status failure;
+  failure.error_ = {std::shared_ptr<void>(), &error};
+  return failure;
+}
 
 inline const Status& status_of(const Status& status) { return status; }
 template <class T>

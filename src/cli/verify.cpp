@@ -16,6 +16,7 @@ namespace {
 constexpr double fp32_tolerance = 1e-4;
 constexpr double fp16_tolerance = 1e-2;
 constexpr double quantized_tolerance = 3e-2;
+constexpr double widest_tolerance = 0.25;
 
 /// A value that a step wrote, or an output of the model.
 struct Value {
@@ -163,7 +164,7 @@ class Judge {
     const Distance off = distance(got, want);
     double allowed = tolerance_;
     const double movement = moved != nullptr ? distance(*moved, want).relative : 0;
-    if (std::isfinite(movement)) allowed = std::max(allowed, 2 * movement);
+    if (std::isfinite(movement)) allowed = std::max(allowed, std::min(2 * movement, widest_tolerance));
     if (want.quantized && off.largest <= 1) allowed = std::max(allowed, off.relative);
     return {&got, off.relative, allowed};
   }
@@ -201,13 +202,27 @@ double tolerance_for(const Options& options, bool quantized) {
 
 Result<Model> load_on_reference(const Job& job, const std::string& path, bool rewrite) {
   const Progress progress("Loading the reference");
-  const Options& chosen = job.runtime.options();
-  return job.runtime.load(path, Options{.backends = {"reference"},
-                                        .shapes = chosen.shapes,
-                                        .state = chosen.state,
-                                        .signature = chosen.signature,
-                                        .rewrite = rewrite && chosen.rewrite,
-                                        .memory_limit_bytes = chosen.memory_limit_bytes});
+  Options options = job.runtime.options();
+  options.backends = {"reference"};
+  options.rewrite &= rewrite;
+  options.settings.clear();
+  options.cache_dir.clear();
+  options.cache_fd = -1;
+  options.dump_dir.clear();
+  options.trust_prepared = false;
+  return job.runtime.load(path, options);
+}
+
+/// A fallback that agrees with the reference says nothing of the back end that was asked for.
+Status check_ran_there(const std::string& wanted, const ModelInfo& info, const Recording& run) {
+  const bool computes = std::any_of(run.steps.begin(), run.steps.end(),
+                                    [](const auto& step) { return step.second.backend != "host"; });
+  const auto is_there = [&](const auto& step) { return step.second.backend == wanted; };
+  if (wanted == "auto" || !computes || std::any_of(run.steps.begin(), run.steps.end(), is_there)) return {};
+  const auto declined = std::find_if(info.nodes.begin(), info.nodes.end(),
+                                     [](const NodeInfo& node) { return !node.reason.empty(); });
+  return fail(ErrorCode::unavailable, "nothing ran on ", wanted, ", so it was not verified",
+              declined != info.nodes.end() ? " (" + declined->reason + ')' : "");
 }
 
 Status report(const Finding& finding, const char* subject, const char* baseline) {
@@ -221,8 +236,13 @@ Status report(const Finding& finding, const char* subject, const char* baseline)
 }  // namespace
 
 Status verify(const Arguments& arguments) {
-  INLAY_ASSIGN(const Job job, load_job(arguments, MissingInputs::make_up));
+  INLAY_ASSIGN(Options options, read_options(arguments));
+  // Random operators must draw the same numbers in each run.
+  options.seed = options.seed.value_or(0);
+  INLAY_ASSIGN(Inputs inputs, read_inputs(arguments.inputs));
+  INLAY_ASSIGN(const Job job, load_job(arguments.model, options, std::move(inputs), MissingInputs::make_up));
   INLAY_ASSIGN(const Recording run, Recording::of(job.model, job.inputs, "Running the model"));
+  INLAY_TRY(check_ran_there(options.backends[0], job.model.info(), run));
   INLAY_ASSIGN(const Model rewritten, load_on_reference(job, arguments.model, true));
   INLAY_ASSIGN(const Recording reference, Recording::of(rewritten, job.inputs, "Running the reference"));
   INLAY_ASSIGN(const Model imported, load_on_reference(job, arguments.model, false));

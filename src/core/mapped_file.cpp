@@ -21,14 +21,14 @@ struct Unmapper {
   void operator()(void* /*mapping*/) const { lender ? release_pages(lender) : void(::munmap(address, size)); }
 };
 
+}  // namespace
+
 Status cannot_read(const std::string& path, int error) {
   const ErrorCode code = error == ENOENT   ? ErrorCode::not_found
                          : error == ENOMEM ? ErrorCode::out_of_memory
                                            : ErrorCode::io;
   return fail(code, "cannot read '", path, "': ", std::generic_category().message(error));
 }
-
-}  // namespace
 
 Result<SharedBytes> map_descriptor(int descriptor, const std::string& path) {
   struct stat status {};
@@ -57,6 +57,12 @@ SharedBytes lend_mapping(const SharedBytes& file) {
   if (mapping == nullptr) return file;
   return {file.bytes,
           std::shared_ptr<void>(mapping->address, Unmapper{mapping->address, mapping->size, file.owner})};
+}
+
+SharedBytes keep_resident(SharedBytes part) {
+  if (std::get_deleter<Unmapper>(part.owner) != nullptr)
+    part.owner = std::make_shared<std::shared_ptr<const void>>(part.owner);
+  return part;
 }
 
 void will_read([[maybe_unused]] const SharedBytes& part) {

@@ -1,9 +1,10 @@
+#include "src/core/memory_limit.hpp"
+
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
+#include <fstream>
 
 #include <inlay/runtime/platform.hpp>
 
@@ -13,13 +14,9 @@ namespace {
 constexpr std::uint64_t unlimited = ~std::uint64_t{0};
 
 /// The number in a control group's file; "max", or no such file, is no limit.
-std::uint64_t limit_in(const char* path) {
-  std::FILE* file = std::fopen(path, "re");
-  if (file == nullptr) return unlimited;
-  char line[32] = {};
-  const std::uint64_t limit =
-      std::fgets(line, sizeof line, file) != nullptr ? std::strtoull(line, nullptr, 10) : 0;
-  std::fclose(file);
+std::uint64_t limit_in(const std::string& path) {
+  std::uint64_t limit = 0;
+  std::ifstream(path) >> limit;
   return limit != 0 ? limit : unlimited;
 }
 
@@ -30,14 +27,31 @@ std::uint64_t limit_of(int resource) {
 
 }  // namespace
 
+std::uint64_t cgroup_memory_limit(const std::string& membership_file, const std::string& mount) {
+  std::uint64_t tightest = unlimited;
+  std::ifstream membership(membership_file);
+  std::string id;
+  std::string controllers;
+  std::string path;
+  while (std::getline(membership, id, ':') && std::getline(membership, controllers, ':') &&
+         std::getline(membership, path)) {
+    if (!controllers.empty() && ("," + controllers + ",").find(",memory,") == std::string::npos) continue;
+    const std::string root = controllers.empty() ? mount : mount + "/memory";
+    const char* const file = controllers.empty() ? "/memory.max" : "/memory.limit_in_bytes";
+    if (!path.ends_with('/')) path += '/';
+    for (auto end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1))
+      tightest = std::min(tightest, limit_in(root + path.substr(0, end) + file));
+  }
+  return tightest;
+}
+
 std::uint64_t process_memory_limit() {
   const long pages = ::sysconf(_SC_PHYS_PAGES);
   const std::uint64_t physical =
       pages > 0 ? static_cast<std::uint64_t>(pages) * static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE))
                 : unlimited;
   return std::min({physical, limit_of(RLIMIT_AS), limit_of(RLIMIT_DATA),
-                   limit_in("/sys/fs/cgroup/memory.max"),
-                   limit_in("/sys/fs/cgroup/memory/memory.limit_in_bytes")});
+                   cgroup_memory_limit("/proc/self/cgroup", "/sys/fs/cgroup")});
 }
 
 std::int64_t process_id() { return getpid(); }

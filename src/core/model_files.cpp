@@ -8,113 +8,184 @@
 
 #include "src/core/importers.hpp"
 #include "src/core/mapped_file.hpp"
-#include "src/store/container.hpp"
+#include "src/core/mistaken_files.hpp"
+#include "src/core/model_file.hpp"
+#include "src/store/model_sections.hpp"
 
 namespace inlay::detail {
 namespace {
 
-std::string_view text_of(const SharedBytes& file) {
-  return {reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size()};
-}
+/// A model's own file and its external data, each opened once: the model may be imported again long after
+/// they have been replaced or deleted, or the working directory has changed.
+class ModelFiles {
+ public:
+  explicit ModelFiles(const Options& options)
+      : maps_(options.map_files),
+        // Half precision needs half of what the file holds.
+        most_read_bytes_(memory_limit_of(options) / 16 * (may_halve(options) ? 34 : 17) + most_kept_bytes),
+        operators_(options.operators) {}
 
-/// What people most often hand over in place of a model; empty if it is none of those.
-std::string_view mistaken_kind(std::string_view file) {
-  using namespace std::string_view_literals;
-  const std::string_view head = file.substr(0, 4096);
-  const auto mentions = [&](std::string_view word) { return head.find(word) != std::string_view::npos; };
-  if (file.empty()) return "an empty file";
-  if (head.starts_with("version https://git-lfs"))
-    return "a Git LFS pointer; fetch the real file with 'git lfs pull'";
-  if (head.starts_with("PK\3\4") && mentions("data.pkl"))
-    return "a PyTorch checkpoint; export it to ONNX first";
-  if (head.starts_with("PK\3\4"))
-    return "a zip archive (perhaps a PyTorch or Keras checkpoint); unpack it, or export it to ONNX or TFLite";
-  if (head.size() > 1 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5)
-    return "a Python pickle, such as a PyTorch checkpoint; export it to ONNX first";
-  if (head.starts_with("\x89HDF")) return "an HDF5 file, such as a Keras model; convert it to TFLite first";
-  if (head.starts_with("GGUF")) return "a GGUF file";
-  if (head.starts_with("\x93NUMPY")) return "a NumPy array";
-  if (head.starts_with("\x1f\x8b")) return "a gzip archive; unpack it first";
-  if (head.starts_with("\x89PNG") || head.starts_with("\xff\xd8\xff")) return "a picture";
-  if (head.size() > 10 && head.substr(4, 6) == "\0\0\0\0{\""sv)
-    return "a safetensors file, which holds weights but no graph; export the model to ONNX";
-  if (head.size() > 8 && head.substr(4, 4) == "ORTM")
-    return "in ONNX Runtime's own .ort format; use the ONNX file that it was made from";
-  // ONNX files are binary from their first bytes, though those may happen to be white space.
-  const bool is_text = head.find_first_of("\0\1\2\3\4\5\6\7\b\x12"sv) == std::string_view::npos;
-  const std::size_t start = head.find_first_not_of(" \t\r\n\xef\xbb\xbf");
-  if (!is_text || start == std::string_view::npos) return {};
-  if (head[start] == '<') return "an HTML or XML page, probably from a failed download";
-  return head[start] == '{' ? "a JSON document" : "a text file";
-}
-
-Result<ImportedModel> import(const ImportRequest& request) {
-  const std::string_view file = text_of(request.file);
-  if (store::is_container(request.file.bytes)) return import_inlay(request);
-  if (file.size() >= 8 && file.substr(4, 4) == "TFL3") return import_tflite(request);
-  if (const std::string_view kind = mistaken_kind(file); !kind.empty()) {
-    return fail(ErrorCode::invalid_model, "this is not an ONNX or TFLite model: it is ", kind);
+  Status open(const std::string& path) {
+    INLAY_ASSIGN(main_, ModelFile::open(path, [&](std::uint64_t size) { return choose(size); }));
+    std::error_code error;
+    path_ = std::filesystem::absolute(path, error);
+    if (error) path_ = path;
+    return {};
   }
-  if (!request.signature.empty())
-    return fail(ErrorCode::invalid_option, "option 'signature' is for TFLite models, and this is not one");
-  return import_onnx(request);
-}
+  Status open(int descriptor) {
+    INLAY_ASSIGN(main_, ModelFile::open(descriptor, [&](std::uint64_t size) { return choose(size); }));
+    return {};
+  }
+  void open(SharedBytes bytes) { main_ = ModelFile::of(std::move(bytes)); }
 
-/// Each stays mapped, as the model's own file does: the model may be imported again long after they have been
-/// replaced or deleted, or the working directory has changed.
-OpenExternal files_beside(const std::string& model_path) {
-  struct Files {
-    std::string model_path;
-    std::mutex mutex;
-    std::map<std::string, SharedBytes> by_location;
-  };
-  const auto files = std::make_shared<Files>();
-  std::error_code error;
-  files->model_path = std::filesystem::absolute(model_path, error);
-  if (error) files->model_path = model_path;
-  return [files](const std::string& location) -> Result<SharedBytes> {
-    const std::scoped_lock lock(files->mutex);
-    if (!files->by_location.contains(location)) {
-      INLAY_ASSIGN(SharedBytes file, open_external_file(files->model_path, location));
-      files->by_location.emplace(location, std::move(file));
-    }
-    return lend_mapping(files->by_location.at(location));
-  };
-}
+  const std::shared_ptr<ModelFile>& main() const { return main_; }
+  bool has_folder() const { return !path_.empty(); }
 
-ModelSource source_of(std::string name, const ImportRequest& request) {
-  const auto import_signature = [request](const std::string& signature) {
-    ImportRequest chosen = request;
-    chosen.signature = signature;
-    Result<ImportedModel> imported = import(chosen);
-    // Weights that had to be copied out of the file should not count twice.
-    release_pages(request.file.owner);
+  Result<std::shared_ptr<ModelFile>> external(const std::string& location) {
+    const std::scoped_lock lock(mutex_);
+    if (const auto known = external_.find(location); known != external_.end()) return known->second;
+    INLAY_ASSIGN(const std::string path, locate_external_file(path_, location));
+    INLAY_ASSIGN(const auto file, ModelFile::open(path, [&](std::uint64_t size) { return choose(size); }));
+    return external_[location] = file;
+  }
+
+  Result<std::set<std::string>> locations() {
+    if (store::is_container(*main_)) return std::set<std::string>();
+    INLAY_ASSIGN(const SharedBytes bytes, read_main());
+    return weight_locations(bytes);
+  }
+
+  Result<ImportedModel> import(const std::string& signature) {
+    Result<ImportedModel> imported = import_by_content(signature);
+    // Weights that had to be copied out of a mapped file should not count twice.
+    if (maps_) release_pages(main_->read()->owner);
     return imported;
-  };
-  return {std::move(name), [=, signature = request.signature] { return import_signature(signature); },
-          import_signature, request.file, request.open_external};
+  }
+
+ private:
+  static constexpr std::uint64_t most_kept_bytes = std::uint64_t{8} << 20;
+  /// Some exporters write a file for each tensor.
+  static constexpr int most_descriptors = 32;
+
+  static bool may_halve(const Options& options) {
+    return options.precision != Precision::fp32 ||
+           std::any_of(options.settings.begin(), options.settings.end(),
+                       [](const auto& entry) { return entry.first.ends_with(".precision"); });
+  }
+
+  ModelFile::Keep choose(std::uint64_t size) {
+    if (maps_) return ModelFile::Keep::mapping;
+    if (size > most_kept_bytes - kept_bytes_)
+      return ++descriptors_ <= most_descriptors ? ModelFile::Keep::descriptor : ModelFile::Keep::path;
+    kept_bytes_ += size;
+    return ModelFile::Keep::bytes;
+  }
+
+  static std::uint64_t cost_of(const ModelFile& file) { return file.reads_copies() ? file.size() : 0; }
+
+  Status check_read(std::uint64_t bytes) const {
+    if (bytes <= most_read_bytes_) return {};
+    return fail(ErrorCode::limit_exceeded, "the model needs at least ", bytes,
+                " bytes of memory to be read, which passes the limit (limits.memory_bytes)");
+  }
+
+  Result<SharedBytes> read_main() const {
+    INLAY_TRY(check_read(cost_of(*main_)));
+    return main_->read();
+  }
+
+  /// Before any of them is read. A file that is missing is left for the importer to name.
+  Status check_external_sizes(const SharedBytes& model) {
+    std::uint64_t bytes = cost_of(*main_);
+    for (const std::string& location : weight_locations(model)) {
+      const auto file = external(location);
+      if (!file) break;
+      bytes += cost_of(**file);
+    }
+    return check_read(bytes);
+  }
+
+  Result<SharedBytes> read_external(const std::string& location) {
+    INLAY_ASSIGN(const auto file, external(location));
+    INLAY_TRY(check_read(cost_of(*file)));
+    INLAY_ASSIGN(const SharedBytes bytes, file->read());
+    if (const std::string_view kind = failed_download(bytes.bytes); !kind.empty())
+      return fail(ErrorCode::invalid_model, "the external data file '", location, "' is ", kind);
+    return lend_mapping(bytes);
+  }
+
+  Result<ImportedModel> import_by_content(const std::string& signature) {
+    if (store::is_container(*main_)) {
+      INLAY_ASSIGN(const std::vector<store::Section> sections, store::read_sections(main_));
+      if (const store::Section* portable = store::find_section(sections, store::SectionKind::portable))
+        INLAY_TRY(check_read(main_->reads_copies() ? portable->header.size : 0));
+      return store::import_sections(sections, signature, operators_);
+    }
+    ImportRequest request{.signature = signature, .operators = operators_};
+    INLAY_ASSIGN(request.file, read_main());
+    const std::span<const std::byte> bytes = request.file.bytes;
+    if (bytes.size() >= 8 && std::memcmp(&bytes[4], "TFL3", 4) == 0) return import_tflite(request);
+    if (const std::string_view kind = mistaken_for_model(bytes); !kind.empty())
+      return fail(ErrorCode::invalid_model, "this is not an ONNX or TFLite model: it is ", kind);
+    if (!signature.empty())
+      return fail(ErrorCode::invalid_option, "option 'signature' is for TFLite models, and this is not one");
+    bool is_checked = false;
+    if (has_folder()) {
+      request.open_external = [&](const std::string& location) -> Result<SharedBytes> {
+        if (!std::exchange(is_checked, true)) INLAY_TRY(check_external_sizes(request.file));
+        return read_external(location);
+      };
+    }
+    return import_onnx(request);
+  }
+
+  bool maps_;
+  std::uint64_t most_read_bytes_;
+  CustomOperators operators_;
+  /// Empty unless the model was opened by path.
+  std::string path_;
+  std::shared_ptr<ModelFile> main_;
+  std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<ModelFile>> external_;
+  std::uint64_t kept_bytes_ = 0;
+  int descriptors_ = 0;
+};
+
+ModelSource source_of(std::string name, const std::shared_ptr<ModelFiles>& files, const Options& options) {
+  ModelSource source{
+      std::move(name), [files, signature = options.signature] { return files->import(signature); },
+      [files](const std::string& signature) { return files->import(signature); }, files->main()};
+  source.external_locations = [files] { return files->locations(); };
+  if (files->has_folder())
+    source.open_external = [files](const std::string& location) { return files->external(location); };
+  return source;
 }
 
 }  // namespace
 
 Result<ModelSource> open_model(const std::string& path, const Options& options) {
-  INLAY_ASSIGN(SharedBytes file, map_file(path));
-  return source_of(path.substr(path.find_last_of('/') + 1),
-                   {std::move(file), files_beside(path), options.signature, options.operators});
+  if (!is_path(path)) {
+    return fail(ErrorCode::invalid_argument, "a string of ", path.size(),
+                " bytes was given that is no path; to load a model's contents, pass "
+                "std::as_bytes(std::span(contents))");
+  }
+  const auto files = std::make_shared<ModelFiles>(options);
+  INLAY_TRY(files->open(path));
+  return source_of(std::string(name_from_path(path)), files, options);
 }
 
 Result<ModelSource> open_model(int descriptor, const Options& options) {
-  INLAY_ASSIGN(SharedBytes file, map_descriptor(descriptor, text("descriptor ", descriptor)));
-  return source_of("model", {std::move(file), {}, options.signature, options.operators});
+  const auto files = std::make_shared<ModelFiles>(options);
+  INLAY_TRY(files->open(descriptor));
+  return source_of("model", files, options);
 }
 
 Result<ModelSource> open_model(std::span<const std::byte> bytes, const Options& options) {
   INLAY_ASSIGN(const std::shared_ptr<void> copy, options.allocators.weights.allocate_shared(bytes.size()));
   if (!bytes.empty()) std::memcpy(copy.get(), bytes.data(), bytes.size());
-  return source_of("model", {{{static_cast<const std::byte*>(copy.get()), bytes.size()}, copy},
-                             {},
-                             options.signature,
-                             options.operators});
+  const auto files = std::make_shared<ModelFiles>(options);
+  files->open(SharedBytes{{static_cast<const std::byte*>(copy.get()), bytes.size()}, copy});
+  return source_of("model", files, options);
 }
 
 }  // namespace inlay::detail

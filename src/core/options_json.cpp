@@ -23,6 +23,13 @@ Status read(const std::string& key, const Json& value, bool& field) {
   return {};
 }
 
+Status read(const std::string& key, const Json& value, Trust& field) {
+  bool trusted = false;
+  INLAY_TRY(read(key, value, trusted));
+  field = trusted;
+  return {};
+}
+
 Status read(const std::string& key, const Json& value, std::string& field) {
   if (!value.is_string()) return wrong(key, "a string", value);
   field = value.get<std::string>();
@@ -159,6 +166,9 @@ constexpr GeneralOption general_options[] = {
     {"rewrite", read_field<&Options::rewrite>},
     {"plugins", read_field<&Options::plugins>},
     {"trust_prepared", read_field<&Options::trust_prepared>},
+    {"map_files", read_field<&Options::map_files>},
+    {"seed", [](const std::string& key, const Json& value,
+                Options& options) { return read_whole(key, value, options.seed.emplace(), 0, 0x1p53); }},
     {"cache.dir", read_field<&Options::cache_dir>},
     {"cache.token", read_token},
     {"cache.fd", [](const std::string& key, const Json& value,

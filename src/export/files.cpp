@@ -8,6 +8,8 @@
 #include <filesystem>
 #include <system_error>
 
+#include "src/store/files.hpp"
+
 namespace inlay::detail {
 
 Status system_failure(const char* action, const std::string& path) {
@@ -24,9 +26,12 @@ bool is_allowed_file_size(std::uint64_t bytes) {
 }
 
 Status write_file(const std::string& path, std::initializer_list<std::string_view> parts) {
-  std::uint64_t bytes = 0;
-  for (const std::string_view part : parts) bytes += part.size();
-  if (!is_allowed_file_size(bytes)) return system_failure("write", path);
+  std::error_code error;
+  if (!std::filesystem::is_other(path, error)) {
+    store::Pieces pieces;
+    for (const std::string_view part : parts) pieces.add(SharedBytes{store::bytes_of(part)});
+    return store::replace_file(path, pieces, false);
+  }
   std::FILE* file = std::fopen(path.c_str(), "wbe");
   if (file == nullptr) return system_failure("create", path);
   const bool written = std::all_of(parts.begin(), parts.end(), [&](std::string_view part) {

@@ -16,6 +16,7 @@ Status system_failure(const char* action, const std::string& path);
 /// SIGXFSZ.
 bool is_allowed_file_size(std::uint64_t bytes);
 
+/// Writes the whole file or leaves what was there. A pipe or a device is written to as it is.
 Status write_file(const std::string& path, std::initializer_list<std::string_view> parts);
 
 /// Makes a folder and any missing parents.

@@ -7,7 +7,6 @@
 #include <protozero/exception.hpp>
 
 #include "src/core/importers.hpp"
-#include "src/core/mapped_file.hpp"
 #include "src/import/refusal.hpp"
 
 namespace inlay::detail::onnx {
@@ -92,10 +91,10 @@ SharedBytes ExternalData::bytes_of(const TensorProto& tensor) {
 
 }  // namespace inlay::detail::onnx
 
-inlay::Result<inlay::SharedBytes> inlay::detail::open_external_file(const std::string& model_path,
-                                                                    std::string_view location) {
+inlay::Result<std::string> inlay::detail::locate_external_file(const std::string& model_path,
+                                                               std::string_view location) {
   try {
-    return map_file(onnx::locate(model_path, std::filesystem::path(location).lexically_normal()));
+    return onnx::locate(model_path, std::filesystem::path(location).lexically_normal());
   } catch (const importing::Refusal& refusal) {
     return refusal.error();
   }

@@ -4,6 +4,7 @@
 #include <protozero/exception.hpp>
 
 #include "src/core/importers.hpp"
+#include "src/core/private_pages.hpp"
 #include "src/onnx/scope.hpp"
 
 namespace inlay::detail::onnx {
@@ -109,7 +110,7 @@ void describe(const ModelProto& model, const GraphProto& graph, const SharedByte
     // Longer entries, such as a vocabulary, are files and no description.
     constexpr std::size_t longest_note = 4096;
     if (value.size() <= longest_note) note(std::string(key), value);
-    imported.extra_files.emplace_back(key, SharedBytes{std::as_bytes(std::span(value)), file.owner});
+    imported.extra_files.emplace_back(key, part_of(file, std::as_bytes(std::span(value))));
   }
 }
 
@@ -135,8 +136,7 @@ Result<ImportedModel> import_model(const ImportRequest& request) {
   INLAY_ASSIGN(imported.graph, std::move(builder).finish());
   for (const auto& [name, dimension] : named) imported.graph.dimension_names[-2 - dimension] = name;
   describe(model, *model.graph, request.file, imported);
-  const auto& external = session.tensors.external().files();
-  imported.external_files.assign(external.begin(), external.end());
+  for (const auto& file : session.tensors.external().files()) imported.external_files.push_back(file.first);
   return imported;
 }
 

@@ -33,7 +33,7 @@ struct Operator {
 };
 
 /// Every operator, sorted by domain and then by name.
-const std::vector<Operator>& operators();
+std::vector<Operator> operators();
 /// Null if there is none.
 const Operator* find_operator(std::string_view domain, std::string_view name);
 

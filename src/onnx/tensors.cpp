@@ -7,6 +7,7 @@
 #include <inlay/support/pages.hpp>
 #include <inlay/tensor/tensor.hpp>
 
+#include "src/core/private_pages.hpp"
 #include "src/import/refusal.hpp"
 
 namespace inlay::detail::onnx {
@@ -148,13 +149,15 @@ std::shared_ptr<const void> TensorLoader::stored_bytes(const TensorProto& tensor
           " bytes where its shape needs ", size);
   if (size == 0) return allocate(0);
   if (reinterpret_cast<std::uintptr_t>(stored.bytes.data()) % width == 0) {
-    return {stored.owner, stored.bytes.data()};
+    return {part_of(stored, stored.bytes).owner, stored.bytes.data()};
   }
   const std::shared_ptr<void> aligned = allocate(size);
   std::memcpy(aligned.get(), stored.bytes.data(), size);
   // Otherwise the weights would be in memory twice until the import ends.
   constexpr std::size_t worth_releasing = std::size_t{1} << 18;
   if (size >= worth_releasing) release_pages(stored.owner);
+  // Each tensor is loaded once, but external ones may overlap.
+  if (size >= worth_releasing && !tensor.external) discard_part(stored, stored.bytes);
   return aligned;
 }
 

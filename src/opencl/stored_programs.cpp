@@ -11,9 +11,9 @@ namespace {
 
 thread_local StoredPrograms* model_at_work = nullptr;
 
-std::string program_item(const std::string& key) { return "program " + key; }
-std::string machine_code_item(const std::string& key) { return "machine code " + key; }
-std::string trial_item(const std::string& name) { return "passed " + name; }
+std::string program_item(const std::string& key) { return text(Store::code_prefix, "program ", key); }
+std::string machine_code_item(const std::string& key) { return text(Store::code_prefix, "assembled ", key); }
+std::string trial_item(const std::string& name) { return text(Store::code_prefix, "passed ", name); }
 
 }  // namespace
 

@@ -104,7 +104,7 @@ class FolderCache final : public Cache {
     INLAY_TRY(fits);
     // Not durable: the hashes show what a power cut has spoiled.
     INLAY_TRY(replace_file(
-        {folder.get(), name_of(key), file_name(unique_name(), CacheFile::Kind::draft), 0600, false}, file));
+        {folder.get(), name_of(key), file_name(unique_name(), CacheFile::Kind::draft), true, false}, file));
     mark_used(folder.get(), name_of(key));
     // Others may have been writing at the same time.
     make_room(folder.get(), file.size(), most_bytes_, name_of(key));

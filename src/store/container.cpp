@@ -4,6 +4,10 @@
 #include <cstring>
 #include <optional>
 
+#include "src/core/mapped_file.hpp"
+#include "src/core/model_file.hpp"
+#include "src/core/private_pages.hpp"
+
 namespace inlay::detail::store {
 namespace {
 
@@ -23,11 +27,11 @@ Digest own_digest(const FileHeader& header) {
   return digest_of(header_bytes(header).first(sizeof header - sizeof(Digest)));
 }
 
-/// Nothing if the section at the start of `rest` does not fit in it.
-std::optional<SectionHeader> next_header(Bytes rest) {
-  if (rest.size() < sizeof(SectionHeader)) return std::nullopt;
-  const auto header = header_at<SectionHeader>(rest);
-  const bool fits = header.size <= rest.size() && header.size % alignment == 0 &&
+/// Nothing if the section that `start` begins does not fit in the `room` that is left.
+std::optional<SectionHeader> next_header(Bytes start, std::uint64_t room) {
+  if (start.size() < sizeof(SectionHeader)) return std::nullopt;
+  const auto header = header_at<SectionHeader>(start);
+  const bool fits = header.size <= room && header.size % alignment == 0 &&
                     header.index_offset >= 2 * alignment && header.index_offset % alignment == 0 &&
                     header.index_offset < header.size &&
                     header.index_size <= header.size - header.index_offset;
@@ -44,48 +48,58 @@ FileHeader FileHeader::of(std::uint64_t file_size) {
   return header;
 }
 
-Status Section::check() const {
-  if (digest_of(contents.bytes.subspan(sizeof(Digest))) == header.digest) return {};
+Result<Section> Section::read() const {
+  Section whole = *this;
+  INLAY_ASSIGN(whole.contents, file->read(offset, header.size));
+  will_read(whole.contents);
+  if (digest_of(whole.contents.bytes.subspan(sizeof(Digest))) == header.digest) return whole;
   return damaged("a section does not match its hash");
 }
 
-Result<SharedBytes> Section::blob(std::int64_t offset, std::int64_t size) const {
+Result<SharedBytes> Section::blob(std::int64_t start, std::int64_t size) const {
   const auto end = static_cast<std::int64_t>(header.index_offset - alignment);
-  if (offset < std::int64_t{alignment} || offset % alignment != 0 || offset > end || size < 0 ||
-      size > end - offset)
+  if (start < std::int64_t{alignment} || start % alignment != 0 || start > end || size < 0 ||
+      size > end - start)
     return damaged("some data lies outside its section");
-  return SharedBytes{contents.bytes.subspan(offset, size), contents.owner};
+  return part_of(contents, contents.bytes.subspan(start, size));
 }
 
-bool is_container(Bytes file) {
+bool is_container(ModelFile& file) {
   constexpr FileHeader expected;
-  return file.size() >= sizeof expected.magic &&
-         std::memcmp(file.data(), expected.magic, sizeof expected.magic) == 0;
+  if (file.size() < sizeof expected.magic) return false;
+  const Result<SharedBytes> start = file.read(0, sizeof expected.magic);
+  return start && std::memcmp(start->bytes.data(), expected.magic, sizeof expected.magic) == 0;
 }
 
-Result<std::vector<Section>> read_sections(const SharedBytes& file) {
-  if (file.bytes.size() < sizeof(FileHeader))
-    return fail(ErrorCode::invalid_model, "the file is cut short: it has ", file.bytes.size(), " bytes");
-  const auto header = header_at<FileHeader>(file.bytes);
-  if (!is_container(file.bytes) || header.digest != own_digest(header))
+Result<std::vector<Section>> read_sections(const std::shared_ptr<ModelFile>& file) {
+  const std::uint64_t size = file->size();
+  if (size < sizeof(FileHeader))
+    return fail(ErrorCode::invalid_model, "the file is cut short: it has ", size, " bytes");
+  INLAY_ASSIGN(const SharedBytes first, file->read(0, sizeof(FileHeader)));
+  const auto header = header_at<FileHeader>(first.bytes);
+  if (!is_container(*file) || header.digest != own_digest(header))
     return damaged("its header does not match its hash");
   if (header.version == 0 || header.version > format_version) {
     return fail(ErrorCode::unsupported, "the file has version ", header.version,
                 " of the format, and this Inlay reads up to version ", format_version);
   }
-  if (header.size != file.bytes.size()) {
-    return fail(ErrorCode::invalid_model, "the file is ",
-                header.size > file.bytes.size() ? "cut short" : "damaged", ": it has ", file.bytes.size(),
-                " bytes and should have ", header.size);
+  if (header.size != size) {
+    return fail(ErrorCode::invalid_model, "the file is ", header.size > size ? "cut short" : "damaged",
+                ": it has ", size, " bytes and should have ", header.size);
   }
   std::vector<Section> sections;
-  for (Bytes rest = file.bytes.subspan(sizeof header); !rest.empty();) {
-    const std::optional<SectionHeader> next = next_header(rest);
+  for (std::uint64_t offset = sizeof header; offset < size; offset += sections.back().header.size) {
+    INLAY_ASSIGN(const SharedBytes start,
+                 file->read(offset, std::min<std::uint64_t>(sizeof(SectionHeader), size - offset)));
+    const std::optional<SectionHeader> next = next_header(start.bytes, size - offset);
     if (!next) return damaged("a section has an impossible size");
-    sections.push_back({*next, {rest.first(next->size), file.owner}});
-    rest = rest.subspan(next->size);
+    sections.push_back({*next, file, offset});
   }
   return sections;
+}
+
+Result<std::vector<Section>> read_sections(const SharedBytes& file) {
+  return read_sections(ModelFile::of(file));
 }
 
 const Section* find_section(std::span<const Section> sections, SectionKind kind) {
@@ -147,7 +161,7 @@ void reseal(std::span<std::byte> file) {
   header.digest = own_digest(header);
   std::memcpy(file.data(), &header, sizeof header);
   std::span<std::byte> rest = file.subspan(sizeof header);
-  while (const std::optional<SectionHeader> next = next_header(rest)) {
+  while (const std::optional<SectionHeader> next = next_header(rest, rest.size())) {
     const Digest digest = digest_of(rest.first(next->size).subspan(sizeof(Digest)));
     std::memcpy(rest.data(), &digest, sizeof digest);
     rest = rest.subspan(next->size);

@@ -12,6 +12,10 @@
 // The frame of a `.inlay` file and of a cache entry: a header, then sections that each check themselves.
 // docs/file-format.md describes it.
 
+namespace inlay::detail {
+class ModelFile;
+}
+
 namespace inlay::detail::store {
 
 static_assert(std::endian::native == std::endian::little, "headers are read as the file stores them");
@@ -48,19 +52,25 @@ struct SectionHeader {
 
 static_assert(sizeof(FileHeader) == alignment && sizeof(SectionHeader) == alignment);
 
-/// A section of a file that is being read. It lies within the file; nothing else is known until `check`.
+/// A section of a file that is being read. It lies within the file; nothing else is known until `read`.
 struct Section {
   SectionHeader header;
+  std::shared_ptr<ModelFile> file;
+  std::uint64_t offset = 0;
+  /// Only in what `read` gives.
   SharedBytes contents;
 
-  Status check() const;
+  /// The same section with its contents, which match its hash.
+  Result<Section> read() const;
   Bytes index() const { return contents.bytes.subspan(header.index_offset, header.index_size); }
   /// Aligned, and followed by `alignment` bytes that may be read.
-  Result<SharedBytes> blob(std::int64_t offset, std::int64_t size) const;
+  Result<SharedBytes> blob(std::int64_t start, std::int64_t size) const;
 };
 
-bool is_container(Bytes file);
-/// Checks the header and the size. `file` starts on a boundary of `alignment`.
+bool is_container(ModelFile& file);
+/// Checks the header and the size.
+Result<std::vector<Section>> read_sections(const std::shared_ptr<ModelFile>& file);
+/// The same for bytes that start on a boundary of `alignment`.
 Result<std::vector<Section>> read_sections(const SharedBytes& file);
 /// Null if there is none.
 const Section* find_section(std::span<const Section> sections, SectionKind kind);

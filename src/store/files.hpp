@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <string>
 #include <utility>
 
@@ -41,7 +39,8 @@ struct Replacement {
   std::string name;
   /// The name that it has until it is whole. It is locked while it is written.
   std::string draft;
-  mode_t mode;
+  /// For its owner alone. Otherwise it gets the permissions of the file that it replaces, or the usual ones.
+  bool is_private;
   /// Whether it must survive a power cut.
   bool durable;
 };
@@ -49,6 +48,6 @@ struct Replacement {
 /// Readers see the old file or the new, never a part.
 Status replace_file(const Replacement& replacement, const Pieces& contents);
 /// The same by path, for a file that the user keeps.
-Status replace_file(const std::string& path, const Pieces& contents);
+Status replace_file(const std::string& path, const Pieces& contents, bool durable = true);
 
 }  // namespace inlay::detail::store

@@ -6,8 +6,7 @@
 #include <inlay/support/guarded.hpp>
 #include <inlay/support/log.hpp>
 
-#include "src/core/importers.hpp"
-#include "src/core/mapped_file.hpp"
+#include "src/core/model_file.hpp"
 
 namespace inlay::detail {
 namespace store {
@@ -23,11 +22,9 @@ Status check_fit(const SectionHeader& header, std::uint64_t options_hash) {
   return header.options == options_hash ? Status() : stale("it was made with other options");
 }
 
-std::string hash_file(const SharedBytes& file) {
-  will_read(file);
-  std::string hash = to_string(digest_of(file.bytes));
-  release_pages(file.owner);
-  return hash;
+Result<std::string> in_digits(const Result<Digest>& digest) {
+  INLAY_TRY(digest);
+  return to_string(*digest);
 }
 
 }  // namespace
@@ -36,7 +33,8 @@ Digest entry_key(const std::string& model, const Options& options) {
   std::set<std::string> shapes;
   for (const auto& [input, shape] : options.shapes) shapes.insert(text(input.size(), ':', input, shape));
   // The build and the devices are checked inside the entry, so that a stale one is explained and replaced.
-  std::string key = text(model, ' ', hash_of(options), ' ');
+  std::string key = text(model, ' ', hash_of(options), ' ', options.trust_prepared.allows_data(),
+                         bool{options.trust_prepared}, ' ');
   for (const std::string& shape : shapes) key += shape;
   return digest_of(bytes_of(key));
 }
@@ -54,7 +52,7 @@ ModelArchive::ModelArchive(const ModelSource& source, const Options& options, st
       options_hash_(hash_of(options)),
       cache_(std::move(cache)),
       saving_(saving) {
-  if (!options.trust_prepared || !is_container(source.file.bytes)) return;
+  if (!options.trust_prepared.allows_data() || !source.file || !is_container(*source.file)) return;
   if (Result<std::vector<Section>> sections = read_sections(source.file)) sections_ = std::move(*sections);
 }
 
@@ -90,33 +88,43 @@ void ModelArchive::reject(const Error& why) {
   note(origin_ == Origin::entry ? "the cache was not used" : "a prepared section was not used", why);
 }
 
-Result<std::string> ModelArchive::external_hash(const std::string& location) {
-  if (const auto known = external_hashes_.find(location); known != external_hashes_.end())
-    return known->second;
-  if (!source_.open_external) return stale("the model has external data, and was not loaded by path");
-  INLAY_ASSIGN(const SharedBytes file, source_.open_external(location));
-  return external_hashes_[location] = hash_file(file);
+Result<std::shared_ptr<ModelFile>> ModelArchive::file_at(const std::string& location) const {
+  if (location.empty()) return source_.file;
+  if (source_.open_external) return source_.open_external(location);
+  return stale("the model has external data, and was not loaded by path");
+}
+
+/// As Snapshot::files has it.
+Result<std::string> ModelArchive::describe_file(const std::string& location) const {
+  INLAY_ASSIGN(const auto file, file_at(location));
+  if (!file) return identify_graph();
+  INLAY_ASSIGN(const std::string hash, in_digits(file->digest()));
+  INLAY_ASSIGN(const std::string stamp, in_digits(file->stamp()));
+  return hash + ' ' + stamp;
 }
 
 /// Two trainings of one network can differ in their external data alone, and must not share an entry. What
 /// this cannot find without an import is checked inside the entry.
-std::string ModelArchive::identify_file() {
-  const auto locations =
-      is_container(source_.file.bytes) ? std::set<std::string>() : weight_locations(source_.file);
-  std::string name = "file " + hash_file(source_.file);
+Result<std::string> ModelArchive::identify_file() const {
+  INLAY_ASSIGN(const std::set<std::string> locations, source_.external_locations());
+  INLAY_ASSIGN(std::string name, in_digits(source_.file->digest()));
   for (const std::string& location : locations) {
-    const Result<std::string> hash = external_hash(location);
+    const auto file = file_at(location);
+    const Result<std::string> hash = file ? in_digits((*file)->digest()) : file.status();
     if (!hash) break;
     name += ' ' + *hash;
   }
-  return name;
+  return "file " + name;
 }
 
-Result<std::string> ModelArchive::identify_model() {
-  if (options_.cache_token) return token_name(*options_.cache_token);
-  if (source_.file.owner) return identify_file();
+Result<std::string> ModelArchive::identify_graph() const {
   INLAY_ASSIGN(const Portable portable, write_portable(source_));
   return "graph " + to_string(digest_of_section(portable.section));
+}
+
+Result<std::string> ModelArchive::identify_model() const {
+  if (options_.cache_token) return token_name(*options_.cache_token);
+  return source_.file ? identify_file() : identify_graph();
 }
 
 Result<ImportedModel> ModelArchive::recall_entry() {
@@ -133,39 +141,42 @@ Result<ImportedModel> ModelArchive::recall_entry() {
   if (prepared == nullptr || !std::all_of(after.begin() + 1, after.end(), is_addition))
     return fail(ErrorCode::invalid_model, "the file is damaged: a section is of the wrong kind");
   if (const Status fits = check_fit(prepared->header, options_hash_); !fits) {
-    INLAY_TRY(prepared->check());
+    INLAY_TRY(prepared->read());
     return fits;
   }
   INLAY_ASSIGN(Snapshot snapshot, read_snapshot(after, options_.operators));
   INLAY_ASSIGN(const std::size_t method, about.find_method(options_.signature));
-  const auto model_bytes = std::ssize(source_.file.bytes);
   if (snapshot.model != model_) return stale("it was made from another model");
-  if (model_bytes != 0 && snapshot.model_bytes != 0 && snapshot.model_bytes != model_bytes)
-    return stale("its token was given to a model of another size");
-  INLAY_TRY(check_external_files(snapshot.external_files));
-  mark_ = {static_cast<std::uint64_t>(prepared->contents.bytes.data() - sections[0].contents.bytes.data()) +
-               sizeof(FileHeader),
-           prepared->header.digest};
+  INLAY_TRY(check_files(snapshot.files));
+  mark_ = {prepared->offset, prepared->header.digest};
   return follow(std::move(snapshot), about, method, *prepared);
 }
 
-Status ModelArchive::check_external_files(const TextPairs& files) {
-  if (options_.cache_token) {
-    // Not read, but held for when the model is imported again. The entry does without them.
-    for (const auto& [location, hash] : files) {
-      if (source_.open_external) (void)source_.open_external(location);
+Status ModelArchive::check_files(const TextPairs& files) const {
+  const bool has_token = options_.cache_token.has_value();
+  if (source_.only_cached) return {};
+  if (has_token && files.empty()) return stale("it does not say which model its token was given to");
+  for (const auto& [location, known] : files) {
+    const Result<std::shared_ptr<ModelFile>> file = file_at(location);
+    // With a token, the entry does without external data that is not at hand.
+    if (has_token && !file) continue;
+    INLAY_TRY(file);
+    if (has_token && *file) {
+      INLAY_ASSIGN(const std::string stamp, in_digits((*file)->stamp()));
+      if (known.ends_with(stamp)) continue;
     }
-    return {};
-  }
-  for (const auto& [location, hash] : files) {
-    INLAY_ASSIGN(const std::string found, external_hash(location));
-    if (found != hash) return stale("the external data in '", location, "' has changed");
+    INLAY_ASSIGN(const std::string hash, *file ? in_digits((*file)->digest()) : identify_graph());
+    if (known.starts_with(hash)) continue;
+    return location.empty() ? stale("its token was given to another model")
+                            : stale("the external data in '", location, "' has changed");
   }
   return {};
 }
 
 Result<ImportedModel> ModelArchive::recall_section(std::size_t index) {
   INLAY_TRY(check_fit(sections_[index].header, options_hash_));
+  if (source_.file->reads_copies() && sections_[index].header.size / 2 > memory_limit_of(options_))
+    return stale("reading it would pass the limit on memory");
   INLAY_ASSIGN(const About about, read_about(sections_));
   INLAY_ASSIGN(const std::size_t method, about.find_method(options_.signature));
   INLAY_ASSIGN(Snapshot snapshot, read_snapshot(std::span(sections_).subspan(index), options_.operators));
@@ -173,7 +184,8 @@ Result<ImportedModel> ModelArchive::recall_section(std::size_t index) {
   if (portable == nullptr || snapshot.model != to_string(portable->header.digest))
     return stale("it was made from another model");
   // A file names no other file.
-  snapshot.external_files.clear();
+  snapshot.files.clear();
+  rebuilds_code_ = !options_.trust_prepared && snapshot.drop_code();
   return follow(std::move(snapshot), about, method, sections_[index]);
 }
 
@@ -182,7 +194,7 @@ ImportedModel ModelArchive::follow(Snapshot snapshot, const About& about, std::s
   ImportedModel model = about.describe(method);
   about_ = About::of(source_.name, model);
   model.graph = snapshot.graph;
-  mapping_ = section.contents.owner;
+  mapping_ = section.file->reads_copies() ? nullptr : section.file->read()->owner;
   attempt_ = std::make_unique<Attempt>(std::move(snapshot), true);
   return model;
 }
@@ -196,10 +208,10 @@ void ModelArchive::record(ImportedModel& rewritten) {
     INLAY_ASSIGN(Graph as_loaded, as_if_stored(rewritten.graph));
     Snapshot snapshot{.graph = std::move(rewritten.graph)};
     rewritten.graph = std::move(as_loaded);
-    for (const auto& [location, file] : rewritten.external_files) {
+    for (const std::string& location : rewritten.external_files) {
       if (saving_) break;
-      INLAY_ASSIGN(const std::string hash, options_.cache_token ? std::string() : external_hash(location));
-      snapshot.external_files.emplace_back(location, hash);
+      INLAY_ASSIGN(const std::string description, describe_file(location));
+      snapshot.files.emplace_back(location, description);
     }
     about_ = About::of(source_.name, rewritten);
     attempt_ = std::make_unique<Attempt>(std::move(snapshot), false);
@@ -211,7 +223,10 @@ void ModelArchive::record(ImportedModel& rewritten) {
 Status ModelArchive::write_entry() {
   Snapshot& snapshot = attempt_->gather();
   snapshot.model = model_;
-  snapshot.model_bytes = std::ssize(source_.file.bytes);
+  if (options_.cache_token && !source_.only_cached) {
+    INLAY_ASSIGN(const std::string description, describe_file({}));
+    snapshot.files.emplace(snapshot.files.begin(), std::string(), description);
+  }
   Portable portable{about_};
   if (options_.cache_token) {
     // With the token alone there is no other source, should the model have to be prepared again.
@@ -224,7 +239,7 @@ Status ModelArchive::write_entry() {
   mark_ = {sizeof(FileHeader) + sections.size(), digest_of_section(prepared)};
   sections.add(prepared);
   Status written = cache_->write(key_, sections);
-  release_pages(source_.file.owner);
+  if (source_.file && !source_.file->reads_copies()) release_pages(source_.file->read()->owner);
   return written;
 }
 
@@ -232,6 +247,9 @@ void ModelArchive::commit(ModelInfo& info) {
   if (saving_) return;
   const bool hit = origin_ == Origin::entry;
   if (hit || (origin_ == Origin::section && !cache_)) reasons_.clear();
+  const bool rebuilt = origin_ == Origin::section && rebuilds_code_;
+  if (rebuilt)
+    note("the file's GPU programs were built again", stale("they are run only if 'trust_prepared' is true"));
   if (attempt_) {
     bool stored = hit;
     if (!hit && !model_.empty()) {
@@ -249,7 +267,7 @@ void ModelArchive::commit(ModelInfo& info) {
     if (attempt_->has_uploaded()) release_pages(mapping_);
   }
   info.cache = !cache_ ? CacheUse::off : hit ? CacheUse::hit : CacheUse::miss;
-  info.precompiled = origin_ == Origin::section;
+  info.precompiled = origin_ == Origin::section && !rebuilt;
   for (const std::string& reason : reasons_)
     info.cache_reason += (info.cache_reason.empty() ? "" : "; ") + reason;
 }
@@ -263,7 +281,7 @@ Result<Snapshot> ModelArchive::snapshot() {
 
 std::unique_ptr<Archive> open_archive(const ModelSource& source, const Options& options) {
   std::shared_ptr<store::Cache> cache = store::Cache::open(options);
-  if (!cache && !store::is_container(source.file.bytes)) return nullptr;
+  if (!cache && !(source.file && store::is_container(*source.file))) return nullptr;
   return std::make_unique<store::ModelArchive>(source, options, std::move(cache), false);
 }
 

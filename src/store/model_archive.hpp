@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-
 #include <inlay/runtime/platform.hpp>
 
 #include "src/store/attempt.hpp"
@@ -29,12 +27,15 @@ class ModelArchive final : public Archive {
  private:
   enum class Origin : std::uint8_t { nothing, entry, section, source };
 
-  Result<std::string> external_hash(const std::string& location);
-  std::string identify_file();
-  Result<std::string> identify_model();
+  /// The model's own for an empty location, which is null for a graph built in code.
+  Result<std::shared_ptr<ModelFile>> file_at(const std::string& location) const;
+  Result<std::string> describe_file(const std::string& location) const;
+  Result<std::string> identify_file() const;
+  Result<std::string> identify_graph() const;
+  Result<std::string> identify_model() const;
   Result<ImportedModel> recall_entry();
   Result<ImportedModel> recall_section(std::size_t index);
-  Status check_external_files(const TextPairs& files);
+  Status check_files(const TextPairs& files) const;
   ImportedModel follow(Snapshot snapshot, const About& about, std::size_t method, const Section& section);
   Status write_entry();
   void note(std::string_view what, const Status& failure);
@@ -46,13 +47,13 @@ class ModelArchive final : public Archive {
   bool saving_;
   /// The model's name in the cache; empty if it could not be worked out.
   std::string model_;
-  /// By location, so that no file is read twice.
-  std::map<std::string, std::string> external_hashes_;
   Digest key_;
   Cache::Mark mark_;
   /// Those of the model's own file.
   std::vector<Section> sections_;
   std::size_t next_section_ = 0;
+  /// Whether the last one held code that may not be run.
+  bool rebuilds_code_ = false;
 
   Origin origin_ = Origin::nothing;
   std::unique_ptr<Attempt> attempt_;

@@ -4,11 +4,9 @@
 #include <inlay/ops/products.hpp>
 #include <inlay/support/suggestion.hpp>
 
-#include "src/core/importers.hpp"
 #include "src/store/graph_io.hpp"
 
-namespace inlay::detail {
-namespace store {
+namespace inlay::detail::store {
 namespace {
 
 /// ONNX's attention gives zeros for a query that sees no key, but early files were written without that.
@@ -28,12 +26,11 @@ void zero_masked_rows(Graph& graph) {
   }
 }
 
-Result<const Section*> checked_section(std::span<const Section> sections, SectionKind kind,
-                                       std::string_view contents) {
+Result<Section> checked_section(std::span<const Section> sections, SectionKind kind,
+                                std::string_view contents) {
   const Section* section = find_section(sections, kind);
   if (section == nullptr) return fail(ErrorCode::invalid_model, "the file is damaged: it has no ", contents);
-  INLAY_TRY(section->check());
-  return section;
+  return section->read();
 }
 
 }  // namespace
@@ -93,8 +90,8 @@ Result<Pieces> write_about(const About& about) {
 }
 
 Result<About> read_about(std::span<const Section> sections) {
-  INLAY_ASSIGN(const Section* section, checked_section(sections, SectionKind::about, "description"));
-  SectionReader reader(*section);
+  INLAY_ASSIGN(const Section section, checked_section(sections, SectionKind::about, "description"));
+  SectionReader reader(section);
   const FlatTable root = reader.root();
   About about{.name = std::string(root[schema::about::name]),
               .format = std::string(root[schema::about::format]),
@@ -145,8 +142,8 @@ Result<ImportedModel> import_sections(std::span<const Section> sections, std::st
     return fail(ErrorCode::unsupported,
                 "this signature could not be imported when the file was written: ", refusal);
   }
-  INLAY_ASSIGN(const Section* section, checked_section(sections, SectionKind::portable, "graph"));
-  SectionReader reader(*section);
+  INLAY_ASSIGN(const Section section, checked_section(sections, SectionKind::portable, "graph"));
+  SectionReader reader(section);
   const std::vector<FlatTable> graphs = reader.root()[schema::portable::graphs];
   ImportedModel model = about.describe(method);
   INLAY_ASSIGN(model.graph,
@@ -155,11 +152,4 @@ Result<ImportedModel> import_sections(std::span<const Section> sections, std::st
   return model;
 }
 
-}  // namespace store
-
-Result<ImportedModel> import_inlay(const ImportRequest& request) {
-  INLAY_ASSIGN(const std::vector<store::Section> sections, store::read_sections(request.file));
-  return store::import_sections(sections, request.signature, request.operators);
-}
-
-}  // namespace inlay::detail
+}  // namespace inlay::detail::store

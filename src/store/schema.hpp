@@ -106,8 +106,7 @@ inline constexpr Child graph{6};
 
 namespace prepared {
 inline constexpr Text model{0};
-inline constexpr Integer model_bytes{1};
-inline constexpr Children external_files{2};  // pair: location and digest
+inline constexpr Children files{2};  // pair
 inline constexpr Child graph{3};
 inline constexpr Children backends{4};
 }  // namespace prepared

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include <inlay/backend/store.hpp>
+
 #include "src/core/mapped_file.hpp"
 
 namespace inlay::detail::store {
@@ -57,6 +59,14 @@ std::uint64_t hash_of(const Options& options) {
   return digest_of(bytes_of(all)).low;
 }
 
+bool Snapshot::drop_code() {
+  std::size_t dropped = 0;
+  for (Backend& backend : backends)
+    dropped += std::erase_if(backend.items,
+                             [](const auto& item) { return item.first.starts_with(Store::code_prefix); });
+  return dropped != 0;
+}
+
 Result<Pieces> write_snapshot(const Snapshot& snapshot, std::uint64_t options_hash) {
   SectionWriter section;
   INLAY_ASSIGN(const Reference graph, write_graph(section, snapshot.graph, snapshot.left_out));
@@ -65,8 +75,7 @@ Result<Pieces> write_snapshot(const Snapshot& snapshot, std::uint64_t options_ha
     backends.push_back(write_backend(section, backend));
   const Reference root = section.table()
                              .set(schema::prepared::model, snapshot.model)
-                             .set(schema::prepared::model_bytes, snapshot.model_bytes)
-                             .set(schema::prepared::external_files, section.add(snapshot.external_files))
+                             .set(schema::prepared::files, section.add(snapshot.files))
                              .set(schema::prepared::graph, graph)
                              .set(schema::prepared::backends, backends)
                              .finish();
@@ -79,24 +88,21 @@ Result<Pieces> write_addition(const std::string& backend, const Items& items) {
                         write_backend(section, {.id = backend, .items = items}));
 }
 
-Result<Snapshot::Backend> read_addition(const Section& section) {
-  INLAY_TRY(section.check());
+Result<Snapshot::Backend> read_addition(const Section& unread) {
+  INLAY_ASSIGN(const Section section, unread.read());
   SectionReader reader(section);
   return read_backend(reader, reader.root());
 }
 
 Result<Snapshot> read_snapshot(std::span<const Section> sections, const CustomOperators& operators) {
-  Section prepared = sections.front();
-  will_read(prepared.contents);
-  INLAY_TRY(prepared.check());
-  // Hides the mapping from release_pages, since the packs in it are about to be used.
-  prepared.contents.owner = std::make_shared<std::shared_ptr<const void>>(prepared.contents.owner);
+  INLAY_ASSIGN(Section prepared, sections.front().read());
+  // The packs in it are about to be used.
+  prepared.contents = keep_resident(prepared.contents);
 
   SectionReader reader(prepared);
   const FlatTable root = reader.root();
   Snapshot snapshot{.model = std::string(root[schema::prepared::model]),
-                    .model_bytes = root[schema::prepared::model_bytes],
-                    .external_files = SectionReader::pairs(root[schema::prepared::external_files])};
+                    .files = SectionReader::pairs(root[schema::prepared::files])};
   for (const FlatTable& backend : root[schema::prepared::backends]) {
     INLAY_ASSIGN(snapshot.backends.emplace_back(), read_backend(reader, backend));
   }

@@ -25,16 +25,17 @@ struct Snapshot {
 
   /// What it was made from: a token or a hash.
   std::string model;
-  /// The size of the model's file; 0 if it had none.
-  std::int64_t model_bytes = 0;
-  /// The location and the hash of each.
-  TextPairs external_files;
+  /// By location, which is empty for the model itself: the file's hash, a space, and its stamp.
+  TextPairs files;
 
   /// Rewritten.
   Graph graph;
   /// The weights that are kept only as packs.
   LeftOut left_out;
   std::vector<Backend> backends;
+
+  /// Leaves out what only a trusted source may give, and says whether there was any.
+  bool drop_code();
 };
 
 /// Of the options that a snapshot depends on. It holds for any `shapes`.
@@ -47,6 +48,6 @@ Result<Pieces> write_addition(const std::string& backend, const Items& items);
 /// Reads the first section, which is a prepared one, and the additions straight after it. Their hashes are
 /// checked here.
 Result<Snapshot> read_snapshot(std::span<const Section> sections, const CustomOperators& operators);
-Result<Snapshot::Backend> read_addition(const Section& section);
+Result<Snapshot::Backend> read_addition(const Section& unread);
 
 }  // namespace inlay::detail::store

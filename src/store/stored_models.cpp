@@ -19,17 +19,22 @@ Status add_extra_files(NamedBlobs& files, const ExtraFiles& added) {
 }
 
 /// Those of the source's own file that were made for other options, and still fit its portable graph.
+/// Untrusted code is left out, or it would pass for the saver's own.
 Pieces other_prepared_sections(const ModelSource& source, const Options& options, const Digest& portable) {
   Pieces kept;
-  if (!options.trust_prepared || !is_container(source.file.bytes)) return kept;
+  if (!options.trust_prepared.allows_data() || !source.file || !is_container(*source.file)) return kept;
   const Result<std::vector<Section>> sections = read_sections(source.file);
   const Section* original = sections ? find_section(*sections, SectionKind::portable) : nullptr;
   if (original == nullptr || original->header.digest != portable) return kept;
   for (const Section& section : *sections) {
     const SectionHeader& header = section.header;
-    if (header.kind == SectionKind::prepared && header.build == build_id() &&
-        header.options != hash_of(options) && section.check())
-      kept.add(section.contents);
+    if (header.kind != SectionKind::prepared || header.build != build_id() ||
+        header.options == hash_of(options))
+      continue;
+    Result<Snapshot> snapshot = read_snapshot({&section, 1}, options.operators);
+    if (!snapshot) continue;
+    if (!options.trust_prepared) snapshot->drop_code();
+    if (const Result<Pieces> copy = write_snapshot(*snapshot, header.options)) kept.add(*copy);
   }
   return kept;
 }
@@ -45,6 +50,8 @@ Status needs_model(const Status& why) {
 Status save_model(const ModelSource& source, const Options& options, const std::string& path,
                   const ExtraFiles& extra_files, const std::function<Status(Archive&)>& prepare) {
   using namespace store;
+  if (!is_path(path))
+    return fail(ErrorCode::invalid_argument, "the model cannot be saved to what is no path");
   INLAY_ASSIGN(Portable portable, write_portable(source));
   portable.about.format = "inlay";
   INLAY_TRY(add_extra_files(portable.about.extra_files, extra_files));
@@ -83,8 +90,10 @@ Result<ModelSource> open_cached_model(const Options& options) {
     if (!imported) return needs_model(imported.status());
     return imported;
   };
-  return ModelSource{about->name, [import, signature = options.signature] { return import(signature); },
-                     import};
+  return ModelSource{.name = about->name,
+                     .import = [import, signature = options.signature] { return import(signature); },
+                     .import_signature = import,
+                     .only_cached = true};
 }
 
 }  // namespace inlay::detail

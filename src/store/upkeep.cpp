@@ -24,7 +24,7 @@ Status check_entry(const std::string& folder, CacheEntry& entry) {
   INLAY_ASSIGN(const SharedBytes file, map_file(folder + '/' + entry.file));
   INLAY_ASSIGN(const std::vector<Section> sections, read_sections(file));
   if (const Result<About> about = read_about(sections)) entry.model = about->name;
-  for (const Section& section : sections) INLAY_TRY(section.check());
+  for (const Section& section : sections) INLAY_TRY(section.read());
   const Section* prepared = find_section(sections, SectionKind::prepared);
   if (prepared == nullptr || prepared->header.build == build_id()) return {};
   return fail(ErrorCode::unsupported, "it was made by another build of Inlay");
@@ -57,7 +57,6 @@ struct Deletion {
   void run() {
     for (const std::string& name : names) ::unlinkat(folder.get(), name.c_str(), 0);
     folder = Descriptor();
-    done.set_value();
   }
 };
 
@@ -79,9 +78,14 @@ Result<CachePurge> purge(const std::string& path) {
     }
   }
   try {
-    std::thread([deletion] { deletion->run(); }).detach();
+    std::thread([deletion] {
+      deletion->run();
+      // Whoever has waited may close the shared library that holds this code.
+      deletion->done.set_value_at_thread_exit();
+    }).detach();
   } catch (const std::system_error&) {
     deletion->run();
+    deletion->done.set_value();
   }
   INLAY_TRY(moved);
   return purged;

@@ -4,6 +4,7 @@
 #include <inlay/graph/evaluate.hpp>
 
 #include "src/core/importers.hpp"
+#include "src/core/private_pages.hpp"
 #include "src/tflite/scope.hpp"
 #include "src/tflite/shared_variables.hpp"
 #include "src/tflite/zip_archive.hpp"
@@ -204,11 +205,11 @@ void describe_model(const ModelFile& file, const FileSignature& signature, const
     if (const std::string line = short_line(entry.data); !line.empty()) {
       model.metadata.emplace_back(entry.name, line);
     } else {
-      model.extra_files.emplace_back(entry.name, SharedBytes{entry.data, bytes.owner});
+      model.extra_files.emplace_back(entry.name, part_of(bytes, entry.data));
     }
   }
   for (const FileMetadata& entry : zipped_files(bytes.bytes)) {
-    model.extra_files.emplace_back(entry.name, SharedBytes{entry.data, bytes.owner});
+    model.extra_files.emplace_back(entry.name, part_of(bytes, entry.data));
   }
   for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
     if (model.graph[model.graph.inputs[i].value].shape.is_static()) continue;

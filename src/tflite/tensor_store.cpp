@@ -5,6 +5,7 @@
 #include <inlay/graph/evaluate.hpp>
 #include <inlay/support/limits.hpp>
 
+#include "src/core/private_pages.hpp"
 #include "src/tflite/sparse.hpp"
 
 namespace inlay::detail::tflite {
@@ -214,7 +215,7 @@ void TensorStore::read_data(const FileTensor& tensor, TensorInfo& info) {
     malformed("it holds booleans other than 0 and 1");
 
   if (!tensor.sparsity && reinterpret_cast<std::uintptr_t>(stored.data()) % size_of(info.type) == 0) {
-    info.data = std::shared_ptr<const void>(owner, stored.data());
+    info.data = std::shared_ptr<const void>(part_of({stored, owner}, stored).owner, stored.data());
     return;
   }
   AnyTensor copy = zeros(info.type, info.shape);

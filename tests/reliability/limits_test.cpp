@@ -1,9 +1,15 @@
 // Graphs built in code, and options. tests/cli/test_limits.py has the files.
 
+#include <fstream>
+
+#include <inlay/memory/policies.hpp>
 #include <inlay/ops/control.hpp>
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/movement.hpp>
+#include <inlay/ops/products.hpp>
 
+#include "src/core/memory_limit.hpp"
+#include "tests/support/folder.hpp"
 #include "tests/support/harness.hpp"
 #include "tests/support/results.hpp"
 
@@ -82,6 +88,43 @@ TEST_CASE("options past their limits are refused") {
   refused('[' + repeated("{},", 300'000) + "{}]", "10000 values");
   require_error(Options().with("{\"" + repeated("k", 100'000) + R"(": {"a": 1}})"), ErrorCode::invalid_option,
                 "unknown option");
+}
+
+TEST_CASE("a model over the limit is refused before its weights are packed") {
+  Case g;
+  ValueId x = g.random_input({1, 256});
+  for (int layer = 0; layer < 12; ++layer) x = g.add(op::MatMul{}, {x, g.random_constant({256, 256})});
+  g.expose(x);
+  const TrackingAllocator weights;
+  const Options options{.memory_limit_bytes = 3'000'000, .allocators = {.weights = weights}};
+  require_error(shared_runtime().load(g.built(), options), ErrorCode::limit_exceeded, "limits.memory_bytes");
+  CHECK(weights.usage().allocations == 0);
+}
+
+TEST_CASE("a file that could never fit is refused unread") {
+  const Folder folder;
+  std::ofstream(folder / "model.onnx").put('\b');
+  std::filesystem::resize_file(folder / "model.onnx", std::uint64_t{1} << 30);
+  require_error(shared_runtime().load(folder / "model.onnx", R"({"limits.memory_bytes": 9e8})"),
+                ErrorCode::limit_exceeded, "to be read");
+}
+
+TEST_CASE("the limit of a parent control group counts") {
+  const Folder folder;
+  const auto put = [&](const std::string& name, const char* contents) {
+    std::filesystem::create_directories(std::filesystem::path(folder / name).parent_path());
+    std::ofstream(folder / name) << contents;
+  };
+  const auto limit = [&] { return detail::cgroup_memory_limit(folder / "member", folder / "mount"); };
+  put("member", "0::/a/b\n");
+  put("mount/a/b/memory.max", "max\n");
+  CHECK(limit() == UINT64_MAX);
+  put("mount/a/memory.max", "5000\n");
+  CHECK(limit() == 5000);
+  put("member", "4:cpu:/z\n3:memory:/c/d\n0::/a/b\n");
+  put("mount/memory/c/memory.limit_in_bytes", "4000\n");
+  put("mount/memory/c/d/memory.limit_in_bytes", "9223372036854771712\n");
+  CHECK(limit() == 4000);
 }
 
 }  // namespace

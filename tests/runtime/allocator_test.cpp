@@ -106,5 +106,17 @@ TEST_CASE("whichever allocation fails, the result is an error or the right answe
   CHECK(errors > 0);
 }
 
+TEST_CASE("a pool stays in proportion to what is in use as sizes change") {
+  const TrackingAllocator upstream;
+  const PoolAllocator pool(PoolAllocator::automatic, upstream);
+  const auto use = [&](std::size_t bytes) { pool.deallocate(pool.allocate(bytes, 64), bytes, 64); };
+  for (std::size_t bytes = 1000; bytes <= 2000; ++bytes) use(bytes);
+  CHECK(upstream.usage().peak_bytes <= 3 * 2000);
+  const std::uint64_t made = upstream.usage().allocations;
+  use(1999);
+  use(2000);
+  CHECK(upstream.usage().allocations == made);
+}
+
 }  // namespace
 }  // namespace inlay::test

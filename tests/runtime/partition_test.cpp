@@ -100,6 +100,16 @@ TEST_CASE("without fallback, every node that is left is reported") {
   require_error(placement(Fault::open, R"({"fallback": false})"), ErrorCode::unavailable, "unplugged");
 }
 
+TEST_CASE("an exclusion must name an operator or a node") {
+  CHECK(checked(
+            placement(Fault::none, R"({"npu.exclude": ["Conv", "Gemm", "Swish", "BatchNormalization"]})")) ==
+        "cpu npu() cpu ");
+  require_error(placement(Fault::none, R"({"npu.exclude": ["SoftMax"]})"), ErrorCode::invalid_option,
+                "did you mean 'Softmax'");
+  require_error(placement(Fault::none, R"({"cpu.exclude": ["midle"]})"), ErrorCode::invalid_option,
+                "did you mean 'middle'");
+}
+
 TEST_CASE("an added back end checks its own options") {
   require_error(placement(Fault::none, R"({"npu": {"cores": 5}})"), ErrorCode::invalid_option, "from 1 to 4");
   require_error(placement(Fault::none, R"({"npu": {"core": 1}})"), ErrorCode::invalid_option,

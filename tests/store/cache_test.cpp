@@ -44,8 +44,7 @@ struct Cached {
     for (auto section : checked(detail::store::read_sections({bytes}))) {
       if (section.header.kind != detail::store::SectionKind::prepared) continue;
       edit(section.header);
-      std::memcpy(const_cast<std::byte*>(section.contents.bytes.data()), &section.header,
-                  sizeof section.header);
+      std::memcpy(&bytes[section.offset], &section.header, sizeof section.header);
     }
     detail::store::reseal(bytes);
     overwrite(entry(), bytes);
@@ -171,7 +170,7 @@ TEST_CASE_METHOD(Cached, "a model loads from its token alone") {
   require_error(runtime.load_cached(options), ErrorCode::not_found, "cut short");
 }
 
-TEST_CASE_METHOD(Cached, "a token stands for the file, unless its size shows it to be another") {
+TEST_CASE_METHOD(Cached, "a token stands for the file, unless the file at hand is another") {
   const auto from_file = [&](const Case& g) {
     require(checked(runtime.load(g.built())).save(folder / "model.inlay", {.prepared = false}));
     return checked(runtime.load(folder / "model.inlay", options));
@@ -179,14 +178,18 @@ TEST_CASE_METHOD(Cached, "a token stands for the file, unless its size shows it 
   options = checked(options.with(R"({"cache": {"token": ")" + std::string(63, '0') + R"(F"}})"));
   CHECK(options.cache_token.value_or(CacheToken{})[31] == 15);
   check_use(from_file(model), CacheUse::miss);
-  const Model unread = from_file(two_layers(2));
-  check_use(unread, CacheUse::hit);
-  check_answers(unread, model);
+  check_use(from_file(model), CacheUse::hit);
+  const Model retrained = from_file(two_layers(2));
+  check_use(retrained, CacheUse::miss, "another model");
+  check_answers(retrained, two_layers(2));
+  check_use(load(), CacheUse::miss, "another model");
+  check_use(load(), CacheUse::hit);
+  check_use(load(two_layers(2)), CacheUse::miss, "another model");
 
   Case other;
   other.expose(other.add(op::Unary{Activation::relu()}, {other.random_input({4})}));
   const Model replaced = from_file(other);
-  check_use(replaced, CacheUse::miss, "another size");
+  check_use(replaced, CacheUse::miss, "another model");
   check_answers(replaced, other);
   require_error(options.with(R"({"cache": {"token": "abc"}})"), ErrorCode::invalid_option, "64 hexadecimal");
 }

@@ -93,5 +93,39 @@ TEST_CASE("a model keeps the external data that it was loaded with") {
   }
 }
 
+TEST_CASE("external data that differs is not taken for the model that a token was given to") {
+  const Folder folder;
+  const fs::path path = folder / "";
+  const std::string file = model_with_external_weights();
+  overwrite(path / "model.onnx", std::as_bytes(std::span(file)));
+  const Runtime runtime =
+      checked(Runtime::create({.cache_dir = path / "cache", .cache_token = CacheToken{1}}));
+  for (const float weight : {3.F, 5.F}) {
+    replace_weights(path, weight);
+    CHECK(weight_in_use(checked(runtime.load(path / "model.onnx")), 2) == weight);
+  }
+}
+
+TEST_CASE("a failed download in place of external data is named") {
+  const Folder folder;
+  const fs::path path = folder / "";
+  const std::string file = model_with_external_weights();
+  overwrite(path / "model.onnx", std::as_bytes(std::span(file)));
+  const auto load_with = [&](std::string weights, std::size_t size) {
+    weights.resize(size, ' ');
+    overwrite(path / "weights", std::as_bytes(std::span(weights)));
+    return checked(Runtime::create()).load(path / "model.onnx");
+  };
+  for (const std::size_t size : {130, 5000}) {
+    require_error(load_with("version https://git-lfs.github.com/spec/v1\n", size), ErrorCode::invalid_model,
+                  "'weights' is a Git LFS pointer");
+    for (const char* page :
+         {"<!DOCTYPE html><html>", "\xef\xbb\xbf\r\n<HTML>", "<?xml version=\"1.0\"?><Error>"})
+      require_error(load_with(page, size), ErrorCode::invalid_model, "'weights' is an HTML or XML page");
+    require_error(load_with(R"({"error": "gated"})", size), ErrorCode::invalid_model, "JSON");
+  }
+  CHECK(load_with("<<<<{{{{ weights may look like text", 5000).ok());
+}
+
 }  // namespace
 }  // namespace inlay::test

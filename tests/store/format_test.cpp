@@ -100,7 +100,8 @@ struct HandWritten {
     std::vector<std::byte> bytes;
     for (const Bytes piece : file.list()) bytes.insert(bytes.end(), piece.begin(), piece.end());
     const std::vector<Section> sections = checked(read_sections({bytes}));
-    SectionReader reader(sections[0]);
+    const Section written = checked(sections[0].read());
+    SectionReader reader(written);
     return read_graph(reader, reader.root(), {});
   }
 };

@@ -17,6 +17,8 @@ struct Driver {
   std::size_t buffer_bytes = 0;
   bool refuses_binaries = false;
   bool is_updated = false;
+  bool refuses_launches = false;
+  std::size_t largest_buffer = SIZE_MAX;
 };
 
 Driver driver;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables): C callbacks carry no state.
@@ -39,12 +41,14 @@ Result<Api> counting_api() {
   };
   api.clEnqueueNDRangeKernel = [](auto... arguments) {
     ++driver.launches;
-    return real.clEnqueueNDRangeKernel(arguments...);
+    return driver.refuses_launches ? CL_INVALID_WORK_GROUP_SIZE : real.clEnqueueNDRangeKernel(arguments...);
   };
   api.clCreateBuffer = [](cl_context context, cl_mem_flags flags, std::size_t size, void* from,
-                          cl_int* code) {
+                          cl_int* code) -> cl_mem {
     driver.buffer_bytes += size;
-    return real.clCreateBuffer(context, flags, size, from, code);
+    if (size <= driver.largest_buffer) return real.clCreateBuffer(context, flags, size, from, code);
+    *code = CL_INVALID_BUFFER_SIZE;
+    return nullptr;
   };
   api.clGetDeviceInfo = [](cl_device_id device, cl_device_info name, std::size_t size, void* value,
                            std::size_t* length) {
@@ -123,11 +127,74 @@ TEST_CASE_METHOD(OnOpenCl, "a .inlay file carries programs and tunings") {
   require(load(g).save(folder / "model.inlay"));
   CHECK(std::exchange(tuned, 0) > 0);
 
+  const Model untrusted = checked(new_runtime().load(folder / "model.inlay", options));
+  CHECK_FALSE(untrusted.info().precompiled);
+  CHECK(untrusted.info().cache_reason.find("trust_prepared") != std::string::npos);
+  check_answers(untrusted, g);
+  CHECK(driver.from_binary == 0);
+
+  options.trust_prepared = true;
   const Model model = checked(new_runtime().load(folder / "model.inlay", options));
   CHECK(model.info().precompiled);
   check_answers(model, g);
   CHECK(driver.from_source == 0);
   CHECK(tuned == 0);
+}
+
+TEST_CASE_METHOD(OnOpenCl, "saving does not make an untrusted file's programs the saver's own") {
+  options.cache_dir.clear();
+  require(load(softmax()).save(folder / "downloaded"));
+  require(checked(new_runtime().load(folder / "downloaded")).save(folder / "mine"));
+  options.trust_prepared = true;
+  check_answers(checked(new_runtime().load(folder / "mine", options)), softmax());
+  CHECK(driver.from_binary == 0);
+}
+
+TEST_CASE_METHOD(OnOpenCl, "a device that fails the warm-up is passed over") {
+  options.cache_dir.clear();
+  const bool hide_sizes = GENERATE(false, true);
+  Case g;
+  g.expose(
+      g.add(op::Softmax{}, {g.fed_input(random_tensor(DataType::f32, {3, 40}, 1), nullptr, hide_sizes)}));
+  CHECK_FALSE(new_runtime({.refuses_launches = true}).load(g.built(), options).ok());
+  options.fallback = true;
+  const Model model = load(g, {.refuses_launches = true});
+  CHECK(model.info().nodes[0].backend == "cpu");
+  CHECK(model.info().nodes[0].reason.find("CL_INVALID_WORK_GROUP_SIZE") != std::string::npos);
+}
+
+TEST_CASE_METHOD(OnOpenCl,
+                 "an arena over the device's largest allocation falls back, at load or at a later shape") {
+  options.cache_dir.clear();
+  options.fallback = true;
+  int warnings = 0;
+  options.log = [&](LogLevel level, std::string_view) { warnings += level == LogLevel::warning ? 1 : 0; };
+  const auto network = [](bool hide_sizes) {
+    Case g;
+    const ValueId total = g.variable("total", g.constant(tensor_of(DataType::f32, {1}, {1})));
+    g.assign(total, g.add(op::Binary{}, {total, total}));
+    const ValueId x = g.fed_input(random_tensor(DataType::f32, {30000, 40}, 1), nullptr, hide_sizes);
+    g.expose(g.add(op::Binary{}, {g.add(op::Softmax{}, {x}), total}));
+    return g;
+  };
+  const Driver small{.largest_buffer = 4 << 20};
+  CHECK(load(network(false), small).info().nodes[0].backend == "cpu");
+
+  const Model model = checked(new_runtime(small).load(network(true).built(), options));
+  CHECK(model.info().nodes[0].backend == "opencl");
+  warnings = 0;
+  Runner runner = checked(model.runner());
+  double total = 1;
+  for (const std::int64_t rows : {2, 30000, 30000, 2}) {
+    const Tensor<float> x({rows, 40});
+    driver.launches = 0;
+    require(runner.bind("input0", x));
+    require(runner.run());
+    CHECK(std::abs(checked(runner.output(0)).as<float>()[0] - (total + 1. / 40)) < 1e-5);
+    CHECK((driver.launches > 0) == (rows == 2));
+    total *= 2;
+  }
+  CHECK(warnings == 1);
 }
 
 TEST_CASE_METHOD(OnOpenCl, "loading warms a device up and leaves the state alone") {

@@ -14,6 +14,10 @@ namespace inlay {
 /// aside) and Target::fingerprint, and so nothing until Backend::open has returned. Called from any thread.
 class Store {
  public:
+  /// Starts the key of anything that is run, or believed, without a check: machine code, or that a trial was
+  /// passed. A `.inlay` file gives these only if the application trusts it.
+  static constexpr std::string_view code_prefix = "code ";
+
   virtual ~Store() = default;
 
   /// The bytes start on a boundary of `host_alignment`.

@@ -8,6 +8,7 @@
 #include <inlay/ops/numbers.hpp>
 #include <inlay/ops/quantize.hpp>
 #include <inlay/support/config.hpp>
+#include <inlay/support/immortal.hpp>
 #include <inlay/support/limits.hpp>
 
 namespace inlay {
@@ -218,8 +219,8 @@ INLAY_INLINE void GraphBuilder::name_value(ValueId value, std::string name) {
 }
 
 INLAY_INLINE const Value& GraphBuilder::operator[](ValueId value) const {
-  static const Value& nothing = *new Value{{.shape = Shape::unknown_rank()}, {}};  // Outlives exit().
-  return contains(value) ? graph_[value] : nothing;
+  static const detail::Immortal<Value> nothing({{.shape = Shape::unknown_rank()}, {}});
+  return contains(value) ? graph_[value] : nothing.value;
 }
 
 INLAY_INLINE const Node* GraphBuilder::producer(ValueId value) const {

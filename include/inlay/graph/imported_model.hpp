@@ -9,7 +9,7 @@
 
 namespace inlay::detail {
 
-/// What an importer gives back. Its constants share the owner of the file, which is how weights stay there.
+/// What an importer gives back. Its constants hold their parts of the file, which is how weights stay there.
 struct ImportedModel {
   Graph graph;
   std::string format;
@@ -21,7 +21,7 @@ struct ImportedModel {
   /// ONNX metadata entries, and the files zipped onto a TFLite model.
   std::vector<std::pair<std::string, SharedBytes>> extra_files;
   /// The files beside the model that its tensors came from, by the location that the model gives.
-  std::vector<std::pair<std::string, SharedBytes>> external_files;
+  std::vector<std::string> external_files;
 };
 
 }  // namespace inlay::detail

@@ -70,36 +70,42 @@ class ArenaAllocator {
   std::shared_ptr<State> state_;
 };
 
-/// Keeps freed blocks, up to `most_kept_bytes`, for later requests of the same size and alignment.
+/// Keeps freed blocks for later requests of the same size and alignment. The oldest go back once it holds
+/// more than `most_kept_bytes`, which by default is twice the most that has been in use at once.
 class PoolAllocator {
  public:
-  explicit PoolAllocator(std::size_t most_kept_bytes = std::numeric_limits<std::size_t>::max(),
-                         Allocator upstream = {})
+  static constexpr std::size_t automatic = std::numeric_limits<std::size_t>::max();
+
+  explicit PoolAllocator(std::size_t most_kept_bytes = automatic, Allocator upstream = {})
       : state_(std::make_shared<State>(std::move(upstream), most_kept_bytes)) {}
 
   void* allocate(std::size_t bytes, std::size_t alignment) const {
     const std::scoped_lock lock(state_->mutex);
     widen(bytes, alignment);
-    for (Kept** link = &state_->first; *link != nullptr; link = &(*link)->next) {
-      if ((*link)->bytes != bytes || (*link)->alignment != alignment) continue;
-      state_->kept_bytes -= bytes;
-      return state_->open(std::exchange(*link, (*link)->next));
+    void* block = state_->take(bytes, alignment);
+    if (block == nullptr) block = state_->upstream.allocate(bytes, alignment);
+    if (block == nullptr) {
+      state_->trim(0);
+      block = state_->upstream.allocate(bytes, alignment);
     }
-    if (void* block = state_->upstream.allocate(bytes, alignment)) return block;
-    state_->release();
-    return state_->upstream.allocate(bytes, alignment);
+    if (block != nullptr) state_->peak_bytes = std::max(state_->peak_bytes, state_->used_bytes += bytes);
+    return block;
   }
 
   void deallocate(void* pointer, std::size_t bytes, std::size_t alignment) const {
     const std::scoped_lock lock(state_->mutex);
     widen(bytes, alignment);
+    state_->used_bytes -= bytes;
+    const std::size_t most =
+        state_->most_kept_bytes != automatic ? state_->most_kept_bytes : 2 * state_->peak_bytes;
     void* record = nullptr;
-    if (bytes <= state_->most_kept_bytes - state_->kept_bytes)
+    if (bytes <= most)
       record = state_->holds_handles ? HeapAllocator::allocate(sizeof(Kept), alignof(Kept)) : pointer;
     if (record == nullptr) {
       state_->upstream.deallocate(pointer, bytes, alignment);
       return;
     }
+    state_->trim(most - bytes);
     state_->first = new (record) Kept{state_->first, pointer, bytes, alignment};
     state_->kept_bytes += bytes;
   }
@@ -109,7 +115,7 @@ class PoolAllocator {
   /// Gives every kept block back.
   void release() const {
     const std::scoped_lock lock(state_->mutex);
-    state_->release();
+    state_->trim(0);
   }
 
  private:
@@ -122,21 +128,33 @@ class PoolAllocator {
   };
   struct State {
     State(Allocator from, std::size_t most) : upstream(std::move(from)), most_kept_bytes(most) {}
-    ~State() { release(); }
+    ~State() { trim(0); }
 
-    /// The block of a record that has left the list.
-    void* open(Kept* record) const {
-      void* block = record->block;
+    /// Takes a record off the list, and gives its block.
+    void* unlink(Kept** link) {
+      Kept* const record = std::exchange(*link, (*link)->next);
+      void* const block = record->block;
+      kept_bytes -= record->bytes;
       if (holds_handles) HeapAllocator::deallocate(record, sizeof(Kept), alignof(Kept));
       return block;
     }
 
-    void release() {
-      while (first != nullptr) {
-        const Kept kept = *first;
-        upstream.deallocate(open(std::exchange(first, kept.next)), kept.bytes, kept.alignment);
+    void* take(std::size_t bytes, std::size_t alignment) {
+      for (Kept** link = &first; *link != nullptr; link = &(*link)->next) {
+        if ((*link)->bytes == bytes && (*link)->alignment == alignment) return unlink(link);
       }
-      kept_bytes = 0;
+      return nullptr;
+    }
+
+    /// Keeps the newest blocks that fit in `room`.
+    void trim(std::size_t room) {
+      if (kept_bytes <= room) return;
+      Kept** link = &first;
+      for (; (*link)->bytes <= room; link = &(*link)->next) room -= (*link)->bytes;
+      while (*link != nullptr) {
+        const Kept kept = **link;
+        upstream.deallocate(unlink(link), kept.bytes, kept.alignment);
+      }
     }
 
     std::mutex mutex;
@@ -144,6 +162,9 @@ class PoolAllocator {
     bool holds_handles = upstream.source() == MemorySource::device;
     std::size_t most_kept_bytes;
     std::size_t kept_bytes = 0;
+    std::size_t used_bytes = 0;
+    std::size_t peak_bytes = 0;
+    /// The newest.
     Kept* first = nullptr;
   };
 

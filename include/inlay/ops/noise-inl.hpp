@@ -6,16 +6,9 @@
 #include <inlay/ops/noise.hpp>
 #include <inlay/ops/rules.hpp>
 #include <inlay/support/config.hpp>
+#include <inlay/support/split_mix.hpp>
 
 namespace inlay::detail {
-
-/// Number `index` of the SplitMix64 sequence that starts from `key`.
-constexpr std::uint64_t split_mix(std::uint64_t key, std::uint64_t index) {
-  std::uint64_t bits = key + (index + 1) * 0x9e3779b97f4a7c15U;
-  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9U;
-  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebU;
-  return bits ^ (bits >> 31);
-}
 
 /// From the low 23 bits; never 0 or 1.
 constexpr float unit_fraction(std::uint64_t bits) {

@@ -6,7 +6,8 @@ namespace inlay::op {
 
 /// (x, int64 draw) -> f32 of x's shape: pseudo-random numbers, uniform between 0 and 1 or standard normal.
 /// They depend only on `seed`, the draw and their position, so a graph that wants new ones counts its runs in
-/// a variable. The elements of x are not read.
+/// a variable. If `seed` is negative, which stands for none, each runner starts that variable in a new place.
+/// The elements of x are not read.
 struct Noise {
   static constexpr OpTraits traits{
       .name = "Random", .numbers = Numbers::stored, .min_inputs = 2, .max_inputs = 2};

@@ -65,10 +65,12 @@ struct Plan {
   std::size_t input_base(std::size_t index) const { return sizes.size() + index; }
 };
 
-/// Why planning failed, where the caller has another way to try.
+/// Why preparing, planning or a plan's first run failed, where the caller has another way to try.
 struct PlanFault {
-  /// The engine that failed to plan a kernel, or -1.
+  /// The engine that is to blame, or -1.
   int engine = -1;
+  /// Set if its device refused work that had been planned and given memory.
+  bool at_launch = false;
   /// Set if the shapes do not fit a node that an optimistic rewrite may have made.
   bool assumption = false;
 };

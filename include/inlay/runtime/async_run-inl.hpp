@@ -51,9 +51,10 @@ class AsyncRun final : public QueuedRun {
 
   void complete() override {
     Outcome outcome = guarded([&]() -> Outcome {
-      if (ending == Ending::none) return model_->run_once(named_inputs_, {options, &cancelled_});
+      if (ending == Ending::none)
+        return model_->run_once(named_inputs_, {options, &cancelled_, &scheduler_->exiting()});
       // The observers may be gone with main().
-      if (process_is_exiting) return failure_of(ending);
+      if (scheduler_->exiting()) return failure_of(ending);
       return model_->report_refusal(failure_of(ending));
     });
     // First, so that an application that has its answer and drops the model frees it there and then.
@@ -107,7 +108,7 @@ class AsyncRun final : public QueuedRun {
   void call_back(Outcome outcome) {
     const RunCallback callback = std::exchange(callback_, nullptr);
     // What the callback refers to may be gone with main().
-    if (process_is_exiting) return;
+    if (scheduler_->exiting()) return;
     // Not the model's own subject: the run is over, and the model may be too.
     const ActivitySubject subject{model_id_, model_name_, &method_};
     const ActivityFrame frame(subject);

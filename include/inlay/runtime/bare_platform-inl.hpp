@@ -59,6 +59,8 @@ inline Result<Plugin> load_plugin(const std::string& /*path*/) {
 
 inline std::uint64_t process_memory_limit() { return std::numeric_limits<std::size_t>::max() / 16; }
 
+inline std::vector<std::string> known_operator_names() { return {}; }
+
 inline std::int64_t process_id() { return 0; }
 
 inline void release_pages(const std::shared_ptr<const void>& /*data*/) {}

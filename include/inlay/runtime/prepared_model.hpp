@@ -1,10 +1,12 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <vector>
 
 #include <inlay/partition/program.hpp>
+#include <inlay/runtime/detour.hpp>
 #include <inlay/runtime/model.hpp>
 #include <inlay/runtime/platform.hpp>
 #include <inlay/runtime/program_run.hpp>
@@ -17,6 +19,7 @@ struct Compilation {
   PreparedProgram prepared;
   /// The device that most steps run on, or the host.
   Space main_space = host_space;
+  Detour detour;
 
   const Graph& graph() const { return prepared.program->graph; }
 };
@@ -49,14 +52,19 @@ class PreparedModel {
   const Compilation& compilation() const { return *compilation_; }
   /// Whether input dimensions that share a name are equal in these shapes, as the rewrites assumed.
   bool names_agree(FunctionRef<const Shape&(std::size_t input)> shape_of) const;
-  /// For inputs that break an assumption of the rewrites: prepared without any, on first use.
-  Result<const Compilation*> cautious_compilation();
+  /// The compilation for a detour, which is prepared on first use. `why` is what its avoided engines did.
+  Result<const Compilation*> compilation_for(const Detour& detour, const Status& why);
+  /// The positions among the graph's inputs of the variables that count the draws of unseeded random
+  /// operators.
+  std::span<const std::size_t> random_variables() const { return random_variables_; }
+  /// Where one of those starts: from the option `seed`, and without one never in the same place.
+  std::int64_t first_draw();
 
   /// Writes a `.inlay` file. For the prepared sections, a twin of the model is prepared.
   Status save(const std::string& path, const SaveOptions& options) const;
 
   /// An execution with warm plans if one is idle, or else a new one.
-  Result<std::unique_ptr<Execution>> borrow_execution();
+  Result<std::unique_ptr<Execution>> borrow_execution(const Compilation& compilation);
   void return_execution(std::unique_ptr<Execution> execution);
 
  private:
@@ -71,25 +79,32 @@ class PreparedModel {
   /// `archive` may be null.
   Status prepare(Archive* archive);
   Result<ImportedModel> import_rewritten(bool optimistic) const;
-  /// These set `culprit` to the engine whose failure another attempt could go around.
-  Status try_to_prepare(ImportedModel imported, Packs* packs, int& culprit);
-  Result<std::unique_ptr<Compilation>> compile(Graph graph, Packs* packs, int& culprit) const;
-  Status rehearse(ProgramRun& declared) const;
+  /// Calls `attempt` with ever wider detours, until it succeeds or its fault leaves no way around.
+  Status with_detours(Detour detour, FunctionRef<Status(const Detour&, PlanFault&)> attempt);
+  void note_avoided(const Detour& detour, const Status& why);
+  Status try_to_prepare(ImportedModel imported, const Detour& detour, Packs* packs, PlanFault& fault);
+  Status check_memory_ahead(const ImportedModel& rewritten, const Detour& detour);
+  Result<std::unique_ptr<Compilation>> compile(Graph graph, const Detour& detour, Packs* packs,
+                                               PlanFault& fault) const;
+  Status warm_up_at_load(Execution& execution, bool is_planned, PlanFault& fault) const;
+  Status rehearse(ProgramRun& declared, PlanFault& fault) const;
   Result<const Plan*> plan_at_load(Execution& execution) const;
   void find_named_axes();
 
   const Options& options_;
   ModelInfo& info_;
-  std::uint64_t memory_limit_ =
-      options_.memory_limit_bytes != 0 ? options_.memory_limit_bytes : process_memory_limit();
+  std::uint64_t memory_limit_ = memory_limit_of(options_);
   ModelSource source_;
   std::vector<std::shared_ptr<Backend>> backends_;
-  /// By position in `backends_`: why it was given up.
-  std::vector<Status> abandoned_;
+  /// By position in `backends_`: why a detour avoids it.
+  std::vector<Status> avoided_for_;
   std::vector<NamedAxis> named_axes_;
+  std::vector<std::size_t> random_variables_;
+  std::uint64_t entropy_ = 0;
+  std::atomic<std::uint64_t> draws_ = 0;
   std::unique_ptr<Compilation> compilation_;
   std::mutex mutex_;
-  std::unique_ptr<Compilation> cautious_;
+  std::vector<std::unique_ptr<Compilation>> detours_;
   std::vector<std::unique_ptr<Execution>> idle_;
 };
 

@@ -23,7 +23,7 @@ INLAY_INLINE Result<std::unique_ptr<RunnerState>> RunnerState::create(std::share
   auto runner = std::make_unique<RunnerState>();
   runner->model_ = std::move(model);
   runner->prepared_ = runner->model_->prepared();
-  INLAY_ASSIGN(runner->execution_, runner->prepared_->borrow_execution());
+  INLAY_ASSIGN(runner->execution_, runner->prepared_->borrow_execution(runner->prepared_->compilation()));
   const Graph& graph = runner->execution_->compilation.graph();
   runner->inputs_.resize(graph.inputs.size());
   runner->outputs_.resize(runner->model_->info().outputs.size());
@@ -43,9 +43,9 @@ INLAY_INLINE Result<std::unique_ptr<RunnerState>> RunnerState::create(std::share
 INLAY_INLINE RunnerState::~RunnerState() {
   if (!execution_) return;
   (void)guarded([&] { return wait(); });
-  auto& reusable = is_cautious() ? other_execution_ : execution_;
   (void)guarded([&] {
-    prepared_->return_execution(std::move(reusable));
+    prepared_->return_execution(std::move(execution_));
+    for (auto& other : other_executions_) prepared_->return_execution(std::move(other));
     return Status();
   });
 }
@@ -70,20 +70,25 @@ INLAY_INLINE Status RunnerState::wait() {
   return outcome;
 }
 
-INLAY_INLINE bool RunnerState::needs_caution() const {
-  return !prepared_->names_agree(
-      [&](std::size_t input) -> const Shape& { return inputs_[input].tensor.shape; });
+INLAY_INLINE Detour RunnerState::first_detour() const {
+  Detour detour = prepared_->compilation().detour;
+  detour.avoids_assumptions =
+      !prepared_->names_agree([&](std::size_t input) -> const Shape& { return inputs_[input].tensor.shape; });
+  return detour;
 }
 
-INLAY_INLINE Status RunnerState::choose_execution(bool cautious) {
-  if (cautious == is_cautious()) return {};
-  // The two have their own queues.
+INLAY_INLINE Status RunnerState::take_detour(const Detour& detour, const Status& why) {
+  if (detour == execution_->compilation.detour) return {};
+  // Each has its own queues.
   INLAY_TRY(wait());
-  if (!other_execution_) {
-    INLAY_ASSIGN(const Compilation* compilation, prepared_->cautious_compilation());
-    INLAY_ASSIGN(other_execution_, Execution::create(*compilation));
+  for (auto& other : other_executions_) {
+    if (other->compilation.detour != detour) continue;
+    std::swap(execution_, other);
+    return {};
   }
-  std::swap(execution_, other_execution_);
+  INLAY_ASSIGN(const Compilation* compilation, prepared_->compilation_for(detour, why));
+  INLAY_ASSIGN(auto execution, prepared_->borrow_execution(*compilation));
+  std::swap(execution_, other_executions_.emplace_back(std::move(execution)));
   return {};
 }
 
@@ -163,11 +168,15 @@ INLAY_INLINE Status RunnerState::run(const RunHooks& hooks) {
   has_outputs_ = logs_are_current_ = false;
   // Another plan may replace memory that a queued run is still using.
   if (queued_ == nullptr || reshaped_) INLAY_TRY(wait());
-  if (rebound_) INLAY_TRY(choose_execution(needs_caution()));
+  if (reshaped_) INLAY_TRY(take_detour(first_detour(), {}));
   rebound_ = reshaped_ = false;
   Status ran = run_program(hooks);
-  if (!ran && execution_->context.fault.assumption && !is_cautious()) {
-    INLAY_TRY(choose_execution(true));
+  while (!ran) {
+    const Compilation& failed = execution_->compilation;
+    const PlanFault fault = execution_->context.fault;
+    const Detour wider = failed.detour.around(fault, failed.engines->size());
+    if (wider == failed.detour || (!fault.assumption && is_callers_fault(ran.error()))) break;
+    if (Status taken = take_detour(wider, ran); !taken) return fault.assumption ? taken : ran;
     ran = run_program(hooks);
   }
   has_outputs_ = logs_are_current_ = ran.ok();

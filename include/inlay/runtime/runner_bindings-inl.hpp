@@ -328,7 +328,8 @@ INLAY_INLINE Result<BindingInfo> RunnerState::describe_binding(std::string_view 
     if (rebound_) INLAY_TRY(find_overwritten_inputs());
     INLAY_TRY(pass_bindings(false));
     ProgramRun& program = *execution_->program;
-    const bool foreseeable = program.program().stages.size() == 1 && needs_caution() == is_cautious();
+    const bool foreseeable =
+        program.program().stages.size() == 1 && first_detour() == execution_->compilation.detour;
     INLAY_ASSIGN(const Plan* plan, foreseeable ? program.plan_ahead() : Result<Plan*>(nullptr));
     if (plan == nullptr) {
       return fail(ErrorCode::unavailable,

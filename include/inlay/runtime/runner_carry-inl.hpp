@@ -76,8 +76,18 @@ INLAY_INLINE Status RunnerState::reset() {
   const Compilation& compilation = execution_->compilation;
   const std::size_t declared = model_->info().state.size();
   for (std::size_t i = 0; i < carried_count(); ++i) {
-    INLAY_TRY(i < declared ? zero_state(carried(i))
-                           : set_state(carried(i), compilation.graph().initial_state[i - declared].view()));
+    if (i < declared) {
+      INLAY_TRY(zero_state(carried(i)));
+      continue;
+    }
+    AnyView initial = compilation.graph().initial_state[i - declared].view();
+    const std::span<const std::size_t> random = prepared_->random_variables();
+    const bool is_random = std::binary_search(random.begin(), random.end(), carried(i).input) &&
+                           initial.type == DataType::i64 && initial.shape.count() == 1;
+    const std::int64_t draw = is_random ? prepared_->first_draw() : 0;
+    if (is_random) initial.data = &draw;
+    INLAY_TRY(set_state(carried(i), initial));
+    if (is_random) INLAY_TRY(wait_for(compilation.main_space));
   }
   return wait_for(compilation.main_space);
 }

@@ -98,9 +98,9 @@ class RunnerState {
 
   Stream* stream_of(Space space) const;
   Status wait_for(Space space) const;
-  bool is_cautious() const { return &execution_->compilation != &prepared_->compilation(); }
-  bool needs_caution() const;
-  Status choose_execution(bool cautious);
+  /// What the bound shapes are known to need before they are planned.
+  Detour first_detour() const;
+  Status take_detour(const Detour& detour, const Status& why);
   Status begin_queued();
   Status run_begun();
   Status run_program(const RunHooks& hooks);
@@ -108,8 +108,8 @@ class RunnerState {
   std::shared_ptr<ModelState> model_;
   std::shared_ptr<PreparedModel> prepared_;
   std::unique_ptr<Execution> execution_;
-  /// The other of the model's two compilations, once this runner has needed it.
-  std::unique_ptr<Execution> other_execution_;
+  /// For the model's other compilations, once this runner has needed them.
+  std::vector<std::unique_ptr<Execution>> other_executions_;
   /// The model's inputs, then its variables.
   std::vector<Binding> inputs_;
   std::vector<Binding> outputs_;

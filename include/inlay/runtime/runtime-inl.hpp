@@ -19,7 +19,7 @@ inline Result<std::shared_ptr<ModelState>> load_model(const std::shared_ptr<Runt
                                                       std::string_view name = "model") {
   return guarded([&]() -> Result<std::shared_ptr<ModelState>> {
     const PlainFloatMode mode;
-    INLAY_ASSIGN(const Options complete, runtime->with_operators(options));
+    INLAY_ASSIGN(const Options complete, runtime->complete(options));
     const auto load = [&](const Options& chosen) {
       return ModelState::load(
           runtime, chosen, [&] { return open(chosen); }, name);
@@ -53,7 +53,7 @@ INLAY_INLINE Result<Model> Runtime::load(const std::string& path, const Options&
   INLAY_ASSIGN(auto model, detail::load_model(
                                state_, options,
                                [&](const Options& complete) { return detail::open_model(path, complete); },
-                               std::string_view(path).substr(path.find_last_of('/') + 1)));
+                               detail::name_from_path(path)));
   return Model(std::move(model));
 }
 

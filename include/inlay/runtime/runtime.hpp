@@ -38,7 +38,7 @@ class Runtime {
   const Options& options() const;
 
   /// Loads an ONNX, TFLite or `.inlay` file, told apart by content. `json_options` are laid over the
-  /// runtime's. The file is mapped: replace it by renaming, not by writing to it, while the model lives.
+  /// runtime's. Either way the runtime's limit on memory and its distrust bind the load.
   Result<Model> load(const std::string& path, std::string_view json_options = {}) const;
   Result<Model> load(const std::string& path, const Options& options) const;
   /// The same from memory, which is copied.

@@ -165,7 +165,12 @@ INLAY_INLINE Status RuntimeState::add(CustomOperator definition) {
   return {};
 }
 
-INLAY_INLINE Result<Options> RuntimeState::with_operators(Options given) const {
+INLAY_INLINE Result<Options> RuntimeState::complete(Options given) const {
+  if (options.memory_limit_bytes != 0 &&
+      (given.memory_limit_bytes == 0 || given.memory_limit_bytes > options.memory_limit_bytes))
+    given.memory_limit_bytes = options.memory_limit_bytes;
+  if (!given.trust_prepared.is_set() || !options.trust_prepared.allows_data())
+    given.trust_prepared = options.trust_prepared;
   for (const auto& definition : given.operators) INLAY_TRY(check_operator(definition.get()));
   const std::scoped_lock lock(mutex_);
   given.operators.insert(given.operators.begin(), operators_.begin(), operators_.end());

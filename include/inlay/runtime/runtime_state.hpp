@@ -47,8 +47,8 @@ class RuntimeState {
   Status add(std::shared_ptr<Backend> backend);
   Status remove(std::string_view id);
   Status add(CustomOperator definition);
-  /// `given`, with the runtime's custom operators before its own.
-  Result<Options> with_operators(Options given) const;
+  /// `given` within the runtime's limit and trust, with the runtime's custom operators before its own.
+  Result<Options> complete(Options given) const;
 
   const Options options;
   std::atomic<std::uint64_t> last_model_id = 0;

@@ -14,29 +14,39 @@ inline void complete_all(RunList& runs) {
   for (; !runs.empty(); runs.pop_front()) runs.front()->complete();
 }
 
-/// Halts every scheduler when the process exits, before the drivers and the static objects that runs rely on
-/// are torn down: those were made earlier, and so go later.
+/// Halts every scheduler when the process exits or this library is closed, before the drivers and the static
+/// objects that runs rely on are torn down: those were made earlier, and so go later.
 class Scheduler::ExitWatch {
  public:
-  static void add(const std::shared_ptr<Scheduler>& scheduler) {
-    if (process_is_exiting) return;
-    static ExitWatch watch;
+  INLAY_PER_LIBRARY static void add(const std::shared_ptr<Scheduler>& scheduler) {
+    static constinit std::atomic<bool> is_gone = false;
+    scheduler->exiting_ = is_gone.load();
+    if (scheduler->exiting_) return;
+    static ExitWatch watch(is_gone);
     const std::scoped_lock lock(watch.mutex_);
+    for (const auto& known : watch.schedulers_) {
+      if (const auto earlier = known.lock()) earlier->join_ended_threads();
+    }
     std::erase_if(watch.schedulers_, [](const auto& known) { return known.expired(); });
     watch.schedulers_.push_back(scheduler);
   }
 
+  explicit ExitWatch(std::atomic<bool>& is_gone) : is_gone_(is_gone) {}
   ~ExitWatch() {
-    process_is_exiting = true;
+    is_gone_ = true;
     std::unique_lock lock(mutex_);
     const std::vector<std::weak_ptr<Scheduler>> schedulers = std::move(schedulers_);
     lock.unlock();
+    for (const auto& known : schedulers) {
+      if (const auto scheduler = known.lock()) scheduler->exiting_ = true;
+    }
     for (const auto& known : schedulers) {
       if (const auto scheduler = known.lock()) scheduler->halt_for_exit();
     }
   }
 
  private:
+  std::atomic<bool>& is_gone_;
   std::mutex mutex_;
   std::vector<std::weak_ptr<Scheduler>> schedulers_;
 };
@@ -60,7 +70,7 @@ INLAY_INLINE Status Scheduler::submit(const std::shared_ptr<QueuedRun>& run) {
   RunList ended;
   Status outcome = guarded([&]() -> Status {
     const std::scoped_lock lock(mutex_);
-    if (process_is_exiting) return failure_of(Ending::exiting);
+    if (exiting_) return failure_of(Ending::exiting);
     if (threads_.size() < most_threads_ && threads_.size() <= busy_ + queue_.size()) start_thread();
     if (threads_.empty())
       return fail(ErrorCode::unavailable, "the system refused a thread for asynchronous runs");
@@ -132,8 +142,9 @@ INLAY_INLINE void Scheduler::serve() {
     lock.lock();
     --busy_;
     calling_back_ -= calls_back;
-    if (process_is_exiting) got_idle_.notify_all();
+    if (exiting_) got_idle_.notify_all();
   }
+  ++ended_threads_;
 }
 
 INLAY_INLINE void Scheduler::halt_for_exit() {
@@ -152,12 +163,24 @@ INLAY_INLINE void Scheduler::let_threads_go() {
   if (is_inherited()) return;
   std::unique_lock lock(mutex_);
   stopping_ = true;
-  std::vector<std::thread> threads = std::move(threads_);
-  // A thread cannot wait for itself, and a callback might be waiting for this one.
+  // A thread cannot wait for itself, and a callback might be waiting for this one. Such threads are joined
+  // later and not detached, since their code must stay loaded until they have ended.
   const bool can_wait = own_scheduler != this && calling_back_ == 0;
+  const std::shared_ptr<Scheduler> kept =
+      std::exchange(until_joined_, can_wait ? nullptr : shared_from_this());
+  std::vector<std::thread> threads;
+  if (can_wait) threads.swap(threads_);
   lock.unlock();
   has_work_.notify_all();
-  for (std::thread& thread : threads) can_wait ? thread.join() : thread.detach();
+  for (std::thread& thread : threads) thread.join();
+}
+
+INLAY_INLINE void Scheduler::join_ended_threads() {
+  if (is_inherited()) return;
+  std::unique_lock lock(mutex_);
+  if (!until_joined_ || ended_threads_ != threads_.size()) return;
+  lock.unlock();
+  let_threads_go();
 }
 
 }  // namespace inlay::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
@@ -27,6 +28,8 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   void end_all(const RunGate* gate, Ending why);
   /// For when a gate has opened again.
   void wake();
+  /// Set once the process exits, or the shared library that holds Inlay is closed.
+  const std::atomic<bool>& exiting() const { return exiting_; }
 
  private:
   class ExitWatch;
@@ -37,6 +40,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   void serve();
   void halt_for_exit();
   void let_threads_go();
+  void join_ended_threads();
 
   const std::size_t most_threads_;
   const std::size_t capacity_;
@@ -50,6 +54,10 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   /// Those of the busy threads that may be in the application's code, for any length of time.
   std::size_t calling_back_ = 0;
   bool stopping_ = false;
+  std::atomic<bool> exiting_ = false;
+  std::size_t ended_threads_ = 0;
+  /// Keeps the object while it has threads that could not be waited for.
+  std::shared_ptr<Scheduler> until_joined_;
 };
 
 }  // namespace inlay::detail

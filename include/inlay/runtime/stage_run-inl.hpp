@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include <inlay/runtime/detour.hpp>
 #include <inlay/runtime/stage_run.hpp>
 #include <inlay/runtime/step_reports.hpp>
 #include <inlay/support/config.hpp>
@@ -91,6 +92,14 @@ INLAY_INLINE Result<Plan*> StageRun::plan() {
   return plans_.back().plan.get();
 }
 
+INLAY_INLINE Result<Buffer> StageRun::reserve(ReusedMemory& memory, Space space, std::size_t bytes,
+                                              MemoryRole role) {
+  Result<Buffer> buffer = memory.reserve(context_.engines, space, bytes, role);
+  if (!buffer && space != host_space && buffer.error().code != ErrorCode::limit_exceeded)
+    context_.fault.engine = space - 1;
+  return buffer;
+}
+
 /// Finds memory for the plan, and points its steps at whatever has moved since it last ran.
 INLAY_INLINE Status StageRun::place(Plan& plan) {
   bool moved = !plan.placed;
@@ -102,11 +111,11 @@ INLAY_INLINE Status StageRun::place(Plan& plan) {
   for (Space space = 0; space < std::ssize(plan.sizes); ++space) {
     const Plan::Sizes& sizes = plan.sizes[space];
     if (!sizes.used) continue;
-    INLAY_ASSIGN(const Buffer arena, context_.arenas[space].reserve(context_.engines, space, sizes.arena));
+    INLAY_ASSIGN(const Buffer arena, reserve(context_.arenas[space], space, sizes.arena));
     update(plan.bases[space], arena);
     if (sizes.scratch == 0) continue;
-    INLAY_ASSIGN(const Buffer scratch, context_.scratch[space].reserve(context_.engines, space, sizes.scratch,
-                                                                       MemoryRole::scratch));
+    INLAY_ASSIGN(const Buffer scratch,
+                 reserve(context_.scratch[space], space, sizes.scratch, MemoryRole::scratch));
     update(plan.scratch[space], scratch);
   }
   std::size_t base = plan.input_base(0);
@@ -119,7 +128,7 @@ INLAY_INLINE Status StageRun::place(Plan& plan) {
     if (slot.destination != nullptr && slot.destination->shape == output.shape) {
       output.buffer = slot.destination->buffer;
     } else {
-      INLAY_ASSIGN(output.buffer, slot.memory.reserve(context_.engines, output.space, output.bytes()));
+      INLAY_ASSIGN(output.buffer, reserve(slot.memory, output.space, output.bytes()));
     }
     update(plan.bases[base++], output.buffer);
   }
@@ -165,8 +174,15 @@ INLAY_INLINE Status StageRun::run() {
     return watched ? run_watched(plans_.back(), current) : run_plain(plans_.back(), current);
   });
   const OperatorName* const last = std::exchange(current, outer);
-  if (!ran && last != outer) ran = blame_step(ran, *last);
-  return ran;
+  CachedPlan& cached = plans_.back();
+  cached.has_run |= ran.ok();
+  if (ran || last == outer) return ran;
+  // A device may refuse a kernel only when it is first launched.
+  const int engine = cached.plan->records[last - cached.names.data()].engine;
+  if (!cached.has_run && engine >= 0 && context_.engines[engine].space != host_space &&
+      !is_callers_fault(ran.error()))
+    context_.fault = {.engine = engine, .at_launch = true};
+  return blame_step(ran, *last);
 }
 
 INLAY_INLINE Status StageRun::run_plain(const CachedPlan& cached, const OperatorName*& current) {

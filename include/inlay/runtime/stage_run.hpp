@@ -34,12 +34,15 @@ class StageRun {
     std::vector<PlannedCopy> copies;
     /// By step.
     std::vector<OperatorName> names;
+    bool has_run = false;
   };
 
   Status write_key();
   Result<std::unique_ptr<Plan>> make_plan();
   void evict();
   Status note_copies(const CachedPlan& cached) const;
+  Result<Buffer> reserve(ReusedMemory& memory, Space space, std::size_t bytes,
+                         MemoryRole role = MemoryRole::activations);
   Status place(Plan& plan);
   std::vector<OperatorName> name_steps(const Plan& plan) const;
   /// These point `current` at the name of each step in turn.

@@ -24,21 +24,20 @@ inline Status failure_of(Ending ending) {
               messages[static_cast<int>(ending)]);
 }
 
-/// Set once static objects are being destroyed, if there ever was an asynchronous run.
-inline constinit std::atomic<bool> process_is_exiting = false;
-
 /// All that may stop one run.
 struct StopSignal {
   const RunOptions& options;
   /// For an asynchronous run: set by its future.
   const std::atomic<bool>* cancelled = nullptr;
+  /// Likewise: set when the process exits.
+  const std::atomic<bool>* exiting = nullptr;
 
   bool can_stop() const { return cancelled != nullptr || options.deadline || options.stop.stop_possible(); }
 
   Status check() const {
     if (options.stop.stop_requested() || (cancelled != nullptr && *cancelled))
       return failure_of(Ending::cancelled);
-    if (cancelled != nullptr && process_is_exiting) return failure_of(Ending::exiting);
+    if (exiting != nullptr && *exiting) return failure_of(Ending::exiting);
     if (options.deadline && std::chrono::steady_clock::now() >= *options.deadline)
       return failure_of(Ending::expired);
     return {};

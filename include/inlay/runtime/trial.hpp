@@ -32,8 +32,7 @@ inline Result<double> time_trial(const std::shared_ptr<ModelState>& state) {
 
   const Model model = model_of(state);
   const Options& options = state->options();
-  const std::uint64_t limit =
-      options.memory_limit_bytes != 0 ? options.memory_limit_bytes : process_memory_limit();
+  const std::uint64_t limit = memory_limit_of(options);
   std::uint64_t total = 0;
   std::vector<AnyTensor> inputs;
   const std::vector<Shape> shapes = made_up_shapes(model.info(), options.shapes);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <inlay/memory/zeros.hpp>
+#include <inlay/runtime/detour.hpp>
 #include <inlay/runtime/program_run.hpp>
 #include <inlay/runtime/stop_signal.hpp>
 #include <inlay/support/guarded.hpp>
@@ -21,7 +22,8 @@ inline bool has_loop(const Program& program) {
 }
 
 /// Runs a program once, on zeros in the shapes that its inputs have been given, so that a driver does now
-/// what it puts off until the first launch. State belongs to runners, and is not touched.
+/// what it puts off until the first launch. State belongs to runners, and is not touched. If a device is
+/// to blame for a failure, `context.fault` names its engine.
 inline Status warm_up(ProgramRun& run, RunContext& context) {
   const Graph& graph = run.program().graph;
   const std::size_t first_variable = graph.inputs.size() - graph.initial_state.size();
@@ -36,7 +38,10 @@ inline Status warm_up(ProgramRun& run, RunContext& context) {
     start.buffer.handle = const_cast<std::byte*>(on_host[i].bytes.data());
     if (i >= first_variable && graph.initial_state[i - first_variable].shape == start.shape)
       start.buffer.handle = const_cast<void*>(graph.initial_state[i - first_variable].data.get());
-    INLAY_ASSIGN(input, input.space == host_space ? start : context.copy(on_device[i], input.space, start));
+    const Result<TensorRef> placed =
+        input.space == host_space ? start : context.copy(on_device[i], input.space, start);
+    if (!placed) context.fault.engine = input.space - 1;
+    INLAY_ASSIGN(input, placed);
   }
 
   // Zeros may keep a loop going for ever.
@@ -45,17 +50,22 @@ inline Status warm_up(ProgramRun& run, RunContext& context) {
   const StopSignal stop{limit};
   context.begin_run({.stop = &stop});
   Status status;
-  std::vector<Stream*> begun;
-  for (const auto& stream : context.streams) {
-    if (stream && status) status = begun.emplace_back(stream.get())->begin(false);
+  const auto note = [&](int engine, const Status& outcome) {
+    if (outcome || !status) return;
+    status = outcome;
+    if (!is_callers_fault(outcome.error())) context.fault = {.engine = engine, .at_launch = true};
+  };
+  int begun = 0;
+  for (; begun < std::ssize(context.streams) && status; ++begun) {
+    if (context.streams[begun]) note(begun, context.streams[begun]->begin(false));
   }
   if (status) status = guarded([&] { return run.run(); });
-  for (auto stream = begun.rbegin(); stream != begun.rend(); ++stream) {
-    const Status waited = (*stream)->wait();
-    if (status) status = waited;
-    (*stream)->end();
+  while (begun-- != 0) {
+    if (!context.streams[begun]) continue;
+    note(begun, context.streams[begun]->wait());
+    context.streams[begun]->end();
   }
-  context.begin_run({});
+  context.stop = nullptr;
   return status;
 }
 

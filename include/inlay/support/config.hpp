@@ -10,3 +10,11 @@
 #else
 #define INLAY_INLINE
 #endif
+
+// For a function whose static objects each shared library must have for itself. The loader would otherwise
+// let all share one, which is destroyed when the first of them is closed.
+#if defined(__ELF__)
+#define INLAY_PER_LIBRARY [[gnu::visibility("hidden")]]
+#else
+#define INLAY_PER_LIBRARY
+#endif

@@ -4,13 +4,14 @@
 #include <new>
 
 #include <inlay/result.hpp>
+#include <inlay/support/immortal.hpp>
 
 namespace inlay::detail {
 
-/// Made ahead of need, when the heap can still hold it, and kept for threads that outlive main().
-inline const Status& exhausted_heap() {
-  static const Status* const status = new Status(fail(ErrorCode::out_of_memory, "out of memory"));
-  return *status;
+/// Allocates nothing: the message fits inside its string.
+inline Status exhausted_heap() {
+  static const Immortal<Error> error({ErrorCode::out_of_memory, "out of memory"});
+  return lasting_failure(error.value);
 }
 
 /// Runs `work`, turning an exception (from the standard library, or from the application's callbacks) into an
@@ -19,7 +20,6 @@ template <class Work>
 auto guarded(const Work& work) -> decltype(work()) {
 #if defined(__cpp_exceptions)
   try {
-    (void)exhausted_heap();
     return work();
   } catch (const std::bad_alloc&) {
     return exhausted_heap();

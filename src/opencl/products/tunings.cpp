@@ -1,10 +1,6 @@
 #include "src/opencl/products/tunings.hpp"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cstdio>
-#include <cstdlib>
+#include <filesystem>
 #include <fstream>
 
 #include "src/export/files.hpp"
@@ -14,12 +10,6 @@ namespace {
 
 // After this line, each holds a key, a tab and a choice.
 constexpr std::string_view heading = "Inlay OpenCL tunings, version 1";
-
-void make_folders_of(const std::string& path) {
-  for (std::size_t end = path.find('/', 1); end != std::string::npos; end = path.find('/', end + 1)) {
-    mkdir(path.substr(0, end).c_str(), 0777);
-  }
-}
 
 }  // namespace
 
@@ -41,22 +31,15 @@ Result<Tunings> read_tunings(const std::string& path) {
 
 Status save_tuning(const std::string& path, const std::string& key, const std::string& choice) {
   Result<Tunings> stored = read_tunings(path);
+  // Whatever else lies there is not Inlay's to replace.
+  if (!stored && stored.error().code != ErrorCode::not_found) return stored.status();
   Tunings tunings = stored ? std::move(*stored) : Tunings();
   tunings[key] = choice;
   std::string contents = text(heading, "\n");
   for (const auto& [product, name] : tunings) contents += text(product, "\t", name, "\n");
 
-  make_folders_of(path);
-  std::string draft = path + ".XXXXXX";
-  const int file = is_allowed_file_size(contents.size()) ? mkstemp(draft.data()) : -1;
-  if (file >= 0) {
-    const bool written =
-        write(file, contents.data(), contents.size()) == static_cast<ssize_t>(contents.size()) &&
-        fchmod(file, 0644) == 0;
-    if (close(file) == 0 && written && std::rename(draft.c_str(), path.c_str()) == 0) return {};
-    std::remove(draft.c_str());
-  }
-  return fail(ErrorCode::io, "cannot write the tuning file '", path, "'");
+  INLAY_TRY(make_folder(std::filesystem::path(path).parent_path() / "."));
+  return write_file(path, {contents});
 }
 
 }  // namespace inlay::detail::opencl

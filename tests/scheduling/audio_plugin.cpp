@@ -1,0 +1,32 @@
+// A shared library that holds its own copy of Inlay, as an audio plug-in does.
+
+#include <memory>
+#include <semaphore>
+#include <thread>
+
+#include <inlay/inlay.hpp>
+
+/// Loads a model, and runs it through a future and through a callback.
+extern "C" __attribute__((visibility("default"))) bool process() {
+  const auto runtime = inlay::Runtime::create(R"({"cpu.threads": 2})");
+  const auto model = runtime ? runtime->load("examples/digits.onnx") : runtime.status();
+  if (!model) return false;
+  const inlay::Tensor<float> pixels({1, 1, 8, 8});
+  auto future = model->run_async({{"pixels", pixels}});
+  if (!future || !future->get()) return false;
+
+  struct Call {
+    std::binary_semaphore done{0};
+    bool succeeded = false;
+  };
+  const auto call = std::make_shared<Call>();
+  const auto on_done = [call](const inlay::Result<std::vector<inlay::AnyTensor>>& outputs) {
+    call->succeeded = outputs.ok();
+    call->done.release();
+    // Still in the callback when the runtime goes, and when the library is closed.
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  };
+  if (!model->run_async({{"pixels", pixels}}, on_done)) return false;
+  call->done.acquire();
+  return call->succeeded;
+}
