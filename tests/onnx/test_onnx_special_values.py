@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from onnx_models import model, node
 
+from tools.driver import on_backend
+
 QUOTIENT = [node("Div", "im re", "slope"), node("Atan", "slope", "angle")]
 TURNED = [*QUOTIENT, node("Add", "angle pi", "up"), node("Sub", "angle pi", "down")]
 LEFT = node("Less", "re zero", "left")
@@ -45,8 +47,8 @@ ATAN2 = {
     ],
 }
 POINTS = {
-    "im": np.float32([0, -0.0, 0, 1, -1, 2, -3, 1, 0, np.nan]),
-    "re": np.float32([0, 0, -0.0, 2, 2, -1, -1, 0, 4, 1]),
+    "im": np.float32([0, -0.0, 0, 1, -1, 2, -3, 1, 0, 0, 1, np.nan]),
+    "re": np.float32([0, 0, -0.0, 2, 2, -1, -1, 0, 4, -4, -0.0, 1]),
 }
 NUMBERS = {"zero": np.float32(0), "pi": np.float32(np.pi)}
 
@@ -58,8 +60,17 @@ def test_atan2_is_zero_at_the_origin(check_on_each, spelling, sizes):
     check_on_each.gives(model(ATAN2[spelling], POINTS, NUMBERS, sizes=sizes), POINTS, [want])
 
 
-def test_atan2_keeps_its_spelling_s_sign_for_half_a_turn(check):
-    check.agrees(ATAN2["by quadrant"], {"im": np.float32([0]), "re": np.float32([-1])}, NUMBERS)
+def test_the_phase_of_a_spectrum_s_real_bins(check):
+    """Frames of silence, and then frames whose first and last bins are negative."""
+    inputs = {"signal": np.float32([0] * 20 + [-3, 1] * 20).reshape(1, -1, 1)}
+    parts = [node("Gather", f"bins {part}_index", part, axis=-1) for part in ("re", "im")]
+    nodes = [node("STFT", "signal size - size", "bins"), *parts, *ATAN2["by quadrant"]]
+    constants = NUMBERS | {"size": np.int64(20), "re_index": np.int64(0), "im_index": np.int64(1)}
+    for backend in ("reference", "cpu"):
+        check.options = on_backend(backend)
+        (phase,) = check.run(model(nodes, inputs, constants), inputs)
+        np.testing.assert_array_equal(phase[0, 0], 0)
+        np.testing.assert_allclose(phase[0, 1:, ::10], np.pi, rtol=1e-6, err_msg=backend)
 
 
 @pytest.mark.parametrize("last", [node("Add", "angle pi"), node("Where", "left up angle")])

@@ -1,7 +1,8 @@
 #pragma once
 
 // ONNX has no atan2, so exporters write atan(y / x) and correct it by quadrant. That is NaN at the origin,
-// where atan2 is 0, and the phase of a silent frame lies exactly there.
+// where the phase of a silent frame lies, and may be a whole turn off on the real axis, where a spectrum's
+// first and last bins lie.
 
 #include <cmath>
 #include <map>
@@ -25,9 +26,9 @@ class SpelledAngle {
   ValueId y() const { return y_; }
   ValueId x() const { return x_; }
 
-  /// The axes are not probed, since spellings differ in the sign that they give to half a turn.
+  /// The axes are not probed, since that is where spellings go wrong.
   bool is_atan2() const {
-    constexpr double tolerance = 2e-3;  // Pi may be a float16.
+    const double tolerance = is_half(graph_[result_].type) ? 2e-3 : 1e-5;  // For the rounding of pi.
     constexpr double probes[] = {-300, -2, -0.7, -1e-3, 1e-3, 0.7, 2, 300};
     for (const double y : probes) {
       for (const double x : probes) {
@@ -35,6 +36,18 @@ class SpelledAngle {
       }
     }
     return true;
+  }
+
+ private:
+  static constexpr std::size_t most_nodes = 40;
+
+  SpelledAngle(const Rewriter& graph, ValueId result) : graph_(graph), result_(result) {}
+
+  static double combine(BinaryFunction function, double a, double b) {
+    const bool logical = function >= BinaryFunction::bitwise_and && function <= BinaryFunction::bitwise_xor;
+    if (!logical) return Arithmetic{function, DataType::f64}(a, b);
+    return static_cast<double>(
+        Arithmetic{function, DataType::boolean}(std::int64_t{a != 0}, std::int64_t{b != 0}));
   }
 
   double at(double y, double x) const {
@@ -54,18 +67,6 @@ class SpelledAngle {
       results[id] = result;
     }
     return results[result_];
-  }
-
- private:
-  static constexpr std::size_t most_nodes = 40;
-
-  SpelledAngle(const Rewriter& graph, ValueId result) : graph_(graph), result_(result) {}
-
-  static double combine(BinaryFunction function, double a, double b) {
-    const bool logical = function >= BinaryFunction::bitwise_and && function <= BinaryFunction::bitwise_xor;
-    if (!logical) return Arithmetic{function, DataType::f64}(a, b);
-    return static_cast<double>(
-        Arithmetic{function, DataType::boolean}(std::int64_t{a != 0}, std::int64_t{b != 0}));
   }
 
   /// The node that computes `value`, if `at` can evaluate it.
@@ -111,8 +112,20 @@ class SpelledAngle {
     return constant.real();
   }
 
+  /// Whether broadcasting `value` against y and x leaves their shape.
+  bool adds_no_axis(ValueId value) const {
+    const Shape shape = graph_.shape(value);
+    const auto fits = [&](const Shape& operand) {
+      return same_shape(shape, operand) ||
+             (shape.is_static() && shape.count() == 1 && shape.rank() <= operand.rank());
+    };
+    return fits(graph_.shape(y_)) || fits(graph_.shape(x_));
+  }
+
   bool take_in(ValueId value) {
     if (value == y_ || value == x_ || nodes_.contains(value) || numbers_.contains(value)) return true;
+    if ((graph_.is_constant(value) || graph_.producer<op::Expand>(value)) && !adds_no_axis(value))
+      return false;
     if (const std::optional<double> number = uniform(value)) return numbers_.emplace(value, *number).second;
     const std::optional<Node> node = step(value);
     if (!node || nodes_.size() == most_nodes) return false;
@@ -132,22 +145,23 @@ class SpelledAngle {
   std::map<ValueId, double> numbers_;
 };
 
-/// The spelling is kept, so that every result that was a number stays what it was.
-inline ValueId define_angle_at_origin(Rewriter& graph, const Node& node) {
+inline ValueId recognize_atan2(Rewriter& graph, const Node& node) {
   const ValueId result = node.outputs[0];
   if (!is_float(graph[result].type)) return no_value;
   const std::optional<SpelledAngle> angle = SpelledAngle::find(graph, result);
-  if (!angle || !std::isnan(angle->at(0, 0)) || !angle->is_atan2()) return no_value;
+  if (!angle || graph[angle->y()].type != graph[result].type || !angle->is_atan2()) return no_value;
+  // The function itself gives half a turn at the origin if x is -0, which a transform of silence may be.
   const auto is_zero = [&](ValueId value) {
     return graph.add(op::Binary{BinaryFunction::equal}, {value, graph.scalar(graph[value].type, 0)});
   };
   const ValueId origin =
       graph.add(op::Binary{BinaryFunction::bitwise_and}, {is_zero(angle->y()), is_zero(angle->x())});
-  return graph.add(op::Where{}, {origin, graph.scalar(graph[result].type, 0), result});
+  return graph.add(op::Where{}, {origin, graph.scalar(graph[result].type, 0),
+                                 graph.add(op::Binary{BinaryFunction::atan2}, {angle->y(), angle->x()})});
 }
 
 INLAY_INLINE std::span<const Rule> arctangent_rules() {
-  static constexpr Rule rules[] = {define_angle_at_origin};
+  static constexpr Rule rules[] = {recognize_atan2};
   return rules;
 }
 
