@@ -11,6 +11,9 @@ typedef struct {
   int inputs, taps, first_sample, unused;
 } Resampling;
 
+// A cell without weight counts for nothing, whatever it holds.
+INLINE Reals weighted(float weight, Reals cell) { return weight * (weight == 0.0f ? (Reals)(0.0f) : cell); }
+
 __kernel void resize(int items, Divisor vectors, Resampling second, Divisor middles, Resampling first, IN(samples),
                      float extrapolation, IN(x), Scaling x_scaling, OUT(y), Scaling y_scaling) {
   if (get_global_id(0) >= items) return;
@@ -30,9 +33,10 @@ __kernel void resize(int items, Divisor vectors, Resampling second, Divisor midd
       const int line = ((outer * first.inputs + down[j].index) * middles.x + middle) * second.inputs;
       Reals sum = 0.0f;
       for (int i = 0; i < second.taps; ++i) {
-        sum += across[i].weight * READ(X_T, x, (line + across[i].index) * vectors.x * WIDTH + column, x_scaling);
+        const Reals cell = READ(X_T, x, (line + across[i].index) * vectors.x * WIDTH + column, x_scaling);
+        sum += weighted(across[i].weight, cell);
       }
-      result += down[j].weight * sum;
+      result += weighted(down[j].weight, sum);
     }
   }
   WRITE(Y_T, y, get_global_id(0) * WIDTH, y_scaling, result);

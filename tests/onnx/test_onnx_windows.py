@@ -157,3 +157,12 @@ def test_unpooling_undoes_pooling_of_an_odd_size(check_on_each):
     inputs = {"largest": largest, "places": places}
     proto = model(node("MaxUnpool", "largest places shape", **window), inputs, {"shape": int64s(*X.shape)})
     check_on_each.gives(proto, inputs, [np.where(np.isin(X, largest), X, 0)])
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_an_output_that_lies_on_a_cell_ignores_its_neighbours(check_on_each, mode):
+    inputs = {"x": X.copy()}
+    inputs["x"][:, :, 3, 4] = np.nan
+    operator = node("Resize", "x - scales", mode=mode, coordinate_transformation_mode="asymmetric")
+    (y,) = check_on_each.run(model(operator, inputs, {"scales": np.float32([1, 1, 2, 2])}), inputs)
+    np.testing.assert_allclose(y[:, :, ::2, ::2], inputs["x"], rtol=1e-6)

@@ -221,6 +221,7 @@ inline void interpolate(const AnyTensor& source, const op::AxisSamples& samples,
       const bool outside = !samples.outside.empty() && samples.outside[output] != 0;
       std::fill_n(out, from.inner, outside ? extrapolation : 0);
       for (std::int64_t tap = output * samples.taps; !outside && tap < (output + 1) * samples.taps; ++tap) {
+        if (samples.weights[tap] == 0) continue;  // The cell is not read, whatever it holds.
         const double* slice = plane + samples.indices[tap] * from.inner;
         for (std::int64_t i = 0; i < from.inner; ++i) out[i] += samples.weights[tap] * slice[i];
       }

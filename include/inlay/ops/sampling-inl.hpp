@@ -18,6 +18,7 @@ using WeightedCells = std::vector<WeightedCell>;
 
 /// sums += weight * row, for one cell's channels.
 inline void add_weighted(const TensorInfo& x, std::int64_t cell, double weight, std::vector<double>& sums) {
+  if (weight == 0) return;  // The cell is not read, whatever it holds.
   const auto add = [&](const auto* row) {
     for (double& sum : sums) sum += weight * *row++;
   };
