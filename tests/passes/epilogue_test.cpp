@@ -54,6 +54,14 @@ TEST_CASE("a scale after a residual or an activation stays after it") {
   CHECK(g.steps() == "Conv+Add Mul Conv+Relu Add");
 }
 
+TEST_CASE("weights that are shared are not copied to take a scale") {
+  Rewritten g;
+  const ValueId weights = g.random_constant({80, 80});
+  for (const double factor : {2, 3})
+    g.expose(g.times(g.matmul(g.random_input({1, 80}), weights), g.number(factor)));
+  CHECK(g.steps() == "MatMul Mul MatMul Mul");
+}
+
 TEST_CASE("a product with a vector has no channels to fuse along") {
   Rewritten g;
   g.expose(g.times(g.matmul(g.random_input({4, 4}), g.random_constant({4})), g.random_constant({4})));

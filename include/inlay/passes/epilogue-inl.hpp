@@ -155,7 +155,10 @@ inline ValueId fuse_scale(Rewriter& graph, const Node& node) {
     if (after->binary.function == BinaryFunction::div) factor = 1 / factor;
     if (!std::isfinite(factor)) return no_value;
   }
-  if (!is_moderate(*factors)) return no_value;
+  // Weights that are shared are packed once, and would be copied for each use.
+  constexpr std::size_t small_bytes = 16 << 10;
+  const bool shared = !graph.has_one_reader(after->product.inputs[op::product_weights]);
+  if (!is_moderate(*factors) || (shared && weights.view().bytes() > small_bytes)) return no_value;
   Result<AnyTensor> scaled = AnyTensor::create(DataType::f32, weights.shape);
   if (!scaled || !graph.afford(scaled->bytes())) return no_value;
   const std::int64_t run = weights.shape.count(
