@@ -1,11 +1,19 @@
 """Shared by every Python suite: the `inlay` fixture, and what happens when a model is absent."""
 
 import os
+import re
 
 import pytest
 
 from tools.catalog import UnavailableError
-from tools.driver import Inlay
+from tools.driver import Inlay, InlayError, on_backend
+
+# Why `opencl` may leave a node to another back end, as docs/operators.md lists it.
+OPENCL_GAPS = re.compile(
+    r"(does not take|takes no) .*(float64|uint64|bfloat16)|takes no int16 for input"
+    r"|no OpenCL kernel for (DFT|Det|GridSample|MaxRoiPool|RoiAlign)"
+    r"|the size of its result depends on the data|has no third spatial axis"
+)
 
 
 def pytest_addoption(parser):
@@ -34,3 +42,19 @@ pytest_runtest_setup = pytest_runtest_call
 @pytest.fixture(scope="session")
 def inlay():
     return Inlay()
+
+
+@pytest.fixture(scope="session")
+def run_on_opencl(inlay):
+    """Runs a model with every node on `opencl`. A known gap skips the test; any other refusal fails it."""
+
+    def run(model, inputs, repeat=1):
+        try:
+            return inlay.run(model, inputs, on_backend("opencl", fallback=False), repeat)
+        except InlayError as error:
+            reasons = re.findall(r"\): opencl: (.*)", error.message)
+            if error.status != 1 or not reasons or not all(map(OPENCL_GAPS.search, reasons)):
+                raise
+            pytest.skip(reasons[0])
+
+    return run

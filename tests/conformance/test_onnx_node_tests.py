@@ -1,6 +1,7 @@
 """The node tests of the installed onnx package. Each is right, or is listed here and refused."""
 
 import re
+from functools import partial
 
 import numpy as np
 import onnx
@@ -92,10 +93,10 @@ def load(name):
     return model, dict(zip(names, node_tests.tensors(FOLDER / name, "input"), strict=True))
 
 
-def check(inlay, folder, name, options):
+def check(run, folder, name):
     model, inputs = load(name)
     onnx.save(model, folder / f"{name}.onnx")
-    outputs = inlay.run(folder / f"{name}.onnx", inputs, options)
+    outputs = run(folder / f"{name}.onnx", inputs)
     stored = node_tests.tensors(FOLDER / name, "output")
     wanted = [CORRECTED[name](*inputs.values())] if name in CORRECTED else stored
     for got, want in zip(outputs, wanted, strict=True):
@@ -109,13 +110,50 @@ def check(inlay, folder, name, options):
 @pytest.mark.parametrize("backend", ["reference", "cpu"])
 @pytest.mark.parametrize("name", ACCEPTED)
 def test_right_answer(inlay, tmp_path, name, backend):
-    check(inlay, tmp_path, name, on_backend(backend))
+    check(partial(inlay.run, options=on_backend(backend)), tmp_path, name)
+
+
+# Each new kernel takes PoCL a second or so to compile, so a case for each family runs by default.
+ALWAYS_ON_OPENCL = [
+    "attention_4d_gqa_causal_nonpad_decode",
+    "attention_4d_softcap_neginf_mask_poison",
+    "attention_causal_boolmask_nan_robustness",
+    "averagepool_2d_ceil",
+    "bitshift_right_int8",
+    "conv_with_strides_and_asymmetric_padding",
+    "convtranspose_dilations",
+    "cumsum_1d_reverse_exclusive",
+    "dynamicquantizelinear",
+    "gather_negative_indices",
+    "gemm_all_attributes",
+    "layer_normalization_3d_axis1_epsilon",
+    "logsoftmax_large_number",
+    "lstm_with_peepholes",
+    "maxpool_with_argmax_2d_precomputed_pads",
+    "maxunpool_export_with_output_shape",
+    "mod_mixed_sign_int64",
+    "qlinearmatmul_2D_int8_float32",
+    "reduce_log_sum_exp_empty_set",
+    "reflect_pad",
+    "resize_downsample_scales_cubic_align_corners",
+    "scatternd_max",
+    "top_k_same_values",
+]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ALWAYS_ON_OPENCL
+    + [pytest.param(name, marks=pytest.mark.large) for name in ACCEPTED if name not in ALWAYS_ON_OPENCL],
+)
+def test_right_answer_on_opencl(run_on_opencl, tmp_path, name):
+    check(run_on_opencl, tmp_path, name)
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if is_refused(name)])
 def test_refused(inlay, tmp_path, name):
     with pytest.raises(InlayError, match=r"does not support|A must have 2 dimensions") as refusal:
-        check(inlay, tmp_path, name, {})
+        check(inlay.run, tmp_path, name)
     assert refusal.value.status == 1
 
 
@@ -124,7 +162,7 @@ def test_nearly_all_are_supported(inlay, tmp_path):
 
     def is_right(name):
         try:
-            check(inlay, tmp_path, name, {})
+            check(inlay.run, tmp_path, name)
         except (InlayError, AssertionError):
             return False
         return name not in CORRECTED

@@ -1,5 +1,7 @@
 """Fixtures that run a generated model in Inlay."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -8,19 +10,22 @@ from tools.samples import relative_error
 
 
 class Checker:
-    def __init__(self, inlay, folder):
-        self.inlay, self.path = inlay, folder / "model.tflite"
+    def __init__(self, inlay, folder, run_on_opencl=None):
+        self.inlay, self.path, self.run_on_opencl = inlay, folder / "model.tflite", run_on_opencl
 
     def save(self, model):
         self.path.write_bytes(model if isinstance(model, bytes) else model.bytes())
         return self.path
 
     def __call__(self, model, want=None, repeat=1, feeds=None, tolerance=None, content=None):
-        """Both host back ends agree with LiteRT, or with `want`. Quantised outputs may be one step off."""
+        """The back ends agree with LiteRT, or with `want`. Quantised outputs may be one step off."""
         want = model.in_litert(repeat, feeds) if want is None else want
         path = self.save(content or model)
-        for backend in ("reference", "cpu"):
-            got = self.inlay.run(path, feeds or model.feeds, on_backend(backend), repeat)
+        for backend in ("opencl",) if self.run_on_opencl else ("reference", "cpu"):
+            if self.run_on_opencl:
+                got = self.run_on_opencl(path, feeds or model.feeds, repeat)
+            else:
+                got = self.inlay.run(path, feeds or model.feeds, on_backend(backend), repeat)
             for tensor, mine, theirs in zip(model.table.outputs, got, want, strict=True):
                 assert (mine.dtype, mine.shape) == (theirs.dtype, theirs.shape), backend
                 scale = model.table.tensors[tensor].quantization
@@ -46,3 +51,23 @@ class Checker:
 @pytest.fixture
 def check(inlay, tmp_path):
     return Checker(inlay, tmp_path)
+
+
+@pytest.fixture(params=["host", "opencl"])
+def check_on_each(inlay, tmp_path, run_on_opencl, request):
+    """Once for `reference` and `cpu`, and once for `opencl`."""
+    return Checker(inlay, tmp_path, run_on_opencl if request.param == "opencl" else None)
+
+
+# Each new kernel takes PoCL a second or so to compile, so only these run on it by default.
+ALWAYS_ON_OPENCL = re.compile(
+    r"-(ADD|CONV_2D|DEPTHWISE_CONV_2D|FULLY_CONNECTED|MEAN|RESIZE_BILINEAR|SOFTMAX)-1-int8"
+    r"|-(BATCH_MATMUL|GATHER_ND|MIRROR_PAD|STRIDED_SLICE|TRANSPOSE_CONV)-1-changing"
+    r"|test_variables_carry_over.*3|test_while_with_a_growing_value|test_nearest_neighbour.*mode2-int8"
+)
+
+
+def pytest_itemcollected(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    if parameters.get("check_on_each") == "opencl" and not ALWAYS_ON_OPENCL.search(item.name):
+        item.add_marker(pytest.mark.large)

@@ -56,7 +56,7 @@ def with_variables(**initial):
 
 @pytest.mark.parametrize("fed", [False, True])
 @pytest.mark.parametrize("condition", [False, True])
-def test_if_with_branches_of_different_shapes(condition, fed, check):
+def test_if_with_branches_of_different_shapes(condition, fed, check_on_each):
     model = Model()
     then, otherwise = model.subgraph(), model.subgraph()
     then.give(dense(then, then.parameter(), then.parameter()))
@@ -64,11 +64,11 @@ def test_if_with_branches_of_different_shapes(condition, fed, check):
     otherwise.give(otherwise.op("TANH", [x]))
     flag = model.input(np.array([condition])) if fed else np.array([condition])
     (y,) = branch(model, flag, [model.input(X), normal(5, 3)], then, otherwise)
-    check(model.give(model.op("NEG", [y])))
+    check_on_each(model.give(model.op("NEG", [y])))
 
 
 @pytest.mark.parametrize("trips", [0, 1, 4])
-def test_while_with_weights_passed_through(trips, check):
+def test_while_with_weights_passed_through(trips, check_on_each):
     model = Model()
     values = [(model.input(X), "float32"), (normal(3, 3), "float32")]
     y, _ = counted_loop(
@@ -77,19 +77,21 @@ def test_while_with_weights_passed_through(trips, check):
         values,
         lambda body, p: [body.op("TANH", [dense(body, *p)]), p[1]],
     )
-    check(model.give(y))
+    check_on_each(model.give(y))
 
 
-def test_while_with_a_growing_value(check):
+def test_while_with_a_growing_value(check_on_each):
     model = Model()
 
     def grow(body, values):
         return [body.op("CONCATENATION", [values[0], normal(1, 3)], options("Concatenation"))]
 
-    check(model.give(*counted_loop(model, model.input(np.int32(3)), [(model.input(X), "float32")], grow)))
+    check_on_each(
+        model.give(*counted_loop(model, model.input(np.int32(3)), [(model.input(X), "float32")], grow))
+    )
 
 
-def test_nested_loops_that_swap_their_values(check):
+def test_nested_loops_that_swap_their_values(check_on_each):
     model = Model()
 
     def inner(body, values):
@@ -99,10 +101,10 @@ def test_nested_loops_that_swap_their_values(check):
         return counted_loop(body, np.int32(2), [(value, "float32") for value in values], inner)
 
     values = [(model.input(X), "float32"), (normal(2, 3, scale=2), "float32")]
-    check(model.give(*counted_loop(model, model.input(np.int32(2)), values, outer)))
+    check_on_each(model.give(*counted_loop(model, model.input(np.int32(2)), values, outer)))
 
 
-def test_composite_runs_its_decomposition(check):
+def test_composite_runs_its_decomposition(check_on_each):
     model = Model()
     body = model.subgraph()
     x = body.parameter(shape=X.shape)
@@ -114,25 +116,25 @@ def test_composite_runs_its_decomposition(check):
         composite_attributes=[0],
     )
     y = model.op("STABLEHLO_COMPOSITE", [model.input(X)], settings, shape=X.shape)
-    check(model.give(model.op("STABLEHLO_COMPOSITE", [y], settings, shape=X.shape)))
+    check_on_each(model.give(model.op("STABLEHLO_COMPOSITE", [y], settings, shape=X.shape)))
 
 
 @pytest.mark.parametrize("runs", [1, 3])
-def test_variables_carry_over(runs, check):
+def test_variables_carry_over(runs, check_on_each):
     model = with_variables(
         total=lambda start: start.op("FILL", [ints(70, 70), np.float32(2)]), weights=normal(4, 70)
     )
     total = handle(model, "total")
     before = read(model, total)
     accumulate(model, total, model.input(normal(70, scale=0.1)))
-    check(
+    check_on_each(
         model.give(before, dense(model, read(model, total), read(model, handle(model, "weights")))),
         repeat=runs,
     )
 
 
 @pytest.mark.parametrize("condition", [False, True])
-def test_variable_written_in_one_branch(condition, check):
+def test_variable_written_in_one_branch(condition, check_on_each):
     model = with_variables(total=X)
     then, otherwise = model.subgraph(), model.subgraph()
     x = then.parameter()
@@ -140,10 +142,10 @@ def test_variable_written_in_one_branch(condition, check):
     then.give(then.op("NEG", [x]))
     otherwise.give(otherwise.op("ABS", [otherwise.parameter()]))
     (y,) = branch(model, model.input(np.array(condition)), [model.input(normal(3))], then, otherwise)
-    check(model.give(y, read(model, handle(model, "total"))), repeat=2)
+    check_on_each(model.give(y, read(model, handle(model, "total"))), repeat=2)
 
 
-def test_resource_passed_into_a_loop(check):
+def test_resource_passed_into_a_loop(check_on_each):
     model = with_variables(total=X)
 
     def step(body, values):
@@ -152,7 +154,7 @@ def test_resource_passed_into_a_loop(check):
 
     values = [(handle(model, "total"), "resource"), (model.input(normal(3)), "float32")]
     total, _ = counted_loop(model, np.int32(3), values, step)
-    check(model.give(read(model, total)), repeat=2)
+    check_on_each(model.give(read(model, total)), repeat=2)
 
 
 def test_reading_a_variable_that_has_no_value(check):

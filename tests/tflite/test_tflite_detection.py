@@ -13,7 +13,7 @@ SCORES = 1 / (1 + np.exp(-normal(COUNT, CLASSES + 1)))
 
 @pytest.mark.parametrize("sigma", [None, 0, 0.25])
 @pytest.mark.parametrize(("most", "least_score"), [(5, 0.1), (40, 0.55), (3, 2)])
-def test_non_max_suppression(most, least_score, sigma, check):
+def test_non_max_suppression(most, least_score, sigma, check_on_each):
     model = Model()
     inputs = [
         model.input(BOXES),
@@ -26,7 +26,9 @@ def test_non_max_suppression(most, least_score, sigma, check):
     if sigma is not None:
         inputs.append(np.float32(sigma))
         outputs.insert(1, model.tensor())
-    check(model.give(*model.operator(f"NON_MAX_SUPPRESSION_V{4 if sigma is None else 5}", inputs, outputs)))
+    check_on_each(
+        model.give(*model.operator(f"NON_MAX_SUPPRESSION_V{4 if sigma is None else 5}", inputs, outputs))
+    )
 
 
 @pytest.mark.parametrize("quantized", [False, True])
@@ -43,7 +45,7 @@ def test_non_max_suppression(most, least_score, sigma, check):
     ],
     ids=str,
 )
-def test_detection_postprocess(settings, quantized, check):
+def test_detection_postprocess(settings, quantized, check_on_each):
     defaults = {"max_detections": 12, "max_classes_per_detection": 1, "num_classes": CLASSES}
     defaults |= {"nms_score_threshold": 0.3, "nms_iou_threshold": 0.4}
     defaults |= {"y_scale": 10.0, "x_scale": 8.0, "h_scale": 5.0, "w_scale": 4.0}
@@ -64,7 +66,7 @@ def test_detection_postprocess(settings, quantized, check):
     want = model.in_litert()
     for rows in want[:3]:  # LiteRT does not clear the rows that it leaves unused.
         rows[:, int(want[3][0]) * (defaults | settings)["max_classes_per_detection"] :] = 0
-    check(model, want)
+    check_on_each(model, want)
 
 
 SAME, VALID = 1, 2
@@ -74,31 +76,31 @@ IMAGE = normal(1, 4, 6, 3)
 @pytest.mark.parametrize(
     ("padding", "kernel", "size"), [(SAME, 2, (8, 12)), (SAME, 4, (8, 12)), (VALID, 3, (9, 13))]
 )
-def test_transposed_convolution_with_bias(padding, kernel, size, check):
+def test_transposed_convolution_with_bias(padding, kernel, size, check_on_each):
     model = Model()
     inputs = [model.input(IMAGE), normal(5, kernel, kernel, 3), normal(5)]
     model.give(
         model.op("Convolution2DTransposeBias", inputs, ints(padding, 2, 2).tobytes(), shape=(1, *size, 5))
     )
-    check(model, model.in_litert(kernels="AUTO"))
+    check_on_each(model, model.in_litert(kernels="AUTO"))
 
 
 def pool_struct(width, height, strides=None):
     return ints(SAME, *(strides or (width, height)), width, height, 0, 0, 0, 0, 0).tobytes()
 
 
-def test_pool_and_unpool(check):
+def test_pool_and_unpool(check_on_each):
     model, settings = Model(), pool_struct(3, 2)
     halves = [model.tensor(shape=(1, 2, 2, 3)) for _ in range(2)]
     model.operator("MaxPoolingWithArgmax2D", [model.input(IMAGE)], halves, settings)
     model.give(model.op("MaxUnpooling2D", halves, settings, shape=IMAGE.shape))
     windows = IMAGE.reshape(1, 2, 2, 2, 3, 3)
-    check(
+    check_on_each(
         model, [np.where(windows == windows.max(axis=(2, 4), keepdims=True), windows, 0).reshape(IMAGE.shape)]
     )
 
 
-def test_positions_count_from_the_padded_window(check):
+def test_positions_count_from_the_padded_window(check_on_each):
     model = Model()
     outputs = [model.tensor(), model.tensor()]
     model.give(
@@ -106,7 +108,7 @@ def test_positions_count_from_the_padded_window(check):
     )
     padded = np.pad(IMAGE, [(0, 0), (1, 1), (1, 1), (0, 0)], constant_values=-np.inf)
     windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(1, 2)).reshape(*IMAGE.shape, 9)
-    check(model, [windows.max(axis=-1), np.float32(windows.argmax(axis=-1) + 0.1)])
+    check_on_each(model, [windows.max(axis=-1), np.float32(windows.argmax(axis=-1) + 0.1)])
 
 
 def affine(angle=0.0, scale=(1, 1), shift=(0, 0)):
@@ -119,14 +121,14 @@ def affine(angle=0.0, scale=(1, 1), shift=(0, 0)):
 LANDMARKS, MATRIX = normal(1, 9, 3), np.float32(affine(0.4, (0.7, 0.6), (1.2, -0.3)))
 
 
-def test_transform_landmarks(check):
+def test_transform_landmarks(check_on_each):
     model, want = Model(), LANDMARKS.copy()
     model.give(model.op("TransformLandmarks", [model.input(LANDMARKS), model.input(MATRIX[None])], version=2))
     want[..., :2] = LANDMARKS[..., :2] @ MATRIX[:2, :2].T + MATRIX[:2, 3]
-    check(model, [want])
+    check_on_each(model, [want])
 
 
-def test_transform_image(check):
+def test_transform_image(check_on_each):
     model, want = Model(), np.zeros((1, 5, 7, 3), np.float32)
     settings = flexbuffers.Dumps({"output_height": 5, "output_width": 7})
     model.give(
@@ -140,10 +142,10 @@ def test_transform_image(check):
             down, across = (np.maximum(1 - np.abs(np.arange(n) - at), 0) for n, at in [(4, y), (6, x)])
             want[0, row, column] = np.einsum("h,w,hwc->c", down, across, IMAGE[0])
     assert 0 < np.count_nonzero(want) < want.size
-    check(model, [want])
+    check_on_each(model, [want])
 
 
-def test_landmarks_to_matrix(check):
+def test_landmarks_to_matrix(check_on_each):
     subset = [0, 3, 4, 8, 5]
     builder = flexbuffers.Builder()
     with builder.Map():
@@ -165,4 +167,4 @@ def test_landmarks_to_matrix(check):
     upright = LANDMARKS[0, subset, :2] @ affine(angle)[:2, :2].T
     low, high = upright.min(axis=0), upright.max(axis=0)
     crop = affine(scale=(high - low) * [1.5 / 16, 2 / 12], shift=(low + high) / 2)
-    check(model, [np.float32(affine(-angle) @ crop @ affine(shift=(-8, -6)))[None]])
+    check_on_each(model, [np.float32(affine(-angle) @ crop @ affine(shift=(-8, -6)))[None]])

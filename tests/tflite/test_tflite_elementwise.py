@@ -127,28 +127,28 @@ REDUCTIONS = [
 
 
 @each_form(UNARY + BINARY + REDUCTIONS)
-def test_operator(case, form, check):
-    case.check(form, check)
+def test_operator(case, form, check_on_each):
+    case.check(form, check_on_each)
 
 
 @pytest.mark.parametrize(
     "types", [("int8", "uint8"), ("uint8", "int8"), ("int8", "int16"), ("int16", "int8")]
 )
-def test_quantize_and_back(types, check):
+def test_quantize_and_back(types, check_on_each):
     model = Model()
     first = model.op("QUANTIZE", [model.input(X)], dtype=types[0], scale=Scale.covering(X, types[0]))
     second = model.op("QUANTIZE", [first], dtype=types[1], scale=Scale.covering(Y, types[1]))
     stored = model.input(Scale.covering(Y, types[1]).store(Y, types[1]), Scale.covering(Y, types[1]))
-    check(model.give(first, second, model.op("DEQUANTIZE", [stored])))
+    check_on_each(model.give(first, second, model.op("DEQUANTIZE", [stored])))
 
 
-def test_dequantize_per_channel(check):
+def test_dequantize_per_channel(check_on_each):
     model, scale = Model(), Scale.symmetric(X, axis=1)
-    check(model.give(model.op("DEQUANTIZE", [model.input(scale.store(X, "int8"), scale)])))
+    check_on_each(model.give(model.op("DEQUANTIZE", [model.input(scale.store(X, "int8"), scale)])))
 
 
-def test_half_precision_activations(check):
+def test_half_precision_activations(check_on_each):
     model = Model()
     x = model.input(np.float16(X))
     y = model.op("ADD", [x, np.float16(ROW)], options("Add"), "float16")
-    check(model.give(y), [np.float16(X) + np.float16(ROW)])
+    check_on_each(model.give(y), [np.float16(X) + np.float16(ROW)])

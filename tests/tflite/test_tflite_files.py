@@ -95,11 +95,11 @@ def test_ports_without_distinct_names(inlay, check):
     assert len(set(names(report["outputs"]))) == 3
 
 
-def test_changing_dimensions(inlay, check):
+def test_changing_dimensions(inlay, check_on_each):
     model = dense_model(shape_signature=[-1, 3])
-    check(model, feeds={"x": normal(5, 3)})
-    assert inlay.inspect(check.path)["metadata"]["default_shape:x"] == "[2, 3]"
-    assert "'x'" in check.refusal(dense_model(), {"x": normal(5, 3)})
+    check_on_each(model, feeds={"x": normal(5, 3)})
+    assert inlay.inspect(check_on_each.path)["metadata"]["default_shape:x"] == "[2, 3]"
+    assert "'x'" in check_on_each.refusal(dense_model(), {"x": normal(5, 3)})
 
 
 def test_metadata(inlay, check):
@@ -112,13 +112,13 @@ def test_metadata(inlay, check):
     }
 
 
-def test_trailing_bytes(check):
+def test_trailing_bytes(check_on_each):
     model = dense_model()
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as files:
         files.writestr("labels.txt", "cat\ndog\n")
     for tail in [b"\xff" * 13, archive.getvalue(), archive.getvalue()[20:]]:
-        check(model, content=model.bytes() + tail)
+        check_on_each(model, content=model.bytes() + tail)
 
 
 def with_weights_behind(offset):
@@ -128,9 +128,9 @@ def with_weights_behind(offset):
 
 
 @pytest.mark.parametrize("offset", [1024, 1027])
-def test_weights_behind_the_buffer(offset, check):
-    check(dense_model(), content=with_weights_behind(offset))
-    assert "cut short" in check.refusal(with_weights_behind(offset)[:-1])
+def test_weights_behind_the_buffer(offset, check_on_each):
+    check_on_each(dense_model(), content=with_weights_behind(offset))
+    assert "cut short" in check_on_each.refusal(with_weights_behind(offset)[:-1])
 
 
 def test_one_report_of_everything_missing(check):

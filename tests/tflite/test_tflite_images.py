@@ -147,13 +147,13 @@ RESAMPLING = [
 
 
 @each_form(PRODUCTS + POOLS + RESAMPLING)
-def test_operator(case, form, check):
-    case.check(form, check)
+def test_operator(case, form, check_on_each):
+    case.check(form, check_on_each)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "uint8", "int8", "int16"])
 @pytest.mark.parametrize("mode", [{}, {"align_corners": True}, {"half_pixel_centers": True}])
-def test_nearest_neighbour_breaks_ties_as_litert_does(mode, dtype, check):
+def test_nearest_neighbour_breaks_ties_as_litert_does(mode, dtype, check_on_each):
     """Its rounded scale falls just short of a few ties, such as the middle of 14 cells made into 23."""
     model, parts = Model(), []
     settings = options("ResizeNearestNeighbor", **mode)
@@ -163,7 +163,9 @@ def test_nearest_neighbour_breaks_ties_as_litert_does(mode, dtype, check):
         x = model.input((np.arange(size) * 3 % 120).astype(dtype).reshape(1, 1, size, 1), scale)
         for wanted in (*range(1, 26), 46, 82, 1001):
             parts.append(model.op("RESIZE_NEAREST_NEIGHBOR", [x, ints(1, wanted)], settings, dtype, scale))
-    check(model.give(model.op("CONCATENATION", parts, options("Concatenation", axis=2), dtype, scale)))
+    check_on_each(
+        model.give(model.op("CONCATENATION", parts, options("Concatenation", axis=2), dtype, scale))
+    )
 
 
 LAYERS = {
@@ -185,30 +187,30 @@ def packed(values, bits):
 
 
 @pytest.mark.parametrize("name", LAYERS)
-def test_half_precision_weights(name, check):
-    check(layer(name, lambda model: model.op("DEQUANTIZE", [np.float16(normal(*LAYERS[name][0]))])))
+def test_half_precision_weights(name, check_on_each):
+    check_on_each(layer(name, lambda model: model.op("DEQUANTIZE", [np.float16(normal(*LAYERS[name][0]))])))
 
 
 @pytest.mark.parametrize(
     ("name", "per_channel"), [*((name, True) for name in LAYERS), ("FULLY_CONNECTED", False)]
 )
-def test_dynamic_range_weights(name, per_channel, check):
+def test_dynamic_range_weights(name, per_channel, check_on_each):
     shape, axis, _ = LAYERS[name]
     scale = Scale.symmetric(normal(*shape), axis if per_channel else None)
     stored = scale.store(normal(*shape), "int8")
     model = layer(name, lambda model: model.constant(stored, scale))
-    check(model, layer(name, lambda _: scale.real(stored)).in_litert())
-    check(model, tolerance=3e-2)  # LiteRT also rounds the activations.
+    check_on_each(model, layer(name, lambda _: scale.real(stored)).in_litert())
+    check_on_each(model, tolerance=3e-2)  # LiteRT also rounds the activations.
 
 
-def test_early_dynamic_range_weights_declared_unsigned(check):
+def test_early_dynamic_range_weights_declared_unsigned(check_on_each):
     scale = Scale.symmetric(normal(6, 32))
     stored = scale.store(normal(6, 32), "int8").view(np.uint8)
-    check(layer("FULLY_CONNECTED", lambda model: model.constant(stored, scale)), tolerance=3e-2)
+    check_on_each(layer("FULLY_CONNECTED", lambda model: model.constant(stored, scale)), tolerance=3e-2)
 
 
 @pytest.mark.parametrize(("name", "bits"), [*((name, 4) for name in LAYERS), ("FULLY_CONNECTED", 2)])
-def test_narrow_weights(name, bits, check):
+def test_narrow_weights(name, bits, check_on_each):
     shape, axis, settings = LAYERS[name]
     scale, x_scale = Scale.symmetric(normal(*shape), axis, 2 ** (bits - 1)), Scale.covering(IMAGE, "int8")
     stored = np.minimum(scale.store(normal(*shape), "int8"), 2 ** (bits - 1) - 1)
@@ -216,10 +218,10 @@ def test_narrow_weights(name, bits, check):
     x = model.input(x_scale.store(IMAGE, "int8"), x_scale)
     weights = model.stored(packed(stored, bits), f"int{bits}", shape, scale)
     bias = model.constant(np.int32(normal(shape[axis]) * 99), Scale(scale.scale * x_scale.scale))
-    check(model.give(model.op(name, [x, weights, bias], settings, "int8", Scale(0.1, 3))))
+    check_on_each(model.give(model.op(name, [x, weights, bias], settings, "int8", Scale(0.1, 3))))
 
 
-def test_blockwise_weights(check):
+def test_blockwise_weights(check_on_each):
     stored, scales = np.int8(np.clip(normal(6, 64) * 3, -8, 7)), np.float16(np.abs(normal(6, 2)) + 0.1)
     model = Model()
     blocks = table("BlockwiseQuantization", scales=model.constant(scales), zero_points=-1, block_size=32)
@@ -231,22 +233,22 @@ def test_blockwise_weights(check):
     weights = model.stored(packed(stored, 4), "int4", stored.shape, quantization=details)
     x = normal(3, 64)
     model.give(model.op("FULLY_CONNECTED", [model.input(x), weights, None], dense()))
-    check(model, [x @ (stored * np.float32(scales).repeat(32, axis=1)).T])
-    check(model, model.in_litert(kernels="AUTO"), tolerance=3e-2)
+    check_on_each(model, [x @ (stored * np.float32(scales).repeat(32, axis=1)).T])
+    check_on_each(model, model.in_litert(kernels="AUTO"), tolerance=3e-2)
 
 
-def test_integer_product_without_a_scale(check):
+def test_integer_product_without_a_scale(check_on_each):
     model = Model()
     a, b = (model.input(np.int8(normal(*shape) * 30), Scale(1.0)) for shape in [(2, 3, 9), (2, 9, 4)])
-    check(model.give(model.op("BATCH_MATMUL", [a, b], options("BatchMatMul"), "int32")))
+    check_on_each(model.give(model.op("BATCH_MATMUL", [a, b], options("BatchMatMul"), "int32")))
 
 
-def test_bias_ignores_its_own_scale(check):
+def test_bias_ignores_its_own_scale(check_on_each):
     model, scale = Model(), Scale.covering(IMAGE, "uint8")
     weights = model.constant(np.uint8(normal(6, 32) * 20 + 128), Scale(0.01, 128))
     inputs = [model.input(scale.store(IMAGE, "uint8"), scale), weights, np.int32(normal(6) * 2000)]
     model.give(model.op("FULLY_CONNECTED", inputs, dense(), "uint8", Scale(0.05, 120)))
-    check(model)
+    check_on_each(model)
 
 
 def compressed(segments, indices, kind):
@@ -265,7 +267,7 @@ def compressed(segments, indices, kind):
 @pytest.mark.parametrize(
     ("block", "kind"), [((1, 1), "Int32Vector"), ((1, 4), "Uint8Vector"), ((2, 4), "Uint16Vector")]
 )
-def test_sparse_weights(block, kind, check):
+def test_sparse_weights(block, kind, check_on_each):
     rows, columns = 6 // block[0], 32 // block[1]
     kept = normal(rows, columns) > 0.3
     values = normal(int(kept.sum()), *block)
@@ -282,10 +284,10 @@ def test_sparse_weights(block, kind, check):
     def densified(model):
         return model.op("DENSIFY", [model.stored(values.tobytes(), "float32", (6, 32), sparsity=sparsity)])
 
-    check(layer("FULLY_CONNECTED", densified))
+    check_on_each(layer("FULLY_CONNECTED", densified))
 
 
-def test_transposed_convolution_with_a_changing_batch_is_one_step(inlay, check):
+def test_transposed_convolution_with_a_changing_batch_is_one_step(inlay, check_on_each):
     """Keras computes the output's shape from the batch, and only the batch is then unknown."""
     model = Model()
     x = model.input(IMAGE, shape_signature=[-1, *IMAGE.shape[1:]])
@@ -296,6 +298,6 @@ def test_transposed_convolution_with_a_changing_batch_is_one_step(inlay, check):
     model.give(
         model.op("TRANSPOSE_CONV", [sizes, normal(6, 3, 3, 4), x], window("TransposeConv", SAME, (2, 2)))
     )
-    check(model)
-    steps = inlay.inspect(check.path)["nodes"]
+    check_on_each(model)
+    steps = inlay.inspect(check_on_each.path)["nodes"]
     assert [(step["op"], step["backend"]) for step in steps] == [("ConvTranspose", "cpu")]

@@ -132,25 +132,25 @@ INDEXING = [
 
 
 @each_form(SHAPES + SLICES + INDEXING)
-def test_operator(case, form, check):
-    case.check(form, check)
+def test_operator(case, form, check_on_each):
+    case.check(form, check_on_each)
 
 
 @pytest.mark.parametrize("axis", [None, 0])
-def test_lookup_in_a_quantised_table(axis, check):
+def test_lookup_in_a_quantised_table(axis, check_on_each):
     model, scale = Model(), Scale.symmetric(X, axis)
     rows = model.constant(scale.store(X, "int8"), scale)
-    check(model.give(model.op("EMBEDDING_LOOKUP", [model.input(ROWS.values), rows])))
+    check_on_each(model.give(model.op("EMBEDDING_LOOKUP", [model.input(ROWS.values), rows])))
 
 
-def test_moving_between_scales_keeps_the_real_numbers(check):
+def test_moving_between_scales_keeps_the_real_numbers(check_on_each):
     model, before, after = Model(), Scale.covering(X, "int8"), Scale(0.05, 7)
     stored = before.store(X, "int8")
     model.give(model.op("RESHAPE", [model.input(stored, before), ints(-1)], None, "int8", after))
-    check(model, [after.store(before.real(stored), "int8").reshape(-1)])
+    check_on_each(model, [after.store(before.real(stored), "int8").reshape(-1)])
 
 
-def test_shape_arithmetic_follows_the_input(check):
+def test_shape_arithmetic_follows_the_input(check_on_each):
     model = Model()
     x = model.input(normal(1, 4, 5), shape_signature=[-1, -1, 5])
     shape = model.op("SHAPE", [x], options("Shape", out_type=schema.TensorType.INT32), "int32")
@@ -159,11 +159,11 @@ def test_shape_arithmetic_follows_the_input(check):
     target = model.op("PACK", [batch, np.int32(-1), np.int32(5)], options("Pack", values_count=3), "int32")
     rows = model.op("RESHAPE", [x, target])
     model.give(model.op("FULLY_CONNECTED", [rows, normal(2, 5), normal(2)], options("FullyConnected")))
-    check(model, feeds={name: normal(3, 7, 5) for name in model.feeds})
+    check_on_each(model, feeds={name: normal(3, 7, 5) for name in model.feeds})
 
 
 @pytest.mark.parametrize(("shape", "lengths"), [((3, 1, 50), (1, 64)), ((2, 5, 9), (4, 8)), ((3, 6), (8, 8))])
-def test_spectrum(shape, lengths, check):
+def test_spectrum(shape, lengths, check_on_each):
     model = Model()
     x = model.input(normal(*shape), shape_signature=[-1] * len(shape))
     spectrum = model.op("RFFT2D", [x, ints(lengths)], dtype="complex64")
@@ -171,12 +171,12 @@ def test_spectrum(shape, lengths, check):
     gain = model.op("CAST", [model.input(normal(lengths[1] // 2 + 1, scale=0.2))], dtype="complex64")
     filtered = model.op("MUL", [flat, gain], options("Mul"), "complex64")
     squared = model.op("MUL", [filtered, filtered], options("Mul"), "complex64")
-    check(
+    check_on_each(
         model.give(model.op("COMPLEX_ABS", [flat]), model.op("REAL", [squared]), model.op("IMAG", [squared]))
     )
 
 
-def test_long_spectrum(check):
+def test_long_spectrum(check_on_each):
     model = Model()
     spectrum = model.op("RFFT2D", [model.input(normal(2, 1, 3000)), ints(1, 4096)], dtype="complex64")
-    check(model.give(model.op("REAL", [spectrum]), model.op("IMAG", [spectrum])))
+    check_on_each(model.give(model.op("REAL", [spectrum]), model.op("IMAG", [spectrum])))

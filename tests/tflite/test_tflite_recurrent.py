@@ -99,14 +99,14 @@ def test_lstm_step(parts, check):
     layer.verify(check, "LSTM", inputs, lstm_options("LSTM", parts))
 
 
-def test_basic_lstm(check):
+def test_basic_lstm(check_on_each):
     layer = Layer()
     x, hidden, memory = (layer.input(layer.random(BATCH, size)) for size in (FEATURES, CELLS, CELLS))
     inputs = [x, hidden, layer.random(4 * CELLS, FEATURES + CELLS), layer.random(4 * CELLS), memory]
     outputs = layer.operator(
         "LSTM", inputs, [layer.tensor() for _ in range(4)], lstm_options("LSTM", "", kernel_type=1)
     )
-    check(layer.give(*outputs[:2]))
+    check_on_each(layer.give(*outputs[:2]))
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_bidirectional_lstm(parts, time_major, merge, check):
     layer.verify(check, "BIDIRECTIONAL_SEQUENCE_LSTM", inputs, settings, 1 if merge else 2)
 
 
-def test_integer_lstm(check):
+def test_integer_lstm(check_on_each):
     layer, x_scale, hidden_scale = Layer(hybrid=True), Scale(0.025, 3), Scale(1 / 128, -2)
     x = layer.input(x_scale.store(layer.random(BATCH, TIME, FEATURES) * 2, "int8"), x_scale)
     weights, feedback = (layer.gates("", layer.weights, CELLS, size) for size in (FEATURES, CELLS))
@@ -157,7 +157,7 @@ def test_integer_lstm(check):
         lstm_options("UnidirectionalSequenceLSTM", ""),
         intermediates=inner,
     )
-    check(layer.give(y), repeat=RUNS, tolerance=3e-2)
+    check_on_each(layer.give(y), repeat=RUNS, tolerance=3e-2)
 
 
 @pytest.mark.parametrize(("activation", "hybrid"), [(TANH, False), (NONE, False), (RELU, True)])
@@ -202,7 +202,7 @@ def test_svdf(rank, hybrid, check):
     layer.verify(check, "SVDF", inputs, options("SVDF", rank=rank, fused_activation_function=RELU))
 
 
-def test_integer_svdf(check):
+def test_integer_svdf(check_on_each):
     layer, x_scale, time_scale, state_scale = Layer(hybrid=True), Scale(0.02, -5), Scale(1e-3), Scale(1e-3)
     bias_scale = Scale(time_scale.scale * state_scale.scale)
     inputs = [
@@ -213,4 +213,4 @@ def test_integer_svdf(check):
         layer.variable((BATCH, CELLS * TIME), "int16", state_scale),
     ]
     settings = options("SVDF", rank=2, fused_activation_function=RELU)
-    check(layer.give(layer.op("SVDF", inputs, settings, "int8", Scale(0.01, -128))), repeat=RUNS)
+    check_on_each(layer.give(layer.op("SVDF", inputs, settings, "int8", Scale(0.01, -128))), repeat=RUNS)

@@ -40,14 +40,16 @@ def combiner(model, name):
         ),
     ],
 )
-def test_gather(starts, shape, fields, check):
+def test_gather(starts, shape, fields, check_on_each):
     model = Model()
     inputs = [model.input(X), model.input(starts)]
-    check(model.give(model.op("STABLEHLO_GATHER", inputs, options("StablehloGather", **fields), shape=shape)))
+    check_on_each(
+        model.give(model.op("STABLEHLO_GATHER", inputs, options("StablehloGather", **fields), shape=shape))
+    )
 
 
 @pytest.mark.parametrize("function", [None, "ADD", "MULTIPLY", "MAXIMUM", "MINIMUM"])
-def test_scatter(function, check):
+def test_scatter(function, check_on_each):
     model = Model()
     starts = ints([[[0, 2], [1, 0], [2, 1]], [[0, 1], [1, 0], [0, 9]]])
     settings = options(
@@ -59,11 +61,11 @@ def test_scatter(function, check):
         update_computation_subgraph_index=combiner(model, function),
     )
     inputs = [model.input(X), model.input(starts), model.input(normal(2, 3, 2, 5))]
-    check(model.give(model.op("STABLEHLO_SCATTER", inputs, settings)))
+    check_on_each(model.give(model.op("STABLEHLO_SCATTER", inputs, settings)))
 
 
 @pytest.mark.parametrize(("function", "initial"), [("ADD", 0.5), ("MAXIMUM", -np.inf)])
-def test_reduce_window(function, initial, check):
+def test_reduce_window(function, initial, check_on_each):
     model = Model()
     settings = options(
         "StablehloReduceWindow",
@@ -74,4 +76,6 @@ def test_reduce_window(function, initial, check):
         padding=[0, 0, 1, 0, 2, 1],
         body_subgraph_index=combiner(model, function),
     )
-    check(model.give(model.op("STABLEHLO_REDUCE_WINDOW", [model.input(X), np.float32(initial)], settings)))
+    check_on_each(
+        model.give(model.op("STABLEHLO_REDUCE_WINDOW", [model.input(X), np.float32(initial)], settings))
+    )
