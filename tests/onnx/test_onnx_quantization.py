@@ -167,7 +167,6 @@ def test_qlinear_family(check, name, dtype):
 @pytest.mark.parametrize("dtype", BYTES)
 @pytest.mark.parametrize(("opset", "axes"), [(13, 1), (11, (1, 2))])
 def test_qlinear_softmax(check, dtype, opset, axes):
-    # Against the formula, because ONNX Runtime's int8 result wraps around where it should saturate.
     inputs, limits = {"x": integers(dtype, 2, 3, 4)}, np.iinfo(dtype)
     constants = scaling("x", dtype) | {"ps": np.float32(1 / 256), "pz": dtype(limits.min)}
     powers = np.exp(inputs["x"] * constants["xs"])

@@ -16,7 +16,7 @@ X = floats(2, 4, 8, 7)
 
 
 def follows_specification(check, operator, inputs, constants):
-    """For what ONNX Runtime refuses or gets wrong, against the onnx package's own evaluator."""
+    """Compares with the onnx package's own evaluator."""
     wanted = ReferenceEvaluator(model(operator, inputs, constants)).run(None, inputs)
     for sizes in ("fixed", "named"):
         check.gives(model(operator, inputs, constants, sizes=sizes), inputs, wanted)
@@ -94,11 +94,7 @@ ROUNDINGS = [{"ceil_mode": 1}, {"ceil_mode": 1, "pads": [1, 1, 1, 1]}, {"ceil_mo
 @pytest.mark.parametrize(("op", "form"), POOLS, ids=str)
 def test_pool(check, op, form, padding):
     operator = node(op, "x", kernel_shape=[3, 2], strides=[2, 2], **form, **padding)
-    if "count_include_pad" in form and "ceil_mode" not in padding:
-        # ONNX Runtime miscounts padding that is longer after than before.
-        follows_specification(check, operator, {"x": X}, {})
-    else:
-        check.agrees(operator, {"x": X}, opset=19)
+    check.agrees(operator, {"x": X}, opset=19)
 
 
 @pytest.mark.parametrize("storage_order", [0, 1])
