@@ -36,6 +36,8 @@ REAL(atan2) { return atan2(a, b); }
 // Integers of every width are computed as long and wrap when they are stored. Going through ulong
 // keeps an overflow defined.
 #define INTEGER(name) BRANCHING long integer_##name(long a, long b)
+// Mesa 22 orders an int that was widened to long wrongly against a constant.
+INLINE bool is_negative(long x) { return (int)(x >> 32) < 0; }
 INTEGER(add) { return (ulong)a + (ulong)b; }
 INTEGER(sub) { return (ulong)a - (ulong)b; }
 INTEGER(mul) { return (ulong)a * (ulong)b; }
@@ -43,11 +45,11 @@ INTEGER(div) { return b == 0 ? 0 : b == -1 ? integer_sub(0, a) : a / b; }
 INTEGER(trunc_mod) { return b == 0 || b == -1 ? 0 : a % b; }
 INTEGER(floor_mod) {
   const long rest = integer_trunc_mod(a, b);
-  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+  return rest != 0 && is_negative(rest ^ b) ? rest + b : rest;
 }
 INTEGER(floor_div) { return integer_div(a, b) - (integer_trunc_mod(a, b) != integer_floor_mod(a, b)); }
 INTEGER(pow) {
-  if (b < 0) return a == 1 || a == -1 ? (b & 1 ? a : 1) : 0;
+  if (is_negative(b)) return a == 1 || a == -1 ? (b & 1 ? a : 1) : 0;
   long power = 1;
   for (; b != 0; b >>= 1, a = integer_mul(a, a)) power = b & 1 ? integer_mul(power, a) : power;
   return power;
@@ -55,7 +57,7 @@ INTEGER(pow) {
 INTEGER(min) { return min(a, b); }
 INTEGER(max) { return max(a, b); }
 INTEGER(squared_difference) { return integer_mul(integer_sub(a, b), integer_sub(a, b)); }
-INTEGER(prelu) { return a < 0 ? integer_mul(a, b) : a; }
+INTEGER(prelu) { return is_negative(a) ? integer_mul(a, b) : a; }
 INTEGER(bitwise_and) { return a & b; }
 INTEGER(bitwise_or) { return a | b; }
 INTEGER(bitwise_xor) { return a ^ b; }
@@ -66,7 +68,7 @@ INTEGER(shift_right) { return a >> min((ulong)b, 63UL); }
 INTEGER_UNARY(clamp) { return min(max(x, convert_long_sat(alpha)), convert_long_sat(beta)); }
 INTEGER_UNARY(neg) { return integer_sub(0, x); }
 INTEGER_UNARY(abs) { return abs(x); }
-INTEGER_UNARY(sign) { return (x > 0) - (x < 0); }
+INTEGER_UNARY(sign) { return is_negative(x) ? -1 : x != 0; }
 INTEGER_UNARY(square) { return integer_mul(x, x); }
 INTEGER_UNARY(bitwise_not) { return ~x; }
 INTEGER_UNARY(logical_not) { return x == 0; }

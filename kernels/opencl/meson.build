@@ -31,6 +31,7 @@ opencl_kernels += files(
   'product_core_mma.cl',
   'product_core_portable.cl',
   'product_core_wgmma.cl',
+  'product_gaps.cl',
   'product_gather.cl',
   'product_pack.cl',
   'product_passes.cl',

@@ -1,5 +1,6 @@
 // Starts every program: buffer arguments, and loads and stores for each storage type.
-// The host defines HAS_PTX as the compute capability where the compiler takes inline PTX, else as 0.
+// The host defines HAS_PTX as the compute capability where the compiler takes inline PTX, else as 0, and
+// MAX_GROUP_SIZE as the most work-items of a kernel that leaves its work-group's size open.
 
 #define PASTE_(a, b) a##b
 #define PASTE(a, b) PASTE_(a, b)

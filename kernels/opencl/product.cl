@@ -49,22 +49,6 @@ INLINE Tile find_tile(const Problem* p) {
   return tile;
 }
 
-// Where a row of the tile starts in y, or -1 if y has no such row.
-INLINE int output_offset(const Problem* p, Tile tile, int row_in_tile) {
-  uint row = tile.row + row_in_tile;
-  if (row >= (uint)p->rows) return -1;
-#if TRANSPOSED
-  const int x = peel(&row, p->positions_x);
-  const int y = peel(&row, p->positions_y);
-  uint phase_y = tile.batch.y;
-  const int phase_x = peel(&phase_y, p->phases_x);
-  const int2 at = (int2)(x, y) * p->output_step + (int2)(phase_x, (int)phase_y) + p->output_origin;
-  if ((uint)at.x >= (uint)p->output_size.x || (uint)at.y >= (uint)p->output_size.y) return -1;
-  row = (row * p->output_size.y + at.y) * p->output_size.x + at.x;
-#endif
-  return row * p->y_row_stride + dot2(tile.batch, p->y_batch_strides);
-}
-
 INLINE void clear(Sums sums) {
   UNROLL for (int i = 0; i < ITEM_ROWS; ++i) {
     UNROLL for (int j = 0; j < ITEM_COLUMNS; ++j) sums[i][j] = 0.0f;
@@ -166,10 +150,19 @@ INLINE bool arrives_last(const Problem* p, __global uint* counters, uint item, _
 }
 #endif
 
+#if GAPS
+#define AND_GAPS , Gaps gaps
+#define AND_GAPS_WITH_OPERANDS , IN(a), IN(b), IN(bias), IN(residual), Gaps gaps
+#else
+#define AND_GAPS
+#define AND_GAPS_WITH_OPERANDS
+#endif
+
 // Work-groups are (tile, split).
 __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void product(
     HANDLE(y), HANDLE(a), HANDLE(b), HANDLE(bias), HANDLE(residual), HANDLE(slopes), HANDLE(partials),
-    HANDLE(counters), HANDLE(depthwise_filter), HANDLE(depthwise_bias), Offsets offsets, Problem problem) {
+    HANDLE(counters), HANDLE(depthwise_filter), HANDLE(depthwise_bias), Offsets offsets,
+    Problem problem AND_GAPS) {
   OPEN_BUNDLED(Y_T, y, y, 0);
   OPEN_BUNDLED(const A_T, a, y, 1);
   OPEN_BUNDLED(const B_T, b, y, 2);
@@ -217,7 +210,9 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void product(
 
   // At least one round runs, even with no depth: a path around the loop would serialise wgmma.
   int round = first, current = 0, next = LEAD % STAGES;
+#if HAS_PTX  // Mesa 22 makes invalid SPIR-V of a hint on a `do` loop, and then ends the process.
 #pragma unroll 1
+#endif
   do {
     const bool more = STAGES > 1 && round + LEAD < end;
     AWAIT_COPY_GROUPS(LEAD - 1);
@@ -246,18 +241,28 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void product(
 #endif
   }
   store_sums(p, tile, item, slopes, y, sums);
+#if GAPS
+  if (holds_nan(sums)) mend_outputs(p, &gaps, tile, item, a, b, bias, residual, slopes, y);
+#endif
 }
 
 #if !ASYNC
 // OpenCL 1.2 promises nothing between the work-groups of one launch, so splits need a second.
-__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void join_splits(IN(slopes), OUT(y),
-                                                                                  OUT(partials),
-                                                                                  Problem problem) {
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void join_splits(
+    IN(slopes), OUT(y), OUT(partials), Problem problem AND_GAPS_WITH_OPERANDS) {
   OPEN_IN(SLOPE_T, slopes);
   OPEN_OUT(Y_T, y);
   OPEN_OUT(float4, partials);
   Sums sums;
   add_partials(&problem, partials, get_local_id(0), sums);
-  store_sums(&problem, find_tile(&problem), get_local_id(0), slopes, y, sums);
+  const Tile tile = find_tile(&problem);
+  store_sums(&problem, tile, get_local_id(0), slopes, y, sums);
+#if GAPS
+  OPEN_IN(A_T, a);
+  OPEN_IN(B_T, b);
+  OPEN_IN(BIAS_T, bias);
+  OPEN_IN(RESIDUAL_T, residual);
+  if (holds_nan(sums)) mend_outputs(&problem, &gaps, tile, get_local_id(0), a, b, bias, residual, slopes, y);
+#endif
 }
 #endif

@@ -27,6 +27,7 @@ INLINE int a_place(uint row, uint chunk) { return row * ROW_PITCH + chunk; }
 // Packed `b` is [depth][columns], with each pair of columns swapped. A sum and its factor from `b` then
 // lie in an odd and an even register, which NVIDIA's two register banks can read in the same cycle.
 INLINE int b_tile_offset(int column) { return column; }
+INLINE int b_element_offset(int k, int column, int packed_columns) { return k * packed_columns + (column ^ 1); }
 INLINE int b_chunk_offset(uint chunk, int packed_columns) {
   return chunk / (TILE_COLUMNS / CHUNK) * packed_columns + chunk % (TILE_COLUMNS / CHUNK) * CHUNK;
 }

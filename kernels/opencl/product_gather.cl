@@ -62,7 +62,7 @@ INLINE void fetch_a(Gatherer* g, const Problem* p, int round, __local uint4* sta
   for (int y = 0; y < TAPS_Y; ++y) {
     UNROLL for (int x = 0; x < TAPS_X; ++x) {
       const int2 shift = (int2)(x, y) * p->dilation;
-      const Tap tap = {dot2(shift, p->pixel_strides) + channel, shift, true};
+      const Tap tap = {shift, dot2(shift, p->pixel_strides) + channel, true};
       float weights[CHUNK];
       READ_CHUNK(f32, g->depthwise_filter + ((y * TAPS_X + x) * p->depth + channel), weights);
       UNROLL for (int i = 0; i < GATHERED_ROWS; ++i) {

@@ -9,6 +9,7 @@
 //   WINDOWED, TRANSPOSED                  whether rows are a convolution's windows
 //   GATHER                                how `a` is read, one of GATHER_*
 //   ALIGNED_OUTPUT                        whether rows of y are whole, aligned runs of RUN columns
+//   GAPS                                  whether product_gaps.cl comes before product.cl
 //   ASYNC                                 whether ptx.cl is present
 //   ACTIVATION, SLOPES                    the epilogue's function, and whether a PReLU follows it
 
@@ -53,21 +54,22 @@ INLINE int dot2(int2 a, int2 b) { return a.x * b.x + a.y * b.y; }
 INLINE void spread(float4 from, float* to) { to[0] = from.x, to[1] = from.y, to[2] = from.z, to[3] = from.w; }
 INLINE void spread8(float8 from, float* to) { spread(from.lo, to), spread(from.hi, to + 4); }
 
+// Window and Tap have no padding, since Mesa 22 miscompiles a copy of such a struct into an array.
+
 // Where a row of `a` starts in the input.
 typedef struct {
-  int offset;
   int2 corner;
+  int offset, unused;
 } Window;
 
 // Where one index of the depth lies, from the start of a row.
 typedef struct {
-  int offset;
   int2 shift;
-  bool exists;
+  int offset, exists;
 } Tap;
 
 INLINE Window find_window(const Problem* p, uint row) {
-  Window window = {0, (int2)(0)};
+  Window window = {(int2)(0), 0, 0};
 #if WINDOWED
   const int x = peel(&row, p->positions_x);
   const int y = peel(&row, p->positions_y);
@@ -78,7 +80,7 @@ INLINE Window find_window(const Problem* p, uint row) {
 }
 
 INLINE Tap find_tap(const Problem* p, uint k) {
-  Tap tap = {0, (int2)(0), k < (uint)p->depth};
+  Tap tap = {(int2)(0), 0, k < (uint)p->depth};
 #if WINDOWED
   uint rest = k;
   k = peel(&rest, p->channels);
@@ -96,6 +98,22 @@ INLINE bool inside(const Problem* p, Window window, Tap tap) {
 
 INLINE float gather_element(const Problem* p, __global const A_T* a, Window window, Tap tap) {
   return inside(p, window, tap) ? LOAD(A_T, a, window.offset + tap.offset) : 0.0f;
+}
+
+// Where a row of the tile starts in y, or -1 if y has no such row.
+INLINE int output_offset(const Problem* p, Tile tile, int row_in_tile) {
+  uint row = tile.row + row_in_tile;
+  if (row >= (uint)p->rows) return -1;
+#if TRANSPOSED
+  const int x = peel(&row, p->positions_x);
+  const int y = peel(&row, p->positions_y);
+  uint phase_y = tile.batch.y;
+  const int phase_x = peel(&phase_y, p->phases_x);
+  const int2 at = (int2)(x, y) * p->output_step + (int2)(phase_x, (int)phase_y) + p->output_origin;
+  if ((uint)at.x >= (uint)p->output_size.x || (uint)at.y >= (uint)p->output_size.y) return -1;
+  row = (row * p->output_size.y + at.y) * p->output_size.x + at.x;
+#endif
+  return row * p->y_row_stride + dot2(tile.batch, p->y_batch_strides);
 }
 
 // The end of the epilogue. `slope` counts only with SLOPES.

@@ -25,6 +25,10 @@ INLINE int row_in_tile(uint item, int i) {
 
 INLINE int a_place(uint row, uint chunk) { return row * ROW_CHUNKS + (chunk ^ row % 8); }
 INLINE int b_tile_offset(int column) { return column * TILE_DEPTH; }
+INLINE int b_element_offset(int k, int column, int packed_columns) {
+  const int row = (column & ~30) | (column & 6) << 2 | (column & 24) >> 2;
+  return (k / TILE_DEPTH * packed_columns + row) * TILE_DEPTH + (k % TILE_DEPTH ^ row % 8 * CHUNK);
+}
 INLINE int b_chunk_offset(uint chunk, int packed_columns) { return chunk * CHUNK; }
 
 INLINE uint4 to_chunk(const float* v) {

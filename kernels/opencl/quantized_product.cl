@@ -6,8 +6,8 @@
 //
 // The host defines X_T, W_T, TRANSPOSED, RUN (4 where a tap's channels come in fours, else 1), and
 // RAW_SUMS for a product that takes zero points as tensors and gives int32.
+// It also defines SIDE, as 8 or 4: a work-group is SIDE by SIDE work-items, each with ITEM by ITEM sums.
 
-#define SIDE 8  // a work-group is SIDE by SIDE work-items, each with ITEM by ITEM sums
 #define ITEM 4
 #define TILE (SIDE * ITEM)
 #define ROUND 32

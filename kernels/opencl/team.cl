@@ -1,8 +1,6 @@
 // A team is the work-items of one work-group that share a row. Where rows are contiguous its
 // members are neighbours; otherwise neighbours take neighbouring rows. Either way loads coalesce.
 
-#define MAX_GROUP_SIZE 256
-
 typedef int2 TeamShape;  // log2 of the members of a team, and of the distance between them
 
 typedef struct {

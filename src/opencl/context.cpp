@@ -28,6 +28,11 @@ Result<Memory> Context::upload(std::span<const std::byte> bytes) {
 }
 
 Result<Memory> Context::create_buffer(std::size_t bytes, cl_mem_flags flags, const void* contents) {
+  // NVIDIA's driver reports a quarter of its memory, and allocates all of it.
+  if (bytes > device_.max_buffer_bytes && device_.compute_capability == 0) {
+    return fail(ErrorCode::out_of_memory, "a buffer of ", bytes, " bytes is over the largest allocation of ",
+                device_.name, ", which is ", device_.max_buffer_bytes, " bytes");
+  }
   cl_int code = CL_SUCCESS;
   Handle<cl_mem> buffer(api_.clCreateBuffer(handle(), flags, bytes, const_cast<void*>(contents), &code),
                         {api_.clReleaseMemObject});

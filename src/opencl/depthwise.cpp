@@ -7,8 +7,7 @@
 #include <inlay/graph/evaluate.hpp>
 #include <inlay/ops/products.hpp>
 
-#include "src/opencl/channel_terms.hpp"
-#include "src/opencl/operands.hpp"
+#include "src/opencl/depthwise_launch.hpp"
 #include "src/opencl/rules.hpp"
 #include "src/opencl/walk.hpp"
 
@@ -19,8 +18,6 @@ using op::FilterView;
 
 // 256 products of two bytes stay below 2^24, where floats still hold every integer.
 constexpr std::int64_t most_taps = 256;
-// The outputs of a work-group in which each line of the filter has a work-item.
-constexpr std::int64_t teams = 32;
 
 Status supports(const Graph& graph, const Node& node) {
   const auto& conv = *node.op.as<op::Conv>();
@@ -39,13 +36,8 @@ Status supports(const Graph& graph, const Node& node) {
   return check_channel_terms(graph, node);
 }
 
-struct Tile {
-  std::int64_t rows = 1;
-  std::int64_t columns = 1;
-};
-
 /// The largest tile whose sums and one line of inputs stay in registers.
-Tile choose_tile(const WindowAxis& down, const WindowAxis& across) {
+DepthwiseTile choose_tile(const WindowAxis& down, const WindowAxis& across) {
   constexpr std::int64_t most_tiled_taps = 49;
   if (down.kernel * across.kernel > most_tiled_taps) return {};
   const auto overlaps = [](const WindowAxis& axis) {
@@ -63,7 +55,7 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
   const int width = filter.outputs == conv.groups ? vector_width({filter.outputs}) : 1;
   const WindowAxis down = axis_from_end(conv.window, filter.kernel, 1);
   const WindowAxis across = axis_from_end(conv.window, filter.kernel, 0);
-  const Tile largest = choose_tile(down, across);
+  const DepthwiseTile largest = choose_tile(down, across);
 
   Source source = real_source(lowering, node.inputs[op::product_x], node.outputs[0], width);
   INLAY_ASSIGN(const ChannelTerms terms,
@@ -72,44 +64,47 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
   source.define("TAPS_Y", down.kernel).define("STRIDE_Y", down.stride).define("TILE_Y", largest.rows);
   source.define("TAPS_X", across.kernel).define("STRIDE_X", across.stride).define("TILE_X", largest.columns);
   const bool tall = down.kernel >= 5 && down.kernel <= 8;
-  if (tall) source.define("TEAMS", teams);
+  if (tall) source.define("TEAMS", depthwise_teams);
   INLAY_ASSIGN(const Program program, lowering.context().program(source));
-  const std::int64_t team_items = teams * down.kernel;
-  const bool chains = lowering.setup().chains();
+  const std::int64_t team_items = depthwise_teams * down.kernel;
   const bool has_lines =
       tall && Launch(lowering.context(), program, "depthwise_lines").over({1}, {team_items}).status();
   INLAY_ASSIGN(const Memory packed, pack_depthwise_filter(lowering, weights, filter, whole));
   const cl_float2 x_scaling{{1, scaling(lowering.graph(), node.inputs[op::product_x]).s[1]}};
 
-  return product_unit(
-      lowering, id, false, [=, &node, &conv, &weights](const PlanContext& plan, LaunchStep& step) {
-        const WindowGeometry geometry = conv.geometry(plan.inputs[0].shape, weights.shape);
-        const std::int64_t vectors = geometry.output_channels / width;
-        // Tiles save loads, but only pay once the device is full without them.
-        const bool tiled = plan.outputs[0].count() / width > resident_items(step.device()) / 2 &&
-                           geometry.height.output >= largest.rows && geometry.width.output >= largest.columns;
-        const Tile tile = tiled ? largest : Tile{};
-        const std::int64_t tiles_x = divide_up(geometry.width.output, tile.columns);
-        const std::int64_t tiles_y = divide_up(geometry.height.output, tile.rows);
-        const std::int64_t items = geometry.batch * tiles_y * tiles_x * vectors;
-        // A chain has room for two groups on each unit at a time.
-        const bool by_lines =
-            has_lines && !tiled && (!chains || items <= 2 * teams * step.device().compute_units);
-        Launch& launch = step.add(program, tiled      ? "depthwise_tiles"
-                                           : by_lines ? "depthwise_lines"
-                                                      : "depthwise_points");
-        launch.args(items, divisor(vectors), divisor(tiles_x), divisor(tiles_y), WindowArgument(geometry))
-            .args(Slot::input(0), x_scaling, packed, terms.argument, terms.table)
-            .args(input_slot(node, op::product_residual), Slot::output(0));
-        step.algorithm = text("depthwise ", tile.rows, "x", tile.columns, "x", width);
-        if (by_lines) {
-          launch.over({divide_up(items, teams) * team_items}, {team_items});
-          step.algorithm += " by lines";
-        } else {
-          launch.over(items);
-        }
-        return Status();
-      });
+  const ValueId residual = node.input(op::product_residual);
+  const DepthwiseKernel built{
+      .source = source,
+      .program = program,
+      .largest = largest,
+      .width = width,
+      .x_type = lowering.storage(node.inputs[op::product_x]),
+      .y_type = lowering.storage(node.outputs[0]),
+      .residual_type = residual == no_value ? std::nullopt : std::optional(lowering.storage(residual)),
+      .has_slope = node.input(op::product_slope) != no_value,
+      .activation = conv.activation};
+
+  const auto planner = [=, &node, &conv, &weights, &setup = lowering.setup()](const PlanContext& plan,
+                                                                              LaunchStep& step) -> Status {
+    const WindowGeometry geometry = conv.geometry(plan.inputs[0].shape, weights.shape);
+    const std::int64_t vectors = plan.outputs[0].count() / width;
+    DepthwiseKernel kernel = built;
+    // Tiles save loads, but only pay once the device is full without them. A chain has room for two groups
+    // on each unit at a time.
+    if (vectors > resident_items(step.device()) / 2 && geometry.height.output >= largest.rows &&
+        geometry.width.output >= largest.columns) {
+      kernel.method = DepthwiseKernel::Method::tiles;
+    } else if (has_lines &&
+               (!setup.chains() || vectors <= 2 * depthwise_teams * step.device().compute_units)) {
+      kernel.method = DepthwiseKernel::Method::lines;
+    }
+    INLAY_TRY(verify_depthwise(setup.context, kernel, geometry));
+    add_depthwise(step, kernel, geometry,
+                  {Slot::input(0), x_scaling, Slot::fixed(packed.buffer), terms.argument,
+                   Slot::fixed(terms.table.buffer), input_slot(node, op::product_residual), Slot::output(0)});
+    return {};
+  };
+  return product_unit(lowering, id, false, planner);
 }
 
 }  // namespace

@@ -88,7 +88,9 @@ bool Hardware::has_extension(std::string_view extension) const {
 }
 
 std::size_t Hardware::group_size(std::size_t wanted) const {
-  return std::bit_floor(std::min({wanted, max_group_size, max_group_extent[0]}));
+  constexpr std::uint64_t bytes_per_item = 32;
+  const auto room = static_cast<std::size_t>(std::max<std::uint64_t>(local_memory_bytes / bytes_per_item, 1));
+  return std::bit_floor(std::min({wanted, max_group_size, max_group_extent[0], room}));
 }
 
 std::vector<Hardware> list_devices(const Api& api) {

@@ -11,6 +11,9 @@
 
 namespace inlay::detail::opencl {
 
+/// The most work-items of a kernel that leaves its work-group's size open.
+constexpr std::size_t largest_open_group = 256;
+
 /// What a device is and what it can do. Kernels are chosen from these facts, never from names.
 struct Hardware {
   cl_device_id id = nullptr;
@@ -31,7 +34,8 @@ struct Hardware {
 
   bool has_extension(std::string_view extension) const;
 
-  /// The largest power of two up to `wanted` that a one-dimensional work-group may hold.
+  /// The largest power of two up to `wanted` that a one-dimensional work-group may hold, with room in local
+  /// memory for each work-item to share a few numbers.
   std::size_t group_size(std::size_t wanted) const;
 };
 

@@ -122,15 +122,31 @@ Launch& Launch::over(Counts items, Counts group) {
   command_.grid.global = command_.grid.local = {1, 1, 1};
   std::copy(group.begin(), group.end(), command_.grid.local.begin());
   std::copy(items.begin(), items.end(), command_.grid.global.begin());
-  bool fits = command_.grid.local[0] * command_.grid.local[1] * command_.grid.local[2] <= max_group_size();
+  const std::size_t size = command_.grid.local[0] * command_.grid.local[1] * command_.grid.local[2];
+  bool fits = size <= max_group_size();
   for (std::size_t axis = 0; axis < command_.grid.global.size(); ++axis) {
     command_.grid.global[axis] = (command_.grid.global[axis] + command_.grid.local[axis] - 1) /
                                  command_.grid.local[axis] * command_.grid.local[axis];
     fits = fits && command_.grid.local[axis] <= context_->device().max_group_extent[axis];
   }
-  if (!fits)
-    keep_first_failure(fail(ErrorCode::unsupported, "a work-group is larger than the device allows"));
+  if (!fits) {
+    keep_first_failure(fail(ErrorCode::unsupported, "a work-group of ", size,
+                            " is larger than the device allows the kernel ", command_.name));
+  }
+  keep_first_failure(check_local_memory());
   return *this;
+}
+
+Status Launch::check_local_memory() const {
+  const Hardware& device = context_->device();
+  // NVIDIA's driver has more than it reports, and refuses to build a kernel that passes that.
+  if (!command_.kernel || device.compute_capability > 0) return {};
+  cl_ulong bytes = 0;
+  context_->api().clGetKernelWorkGroupInfo(command_.kernel.get(), device.id, CL_KERNEL_LOCAL_MEM_SIZE,
+                                           sizeof bytes, &bytes, nullptr);
+  if (bytes <= device.local_memory_bytes) return {};
+  return fail(ErrorCode::unsupported, "the kernel ", command_.name, " needs ", bytes,
+              " bytes of local memory, and the device has ", device.local_memory_bytes);
 }
 
 Launch& Launch::mark_long(bool is_long) {
@@ -139,7 +155,8 @@ Launch& Launch::mark_long(bool is_long) {
 }
 
 std::int64_t Launch::group_size(std::size_t wanted) const {
-  return static_cast<std::int64_t>(context_->device().group_size(std::min(wanted, max_group_size())));
+  return static_cast<std::int64_t>(
+      context_->device().group_size(std::min({wanted, largest_open_group, max_group_size()})));
 }
 
 std::size_t Launch::max_group_size() const {

@@ -60,7 +60,7 @@ class Launch {
   Launch& bundle(const std::vector<Slot>& slots);
 
   /// Runs at least `items` work-items along up to three axes, in whole groups of size `group`.
-  /// No items means that nothing is enqueued.
+  /// No items means that nothing is enqueued. It fails if the device has no room for such a group.
   Launch& over(Counts items, Counts group);
   /// The same along one axis, for a kernel whose work-items do not cooperate.
   Launch& over(std::int64_t items) { return over({items}, {group_size(128)}); }
@@ -106,6 +106,7 @@ class Launch {
   Status set(cl_uint position, const void* value, std::size_t size);
   Status set_address(cl_uint position, Buffer address);
   Status set_bundle(const StepBuffers& buffers, bool always);
+  Status check_local_memory() const;
   void keep_first_failure(Status status);
 
   Context* context_;

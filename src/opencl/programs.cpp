@@ -96,13 +96,25 @@ void Programs::clear() {
 }
 
 bool Programs::passes(const std::string& name, FunctionRef<bool()> trial) {
+  return *verdict(name, [&]() -> Result<bool> { return trial(); });
+}
+
+Status Programs::verify(const Source& source, FunctionRef<Result<bool>()> trial, std::string_view kernel) {
+  INLAY_ASSIGN(const bool right, verdict(text("trial ", digest_of(source.key()), kernel), trial));
+  if (right) return {};
+  return fail(ErrorCode::device, "the driver miscompiles ", source.main_file(),
+              ", which gave a wrong answer in its trial");
+}
+
+Result<bool> Programs::verdict(const std::string& name, FunctionRef<Result<bool>()> trial) {
   StoredPrograms* const stored = StoredPrograms::at_work();
   const bool passed_before = stored != nullptr && stored->has_passed(name);
   const std::lock_guard lock(trials_mutex_);
   if (!trials_.contains(name)) {
     // A later load skips the trial, so it has no use for the trial's programs.
     const StoredPrograms::Work unstored(nullptr);
-    trials_[name] = passed_before || trial();
+    INLAY_ASSIGN(const bool passed, passed_before ? Result<bool>(true) : trial());
+    trials_[name] = passed;
   }
   // A failure may be for want of memory, and so is tried again.
   if (stored != nullptr && !passed_before && trials_[name]) stored->passed(name);
@@ -146,6 +158,7 @@ Result<Program> Programs::compile(Handle<cl_program> program, const Source& sour
   // Without -w some compilers count their warnings aloud on standard error.
   std::string options = "-cl-std=CL1.2 -w -DHAS_PTX=";
   options += std::to_string(device_.compute_capability);
+  options += " -DMAX_GROUP_SIZE=" + std::to_string(device_.group_size(largest_open_group));
   options += source.options();
   const cl_int code = api_.clBuildProgram(program.get(), 1, &device_.id, options.c_str(), nullptr, nullptr);
   if (code != CL_SUCCESS) {

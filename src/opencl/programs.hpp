@@ -33,6 +33,9 @@ class Programs {
   bool has(const Source& source) const;
   /// What `trial` gives, which is run only the first time that `name` is asked about.
   bool passes(const std::string& name, FunctionRef<bool()> trial);
+  /// Refuses a program whose trial gives false. A trial that could not be run is an error, and is run again
+  /// the next time. `kernel` tells apart the trials of one program.
+  Status verify(const Source& source, FunctionRef<Result<bool>()> trial, std::string_view kernel = {});
   /// Lets go of every program; each is freed with its last user.
   void clear();
 
@@ -43,6 +46,7 @@ class Programs {
   };
 
   Result<Program> get(const std::string& key, const Source& source, FunctionRef<Result<Program>()> build);
+  Result<bool> verdict(const std::string& name, FunctionRef<Result<bool>()> trial);
 
   Result<Program> from_text(const Source& source) const;
   Result<Program> from_binary(std::string_view binary, const Source& source) const;
@@ -57,7 +61,7 @@ class Programs {
   std::map<std::string, std::shared_ptr<Cached>> programs_;
   /// For programs that were loaded as machine code, which is then all that the driver gives back.
   std::map<cl_program, std::string> stored_ptx_;
-  std::mutex trials_mutex_;
+  std::recursive_mutex trials_mutex_;  ///< One trial may rest on a program that needs another.
   std::map<std::string, bool> trials_;
 };
 

@@ -15,9 +15,14 @@ namespace {
 
 using op::FilterView;
 
-// These mirror quantized_product.cl.
-constexpr std::int64_t group_size = 64;
-constexpr std::int64_t tile = 32;
+/// quantized_product.cl, built for work-groups of `side` by `side`.
+struct ProductProgram {
+  Program program;
+  std::int64_t side = 0;
+
+  std::int64_t group_size() const { return side * side; }
+  std::int64_t tile() const { return 4 * side; }
+};
 
 struct ProblemArgument {
   WindowArgument window;
@@ -91,7 +96,7 @@ Problem problem_of(const Op& op, const Shape& x, const Shape& weights) {
   return matrix_problem(x, weights, product != nullptr && product->transpose_b);
 }
 
-ProblemArgument argument_of(const Problem& problem) {
+ProblemArgument argument_of(const Problem& problem, std::int64_t tile) {
   const WindowGeometry& geometry = problem.geometry;
   const FilterView& filter = problem.filter;
   const std::int64_t rows =
@@ -113,16 +118,16 @@ ProblemArgument argument_of(const Problem& problem) {
 }
 
 /// Leaves the launch's last arguments to the caller.
-Launch& add_product(LaunchStep& step, const Program& program, const Problem& problem,
+Launch& add_product(LaunchStep& step, const ProductProgram& built, const Problem& problem,
                     const ProblemArgument& argument) {
   const Walk& batches = problem.batches;
   const std::int64_t tiles = batches.sizes.count() * argument.row_tiles.s[0] * argument.column_tiles.s[0];
   step.algorithm = "8-bit implicit GEMM";
-  return step.add(program, "quantized_product")
+  return step.add(built.program, "quantized_product")
       .args(argument, batches.argument(), Slot::input(0), batches.strides_of(0), Slot::input(1),
             batches.strides_of(1))
       .args(Slot::output(0), batches.strides_of(2))
-      .over({tiles * group_size}, {group_size});
+      .over({tiles * built.group_size()}, {built.group_size()});
 }
 
 /// The size of the weights' axis that runs along x's channels, or `unknown_dim`.
@@ -138,16 +143,20 @@ std::int64_t channels_per_tap(const Op& op, const Shape& weights) {
   return weights[weights.rank() - (last ? 1 : 2)];
 }
 
-Result<Program> build(const Lowering& lowering, const Node& node, Source source) {
-  if (lowering.device().group_size(group_size) < group_size) {
-    return fail(ErrorCode::unsupported, "the 8-bit product needs work-groups of ", group_size);
-  }
+Result<ProductProgram> build(const Lowering& lowering, const Node& node, Source source) {
   const std::int64_t channels = channels_per_tap(node.op, lowering.graph()[node.inputs[1]].shape);
   source.file("walk.cl").file("window.cl").file("quantized_product.cl");
   source.define("W_T", storage_name(lowering, node.inputs[1])).define("RUN", vector_width({channels}));
   source.define("TRANSPOSED", node.op.is<op::ConvTranspose>())
       .define("RAW_SUMS", node.op.is<op::IntegerMatMul>());
-  return lowering.context().program(source);
+  const auto with_side = [&](std::int64_t side) -> Result<ProductProgram> {
+    INLAY_ASSIGN(const Program program, lowering.context().program(Source(source).define("SIDE", side)));
+    Launch launch(lowering.context(), program, "quantized_product");
+    INLAY_TRY(launch.over({1}, {side * side}).status());
+    return ProductProgram{program, side};
+  };
+  const Result<ProductProgram> wide = with_side(8);
+  return wide ? wide : with_side(4);
 }
 
 Status supports_product(const Graph& graph, const Node& node) {
@@ -178,11 +187,11 @@ Result<Unit> lower_product(Lowering& lowering, NodeId id) {
   Source source = real_source(lowering, node.inputs[0], node.outputs[0], 1);
   INLAY_ASSIGN(const ChannelTerms terms,
                prepare_channel_terms(lowering, node, *product_activation(node.op), 1, true, source));
-  INLAY_ASSIGN(const Program program, build(lowering, node, source));
+  INLAY_ASSIGN(const ProductProgram program, build(lowering, node, source));
   const float zero_point = scaling(lowering.graph(), node.inputs[0]).s[1];
   return product_unit(lowering, id, true, [=, &node](const PlanContext& plan, LaunchStep& step) {
     const Problem problem = problem_of(node.op, plan.inputs[0].shape, plan.inputs[1].shape);
-    ProblemArgument argument = argument_of(problem);
+    ProblemArgument argument = argument_of(problem, program.tile());
     if (argument.depth > deepest) {
       return fail(ErrorCode::limit_exceeded, "an 8-bit product on OpenCL is at most ", deepest, " deep");
     }
@@ -208,14 +217,14 @@ Status supports_integer_product(const Graph& graph, const Node& node) {
 
 Result<Unit> lower_integer_product(Lowering& lowering, NodeId id) {
   const Node& node = lowering.node(id);
-  INLAY_ASSIGN(const Program program,
+  INLAY_ASSIGN(const ProductProgram program,
                build(lowering, node, real_source(lowering, node.inputs[0], node.outputs[0], 1)));
   const auto planner = [program, &node](const PlanContext& plan, LaunchStep& step) {
     const auto varies = [&](std::size_t input) {
       return node.input(input) != no_value && plan.inputs[input].count() > 1;
     };
     const Problem problem = problem_of(node.op, plan.inputs[0].shape, plan.inputs[1].shape);
-    ProblemArgument argument = argument_of(problem);
+    ProblemArgument argument = argument_of(problem, program.tile());
     argument.x_zero_step = varies(2) ? 1 : 0;
     argument.w_zero_step = varies(3) ? 1 : 0;
     add_product(step, program, problem, argument).args(input_slot(node, 2), input_slot(node, 3));

@@ -63,7 +63,7 @@ struct Teams {
   Teams(const Hardware& device, std::int64_t group_size, std::int64_t rows, std::int64_t length,
         bool contiguous);
 
-  static constexpr std::int64_t largest_group = 256;
+  static constexpr std::int64_t largest_group = largest_open_group;
 
   cl_int2 shape{};
   std::int64_t members = 1;

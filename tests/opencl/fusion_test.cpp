@@ -53,7 +53,7 @@ TEST_CASE("a convolution reads the second half of the channels in place") {
   g.check("opencl", {.step_count = 1});
 }
 
-TEST_CASE("squeeze and excitation is one step") {
+TEST_CASE("squeeze and excitation is one step", "[no-rusticl]") {
   struct Example {
     Shape shape;
     std::int64_t hidden;
@@ -89,7 +89,7 @@ TEST_CASE("squeeze and excitation is one step") {
   }
 }
 
-TEST_CASE("squeeze and excitation reads and writes halves") {
+TEST_CASE("squeeze and excitation reads and writes halves", "[no-rusticl]") {
   Rewritten g;
   const ValueId x = pointwise(g, g.random_input({2, 6, 5, 8}), 40);
   const ValueId gate = pointwise(g, pointwise(g, g.mean(x, {1, 2}), 6), 40, {UnaryFunction::sigmoid});

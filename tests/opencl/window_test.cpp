@@ -92,7 +92,7 @@ TEST_CASE("depthwise convolution with a large filter, and over padding alone") {
   c.check("opencl", {.algorithm = "depthwise"});
 }
 
-TEST_CASE("depthwise convolution with a tall filter on a small image goes by lines") {
+TEST_CASE("depthwise convolution with a tall filter on a small image goes by lines", "[no-rusticl]") {
   const op::Conv conv{.window = {.strides = {2, 1}, .dilations = {1, 2}, .padding = Padding::same_upper},
                       .groups = 12,
                       .activation = Activation::relu()};

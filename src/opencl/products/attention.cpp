@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include <inlay/ops/products.hpp>
 
@@ -87,27 +88,90 @@ Source attention_source(const Attention& attention, const AttentionTile& tile) {
       .define("ALIGNED", is_aligned(attention.problem, 4));
 }
 
-Status add_attention(LaunchStep& step, const Attention& attention, std::span<const AttentionTile> tiles) {
-  const Hardware& device = step.device();
+void add_launch(LaunchStep& step, const Program& program, const Attention& attention,
+                const AttentionTile& tile) {
   AttentionProblem problem = attention.problem;
+  problem.query_tiles = divide_up(problem.queries, tile.queries);
+  const std::int64_t group = tile.group_size();
+  step.add(program, "attention")
+      .bundle({attention.y.slot, attention.q.slot, attention.k.slot, attention.v.slot, attention.mask.slot})
+      .args(problem)
+      .over({problem.query_tiles * problem.heads * attention.batch * group}, {group});
+  step.algorithm = text(tile.tensor ? "mma " : "portable ", tile.queries, "x", tile.keys);
+}
+
+// Runs the program on one head of made-up data, with more than a tile of queries and of keys.
+Result<bool> agrees_with_host(const std::shared_ptr<Context>& context, const Program& program,
+                              Attention sample, const AttentionTile& tile) {
+  constexpr int positions = 37;
+  const std::int64_t key_width = sample.problem.key_width;
+  const std::int64_t value_width = sample.problem.value_width;
+  if (key_width == 0 || value_width == 0) return true;
+  const cl_int4 key_strides = {{0, narrow(key_width), 0, 1}};
+  sample.batch = 1;
+  sample.problem = {.q_strides = key_strides,
+                    .k_strides = key_strides,
+                    .v_strides = {{0, narrow(value_width), 0, 1}},
+                    .mask_strides = {{0, 0, positions, 1}},
+                    .queries = positions,
+                    .keys = positions,
+                    .key_width = narrow(key_width),
+                    .value_width = narrow(value_width),
+                    .scale = 4 / std::sqrt(static_cast<float>(key_width))};
+  const std::vector<float> q = made_up_numbers(positions * key_width, 1);
+  const std::vector<float> k = made_up_numbers(positions * key_width, 2);
+  const std::vector<float> v = made_up_numbers(positions * value_width, 3);
+  const std::vector<float> mask =
+      made_up_numbers(std::int64_t{positions} * positions, 4, sample.masked ? 1 : 0);
+
+  std::vector<float> want(v.size());
+  for (std::int64_t query = 0; query < positions; ++query) {
+    float* const row = &want[query * value_width];
+    float total = 0;
+    for (std::int64_t key = 0; key < positions; ++key) {
+      const float* const left = &q[query * key_width];
+      const float product = std::inner_product(left, left + key_width, &k[key * key_width], 0.0F);
+      const float weight = std::exp(product * sample.problem.scale + mask[query * positions + key]);
+      total += weight;
+      for (std::int64_t i = 0; i < value_width; ++i) row[i] += weight * v[key * value_width + i];
+    }
+    for (std::int64_t i = 0; i < value_width; ++i) row[i] /= total;
+  }
+
+  INLAY_ASSIGN(const std::unique_ptr<Trial> trial, Trial::create(context));
+  INLAY_ASSIGN(sample.q, trial->upload(q, sample.q.type));
+  INLAY_ASSIGN(sample.k, trial->upload(k, sample.k.type));
+  INLAY_ASSIGN(sample.v, trial->upload(v, sample.v.type));
+  INLAY_ASSIGN(sample.mask, trial->upload(mask, sample.mask.type));
+  INLAY_ASSIGN(sample.y, trial->upload(std::vector<float>(want.size(), NAN), sample.y.type));
+  LaunchStep step(trial->stream());
+  add_launch(step, program, sample, tile);
+  INLAY_TRY(trial->run(step));
+  return trial->agree(sample.y, want, 2e-3F);
+}
+
+Status add_attention(const std::shared_ptr<Context>& context, LaunchStep& step, const Attention& attention,
+                     std::span<const AttentionTile> tiles) {
+  const Hardware& device = step.device();
+  const AttentionProblem& problem = attention.problem;
   for (const AttentionTile& tile : tiles) {
     const std::int64_t group = tile.group_size();
     if (tile.local_bytes(problem) > usable_local_bytes(device, tile.tensor) ||
         static_cast<std::int64_t>(device.group_size(group)) < group) {
       continue;
     }
-    INLAY_ASSIGN(const Program program, step.context().program(attention_source(attention, tile)));
+    const Source source = attention_source(attention, tile);
+    INLAY_ASSIGN(const Program program, context->program(source));
     if (!Launch(step.context(), program, "attention").over({group}, {group}).status()) continue;
-    problem.query_tiles = divide_up(problem.queries, tile.queries);
-    step.add(program, "attention")
-        .bundle({attention.y.slot, attention.q.slot, attention.k.slot, attention.v.slot, attention.mask.slot})
-        .args(problem)
-        .over({problem.query_tiles * problem.heads * attention.batch * group}, {group});
-    step.algorithm = text(tile.tensor ? "mma " : "portable ", tile.queries, "x", tile.keys);
+    if (!tile.tensor) {
+      INLAY_TRY(context->programs().verify(
+          source, [&] { return agrees_with_host(context, program, attention, tile); }));
+    }
+    add_launch(step, program, attention, tile);
     return {};
   }
   return fail(ErrorCode::unsupported, "heads of ", problem.key_width, " and ", problem.value_width,
-              " channels do not fit the device's local memory");
+              " channels do not fit the device's local memory or work-groups");
 }
 
 Result<bool> agrees_with_portable(const std::shared_ptr<Context>& context,
@@ -122,9 +186,9 @@ Result<bool> agrees_with_portable(const std::shared_ptr<Context>& context,
     INLAY_ASSIGN(*operand, trial->random(positions * width, DataType::f16));
   }
   LaunchStep step(trial->stream());
-  INLAY_TRY(add_attention(step, attention, tiles));
+  INLAY_TRY(add_attention(context, step, attention, tiles));
   const Operand got = std::exchange(attention.y, want);
-  INLAY_TRY(add_attention(step, attention, portable_tiles));
+  INLAY_TRY(add_attention(context, step, attention, portable_tiles));
   INLAY_TRY(trial->run(step));
   return trial->agree(got, want, 3e-3F);
 }
@@ -215,12 +279,12 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
     const Attention attention = describe(plan, *node.op.as<op::Attention>(), node.input(3) != no_value);
     const auto add_tensor = [&](std::span<const AttentionTile> tiles) {
       return setup.gemm != GemmChoice::portable && suits_tensor_cores(setup.context, attention, tiles) &&
-             add_attention(step, attention, tiles);
+             add_attention(setup.context, step, attention, tiles);
     };
     if (sizes_are_fixed && is_worth_spreading(step.device(), attention) && add_tensor({&spread_tile, 1}))
       return Status();
     if (add_tensor(tensor_tiles)) return Status();
-    return add_attention(step, attention, portable_tiles);
+    return add_attention(setup.context, step, attention, portable_tiles);
   };
   return lowering.unit({id}, node.inputs, make_kernel(planner, reads_strided));
 }

@@ -81,6 +81,14 @@ Result<Packing> packing_of(const Convolution& conv, Form form) {
   return packing;
 }
 
+std::optional<Gaps> gaps_of(const Packing& packing) {
+  const std::int64_t slots = packing.depth / packing.channels * packing.phases_x * packing.phases_y;
+  const std::int64_t taps = std::int64_t{packing.kernel_size.s[0]} * packing.kernel_size.s[1];
+  if (packing.group_columns == packing.columns && slots == taps) return std::nullopt;
+  return Gaps{narrow(packing.group_channels), narrow(packing.group_columns), packing.kernel_size,
+              pair(packing.spacing_x, packing.spacing_y)};
+}
+
 void place_windows(Problem& problem, const WindowAxis& x, const WindowAxis& y) {
   problem.positions_x = x.output;
   problem.positions_y = y.output;
@@ -238,11 +246,12 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
     const Argument& x = plan.inputs[op::product_x];
     INLAY_ASSIGN(Product product, prepared->begin(plan, step, packing));
     product.transposed = conv.transposed != nullptr;
+    product.gaps = gaps_of(packing);
     describe(
         product, packing,
         conv.forward ? conv.forward->geometry(x.shape, filter) : conv.transposed->geometry(x.shape, filter),
         x);
-    return winograd ? add_winograd(step, *prepared, packing, product) : prepared->finish(step, product);
+    return winograd ? add_winograd(step, *prepared, product) : prepared->finish(step, product);
   };
   return lowering.unit({id}, prepared->inputs(),
                        make_kernel(planner, reads_strided, prepared->leaves_row_gaps()));

@@ -4,6 +4,7 @@
 
 #include "src/opencl/clblast.hpp"
 #include "src/opencl/lowering.hpp"
+#include "src/opencl/products/sample.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
@@ -84,8 +85,12 @@ Problem with_epilogue(const Product& product) {
   return problem;
 }
 
+Source pass_source(const Product& product, std::string_view file) {
+  return problem_source(product, false).file(file);
+}
+
 Result<Program> pass_program(LaunchStep& step, const Product& product, std::string_view file) {
-  return step.context().program(problem_source(product, false).file(file));
+  return step.context().program(pass_source(product, file));
 }
 
 Source product_source(const Product& product, const Tile& tile) {
@@ -107,8 +112,10 @@ Source product_source(const Product& product, const Tile& tile) {
         .define("DEPTHWISE_ACTIVATION",
                 activation_name(product.depthwise.activation, packed_type(product.form), has_ptx));
   }
+  if (product.gaps) source.file("product_gaps.cl");
   return source.file("product_gather.cl")
       .file("product.cl")
+      .define("GAPS", product.gaps.has_value())
       .define("TILE_ROWS", tile.rows)
       .define("TILE_COLUMNS", tile.columns)
       .define("TILE_DEPTH", tile.depth)
@@ -120,14 +127,30 @@ Source product_source(const Product& product, const Tile& tile) {
       .define("ASYNC", has_ptx);
 }
 
-Status build_product(Context& context, const Product& product, const Tile& tile) {
-  INLAY_ASSIGN(const Program program, context.program(product_source(product, tile)));
-  return Launch(context, program, "product").over({tile.group_size()}, {tile.group_size()}).status();
+Status build_product(const std::shared_ptr<Context>& context, const Product& product, const Tile& tile) {
+  const Source source = product_source(product, tile);
+  INLAY_ASSIGN(const Program program, context->program(source));
+  const auto fits = [&](const char* kernel) {
+    return Launch(*context, program, kernel).over({tile.group_size()}, {tile.group_size()}).status();
+  };
+  INLAY_TRY(fits("product"));
+  if (tile.core != Core::portable) return {};
+  INLAY_TRY(fits("join_splits"));
+  return context->programs().verify(source, [&]() -> Result<bool> {
+    INLAY_ASSIGN(SampleProduct sample, SampleProduct::like(context, product));
+    for (const int splits : {1, 2}) {
+      INLAY_ASSIGN(const bool right, sample.is_right([&](LaunchStep& step, const Product& packed) {
+        return add_product(step, packed, {.tile = tile, .splits = splits});
+      }));
+      if (!right) return false;
+    }
+    return true;
+  });
 }
 
 bool suits_clblast(const Product& product) {
   const Problem& problem = product.problem;
-  return product.form == Form::f32 && product.a.type == DataType::f32 && !product.windowed &&
+  return product.form == Form::f32 && product.a.type == DataType::f32 && !product.windowed && !product.gaps &&
          problem.depthwise_taps == 0 && problem.batches() == 1 && problem.depth > 0 &&
          problem.a_channel_stride == 1 && (problem.rows == 1 || problem.a_row_stride >= problem.depth);
 }
@@ -149,17 +172,20 @@ Status add_product(LaunchStep& step, const Product& product, const Choice& choic
     INLAY_ASSIGN(counters, step.stream().counters());
   }
   INLAY_ASSIGN(const Program program, step.context().program(product_source(product, tile)));
-  step.add(program, "product")
+  Launch& launch = step.add(program, "product");
+  launch
       .bundle({product.y.slot, product.a.slot, product.b.slot, product.bias.slot, product.residual.slot,
                product.slopes.slot, partials, Slot::fixed(counters), product.depthwise.filter.slot,
                product.depthwise.bias.slot})
       .args(problem)
       .mark_long(choice.is_long)
       .over({tiles * group, choice.splits}, {group});
+  if (product.gaps) launch.args(*product.gaps);
   if (choice.splits > 1 && tile.core == Core::portable) {
-    step.add(program, "join_splits")
-        .args(product.slopes.slot, product.y.slot, partials, problem)
-        .over({tiles * group}, {group});
+    Launch& join = step.add(program, "join_splits");
+    join.args(product.slopes.slot, product.y.slot, partials, problem).over({tiles * group}, {group});
+    if (product.gaps)
+      join.args(product.a.slot, product.b.slot, product.bias.slot, product.residual.slot, *product.gaps);
   }
   return {};
 }

@@ -6,6 +6,7 @@
 
 #include "src/opencl/products/cores.hpp"
 #include "src/opencl/products/launches.hpp"
+#include "src/opencl/products/sample.hpp"
 #include "src/opencl/products/tuner.hpp"
 
 namespace inlay::detail::opencl {
@@ -31,11 +32,22 @@ bool reads_in_chunks(const Product& product) {
 }
 
 // Each tile of columns gathers `a` again, and gathering single elements is slow.
-bool is_worth_unfolding(const Product& product) {
+bool is_worth_unfolding(const Hardware& device, const Product& product) {
   const Problem& p = product.problem;
-  constexpr std::int64_t most_elements = 1 << 27;
+  const std::int64_t most_elements = std::min<std::int64_t>(1 << 27, spare_scratch_bytes(device) / 4);
   return !product.a_in_chunks && !product.transposed && p.batches() == 1 && p.columns > 192 &&
          p.depth >= 64 && std::int64_t{p.rows} * p.depth < most_elements;
+}
+
+Status verify_unfolding(const std::shared_ptr<Context>& context, const Product& product,
+                        const Choice& choice) {
+  return context->programs().verify(pass_source(product, "product_passes.cl"), [&]() -> Result<bool> {
+    INLAY_ASSIGN(SampleProduct sample, SampleProduct::like(context, product));
+    return sample.is_right([&](LaunchStep& step, const Product& folded) -> Status {
+      INLAY_ASSIGN(const Product plain, add_unfolding(step, folded));
+      return add_product(step, plain, {.tile = choice.tile, .clblast = choice.clblast});
+    });
+  });
 }
 
 }  // namespace
@@ -123,10 +135,16 @@ Result<Product> PreparedProduct::begin(const PlanContext& plan, LaunchStep& step
 }
 
 Status PreparedProduct::finish(LaunchStep& step, Product product) {
+  INLAY_ASSIGN(const Choice choice, settle(step, product));
+  return add_product(step, product, choice);
+}
+
+Result<Choice> PreparedProduct::settle(LaunchStep& step, Product& product) {
   // Alignment that another shape could lose would mean building another program then.
   product.a_in_chunks = !depth_varies_ && reads_in_chunks(product);
   product.aligned_output = !columns_vary_ && product.problem.columns % (is_tensor(form_) ? 8 : 4) == 0;
-  const bool unfolded = constant_weights_ && is_worth_unfolding(product);
+  const bool unfolded = constant_weights_ && is_worth_unfolding(step.device(), product);
+  const Product folded = product;
   if (unfolded) {
     INLAY_ASSIGN(product, add_unfolding(step, product));
   }
@@ -135,7 +153,8 @@ Status PreparedProduct::finish(LaunchStep& step, Product product) {
   product.y_row_gap = gap;
   step.algorithm = text(unfolded ? "unfolded, " : "", product.problem.depthwise_taps > 0 ? "depthwise, " : "",
                         choice.name());
-  return add_product(step, product, choice);
+  if (unfolded) INLAY_TRY(verify_unfolding(setup_.context, folded, choice));
+  return choice;
 }
 
 // Another shape may take another of the tiles, by when the model's chain program is settled.
@@ -163,11 +182,22 @@ Result<Choice> PreparedProduct::choose(LaunchStep& step, const Product& product)
 }
 
 Result<Choice> PreparedProduct::choose_first(const Product& product, bool guessed) {
-  Context& context = *setup_.context;
-  const std::vector<Tile> tiles = tiles_for(context.device(), form_, best_core(setup_, form_));
-  std::vector<Choice> ranked = rank_choices(context.device(), tiles, product.problem);
+  const Hardware& device = setup_.context->device();
+  Result<Choice> choice = choose_among(tiles_for(device, form_, best_core(setup_, form_)), product, guessed);
+  if (choice || is_tensor(form_)) return choice;
+  for (const Tile& tile : small_tiles_for(device)) {
+    choice = choose_among({tile}, product, guessed);
+    if (choice) break;
+  }
+  return choice;
+}
+
+Result<Choice> PreparedProduct::choose_among(const std::vector<Tile>& tiles, const Product& product,
+                                             bool guessed) {
+  const std::shared_ptr<Context>& context = setup_.context;
+  std::vector<Choice> ranked = rank_choices(context->device(), tiles, product.problem);
   std::optional<Choice> choice = setup_.tuner->recall(product, ranked);
-  // A compiler may refuse a tile that the device's limits allow.
+  // A compiler may refuse or miscompile a tile that the device's limits allow.
   if (!choice || !(choice->clblast || build_product(context, product, choice->tile))) {
     for (Status built; !(built = build_product(context, product, ranked.front().tile));) {
       std::erase_if(ranked, [refused = ranked.front().tile.name()](const Choice& other) {

@@ -27,6 +27,7 @@ class PreparedProduct {
  public:
   PreparedProduct(Lowering& lowering, const Node& node, const Activation& activation);
 
+  const Setup& setup() const { return setup_; }
   Form form() const { return form_; }
   /// A residual is read at the offsets of the output, so that must be dense.
   bool leaves_row_gaps() const { return inputs_[op::product_residual] == no_value; }
@@ -41,12 +42,15 @@ class PreparedProduct {
   Result<Product> begin(const PlanContext& plan, LaunchStep& step, const Packing& packing) const;
   /// Chooses how to run it, and adds the launches.
   Status finish(LaunchStep& step, Product product);
+  /// The same, but for the last launches, which are those of add_product for what `product` has become.
+  Result<Choice> settle(LaunchStep& step, Product& product);
 
  private:
   Status offer_tiles(LaunchStep& step, const Product& product) const;
   /// In a rehearsal, programs are built, but nothing is tuned and later plans keep their freedom.
   Result<Choice> choose(LaunchStep& step, const Product& product);
   Result<Choice> choose_first(const Product& product, bool guessed);
+  Result<Choice> choose_among(const std::vector<Tile>& tiles, const Product& product, bool guessed);
 
   const Setup& setup_;
   const Node& node_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include <inlay/ops/functions.hpp>
 
@@ -68,6 +69,12 @@ struct DepthwiseStage {
   Activation activation;
 };
 
+/// Where `b` holds zeros that are no weights; product_gaps.cl explains it.
+struct Gaps {
+  cl_int group_channels = 0, group_columns = 0;
+  cl_int2 kernel_size{}, spacing{};
+};
+
 /// One product with all its sizes known, apart from how it is tiled.
 struct Product {
   Problem problem;
@@ -75,6 +82,7 @@ struct Product {
   Operand a, b, bias, residual, slopes, y;
   Activation activation;
   DepthwiseStage depthwise;  ///< Counts where the problem has depthwise taps.
+  std::optional<Gaps> gaps;
   /// Elements after each row of y that belong to other parts of a concatenation. Tuning does without.
   std::int64_t y_row_gap = 0;
   bool windowed = false;

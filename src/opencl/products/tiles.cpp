@@ -20,8 +20,12 @@ constexpr Tile scalar_tiles[] = {
     {copying, 32, 32, 32, 2, 4, 4, {3146, 333, 283, 109}},
     {copying, 4, 64, 32, 1, 4, 4, {3794, 204, 135, 14}, true},
 };
-// For devices whose limits allow none of the others.
-constexpr Tile smallest_tile = {portable, 8, 8, 8, 4, 4, 2, {1, 1, 1, 1}, true};
+// For devices or compilers that allow none of the others. Each asks less than the one before.
+constexpr Tile small_tiles[] = {
+    {portable, 16, 32, 16, 4, 4, 2, {3800, 330, 230, 100}, true},
+    {portable, 8, 8, 8, 4, 4, 2, {1, 1, 1, 1}, true},
+    {portable, 8, 8, 4, 4, 4, 2, {1, 1, 1, 1}, true},
+};
 
 constexpr Tile tf32_tiles[] = {
     {mma, 128, 128, 32, 8, 16, 3, {3817, 912, 754, 2069}},
@@ -90,6 +94,11 @@ double chain_delay(const Hardware& device, const Tile& tile, std::int64_t groups
   return waves < std::ssize(first_waves) ? first_waves[waves] : alone;
 }
 
+bool allows_group(const Hardware& device, const Tile& tile) {
+  return static_cast<std::size_t>(tile.group_size()) <=
+         std::min(device.max_group_size, device.max_group_extent[0]);
+}
+
 }  // namespace
 
 std::int64_t usable_local_bytes(const Hardware& device, bool has_ptx) {
@@ -97,6 +106,10 @@ std::int64_t usable_local_bytes(const Hardware& device, bool has_ptx) {
   if (device.compute_capability == 90 && has_ptx) return 226 << 10;
   constexpr std::int64_t compilers_share = 256;
   return static_cast<std::int64_t>(device.local_memory_bytes) - compilers_share;
+}
+
+std::int64_t spare_scratch_bytes(const Hardware& device) {
+  return static_cast<std::int64_t>(device.max_buffer_bytes / 4);
 }
 
 std::int64_t Tile::stage_bytes() const {
@@ -134,18 +147,25 @@ std::vector<Tile> tiles_for(const Hardware& device, Form form, Core best) {
       tile.stages = 2;
     }
     const std::int64_t room = usable_local_bytes(device, best != portable) / tile.stage_bytes();
-    const auto items = static_cast<std::size_t>(tile.group_size());
-    if (tile.core > best || room < std::min(tile.stages, 2) || items > device.max_group_size ||
-        items > device.max_group_extent[0]) {
-      continue;
-    }
+    if (tile.core > best || room < std::min(tile.stages, 2) || !allows_group(device, tile)) continue;
     tile.stages = static_cast<int>(std::min<std::int64_t>(tile.stages, room));
     tiles.push_back(tile);
   }
   if (!is_tensor(form) &&
       std::none_of(tiles.begin(), tiles.end(), [](const Tile& tile) { return tile.general; })) {
-    return {smallest_tile};
+    return {small_tiles_for(device).front()};
   }
+  return tiles;
+}
+
+std::vector<Tile> small_tiles_for(const Hardware& device) {
+  std::vector<Tile> tiles;
+  for (const Tile& tile : small_tiles) {
+    if (allows_group(device, tile) && tile.stages * tile.stage_bytes() <= usable_local_bytes(device, false))
+      tiles.push_back(tile);
+  }
+  // Its launch will say what the device lacks.
+  if (tiles.empty()) tiles.push_back(std::end(small_tiles)[-1]);
   return tiles;
 }
 
@@ -157,7 +177,10 @@ std::vector<Choice> rank_choices(const Hardware& device, std::span<const Tile> t
     const std::int64_t rounds = tile.rounds(problem);
     if (tile.stages == 1 && rounds > 1) continue;
     for (const int splits : {1, 2, 3, 4, 6, 8, 12, 16, 24, 32}) {
-      if (splits > 1 && (rounds < splits || tile.count(problem) * splits > most_groups)) break;
+      const std::int64_t groups = tile.count(problem) * splits;
+      if (splits > 1 && (rounds < splits || groups > most_groups ||
+                         groups * tile.rows * tile.columns * 4 > spare_scratch_bytes(device)))
+        break;
       // No split may be left without a round.
       const auto used = static_cast<int>(divide_up(rounds, divide_up(rounds, splits)));
       if (splits > 1 && used == choices.back().splits) continue;

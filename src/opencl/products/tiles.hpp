@@ -55,8 +55,14 @@ struct Choice {
 /// The local memory that a kernel may declare. Portable kernels keep to what the device reports.
 std::int64_t usable_local_bytes(const Hardware& device, bool has_ptx);
 
+/// The scratch that a faster method may take. It shares one buffer with the model's values.
+std::int64_t spare_scratch_bytes(const Hardware& device);
+
 /// The tiles for `form` that fit the device, where `best` is the most capable core that works on it.
 std::vector<Tile> tiles_for(const Hardware& device, Form form, Core best);
+
+/// What to try in turn where the compiler refuses all of those. Not for a tensor form.
+std::vector<Tile> small_tiles_for(const Hardware& device);
 
 /// Every sensible split of each tile, fastest first by the tiles' costs.
 std::vector<Choice> rank_choices(const Hardware& device, std::span<const Tile> tiles, const Problem& problem);

@@ -2,8 +2,25 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 namespace inlay::detail::opencl {
+
+std::vector<float> made_up_numbers(std::int64_t count, unsigned seed, float bound) {
+  std::vector<float> numbers(count);
+  std::uint32_t state = seed;
+  for (float& number : numbers) {
+    state = state * 1664525U + 1013904223U;
+    number = (static_cast<float>(state >> 24) / 128 - 1) * bound;
+  }
+  return numbers;
+}
+
+Activation revealing(const Activation& activation) {
+  if (activation.is_identity() || activation.function == UnaryFunction::clamp)
+    return Activation::clamp(-2, 3);
+  return {activation.function, 0.25F, 0.5F};
+}
 
 Result<std::unique_ptr<Trial>> Trial::create(const std::shared_ptr<Context>& context) {
   INLAY_ASSIGN(Queue queue, Queue::create(context, true));
@@ -16,6 +33,20 @@ Result<Operand> Trial::random(std::int64_t count, DataType type, float bound) {
   const Operand operand{Slot::fixed(kept_.back().buffer), type, count};
   INLAY_TRY(scramble(operand, bound));
   return operand;
+}
+
+Result<Operand> Trial::upload(std::span<const float> numbers, DataType type) {
+  std::vector<std::byte> bytes(numbers.size() * size_of(type));
+  visit_type(type, [&]<class T>(T) {
+    for (std::size_t i = 0; i < numbers.size(); ++i) {
+      const auto element = static_cast<T>(numbers[i]);
+      std::memcpy(&bytes[i * sizeof element], &element, sizeof element);
+    }
+  });
+  INLAY_ASSIGN(
+      kept_.emplace_back(),
+      stream_.context().create_buffer(bytes.size(), CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, bytes.data()));
+  return Operand{Slot::fixed(kept_.back().buffer), type, std::ssize(numbers)};
 }
 
 Status Trial::scramble(const Operand& operand, float bound) {
@@ -53,6 +84,18 @@ Result<bool> Trial::agree(const Operand& got, const Operand& want, float toleran
   INLAY_TRY(stream_.queue().read(flag.buffer, std::as_writable_bytes(std::span(&differs, 1))));
   INLAY_TRY(stream_.queue().finish());
   return differs == 0;
+}
+
+Result<bool> Trial::agree(const Operand& got, std::span<const float> want, float tolerance) {
+  std::vector<std::byte> bytes(want.size() * size_of(got.type));
+  const Status read = stream_.queue().read(got.slot.locate({}), bytes);
+  INLAY_TRY(stream_.queue().finish());
+  INLAY_TRY(read);
+  for (std::int64_t i = 0; i < std::ssize(want); ++i) {
+    const double allowed = is_float(got.type) ? tolerance * (1 + std::abs(want[i])) : 1;
+    if (!(std::abs(element_as_double(got.type, bytes.data(), i) - want[i]) <= allowed)) return false;
+  }
+  return true;
 }
 
 }  // namespace inlay::detail::opencl

@@ -14,7 +14,6 @@ Result<Packing> pack_for_winograd(Lowering& lowering, PreparedProduct& prepared,
                                   const op::FilterView& filter);
 
 /// Adds the three launches that compute `convolution`, which is described as for the direct method.
-Status add_winograd(LaunchStep& step, PreparedProduct& prepared, const Packing& packing,
-                    const Product& convolution);
+Status add_winograd(LaunchStep& step, PreparedProduct& prepared, const Product& convolution);
 
 }  // namespace inlay::detail::opencl

@@ -59,7 +59,7 @@ Operand result_of(Trial& trial, Product product, const Choice& choice) {
 
 }  // namespace
 
-TEST_CASE("every tile and split gives the same answer, and a split the same bits each time") {
+TEST_CASE("every tile and split gives the same answer, and a split the same bits each time", "[no-rusticl]") {
   const auto context = any_device();
   const auto trial = Trial::create(context).value();
   for (const Form form : {Form::f32, Form::tensor_tf32, Form::tensor_f16}) {
@@ -101,7 +101,7 @@ TEST_CASE("a trial notices a wrong result") {
   CHECK_FALSE(trial->agree(trial->random(300, type).value(), numbers, 0.1F).value());
 }
 
-TEST_CASE("tiles keep within a device's limits") {
+TEST_CASE("tiles keep within a device's limits", "[no-rusticl]") {
   const std::size_t items = GENERATE(4, 64, 256);
   const std::uint64_t bytes = GENERATE(2048, 16384, 32768);
   const Hardware device{.is_gpu = true,

@@ -52,7 +52,7 @@ Result<Api> api_that_counts_builds() {
 
 }  // namespace
 
-TEST_CASE("tunings are saved, and used without tuning again") {
+TEST_CASE("tunings are saved, and used without tuning again", "[no-rusticl]") {
   const TemporaryFolder folder;
   const std::string file = folder.path + "/new/tunings";
   const std::string tuned = text(R"({"opencl": {"tuning": "fast", "tuning_file": ")", file, "\"}}");
@@ -77,7 +77,7 @@ TEST_CASE("tunings are saved, and used without tuning again") {
 }
 
 // Users keep these files, so this text must go on deciding the choice in every later release.
-TEST_CASE("a tuning file of version 1 is still followed") {
+TEST_CASE("a tuning file of version 1 is still followed", "[no-rusticl]") {
   const TemporaryFolder folder;
   const std::string file = folder.path + "/tunings";
   const std::string choices[] = {"portable 32x64x32x2 split 8", "copying 64x64x16x3 split 4"};
