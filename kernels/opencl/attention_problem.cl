@@ -16,6 +16,7 @@ typedef struct {
   float scale;
   float empty_row;  // the result for a query that sees no key
   int zero_nan_rows;
+  int unused;  // Mesa 22 leaves four bytes of padding at the end out of an argument's size
 } Problem;
 
 // One work-group's head and first query, and where that head starts in each tensor.

@@ -48,7 +48,7 @@ def driver(request, monkeypatch, inlay):
 @pytest.mark.parametrize(
     ("program", "tests"),
     [
-        ("opencl_products_test", "a first layer*"),
+        ("opencl_products_test", "a first layer*,attention broadcasts*"),
         ("opencl_test", "every binary function*"),
         large("opencl_products_test", "~[.]"),
         large("opencl_test", "~[.]"),
