@@ -3,6 +3,7 @@
 #include <array>
 #include <map>
 
+#include <inlay/graph/constant_memo.hpp>
 #include <inlay/ops/custom.hpp>
 
 #include "src/import/shortfall.hpp"
@@ -37,6 +38,8 @@ class Session {
   void spend(std::int64_t nodes);
 
   TensorLoader tensors;
+  /// Constants that lowerings have made from others.
+  ConstantMemo<TensorInfo> derived;
   Shortfall shortfall;
 
  private:

@@ -114,9 +114,10 @@ std::optional<TensorInfo> TensorStore::describe_if_supported(const FileSubgraph&
 }
 
 TensorInfo TensorStore::expand_to_float(const TensorInfo& constant) {
+  if (const TensorInfo* earlier = expanded_.find({}, {&constant, 1})) return *earlier;
   reserve(DataType::f32, constant.shape);
   const AnyTensor floats = unwrap(to_float(constant));
-  return TensorInfo{.shape = constant.shape, .data = floats.storage()};
+  return expanded_.keep({}, {&constant, 1}, {.shape = constant.shape, .data = floats.storage()});
 }
 
 void TensorStore::reserve(DataType type, const Shape& shape) {

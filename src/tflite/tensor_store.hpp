@@ -3,6 +3,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include <inlay/graph/constant_memo.hpp>
 #include <inlay/graph/imported_model.hpp>
 #include <inlay/tensor/tensor.hpp>
 
@@ -39,6 +40,7 @@ class TensorStore {
   std::shared_ptr<const void> owner_;
   std::size_t allowance_;
   std::unordered_map<const FileTensor*, TensorInfo> described_;
+  ConstantMemo<TensorInfo> expanded_;
 };
 
 }  // namespace inlay::detail::tflite

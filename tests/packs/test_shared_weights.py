@@ -28,7 +28,11 @@ def recurrent(op, gates, units):
 
 def in_branches(x, y):
     def branch(name, op):
-        nodes = [node("MatMul", f"{x} w", f"{name}_product"), node(op, f"{name}_product", name)]
+        nodes = [
+            node("Cast", "w", f"{name}_w", to=1),
+            node("MatMul", f"{x} {name}_w", f"{name}_product"),
+            node(op, f"{name}_product", name),
+        ]
         return graph(nodes, outputs=[port(name, shape=ROWS.shape)])
 
     return [
@@ -80,7 +84,7 @@ KINDS = {
     "transposed convolution": (IMAGE, {"w": FILTER}, after("ConvTranspose", "{x} w {y}_bias", pads=[1] * 4)),
     "lstm": recurrent("LSTM", 4, 96),
     "gru": recurrent("GRU", 3, 96),
-    "branches": (ROWS, {"w": MATRIX}, in_branches),
+    "branches": (ROWS, {"w": MATRIX.astype(np.float16)}, in_branches),
 }
 
 
@@ -96,8 +100,13 @@ def save_chain(path, kind, uses):
     return {"x": x}
 
 
-@pytest.mark.parametrize("backend", ["cpu", "opencl"])
-@pytest.mark.parametrize("kind", KINDS)
+def on_opencl(kind):
+    return pytest.param(
+        kind, "opencl", marks=[] if kind in ("own bias", "convolution") else pytest.mark.large
+    )
+
+
+@pytest.mark.parametrize(("kind", "backend"), [*((kind, "cpu") for kind in KINDS), *map(on_opencl, KINDS)])
 def test_more_uses_take_no_more_room(inlay, tmp_path, kind, backend):
     def room(uses):
         path, compiled, cache = (tmp_path / f"{uses}.{end}" for end in ("onnx", "inlay", "cache"))

@@ -1,14 +1,11 @@
 #pragma once
 
-#include <algorithm>
 #include <map>
 #include <optional>
-#include <string>
 #include <tuple>
-#include <unordered_map>
-#include <vector>
 
 #include <inlay/backend/region.hpp>
+#include <inlay/graph/constant_memo.hpp>
 #include <inlay/memory/shared_bytes.hpp>
 #include <inlay/partition/engine.hpp>
 
@@ -24,21 +21,15 @@ class SharedWeights {
     SharedBytes stored;
   };
 
-  std::optional<Made> find(int engine, const PackName& name) const {
-    for (auto [entry, end] = named_.equal_range(key_of(engine, name)); entry != end; ++entry) {
-      const auto& [sources, memory, stored] = entry->second;
-      const auto is_same = [](const Source& source, const TensorInfo& tensor) { return source.is(tensor); };
-      if (!std::equal(sources.begin(), sources.end(), name.sources.begin(), is_same)) continue;
-      if (const std::optional<Memory> alive = memory.lock()) return Made{*alive, stored};
-    }
-    return std::nullopt;
+  std::optional<Made> find(int engine, const PackName& name) {
+    const Entry* entry = named_[engine].find(name.layout, name.sources);
+    const std::optional<Memory> alive = entry != nullptr ? entry->memory.lock() : std::nullopt;
+    return alive ? std::optional(Made{*alive, entry->stored}) : std::nullopt;
   }
 
   void add(int engine, const PackName& name, const Made& made) {
-    if (name.sources.empty()) return;
-    Entry entry{{}, WeakMemory(made.memory), made.stored};
-    for (const TensorInfo& source : name.sources) entry.sources.push_back({source.data, source.quantization});
-    named_.emplace(key_of(engine, name), std::move(entry));
+    if (!name.sources.empty())
+      named_[engine].keep(name.layout, name.sources, {WeakMemory(made.memory), made.stored});
   }
 
   /// A file holds equal packs once, even those whose sources it leaves out.
@@ -68,33 +59,12 @@ class SharedWeights {
     bool is_owned_;
   };
 
-  struct Source {
-    std::weak_ptr<const void> data;
-    std::shared_ptr<const Quantization> quantization;
-
-    /// For a tensor at the same address, which a freed constant may have passed on to another.
-    bool is(const TensorInfo& tensor) const {
-      const bool same_owner = !data.owner_before(tensor.data) && !tensor.data.owner_before(data);
-      return (same_owner || !data.expired()) &&
-             (quantization == tensor.quantization ||
-              (quantization && tensor.quantization && *quantization == *tensor.quantization));
-    }
-  };
-
   struct Entry {
-    std::vector<Source> sources;
     WeakMemory memory;
     SharedBytes stored;
   };
 
-  static std::string key_of(int engine, const PackName& name) {
-    std::string key = text(engine, ' ', name.sources.size(), ' ');
-    for (const TensorInfo& source : name.sources)
-      key += text(reinterpret_cast<std::uintptr_t>(source.data.get()), source.type, source.shape);
-    return key + name.layout;
-  }
-
-  std::unordered_multimap<std::string, Entry> named_;
+  std::map<int, ConstantMemo<Entry>> named_;
   std::map<std::tuple<int, const std::byte*, std::size_t>, WeakMemory> stored_;
 };
 

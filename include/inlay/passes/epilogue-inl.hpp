@@ -159,18 +159,24 @@ inline ValueId fuse_scale(Rewriter& graph, const Node& node) {
   constexpr std::size_t small_bytes = 16 << 10;
   const bool shared = !graph.has_one_reader(after->product.inputs[op::product_weights]);
   if (!is_moderate(*factors) || (shared && weights.view().bytes() > small_bytes)) return no_value;
-  Result<AnyTensor> scaled = AnyTensor::create(DataType::f32, weights.shape);
-  if (!scaled || !graph.afford(scaled->bytes())) return no_value;
   const std::int64_t run = weights.shape.count(
       output_channel_axis(after->product.op, weights.shape.rank()) + 1, weights.shape.rank());
-  const float* from = weights.as<float>();
-  const TensorView<float> result = scaled->as<float>();
-  for (float* to = result.begin(); to != result.end();) {
-    for (const float factor : *factors) {
-      for (std::int64_t i = 0; i < run; ++i) *to++ = *from++ * factor;
+  std::string how = text("scale runs of ", run, " by ");
+  how.append(reinterpret_cast<const char*>(factors->data()), factors->size() * sizeof(float));
+  weights.data = graph.derive(how, {&weights, 1}, [&]() -> std::shared_ptr<const void> {
+    if (!graph.afford_scaling(weights)) return nullptr;
+    Result<AnyTensor> scaled = AnyTensor::create(DataType::f32, weights.shape);
+    if (!scaled) return nullptr;
+    const float* from = weights.as<float>();
+    const TensorView<float> result = scaled->as<float>();
+    for (float* to = result.begin(); to != result.end();) {
+      for (const float factor : *factors) {
+        for (std::int64_t i = 0; i < run; ++i) *to++ = *from++ * factor;
+      }
     }
-  }
-  weights.data = scaled->storage();
+    return scaled->storage();
+  });
+  if (!weights.is_constant()) return no_value;
   std::vector<ValueId> inputs = {after->product.inputs[op::product_x], graph.constant(weights)};
   for (std::size_t i = 0; i < bias->size(); ++i) (*bias)[i] *= (*factors)[i];
   if (after->product.input(op::product_bias) != no_value) inputs.push_back(graph.floats(*bias));

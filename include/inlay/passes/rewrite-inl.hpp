@@ -149,6 +149,8 @@ INLAY_INLINE Result<Graph> rewrite(Graph graph, const RewriteOptions& options) {
   // Set once, or each pass would multiply what the last one made.
   RewriteOptions bounded = options;
   bounded.memory_limit = std::min(options.memory_limit / 2, constant_allowance(size.constant_bytes));
+  DerivedConstants derived;
+  bounded.derived = &derived;
   return rewrite_nested(std::move(graph), bounded, {});
 }
 

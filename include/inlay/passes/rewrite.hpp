@@ -6,6 +6,8 @@
 
 namespace inlay::detail {
 
+struct DerivedConstants;
+
 struct RewriteOptions {
   /// Off, only the shapes are inferred again.
   bool optimize = true;
@@ -15,6 +17,8 @@ struct RewriteOptions {
   bool optimistic = true;
   /// No constant is folded past this size.
   std::uint64_t memory_limit = 0;
+  /// Set by `rewrite`, for all the passes and subgraphs of a model.
+  DerivedConstants* derived = nullptr;
 };
 
 /// An equivalent graph that is cheaper to run, with every node checked by its shape rule.

@@ -186,11 +186,20 @@ INLAY_INLINE ValueId Rewriter::repeat(const Node& original, const std::vector<Va
   return add_for(original, original.op, inputs, passes_on ? StoredAs{} : stored(original.outputs[0]));
 }
 
-/// Equal small constants become one value, so that equal nodes have equal inputs.
+/// Equal small constants become one value, as do large ones at one address, so that equal nodes have equal
+/// inputs.
 INLAY_INLINE ValueId Rewriter::shared(ValueId constant) {
   constexpr std::size_t most_bytes = 128;
   const Value& value = builder_[constant];
-  if (!value.is_constant() || value.is_quantized() || value.view().bytes() > most_bytes) return constant;
+  if (!value.is_constant()) return constant;
+  if (value.is_quantized() || value.view().bytes() > most_bytes) {
+    int comparisons = 8;
+    for (auto [at, end] = large_constants_.equal_range(value.data.get()); at != end && comparisons-- > 0;
+         ++at) {
+      if (same_form(builder_[at->second], value)) return at->second;
+    }
+    return large_constants_.emplace(value.data.get(), constant)->second;
+  }
   std::string key{static_cast<char>(value.type), static_cast<char>(value.shape.rank())};
   key.append(reinterpret_cast<const char*>(value.shape.begin()),
              sizeof(std::int64_t) * static_cast<std::size_t>(value.shape.rank()));
@@ -305,6 +314,28 @@ INLAY_INLINE bool Rewriter::likely_same(const Shape& a, const Shape& b) const {
   return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](std::int64_t x, std::int64_t y) {
     return x == y || (!is_number(x) && !is_number(y));
   });
+}
+
+INLAY_INLINE std::shared_ptr<const void> Rewriter::derive(
+    std::string_view how, std::span<const TensorInfo> sources,
+    FunctionRef<std::shared_ptr<const void>()> make) const {
+  if (options_.derived == nullptr) return make();
+  const auto* earlier = options_.derived->elements.find(how, sources);
+  if (auto alive = earlier != nullptr ? earlier->lock() : nullptr) return alive;
+  std::shared_ptr<const void> made = make();
+  if (made) options_.derived->elements.keep(how, sources, made);
+  return made;
+}
+
+INLAY_INLINE bool Rewriter::afford_scaling(const TensorInfo& weights) {
+  constexpr std::uint64_t most_bytes = 128 << 10;
+  const std::uint64_t bytes = weights.view().bytes();
+  if (options_.derived != nullptr) {
+    const std::uint64_t* earlier = options_.derived->scaled_bytes.find({}, {&weights, 1});
+    if (earlier != nullptr && *earlier + bytes > most_bytes) return false;
+    options_.derived->scaled_bytes.keep({}, {&weights, 1}, bytes + (earlier != nullptr ? *earlier : 0));
+  }
+  return afford(bytes);
 }
 
 INLAY_INLINE bool Rewriter::afford(std::uint64_t bytes) {

@@ -7,15 +7,24 @@
 #include <unordered_map>
 #include <vector>
 
+#include <inlay/graph/constant_memo.hpp>
 #include <inlay/graph/graph_builder.hpp>
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/rules.hpp>
 #include <inlay/ops/shapes.hpp>
 #include <inlay/passes/rewrite.hpp>
+#include <inlay/support/function_ref.hpp>
 
 namespace inlay::detail {
 
 class Rewriter;
+
+/// The elements that rules have computed from a model's constants.
+struct DerivedConstants {
+  ConstantMemo<std::weak_ptr<const void>> elements;
+  /// How many bytes of differently scaled copies some weights have.
+  ConstantMemo<std::uint64_t> scaled_bytes;
+};
 
 /// Looks at a node with one output, just added to the new graph, and gives a value to use in its place, or
 /// `no_value`. A rule never changes or removes a node: whatever else reads the nodes that it looked through
@@ -90,6 +99,13 @@ class Rewriter {
 
   /// Takes `bytes` from what this pass may spend on new constants.
   bool afford(std::uint64_t bytes);
+  /// The elements that `make` gives, which may be null; or those that it gave for the same `how` and
+  /// `sources` anywhere in the model.
+  std::shared_ptr<const void> derive(std::string_view how, std::span<const TensorInfo> sources,
+                                     FunctionRef<std::shared_ptr<const void>()> make) const;
+  /// Whether one more scaled copy of these weights may be made. Many uses with a scale each would multiply
+  /// them.
+  bool afford_scaling(const TensorInfo& weights);
   /// A rule's own notes about values, for the length of one pass.
   std::unordered_map<ValueId, ValueId> notes;
 
@@ -113,6 +129,7 @@ class Rewriter {
   std::string node_name_;
   std::vector<int> readers_;
   std::unordered_map<std::string, ValueId> small_constants_;
+  std::unordered_multimap<const void*, ValueId> large_constants_;
   /// By operator name and inputs: the node as it was asked for, and what stands for its outputs.
   struct Added {
     Op op;

@@ -85,6 +85,7 @@ INLAY_INLINE ValueId fold_constant(Rewriter& graph, const Node& node) {
   // Wide enough for dequantised weights. Anything that grows more is cheaper to compute than to keep.
   constexpr std::uint64_t most_growth = 8;
   constexpr std::uint64_t always_folded_bytes = 1 << 20;
+  constexpr std::uint64_t always_copied_bytes = 1 << 14;
   constexpr double most_operations = 1e9;
   if (node.op.kind() == OpKind::control || node.op.kind() == OpKind::dynamic || node.op.is<op::Custom>())
     return no_value;
@@ -102,10 +103,26 @@ INLAY_INLINE ValueId fold_constant(Rewriter& graph, const Node& node) {
   TensorInfo output = graph[node.outputs[0]];
   const auto bytes = byte_size(output.type, output.shape);
   if (!bytes || *bytes > std::max(always_folded_bytes, most_growth * input_bytes) ||
-      node.op.operations({present}, output.shape) > most_operations || !graph.afford(*bytes)) {
+      node.op.operations({present}, output.shape) > most_operations) {
     return no_value;
   }
-  return evaluate_constants(node.op, present, {&output, 1}) ? graph.constant(output) : no_value;
+  const auto evaluate = [&]() -> std::shared_ptr<const void> {
+    return graph.afford(*bytes) && evaluate_constants(node.op, present, {&output, 1}) ? output.data : nullptr;
+  };
+  if (*bytes <= always_copied_bytes) return evaluate() ? graph.constant(output) : no_value;
+  // Each graph has its own copies of small operands, such as axes, so those count by their elements.
+  std::string how = to_string(node.op);
+  std::vector<TensorInfo> sources = inputs;
+  for (TensorInfo& source : sources) {
+    const std::size_t size = source.is_constant() ? source.view().bytes() : 0;
+    how += text(' ', size, ':');
+    if (size == 0 || size > always_copied_bytes) continue;
+    how.append(source.as<char>(), size);
+    source.data = nullptr;
+  }
+  sources.push_back(output);
+  output.data = graph.derive(how, sources, evaluate);
+  return output.is_constant() ? graph.constant(output) : no_value;
 }
 
 /// Rebuilds a list of sizes from where each first appears, so that later steps are not kept apart to be

@@ -4,6 +4,7 @@
 #include "src/onnx/operators/reductions.hpp"
 #include "src/onnx/operators/scaling.hpp"
 #include "src/onnx/operators/sliding.hpp"
+#include "src/onnx/scope.hpp"
 #include "src/onnx/tensors.hpp"
 
 namespace inlay::detail::onnx {
@@ -18,6 +19,20 @@ Term operand(const Call& call, int first, std::int64_t axis = 0) {
 Term result_of(const Call& call, const Op& op, const Terms& inputs, int scale) {
   const Scaling scaling = Scaling::at(call, scale);
   return emit_quantized(op, inputs, scaling, (scaling.zero ? scaling.zero : call.input(0)).type());
+}
+
+/// What `make` gives; or, for weights that many nodes read, the constant that it gave for the first.
+Term once(const Call& call, std::string_view how, const Terms& operands, FunctionRef<Term()> make) {
+  std::vector<TensorInfo> sources;
+  for (const Term& operand : operands) {
+    if (operand && !operand.is_constant()) return make();
+    sources.push_back(operand ? operand.info() : Value());
+  }
+  ConstantMemo<TensorInfo>& derived = call.scope().session().derived;
+  if (const TensorInfo* earlier = derived.find(how, sources)) return call.constant(*earlier);
+  const Term made = make();
+  if (made.is_constant()) derived.keep(how, sources, made.info());
+  return made;
 }
 
 Scaling linear_scaling(const Call& call) {
@@ -39,7 +54,14 @@ Terms quantize_linear(const Call& call) {
 Terms dequantize_linear(const Call& call) {
   const std::int64_t wanted = call.integer("output_dtype", 0);
   const DataType type = wanted != 0 ? ElementType::whole(wanted) : call.input(1).type();
-  return {cast(as_float(meaning_of(call.input(0), linear_scaling(call))), type)};
+  const Scaling scaling = linear_scaling(call);
+  const auto meaning = [&] { return meaning_of(call.input(0), scaling); };
+  // Only scales per block take room worth sharing.
+  const Term reals = scaling.block == 0
+                         ? meaning()
+                         : once(call, text("blocks of ", scaling.block, " along ", scaling.axis),
+                                {call.input(0), scaling.scale, scaling.zero}, meaning);
+  return {cast(as_float(reals), type)};
 }
 
 Terms dynamic_quantize(const Call& call) { return emit_many(op::DynamicQuantize{}, {call.input(0)}, 3); }
@@ -159,7 +181,10 @@ Term unpacked(const Call& call, const Term& packed, int bits, std::int64_t rows,
   require(packed.type() == DataType::u8 && row_bytes * rows == packed.elements() &&
               row_bytes * 8 >= columns * bits,
           "the packed tensor ", packed.shape(), " does not hold ", rows, " rows of ", columns, " numbers");
-  return call.constant(unpack_rows(packed.info().data.get(), {DataType::u8, bits}, rows, columns, row_bytes));
+  return once(call, text(rows, " rows of ", columns, " numbers of ", bits, " bits"), {packed}, [&] {
+    return call.constant(
+        unpack_rows(packed.info().data.get(), {DataType::u8, bits}, rows, columns, row_bytes));
+  });
 }
 
 int packed_bits(const Call& call) {
@@ -184,7 +209,10 @@ Terms matmul_n_bits(const Call& call) {
                                  : unpacked(call, zero, bits, columns, blocks);
   }
   const Scaling scaling{reshape(call.input(2), {columns, blocks}), zero, 1, block};
-  const Term weights = meaning_of(unpacked(call, call.input(1), bits, columns, depth), scaling);
+  const Term integers = unpacked(call, call.input(1), bits, columns, depth);
+  const Term weights =
+      once(call, text("rows in blocks of ", block), {integers, call.input(2), call.optional(3)},
+           [&] { return meaning_of(integers, scaling); });
   const Term bias = call.optional(5) ? cast(call.input(5), DataType::f32) : Term();
   return {cast(matmul(cast(a, DataType::f32), weights, true, bias), a.type())};
 }
