@@ -46,7 +46,7 @@ size_t best_fold(size_t lanes, const FilterShape& shape) {
 }  // namespace
 
 DirectConv::DirectConv(Isa isa, const FilterShape& shape, bool adapts_to_few_outputs)
-    : kernel_(&gemm_kernel(isa)), energy_(energy_kernel(isa)), shape_(shape) {
+    : kernel_(&gemm_kernel(isa)), energy_(energy_kernels(isa)), shape_(shape) {
   const size_t lanes = kernel_->lanes;
   if (adapts_to_few_outputs && shape.group_outputs > 0 && shape.group_outputs <= lanes) {
     if (!shape.transposed) fold_ = best_fold(lanes, shape);
@@ -264,7 +264,7 @@ bool DirectConvPlan::is_finite(const float* image) const {
   for (const ImageAxis& axis : sizes_.axes) floats *= axis.input;
   std::atomic<bool> finite{true};
   pool_.for_ranges(floats, pool_.threads_for(floats / 4), [&](size_t begin, size_t end, size_t /*worker*/) {
-    if (!std::isfinite(method_.energy()(image + begin, end - begin))) finite = false;
+    if (!std::isfinite(method_.energy().sum(image + begin, end - begin))) finite = false;
   });
   return finite;
 }

@@ -46,7 +46,7 @@ class DirectConv final : public ConvMethod {
   const FilterShape& shape() const { return shape_; }
   const std::vector<Part>& parts() const { return parts_; }
   bool leaves_output_gaps() const override { return fold_ == 1; }
-  EnergyKernel energy() const { return energy_; }
+  EnergyKernels energy() const { return energy_; }
   size_t fold() const { return fold_; }
 
  private:
@@ -56,7 +56,7 @@ class DirectConv final : public ConvMethod {
   void pack_folded(const Part& part, const FilterWeights& weights, float* panel) const;
 
   const GemmKernel* kernel_;
-  EnergyKernel energy_;
+  EnergyKernels energy_;
   FilterShape shape_;
   size_t fold_ = 1;
   bool uses_dots_ = false;

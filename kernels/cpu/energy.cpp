@@ -27,6 +27,18 @@ float energy(const float* values, size_t count) {
   return sum_of_lanes(total);
 }
 
+bool surely_reaches(const float* values, size_t count, float least) {
+  Floats sums = hn::Zero(f32);
+  for (size_t i = 0; i < count; i += lanes) {
+    const Floats x = i + lanes <= count ? load(values + i) : load_first(values + i, count - i);
+    sums = hn::MulAdd(x, x, sums);
+    if (!hn::AllFalse(f32, sums >= splat(least))) return true;
+  }
+  return false;
+}
+
+constexpr EnergyKernels energies{energy, surely_reaches};
+
 }  // namespace
 }  // namespace inlay::detail::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -34,7 +46,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace inlay::detail::cpu {
 
-EnergyKernel energy_kernel(Isa isa) { return INLAY_FOR_ISA(isa, energy); }
+const EnergyKernels& energy_kernels(Isa isa) { return *INLAY_FOR_ISA(isa, energies); }
 
 }  // namespace inlay::detail::cpu
 #endif

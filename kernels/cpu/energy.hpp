@@ -5,10 +5,15 @@
 
 namespace inlay::detail::cpu {
 
-// A quick sum of squares, by which methods that mix neighbouring pixels find those that they must not mix.
-// It is not finite if any value is not, or is beyond about 1e19.
-using EnergyKernel = float (*)(const float* values, size_t count);
+// Quick sums of squares, by which methods that mix neighbouring pixels find those that they must not mix.
+struct EnergyKernels {
+  // Not finite if any value is not, or is beyond about 1e19.
+  float (*sum)(const float* values, size_t count);
+  // True only if the sum is at least `least`. It stops early, and may miss one that is not several times
+  // that.
+  bool (*surely_reaches)(const float* values, size_t count, float least);
+};
 
-EnergyKernel energy_kernel(Isa isa);
+const EnergyKernels& energy_kernels(Isa isa);
 
 }  // namespace inlay::detail::cpu

@@ -30,7 +30,7 @@ size_t winograd_cycles(const GemmKernel& kernel, const WinogradForm& form, const
 
 struct Winograd final : ConvMethod {
   const GemmKernel& kernel;
-  EnergyKernel energy;
+  EnergyKernels energy;
   const WinogradForm& form;
   FilterShape shape;
   Tiling pieces;  // for no image in particular
@@ -40,7 +40,7 @@ struct Winograd final : ConvMethod {
 
   Winograd(Isa isa, const WinogradForm& chosen, const FilterShape& filter)
       : kernel(gemm_kernel(isa)),
-        energy(energy_kernel(isa)),
+        energy(energy_kernels(isa)),
         form(chosen),
         shape(filter),
         pieces(chosen, filter, {}) {}

@@ -11,7 +11,7 @@ constexpr float most_energy_ratio = 2048;
 
 }  // namespace
 
-WinogradGuard::WinogradGuard(const Tiling& tiling, size_t channels, EnergyKernel energy)
+WinogradGuard::WinogradGuard(const Tiling& tiling, size_t channels, EnergyKernels energy)
     : tiling_(tiling),
       channels_(channels),
       energy_(energy),
@@ -44,7 +44,7 @@ bool WinogradGuard::probes_reach(const TilePlace& tile, float least) const {
   bool reached = rows.count > 0 && columns.count > 0;
   for (size_t y = 0; y < rows.count; ++y) {
     for (size_t x = 0; x < columns.count; ++x)
-      reached &= energy_(tile.image + rows.offsets[y] + columns.offsets[x], channels_) >= least;
+      reached &= energy_.surely_reaches(tile.image + rows.offsets[y] + columns.offsets[x], channels_, least);
   }
   return reached;
 }
@@ -55,7 +55,7 @@ bool WinogradGuard::window_reaches(const TilePlace& tile, size_t y, size_t x, fl
     const ptrdiff_t row = tiling_.rows.input_offset(tile.row, y, row_tap);
     for (size_t tap = 0; row >= 0 && tap < tiling_.columns.filter.taps; ++tap) {
       const ptrdiff_t column = tiling_.columns.input_offset(tile.column, x, tap);
-      if (column >= 0) sum += energy_(tile.image + row + column, channels_);
+      if (column >= 0) sum += energy_.sum(tile.image + row + column, channels_);
       if (sum >= least) return true;
     }
   }

@@ -20,7 +20,7 @@ struct TilePlace {
 
 class WinogradGuard {
  public:
-  WinogradGuard(const Tiling& tiling, size_t channels, EnergyKernel energy);
+  WinogradGuard(const Tiling& tiling, size_t channels, EnergyKernels energy);
 
   // `energy` is the sum of squares of all that the tile's transforms read.
   bool admits(const TilePlace& tile, float energy) const;
@@ -38,7 +38,7 @@ class WinogradGuard {
 
   const Tiling& tiling_;
   size_t channels_;
-  EnergyKernel energy_;
+  EnergyKernels energy_;
   std::vector<Probes> row_probes_;
   std::vector<Probes> column_probes_;
 };
