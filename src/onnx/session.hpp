@@ -38,8 +38,8 @@ class Session {
   void spend(std::int64_t nodes);
 
   TensorLoader tensors;
-  /// Constants that lowerings have made from others.
-  ConstantMemo<TensorInfo> derived;
+  /// Constants that lowerings have made from others, each with its value in the graph that last used it.
+  ConstantMemo<std::pair<TensorInfo, ValueId>> derived;
   Shortfall shortfall;
 
  private:

@@ -112,7 +112,7 @@ def test_more_uses_take_no_more_room(inlay, tmp_path, kind, backend):
         path, compiled, cache = (tmp_path / f"{uses}.{end}" for end in ("onnx", "inlay", "cache"))
         inputs = save_chain(path, kind, uses)
         want = OnnxRuntime(path).run(inputs)[0]
-        options = on_backend(backend)
+        options = on_backend(backend, trust_prepared=True)
         cached = on_backend(backend, cache={"dir": str(cache)})
         inlay.on_model("compile", path, None, options, "-o", compiled)
         weights = []

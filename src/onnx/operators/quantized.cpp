@@ -28,10 +28,17 @@ Term once(const Call& call, std::string_view how, const Terms& operands, Functio
     if (operand && !operand.is_constant()) return make();
     sources.push_back(operand ? operand.info() : Value());
   }
-  ConstantMemo<TensorInfo>& derived = call.scope().session().derived;
-  if (const TensorInfo* earlier = derived.find(how, sources)) return call.constant(*earlier);
+  auto& derived = call.scope().session().derived;
+  if (auto* earlier = derived.find(how, sources)) {
+    auto& [constant, id] = *earlier;
+    GraphBuilder& builder = call.scope().builder();
+    const bool is_here = id < std::ssize(builder.graph().values) && builder[id].data == constant.data &&
+                         same_form(builder[id], constant);
+    if (!is_here) id = builder.constant(constant);
+    return {builder, id};
+  }
   const Term made = make();
-  if (made.is_constant()) derived.keep(how, sources, made.info());
+  if (made.is_constant()) derived.keep(how, sources, {made.info(), made.id()});
   return made;
 }
 
