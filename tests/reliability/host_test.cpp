@@ -113,7 +113,7 @@ TEST_CASE("the floating-point mode is left as it was found") {
   }
 }
 
-TEST_CASE("child: divides by zero with traps on", "[.]", "[needs-traps]") {
+TEST_CASE("child: divides by zero with traps on", "[.]") {
   Case g;
   const ValueId zeros = g.constant(tensor_of(DataType::f32, {2}, {0, 0}));
   const op::Binary divide{BinaryFunction::div};
@@ -131,7 +131,7 @@ TEST_CASE("child: divides by zero with traps on", "[.]", "[needs-traps]") {
   }
 }
 
-TEST_CASE("the host's floating-point traps do not fire inside") {
+TEST_CASE("the host's floating-point traps do not fire inside", "[needs-traps]") {
   output_of("child: divides by zero with traps on");
 }
 
