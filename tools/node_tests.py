@@ -38,7 +38,7 @@ def write_cases(target: Path) -> None:
 
 def folder() -> Path:
     """Holds a folder for each case, with its model and, if they are all tensors, its inputs and outputs."""
-    path = CACHE / "node_tests" / onnx.__version__
+    path: Path = CACHE / "node_tests" / onnx.__version__
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with (path.parent / "lock").open("w") as lock:

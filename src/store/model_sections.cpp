@@ -1,5 +1,7 @@
 #include "src/store/model_sections.hpp"
 
+#include <algorithm>
+
 #include <inlay/ops/control.hpp>
 #include <inlay/ops/products.hpp>
 #include <inlay/support/suggestion.hpp>
@@ -148,7 +150,8 @@ Result<ImportedModel> import_sections(std::span<const Section> sections, std::st
   ImportedModel model = about.describe(method);
   INLAY_ASSIGN(model.graph,
                read_graph(reader, method < graphs.size() ? graphs[method] : FlatTable(), operators));
-  if (model.format == "onnx") zero_masked_rows(model.graph);
+  const auto marks_onnx = [](const auto& entry) { return entry.first == "ir_version"; };
+  if (std::any_of(model.metadata.begin(), model.metadata.end(), marks_onnx)) zero_masked_rows(model.graph);
   return model;
 }
 

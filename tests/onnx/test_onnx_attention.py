@@ -1,5 +1,7 @@
 """Attention's masks, offsets and cap, on every back end."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
@@ -22,6 +24,14 @@ def follows_specification(check, operator, inputs):
 def test_a_query_that_sees_no_key_gives_zeros(check_on_each, mask, softcap):
     operator = node("Attention", "q k v mask", is_causal=1, softcap=softcap)
     (y,) = follows_specification(check_on_each, operator, QKV | {"mask": mask})
+    assert not y[1, :, :3].any()
+
+
+def test_a_file_that_the_first_release_compiled_gives_zeros_too(inlay):
+    inputs = QKV | {"mask": PADDED}
+    proto = model(node("Attention", "q k v mask", is_causal=1), inputs, opset=23)
+    (y,) = inlay.run(Path(__file__).parent / "files" / "masked_attention.inlay", inputs)
+    np.testing.assert_allclose(y, ReferenceEvaluator(proto).run(None, inputs)[0], atol=1e-5)
     assert not y[1, :, :3].any()
 
 
