@@ -101,7 +101,19 @@ void fill_rows(const MatrixCopy& copy, const byte* from, byte* to, size_t rows, 
   }
 }
 
-// Interleaving the two halves of a square, as often as its side has bits, transposes it.
+// Interleaves the first half of all the elements with the second.
+template <class T, size_t Count>
+HWY_INLINE void riffle(hn::Vec<Block<T>> (&lines)[Count]) {
+  const Block<T> d;
+  hn::Vec<Block<T>> mixed[Count];
+  INLAY_UNROLL for (size_t i = 0; i < Count / 2; ++i) {
+    mixed[2 * i] = hn::InterleaveLower(d, lines[i], lines[i + Count / 2]);
+    mixed[2 * i + 1] = hn::InterleaveUpper(d, lines[i], lines[i + Count / 2]);
+  }
+  INLAY_UNROLL for (size_t i = 0; i < Count; ++i) lines[i] = mixed[i];
+}
+
+// Riffling a square, as often as its side has bits, transposes it.
 template <class T>
 HWY_INLINE void transpose_square(const byte* from, ptrdiff_t from_step, byte* to, ptrdiff_t to_step) {
   constexpr size_t n = block_lanes<T>;
@@ -109,14 +121,7 @@ HWY_INLINE void transpose_square(const byte* from, ptrdiff_t from_step, byte* to
   constexpr int rounds = std::countr_zero(n);
   hn::Vec<Block<T>> lines[n];
   INLAY_UNROLL for (size_t i = 0; i < n; ++i) lines[i] = hn::LoadU(d, at<T>(from, i, from_step));
-  INLAY_UNROLL for (int round = 0; round < rounds; ++round) {
-    hn::Vec<Block<T>> mixed[n];
-    INLAY_UNROLL for (size_t i = 0; i < n / 2; ++i) {
-      mixed[2 * i] = hn::InterleaveLower(d, lines[i], lines[i + n / 2]);
-      mixed[2 * i + 1] = hn::InterleaveUpper(d, lines[i], lines[i + n / 2]);
-    }
-    INLAY_UNROLL for (size_t i = 0; i < n; ++i) lines[i] = mixed[i];
-  }
+  INLAY_UNROLL for (int round = 0; round < rounds; ++round) riffle<T>(lines);
   INLAY_UNROLL for (size_t i = 0; i < n; ++i) hn::StoreU(lines[i], d, at<T>(to, i, to_step));
 }
 
@@ -151,6 +156,65 @@ void transpose(const MatrixCopy& copy, const byte* from, byte* to, size_t rows, 
                             at<byte>(out, place, target.column), to_step);
       }
     }
+  }
+}
+
+// Highway interleaves narrow elements with a byte shuffle, which SSE2 lacks. There they are riffled instead:
+// two vectors of each plane at a time, as often as their count of elements has bits.
+template <class T>
+constexpr bool riffles = HWY_ARCH_X86 && sizeof(T) < 4;
+
+// The reverse of riffle().
+template <class T, size_t Count>
+HWY_INLINE void unriffle(hn::Vec<Block<T>> (&lines)[Count]) {
+  const Block<T> d;
+  const auto evens_as_odds = [d](hn::Vec<Block<T>> line) HWY_ATTR {
+    return hn::BitCast(d, hn::ShiftLeft<8 * sizeof(T)>(hn::BitCast(hn::RepartitionToWide<Block<T>>(), line)));
+  };
+  hn::Vec<Block<T>> sorted[Count];
+  INLAY_UNROLL for (size_t i = 0; i < Count / 2; ++i) {
+    sorted[i] = sizeof(T) == 1
+                    ? hn::ConcatEven(d, lines[2 * i + 1], lines[2 * i])
+                    : hn::ConcatOdd(d, evens_as_odds(lines[2 * i + 1]), evens_as_odds(lines[2 * i]));
+    sorted[i + Count / 2] = hn::ConcatOdd(d, lines[2 * i + 1], lines[2 * i]);
+  }
+  INLAY_UNROLL for (size_t i = 0; i < Count; ++i) lines[i] = sorted[i];
+}
+
+template <class T, size_t Columns>
+void interleave_by_riffles(const MatrixCopy& copy, const byte* from, byte* to, size_t rows, size_t columns) {
+  constexpr size_t n = block_lanes<T>;
+  constexpr int rounds = std::countr_zero(2 * n);
+  if (rows < 2 * n || columns != Columns) return copy_elements<T>(copy, from, to, rows, columns);
+  const Block<T> d;
+  const ptrdiff_t step = copy.source.column;
+  for (size_t next = 0; next < rows; next += 2 * n) {
+    const size_t row = std::min(next, rows - 2 * n);
+    hn::Vec<Block<T>> lines[2 * Columns];
+    INLAY_UNROLL for (size_t i = 0; i < 2 * Columns; ++i) lines[i] =
+        hn::LoadU(d, at<T>(from, i / 2, step) + row + i % 2 * n);
+    INLAY_UNROLL for (int round = 0; round < rounds; ++round) unriffle<T>(lines);
+    INLAY_UNROLL for (size_t i = 0; i < 2 * Columns; ++i)
+        hn::StoreU(lines[i], d, at<T>(to, row, Columns * sizeof(T)) + i * n);
+  }
+}
+
+template <class T, size_t Rows>
+void deinterleave_by_riffles(const MatrixCopy& copy, const byte* from, byte* to, size_t rows,
+                             size_t columns) {
+  constexpr size_t n = block_lanes<T>;
+  constexpr int rounds = std::countr_zero(2 * n);
+  if (columns < 2 * n || rows != Rows) return copy_elements<T>(copy, from, to, rows, columns);
+  const Block<T> d;
+  const ptrdiff_t step = copy.target.row;
+  for (size_t next = 0; next < columns; next += 2 * n) {
+    const size_t column = std::min(next, columns - 2 * n);
+    hn::Vec<Block<T>> lines[2 * Rows];
+    INLAY_UNROLL for (size_t i = 0; i < 2 * Rows; ++i) lines[i] =
+        hn::LoadU(d, at<T>(from, column, Rows * sizeof(T)) + i * n);
+    INLAY_UNROLL for (int round = 0; round < rounds; ++round) riffle<T>(lines);
+    INLAY_UNROLL for (size_t i = 0; i < 2 * Rows; ++i)
+        hn::StoreU(lines[i], d, at<T>(to, i / 2, step) + column + i % 2 * n);
   }
 }
 
@@ -201,10 +265,15 @@ Kernel choose_copy(size_t rows, size_t columns, MatrixCopy::Strides from, Matrix
   if (from.column == 1) return copy_rows;
   if (from.column == 0) return fill_rows<T>;
   if (from.row != 1) return copy_elements<T>;
-  if (columns <= 3 && to.row == static_cast<ptrdiff_t>(columns))
-    return columns == 2 ? interleave<T, 2> : interleave<T, 3>;
-  if (rows <= 3 && from.column == static_cast<ptrdiff_t>(rows))
-    return rows == 2 ? deinterleave<T, 2> : deinterleave<T, 3>;
+  const bool interleaves = columns <= 3 && to.row == static_cast<ptrdiff_t>(columns);
+  const bool deinterleaves = rows <= 3 && from.column == static_cast<ptrdiff_t>(rows);
+  if constexpr (riffles<T>) {
+    if (interleaves) return columns == 2 ? interleave<T, 2> : interleave_by_riffles<T, 3>;
+    if (deinterleaves) return rows == 2 ? deinterleave_by_riffles<T, 2> : deinterleave_by_riffles<T, 3>;
+  } else {
+    if (interleaves) return columns == 2 ? interleave<T, 2> : interleave<T, 3>;
+    if (deinterleaves) return rows == 2 ? deinterleave<T, 2> : deinterleave<T, 3>;
+  }
   return transpose<T>;
 }
 
