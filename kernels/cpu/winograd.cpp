@@ -114,7 +114,8 @@ class WinogradPlan final : public ConvPlan {
       : method_(method),
         tiling_(method.form, method.shape, sizes),
         guard_(tiling_, method.shape.inputs(), method.energy),
-        direct_{method.kernel, method.form, tiling_, method.shape.inputs()},
+        direct_{method.kernel, method.form, tiling_, method.shape.inputs(),
+                std::min(method.kernel.panel_columns, round_up(method.shape.outputs(), method.kernel.lanes))},
         pool_(pool),
         in_image_floats_(sizes.axes[height_axis].input * sizes.axes[width_axis].input *
                          method.shape.inputs()),

@@ -123,7 +123,7 @@ void DirectTiles::run(std::span<const TilePlace> places, const float* weights, c
   const size_t depth = tiling.pieces() * channels;
   const size_t tile_pixels = tiling.rows.outputs * tiling.columns.outputs;
   const size_t together = RowBlock::capacity / tile_pixels;
-  float* const sums = scratch + form.tile_taps() * slice_depth * kernel.panel_columns;
+  float* const sums = scratch + tap_floats();
   for (size_t first = 0; first < places.size(); first += together) {
     const size_t count = std::min(together, places.size() - first);
     for (size_t channel = 0; channel < to.channels; channel += kernel.panel_columns) {

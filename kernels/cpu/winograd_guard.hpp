@@ -52,9 +52,11 @@ struct DirectTiles {
   const WinogradForm& form;
   const Tiling& tiling;
   size_t channels;  // of the input
+  size_t widest;    // of the panels
 
+  size_t tap_floats() const { return form.tile_taps() * std::min(slice_depth, channels) * widest; }
   size_t scratch_floats() const {
-    return (form.tile_taps() * slice_depth + RowBlock::capacity) * kernel.panel_columns;
+    return round_up(tap_floats() + RowBlock::capacity * widest, cache_line_floats);
   }
 
   // Computes `to`, but for the epilogue's function. `weights` are its channels' transformed ones, point after
