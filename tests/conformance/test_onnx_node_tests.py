@@ -122,7 +122,7 @@ ALWAYS_ON_OPENCL = [
     "bitshift_right_int8",
     "conv_with_strides_and_asymmetric_padding",
     "convtranspose_dilations",
-    "cumsum_1d_reverse_exclusive",
+    "cumsum_1d_int32_exclusive",
     "dynamicquantizelinear",
     "gather_negative_indices",
     "gemm_all_attributes",
