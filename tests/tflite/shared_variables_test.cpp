@@ -12,7 +12,8 @@ namespace schema = detail::tflite::schema;
 using Indices = std::vector<std::int32_t>;
 using Table = flatbuffers::Offset<void>;
 
-/// The first subgraph gives the variables "kept" and "fixed", and the signature "write" assigns its input to "kept".
+/// The first subgraph gives the variables "kept" and "fixed", and the signature "write" assigns its input to
+/// "kept".
 class TwoSignatures {
  public:
   explicit TwoSignatures(bool both_initialize) {
@@ -29,14 +30,16 @@ class TwoSignatures {
     std::vector<Table> codes;
     for (const int code : {129, 142, 143, 144})
       codes.push_back(table({}, {{schema::operator_code::code.id, code}}));
-    const Table ones = file_.CreateVector(reinterpret_cast<const std::uint8_t*>(initial), sizeof initial).Union();
+    const Table ones =
+        file_.CreateVector(reinterpret_cast<const std::uint8_t*>(initial), sizeof initial).Union();
     namespace model = schema::model;
-    file_.Finish(table({{model::operator_codes.id, list(codes)},
-                        {model::subgraphs.id, list(subgraphs)},
-                        {model::buffers.id, list<Table>({table({}), table({{schema::buffer::data.id, ones}})})},
-                        {model::signatures.id, list<Table>({signature("write", 1, 2, 3)})}},
-                       {{model::version.id, model::known_version}}),
-                 "TFL3");
+    file_.Finish(
+        table({{model::operator_codes.id, list(codes)},
+               {model::subgraphs.id, list(subgraphs)},
+               {model::buffers.id, list<Table>({table({}), table({{schema::buffer::data.id, ones}})})},
+               {model::signatures.id, list<Table>({signature("write", 1, 2, 3)})}},
+              {{model::version.id, model::known_version}}),
+        "TFL3");
   }
 
   Runner runner(const std::string& backend, const std::string& signature) const {
@@ -69,12 +72,16 @@ class TwoSignatures {
 
   Table operation(Code code, const Indices& inputs, const Indices& outputs, int tag = 0, Table options = {}) {
     namespace field = schema::operation;
-    return table({{field::inputs.id, list(inputs)}, {field::outputs.id, list(outputs)}, {field::options.id, options}},
-                 {{field::code_index.id, code}}, {{field::options_type.id, tag}});
+    return table(
+        {{field::inputs.id, list(inputs)}, {field::outputs.id, list(outputs)}, {field::options.id, options}},
+        {{field::code_index.id, code}}, {{field::options_type.id, tag}});
   }
-  Table initialize() { return operation(call_once, {}, {}, 103, table({}, {{schema::initializer_subgraph.id, 2}})); }
+  Table initialize() {
+    return operation(call_once, {}, {}, 103, table({}, {{schema::initializer_subgraph.id, 2}}));
+  }
   Table handle(const std::string& name, int tensor) {
-    return operation(variable_handle, {}, {tensor}, 111, table({{schema::variable_handle::name.id, text(name)}}));
+    return operation(variable_handle, {}, {tensor}, 111,
+                     table({{schema::variable_handle::name.id, text(name)}}));
   }
 
   /// Tensors 0 and 1 are resources, 2 and 3 are pairs of floats, and 4 is a constant pair.
@@ -99,7 +106,9 @@ class TwoSignatures {
       return list<Table>({table({{field::name.id, text(name)}}, {{field::tensor.id, tensor}})});
     };
     namespace field = schema::signature;
-    return table({{field::inputs.id, port("x", input)}, {field::outputs.id, port("y", output)}, {field::key.id, text(key)}},
+    return table({{field::inputs.id, port("x", input)},
+                  {field::outputs.id, port("y", output)},
+                  {field::key.id, text(key)}},
                  {{field::subgraph.id, index}});
   }
 
