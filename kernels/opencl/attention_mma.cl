@@ -54,20 +54,22 @@ INLINE void add_values(float weights[][TEAM_KEYS / 4], __local const uint4* valu
 // The column of a lane's `j`th sum in a row.
 INLINE int column_of(uint lane, int j) { return j / 2 * 8 + lane % 4 * 2 + j % 2; }
 
+// Scores are exponents of two from the start, unless there is a mask: it may hold the lowest float, which must
+// be subtracted before anything multiplies it. Either way the maximum itself is subtracted, with no rounding.
+#define TO_BASE_TWO (MASKED ? M_LOG2E_F : 1.0f)
+
 // Turns one row's scores into weights, and rescales what the row has gathered so far.
 INLINE void weigh(float* scores, float* maximum, float* total, float* sums) {
   float highest = *maximum;
   UNROLL for (int j = 0; j < TEAM_KEYS / 4; ++j) highest = fmax(highest, scores[j]);
   highest = fmax(highest, from_lane_xor(highest, 1));
   highest = fmax(highest, from_lane_xor(highest, 2));
-  const float origin = origin_of(highest), shrink = quick_exp2((*maximum - origin) * M_LOG2E_F);
+  const float origin = origin_of(highest), shrink = quick_exp2((*maximum - origin) * TO_BASE_TWO);
   *maximum = highest;
   *total *= shrink;
   UNROLL for (int c = 0; c < VALUE_WIDTH / 4; ++c) sums[c] *= shrink;
   UNROLL for (int j = 0; j < TEAM_KEYS / 4; ++j) {
-    // A mask may hold the lowest float, which must be subtracted before anything multiplies it.
-    scores[j] = quick_exp2(MASKED ? (scores[j] - origin) * M_LOG2E_F
-                                  : fma(scores[j], M_LOG2E_F, -origin * M_LOG2E_F));
+    scores[j] = quick_exp2((scores[j] - origin) * TO_BASE_TWO);
     *total += scores[j];
   }
 }
@@ -94,8 +96,8 @@ INLINE void join_teams(__local float4* spare, float* maximum, float* total, floa
     float own[2], theirs[2];
     UNROLL for (int i = 0; i < 2; ++i) {
       const float other = i == 0 ? head.x : head.y, highest = fmax(maximum[i], other);
-      own[i] = quick_exp2((maximum[i] - origin_of(highest)) * M_LOG2E_F);
-      theirs[i] = quick_exp2((other - origin_of(highest)) * M_LOG2E_F);
+      own[i] = quick_exp2((maximum[i] - origin_of(highest)) * TO_BASE_TWO);
+      theirs[i] = quick_exp2((other - origin_of(highest)) * TO_BASE_TWO);
       maximum[i] = highest;
       total[i] = total[i] * own[i] + (i == 0 ? head.z : head.w) * theirs[i];
     }
@@ -153,7 +155,9 @@ ATTENTION_KERNEL {
     UNROLL for (int i = 0; i < 2; ++i) {
       const int query = first_query + i * 8 + lane / 4;
       UNROLL for (int j = 0; j < TEAM_KEYS / 4; ++j) {
-        scores[i][j] = add_mask(p, mask + place.mask, query, first_key + column_of(lane, j), scores[i][j]);
+        const int key = first_key + column_of(lane, j);
+        scores[i][j] = MASKED ? add_mask(p, mask + place.mask, query, key, scores[i][j])
+                              : scores[i][j] * (p->scale * M_LOG2E_F);
       }
       if (first_key + TEAM_KEYS > p->keys) {
         UNROLL for (int j = 0; j < TEAM_KEYS / 4; ++j) {

@@ -47,6 +47,8 @@ opencl_sources += files(
   'chains/ptx_kernel.cpp',
   'chains/splicer.cpp',
   'chains/trial.cpp',
+  'precision/needs.cpp',
+  'precision/sizes.cpp',
   'products/attention.cpp',
   'products/conv.cpp',
   'products/cores.cpp',

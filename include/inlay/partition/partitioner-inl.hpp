@@ -24,23 +24,25 @@ struct Preparation {
 
 class Partitioner {
  public:
-  static Result<std::unique_ptr<Program>> prepare(Graph graph, Preparation& shared) {
+  static Result<std::unique_ptr<Program>> prepare(Graph graph, Preparation& shared,
+                                                  const Enclosure* enclosure = nullptr) {
     auto program = std::make_unique<Program>();
     program->id = shared.programs++;
     program->graph = std::move(graph);
     give_outputs_nodes(program->graph);
     cut_into_stages(*program);
-    INLAY_TRY(Partitioner(*program, shared).prepare_stages());
+    INLAY_TRY(Partitioner(*program, shared, enclosure).prepare_stages());
     return program;
   }
 
  private:
   static constexpr int unplaced = -1;
 
-  Partitioner(Program& program, Preparation& shared)
+  Partitioner(Program& program, Preparation& shared, const Enclosure* enclosure)
       : program_(program),
         graph_(program.graph),
         index_(graph_),
+        enclosure_(enclosure),
         shared_(shared),
         engines_(shared.engines),
         engine_of_(graph_.nodes.size(), unplaced),
@@ -155,7 +157,7 @@ class Partitioner {
   Status prepare_region(Stage& stage, const std::vector<NodeId>& nodes) {
     const int engine = engine_of_[nodes.front()];
     ProgramRegion region(program_, index_, nodes, engines_, engine, shared_.weight_bytes, shared_.packs,
-                         shared_.weights);
+                         shared_.weights, enclosure_);
     Result<std::vector<Task>> tasks = try_region(region, engines_[engine]);
     if (tasks) {
       for (const void* elements : region.packed_weights()) shared_.packs->only_packed(engine, elements);
@@ -249,8 +251,9 @@ class Partitioner {
                              fused_label(node),
                              reasons_[stage.first]});
     }
+    const Enclosure enclosure{graph_, stage.first, enclosure_};
     for (const auto& subgraph : subgraphs) {
-      INLAY_ASSIGN(stage.subprograms.emplace_back(), prepare(*subgraph, shared_));
+      INLAY_ASSIGN(stage.subprograms.emplace_back(), prepare(*subgraph, shared_, &enclosure));
     }
     return {};
   }
@@ -300,6 +303,7 @@ class Partitioner {
   Program& program_;
   const Graph& graph_;
   GraphIndex index_;
+  const Enclosure* enclosure_;
   Preparation& shared_;
   Engines& engines_;
   std::vector<int> engine_of_;

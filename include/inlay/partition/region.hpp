@@ -18,9 +18,11 @@ namespace inlay::detail {
 class ProgramRegion final : public Region {
  public:
   ProgramRegion(Program& program, const GraphIndex& index, std::vector<NodeId> nodes, const Engines& engines,
-                int engine, std::uint64_t bytes_in_use, Packs* packs, SharedWeights& weights)
+                int engine, std::uint64_t bytes_in_use, Packs* packs, SharedWeights& weights,
+                const Enclosure* enclosure)
       : graph_(program.graph),
         index_(index),
+        enclosure_(enclosure),
         nodes_(std::move(nodes)),
         engines_(engines),
         engine_(engine),
@@ -38,6 +40,7 @@ class ProgramRegion final : public Region {
 
   const Graph& graph() const override { return graph_; }
   const GraphIndex& index() const override { return index_; }
+  const Enclosure* enclosure() const override { return enclosure_; }
   std::span<const NodeId> nodes() const override { return nodes_; }
   bool contains(NodeId node) const override { return std::binary_search(nodes_.begin(), nodes_.end(), node); }
   bool escapes(ValueId value) const override { return !internal_.contains(value); }
@@ -264,6 +267,7 @@ class ProgramRegion final : public Region {
 
   Graph& graph_;
   const GraphIndex& index_;
+  const Enclosure* enclosure_;
   std::vector<NodeId> nodes_;
   const Engines& engines_;
   int engine_;

@@ -10,12 +10,21 @@
 using namespace inlay;
 using test::Case;
 
+namespace {
+
+/// A layer whose result "fp16" stores as half, so that attention takes tensor cores where there are any.
+ValueId projection(Case& c, const Shape& shape, int width, double bound = 1) {
+  return c.add(op::MatMul{}, {c.random_input(shape), c.random_constant({shape.back(), width}, -bound, bound),
+                              c.random_constant({width})});
+}
+
+}  // namespace
+
 TEST_CASE("attention reads a joined product in place") {
   const int width = GENERATE(64, 40);
   const bool masked = width == 40;
   Case c;
-  const ValueId joined =
-      c.add(op::MatMul{}, {c.random_input({2, 77, 6, 16}), c.random_constant({16, width})});
+  const ValueId joined = projection(c, {2, 77, 6, 16}, width);
   const auto part = [&](int first) {
     return c.add(op::Slice{}, {joined, c.integers({first}), c.integers({first + 2}), c.integers({2})});
   };
@@ -30,10 +39,17 @@ TEST_CASE("attention reads a joined product in place") {
 TEST_CASE("attention joins the shares of many keys, whichever holds the highest score") {
   const int keys = GENERATE(97, 128, 270);
   Case c;
-  const auto heads = [&](int positions) {
-    return c.add(op::MatMul{}, {c.random_input({1, positions, 2, 16}), c.random_constant({16, 32})});
-  };
+  const auto heads = [&](int positions) { return projection(c, {1, positions, 2, 16}, 32); };
   c.expose(c.add(op::Attention{.scale = 0.3F}, {heads(35), heads(keys), heads(keys)}));
+  c.check("opencl", {.options = R"({"precision": "fp16"})", .tolerance = 3e-3});
+}
+
+TEST_CASE("attention gives one key all the weight where scores are in the billions") {
+  Case c;
+  const auto heads = [&](int positions, double bound) {
+    return projection(c, {1, positions, 1, 16}, 32, bound);
+  };
+  c.expose(c.add(op::Attention{.scale = 30}, {heads(16, 4000), heads(9, 4000), heads(9, 1)}));
   c.check("opencl", {.options = R"({"precision": "fp16"})", .tolerance = 3e-3});
 }
 
@@ -51,9 +67,7 @@ TEST_CASE("attention treats fully masked rows as the operator does") {
   std::fill_n(mask.begin() + keys, keys, -FLT_MAX);
   mask.back() = 0;
   Case c;
-  const auto heads = [&](int positions) {
-    return c.add(op::MatMul{}, {c.random_input({1, positions, 2, 16}), c.random_constant({16, 40})});
-  };
+  const auto heads = [&](int positions) { return projection(c, {1, positions, 2, 16}, 40); };
   const op::Attention attention{.scale = 0.2F, .zero_masked_rows = GENERATE(false, true)};
   c.expose(c.add(attention, {heads(3), heads(keys), heads(keys),
                              c.fed_input(test::tensor_of(DataType::f32, {3, keys}, mask))}));
