@@ -17,13 +17,18 @@ UNARY(fn_clamp) {
 #endif
 }
 UNARY(fn_leaky_relu) { return x < 0.0f ? alpha * x : x; }
-UNARY(fn_sigmoid) { return 1.0f / (1.0f + exp(-x)); }
+// exp(-x) would overflow while the result is still a subnormal.
+UNARY(fn_sigmoid) {
+  const float power = exp(-fabs(x));
+  return (x < 0.0f ? power : 1.0f) / (1.0f + power);
+}
 UNARY(fn_tanh) { return tanh(x); }
-UNARY(fn_silu) { return x / (1.0f + exp(-x)); }
+UNARY(fn_silu) { return x * fn_sigmoid(x, alpha, beta); }
 UNARY(fn_hard_sigmoid) { return fn_clamp(alpha * x + beta, 0.0f, 1.0f); }
 UNARY(fn_hard_swish) { return x * fn_hard_sigmoid(x, 1.0f / 6.0f, 0.5f); }
 UNARY(fn_gelu) { return 0.5f * x * (1.0f + erf(x * M_SQRT1_2_F)); }
-UNARY(fn_gelu_tanh) { return 0.5f * x * (1.0f + tanh(0.7978845608f * (x + 0.044715f * x * x * x))); }
+// Not through tanh, which on some drivers never quite reaches -1.
+UNARY(fn_gelu_tanh) { return x * fn_sigmoid(1.5957691216f * (x + 0.044715f * x * x * x), alpha, beta); }
 UNARY(fn_elu) { return x < 0.0f ? alpha * expm1(x) : x; }
 UNARY(fn_softplus) { return fmax(x, 0.0f) + log1p(exp(-fabs(x))); }
 

@@ -20,11 +20,15 @@ REAL(add) { return a + b; }
 REAL(sub) { return a - b; }
 REAL(mul) { return a * b; }
 REAL(div) { return a / b; }
-REAL(floor_div) { return floor(a / b); }
+// The quotient may have been rounded up to a whole number.
+REAL(floor_div) {
+  const float quotient = floor(a / b), rest = fma(-quotient, b, a);
+  return (b > 0.0f ? rest < 0.0f : rest > 0.0f) && fabs(quotient) <= 0x1p24f ? quotient - 1.0f : quotient;
+}
 REAL(trunc_mod) { return fmod(a, b); }
 REAL(floor_mod) {
   const float rest = fmod(a, b);
-  return rest != 0.0f && (rest < 0.0f) != (b < 0.0f) ? rest + b : rest;
+  return rest == 0.0f ? copysign(0.0f, b) : (rest < 0.0f) != (b < 0.0f) ? rest + b : rest;
 }
 REAL(pow) { return b == 2.0f ? a * a : pow(a, b); }
 REAL(min) { return SMALLER(a, b); }

@@ -1,9 +1,12 @@
+#include <cfloat>
 #include <cmath>
 
 #include <inlay/ops/elementwise.hpp>
+#include <inlay/ops/products.hpp>
 #include <inlay/ops/quantize.hpp>
 #include <inlay/ops/shapes.hpp>
 
+#include "src/opencl/device.hpp"
 #include "tests/opencl/cases.hpp"
 
 namespace inlay::test {
@@ -46,6 +49,95 @@ TEST_CASE("every unary function of a float") {
   }
   expose_sums(c, terms);
   c.check("opencl");
+}
+
+bool keeps_subnormals() {
+  using namespace detail::opencl;
+  const Api api = load_api().value();
+  cl_device_fp_config abilities = 0;
+  REQUIRE(api.clGetDeviceInfo(choose_device(list_devices(api), "any").value().id, CL_DEVICE_SINGLE_FP_CONFIG,
+                              sizeof abilities, &abilities, nullptr) == CL_SUCCESS);
+  return (abilities & CL_FP_DENORM) != 0;
+}
+
+std::vector<double> special_numbers() {
+  std::vector<double> numbers{NAN};
+  for (const float size : {0.0F, 1e-45F, 3e-41F, 1e-38F, FLT_MIN, 1e-20F, 0.1F, 0.5F, 1.0F, 1.7F, 2.0F, 3.0F,
+                           95.0F, 1e20F, FLT_MAX, INFINITY})
+    numbers.insert(numbers.end(), {size, -size});
+  return numbers;
+}
+
+/// Holds each element of each output to `reference`, within a few units in its own last place.
+void check_each_element(const Case& c, const std::vector<std::string>& names) {
+  if (!keeps_subnormals()) SKIP("the device flushes subnormals");
+  Runner runner = load_on_device(c).runner().value();
+  REQUIRE(run(runner, c.fed()).empty());
+  const std::vector<AnyTensor> wanted = c.oracle().value();
+  for (std::size_t output = 0; output < wanted.size(); ++output) {
+    const std::vector<double> got = elements_of(runner.output(output).value());
+    const std::vector<double> want = elements_of(wanted[output]);
+    for (std::size_t i = 0; i < want.size(); ++i) {
+      const double allowed = 1e-5 * std::abs(want[i]) + (want[i] == 0 ? 0 : 2 * FLT_TRUE_MIN);
+      const bool near = std::isfinite(want[i])
+                            ? std::abs(got[i] - want[i]) <= allowed
+                            : got[i] == want[i] || (std::isnan(got[i]) && std::isnan(want[i]));
+      if (!near) FAIL_CHECK(names[output] << ", element " << i << ": " << got[i] << " for " << want[i]);
+    }
+  }
+}
+
+// Selecting by row puts three functions in a program, where a sum would hide their small results.
+void expose_rows(Case& c, const std::vector<ValueId>& rows, std::int64_t rank) {
+  Shape shape = Shape::filled(static_cast<int>(rank) + 1, 1);
+  shape[0] = 3;
+  const ValueId is_first = c.fed_input(tensor_of(boolean, shape, {1, 0, 0}));
+  const ValueId is_second = c.fed_input(tensor_of(boolean, shape, {0, 1, 0}));
+  for (std::size_t first = 0; first < rows.size(); first += 3) {
+    const auto row = [&](std::size_t i) { return rows[std::min(first + i, rows.size() - 1)]; };
+    c.expose(c.add(op::Where{}, {is_first, row(0), c.add(op::Where{}, {is_second, row(1), row(2)})}));
+  }
+}
+
+TEST_CASE("unary functions of subnormals, infinities and other special numbers", "[no-oclgrind]") {
+  const std::vector<double> numbers = special_numbers();
+  Case c;
+  const ValueId x = c.fed_input(tensor_of(f32, {std::ssize(numbers)}, numbers));
+  std::vector<ValueId> rows;
+  std::vector<std::string> names;
+  for (int code = 1; code <= static_cast<int>(UnaryFunction::atanh); ++code) {
+    const Activation function{static_cast<UnaryFunction>(code), 0.25F, 0.75F};
+    if (rows.size() % 3 == 0) names.push_back(detail::text("three functions from ", function.label()));
+    rows.push_back(c.add(op::Unary{function}, {x}));
+  }
+  expose_rows(c, rows, 1);
+  check_each_element(c, names);
+}
+
+TEST_CASE("binary functions of each pair of special numbers", "[no-oclgrind]") {
+  const std::vector<double> numbers = special_numbers();
+  Case c;
+  const ValueId a = c.fed_input(tensor_of(f32, {std::ssize(numbers), 1}, numbers));
+  const ValueId b = c.fed_input(tensor_of(f32, {std::ssize(numbers)}, numbers));
+  std::vector<ValueId> rows;
+  std::vector<std::string> names;
+  for (int code = 0; code <= static_cast<int>(BinaryFunction::atan2); ++code) {
+    if (rows.size() % 3 == 0) names.push_back(detail::text("three functions from number ", code));
+    rows.push_back(binary(c, static_cast<BinaryFunction>(code), a, b));
+  }
+  expose_rows(c, rows, 2);
+  check_each_element(c, names);
+}
+
+TEST_CASE("subnormal constants reach the kernels whole") {
+  Case c;
+  const ValueId mask = c.fed_input(tensor_of(f32, {2, 2}, {0, 1, 0, 0}));
+  const auto log = [&](ValueId x) { return unary(c, UnaryFunction::log, x); };
+  c.expose(log(binary(c, BinaryFunction::add, mask, c.scalar(f32, 1e-45))));
+  c.expose(binary(c, BinaryFunction::div, mask, binary(c, BinaryFunction::add, mask, c.scalar(f32, 1e-38))));
+  const ValueId weights = c.constant(AnyView(tensor_of(f32, {2, 2}, {1, 2, 3, 4})));
+  c.expose(log(c.add(op::MatMul{.activation = Activation::clamp(1e-44F, INFINITY)}, {mask, weights})));
+  check_each_element(c, {"Log", "Div", "MatMul"});
 }
 
 // Oclgrind 21.10 widens a lane of a vector comparison to 255, where its own optimiser has made one.
