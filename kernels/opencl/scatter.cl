@@ -21,14 +21,16 @@ __kernel void claim(Walk walk, Lookup lookup, FAULT, IN(indices), OUT(claims), P
   }
 }
 
-__kernel void settle_claims(int count, IN(claims), IN(x), IN(updates), OUT(y)) {
+__kernel void settle_claims(int count, uint update_count, IN(claims), IN(x), IN(updates), OUT(y)) {
   const int at = get_global_id(0);
   if (at >= count) return;
   OPEN_IN(int, claims);
   OPEN_IN(X_T, x);
   OPEN_IN(UPDATE_T, updates);
   OPEN_OUT(Y_T, y);
-  y[at] = claims[at] < 0 ? CONVERT(X_T, Y_T, x[at]) : CONVERT(UPDATE_T, Y_T, updates[claims[at]]);
+  // Any number may be here if an earlier launch of the run has failed.
+  const uint claim = claims[at];
+  y[at] = claim < update_count ? CONVERT(UPDATE_T, Y_T, updates[claim]) : CONVERT(X_T, Y_T, x[at]);
 }
 
 #else

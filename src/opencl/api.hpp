@@ -31,6 +31,7 @@
   X(clGetContextInfo)                         \
   X(clGetDeviceIDs)                           \
   X(clGetDeviceInfo)                          \
+  X(clGetEventInfo)                           \
   X(clGetEventProfilingInfo)                  \
   X(clGetExtensionFunctionAddressForPlatform) \
   X(clGetKernelWorkGroupInfo)                 \

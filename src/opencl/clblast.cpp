@@ -47,11 +47,11 @@ Status ClblastProduct::enqueue(Queue& queue, Buffer a, Buffer b, Buffer c) {
   if (bytes > workspace_.bytes) {
     INLAY_ASSIGN(workspace_, queue.context().allocate(bytes));
   }
-  return queue.lend([&](cl_command_queue lent) {
-    return check_clblast(library_->multiply(
-        CLBlastLayoutRowMajor, CLBlastTransposeNo, b_form, p.rows, p.columns, p.depth, 1.0F, cl_memory(a),
-        first(a), p.a_row_stride, cl_memory(b), first(b), p.b_row_stride, 0.0F, cl_memory(c), first(c),
-        p.columns, &lent, nullptr, cl_memory(workspace_.buffer)));
+  return queue.lend([&](cl_command_queue lent, cl_event* event) {
+    return check_clblast(library_->multiply(CLBlastLayoutRowMajor, CLBlastTransposeNo, b_form, p.rows,
+                                            p.columns, p.depth, 1.0F, cl_memory(a), first(a), p.a_row_stride,
+                                            cl_memory(b), first(b), p.b_row_stride, 0.0F, cl_memory(c),
+                                            first(c), p.columns, &lent, event, cl_memory(workspace_.buffer)));
   });
 }
 

@@ -34,8 +34,9 @@ struct ImportedBuffer final : ImportedMemory {
   Status call(ExternalMemoryCall entry, Stream* stream, std::string_view what) const {
     cl_mem handle = reference.get();
     Queue& queue = static_cast<DeviceStream*>(stream)->queue();
-    INLAY_TRY(queue.send_held());
-    return check(entry(queue.handle(), 1, &handle, 0, nullptr, nullptr), what);
+    return queue.lend([&](cl_command_queue to, cl_event* event) {
+      return check(entry(to, 1, &handle, 0, nullptr, event), what);
+    });
   }
 
   /// Before the reference, which it outlives.

@@ -133,7 +133,7 @@ void add_replacing(const Program& program, const Pairing& pairing, const Fault& 
       .args(Slot::input(1), claims, walk.strides_of(1))
       .over(pairing.shape.count());
   step.add(program, "settle_claims")
-      .args(count, claims, Slot::input(0), Slot::input(2), Slot::output(0))
+      .args(count, pairing.shape.count(), claims, Slot::input(0), Slot::input(2), Slot::output(0))
       .over(count);
   step.algorithm = "scatter by claims";
 }
@@ -141,6 +141,7 @@ void add_replacing(const Program& program, const Pairing& pairing, const Fault& 
 void add_combining(const Program& program, const Pairing& pairing, const Fault& fault,
                    const PlanContext& plan, LaunchStep& step) {
   const std::int64_t count = plan.outputs[0].count();
+  constexpr std::int64_t most_chained_turns = 4096;
   const Shape update_strides = dense_strides(pairing.shape);
   Shape others = pairing.shape;
   const std::int64_t turns = std::exchange(others[pairing.free_axis], 1);
@@ -150,6 +151,7 @@ void add_combining(const Program& program, const Pairing& pairing, const Fault& 
       .args(walk.argument(), pairing.lookup(walk.strides_of(0), plan.inputs[1]), fault.flag, fault.code)
       .args(Slot::input(1), Slot::output(0), walk.strides_of(1), Slot::input(2), walk.strides_of(2))
       .args(turns, pairing.index_strides[pairing.free_axis], update_strides[pairing.free_axis])
+      .mark_long(turns > most_chained_turns)
       .over(others.count());
   step.algorithm = "scatter in turns";
 }

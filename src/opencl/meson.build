@@ -25,6 +25,7 @@ opencl_sources = files(
   'memory.cpp',
   'movement.cpp',
   'operands.cpp',
+  'pending_commands.cpp',
   'precision.cpp',
   'programs.cpp',
   'ptx_assembler.cpp',

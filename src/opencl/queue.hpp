@@ -10,13 +10,14 @@
 
 #include "src/opencl/chains/chain.hpp"
 #include "src/opencl/context.hpp"
+#include "src/opencl/pending_commands.hpp"
 
 namespace inlay::detail::opencl {
 
 /// An in-order command queue, used by one thread at a time. Only `finish` and `take_seconds` wait.
 class Queue {
  public:
-  /// A `timed` queue keeps an event for each kernel; others make none.
+  /// A `timed` queue can say how long its kernels took.
   static Result<Queue> create(std::shared_ptr<Context> context, bool timed = false);
   /// Over a queue that exists already.
   Queue(std::shared_ptr<Context> context, Shared<cl_command_queue> queue, bool timed = false);
@@ -35,12 +36,14 @@ class Queue {
   Status write(Buffer to, std::span<const std::byte> from, bool blocking = false);
   Status read(Buffer from, std::span<std::byte> to);
   Status copy(Buffer from, Buffer to, std::size_t bytes);
-  /// Lets another library enqueue work, which then counts as one kernel.
-  Status lend(FunctionRef<Status(cl_command_queue)> enqueue);
+  /// Lets another library enqueue work, which then counts as one kernel. It is given a place for the event
+  /// of its last command, or null.
+  Status lend(FunctionRef<Status(cl_command_queue, cl_event*)> enqueue);
   /// Holds later work back until these have completed.
   Status start_after(std::span<const cl_event> events);
   /// Sends the work so far to the device, and gives an event for its end, which the caller releases.
   Result<cl_event> completion_event();
+  /// Waits, and reports a command that ended abnormally or a chain that gave up.
   Status finish();
 
   /// Waits, and gives the device's time for the kernels and copies enqueued since the last call.
@@ -48,15 +51,21 @@ class Queue {
 
  private:
   struct Timing {
-    Handle<cl_event> first;
-    Handle<cl_event> last;  ///< Null where one command is timed.
+    Shared<cl_event> first;
+    Shared<cl_event> last;  ///< Null where one command is timed.
   };
 
   Handle<cl_event> own(cl_event event) const;
+  /// Has `enqueue` send one command, with a place for its event if that is needed.
+  Status submit(bool is_work, FunctionRef<Status(cl_event*)> enqueue);
+  Status mark(cl_event* event);
 
   std::shared_ptr<Context> context_;
   Shared<cl_command_queue> queue_;
   bool timed_;
+  /// Whether each command gets an event. NVIDIA's driver charges for those, and fails clFinish instead.
+  bool follows_commands_;
+  PendingCommands pending_;
   std::unique_ptr<Chain> chain_;
   std::vector<Timing> timings_;
 };

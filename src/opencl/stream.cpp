@@ -44,9 +44,9 @@ Result<Memory> DeviceStream::zeroed_ints(int count) {
                                  zeros.data());
 }
 
-Status DeviceStream::chain_with(ChainProgram& program) {
+Status DeviceStream::chain_with(ChainProgram& program, ChainRules rules) {
   INLAY_ASSIGN(Memory counter, zeroed_ints(sizeof(ChainCounts) / sizeof(cl_int)));
-  queue_.use_chain(std::make_unique<Chain>(*context_, program, std::move(counter)));
+  queue_.use_chain(std::make_unique<Chain>(*context_, program, std::move(counter), rules));
   return {};
 }
 
@@ -71,6 +71,16 @@ Status DeviceStream::begin(bool timed) {
   // The queue may be the application's, with work in it that makes this run's inputs.
   if (timed) INLAY_TRY(queue_.finish());
   timed_ = timed;
+  return clear_leftovers();
+}
+
+// What a run that failed may have left on the device.
+Status DeviceStream::clear_leftovers() {
+  if (counters_.owner && !counters_are_clear_) {
+    static constexpr std::array<std::byte, counter_count * sizeof(cl_int)> zeros{};
+    INLAY_TRY(queue().write(counters_.buffer, zeros));
+  }
+  counters_are_clear_ = true;
   if (!fault_flag_.owner || fault_flag_is_clear_) return {};
   INLAY_TRY(queue().write(fault_flag_.buffer, std::as_bytes(std::span(&no_fault, 1))));
   fault_flag_is_clear_ = true;
@@ -90,7 +100,11 @@ Result<void*> DeviceStream::completion_event() {
 Status DeviceStream::wait() {
   if (may_return_early_ && !host_has_part_) return queue_.send_held();
   if (!watched_.empty()) INLAY_TRY(download(&raised_fault_, fault_flag_.buffer, sizeof raised_fault_));
-  INLAY_TRY(queue().finish());
+  if (Status finished = queue().finish(); !finished) {
+    fault_flag_is_clear_ = counters_are_clear_ = false;
+    forget_pending();
+    return finished;
+  }
   for (const Download& download : downloads_) {
     std::memcpy(download.to, download.staged.data(), download.staged.size());
   }
@@ -117,8 +131,8 @@ void DeviceStream::end() {
   const bool left_in_flight = std::exchange(may_return_early_, false) && !host_has_part_;
   if (!busy_ || left_in_flight) return;
   // The run failed before its wait, and the device may still be using the host's memory.
-  context_->api().clFinish(queue().handle());
-  fault_flag_is_clear_ = false;
+  (void)queue().finish();
+  fault_flag_is_clear_ = counters_are_clear_ = false;
   forget_pending();
 }
 

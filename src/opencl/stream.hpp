@@ -49,7 +49,7 @@ class DeviceStream final : public Stream {
   StoredPrograms* stored_programs() const { return stored_; }
 
   /// Has short launches sent together, by a program that outlives the stream.
-  Status chain_with(ChainProgram& program);
+  Status chain_with(ChainProgram& program, ChainRules rules = {});
   /// Null without chain_with.
   Chain* chain() const { return queue_.chain(); }
 
@@ -79,6 +79,7 @@ class DeviceStream final : public Stream {
   void unmap_staging();
   Result<Memory> zeroed_ints(int count);
   void forget_pending();
+  Status clear_leftovers();
 
   std::shared_ptr<Context> context_;
   Queue queue_;
@@ -97,6 +98,7 @@ class DeviceStream final : public Stream {
   std::vector<Download> downloads_;
 
   Memory counters_;
+  bool counters_are_clear_ = true;
   Memory fault_flag_;
   bool fault_flag_is_clear_ = false;
   int last_fault_code_ = 0;

@@ -33,6 +33,7 @@ struct Driver {
   std::map<cl_mem, int> retained;
   int builds = 0;
   bool refuses_binaries = false;
+  cl_uint gave_up = 0;
 
   std::string order() const {
     std::string names;
@@ -73,7 +74,10 @@ Api stand_in() {
     driver.enqueued.emplace_back(fake(kernel)).items = items[0];
     return CL_SUCCESS;
   };
-  api.clEnqueueReadBuffer = [](auto...) { return driver.enqueued.push_back({"read"}), CL_SUCCESS; };
+  api.clEnqueueReadBuffer = [](auto, auto, auto, std::size_t offset, auto, void* to, auto...) {
+    if (offset == offsetof(ChainCounts, gave_up)) *static_cast<cl_uint*>(to) = driver.gave_up;
+    return driver.enqueued.push_back({"read"}), CL_SUCCESS;
+  };
   api.clEnqueueWriteBuffer = [](auto...) { return driver.enqueued.push_back({"write"}), CL_SUCCESS; };
   api.clEnqueueCopyBuffer = [](auto...) { return driver.enqueued.push_back({"copy"}), CL_SUCCESS; };
   api.clFinish = [](auto) { return driver.enqueued.push_back({"finish"}), CL_SUCCESS; };
@@ -84,9 +88,9 @@ Api stand_in() {
 
 class Rig {
  public:
-  Rig() {
+  explicit Rig(std::uint32_t patience = UINT32_MAX) {
     driver = {};
-    queue.use_chain(std::make_unique<Chain>(*context_, chained_, Memory{buffer(99)}));
+    queue.use_chain(std::make_unique<Chain>(*context_, chained_, Memory{buffer(99)}, ChainRules{patience}));
   }
 
   Buffer buffer(std::size_t index) { return {&buffers_.at(index), 8 * index}; }
@@ -173,8 +177,9 @@ TEST_CASE("a chain's table gives each link whole waves, its arguments and its bu
   REQUIRE(driver.order() == "chain ");
   const FakeKernel& chain = driver.enqueued[0];
   const auto table = chain.argument<ChainTable>(chain_handles);
-  CHECK(chain.items == bay_size * 4 * units);
+  CHECK(chain.items == bay_size * resident_waves * units);
   CHECK(table.last_bay == 4 * units - 1);
+  CHECK(table.full_roll == units * 0x10001);
   CHECK(chain.argument<cl_mem>(0) == cl_memory(rig.buffer(99)));
   CHECK(table.waves[1] == table.waves[2]);
   for (const auto [wave, number, input, per_bay] : {std::array{0, 7, 1, 1}, {1, 8, 2, 4}, {3, 9, 1, 1}}) {
@@ -190,15 +195,35 @@ TEST_CASE("a chain's table gives each link whole waves, its arguments and its bu
   }
 }
 
-TEST_CASE("only a link of one wave that follows another claims its places, under a mark of its own") {
+TEST_CASE("each chain's berths are claimed under marks of its own, one for even waves and one for odd") {
   Rig rig;
   rig.run(10);
-  for (const int groups : {1, 2, 3, 4 * units + 1, 1, 2}) rig.enqueue(rig.launch(0, groups));
-  REQUIRE(rig.queue.send_held().ok());
-  const auto table = driver.enqueued.at(0).argument<ChainTable>(chain_handles);
-  const auto mark = [&](int wave) { return read<Link>(table, table.waves.at(wave)).mark; };
-  for (const int wave : {0, 3, 4, 5}) CHECK(mark(wave) == 0);
-  CHECK(std::set{0U, mark(1), mark(2), mark(6)}.size() == 4);
+  std::set<std::uint32_t> marks{0};
+  for (int chain = 0; chain < 3; ++chain) {
+    for (const int number : {0, 1}) rig.enqueue(rig.launch(number));
+    REQUIRE(rig.queue.send_held().ok());
+    const std::uint32_t mark = driver.enqueued.back().argument<ChainTable>(chain_handles).launch_mark;
+    marks.insert({mark, mark + 1});
+  }
+  CHECK(marks.size() == 7);
+}
+
+TEST_CASE("a chain that gives up fails the wait for it, and later launches go by themselves") {
+  Rig rig(0);
+  rig.run(10);
+  const auto finish_two = [&] {
+    driver.enqueued.clear();
+    for (const int number : {0, 1}) rig.enqueue(rig.launch(number));
+    return rig.queue.finish();
+  };
+  CHECK(finish_two().ok());
+  CHECK(driver.order() == "chain finish read ");
+  driver.gave_up = UINT32_MAX;
+  const Status failed = finish_two();
+  REQUIRE(!failed.ok());
+  CHECK(failed.error().code == ErrorCode::device);
+  CHECK(finish_two().ok());
+  CHECK(driver.order() == "k k finish ");
 }
 
 TEST_CASE("held launches go before all else that is enqueued") {
@@ -215,8 +240,9 @@ TEST_CASE("held launches go before all else that is enqueued") {
   hold_two();
   REQUIRE(rig.queue.copy(rig.buffer(0), rig.buffer(1), 4).ok());
   hold_two();
-  REQUIRE(
-      rig.queue.lend([](cl_command_queue) { return driver.enqueued.push_back({"lent"}), Status(); }).ok());
+  REQUIRE(rig.queue
+              .lend([](cl_command_queue, cl_event*) { return driver.enqueued.push_back({"lent"}), Status(); })
+              .ok());
   hold_two();
   rig.enqueue(rig.launch(0, 1000));
   hold_two();

@@ -9,6 +9,7 @@
 #include <inlay/ops/shapes.hpp>
 
 #include "src/opencl/backend.hpp"
+#include "src/opencl/chains/trial.hpp"
 #include "src/opencl/launch.hpp"
 #include "tests/opencl/cases.hpp"
 
@@ -22,6 +23,8 @@ const Api& real() {
   return api;
 }
 
+bool is_nvidia() { return choose_device(list_devices(real()), "any").value().compute_capability > 0; }
+
 struct Calls {
   int builds = 0;
   int arguments = 0;
@@ -29,6 +32,7 @@ struct Calls {
   int launches = 0;
   int events = 0;
   int waits = 0;
+  cl_event terminated = nullptr;
   int until_failure = -1;  ///< Calls that succeed before one fails; below zero, none does.
 
   bool fails() { return until_failure-- == 0; }
@@ -120,7 +124,8 @@ TEST_CASE("a warm run only launches and waits once, and a new length compiles no
   REQUIRE(runner.run().ok());
   CHECK(calls.launches == 2);
   CHECK(calls.waits == 1);
-  CHECK(calls.arguments + calls.buffers + calls.events == 0);
+  CHECK(calls.arguments + calls.buffers == 0);
+  CHECK(calls.events == (is_nvidia() ? 0 : calls.launches));
 
   const Case longer = embedding(300);
   REQUIRE(run(runner, longer.fed()).empty());
@@ -199,6 +204,76 @@ TEST_CASE("each driver call fails in turn: an error or the right answer, and the
     CHECK(relative_error(runner->output(0).value(), wanted) < 1e-5);
   }
   CHECK(errors > 20);
+}
+
+// The command is dropped, and only its event says so: the enqueueing, clFinish and later commands all
+// succeed.
+template <auto entry, class... Arguments>
+cl_int terminable(cl_command_queue queue, Arguments... arguments) {
+  if (!calls.fails()) return (real().*entry)(queue, arguments...);
+  cl_event* const event = std::get<sizeof...(arguments) - 1>(std::tuple(arguments...));
+  const cl_int code = real().clEnqueueMarkerWithWaitList(queue, 0, nullptr, event);
+  calls.terminated = event != nullptr ? *event : nullptr;
+  return code;
+}
+
+Result<Api> terminating_api() {
+  Api api = real();
+  api.clEnqueueNDRangeKernel = terminable<&Api::clEnqueueNDRangeKernel>;
+  api.clEnqueueReadBuffer = terminable<&Api::clEnqueueReadBuffer>;
+  api.clEnqueueWriteBuffer = terminable<&Api::clEnqueueWriteBuffer>;
+  api.clGetEventInfo = [](cl_event event, cl_event_info key, std::size_t size, void* to,
+                          std::size_t* needed) {
+    if (event != calls.terminated) return real().clGetEventInfo(event, key, size, to, needed);
+    calls.terminated = nullptr;
+    *static_cast<cl_int*>(to) = CL_OUT_OF_RESOURCES;
+    return CL_SUCCESS;
+  };
+  return api;
+}
+
+TEST_CASE("each command ends abnormally in turn: that run fails, and the next is right") {
+  if (is_nvidia()) SKIP("NVIDIA's driver reports such a command through clFinish");
+  const Case c = embedding(5);
+  Runner runner = runtime_over(terminating_api).load(c.built()).value().runner().value();
+  REQUIRE(run(runner, c.fed()).empty());
+  // An upload, two launches, and the downloads of the result and of the flag for bad indices.
+  for (int failing = 0; failing < 5; ++failing) {
+    INFO("command " << failing);
+    calls.until_failure = failing;
+    const Status failed = runner.run();
+    REQUIRE(!failed.ok());
+    CHECK(failed.error().code == ErrorCode::device);
+    CHECK(failed.error().message.find("CL_OUT_OF_RESOURCES") != std::string::npos);
+    REQUIRE(runner.run().ok());
+    CHECK(relative_error(runner.output(0).value(), c.oracle().value()[0]) < 1e-5);
+  }
+}
+
+TEST_CASE("a queue that is seldom waited for remembers a command that ended abnormally long ago") {
+  if (is_nvidia()) SKIP("NVIDIA's driver reports such a command through clFinish");
+  calls = {};
+  const auto context =
+      Context::create(terminating_api().value(), choose_device(list_devices(real()), "any").value()).value();
+  Queue queue = Queue::create(context).value();
+  const Memory memory = context->allocate(4).value();
+  const std::array<std::byte, 4> bytes{};
+  calls.until_failure = 1;
+  for (int command = 0; command < 1100; ++command) REQUIRE(queue.write(memory.buffer, bytes, true).ok());
+  CHECK(calls.terminated == nullptr);
+  CHECK(!queue.finish().ok());
+  CHECK(queue.finish().ok());
+}
+
+TEST_CASE("on a device with chains, one that gives up fails its run and leaves the context usable") {
+  const Hardware device = choose_device(list_devices(real()), "any").value();
+  if (!device.runs_chains) SKIP("the device has no chains");
+  const auto context = Context::create(real(), device).value();
+  const Result<bool> hasty = chain_agrees_with_launches(context, {.patience = 0});
+  REQUIRE(!hasty.ok());
+  CHECK(hasty.error().message.find("gave up") != std::string::npos);
+  for (const bool draws : {false, true})
+    CHECK(chain_agrees_with_launches(context, {.always_draws_tickets = draws}).value());
 }
 
 TEST_CASE("kernels keep to a device's limit on work-groups") {

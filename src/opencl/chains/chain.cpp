@@ -15,6 +15,7 @@ constexpr std::size_t reserved_handles = 2;
 constexpr std::size_t fewest_worth_a_program = 8;
 constexpr std::size_t most_waves = 6;
 constexpr std::size_t first_links = 12;
+constexpr std::uint32_t roll_looks = 32;  // An idle device needs two or three.
 
 std::size_t units_in(std::size_t count, std::size_t unit) { return (count + unit - 1) / unit; }
 std::uint32_t word(std::size_t count) { return static_cast<std::uint32_t>(count); }
@@ -36,18 +37,22 @@ std::size_t bytes_in_table(const Command& command) {
 
 }  // namespace
 
-Chain::Chain(Context& context, ChainProgram& program, Memory counter)
+Chain::Chain(Context& context, ChainProgram& program, Memory counter, ChainRules rules)
     : context_(context),
       program_(program),
       units_(context.device().compute_units),
-      counter_(std::move(counter)) {
+      counter_(std::move(counter)),
+      table_{.full_roll = rules.always_draws_tickets ? 0 : word(units_ << 16 | units_),
+             .roll_looks = rules.always_draws_tickets ? 0 : roll_looks,
+             .patience = rules.patience} {
   clear();
 }
 
 Status Chain::launch(cl_command_queue queue, const Command& command) {
   const bool settled = program_.is_settled();
   if (!settled) survey(command);
-  const ChainProgram::Member* member = settled ? program_.find(command.program, command.name) : nullptr;
+  const ChainProgram::Member* member =
+      settled && !has_given_up_ ? program_.find(command.program, command.name) : nullptr;
   std::optional<Link> link = member != nullptr ? link_for(command, member->most_per_bay) : std::nullopt;
   if (!link || !has_room(command, *link)) INLAY_TRY(flush(queue));
   if (!link) {
@@ -69,7 +74,7 @@ std::optional<Link> Chain::link_for(const Command& command, std::size_t most_per
   const std::size_t across = global[0] / local[0];
   const std::size_t groups = across * global[1] * global[2];
   const std::size_t per_bay = std::min({units_in(groups, units_), bay_size / local[0], most_per_bay});
-  // Links take whole waves. Each then frees a place on nearly every unit for the next but one.
+  // Links take whole waves. The work-groups of one then get ready while those of the one before are at work.
   const std::size_t waves = units_in(groups, per_bay * units_);
   // Only two waves fit the device at a time, which costs a larger launch more than enqueueing it would.
   if (command.is_long || waves > most_waves) return std::nullopt;
@@ -124,10 +129,6 @@ void Chain::append(const Command& command, Link link) {
     first_grid_ = command.grid;
   }
   link.first_bay = word(waves_ * units_);
-  // Claiming takes a microsecond, which only a link that gets ready beside the one before can hide.
-  const bool is_one_wave = link.bays == units_;
-  const bool is_hidden = std::exchange(last_was_one_wave_, is_one_wave) && links_ > 1;
-  if (is_one_wave && is_hidden) link.mark = ++last_mark_;
   for (std::size_t wave = 0; wave < link.bays / units_; ++wave)
     table_.waves[waves_++] = static_cast<std::uint16_t>(offsetof(ChainTable, links) + table_bytes_);
 
@@ -169,15 +170,35 @@ Status Chain::send(cl_command_queue queue) {
     kernel_ = {api.clCreateKernel(program_.program().get(), "chain", &code), {api.clReleaseKernel}};
     INLAY_TRY(check(code, "create the kernel chain"));
   }
-  const std::size_t bays = waves_ * units_;
-  table_.last_bay = word(bays - 1);
+  table_.last_bay = word(waves_ * units_ - 1);
+  table_.launch_mark += 2;
+  if (!pending_since_) pending_since_ = std::chrono::steady_clock::now();
   const auto set = [&](std::size_t position, std::size_t size, const void* value) {
     return check(api.clSetKernelArg(kernel_.get(), word(position), size, value), "set a kernel's argument");
   };
   for (std::size_t index = 0; index < chain_handles; ++index)
     INLAY_TRY(set(index, sizeof(cl_mem), &handles_[index]));
   INLAY_TRY(set(chain_handles, sizeof table_, &table_));
-  return launch_alone(api, queue, kernel_.get(), {{bays * bay_size, 1, 1}, {bay_size, 1, 1}});
+  return launch_alone(api, queue, kernel_.get(),
+                      {{resident_waves * units_ * bay_size, 1, 1}, {bay_size, 1, 1}});
+}
+
+Status Chain::take_outcome(cl_command_queue queue) {
+  // Reading the flag costs as much as a launch, and in most runs no bay has had the time to give up.
+  constexpr std::chrono::nanoseconds quickest_look{10};
+  cl_uint gave_up = 0;
+  if (pending_since_ &&
+      std::chrono::steady_clock::now() - *pending_since_ >= quickest_look * table_.patience) {
+    INLAY_TRY(check(context_.api().clEnqueueReadBuffer(queue, cl_memory(counter_.buffer), CL_TRUE,
+                                                       offsetof(ChainCounts, gave_up), sizeof gave_up,
+                                                       &gave_up, 0, nullptr, nullptr),
+                    "read how a chain ended"));
+  }
+  pending_since_.reset();
+  if (gave_up == 0) return {};
+  has_given_up_ = true;
+  return fail(ErrorCode::device,
+              "a chain of kernels gave up waiting for one of them; later runs use no chains");
 }
 
 void Chain::clear() {

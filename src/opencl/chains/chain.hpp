@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <optional>
 #include <vector>
 
@@ -15,7 +16,7 @@ namespace inlay::detail::opencl {
 class Chain {
  public:
   /// `counter` is a ChainCounts that is zero. The context and the program outlive the chain.
-  Chain(Context& context, ChainProgram& program, Memory counter);
+  Chain(Context& context, ChainProgram& program, Memory counter, ChainRules rules = {});
   Chain(const Chain&) = delete;
   Chain& operator=(const Chain&) = delete;
   ~Chain() { clear(); }
@@ -24,6 +25,8 @@ class Chain {
   Status launch(cl_command_queue queue, const Command& command);
   /// Sends what it holds.
   Status flush(cl_command_queue queue);
+  /// For a queue that has finished: an error if a chain gave up waiting, after which nothing is chained.
+  Status take_outcome(cl_command_queue queue);
   /// Whether it may yet launch `kernel` with the arguments that are set on it.
   bool borrows(cl_kernel kernel) const { return links_ == 1 && first_kernel_.get() == kernel; }
   bool is_settled() const { return program_.is_settled(); }
@@ -56,9 +59,10 @@ class Chain {
   Shared<cl_kernel> first_kernel_;
   Grid first_grid_;
   std::size_t sent_ = 0, launches_ = 0;  ///< Commands in this run, and what they were sent as.
-  std::uint32_t last_mark_ = 0;
-  bool last_was_one_wave_ = false;
   bool has_reported_ = false;
+  bool has_given_up_ = false;
+  /// When the first chain whose outcome is unknown was sent.
+  std::optional<std::chrono::steady_clock::time_point> pending_since_;
 
   std::vector<KernelName> surveyed_;
   std::size_t neighbours_ = 0;  ///< Surveyed commands that could have been linked to the one before.

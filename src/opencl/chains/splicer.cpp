@@ -18,12 +18,28 @@ using Blanks = std::map<std::string_view, std::string>;
 /// One of kernels/opencl/chain*.ptx, with each `name` filled in.
 std::string filled(std::string_view file, Blanks blanks = {}) {
 #define INLAY_OFFSET(Struct, field) {#field, text(offsetof(Struct, field))}
-  blanks.insert({INLAY_OFFSET(Link, first_bay), INLAY_OFFSET(Link, kernel), INLAY_OFFSET(Link, groups),
-                 INLAY_OFFSET(Link, groups_per_bay), INLAY_OFFSET(Link, group_size),
-                 INLAY_OFFSET(Link, per_warp), INLAY_OFFSET(Link, deep), INLAY_OFFSET(Link, bays),
-                 INLAY_OFFSET(Link, across), INLAY_OFFSET(Link, down), INLAY_OFFSET(Link, mark),
-                 INLAY_OFFSET(ChainCounts, marks), INLAY_OFFSET(ChainCounts, claims),
-                 INLAY_OFFSET(ChainTable, last_bay), INLAY_OFFSET(ChainTable, waves)});
+  blanks.insert({INLAY_OFFSET(Link, first_bay),
+                 INLAY_OFFSET(Link, kernel),
+                 INLAY_OFFSET(Link, groups),
+                 INLAY_OFFSET(Link, groups_per_bay),
+                 INLAY_OFFSET(Link, group_size),
+                 INLAY_OFFSET(Link, per_warp),
+                 INLAY_OFFSET(Link, deep),
+                 INLAY_OFFSET(Link, bays),
+                 INLAY_OFFSET(Link, across),
+                 INLAY_OFFSET(Link, down),
+                 INLAY_OFFSET(ChainCounts, marks),
+                 INLAY_OFFSET(ChainCounts, tickets),
+                 INLAY_OFFSET(ChainCounts, gave_up),
+                 INLAY_OFFSET(ChainTable, full_roll),
+                 INLAY_OFFSET(ChainTable, roll_looks),
+                 INLAY_OFFSET(ChainCounts, roll),
+                 INLAY_OFFSET(ChainCounts, berths),
+                 INLAY_OFFSET(ChainTable, launch_mark),
+                 INLAY_OFFSET(ChainCounts, departures),
+                 INLAY_OFFSET(ChainTable, patience),
+                 INLAY_OFFSET(ChainTable, last_bay),
+                 INLAY_OFFSET(ChainTable, waves)});
 #undef INLAY_OFFSET
   std::string code;
   std::string_view rest = embedded_source(file);
@@ -147,9 +163,16 @@ std::string Splicer::finish(int compute_units) const {
                               {"handles", handles},
                               {"table_bytes", text(sizeof(ChainTable))},
                               {"bay_size", text(bay_size)},
+                              {"bay_warps", text(bay_size / warp_size)},
+                              // In warps of their own, away from the first, which does the waiting.
+                              {"clerk", text(bay_size - 2 * warp_size)},
+                              {"publisher", text(bay_size - warp_size)},
+                              {"units", text(compute_units)},
+                              {"crew", text(resident_waves * compute_units)},
+                              {"resident_waves", text(resident_waves)},
                               {"local_bytes", text(local_bytes_)},
                               {"per_unit", text(UINT32_MAX / compute_units + 1)},
-                              {"last_unit", text(compute_units - 1)},
+
                               {"await", filled("chain_await.ptx")},
                               {"labels", labels_},
                               {"blocks", blocks_}});

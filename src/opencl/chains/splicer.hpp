@@ -8,8 +8,9 @@
 
 namespace inlay::detail::opencl {
 
-/// Joins compiled kernels, as PTX, into the one kernel "chain". Each of its bays finds its Link in the table,
-/// waits for the bays of earlier links, and runs that link's kernel.
+/// Joins compiled kernels, as PTX, into the one kernel "chain". Each of its work-groups takes a bay, finds
+/// that bay's Link in the table, waits for the bays of earlier links, runs the link's kernel, and starts
+/// over.
 class Splicer {
  public:
   /// Adds `kernel` from the program `ptx` under the next number, and gives the local memory that one of its

@@ -7,11 +7,14 @@
 
 namespace inlay::detail::opencl {
 
-// A chain's grid is made of bays: work-groups of the chain kernel, each of which runs one work-group of a
-// link, or several small ones side by side. A wave is a bay for every compute unit.
+// A chain's work is made of bays: turns of a work-group of the chain kernel, each of which runs one
+// work-group of a link, or several small ones side by side. A wave is a bay for every compute unit. A
+// work-group's ticket is the number of its next bay.
 
 constexpr std::size_t warp_size = 32;
 constexpr std::size_t bay_size = 256;
+/// The waves that fit the device at a time.
+constexpr std::size_t resident_waves = 2;
 /// Just under half of a compute unit's local memory, so that a bay can get ready beside one at work.
 constexpr std::size_t bay_local_bytes = 112 << 10;
 /// A kernel with more local memory than this has a bay to itself.
@@ -33,20 +36,36 @@ struct alignas(16) Link {
   std::uint32_t bays = 0;                 ///< Groups are dealt out to these in turn.
   std::array<std::uint32_t, 4> across{};  ///< The number of groups along the first axis, as a Divisor.
   std::array<std::uint32_t, 4> down{};
-  std::uint32_t mark = 0;  ///< Differs between links whose bays claim their places. Zero for the others.
 };
 
 constexpr std::size_t most_chain_waves = 94;
 
-/// A queue's chains share this, on the device. Each leaves `finished_bays` and `claims` at zero.
+/// Trials change these, to reach what an idle device never does.
+struct ChainRules {
+  /// How often a bay looks for the end of earlier links before it gives up: some twenty seconds.
+  std::uint32_t patience = 1 << 26;
+  bool always_draws_tickets = false;
+};
+
+/// A queue's chains share this, on the device. Each leaves the counts at zero.
 struct ChainCounts {
   std::uint32_t finished_bays;
-  alignas(128) std::array<std::uint32_t, 256> marks;   ///< The last that each compute unit saw.
-  std::array<std::uint32_t, most_chain_waves> claims;  ///< Of each wave.
+  std::uint32_t gave_up;  ///< All ones once a bay has. It is read along with the count, and ends every wait.
+  /// The work-groups that have started: those of the first wave, and in the upper half the others.
+  alignas(128) std::uint32_t roll;
+  std::uint32_t tickets;
+  std::uint32_t berths;  ///< Those claimed: even ones, and in the upper half odd ones.
+  std::uint32_t departures;
+  alignas(128) std::array<std::uint32_t, 256> marks;  ///< The last that each compute unit saw.
 };
 
 struct alignas(16) ChainTable {
   std::uint32_t last_bay = 0;
+  std::uint32_t full_roll = 0;
+  /// How often a work-group looks for a full roll before it settles for drawing tickets.
+  std::uint32_t roll_looks = 0;
+  std::uint32_t patience = 0;
+  std::uint32_t launch_mark = 0;  ///< Even, and new for each chain.
   std::array<std::uint16_t, most_chain_waves>
       waves{};  ///< Where each one's link is, from the start of the table.
   alignas(16) std::array<std::byte, 12 << 10> links{};

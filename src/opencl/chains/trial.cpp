@@ -1,5 +1,6 @@
 #include "src/opencl/chains/trial.hpp"
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -11,7 +12,7 @@ namespace {
 // Several groups to a bay, more than one wave, and more than one chain.
 constexpr std::int64_t group = 64, across = 13, down = 7, deep = 9;
 constexpr std::size_t count = group * across * down * deep;
-constexpr int legs = 20;
+constexpr int legs = 24;
 
 Result<std::vector<cl_uint>> run_relay(DeviceStream& stream, const Program& program) {
   std::vector<cl_uint> result(count);
@@ -21,10 +22,17 @@ Result<std::vector<cl_uint>> run_relay(DeviceStream& stream, const Program& prog
                            count * sizeof(cl_uint), CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, result.data()));
   }
   LaunchStep step(stream);
+  const std::int64_t units =
+      std::min<std::int64_t>(stream.context().device().compute_units, across * down * deep / 3);
   for (int leg = 0; leg < legs; ++leg) {
+    // After two wide legs come four of one wave, whose bays are partly without work, or all full.
+    const std::array<std::int64_t, 3> groups = leg % 6 < 2 ? std::array{across, down, deep}
+                                               : leg % 12 < 6
+                                                   ? std::array<std::int64_t, 3>{units / 2 + 1, 1, 1}
+                                                   : std::array<std::int64_t, 3>{units, 3, 1};
     step.add(program, "relay")
         .args(sides[leg % 2], leg, cl_int4{{1, 2, 3, 5}}, sides[1 - leg % 2])
-        .over({group * across, down, deep}, {group});
+        .over({group * groups[0], groups[1], groups[2]}, {group});
   }
   INLAY_TRY(step.run({}));
   const Status read = stream.queue().read(sides[legs % 2].buffer, std::as_writable_bytes(std::span(result)));
@@ -33,7 +41,9 @@ Result<std::vector<cl_uint>> run_relay(DeviceStream& stream, const Program& prog
   return result;
 }
 
-Result<bool> agrees_with_launches(const std::shared_ptr<Context>& context) {
+}  // namespace
+
+Result<bool> chain_agrees_with_launches(const std::shared_ptr<Context>& context, ChainRules rules) {
   INLAY_ASSIGN(const Program program, context->program(Source("trial.cl")));
   ChainProgram chained;
   INLAY_ASSIGN(Queue queue, Queue::create(context));
@@ -42,17 +52,17 @@ Result<bool> agrees_with_launches(const std::shared_ptr<Context>& context) {
 
   chained.settle(*context, {{program, "relay"}});
   if (chained.find(program, "relay") == nullptr) return false;
-  INLAY_TRY(stream.chain_with(chained));
+  INLAY_TRY(stream.chain_with(chained, rules));
   INLAY_ASSIGN(const std::vector<cl_uint> got, run_relay(stream, program));
   return got == want;
 }
 
-}  // namespace
-
 bool chains_work(const std::shared_ptr<Context>& context) {
   return context->passes("chains", [&] {
-    const Result<bool> agrees = agrees_with_launches(context);
-    return agrees && *agrees;
+    return std::ranges::all_of(std::array{false, true}, [&](bool draws) {
+      const Result<bool> agrees = chain_agrees_with_launches(context, {.always_draws_tickets = draws});
+      return agrees && *agrees;
+    });
   });
 }
 

@@ -2,11 +2,14 @@
 
 #include <memory>
 
+#include "src/opencl/chains/table.hpp"
 #include "src/opencl/context.hpp"
 
 namespace inlay::detail::opencl {
 
-/// Whether a chain gives the same results as ordinary launches on this device and driver. Tried once.
+/// Whether a chain gives the same results as ordinary launches on this device and driver.
+Result<bool> chain_agrees_with_launches(const std::shared_ptr<Context>& context, ChainRules rules);
+/// The same, with tickets drawn and without. Tried once.
 bool chains_work(const std::shared_ptr<Context>& context);
 
 }  // namespace inlay::detail::opencl
