@@ -213,6 +213,7 @@ cl_int terminable(cl_command_queue queue, Arguments... arguments) {
   if (!calls.fails()) return (real().*entry)(queue, arguments...);
   cl_event* const event = std::get<sizeof...(arguments) - 1>(std::tuple(arguments...));
   const cl_int code = real().clEnqueueMarkerWithWaitList(queue, 0, nullptr, event);
+  real().clFinish(queue);
   calls.terminated = event != nullptr ? *event : nullptr;
   return code;
 }
