@@ -17,8 +17,8 @@ ValueId bounded(Case& c, ValueId x) { return c.add(op::Unary{{UnaryFunction::tan
 ValueId inner_input(Case& c, const Shape& shape) { return bounded(c, c.random_input(shape)); }
 
 void check_both_precisions(Case& c, ValueId y, const std::string& algorithm) {
-  // A softmax cannot become the kernel's own activation.
-  c.expose(c.add(op::Softmax{}, {y}));
+  // This cannot become the kernel's own activation, and leaves its argument in half.
+  c.expose(c.add(op::Unary{{UnaryFunction::abs}}, {y}));
   c.check("opencl", {.algorithm = algorithm});
   c.check("opencl", {.options = in_half.options, .tolerance = in_half.tolerance, .algorithm = algorithm});
 }
