@@ -8,8 +8,8 @@ project(
                     'warning_level=2', 'default_library=static', 'libdir=lib'],
 )
 
-assert(import('fs').read('include/inlay/version.hpp').contains('"' + meson.project_version() + '"'),
-       'include/inlay/version.hpp must state the project version')
+assert(import('fs').read('include/inlay/detail/support/version.hpp').contains('"' + meson.project_version() + '"'),
+       'include/inlay/detail/support/version.hpp must state the project version')
 
 # Source stays compatible between releases. Structs may grow, so a binary is tied to its minor version.
 version_parts = meson.project_version().split('.')
@@ -53,24 +53,16 @@ if get_option('optimization') in ['2', '3'] or (meson.is_subproject() and get_op
   small_code = ['optimization=s']
 endif
 
-# Each folder adds its static library to `parts`, and what that must be linked with to `part_deps`.
+# Folders add their static libraries to `parts`, and what those must be linked with to `part_deps`.
 parts = []
 threads_dep = dependency('threads')
 part_deps = [threads_dep]
 
 subdir('kernels/cpu')
-subdir('src/cpu')
 if get_option('opencl')
   subdir('kernels/opencl')
-  subdir('src/opencl')
 endif
-subdir('src/export')
-subdir('src/import')
-subdir('src/onnx')
-subdir('src/tflite')
-subdir('src/ops')
-subdir('src/store')
-subdir('src/core')
+subdir('src')
 
 exports = meson.current_source_dir() / 'packaging/exports.map'
 inlay_lib = library(

@@ -9,13 +9,10 @@ test_support = static_library(
 
 # Each folder adds its Catch2 programs as `suites += {'name': files(...)}`.
 suites = {}
-foreach folder : ['core', 'ops', 'passes', 'runtime', 'memory', 'store', 'scheduling', 'reliability',
-                  'backends', 'fuzz', 'cpu', 'packs', 'onnx', 'tflite', 'docs']
+foreach folder : ['memory', 'tensor', 'api', 'ops', 'passes', 'partition', 'observe', 'exec', 'binding', 'async',
+                  'options', 'formats', 'cache', 'backends', 'reliability', 'fuzz', 'docs']
   subdir(folder)
 endforeach
-if get_option('opencl')
-  subdir('opencl')
-endif
 
 foreach name, sources : suites
   program = executable(

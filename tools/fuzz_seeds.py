@@ -75,7 +75,7 @@ def onnx_node_models() -> Iterator[bytes]:
 
 
 def seed_onnx(folder: Path) -> None:
-    keep_models_of("tests/onnx", folder)
+    keep_models_of("tests/formats/onnx", folder)
     for content in onnx_node_models():
         keep(folder, content)
 
@@ -119,7 +119,7 @@ def seed_cache(folder: Path) -> None:
 
 SEEDERS: dict[str, Callable[[Path], None]] = {
     "onnx": seed_onnx,
-    "tflite": lambda folder: keep_models_of("tests/tflite", folder),
+    "tflite": lambda folder: keep_models_of("tests/formats/tflite", folder),
     "inlay": seed_inlay,
     "cache": seed_cache,
     "options": seed_options,

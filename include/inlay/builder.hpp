@@ -7,14 +7,14 @@
 #include <utility>
 #include <vector>
 
-#include <inlay/graph/graph_builder.hpp>
+#include <inlay/detail/infer/graph_builder.hpp>
+#include <inlay/detail/tensor/tensor.hpp>
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/image.hpp>
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/reduce.hpp>
 #include <inlay/ops/shapes.hpp>
-#include <inlay/tensor/tensor.hpp>
 
 namespace inlay {
 

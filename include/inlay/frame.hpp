@@ -8,9 +8,9 @@
 #include <optional>
 #include <span>
 
+#include <inlay/detail/tensor/quantization.hpp>
+#include <inlay/detail/tensor/view.hpp>
 #include <inlay/result.hpp>
-#include <inlay/tensor/quantization.hpp>
-#include <inlay/tensor/view.hpp>
 
 namespace inlay {
 
@@ -71,4 +71,4 @@ inline Result<FrameRegion> frame_to_tensor(const Frame& frame, const AnyMutableV
 
 }  // namespace inlay
 
-#include <inlay/frame-inl.hpp>
+#include <inlay/detail/tensor/frame-inl.hpp>

@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include <inlay/support/text.hpp>
+#include <inlay/detail/support/text.hpp>
 
 namespace inlay {
 

@@ -6,10 +6,10 @@
 #include <optional>
 #include <vector>
 
+#include <inlay/detail/tensor/quantization.hpp>
+#include <inlay/detail/tensor/view.hpp>
+#include <inlay/detail/tensor/view_checks.hpp>
 #include <inlay/result.hpp>
-#include <inlay/support/view_checks.hpp>
-#include <inlay/tensor/quantization.hpp>
-#include <inlay/tensor/view.hpp>
 
 namespace inlay {
 

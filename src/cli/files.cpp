@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "src/export/files.hpp"
+#include "src/dump/files.hpp"
 
 namespace inlay::cli {
 

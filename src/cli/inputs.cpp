@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <random>
 
-#include <inlay/runtime/made_up_inputs.hpp>
+#include <inlay/detail/load/made_up_inputs.hpp>
 
 #include "src/cli/npy.hpp"
 

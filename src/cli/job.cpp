@@ -6,8 +6,8 @@
 
 #include "src/cli/files.hpp"
 #include "src/cli/progress.hpp"
-#include "src/export/files.hpp"
-#include "src/export/npy.hpp"
+#include "src/dump/files.hpp"
+#include "src/dump/npy.hpp"
 
 namespace inlay::cli {
 namespace {

@@ -11,8 +11,8 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
-#include <inlay/support/suggestion.hpp>
-#include <inlay/version.hpp>
+#include <inlay/detail/support/suggestion.hpp>
+#include <inlay/detail/support/version.hpp>
 
 #include "src/cli/commands.hpp"
 #include "src/cli/help.hpp"

@@ -4,16 +4,27 @@ schema_command = configure_file(
 )
 
 # The root declares the program, so that it is build/inlay.
-cli_commands = static_library(
-  'cli_commands',
-  'bench.cpp', 'devices.cpp', 'files.cpp', 'inputs.cpp', 'inspect.cpp', 'job.cpp', 'npy.cpp', 'profile.cpp',
-  'progress.cpp', 'run.cpp', 'stored.cpp', 'table.cpp', 'verify.cpp', schema_command,
-  include_directories: private_includes, override_options: cold_code,
+cli_sources = files(
+  'files.cpp',
+  'inputs.cpp',
+  'job.cpp',
+  'npy.cpp',
+  'progress.cpp',
+  'table.cpp',
+  'commands/bench.cpp',
+  'commands/devices.cpp',
+  'commands/inspect.cpp',
+  'commands/profile.cpp',
+  'commands/run.cpp',
+  'commands/stored.cpp',
+  'commands/verify.cpp',
 )
+cli_commands = static_library('cli_commands', cli_sources, cpp_pch: '../pch/standard.hpp',
+                              include_directories: private_includes, override_options: cold_code)
 
-# These two hold the heavy third-party headers and run once, so they are not worth optimising.
+# These hold the heavy third-party headers and run once, so they are not worth optimising.
 cli_front = static_library(
-  'cli_front', 'main.cpp', 'reports.cpp',
+  'cli_front', 'main.cpp', 'reports.cpp', schema_command,
   include_directories: private_includes, override_options: ['optimization=0'],
   dependencies: [dependency('CLI11'), dependency('nlohmann_json')],
 )

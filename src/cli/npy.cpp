@@ -6,10 +6,10 @@
 #include <optional>
 #include <string_view>
 
-#include <inlay/tensor/layout.hpp>
+#include <inlay/detail/tensor/layout.hpp>
 
 #include "src/cli/files.hpp"
-#include "src/export/npy.hpp"
+#include "src/dump/npy.hpp"
 
 namespace inlay::cli {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include <inlay/detail/tensor/tensor.hpp>
 #include <inlay/result.hpp>
-#include <inlay/tensor/tensor.hpp>
 
 namespace inlay::cli {
 

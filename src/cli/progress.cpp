@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <mutex>
 
-#include <inlay/support/text.hpp>
+#include <inlay/detail/support/text.hpp>
 
 #include "src/cli/table.hpp"
 

@@ -7,8 +7,8 @@
 #include <thread>
 
 #include <inlay/builder.hpp>
+#include <inlay/detail/backend/reference.hpp>
 #include <inlay/ops/control.hpp>
-#include <inlay/reference/backend.hpp>
 
 #include "tests/support/build.hpp"
 #include "tests/support/folder.hpp"

@@ -13,12 +13,12 @@ TEXT = (ROOT / "schema/options.schema.json").read_text()
 SCHEMA = json.loads(TEXT)
 VALIDATOR = Draft7Validator(SCHEMA)
 PLUGIN = BUILD / "examples/libtiny_plugin.so"
-TYPES = re.findall(r'"(b?float\d+|u?int\d+|bool)"', (ROOT / "include/inlay/tensor/data_type.hpp").read_text())
+TYPES = re.findall(r'"(b?float\d+|u?int\d+|bool)"', (ROOT / "include/inlay/detail/tensor/data_type.hpp").read_text())
 
 
 def keys_in_the_sources():
     """Each key that the parser or a built-in back end reads, with the words that it names for it."""
-    parser = (ROOT / "src/core/options_json.cpp").read_text().partition("general_options[] = {")[2]
+    parser = (ROOT / "src/options/parser.cpp").read_text().partition("general_options[] = {")[2]
     keys = {key: [] for key in re.findall(r'^    \{"([\w.]+)",', parser, re.MULTILINE)}
     for backend in ("cpu", "opencl"):
         source = (ROOT / f"src/{backend}/backend.cpp").read_text()

@@ -5,11 +5,11 @@
 #include <cstdio>
 #include <map>
 
-#include <inlay/reference/backend.hpp>
+#include <inlay/detail/backend/reference.hpp>
 
-#include "src/core/builtin_backends.hpp"
-#include "src/onnx/operators.hpp"
-#include "src/tflite/operators.hpp"
+#include "src/backends/builtin_backends.hpp"
+#include "src/formats/onnx/operators.hpp"
+#include "src/formats/tflite/operators.hpp"
 #include "tests/docs/sample_nodes.hpp"
 
 namespace inlay::test {

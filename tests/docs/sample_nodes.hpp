@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include <inlay/graph/graph_builder.hpp>
+#include <inlay/detail/infer/graph_builder.hpp>
 
 namespace inlay::test {
 

@@ -48,7 +48,7 @@ def compiled_files():
 
 
 def has_opencl():
-    return any(file.is_relative_to(ROOT / "src" / "opencl") for file in compiled_files())
+    return any(file.is_relative_to(ROOT / "src/backends/opencl") for file in compiled_files())
 
 
 @functools.cache
@@ -56,7 +56,7 @@ def quotable_text():
     files = set(compiled_files())
     if not has_opencl():
         # Which sources a full build would add cannot be told from here, so that build has the last word.
-        files.update(file for name in ("examples", "src/opencl") for file in (ROOT / name).rglob("*.[ch]pp"))
+        files.update(file for name in ("examples", "src/backends/opencl") for file in (ROOT / name).rglob("*.[ch]pp"))
     return "\0".join(unindented(file.read_text()) for file in files)
 
 

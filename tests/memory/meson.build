@@ -1,5 +1,1 @@
-memory_tests = files('binding_test.cpp', 'footprint_test.cpp', 'state_test.cpp')
-if get_option('opencl')
-  memory_tests += files('opencl_test.cpp', 'runtimes_test.cpp')
-endif
-suites += {'memory': memory_tests}
+suites += {'memory': files('allocator_test.cpp', 'footprint_test.cpp') + (get_option('opencl') ? files('runtimes_test.cpp') : [])}

@@ -1,6 +1,6 @@
 // Whether runtimes on OpenCL give back what they take, apart from what the driver keeps by itself.
 
-#include "src/opencl/backend.hpp"
+#include "src/backends/opencl/backend.hpp"
 #include "tests/memory/footprint.hpp"
 
 #ifdef INLAY_PLAIN_HEAP

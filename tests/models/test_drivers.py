@@ -48,9 +48,9 @@ def driver(request, monkeypatch, inlay):
 @pytest.mark.parametrize(
     ("program", "tests"),
     [
-        ("opencl_products_test", "a first layer*,attention broadcasts*"),
+        ("opencl_gemm_test", "a first layer*,attention broadcasts*"),
         ("opencl_test", "every binary function*"),
-        large("opencl_products_test", "~[.]"),
+        large("opencl_gemm_test", "~[.]"),
         large("opencl_test", "~[.]"),
     ],
 )

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include <inlay/graph/evaluate.hpp>
+#include <inlay/detail/infer/evaluate.hpp>
 
 #include "tests/support/catch.hpp"
 #include "tests/support/harness.hpp"

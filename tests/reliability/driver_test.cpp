@@ -4,7 +4,7 @@
 #include <set>
 #include <tuple>
 
-#include "src/opencl/backend.hpp"
+#include "src/backends/opencl/backend.hpp"
 #include "tests/reliability/workloads.hpp"
 #include "tests/support/results.hpp"
 

@@ -8,7 +8,7 @@
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/products.hpp>
 
-#include "src/core/memory_limit.hpp"
+#include "src/platform/memory_limit.hpp"
 #include "tests/support/folder.hpp"
 #include "tests/support/harness.hpp"
 #include "tests/support/results.hpp"

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <inlay/graph/graph_builder.hpp>
+#include <inlay/detail/infer/graph_builder.hpp>
 #include <inlay/inlay.hpp>
 
 namespace inlay::test {

@@ -4,13 +4,13 @@
 #include <string>
 #include <vector>
 
-#include <inlay/backend/capabilities.hpp>
-#include <inlay/backend/context.hpp>
-#include <inlay/backend/device.hpp>
-#include <inlay/backend/device_info.hpp>
-#include <inlay/backend/kernel.hpp>
-#include <inlay/backend/region.hpp>
-#include <inlay/backend/settings.hpp>
+#include <inlay/detail/api/capabilities.hpp>
+#include <inlay/detail/api/device_info.hpp>
+#include <inlay/detail/backend/context.hpp>
+#include <inlay/detail/backend/device.hpp>
+#include <inlay/detail/backend/kernel.hpp>
+#include <inlay/detail/backend/region.hpp>
+#include <inlay/detail/backend/settings.hpp>
 
 namespace inlay {
 

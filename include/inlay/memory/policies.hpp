@@ -8,7 +8,7 @@
 #include <mutex>
 #include <span>
 
-#include <inlay/memory/allocator.hpp>
+#include <inlay/detail/memory/allocator.hpp>
 
 // Copies of each policy share its state, and may be used from any thread.
 

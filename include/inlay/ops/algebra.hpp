@@ -1,6 +1,6 @@
 #pragma once
 
-#include <inlay/graph/op.hpp>
+#include <inlay/detail/graph/op.hpp>
 
 namespace inlay::op {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <inlay/graph/graph.hpp>
+#include <inlay/detail/graph/graph.hpp>
 
 // A subgraph takes what it needs of its parent as inputs; constants are simply added to it again, sharing
 // data.

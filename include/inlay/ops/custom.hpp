@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include <inlay/graph/op.hpp>
+#include <inlay/detail/graph/op.hpp>
 
 namespace inlay {
 

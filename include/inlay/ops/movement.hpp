@@ -1,6 +1,6 @@
 #pragma once
 
-#include <inlay/graph/op.hpp>
+#include <inlay/detail/graph/op.hpp>
 
 // Indices may be negative, and count from the end. One that is out of range is an error.
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <inlay/graph/op.hpp>
+#include <inlay/detail/graph/op.hpp>
 
 // Any `real` operator, Conv, ConvTranspose and MatMul may have quantised inputs and outputs. They compute on
 // the real numbers, then round: stored = saturate(round_half_to_even(real / scale) + zero point).

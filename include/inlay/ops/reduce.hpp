@@ -1,6 +1,6 @@
 #pragma once
 
-#include <inlay/graph/op.hpp>
+#include <inlay/detail/graph/op.hpp>
 
 // A negative axis counts from the end, in every operator.
 

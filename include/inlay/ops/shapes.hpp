@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include <inlay/graph/op.hpp>
+#include <inlay/detail/graph/op.hpp>
 
 // Lists of sizes, axes and indices may be of any integer type, in every operator.
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-#include <inlay/graph/op.hpp>
+#include <inlay/detail/graph/op.hpp>
 
 namespace inlay {
 

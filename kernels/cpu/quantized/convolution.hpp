@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "kernels/cpu/conv.hpp"
+#include "kernels/cpu/conv/conv.hpp"
 #include "kernels/cpu/quantized/finish.hpp"
 #include "kernels/cpu/quantized/tiles.hpp"
 

@@ -2,10 +2,10 @@
 
 #include <cstdint>
 
-#include <inlay/tensor/data_type.hpp>
+#include <inlay/detail/tensor/data_type.hpp>
 
-#include "kernels/cpu/isa.hpp"
-#include "kernels/cpu/sizes.hpp"
+#include "kernels/cpu/common/isa.hpp"
+#include "kernels/cpu/common/sizes.hpp"
 
 namespace inlay::detail::cpu {
 

@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/quantized/finish.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/math-inl.hpp"
+#include "kernels/cpu/common/math-inl.hpp"
 #include "kernels/cpu/quantized/integer-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();

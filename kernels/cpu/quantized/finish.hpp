@@ -3,7 +3,7 @@
 #include <optional>
 #include <span>
 
-#include "kernels/cpu/epilogue.hpp"
+#include "kernels/cpu/gemm/epilogue.hpp"
 #include "kernels/cpu/quantized/encoding.hpp"
 
 namespace inlay::detail::cpu {

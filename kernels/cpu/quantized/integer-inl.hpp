@@ -8,8 +8,8 @@
 #define INLAY_INTEGER_INL
 #endif
 
+#include "kernels/cpu/common/simd-inl.hpp"
 #include "kernels/cpu/quantized/encoding.hpp"
-#include "kernels/cpu/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace inlay::detail::cpu::HWY_NAMESPACE {

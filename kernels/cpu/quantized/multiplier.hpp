@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/cpu/isa.hpp"
-#include "kernels/cpu/sizes.hpp"
+#include "kernels/cpu/common/isa.hpp"
+#include "kernels/cpu/common/sizes.hpp"
 
 namespace inlay::detail::cpu {
 

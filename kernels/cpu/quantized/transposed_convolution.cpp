@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/cpu/phases.hpp"
+#include "kernels/cpu/conv/phases.hpp"
 #include "kernels/cpu/quantized/convolution.hpp"
 
 namespace inlay::detail::cpu {

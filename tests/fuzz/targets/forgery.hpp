@@ -3,8 +3,8 @@
 #include <cstring>
 #include <vector>
 
-#include "src/store/container.hpp"
-#include "src/store/snapshot.hpp"
+#include "src/cache/snapshot.hpp"
+#include "src/formats/inlay/container.hpp"
 #include "tests/fuzz/targets/target.hpp"
 
 namespace inlay::fuzz {

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "src/export/npy.hpp"
+#include "src/dump/npy.hpp"
 #include "tests/fuzz/targets/target.hpp"
 
 // Whatever is read must also be written, and read back the same.

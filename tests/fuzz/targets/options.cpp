@@ -1,4 +1,4 @@
-#include <inlay/graph/graph_builder.hpp>
+#include <inlay/detail/infer/graph_builder.hpp>
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/products.hpp>
 

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <inlay/detail/api/future.hpp>
+#include <inlay/detail/api/model_info.hpp>
+#include <inlay/detail/api/runner.hpp>
+#include <inlay/detail/tensor/tensor.hpp>
+#include <inlay/result.hpp>
+
+namespace inlay {
+
+class Model;
+
+namespace detail {
+class ModelState;
+Model model_of(std::shared_ptr<ModelState> state);
+}  // namespace detail
+
+struct NamedInput {
+  std::string name;
+  AnyView tensor;
+};
+
+/// What Model::save writes besides the portable graph and the model's metadata.
+struct SaveOptions {
+  /// Adds what the back ends prepare under the model's options: packed weights, programs, compiled regions.
+  bool prepared = true;
+  /// Labels and the like, by name. They join the model's own extra files, and replace those of one name.
+  std::vector<std::pair<std::string, std::vector<std::byte>>> extra_files;
+};
+
+/// A loaded model. It is immutable: share it, or its copies, between threads. It keeps its runtime alive.
+class Model {
+ public:
+  const ModelInfo& info() const;
+  const std::vector<PortInfo>& inputs() const { return info().inputs; }
+  const std::vector<PortInfo>& outputs() const { return info().outputs; }
+
+  /// Runs once from the model's initial state. The outputs are in the order of outputs().
+  Result<std::vector<AnyTensor>> run(const std::vector<NamedInput>& inputs,
+                                     const RunOptions& options = {}) const;
+
+  /// The same on one of the runtime's `async.threads`. The inputs are copied before it returns, and the run
+  /// keeps the model alive. It fails at once, with `limit_exceeded`, if the queue is full.
+  Result<Future> run_async(const std::vector<NamedInput>& inputs, const RunOptions& options = {}) const;
+  /// With success, `callback` will be called once, on one of those threads or inside unload().
+  Status run_async(const std::vector<NamedInput>& inputs, RunCallback callback,
+                   const RunOptions& options = {}) const;
+
+  Result<Runner> runner() const;
+
+  /// For all copies: refuses new runs, waits for those in flight, cancels those that wait, and frees what no
+  /// runner holds. info() stays valid. If a back end refuses, the model and its queue carry on.
+  Status unload() const;
+
+  /// Writes a `.inlay` file. It appears whole or not at all.
+  Status save(const std::string& path, const SaveOptions& options = {}) const;
+
+ private:
+  friend class Runtime;
+  friend Model detail::model_of(std::shared_ptr<detail::ModelState> state);
+  explicit Model(std::shared_ptr<detail::ModelState> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<detail::ModelState> state_;
+};
+
+}  // namespace inlay

@@ -1,0 +1,235 @@
+#pragma once
+
+#include <algorithm>
+#include <limits>
+
+#include <inlay/detail/backend/reference.hpp>
+#include <inlay/detail/exec/program_run.hpp>
+#include <inlay/detail/exec/step_reports.hpp>
+#include <inlay/detail/infer/evaluate.hpp>
+#include <inlay/detail/support/config.hpp>
+#include <inlay/detail/support/guarded.hpp>
+#include <inlay/ops/control.hpp>
+
+namespace inlay::detail {
+
+INLAY_INLINE ProgramRun::ProgramRun(const Program& program, RunContext& context)
+    : program_(program),
+      context_(context),
+      values_(program.graph.values.begin(), program.graph.values.end()) {
+  for (const Port& port : program.graph.inputs) inputs_.push_back(slots_of({port.value})[0]);
+  for (const Port& port : program.graph.outputs) outputs_.push_back(slots_of({port.value})[0]);
+  for (const Stage& stage : program.stages) {
+    Part& part = parts_.emplace_back();
+    if (stage.planned) {
+      part.planned = std::make_unique<StageRun>(program, stage, context, values_, slots_of(stage.inputs),
+                                                slots_of(stage.outputs));
+      continue;
+    }
+    const Node& node = program.graph.nodes[stage.first];
+    part.unplanned = std::make_unique<NodeRun>(NodeRun{node, slots_of(node.inputs), slots_of(node.outputs)});
+    part.unplanned->spare.resize(node.outputs.size());
+    for (const auto& subprogram : stage.subprograms) {
+      part.unplanned->subprograms.push_back(std::make_unique<ProgramRun>(*subprogram, context));
+    }
+  }
+}
+
+INLAY_INLINE std::vector<Slot*> ProgramRun::slots_of(const std::vector<ValueId>& values) {
+  std::vector<Slot*> slots;
+  for (const ValueId id : values) {
+    slots.push_back(id == no_value ? nullptr : &slots_[id]);
+    if (id == no_value) continue;
+    const Value& value = program_.graph[id];
+    slots.back()->tensor = {value.type, value.shape, host_space, {const_cast<void*>(value.data.get())}};
+  }
+  return slots;
+}
+
+INLAY_INLINE Result<Plan*> ProgramRun::plan_ahead() {
+  if (parts_.empty() || !parts_[0].planned) return nullptr;
+  const std::vector<char>& keyed = program_.stages[0].keyed;
+  if (std::find(keyed.begin(), keyed.end(), 1) != keyed.end()) return nullptr;
+  return parts_[0].planned->plan();
+}
+
+INLAY_INLINE Status ProgramRun::run() {
+  for (Part& part : parts_) INLAY_TRY(part.planned ? part.planned->run() : run_node(*part.unplanned));
+  return {};
+}
+
+INLAY_INLINE Status ProgramRun::run_node(NodeRun& run) {
+  const Op& operation = run.node.op;
+  const auto* loop = operation.as<op::Loop>();
+  const OperatorScope named(run.node.name, operation.label());
+  Status ran = guarded([&]() -> Status {
+    INLAY_TRY(context_.check_stop());
+    if (loop != nullptr) return run_loop(run, static_cast<std::size_t>(loop->carried));
+    return operation.is<op::If>() ? run_if(run) : run_dynamic(run);
+  });
+  return ran ? ran : blame(ran, run.node, {});
+}
+
+INLAY_INLINE Status ProgramRun::run_dynamic(NodeRun& run) {
+  const Graph& graph = program_.graph;
+  const Node& node = run.node;
+  const double start = context_.observer != nullptr ? context_.seconds() : 0;
+  std::vector<TensorInfo> inputs(node.inputs.size());
+  std::vector<const TensorInfo*> present(inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (run.inputs[i] == nullptr) continue;
+    INLAY_ASSIGN(const AnyView input, context_.on_host(run.inputs[i]->tensor, run.inputs[i]->host_copy));
+    inputs[i] = {
+        input.type, input.shape, graph[node.inputs[i]].quantization, {std::shared_ptr<void>(), input.data}};
+    present[i] = &inputs[i];
+  }
+  std::vector<TensorInfo> inferred;
+  for (const ValueId id : node.outputs) inferred.push_back({graph[id].type, {}, graph[id].quantization});
+  if (const Status valid = infer_outputs(node.op, present, inferred); !valid)
+    return blame(valid, node, present);
+
+  std::vector<AnyMutableView> outputs;
+  std::vector<const Quantization*> quantizations;
+  for (const TensorInfo& output : inferred) {
+    outputs.emplace_back(output.type, output.shape, nullptr);
+    quantizations.push_back(output.quantization.get());
+  }
+  const auto allocate = [&](int index, const Shape& shape) -> Result<void*> {
+    Slot& slot = *run.outputs[index];
+    const auto bytes = byte_size(slot.tensor.type, shape);
+    if (!bytes) return fail(ErrorCode::limit_exceeded, "the result is too large: ", shape);
+    INLAY_ASSIGN(const Buffer buffer, slot.memory.reserve(context_.engines, host_space, *bytes));
+    slot.tensor = {slot.tensor.type, shape, host_space, buffer};
+    return buffer.host();
+  };
+  INLAY_TRY(evaluate(node.op, present, {outputs, quantizations, allocate}));
+  if (context_.observer == nullptr) return {};
+  return report_step(context_, program_,
+                     {node.name, node.op.label(), reference_id, {}, start, context_.seconds() - start},
+                     node.outputs, [&](std::size_t output) { return run.outputs[output]->tensor; });
+}
+
+INLAY_INLINE Result<std::int64_t> ProgramRun::scalar(Slot& slot, std::string_view what) {
+  if (slot.tensor.shape.count() != 1) {
+    return fail(ErrorCode::invalid_argument, "the ", what, " must have one element, not the shape ",
+                slot.tensor.shape);
+  }
+  INLAY_ASSIGN(const AnyView element, context_.on_host(slot.tensor, slot.host_copy));
+  return element_as_integer(element.type, element.data, 0);
+}
+
+/// Kernels were prepared for what the subgraph declares, so nothing else may reach them.
+inline Status pass_argument(ProgramRun& callee, std::size_t index, const TensorRef& argument) {
+  const Graph& graph = callee.program().graph;
+  const Value& declared = graph[graph.inputs[index].value];
+  if (declared.type != argument.type || !fits(declared.shape, argument.shape)) {
+    return fail(ErrorCode::invalid_argument, "a subgraph takes '", graph.inputs[index].name, "' as ",
+                declared.type, declared.shape, ", but was given ", argument.type, argument.shape);
+  }
+  callee.input(index).tensor = argument;
+  return {};
+}
+
+inline Status take_result(Slot& slot, const Value& declared, const TensorRef& result) {
+  if (declared.type != result.type || !fits(declared.shape, result.shape)) {
+    return fail(ErrorCode::invalid_argument, "a subgraph gave ", result.type, result.shape, " for ",
+                declared.type, declared.shape);
+  }
+  slot.tensor = result;
+  return {};
+}
+
+INLAY_INLINE Status ProgramRun::run_if(NodeRun& run) {
+  INLAY_ASSIGN(const std::int64_t condition, scalar(*run.inputs[0], "condition"));
+  ProgramRun& branch = *run.subprograms[condition != 0 ? 0 : 1];
+  for (std::size_t i = 1; i < run.inputs.size(); ++i)
+    INLAY_TRY(pass_argument(branch, i - 1, run.inputs[i]->tensor));
+  // The branch writes straight to where the If's own results are wanted.
+  for (std::size_t i = 0; i < run.outputs.size(); ++i) {
+    branch.output(i).wanted = run.outputs[i]->wanted;
+    branch.output(i).destination = run.outputs[i]->destination;
+  }
+  INLAY_TRY(branch.run());
+  for (std::size_t i = 0; i < run.outputs.size(); ++i) {
+    INLAY_TRY(take_result(*run.outputs[i], program_.graph[run.node.outputs[i]], branch.output(i).tensor));
+  }
+  return {};
+}
+
+INLAY_INLINE Status ProgramRun::stack(Slot& stacked, ReusedMemory& spare, const TensorRef& item,
+                                      std::int64_t trip) {
+  Shape shape{trip};
+  for (const std::int64_t dim : item.shape) shape.push_back(dim);
+  if (shape.too_long() || (trip != 0 && shape != stacked.tensor.shape)) {
+    return fail(ErrorCode::invalid_argument, "a loop cannot stack ", item.shape, " onto ",
+                stacked.tensor.shape);
+  }
+  const std::size_t used = item.bytes() * static_cast<std::size_t>(trip);
+  if (trip != 0 && used + item.bytes() > stacked.memory.capacity()) {
+    INLAY_ASSIGN(const Buffer larger, spare.reserve(context_.engines, host_space, 2 * used));
+    INLAY_TRY(context_.copy(host_space, larger, stacked.tensor));
+    std::swap(stacked.memory, spare);
+  }
+  INLAY_ASSIGN(const Buffer buffer,
+               stacked.memory.reserve(context_.engines, host_space, used + item.bytes()));
+  ++shape[0];
+  stacked.tensor = {item.type, shape, host_space, buffer};
+  return context_.copy(host_space, buffer + used, item);
+}
+
+INLAY_INLINE Status ProgramRun::run_loop(NodeRun& run, std::size_t carried) {
+  ProgramRun& body = *run.subprograms[0];
+  const Graph& graph = body.program().graph;
+  std::int64_t most_trips = std::numeric_limits<std::int64_t>::max();
+  std::int64_t proceed = 1;
+  if (run.node.input(0) != no_value) {
+    INLAY_ASSIGN(most_trips, scalar(*run.inputs[0], "trip count"));
+  }
+  if (run.node.input(1) != no_value) {
+    INLAY_ASSIGN(proceed, scalar(*run.inputs[1], "condition"));
+  }
+  for (std::size_t i = 2; i < run.inputs.size(); ++i)
+    INLAY_TRY(pass_argument(body, i, run.inputs[i]->tensor));
+
+  // Padded like all of Inlay's memory, for steps that read past their inputs.
+  struct alignas(host_alignment) Counters {
+    std::int64_t trip = 0;
+    bool proceed = true;
+  } counters;
+  const auto one_element = [&](std::size_t input) {
+    return Shape::filled(graph[graph.inputs[input].value].shape.rank(), 1);
+  };
+  INLAY_TRY(pass_argument(body, 0, {DataType::i64, one_element(0), host_space, {&counters.trip}}));
+  INLAY_TRY(pass_argument(body, 1, {DataType::boolean, one_element(1), host_space, {&counters.proceed}}));
+  for (; proceed != 0 && counters.trip < most_trips; ++counters.trip) {
+    INLAY_TRY(context_.check_stop());
+    INLAY_TRY(body.run());
+    INLAY_ASSIGN(proceed, scalar(body.output(0), "condition"));
+    for (std::size_t i = carried; i < run.outputs.size(); ++i) {
+      INLAY_TRY(stack(*run.outputs[i], run.spare[i], body.output(1 + i).tensor, counters.trip));
+    }
+    for (std::size_t i = 0; i < carried; ++i) {
+      INLAY_ASSIGN(const TensorRef next, context_.take_over(body.output(1 + i), run.spare[i]));
+      INLAY_TRY(pass_argument(body, 2 + i, next));
+    }
+  }
+
+  for (std::size_t i = 0; i < run.outputs.size(); ++i) {
+    Slot& slot = *run.outputs[i];
+    TensorRef result = slot.tensor;
+    if (i < carried) {
+      // Without a trip the result would be the caller's own memory, which it may reuse.
+      INLAY_ASSIGN(result, context_.copy(slot.memory, host_space, body.input(2 + i).tensor));
+    } else if (counters.trip == 0) {
+      const Shape& declared = program_.graph[run.node.outputs[i]].shape;
+      result.shape = declared.has_rank() ? declared : Shape{0};
+      for (std::int64_t& dim : result.shape) dim = std::max<std::int64_t>(dim, 0);
+      result.shape[0] = 0;
+      INLAY_ASSIGN(result.buffer, slot.memory.reserve(context_.engines, host_space, 0));
+    }
+    INLAY_TRY(take_result(slot, program_.graph[run.node.outputs[i]], result));
+  }
+  return {};
+}
+
+}  // namespace inlay::detail

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <inlay/detail/exec/plan_copies.hpp>
+#include <inlay/detail/exec/run_context.hpp>
+#include <inlay/detail/plan/plan.hpp>
+#include <inlay/detail/support/activity_frame.hpp>
+
+namespace inlay::detail {
+
+/// One runner's plans for one planned stage.
+class StageRun {
+ public:
+  StageRun(const Program& program, const Stage& stage, RunContext& context, std::span<TensorInfo> values,
+           std::vector<Slot*> inputs, std::vector<Slot*> outputs)
+      : program_(program),
+        stage_(stage),
+        context_(context),
+        values_(values),
+        inputs_(std::move(inputs)),
+        outputs_(std::move(outputs)) {}
+
+  /// The plan for the inputs now in the slots, made if it is not among the recent ones.
+  Result<Plan*> plan();
+  Status run();
+
+ private:
+  struct CachedPlan {
+    std::vector<std::int64_t> key;
+    std::unique_ptr<Plan> plan;
+    std::vector<PlannedCopy> copies;
+    /// By step.
+    std::vector<OperatorName> names;
+    bool has_run = false;
+  };
+
+  Status write_key();
+  Result<std::unique_ptr<Plan>> make_plan();
+  void evict();
+  Status note_copies(const CachedPlan& cached) const;
+  Result<Buffer> reserve(ReusedMemory& memory, Space space, std::size_t bytes,
+                         MemoryRole role = MemoryRole::activations);
+  Status place(Plan& plan);
+  std::vector<OperatorName> name_steps(const Plan& plan) const;
+  /// These point `current` at the name of each step in turn.
+  static Status run_plain(const CachedPlan& cached, const OperatorName*& current);
+  Status run_watched(const CachedPlan& cached, const OperatorName*& current);
+  Status run_observed(const Plan::Entry& entry, const StepRecord& record, std::string_view node);
+
+  const Program& program_;
+  const Stage& stage_;
+  RunContext& context_;
+  std::span<TensorInfo> values_;
+  std::vector<Slot*> inputs_;
+  std::vector<Slot*> outputs_;
+  std::vector<std::int64_t> key_;
+  /// The most recently used comes last.
+  std::vector<CachedPlan> plans_;
+};
+
+}  // namespace inlay::detail

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <inlay/detail/infer/evaluate-inl.hpp>
+#include <inlay/detail/ops/algebra-inl.hpp>
+#include <inlay/detail/ops/control-inl.hpp>
+#include <inlay/detail/ops/custom-inl.hpp>
+#include <inlay/detail/ops/elementwise-inl.hpp>
+#include <inlay/detail/ops/functions-inl.hpp>
+#include <inlay/detail/ops/image-inl.hpp>
+#include <inlay/detail/ops/movement-inl.hpp>
+#include <inlay/detail/ops/noise-inl.hpp>
+#include <inlay/detail/ops/numbers-inl.hpp>
+#include <inlay/detail/ops/products-inl.hpp>
+#include <inlay/detail/ops/quantize-inl.hpp>
+#include <inlay/detail/ops/recurrent-inl.hpp>
+#include <inlay/detail/ops/reduce-inl.hpp>
+#include <inlay/detail/ops/rules-inl.hpp>
+#include <inlay/detail/ops/sampling-inl.hpp>
+#include <inlay/detail/ops/selection-inl.hpp>
+#include <inlay/detail/ops/shapes-inl.hpp>

@@ -1,0 +1,322 @@
+#pragma once
+
+#include <algorithm>
+
+#include <inlay/detail/backend/reference.hpp>
+#include <inlay/detail/partition/describe.hpp>
+#include <inlay/detail/partition/region.hpp>
+#include <inlay/detail/support/activity_frame.hpp>
+#include <inlay/detail/support/config.hpp>
+#include <inlay/detail/tensor/tensor.hpp>
+#include <inlay/ops/control.hpp>
+
+namespace inlay::detail {
+
+/// What the programs of one model share while they are prepared.
+struct Preparation {
+  Engines& engines;
+  Packs* packs;
+  int& spoiled_by;
+  int programs = 0;
+  std::uint64_t weight_bytes = 0;
+  SharedWeights weights;
+};
+
+class Partitioner {
+ public:
+  static Result<std::unique_ptr<Program>> prepare(Graph graph, Preparation& shared,
+                                                  const Enclosure* enclosure = nullptr) {
+    auto program = std::make_unique<Program>();
+    program->id = shared.programs++;
+    program->graph = std::move(graph);
+    give_outputs_nodes(program->graph);
+    cut_into_stages(*program);
+    INLAY_TRY(Partitioner(*program, shared, enclosure).prepare_stages());
+    return program;
+  }
+
+ private:
+  static constexpr int unplaced = -1;
+
+  Partitioner(Program& program, Preparation& shared, const Enclosure* enclosure)
+      : program_(program),
+        graph_(program.graph),
+        index_(graph_),
+        enclosure_(enclosure),
+        shared_(shared),
+        engines_(shared.engines),
+        engine_of_(graph_.nodes.size(), unplaced),
+        reasons_(graph_.nodes.size()) {}
+
+  /// An output that is an input, a constant or another output gets a view of its own, which the planner
+  /// copies.
+  static void give_outputs_nodes(Graph& graph) {
+    std::vector<char> available(graph.values.size());
+    for (const Node& node : graph.nodes) {
+      for (const ValueId output : node.outputs) available[output] = 1;
+    }
+    for (Port& port : graph.outputs) {
+      if (std::exchange(available[port.value], 0) != 0) continue;
+      const Value source = graph[port.value];
+      const auto view = static_cast<ValueId>(graph.values.size());
+      graph.values.push_back({{source.type, source.shape, source.quantization}, port.name});
+      graph.nodes.push_back({port.name, op::Reinterpret{}, {port.value}, {view}});
+      port.value = view;
+    }
+  }
+
+  Status prepare_stages() {
+    INLAY_TRY(place_all());
+    for (Stage& stage : program_.stages) {
+      INLAY_TRY(stage.planned ? prepare_nodes(stage, stage.first, stage.end) : prepare_unplanned(stage));
+    }
+    return keep_needed_constants();
+  }
+
+  bool computes(NodeId id) const {
+    const OpKind kind = graph_.nodes[id].op.kind();
+    return program_.evaluated_in_plan[id] == 0 && kind != OpKind::reshape && kind != OpKind::control;
+  }
+
+  /// Reports every node that no engine takes, not only the first.
+  Status place_all() {
+    constexpr int most_listed = 20;
+    std::string listed;
+    int refused = 0;
+    for (NodeId id = 0; id < static_cast<NodeId>(graph_.nodes.size()); ++id) {
+      if (!computes(id) || place(id) || ++refused > most_listed) continue;
+      listed += text("\n  '", graph_.nodes[id].name, "' (", graph_.nodes[id].op.label(), "): ", reasons_[id]);
+    }
+    if (refused == 0) return {};
+    bool any_open = false;
+    for (int engine = 0; engine < engines_.size(); ++engine) any_open |= engines_[engine].unavailable.ok();
+    if (!any_open) {
+      return fail(engines_[0].unavailable.error().code, "back end '", engines_[0].id,
+                  "' is not available, and fallback is off: ", engines_[0].unavailable.error().message);
+    }
+    return fail(ErrorCode::unsupported, "the chosen back ends cannot run ", refused,
+                refused == 1 ? " node" : " nodes", ", and fallback is off:", listed,
+                refused > most_listed ? "\n  ..." : "");
+  }
+
+  /// Moves the node on to the next engine that takes it.
+  bool place(NodeId id) {
+    while (++engine_of_[id] < engines_.size()) {
+      const Status taken = offer(graph_.nodes[id], engine_of_[id]);
+      if (taken) return true;
+      note_refusal(id, taken.error().message);
+    }
+    return false;
+  }
+
+  void note_refusal(NodeId id, const std::string& why) {
+    reasons_[id] += text(reasons_[id].empty() ? "" : "; ", engines_[engine_of_[id]].id, ": ", why);
+  }
+
+  Status offer(const Node& node, int index) {
+    const Engine& engine = engines_[index];
+    for (const std::string& excluded : engine.exclude) {
+      if (excluded == node.name || excluded == node.op.label() ||
+          (excluded == "Gemm" && node.op.is<op::MatMul>())) {
+        return fail(ErrorCode::unsupported, "'", excluded, "' is in ", engine.id, ".exclude");
+      }
+    }
+    INLAY_TRY(engines_.open(index));
+    if (program_.id != 0 && !engine.target->capabilities().control_flow)
+      return fail(ErrorCode::unsupported, "it takes nothing inside an If or a Loop");
+    const OperatorScope named(node.name, node.op.label());
+    if (node.op.kind() != OpKind::dynamic) return engine.target->supports(graph_, node);
+    return engine.id == reference_id
+               ? Status()
+               : fail(ErrorCode::unsupported, "the size of its result depends on the data");
+  }
+
+  Status prepare_nodes(Stage& stage, NodeId first, NodeId end) {
+    for (NodeId id = first; id < end; ++id) {
+      if (program_.evaluated_in_plan[id] != 0) continue;
+      if (!computes(id)) {
+        stage.tasks.push_back(ProgramRegion::view_task(id, graph_.nodes[id]));
+        continue;
+      }
+      std::vector<NodeId> nodes = region_from(id, end);
+      id = nodes.back();
+      INLAY_TRY(prepare_region(stage, nodes));
+    }
+    return {};
+  }
+
+  std::vector<NodeId> region_from(NodeId first, NodeId end) const {
+    std::vector<NodeId> nodes;
+    for (NodeId id = first; id < end && (!computes(id) || engine_of_[id] == engine_of_[first]); ++id) {
+      if (program_.evaluated_in_plan[id] == 0) nodes.push_back(id);
+    }
+    while (!computes(nodes.back())) nodes.pop_back();
+    return nodes;
+  }
+
+  Status prepare_region(Stage& stage, const std::vector<NodeId>& nodes) {
+    const int engine = engine_of_[nodes.front()];
+    ProgramRegion region(program_, index_, nodes, engines_, engine, shared_.weight_bytes, shared_.packs,
+                         shared_.weights, enclosure_);
+    Result<std::vector<Task>> tasks = try_region(region, engines_[engine]);
+    if (tasks) {
+      for (const void* elements : region.packed_weights()) shared_.packs->only_packed(engine, elements);
+      for (Task& task : *tasks) {
+        if (!task.is_view()) {
+          task.engine = engine;
+          describe(task, graph_);
+          task.reason = reasons_[task.main_node];
+        }
+        stage.tasks.push_back(std::move(task));
+      }
+      return {};
+    }
+    Error error = tasks.error();
+    if (error.code == ErrorCode::limit_exceeded) return error;
+    if (region.has_released()) {
+      shared_.spoiled_by = engine;
+      return error;
+    }
+    for (const NodeId id : nodes) {
+      if (!computes(id)) continue;
+      note_refusal(id, "preparing failed: " + error.message);
+      if (place(id)) continue;
+      error.message = text("back end '", engines_[engine].id, "' failed to prepare: ", error.message);
+      return error;
+    }
+    return prepare_nodes(stage, nodes.front(), nodes.back() + 1);
+  }
+
+  Result<std::vector<Task>> try_region(ProgramRegion& region, const Engine& engine) {
+    INLAY_ASSIGN(std::vector<Unit> units, engine.target->prepare(region));
+    INLAY_ASSIGN(std::vector<Task> tasks, region.schedule(std::move(units)));
+    shared_.weight_bytes += region.packed_bytes();
+    if (engine.space != host_space) {
+      for (const Task& task : tasks) {
+        if (task.is_view()) continue;
+        const Node& first = graph_.nodes[task.nodes.front()];
+        const OperatorScope named(first.name, first.op.label());
+        INLAY_TRY(make_resident(task.inputs, engine.space));
+      }
+    }
+    return tasks;
+  }
+
+  Status make_resident(const std::vector<ValueId>& inputs, Space space) {
+    for (const ValueId input : inputs) {
+      if (input == no_value || !graph_[input].is_constant() || program_.resident.contains({input, space}))
+        continue;
+      INLAY_ASSIGN(const Memory memory, hold(graph_[input], space));
+      program_.resident[{input, space}] = memory;
+    }
+    return {};
+  }
+
+  /// Counts a constant that steps read as it is, and copies it to a device; once, however many branches and
+  /// values share it.
+  Result<Memory> hold(const TensorInfo& constant, Space space) {
+    const PackName name{text("as it is in ", space),
+                        {{constant.type, constant.shape, nullptr, constant.data}}};
+    if (const auto earlier = shared_.weights.find(any_engine, name)) return earlier->memory;
+    const AnyView view = constant.view();
+    INLAY_TRY(count_weights(view.bytes()));
+    Memory memory;
+    if (space != host_space && (shared_.packs == nullptr || !shared_.packs->measures())) {
+      INLAY_ASSIGN(memory, engines_.upload(space, view.data, view.bytes()));
+    }
+    shared_.weights.add(any_engine, name, {memory});
+    return memory;
+  }
+
+  Status count_weights(std::uint64_t bytes) {
+    INLAY_TRY(engines_.check_limit(bytes, shared_.weight_bytes));
+    shared_.weight_bytes += bytes;
+    return {};
+  }
+
+  Status prepare_unplanned(Stage& stage) {
+    Node& node = program_.graph.nodes[stage.first];
+    std::vector<std::shared_ptr<const Graph>> subgraphs;
+    // The node lets go of its subgraphs, and with them of their unpacked weights.
+    if (const auto* choice = node.op.as<op::If>()) {
+      subgraphs = {choice->then_branch, choice->else_branch};
+      node.op = op::If{};
+    } else if (const auto* loop = node.op.as<op::Loop>()) {
+      subgraphs = {loop->body};
+      node.op = op::Loop{nullptr, loop->carried};
+    } else {
+      stage.tasks.push_back({{{stage.first}, node.inputs, node.outputs},
+                             engine_of_[stage.first],
+                             stage.first,
+                             fused_label(node),
+                             reasons_[stage.first]});
+    }
+    const Enclosure enclosure{graph_, stage.first, enclosure_};
+    for (const auto& subgraph : subgraphs) {
+      INLAY_ASSIGN(stage.subprograms.emplace_back(), prepare(*subgraph, shared_, &enclosure));
+    }
+    return {};
+  }
+
+  /// Drops the constants that now exist only in packed form, and copies those that a step reads past the end
+  /// of.
+  Status keep_needed_constants() {
+    constexpr std::size_t always_kept_bytes = 1024;
+    enum : char { unread, read, read_past };
+    std::vector<char> use(graph_.values.size(), unread);
+    const auto mark = [&](ValueId value, char how) {
+      if (value != no_value) use[value] = std::max(use[value], how);
+    };
+    for (const Stage& stage : program_.stages) {
+      for (NodeId id = stage.first; id < stage.end; ++id) {
+        const Node& node = graph_.nodes[id];
+        for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+          if (!stage.planned || !computes(id) || feeds_shape(node, i)) mark(node.inputs[i], read);
+        }
+      }
+      for (const Task& task : stage.tasks) {
+        if (task.is_view() || engines_[task.engine].space != host_space) continue;
+        for (const ValueId input : task.inputs) mark(input, task.reads_past_inputs ? read_past : read);
+      }
+    }
+    std::shared_ptr<const void> released;
+    for (std::size_t id = 0; id < use.size(); ++id) {
+      Value& value = program_.graph.values[id];
+      if (!value.is_constant()) continue;
+      const std::size_t bytes = value.view().bytes();
+      if (bytes > always_kept_bytes &&
+          (value.data.owner_before(released) || released.owner_before(value.data))) {
+        release_pages(released = value.data);
+      }
+      if (use[id] == unread) {
+        if (bytes > always_kept_bytes) value.data = nullptr;
+        continue;
+      }
+      INLAY_TRY(bytes > always_kept_bytes ? hold(value, host_space).status() : count_weights(bytes));
+      if (use[id] != read_past) continue;
+      INLAY_ASSIGN(const AnyTensor padded, AnyTensor::copy_of(value.view()));
+      value.data = padded.storage();
+    }
+    return {};
+  }
+
+  Program& program_;
+  const Graph& graph_;
+  GraphIndex index_;
+  const Enclosure* enclosure_;
+  Preparation& shared_;
+  Engines& engines_;
+  std::vector<int> engine_of_;
+  std::vector<std::string> reasons_;
+};
+
+INLAY_INLINE Result<PreparedProgram> prepare_program(Graph graph, Engines& engines, Packs* packs,
+                                                     int& spoiled_by) {
+  if (packs != nullptr) INLAY_TRY(packs->attach(engines));
+  Preparation shared{engines, packs, spoiled_by};
+  INLAY_ASSIGN(std::unique_ptr<Program> program, Partitioner::prepare(std::move(graph), shared));
+  if (packs != nullptr) INLAY_TRY(packs->settle());
+  return PreparedProgram{std::move(program), shared.weight_bytes};
+}
+
+}  // namespace inlay::detail

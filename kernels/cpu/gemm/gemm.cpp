@@ -1,0 +1,128 @@
+#include "kernels/cpu/gemm/gemm.hpp"
+
+#include <algorithm>
+
+namespace inlay::detail::cpu {
+namespace {
+
+// Whole tiles, whether they have six rows or eight.
+constexpr size_t row_granule = 24;
+constexpr size_t max_block_columns = 512;
+constexpr size_t resident_weight_floats = 32 * 1024;
+constexpr size_t blocks_per_thread = 4;
+constexpr size_t min_block_cycles = 40'000;
+
+// Weights that stay in the second-level cache are cheap to pass over often, and short blocks keep A and the
+// results near. Others come from memory, so a block is as tall as that cache allows.
+size_t max_block_rows(size_t depth, size_t columns) {
+  if (depth * columns > resident_weight_floats) return 6 * row_granule;
+  return depth + columns > 64 ? 2 * row_granule : 4 * row_granule;
+}
+
+}  // namespace
+
+void RowMap::nest(size_t count, ptrdiff_t in_step, ptrdiff_t out_step) {
+  rows_ *= count;
+  if (count == 1) return;
+  const Loop outer = loops_[innermost_];
+  const auto span = to_signed(count);
+  if (outer.count == 1 || (outer.in_step == span * in_step && outer.out_step == span * out_step)) {
+    loops_[innermost_] = {outer.count * count, in_step, out_step};
+  } else {
+    loops_[++innermost_] = {count, in_step, out_step};
+  }
+}
+
+RowMap::Place RowMap::at(size_t row) const {
+  Place place;
+  for (size_t level = innermost_ + 1; level-- > 0;) {
+    const Loop& loop = loops_[level];
+    const size_t outer = level == 0 ? 0 : row / loop.count;
+    const auto index = to_signed(row - outer * loop.count);
+    place.in += index * loop.in_step;
+    place.out += index * loop.out_step;
+    row = outer;
+  }
+  return place;
+}
+
+void RowMap::fill(RowBlock& block, size_t first, size_t count) const {
+  const Loop inner = loops_[innermost_];
+  block.count = count;
+  size_t end = innermost_ == 0 ? count : inner.count - first % inner.count;
+  for (size_t row = 0; row < count; end += inner.count) {
+    auto [in, out] = at(first + row);
+    for (; row < std::min(end, count); ++row, in += inner.in_step, out += inner.out_step) {
+      block.in[row] = in;
+      block.out[row] = out;
+    }
+  }
+}
+
+GemmPlan::GemmPlan(const GemmKernel& kernel, const RowMap& rows, size_t depth, size_t columns, size_t threads)
+    : kernel_(&kernel),
+      rows_(rows),
+      panels_(ceil_div(columns, kernel.panel_columns)),
+      row_blocks_(ceil_div(rows.rows(), max_block_rows(depth, columns))),
+      column_blocks_(ceil_div(columns, max_block_columns)),
+      threads_(threads),
+      // Each thread keeps to its own share of the larger operand.
+      rows_outermost_(rows.rows() >= columns) {
+  if (threads <= 1 || blocks() == 0) return;
+  const size_t cycles = kernel.cycles(rows.rows(), depth, columns);
+  const size_t wanted =
+      threads * std::clamp<size_t>(cycles / threads / min_block_cycles, 1, blocks_per_thread);
+  const size_t most_row_blocks = ceil_div(rows.rows(), row_granule);
+  while (blocks() < wanted || (blocks() % threads != 0 && blocks() < 2 * blocks_per_thread * threads)) {
+    const bool can_cut_rows = row_blocks_ < most_row_blocks;
+    const bool can_cut_columns = column_blocks_ < panels_;
+    if (!can_cut_rows && !can_cut_columns) break;
+    const bool prefer_rows = rows.rows() / row_blocks_ > 2 * columns / column_blocks_ ||
+                             (rows_outermost_ && row_blocks_ < threads);
+    ++(can_cut_rows && (prefer_rows || !can_cut_columns) ? row_blocks_ : column_blocks_);
+  }
+}
+
+void GemmPlan::run_block(const Product& product, size_t index) const {
+  RowBlock block;
+  if (blocks() == 1) {
+    rows_.fill(block, 0, rows_.rows());
+    kernel_->multiply(product, block);
+    return;
+  }
+  const size_t row_block = rows_outermost_ ? index / column_blocks_ : index % row_blocks_;
+  const size_t column_block = rows_outermost_ ? index % column_blocks_ : index / row_blocks_;
+  const auto row_at = [&](size_t part) {
+    constexpr size_t tile_rows = 6;
+    return std::min(rows_.rows(),
+                    part_start(ceil_div(rows_.rows(), tile_rows), row_blocks_, part) * tile_rows);
+  };
+  const auto column_at = [&](size_t part) {
+    return std::min(product.columns, part_start(panels_, column_blocks_, part) * kernel_->panel_columns);
+  };
+  const size_t first_row = row_at(row_block);
+  const size_t first_column = column_at(column_block);
+  rows_.fill(block, first_row, row_at(row_block + 1) - first_row);
+  kernel_->multiply(product.column_range(first_column, column_at(column_block + 1) - first_column), block);
+}
+
+void pack_in_parallel(const GemmKernel& kernel, const MatrixView& source, float* packed, ThreadPool& pool) {
+  const size_t width = kernel.panel_columns;
+  const size_t threads = pool.threads_for(source.rows * source.columns);
+  pool.for_ranges(ceil_div(source.columns, width), threads, [&](size_t begin, size_t end, size_t /*worker*/) {
+    const size_t first = begin * width;
+    const MatrixView part = source.column_range(first, std::min(end * width, source.columns) - first);
+    kernel.pack(part, packed + first * source.rows, source.rows, 0);
+  });
+}
+
+void PackedMatrix::multiply(const float* a, size_t rows, size_t a_stride, Output out, size_t out_stride,
+                            const Epilogue& epilogue) const {
+  RowBlock block;
+  for (size_t row = 0; row < rows; row += RowBlock::capacity) {
+    block.fill(std::min(RowBlock::capacity, rows - row), to_signed(a_stride), to_signed(out_stride));
+    kernel->multiply(product(a + row * a_stride, out + row * out_stride, epilogue), block);
+  }
+}
+
+}  // namespace inlay::detail::cpu

@@ -1,0 +1,105 @@
+#pragma once
+
+#include "kernels/cpu/common/isa.hpp"
+#include "kernels/cpu/common/layout_name.hpp"
+#include "kernels/cpu/gemm/epilogue.hpp"
+
+// The one matrix kernel behind products, convolutions and attention: out = epilogue(A x B).
+//
+// B is packed into panels a few vectors wide, each holding all of its rows one after another. A is read
+// where it lies: a row of it is some runs of adjacent floats, at the same offsets from each row's start.
+// A plain matrix has one run; a convolution has one per row of the filter.
+
+namespace inlay::detail::cpu {
+
+struct MatrixView {
+  const float* data = nullptr;
+  size_t rows = 0;
+  size_t columns = 0;
+  ptrdiff_t row_stride = 0;
+  ptrdiff_t column_stride = 0;
+
+  MatrixView column_range(size_t first, size_t count) const {
+    return {data + to_signed(first) * column_stride, rows, count, row_stride, column_stride};
+  }
+};
+
+struct Runs {
+  static constexpr ptrdiff_t at_start = 0;
+
+  size_t length = 0;
+  size_t count = 1;
+  const ptrdiff_t* offsets = &at_start;
+
+  size_t depth() const { return length * count; }
+};
+
+// Where some rows start in A and in the output.
+struct RowBlock {
+  static constexpr size_t capacity = 240;
+
+  size_t count = 0;
+  ptrdiff_t in[capacity];
+  ptrdiff_t out[capacity];
+
+  void fill(size_t rows, ptrdiff_t in_stride, ptrdiff_t out_stride) {
+    count = rows;
+    for (size_t row = 0; row < rows; ++row) {
+      in[row] = to_signed(row) * in_stride;
+      out[row] = to_signed(row) * out_stride;
+    }
+  }
+};
+
+struct Product {
+  const float* a = nullptr;
+  Runs runs;
+  const float* packed_b = nullptr;
+  size_t columns = 0;
+  Output out;
+  Epilogue epilogue;
+  const float* next_b = nullptr;  // what will be multiplied next, to be fetched meanwhile
+
+  // `first` is a multiple of the panel width, and so is `count` unless it reaches the end.
+  Product column_range(size_t first, size_t count) const {
+    const float* b = packed_b + first * runs.depth();
+    const float* next = first + count < columns ? b + count * runs.depth() : next_b;
+    return {a, runs, b, count, out + first, epilogue.from_channel(first), next};
+  }
+
+  // The last step of a kernel, if the epilogue has a function. Adjacent rows go together.
+  void apply_function(const RowBlock& rows) const {
+    for (size_t row = 0, end = 1; row < rows.count; row = end++) {
+      while (end < rows.count && rows.out[end] == rows.out[end - 1] + to_signed(columns)) ++end;
+      epilogue.apply_function(out.values + rows.out[row], end - row, columns);
+    }
+  }
+};
+
+struct GemmKernel {
+  size_t lanes;
+  size_t panel_columns;
+  void (*multiply)(const Product& product, const RowBlock& rows);
+  // Writes `source` as the rows from `first_row` on of a packed matrix that has `depth` rows in all.
+  void (*pack)(const MatrixView& source, float* packed, size_t depth, size_t first_row);
+
+  std::string layout() const { return layout_name("panels", lanes, panel_columns); }
+  size_t packed_floats(size_t depth, size_t columns) const { return depth * round_up(columns, lanes); }
+  // A guess at the time of one core, for choosing between methods and thread counts.
+  size_t cycles(size_t rows, size_t depth, size_t columns) const {
+    constexpr size_t overhead_depth = 4;
+    constexpr size_t overhead_rows = 2;
+    return (rows + overhead_rows) * (depth + overhead_depth) * ceil_div(columns, lanes) / 2;
+  }
+  // Weights that are used once per run come from memory, at six bytes per cycle and only partly in the shadow
+  // of the arithmetic. A tile one vector wide waits on its loads.
+  size_t cycles_with_cold_weights(size_t rows, size_t depth, size_t columns) const {
+    const size_t arithmetic = cycles(rows, depth, columns) * (columns <= lanes ? 6 : 5) / 5;
+    const size_t memory = depth * columns * 2 / 3;
+    return arithmetic > memory ? arithmetic + memory / 4 : memory + arithmetic / 4;
+  }
+};
+
+const GemmKernel& gemm_kernel(Isa isa);
+
+}  // namespace inlay::detail::cpu

@@ -1,0 +1,109 @@
+#include <algorithm>
+#include <mutex>
+#include <optional>
+
+#include "kernels/cpu/common/float_mode.hpp"
+#include "kernels/cpu/common/usable_cores.hpp"
+#include "kernels/cpu/quantized/multiplier.hpp"
+#include "src/backends/builtin_backends.hpp"
+#include "src/backends/cpu/rules.hpp"
+
+namespace inlay::detail::cpu {
+namespace {
+
+struct CpuOptions {
+  size_t threads;
+  GemmChoice gemm;
+  Isa highest_isa;
+};
+
+CpuOptions read_options(Settings& settings) {
+  constexpr std::int64_t most_threads = 1024;
+  constexpr Isa limits[] = {Isa::avx512, Isa::baseline, Isa::avx2, Isa::avx512};
+  const auto gemm = static_cast<GemmChoice>(settings.choice("gemm", {"auto", "own", "xnnpack"}));
+  if (gemm == GemmChoice::xnnpack && xnnpack_rules().empty()) {
+    settings.refuse("gemm", "'auto' or 'own', since Inlay was built without XNNPACK");
+  }
+  return {static_cast<size_t>(settings.integer("threads", 0, 0, most_threads)), gemm,
+          limits[settings.choice("isa", {"auto", "baseline", "avx2", "avx512"})]};
+}
+
+class CpuStream final : public Stream {
+ public:
+  Status begin(bool /*timed*/) override {
+    mode_.emplace(Subnormals::kept);
+    return {};
+  }
+  void end() override { mode_.reset(); }
+
+ private:
+  std::optional<FloatMode> mode_;
+};
+
+class CpuTarget final : public Target {
+ public:
+  CpuTarget(Isa isa, std::shared_ptr<ThreadPool> pool, GemmChoice gemm)
+      : pool_(std::move(pool)), machine_{isa, *pool_, gemm} {}
+
+  Status supports(const Graph& graph, const Node& node) const override {
+    return find_rule(graph, node, machine_).status();
+  }
+  Result<std::vector<Unit>> prepare(Region& region) override { return Lowering(region, machine_).run(); }
+  Result<std::unique_ptr<Stream>> stream() override { return std::make_unique<CpuStream>(); }
+
+  // Each pack also names its layout, which may depend on more than this.
+  std::string fingerprint() const override {
+    return text(machine_.isa, has_dot_products(machine_.isa) ? " with dot products" : "",
+                xnnpack_rules().empty() ? "" : ", XNNPACK");
+  }
+
+  bool only_packs_weights(const Graph& graph, const Node& node) const override {
+    const Result<const Rule*> rule = find_rule(graph, node, machine_);
+    const auto is_chosen = [&](const Rule& other) { return &other == *rule; };
+    return rule && (std::ranges::any_of(float_conv_rules(), is_chosen) ||
+                    std::ranges::any_of(float_matmul_rules(), is_chosen));
+  }
+
+ private:
+  std::shared_ptr<ThreadPool> pool_;
+  Machine machine_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  std::string id() const override { return "cpu"; }
+  void check_options(Settings& settings) const override { read_options(settings); }
+
+  std::vector<DeviceInfo> devices() override {
+    return {{.backend = id(),
+             .name = "host processor",
+             .properties = {{"instruction set", text(best_isa())}, {"threads", text(usable_cores())}}}};
+  }
+
+  Result<std::unique_ptr<Target>> open(Settings& settings) override {
+    const CpuOptions options = read_options(settings);
+    const size_t threads = options.threads == 0 ? usable_cores() : options.threads;
+    return std::make_unique<CpuTarget>(std::min(best_isa(), options.highest_isa), pool_of(threads),
+                                       options.gemm);
+  }
+
+ private:
+  // Models that ask for as many threads share them, and the threads end with the last such model.
+  std::shared_ptr<ThreadPool> pool_of(size_t threads) {
+    const std::lock_guard lock(mutex_);
+    if (pools_.size() < threads) pools_.resize(threads);
+    std::shared_ptr<ThreadPool> pool = pools_[threads - 1].lock();
+    if (!pool) pools_[threads - 1] = pool = std::make_shared<ThreadPool>(threads);
+    return pool;
+  }
+
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<ThreadPool>> pools_;
+};
+
+}  // namespace
+}  // namespace inlay::detail::cpu
+
+std::shared_ptr<inlay::Backend> inlay::detail::make_cpu_backend() {
+  return std::make_shared<cpu::CpuBackend>();
+}

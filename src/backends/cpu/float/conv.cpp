@@ -1,0 +1,324 @@
+#include <optional>
+
+#include "kernels/cpu/conv/winograd.hpp"
+#include "kernels/cpu/depthwise/depthwise.hpp"
+#include "src/backends/cpu/float/conv_problem.hpp"
+#include "src/backends/cpu/float/gemm.hpp"
+#include "src/backends/cpu/rules.hpp"
+
+namespace inlay::detail::cpu {
+namespace {
+
+// One convolution with a constant filter, packed for its method.
+struct Layer {
+  const Node* node;
+  ConvProblem problem;
+  ProductEpilogue epilogue;
+  std::unique_ptr<ConvMethod> method;
+  Memory packed;
+
+  const float* weights() const { return packed.buffer.host<float>(); }
+  Result<ConvSizes> sizes(const PlanContext& context) const {
+    return problem.sizes(context[node->inputs[op::product_x]].shape);
+  }
+};
+
+// Runs a plan. `last` is the epilogue whose output and residual are the step's.
+class ConvStep final : public Step {
+ public:
+  ConvStep(std::unique_ptr<ConvPlan> plan, const Layer& layer, const ProductEpilogue& last, std::string name)
+      : plan_(std::move(plan)), layer_(layer), last_(last) {
+    scratch_bytes = plan_->scratch_floats() * sizeof(float);
+    reusable_inputs = last.reusable_inputs();
+    algorithm = std::move(name);
+  }
+
+  Status run(const StepBuffers& buffers) override {
+    plan_->run({buffers.inputs[op::product_x].host<float>(), layer_.weights(), last_.output(buffers),
+                layer_.epilogue.bound(buffers), buffers.scratch.host<float>()});
+    return {};
+  }
+
+ private:
+  std::unique_ptr<ConvPlan> plan_;
+  const Layer& layer_;
+  const ProductEpilogue& last_;
+};
+
+class ConvKernel final : public Kernel {
+ public:
+  ConvKernel(Layer layer, ThreadPool& pool) : layer_(std::move(layer)), pool_(pool) {}
+
+  // A residual is read at the offsets of the output, so that must be dense.
+  bool leaves_row_gaps() const override {
+    return layer_.method->leaves_output_gaps() && layer_.node->input(op::product_residual) == no_value;
+  }
+
+  Result<std::unique_ptr<Step>> plan(const PlanContext& context) const override {
+    INLAY_ASSIGN(ConvSizes sizes, layer_.sizes(context));
+    sizes.output_gap = static_cast<size_t>(context.outputs[0].row_gap());
+    return std::make_unique<ConvStep>(layer_.method->plan(sizes, pool_), layer_, layer_.epilogue,
+                                      layer_.method->name());
+  }
+
+ private:
+  Layer layer_;
+  ThreadPool& pool_;
+};
+
+// A depthwise convolution with the one before it, the pointwise one after it, or both.
+class BlockKernel final : public Kernel {
+ public:
+  BlockKernel(std::optional<Layer> expand, Layer depthwise, std::optional<Layer> project, ThreadPool& pool)
+      : expand_(std::move(expand)),
+        depthwise_(std::move(depthwise)),
+        project_(std::move(project)),
+        pool_(pool) {}
+
+  Result<std::unique_ptr<Step>> plan(const PlanContext& context) const override {
+    std::string name = "depthwise";
+    std::optional<Expansion> expansion;
+    if (expand_) {
+      INLAY_ASSIGN(const ConvSizes sizes, expand_->sizes(context));
+      expansion = {&direct(*expand_), sizes, expand_->weights(), expand_->epilogue.constant()};
+      name = "expand + " + name;
+    }
+    std::optional<Projection> projection;
+    if (project_) {
+      const FilterShape& shape = project_->problem.shape();
+      projection = {{&direct(*project_).kernel(), project_->weights(), shape.inputs(), shape.outputs()},
+                    project_->epilogue.constant()};
+      name += " + project";
+    }
+    INLAY_ASSIGN(const ConvSizes sizes, depthwise_.sizes(context));
+    auto plan =
+        static_cast<const DepthwiseConv&>(*depthwise_.method).plan_block(expansion, sizes, projection, pool_);
+    return std::make_unique<ConvStep>(std::move(plan), depthwise_,
+                                      (project_ ? *project_ : depthwise_).epilogue, name);
+  }
+
+ private:
+  static const DirectConv& direct(const Layer& layer) {
+    return static_cast<const DirectConv&>(*layer.method);
+  }
+
+  std::optional<Layer> expand_;
+  Layer depthwise_;
+  std::optional<Layer> project_;
+  ThreadPool& pool_;
+};
+
+// A method whose packing allocates nothing and which, in the direct case, has one part for plain convolution.
+std::unique_ptr<ConvMethod> plain_method(const ConvProblem& problem, Isa isa) {
+  if (problem.is_depthwise()) return std::make_unique<DepthwiseConv>(isa, problem.shape());
+  return std::make_unique<DirectConv>(isa, problem.shape(), false);
+}
+
+std::unique_ptr<ConvMethod> fastest_method(const ConvProblem& problem, Isa isa) {
+  if (problem.is_depthwise()) return plain_method(problem, isa);
+  auto direct = std::make_unique<DirectConv>(isa, problem.shape(), true);
+  if (problem.has_depth()) return direct;
+  const ConvSizes& sizes = problem.typical_sizes();
+  auto winograd = make_winograd_if_faster(isa, problem.shape(), sizes, direct->cycles(sizes.output_pixels()));
+  if (winograd) return winograd;
+  return direct;
+}
+
+// Packs the filter into scratch memory at each run.
+class VaryingFilterStep final : public Step {
+ public:
+  VaryingFilterStep(const ConvProblem& problem, const ConvSizes& sizes, const ProductEpilogue& epilogue,
+                    const Machine& machine)
+      : problem_(problem),
+        epilogue_(epilogue),
+        pool_(machine.pool),
+        method_(plain_method(problem, machine.isa)),
+        plan_(method_->plan(sizes, pool_)),
+        packed_floats_(round_up(method_->packed_floats(), cache_line_floats)) {
+    scratch_bytes = (packed_floats_ + plan_->scratch_floats()) * sizeof(float);
+    reusable_inputs = epilogue.reusable_inputs();
+    algorithm = method_->name() + ", packed at each run";
+  }
+
+  Status run(const StepBuffers& buffers) override {
+    auto* const packed = buffers.scratch.host<float>();
+    method_->pack(problem_.weights(buffers.inputs[op::product_weights].host<float>()), packed, pool_);
+    plan_->run({buffers.inputs[op::product_x].host<float>(), packed, epilogue_.output(buffers),
+                epilogue_.bound(buffers), packed + packed_floats_});
+    return {};
+  }
+
+ private:
+  ConvProblem problem_;
+  const ProductEpilogue& epilogue_;
+  ThreadPool& pool_;
+  std::unique_ptr<ConvMethod> method_;
+  std::unique_ptr<ConvPlan> plan_;
+  size_t packed_floats_;
+};
+
+class VaryingFilterKernel final : public Kernel {
+ public:
+  VaryingFilterKernel(const Node& node, ProductEpilogue epilogue, const Machine& machine)
+      : node_(node), epilogue_(std::move(epilogue)), machine_(machine) {}
+
+  Result<std::unique_ptr<Step>> plan(const PlanContext& context) const override {
+    const Shape& x = context.inputs[op::product_x].shape;
+    const ConvProblem problem(node_, x, context.inputs[op::product_weights].shape);
+    INLAY_ASSIGN(const ConvSizes sizes, problem.sizes(x));
+    return std::make_unique<VaryingFilterStep>(problem, sizes, epilogue_, machine_);
+  }
+
+ private:
+  const Node& node_;
+  ProductEpilogue epilogue_;
+  const Machine& machine_;
+};
+
+Status supports_conv(const Graph& graph, const Node& node, const Machine& /*machine*/) {
+  if (const auto* transposed = node.op.as<op::ConvTranspose>()) {
+    constexpr double most_phases = 65536;
+    double phases = 1;
+    for (const std::int64_t stride : transposed->window.strides) phases *= static_cast<double>(stride);
+    if (phases > most_phases)
+      return fail(ErrorCode::unsupported, "the strides multiply to more than ", most_phases);
+  }
+  return check_float_product(graph, node);
+}
+
+ConvProblem problem_of(const Graph& graph, const Node& node) {
+  return {node, graph[node.inputs[op::product_x]].shape, graph[node.inputs[op::product_weights]].shape};
+}
+
+const Activation& activation_of(const Node& node) {
+  const auto* conv = node.op.as<op::Conv>();
+  return conv != nullptr ? conv->activation : node.op.as<op::ConvTranspose>()->activation;
+}
+
+using ChooseMethod = std::unique_ptr<ConvMethod> (*)(const ConvProblem&, Isa);
+
+Result<Layer> pack_layer(NodeId id, Lowering& lowering, ChooseMethod choose) {
+  const Node& node = lowering.graph().nodes[id];
+  const ConvProblem problem = problem_of(lowering.graph(), node);
+  INLAY_ASSIGN(ProductEpilogue epilogue,
+               ProductEpilogue::of(lowering, node, activation_of(node), problem.shape().outputs()));
+  std::unique_ptr<ConvMethod> method = choose(problem, lowering.machine().isa);
+  INLAY_ASSIGN(Memory packed, pack_floats(lowering, text(method->layout(), problem.weights_layout()),
+                                          node.inputs[op::product_weights], method->packed_floats(),
+                                          [&](const float* elements, float* to) {
+                                            method->pack(problem.weights(elements), to,
+                                                         lowering.machine().pool);
+                                          }));
+  return Layer{&node, problem, std::move(epilogue), std::move(method), std::move(packed)};
+}
+
+Result<Unit> lower_conv(NodeId id, Lowering& lowering);
+
+// Finds the convolutions that run as one block, from its first node on.
+class BlockFinder {
+ public:
+  struct Block {
+    NodeId expand = no_node;
+    NodeId depthwise = no_node;
+    NodeId project = no_node;
+  };
+
+  explicit BlockFinder(const Lowering& lowering) : lowering_(lowering), graph_(lowering.graph()) {}
+
+  std::optional<Block> from(NodeId first) const {
+    Block block{.depthwise = first};
+    if (expands(first)) block = {.expand = first, .depthwise = next_of(first)};
+    const std::optional<ConvProblem> depthwise = member(block.depthwise);
+    if (!depthwise || !depthwise->is_depthwise()) return std::nullopt;
+    if (projects(next_of(block.depthwise))) block.project = next_of(block.depthwise);
+    if (block.expand == no_node && block.project == no_node) return std::nullopt;
+    return block;
+  }
+
+ private:
+  // Only for a node of this family whose weights, bias and slopes are constants.
+  std::optional<ConvProblem> member(NodeId id) const {
+    if (id == no_node) return std::nullopt;
+    const Node& node = graph_.nodes[id];
+    const Result<const Rule*> rule = find_rule(graph_, node, lowering_.machine());
+    if (!rule.ok() || (*rule)->lower != lower_conv) return std::nullopt;
+    const std::vector<ValueId> inputs = product_inputs(graph_, node);
+    for (const size_t input : {op::product_weights, op::product_bias, op::product_slope}) {
+      if (inputs[input] != no_value) return std::nullopt;
+    }
+    return problem_of(graph_, node);
+  }
+
+  // The node that could follow `id` in a block: the only reader of its result, which it takes as its image.
+  NodeId next_of(NodeId id) const {
+    const Node& node = graph_.nodes[id];
+    const NodeId reader = lowering_.free_reader(node.outputs[0]);
+    const bool chained = reader != no_node && graph_.nodes[reader].input(op::product_x) == node.outputs[0];
+    return chained && node.input(op::product_residual) == no_value ? reader : no_node;
+  }
+
+  bool expands(NodeId id) const {
+    const std::optional<ConvProblem> problem = member(id);
+    if (!problem || problem->shape().groups != 1 || problem->shape().transposed) return false;
+    const std::optional<ConvProblem> next = member(next_of(id));
+    // A filter of many taps and channels has faster methods of its own.
+    constexpr size_t few_channels = 4;
+    return next && next->is_depthwise() && next->shape().group_outputs == 1 &&
+           problem->has_same_axes(*next) &&
+           (problem->shape().taps() == 1 || problem->shape().inputs() <= few_channels);
+  }
+
+  // One that widens the image for a further depthwise convolution does better in that one's block.
+  bool projects(NodeId id) const {
+    const std::optional<ConvProblem> problem = member(id);
+    return problem && problem->is_pointwise() &&
+           !(problem->shape().outputs() >= problem->shape().inputs() && expands(id));
+  }
+
+  const Lowering& lowering_;
+  const Graph& graph_;
+};
+
+Result<Unit> lower_block(const BlockFinder::Block& block, Lowering& lowering) {
+  Unit unit;
+  const auto add_layer = [&](NodeId id) -> Result<std::optional<Layer>> {
+    if (id == no_node) return std::optional<Layer>();
+    unit.nodes.push_back(id);
+    INLAY_ASSIGN(Layer layer, pack_layer(id, lowering, plain_method));
+    return std::optional<Layer>(std::move(layer));
+  };
+  INLAY_ASSIGN(auto expand, add_layer(block.expand));
+  INLAY_ASSIGN(auto depthwise, add_layer(block.depthwise));
+  INLAY_ASSIGN(auto project, add_layer(block.project));
+  const Node& last = lowering.graph().nodes[unit.nodes.back()];
+  unit.inputs = product_inputs(lowering.graph(), last);
+  unit.inputs[op::product_x] = lowering.graph().nodes[unit.nodes.front()].inputs[op::product_x];
+  unit.outputs = last.outputs;
+  unit.kernel = std::make_unique<BlockKernel>(std::move(expand), std::move(*depthwise), std::move(project),
+                                              lowering.machine().pool);
+  return unit;
+}
+
+Result<Unit> lower_conv(NodeId id, Lowering& lowering) {
+  if (const auto block = BlockFinder(lowering).from(id)) return lower_block(*block, lowering);
+  const Node& node = lowering.graph().nodes[id];
+  Unit unit{.nodes = {id}, .inputs = product_inputs(lowering.graph(), node), .outputs = node.outputs};
+  if (unit.inputs[op::product_weights] == no_value) {
+    INLAY_ASSIGN(Layer layer, pack_layer(id, lowering, fastest_method));
+    unit.kernel = std::make_unique<ConvKernel>(std::move(layer), lowering.machine().pool);
+  } else {
+    INLAY_ASSIGN(ProductEpilogue epilogue, ProductEpilogue::of(lowering, node, activation_of(node), 0));
+    unit.kernel = std::make_unique<VaryingFilterKernel>(node, std::move(epilogue), lowering.machine());
+  }
+  return unit;
+}
+
+}  // namespace
+
+std::span<const Rule> float_conv_rules() {
+  static constexpr Rule rules[] = {{op::Conv::traits.name, supports_conv, lower_conv},
+                                   {op::ConvTranspose::traits.name, supports_conv, lower_conv}};
+  return rules;
+}
+
+}  // namespace inlay::detail::cpu

@@ -1,0 +1,236 @@
+#include <algorithm>
+
+#include "kernels/cpu/gemm/gemm.hpp"
+#include "kernels/cpu/gemm/vector_matrix.hpp"
+#include "src/backends/cpu/float/gemm.hpp"
+#include "src/backends/cpu/rules.hpp"
+
+namespace inlay::detail::cpu {
+namespace {
+
+// The last axes of b as a matrix, without its data.
+MatrixView matrix_of(const Shape& shape, const Shape& strides, bool transposed) {
+  const int rank = shape.rank();
+  if (rank == 1) return {nullptr, to_size(shape[0]), 1, strides[0], 0};
+  const int depth = transposed ? rank - 1 : rank - 2;
+  const int columns = transposed ? rank - 2 : rank - 1;
+  return {nullptr, to_size(shape[depth]), to_size(shape[columns]), strides[depth], strides[columns]};
+}
+
+struct MatMulKernel final : Kernel {
+  const Machine& machine;
+  const GemmKernel& gemm;
+  bool transposed;
+  ProductEpilogue epilogue;
+  Shape constant_shape = Shape::unknown_rank();  // of b, if it is packed
+  Memory packed;
+
+  MatMulKernel(const Machine& target, bool transpose_b, ProductEpilogue finish)
+      : machine(target),
+        gemm(gemm_kernel(target.isa)),
+        transposed(transpose_b),
+        epilogue(std::move(finish)) {}
+
+  bool is_packed() const { return constant_shape.has_rank(); }
+
+  bool reads_strided(std::size_t index, const Layout& layout) const override {
+    if (index == op::product_x) return layout.strides.back() == 1 || layout.shape.back() == 1;
+    return index == op::product_weights;
+  }
+  Result<std::unique_ptr<Step>> plan(const PlanContext& context) const override;
+};
+
+// The axes along which b repeats join the rows of a, so that each matrix of b makes one product.
+class MatMulStep final : public Step {
+ public:
+  MatMulStep(const MatMulKernel& kernel, const Argument& a, const Shape& b_shape, const Shape& b_strides)
+      : kernel_(kernel),
+        pool_(kernel.machine.pool),
+        multiply_vector_(vector_matrix_kernel(kernel.machine.isa)),
+        b_(matrix_of(b_shape, b_strides, kernel.transposed)),
+        matrix_floats_(kernel.gemm.packed_floats(b_.rows, b_.columns)) {
+    const RowMap rows = map_axes(a, b_shape, b_strides);
+    const size_t products = a_places_.rows();
+    threads_ = pool_.threads_for(products * kernel.gemm.cycles(rows.rows(), b_.rows, b_.columns));
+    if (kernel.is_packed()) {
+      method_ = Method::packed;
+    } else if (is_better_unpacked(rows.rows(), b_)) {
+      method_ = Method::unpacked;
+    } else {
+      method_ = products % threads_ == 0 || products >= 4 * threads_ ? Method::pack_per_thread
+                                                                     : Method::pack_shared;
+      const size_t copies = method_ == Method::pack_shared ? 1 : threads_;
+      scratch_bytes = copies * round_up(matrix_floats_, cache_line_floats) * sizeof(float);
+    }
+    gemm_ = GemmPlan(kernel.gemm, rows, b_.rows, b_.columns,
+                     method_ == Method::pack_shared ? threads_ : ceil_div(threads_, products));
+    reusable_inputs = kernel.epilogue.reusable_inputs();
+    algorithm = method_ == Method::packed     ? "gemm"
+                : method_ == Method::unpacked ? "vector x matrix"
+                                              : "gemm, packed at each run";
+  }
+
+  Status run(const StepBuffers& buffers) override {
+    const Product all{buffers.inputs[op::product_x].host<float>(),
+                      Runs{b_.rows},
+                      nullptr,
+                      b_.columns,
+                      kernel_.epilogue.output(buffers),
+                      kernel_.epilogue.bound(buffers)};
+    if (method_ == Method::packed) {
+      run_packed(all);
+    } else if (method_ == Method::unpacked) {
+      run_unpacked(all, buffers.inputs[op::product_weights].host<float>());
+    } else {
+      run_packing(all, buffers.inputs[op::product_weights].host<float>(), buffers.scratch.host<float>());
+    }
+    return {};
+  }
+
+ private:
+  enum class Method : std::uint8_t { packed, unpacked, pack_per_thread, pack_shared };
+
+  // Sets the places of the products, and returns the rows of each.
+  RowMap map_axes(const Argument& a, const Shape& b_shape, const Shape& b_strides) {
+    const int a_batch = std::max(a.shape.rank() - 2, 0);
+    const int b_batch = std::max(b_shape.rank() - 2, 0);
+    const int batch = std::max(a_batch, b_batch);
+    const std::int64_t height = a.shape.rank() > 1 ? a.shape[a_batch] : 1;
+    const auto size_at = [](const Shape& shape, int axis) { return axis < 0 ? 1 : shape[axis]; };
+    Shape sizes;
+    for (int axis = -batch; axis < 0; ++axis) {
+      sizes.push_back(std::max(size_at(a.shape, a_batch + axis), size_at(b_shape, b_batch + axis)));
+    }
+
+    RowMap rows;
+    for (int axis = 0; axis < batch; ++axis) {
+      const int a_axis = axis - batch + a_batch;
+      const int b_axis = axis - batch + b_batch;
+      const ptrdiff_t a_step = size_at(a.shape, a_axis) == 1 ? 0 : a.strides[a_axis];
+      const ptrdiff_t out_step = sizes.count(axis + 1, batch) * height * to_signed(b_.columns);
+      if (size_at(b_shape, b_axis) == 1) {
+        rows.nest(to_size(sizes[axis]), a_step, out_step);
+      } else {
+        a_places_.nest(to_size(sizes[axis]), a_step, out_step);
+        b_places_.nest(to_size(sizes[axis]), b_strides[b_axis], 0);
+      }
+    }
+    rows.nest(to_size(height), a.strides[a_batch], to_signed(b_.columns));
+    return rows;
+  }
+
+  Product product_at(Product all, size_t index, const float* packed) const {
+    const RowMap::Place place = a_places_.at(index);
+    all.a += place.in;
+    all.out = all.out + place.out;
+    all.packed_b = packed;
+    return all;
+  }
+
+  MatrixView matrix_at(const float* b, size_t index) const {
+    MatrixView matrix = b_;
+    matrix.data = b + b_places_.at(index).in;
+    return matrix;
+  }
+
+  void run_packed(const Product& all) const {
+    const size_t blocks = gemm_.blocks();
+    pool_.for_each(a_places_.rows() * blocks, threads_, [&](size_t index, size_t /*worker*/) {
+      const size_t matrix = index / blocks;
+      gemm_.run_block(product_at(all, matrix, kernel_.packed.buffer.host<float>() + matrix * matrix_floats_),
+                      index % blocks);
+    });
+  }
+
+  void run_unpacked(const Product& all, const float* b) const {
+    const size_t slices = ceil_div(threads_, a_places_.rows());
+    pool_.for_each(a_places_.rows() * slices, threads_, [&](size_t index, size_t /*worker*/) {
+      const size_t first = part_start(b_.columns, slices, index % slices);
+      const size_t count = part_start(b_.columns, slices, index % slices + 1) - first;
+      const Product product = product_at(all, index / slices, nullptr);
+      const MatrixView matrix = matrix_at(b, index / slices).column_range(first, count);
+      for (size_t row = 0; row < gemm_.rows().rows(); ++row) {
+        const RowMap::Place place = gemm_.rows().at(row);
+        multiply_vector_(product.a + place.in, matrix, product.out + place.out + first,
+                         product.epilogue.from_channel(first));
+      }
+    });
+  }
+
+  void run_packing(const Product& all, const float* b, float* scratch) const {
+    if (method_ == Method::pack_shared) {
+      for (size_t index = 0; index < a_places_.rows(); ++index) {
+        pack_in_parallel(kernel_.gemm, matrix_at(b, index), scratch, pool_);
+        gemm_.run(product_at(all, index, scratch), pool_);
+      }
+      return;
+    }
+    pool_.for_each(a_places_.rows(), threads_, [&](size_t index, size_t worker) {
+      float* packed = scratch + worker * round_up(matrix_floats_, cache_line_floats);
+      kernel_.gemm.pack(matrix_at(b, index), packed, b_.rows, 0);
+      const Product product = product_at(all, index, packed);
+      for (size_t block = 0; block < gemm_.blocks(); ++block) gemm_.run_block(product, block);
+    });
+  }
+
+  const MatMulKernel& kernel_;
+  ThreadPool& pool_;
+  VectorMatrixKernel multiply_vector_;
+  MatrixView b_;
+  size_t matrix_floats_;
+  RowMap a_places_;  // of each product, in a and in the output
+  RowMap b_places_;
+  size_t threads_ = 1;
+  Method method_ = Method::packed;
+  GemmPlan gemm_;
+};
+
+Result<std::unique_ptr<Step>> MatMulKernel::plan(const PlanContext& context) const {
+  const Argument& a = context.inputs[op::product_x];
+  if (is_packed())
+    return std::make_unique<MatMulStep>(*this, a, constant_shape, dense_strides(constant_shape));
+  const Argument& b = context.inputs[op::product_weights];
+  return std::make_unique<MatMulStep>(*this, a, b.shape, b.strides);
+}
+
+Status supports_matmul(const Graph& graph, const Node& node, const Machine& /*machine*/) {
+  return check_float_product(graph, node);
+}
+
+Result<Unit> lower_matmul(NodeId id, Lowering& lowering) {
+  const Node& node = lowering.graph().nodes[id];
+  const op::MatMul& matmul = *node.op.as<op::MatMul>();
+  const Value& b = lowering.graph()[node.inputs[op::product_weights]];
+  MatrixView matrix;
+  if (b.is_constant()) matrix = matrix_of(b.shape, dense_strides(b.shape), matmul.transpose_b);
+  INLAY_ASSIGN(ProductEpilogue epilogue,
+               ProductEpilogue::of(lowering, node, matmul.activation, matrix.columns));
+  auto kernel = std::make_unique<MatMulKernel>(lowering.machine(), matmul.transpose_b, std::move(epilogue));
+  if (b.is_constant()) {
+    const auto matrices = to_size(b.shape.count(0, b.shape.rank() - 2));
+    const size_t floats = kernel->gemm.packed_floats(matrix.rows, matrix.columns);
+    const auto pack = [&](const float* elements, float* packed) {
+      for (size_t index = 0; index < matrices; ++index) {
+        matrix.data = elements + index * matrix.rows * matrix.columns;
+        pack_in_parallel(kernel->gemm, matrix, packed + index * floats, lowering.machine().pool);
+      }
+    };
+    INLAY_ASSIGN(kernel->packed,
+                 pack_floats(lowering, text(kernel->gemm.layout(), matmul.transpose_b ? ", transposed" : ""),
+                             node.inputs[op::product_weights], matrices * floats, pack));
+    kernel->constant_shape = b.shape;
+  }
+  return Unit{.nodes = {id},
+              .inputs = product_inputs(lowering.graph(), node),
+              .outputs = node.outputs,
+              .kernel = std::move(kernel)};
+}
+
+}  // namespace
+
+std::span<const Rule> float_matmul_rules() {
+  static constexpr Rule rules[] = {{op::MatMul::traits.name, supports_matmul, lower_matmul}};
+  return rules;
+}
+
+}  // namespace inlay::detail::cpu

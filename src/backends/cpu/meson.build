@@ -1,0 +1,45 @@
+cold_sources += files(
+  'backend.cpp',
+  'flushing.cpp',
+  'lowering.cpp',
+  'float/attention.cpp',
+  'float/conv.cpp',
+  'float/conv_problem.cpp',
+  'float/gemm.cpp',
+  'float/matmul.cpp',
+  'general/copies.cpp',
+  'general/custom.cpp',
+  'general/dft.cpp',
+  'general/element_compiler.cpp',
+  'general/elementwise.cpp',
+  'general/indexing.cpp',
+  'general/recurrent.cpp',
+  'general/reductions.cpp',
+  'general/resampling.cpp',
+  'general/sampling.cpp',
+  'general/steps.cpp',
+  'quantized/conversion.cpp',
+  'quantized/narrow_product.cpp',
+  'quantized/pointwise.cpp',
+  'quantized/product.cpp',
+  'quantized/product_results.cpp',
+  'quantized/product_rules.cpp',
+  'quantized/tables.cpp',
+  'quantized/through_floats.cpp',
+)
+
+xnnpack_sources = files('xnnpack/absent.cpp')
+xnnpack_args = ['-DINLAY_WITH_XNNPACK=@0@'.format(get_option('xnnpack').to_int())]
+if get_option('xnnpack')
+  # It comes with no pkg-config file, and with no version number.
+  xnnpack_lib = cpp.find_library('XNNPACK', has_headers: ['xnnpack.h', 'pthreadpool.h'])
+  reshapes = cpp.has_function('xnn_setup_runtime_v2', prefix: '#include <xnnpack.h>', dependencies: xnnpack_lib)
+  xnnpack_sources += files('xnnpack/rules.cpp', 'xnnpack/runtime.cpp')
+  xnnpack_args += '-DINLAY_XNNPACK_RESHAPES=@0@'.format(reshapes.to_int())
+  part_deps += xnnpack_lib
+endif
+
+parts += static_library(
+  'inlay_xnnpack', xnnpack_sources,
+  cpp_args: xnnpack_args, include_directories: private_includes, override_options: cold_code,
+)

@@ -1,0 +1,278 @@
+#include "src/backends/opencl/backend.hpp"
+
+#include <cmath>
+#include <map>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "src/backends/builtin_backends.hpp"
+#include "src/backends/opencl/driver/stored_programs.hpp"
+#include "src/backends/opencl/exec/imports.hpp"
+#include "src/backends/opencl/exec/memory.hpp"
+#include "src/backends/opencl/gemm/tuner.hpp"
+#include "src/backends/opencl/lowering/lowering.hpp"
+#include "src/backends/opencl/nvidia/trial.hpp"
+
+namespace inlay::detail::opencl {
+namespace {
+
+std::string read_device_choice(Settings& settings) {
+  const Setting* choice = settings.find("device");
+  if (choice == nullptr) return "gpu";
+  if (choice->kind == Setting::Kind::text && !choice->text.empty()) return choice->text;
+  constexpr double most_devices = 100;
+  if (choice->kind == Setting::Kind::number && choice->number >= 0 && choice->number < most_devices &&
+      choice->number == std::floor(choice->number)) {
+    return std::to_string(static_cast<int>(choice->number));
+  }
+  settings.refuse("device", R"("gpu", "any", a device's index, or part of its name)");
+  return {};
+}
+
+Setup read_setup(Settings& settings) {
+  return {
+      .device_choice = read_device_choice(settings),
+      .half = settings.precision() == Precision::fp16,
+      .fast_math = settings.fast_math(),
+      .gemm = static_cast<GemmChoice>(settings.choice("gemm", {"auto", "own", "clblast", "portable"})),
+      .tuning = static_cast<Tuning>(settings.choice("tuning", {"off", "fast", "full"})),
+      .cache_dir = settings.options().cache_dir,
+      .store = settings.store(),
+      .tuning_file = settings.text("tuning_file", ""),
+      .progress = settings.options().progress,
+  };
+}
+
+DeviceInfo describe(const Hardware& device, std::size_t index) {
+  DeviceInfo info{.backend = "opencl", .name = device.name};
+  info.properties = {
+      {"index", text(index)},
+      {"type", device.is_gpu ? "gpu" : "other"},
+      {"driver", device.driver},
+      {"compute_units", text(device.compute_units)},
+      {"memory_bytes", text(device.global_memory_bytes)},
+      {"local_memory_bytes", text(device.local_memory_bytes)},
+      {"max_work_group_size", text(device.max_group_size)},
+      {"unified_memory", device.unified_memory ? "yes" : "no"},
+  };
+  if (device.compute_capability > 0) {
+    info.properties.emplace_back("compute_capability", text(device.compute_capability));
+  }
+  return info;
+}
+
+/// The queues of one target's runners.
+class QueueList {
+ public:
+  QueueList() = default;
+  QueueList(const QueueList&) = delete;
+  QueueList& operator=(const QueueList&) = delete;
+  ~QueueList() {
+    if (const auto context = orphaned_in_.lock(); context.use_count() == 2) context->forget_programs();
+  }
+
+  /// For a target that a runner keeps past its model's unload: it frees the programs if it is the last.
+  void outlive_model(std::weak_ptr<Context> context) { orphaned_in_ = std::move(context); }
+
+  void add(const Shared<cl_command_queue>& queue) {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(queues_, [&](const auto& known) { return known.expired() || known.lock() == queue; });
+    queues_.push_back(queue);
+  }
+
+  void drain(const Api& api) {
+    const std::lock_guard lock(mutex_);
+    for (const auto& known : queues_) {
+      if (const auto queue = known.lock()) api.clFinish(queue.get());
+    }
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<Shared<cl_command_queue>::weak_type> queues_;
+  std::weak_ptr<Context> orphaned_in_;
+};
+
+class OpenClTarget final : public Target {
+ public:
+  OpenClTarget(Setup setup, Queue queue, const Options& options, Shared<cl_command_queue> attached_queue)
+      : setup_(std::move(setup)),
+        memory_(*setup_.context, std::move(queue), options),
+        attached_queue_(std::move(attached_queue)) {
+    setup_.memory = &memory_;
+    // CLBlast would repack a matrix that does not start its buffer.
+    if (setup_.chains() && setup_.gemm != GemmChoice::clblast) memory_.start_slabs();
+    if (setup_.store != nullptr)
+      stored_ = std::make_unique<StoredPrograms>(setup_.context->programs(), setup_.context->device(),
+                                                 *setup_.store);
+  }
+
+  Status supports(const Graph& graph, const Node& node) const override {
+    return find_rule(graph, node).status();
+  }
+  Result<std::vector<Unit>> prepare(Region& region) override {
+    const StoredPrograms::Work work(stored_.get());
+    return lower_region(setup_, region);
+  }
+  std::string fingerprint() const override {
+    const Hardware& device = setup_.context->device();
+    return text(device.name, ", ", device.driver, ", ", device.compute_units, " compute units");
+  }
+  Result<std::unique_ptr<Stream>> stream() override {
+    memory_.end_slabs();
+    INLAY_ASSIGN(Queue queue,
+                 attached_queue_ ? Queue(setup_.context, attached_queue_) : Queue::create(setup_.context));
+    queues_->add(queue.shared());
+    auto stream = std::make_unique<DeviceStream>(setup_.context, std::move(queue));
+    stream->keep_programs_in(stored_.get());
+    const StoredPrograms::Work work(stored_.get());
+    if (setup_.chains() && chains_work(setup_.context)) INLAY_TRY(stream->chain_with(chain_program_));
+    return stream;
+  }
+  Device* device() override { return &memory_; }
+  Capabilities capabilities() const override {
+    Capabilities capabilities{.imports = {MemorySource::device}};
+    if (imports_dma_bufs(setup_.context->device())) capabilities.imports.push_back(MemorySource::dma_buf);
+    return capabilities;
+  }
+
+  const std::shared_ptr<QueueList>& queues() const { return queues_; }
+
+ private:
+  /// First, so that it goes after all that holds the context.
+  std::shared_ptr<QueueList> queues_ = std::make_shared<QueueList>();
+  Setup setup_;
+  DeviceMemory memory_;
+  Shared<cl_command_queue> attached_queue_;
+  std::unique_ptr<StoredPrograms> stored_;
+  ChainProgram chain_program_;
+};
+
+class OpenClBackend final : public Backend {
+ public:
+  OpenClBackend(Result<Api> (*load)(), std::optional<Attachment> attachment)
+      : load_(load), attachment_(std::move(attachment)) {}
+
+  std::string id() const override { return "opencl"; }
+  void check_options(Settings& settings) const override { read_setup(settings); }
+
+  std::vector<DeviceInfo> devices() override {
+    const Result<Api> api = load_();
+    const std::vector<Hardware> found = api ? usable_devices(*api) : std::vector<Hardware>();
+    if (found.empty()) {
+      const Error reason = api ? choose_device(found, "any").error() : api.error();
+      return {{.backend = id(), .available = false, .reason = reason.message}};
+    }
+    std::vector<DeviceInfo> infos;
+    infos.reserve(found.size());
+    for (const Hardware& device : found) infos.push_back(describe(device, infos.size()));
+    return infos;
+  }
+
+  Result<std::unique_ptr<Target>> open(Settings& settings) override {
+    Setup setup = read_setup(settings);
+    INLAY_ASSIGN(setup.context, context_for(setup.device_choice));
+    INLAY_ASSIGN(setup.tuner, Tuner::create(setup));
+    INLAY_ASSIGN(Queue queue, Queue::create(setup.context));
+    const std::weak_ptr<Context> context = setup.context;
+    auto target = std::make_unique<OpenClTarget>(std::move(setup), std::move(queue), settings.options(),
+                                                 attachment_ ? attachment_->queue : nullptr);
+    const std::lock_guard lock(mutex_);
+    const auto load = loading_.find(std::this_thread::get_id());
+    if (load != loading_.end()) load->second->push_back({target->queues(), context});
+    return target;
+  }
+
+  std::unique_ptr<BackendContext> make_context() override { return std::make_unique<Upkeep>(*this); }
+
+ private:
+  struct OpenedTarget {
+    std::weak_ptr<QueueList> queues;
+    std::weak_ptr<Context> context;
+  };
+  using OpenedTargets = std::vector<OpenedTarget>;
+
+  /// Drains a model's queues before it is unloaded, and frees a device's programs with its last model.
+  class Upkeep final : public BackendContext {
+   public:
+    explicit Upkeep(OpenClBackend& backend) : backend_(backend) {}
+
+    void before_load(std::uint64_t model) override {
+      const std::lock_guard lock(backend_.mutex_);
+      backend_.loading_[std::this_thread::get_id()] = &models_[model];
+    }
+    void after_load(std::uint64_t model, const Status& outcome) override {
+      const std::lock_guard lock(backend_.mutex_);
+      backend_.loading_.erase(std::this_thread::get_id());
+      if (!outcome) forget(model);
+    }
+    Status before_unload(std::uint64_t model) override {
+      for (const OpenedTarget& target : targets_of(model)) {
+        if (const auto queues = target.queues.lock()) queues->drain(target.context.lock()->api());
+      }
+      return {};
+    }
+    void after_unload(std::uint64_t model, const Status& outcome) override {
+      const std::lock_guard lock(backend_.mutex_);
+      if (outcome) forget(model);
+    }
+
+   private:
+    OpenedTargets targets_of(std::uint64_t model) {
+      const std::lock_guard lock(backend_.mutex_);
+      return models_[model];
+    }
+    void forget(std::uint64_t model) {
+      for (const OpenedTarget& target : models_[model]) {
+        if (const auto queues = target.queues.lock()) queues->outlive_model(target.context);
+      }
+      models_.erase(model);
+      // The context itself stays, since CLBlast would keep every one that was ever made.
+      for (const auto& [device, context] : backend_.contexts_) {
+        if (context.use_count() == 1) context->forget_programs();
+      }
+    }
+
+    OpenClBackend& backend_;
+    std::map<std::uint64_t, OpenedTargets> models_;
+  };
+
+  std::vector<Hardware> usable_devices(const Api& api) const {
+    return attachment_ ? attachment_->devices : list_devices(api);
+  }
+
+  Result<std::shared_ptr<Context>> context_for(std::string_view choice) {
+    const std::lock_guard lock(mutex_);
+    INLAY_ASSIGN(const Api api, load_());
+    const std::vector<Hardware> devices = usable_devices(api);
+    INLAY_ASSIGN(Hardware device,
+                 choose_device(devices, attachment_ && devices.size() == 1 ? "any" : choice));
+    std::shared_ptr<Context>& context = contexts_[device.id];
+    if (!context && attachment_) {
+      context = std::make_shared<Context>(api, std::move(device), attachment_->context);
+    } else if (!context) {
+      INLAY_ASSIGN(context, Context::create(api, std::move(device)));
+    }
+    return context;
+  }
+
+  Result<Api> (*load_)();
+  std::optional<Attachment> attachment_;
+  std::mutex mutex_;
+  std::map<cl_device_id, std::shared_ptr<Context>> contexts_;
+  /// A load opens its targets on its own thread, which is how they are matched with its model.
+  std::map<std::thread::id, OpenedTargets*> loading_;
+};
+
+}  // namespace
+
+std::shared_ptr<Backend> make_backend(Result<Api> (*load)(), std::optional<Attachment> attachment) {
+  return std::make_shared<OpenClBackend>(load, std::move(attachment));
+}
+
+}  // namespace inlay::detail::opencl
+
+std::shared_ptr<inlay::Backend> inlay::detail::make_opencl_backend() {
+  return opencl::make_backend(opencl::load_api);
+}

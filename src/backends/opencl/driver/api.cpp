@@ -1,0 +1,75 @@
+#include "src/backends/opencl/driver/api.hpp"
+
+#include <dlfcn.h>
+
+#include <string>
+
+namespace inlay::detail::opencl {
+namespace {
+
+std::string code_name(cl_int code) {
+  switch (code) {
+#define INLAY_CASE(name) \
+  case name: return #name;
+    INLAY_CASE(CL_BUILD_PROGRAM_FAILURE)
+    INLAY_CASE(CL_COMPILER_NOT_AVAILABLE)
+    INLAY_CASE(CL_DEVICE_NOT_AVAILABLE)
+    INLAY_CASE(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
+    INLAY_CASE(CL_INVALID_ARG_INDEX)
+    INLAY_CASE(CL_INVALID_ARG_SIZE)
+    INLAY_CASE(CL_INVALID_BINARY)
+    INLAY_CASE(CL_INVALID_BUFFER_SIZE)
+    INLAY_CASE(CL_INVALID_COMMAND_QUEUE)
+    INLAY_CASE(CL_INVALID_CONTEXT)
+    INLAY_CASE(CL_INVALID_EVENT_WAIT_LIST)
+    INLAY_CASE(CL_INVALID_KERNEL_ARGS)
+    INLAY_CASE(CL_INVALID_KERNEL_NAME)
+    INLAY_CASE(CL_INVALID_MEM_OBJECT)
+    INLAY_CASE(CL_INVALID_OPERATION)
+    INLAY_CASE(CL_INVALID_VALUE)
+    INLAY_CASE(CL_INVALID_WORK_GROUP_SIZE)
+    INLAY_CASE(CL_INVALID_WORK_ITEM_SIZE)
+    INLAY_CASE(CL_MEM_OBJECT_ALLOCATION_FAILURE)
+    INLAY_CASE(CL_OUT_OF_HOST_MEMORY)
+    INLAY_CASE(CL_OUT_OF_RESOURCES)
+#undef INLAY_CASE
+    default: return "error " + std::to_string(code);
+  }
+}
+
+}  // namespace
+
+Result<Api> load_api() {
+  // An OpenCL that the process already has comes first: the host's own, or a tool such as Oclgrind.
+  void* library = RTLD_DEFAULT;
+  if (dlsym(library, "clGetPlatformIDs") == nullptr) {
+    // Never closed: drivers keep threads and exit handlers that would outlive their code.
+    library = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (library == nullptr) library = dlopen("libOpenCL.so", RTLD_NOW | RTLD_LOCAL);
+    if (library == nullptr)
+      return fail(ErrorCode::unavailable, "no OpenCL loader (libOpenCL.so.1) is installed");
+  }
+
+  Api api;
+  const char* missing = nullptr;
+  const auto find = [&]<class Function>(Function& entry, const char* name) {
+    entry = reinterpret_cast<Function>(dlsym(library, name));
+    if (entry == nullptr) missing = name;
+  };
+#define INLAY_FIND(name) find(api.name, #name);
+  INLAY_OPENCL_FUNCTIONS(INLAY_FIND)
+#undef INLAY_FIND
+  if (missing != nullptr) return fail(ErrorCode::unavailable, "the OpenCL loader lacks ", missing);
+  find(api.clCreateBufferWithProperties, "clCreateBufferWithProperties");
+  return api;
+}
+
+Status check(cl_int code, std::string_view what) {
+  if (code == CL_SUCCESS) return {};
+  const bool memory = code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_HOST_MEMORY ||
+                      code == CL_INVALID_BUFFER_SIZE;
+  return fail(memory ? ErrorCode::out_of_memory : ErrorCode::device, "OpenCL could not ", what, ": ",
+              code_name(code));
+}
+
+}  // namespace inlay::detail::opencl

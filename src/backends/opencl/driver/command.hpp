@@ -1,0 +1,36 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "src/backends/opencl/driver/programs.hpp"
+
+namespace inlay::detail::opencl {
+
+struct Grid {
+  std::array<std::size_t, 3> global{0, 0, 0};
+  std::array<std::size_t, 3> local{1, 1, 1};
+};
+
+/// A kernel with its arguments set and its grid known: what a queue is asked to launch.
+struct Command {
+  Program program;
+  const char* name = "";  ///< A literal.
+  Shared<cl_kernel> kernel;
+  Grid grid;
+  bool is_long = false;  ///< Whether it runs better alone than in a chain, however small its grid.
+  /// A copy of the arguments, each at its argument_place, and the places of those that are a cl_mem.
+  std::vector<std::byte> arguments;
+  std::vector<std::uint16_t> handle_places;
+};
+
+inline Status launch_alone(const Api& api, cl_command_queue queue, cl_kernel kernel, const Grid& grid,
+                           cl_event* event = nullptr) {
+  return check(api.clEnqueueNDRangeKernel(queue, kernel, 3, nullptr, grid.global.data(), grid.local.data(), 0,
+                                          nullptr, event),
+               "launch a kernel");
+}
+
+}  // namespace inlay::detail::opencl

@@ -1,0 +1,164 @@
+#include "src/backends/opencl/exec/queue.hpp"
+
+#include <chrono>
+#include <thread>
+#include <utility>
+
+namespace inlay::detail::opencl {
+namespace {
+
+// A worker of PoCL 6 may still be at a queue's last command when clFinish has returned. It drops the
+// command's reference to the queue and then uses the queue once more, which ends the process if ours was the
+// last.
+void await_workers(const Api& api, cl_command_queue queue) {
+  constexpr int most_looks = 200;  // An event that the application keeps holds a reference too.
+  cl_uint references = 2;
+  for (int look = 0; look < most_looks && references > 1; ++look) {
+    if (api.clGetCommandQueueInfo(queue, CL_QUEUE_REFERENCE_COUNT, sizeof references, &references, nullptr) !=
+        CL_SUCCESS)
+      references = 1;
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
+}
+
+}  // namespace
+
+Queue::Queue(std::shared_ptr<Context> context, Shared<cl_command_queue> queue, bool timed)
+    : context_(std::move(context)),
+      queue_(std::move(queue)),
+      timed_(timed),
+      follows_commands_(context_->device().compute_capability == 0) {}
+
+Result<Queue> Queue::create(std::shared_ptr<Context> context, bool timed) {
+  const Api& api = context->api();
+  cl_int code = CL_SUCCESS;
+  cl_command_queue created = api.clCreateCommandQueue(context->handle(), context->device().id,
+                                                      timed ? CL_QUEUE_PROFILING_ENABLE : 0, &code);
+  INLAY_TRY(check(code, "create a queue"));
+  const bool is_pocl = context->device().driver.find("PoCL") != std::string::npos;
+  Shared<cl_command_queue> queue(created, [api, is_pocl](cl_command_queue done) {
+    if (is_pocl) await_workers(api, done);
+    api.clReleaseCommandQueue(done);
+  });
+  return Queue(std::move(context), std::move(queue), timed);
+}
+
+Handle<cl_event> Queue::own(cl_event event) const { return {event, {context_->api().clReleaseEvent}}; }
+
+Status Queue::submit(bool is_work, FunctionRef<Status(cl_event*)> enqueue) {
+  INLAY_TRY(send_held());
+  const bool is_timed = is_work && timed_;
+  cl_event event = nullptr;
+  INLAY_TRY(enqueue(is_timed || follows_commands_ ? &event : nullptr));
+  if (event == nullptr) return {};
+  const Shared<cl_event> owned = own(event);
+  if (is_timed) timings_.push_back({owned});
+  pending_.add(context_->api(), owned);
+  return {};
+}
+
+Status Queue::mark(cl_event* event) {
+  return check(context_->api().clEnqueueMarkerWithWaitList(handle(), 0, nullptr, event), "mark a queue");
+}
+
+Status Queue::launch(const Command& command) {
+  if (chain_) return chain_->launch(handle(), command);
+  return submit(true, [&](cl_event* event) {
+    return launch_alone(context_->api(), handle(), command.kernel.get(), command.grid, event);
+  });
+}
+
+Status Queue::write(Buffer to, std::span<const std::byte> from, bool blocking) {
+  if (from.empty()) return {};
+  return submit(false, [&](cl_event* event) {
+    return check(context_->api().clEnqueueWriteBuffer(handle(), cl_memory(to), blocking ? CL_TRUE : CL_FALSE,
+                                                      to.offset, from.size(), from.data(), 0, nullptr, event),
+                 "write to the device");
+  });
+}
+
+Status Queue::read(Buffer from, std::span<std::byte> to) {
+  if (to.empty()) return {};
+  return submit(false, [&](cl_event* event) {
+    return check(context_->api().clEnqueueReadBuffer(handle(), cl_memory(from), CL_FALSE, from.offset,
+                                                     to.size(), to.data(), 0, nullptr, event),
+                 "read from the device");
+  });
+}
+
+Status Queue::copy(Buffer from, Buffer to, std::size_t bytes) {
+  if (bytes == 0) return {};
+  return submit(true, [&](cl_event* event) {
+    return check(context_->api().clEnqueueCopyBuffer(handle(), cl_memory(from), cl_memory(to), from.offset,
+                                                     to.offset, bytes, 0, nullptr, event),
+                 "copy on the device");
+  });
+}
+
+Status Queue::lend(FunctionRef<Status(cl_command_queue, cl_event*)> enqueue) {
+  const auto lent = [&](cl_event* event) { return enqueue(handle(), event); };
+  if (!timed_) return submit(false, lent);
+  INLAY_TRY(send_held());
+  cl_event first = nullptr;
+  cl_event last = nullptr;
+  INLAY_TRY(mark(&first));
+  Timing timing{own(first)};
+  INLAY_TRY(submit(false, lent));
+  INLAY_TRY(mark(&last));
+  timing.last = own(last);
+  timings_.push_back(std::move(timing));
+  return {};
+}
+
+// The application's events may fail on any driver.
+Status Queue::start_after(std::span<const cl_event> events) {
+  if (events.empty()) return {};
+  INLAY_TRY(send_held());
+  cl_event barrier = nullptr;
+  INLAY_TRY(check(context_->api().clEnqueueBarrierWithWaitList(handle(), static_cast<cl_uint>(events.size()),
+                                                               events.data(), &barrier),
+                  "wait for the application's events"));
+  pending_.add(context_->api(), own(barrier));
+  return {};
+}
+
+Result<cl_event> Queue::completion_event() {
+  INLAY_TRY(send_held());
+  cl_event event = nullptr;
+  INLAY_TRY(mark(&event));
+  Handle<cl_event> marker = own(event);
+  INLAY_TRY(check(context_->api().clFlush(handle()), "start its work"));
+  return marker.release();
+}
+
+Status Queue::finish() {
+  const Status sent = send_held();
+  const cl_int code = context_->api().clFinish(handle());
+  // The caller is about to free host memory that a transfer may still be using.
+  if (code != CL_SUCCESS) context_->api().clFinish(handle());
+  const Status ended = pending_.take_outcome(context_->api());
+  const Status chained = chain_ ? chain_->take_outcome(handle()) : Status();
+  INLAY_TRY(sent);
+  INLAY_TRY(check(code, "finish its work"));
+  return ended ? chained : ended;
+}
+
+Result<double> Queue::take_seconds() {
+  const auto timings = std::exchange(timings_, {});
+  INLAY_TRY(finish());
+  const auto read_clock = [&](const Shared<cl_event>& event, cl_profiling_info moment, cl_ulong& time) {
+    return check(context_->api().clGetEventProfilingInfo(event.get(), moment, sizeof time, &time, nullptr),
+                 "read a kernel's time");
+  };
+  cl_ulong nanoseconds = 0;
+  for (const Timing& timing : timings) {
+    cl_ulong start = 0;
+    cl_ulong end = 0;
+    INLAY_TRY(read_clock(timing.first, CL_PROFILING_COMMAND_START, start));
+    INLAY_TRY(read_clock(timing.last ? timing.last : timing.first, CL_PROFILING_COMMAND_END, end));
+    nanoseconds += end - start;
+  }
+  return static_cast<double>(nanoseconds) * 1e-9;
+}
+
+}  // namespace inlay::detail::opencl

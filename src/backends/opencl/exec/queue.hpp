@@ -1,0 +1,73 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <inlay/detail/support/function_ref.hpp>
+
+#include "src/backends/opencl/driver/context.hpp"
+#include "src/backends/opencl/driver/pending_commands.hpp"
+#include "src/backends/opencl/nvidia/chain.hpp"
+
+namespace inlay::detail::opencl {
+
+/// An in-order command queue, used by one thread at a time. Only `finish` and `take_seconds` wait.
+class Queue {
+ public:
+  /// A `timed` queue can say how long its kernels took.
+  static Result<Queue> create(std::shared_ptr<Context> context, bool timed = false);
+  /// Over a queue that exists already.
+  Queue(std::shared_ptr<Context> context, Shared<cl_command_queue> queue, bool timed = false);
+
+  Context& context() const { return *context_; }
+  cl_command_queue handle() const { return queue_.get(); }
+  const Shared<cl_command_queue>& shared() const { return queue_; }
+
+  /// Has short launches held back and sent together. All else that is enqueued sends them first.
+  void use_chain(std::unique_ptr<Chain> chain) { chain_ = std::move(chain); }
+  Chain* chain() const { return chain_.get(); }
+  Status send_held() { return chain_ ? chain_->flush(handle()) : Status(); }
+
+  Status launch(const Command& command);
+  /// The host's bytes must stay valid until the queue has finished, or a blocking write returns.
+  Status write(Buffer to, std::span<const std::byte> from, bool blocking = false);
+  Status read(Buffer from, std::span<std::byte> to);
+  Status copy(Buffer from, Buffer to, std::size_t bytes);
+  /// Lets another library enqueue work, which then counts as one kernel. It is given a place for the event
+  /// of its last command, or null.
+  Status lend(FunctionRef<Status(cl_command_queue, cl_event*)> enqueue);
+  /// Holds later work back until these have completed.
+  Status start_after(std::span<const cl_event> events);
+  /// Sends the work so far to the device, and gives an event for its end, which the caller releases.
+  Result<cl_event> completion_event();
+  /// Waits, and reports a command that ended abnormally or a chain that gave up.
+  Status finish();
+
+  /// Waits, and gives the device's time for the kernels and copies enqueued since the last call.
+  Result<double> take_seconds();
+
+ private:
+  struct Timing {
+    Shared<cl_event> first;
+    Shared<cl_event> last;  ///< Null where one command is timed.
+  };
+
+  Handle<cl_event> own(cl_event event) const;
+  /// Has `enqueue` send one command, with a place for its event if that is needed.
+  Status submit(bool is_work, FunctionRef<Status(cl_event*)> enqueue);
+  Status mark(cl_event* event);
+
+  std::shared_ptr<Context> context_;
+  Shared<cl_command_queue> queue_;
+  bool timed_;
+  /// Whether each command gets an event. NVIDIA's driver charges for those, and fails clFinish instead.
+  bool follows_commands_;
+  PendingCommands pending_;
+  std::unique_ptr<Chain> chain_;
+  std::vector<Timing> timings_;
+};
+
+}  // namespace inlay::detail::opencl

@@ -1,0 +1,98 @@
+#include "src/backends/opencl/exec/step.hpp"
+
+#include <cstdlib>
+#include <utility>
+
+#include "src/backends/opencl/driver/stored_programs.hpp"
+
+namespace inlay::detail::opencl {
+namespace {
+
+class PlannedKernel final : public Kernel {
+ public:
+  PlannedKernel(Planner planner, StrideRule reads_strided, bool leaves_row_gaps)
+      : planner_(std::move(planner)), reads_strided_(reads_strided), leaves_row_gaps_(leaves_row_gaps) {}
+
+  bool leaves_row_gaps() const override { return leaves_row_gaps_; }
+  bool reads_strided(std::size_t index, const Layout& layout) const override {
+    return reads_strided_ != nullptr && reads_strided_(index, layout);
+  }
+
+  Result<std::unique_ptr<Step>> plan(const PlanContext& context) const override {
+    const StoredPrograms::Work work(stream_of(context).stored_programs());
+    INLAY_TRY(check_index_range(context));
+    auto step = std::make_unique<LaunchStep>(stream_of(context));
+    INLAY_TRY(planner_(context, *step));
+    INLAY_TRY(step->status());
+    if (step->launch_count() != 1) step->algorithm += text(", ", step->launch_count(), " launches");
+    return step;
+  }
+
+ private:
+  Planner planner_;
+  StrideRule reads_strided_;
+  bool leaves_row_gaps_;
+};
+
+}  // namespace
+
+Status check_index_range(const PlanContext& plan) {
+  // Leaves room for grids that are rounded up to whole work-groups.
+  constexpr std::int64_t most_elements = INT32_MAX - (1 << 20);
+  for (const auto& arguments : {plan.inputs, plan.outputs}) {
+    for (const Argument& argument : arguments) {
+      std::int64_t reach = 0;
+      for (int axis = 0; axis < argument.strides.rank(); ++axis) {
+        reach += (argument.shape[axis] - 1) * std::abs(argument.strides[axis]);
+      }
+      if (argument.count() > most_elements || reach > most_elements) {
+        return fail(ErrorCode::limit_exceeded, "a tensor of shape ", argument.shape,
+                    " is beyond the 32-bit indices of the OpenCL kernels");
+      }
+    }
+  }
+  return {};
+}
+
+Launch& LaunchStep::add(const Program& program, const char* kernel) {
+  return std::get<Launch>(work_.emplace_back(Launch(context_, program, kernel)));
+}
+
+Slot LaunchStep::scratch(std::size_t bytes) {
+  constexpr std::size_t alignment = 64;
+  const std::size_t start = (scratch_bytes + alignment - 1) / alignment * alignment;
+  scratch_bytes = start + bytes;
+  return Slot::scratch(start);
+}
+
+Result<Fault> LaunchStep::fault(const Node& node, std::string_view message) {
+  const Error error{.code = ErrorCode::invalid_argument,
+                    .message = std::string(message),
+                    .node = node.name,
+                    .op = std::string(node.op.label())};
+  INLAY_ASSIGN(fault_, stream_.make_fault(error));
+  return *fault_;
+}
+
+Status LaunchStep::status() const {
+  for (const auto& work : work_) {
+    if (const auto* launch = std::get_if<Launch>(&work)) INLAY_TRY(launch->status());
+  }
+  return {};
+}
+
+Status LaunchStep::run(const StepBuffers& buffers) {
+  if (fault_) stream_.watch(fault_);
+  Queue& queue = stream_.queue();
+  for (auto& work : work_) {
+    auto* launch = std::get_if<Launch>(&work);
+    INLAY_TRY(launch ? launch->enqueue(queue, buffers) : std::get<Call>(work)(queue, buffers));
+  }
+  return {};
+}
+
+std::unique_ptr<Kernel> make_kernel(Planner planner, StrideRule reads_strided, bool leaves_row_gaps) {
+  return std::make_unique<PlannedKernel>(std::move(planner), reads_strided, leaves_row_gaps);
+}
+
+}  // namespace inlay::detail::opencl

@@ -1,0 +1,58 @@
+#include "src/backends/opencl/gemm/clblast.hpp"
+
+#include <clblast_c.h>
+#include <dlfcn.h>
+
+namespace inlay::detail::opencl {
+namespace {
+
+Status check_clblast(CLBlastStatusCode code) {
+  if (code == CLBlastSuccess) return {};
+  return fail(ErrorCode::device, "CLBlast failed with status ", static_cast<int>(code));
+}
+
+}  // namespace
+
+struct ClblastProduct::Library {
+  decltype(&CLBlastSGemmTempBufferSize) workspace_size = nullptr;
+  decltype(&CLBlastSgemmWithTempBuffer) multiply = nullptr;
+};
+
+Result<ClblastProduct> ClblastProduct::create(const PlainProduct& product) {
+  // Never closed: its caches hold OpenCL objects until the process ends.
+  void* handle = dlopen("libclblast.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) return fail(ErrorCode::unavailable, "CLBlast (libclblast.so.1) is not installed");
+  const Library library{
+      reinterpret_cast<decltype(Library::workspace_size)>(dlsym(handle, "CLBlastSGemmTempBufferSize")),
+      reinterpret_cast<decltype(Library::multiply)>(dlsym(handle, "CLBlastSgemmWithTempBuffer"))};
+  if (library.workspace_size == nullptr || library.multiply == nullptr) {
+    return fail(ErrorCode::unavailable, "the installed CLBlast is older than 1.4");
+  }
+  return ClblastProduct(std::make_shared<Library>(library), product);
+}
+
+bool has_clblast() { return ClblastProduct::create({}).ok(); }
+
+Status ClblastProduct::enqueue(Queue& queue, Buffer a, Buffer b, Buffer c) {
+  const PlainProduct& p = product_;
+  const CLBlastTranspose b_form = p.transpose_b ? CLBlastTransposeYes : CLBlastTransposeNo;
+  const auto first = [](Buffer buffer) { return buffer.offset / sizeof(float); };
+
+  // The size depends on the offsets, since CLBlast repacks a matrix that does not start its buffer.
+  cl_command_queue handle = queue.handle();
+  std::size_t bytes = 0;
+  INLAY_TRY(check_clblast(library_->workspace_size(CLBlastLayoutRowMajor, CLBlastTransposeNo, b_form, p.rows,
+                                                   p.columns, p.depth, first(a), p.a_row_stride, first(b),
+                                                   p.b_row_stride, first(c), p.columns, &handle, &bytes)));
+  if (bytes > workspace_.bytes) {
+    INLAY_ASSIGN(workspace_, queue.context().allocate(bytes));
+  }
+  return queue.lend([&](cl_command_queue lent, cl_event* event) {
+    return check_clblast(library_->multiply(CLBlastLayoutRowMajor, CLBlastTransposeNo, b_form, p.rows,
+                                            p.columns, p.depth, 1.0F, cl_memory(a), first(a), p.a_row_stride,
+                                            cl_memory(b), first(b), p.b_row_stride, 0.0F, cl_memory(c),
+                                            first(c), p.columns, &lent, event, cl_memory(workspace_.buffer)));
+  });
+}
+
+}  // namespace inlay::detail::opencl

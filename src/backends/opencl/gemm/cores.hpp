@@ -1,0 +1,15 @@
+#pragma once
+
+#include "src/backends/opencl/gemm/tiles.hpp"
+#include "src/backends/opencl/lowering/lowering.hpp"
+
+namespace inlay::detail::opencl {
+
+/// The most capable core for `form` that the device claims, and that gave the portable core's answer when it
+/// was first asked for. For a tensor form, `portable` means that there is none.
+Core best_core(const Setup& setup, Form form);
+
+/// The fastest form within what the options allow.
+Form choose_form(const Setup& setup, bool allow_half);
+
+}  // namespace inlay::detail::opencl

@@ -1,0 +1,221 @@
+#include "src/backends/opencl/gemm/prepared.hpp"
+
+#include <algorithm>
+
+#include <inlay/ops/products.hpp>
+
+#include "src/backends/opencl/gemm/cores.hpp"
+#include "src/backends/opencl/gemm/launches.hpp"
+#include "src/backends/opencl/gemm/sample.hpp"
+#include "src/backends/opencl/gemm/tuner.hpp"
+
+namespace inlay::detail::opencl {
+namespace {
+
+bool last_size_is_known(const Shape& shape) { return shape.rank() > 0 && is_number(shape.back()); }
+
+Form form_of(const Lowering& lowering, const Node& node) {
+  const auto fits = [&](ValueId value) {
+    return lowering.graph()[value].type == DataType::f16 || lowering.fits_half(value);
+  };
+  const bool half = fits(node.inputs[op::product_x]) && fits(node.inputs[op::product_weights]);
+  return choose_form(lowering.setup(), half);
+}
+
+bool reads_in_chunks(const Product& product) {
+  const Problem& p = product.problem;
+  const auto strides = {narrow(p.channels),   p.a_row_stride,         p.pixel_strides.s[0],
+                        p.pixel_strides.s[1], p.a_batch_strides.s[0], p.a_batch_strides.s[1]};
+  return p.a_channel_stride == 1 && std::all_of(strides.begin(), strides.end(), [&](cl_int stride) {
+           return stride % chunk_of(product.form) == 0;
+         });
+}
+
+// Each tile of columns gathers `a` again, and gathering single elements is slow.
+bool is_worth_unfolding(const Hardware& device, const Product& product) {
+  const Problem& p = product.problem;
+  const std::int64_t most_elements = std::min<std::int64_t>(1 << 27, spare_scratch_bytes(device) / 4);
+  return !product.a_in_chunks && !product.transposed && p.batches() == 1 && p.columns > 192 &&
+         p.depth >= 64 && std::int64_t{p.rows} * p.depth < most_elements;
+}
+
+Status verify_unfolding(const std::shared_ptr<Context>& context, const Product& product,
+                        const Choice& choice) {
+  return context->programs().verify(pass_source(product, "product_passes.cl"), [&]() -> Result<bool> {
+    INLAY_ASSIGN(SampleProduct sample, SampleProduct::like(context, product));
+    return sample.is_right([&](LaunchStep& step, const Product& folded) -> Status {
+      INLAY_ASSIGN(const Product plain, add_unfolding(step, folded));
+      return add_product(step, plain, {.tile = choice.tile, .clblast = choice.clblast});
+    });
+  });
+}
+
+}  // namespace
+
+Status check_float_operands(const Graph& graph, const Node& node) {
+  const auto is_float_value = [&](ValueId value) {
+    return graph[value].type == DataType::f32 || graph[value].type == DataType::f16;
+  };
+  for (std::size_t index = 0; index < node.inputs.size(); ++index) {
+    const ValueId input = node.inputs[index];
+    if (input == no_value || is_float_value(input)) continue;
+    if (index == op::product_weights && graph[input].is_constant() && graph[input].is_quantized()) continue;
+    return fail(ErrorCode::unsupported, "the OpenCL kernel takes no ", graph[input].type, " for input ",
+                index);
+  }
+  if (is_float_value(node.outputs[0])) return {};
+  return fail(ErrorCode::unsupported, "the OpenCL kernel does not write ", graph[node.outputs[0]].type);
+}
+
+Operand input_operand(const PlanContext& plan, std::size_t index) {
+  const Argument& argument = plan.inputs[index];
+  if (argument.count() == 0) return {.type = argument.type};
+  std::int64_t last = 0;
+  for (int axis = 0; axis < argument.shape.rank(); ++axis)
+    last += (argument.shape[axis] - 1) * argument.strides[axis];
+  return {Slot::input(index), argument.type, last + 1};
+}
+
+bool is_plain_view(const Layout& layout, std::int64_t alignment) {
+  return layout.offset % alignment == 0 && std::all_of(layout.strides.begin(), layout.strides.end(),
+                                                       [](std::int64_t stride) { return stride >= 0; });
+}
+
+PreparedProduct::PreparedProduct(Lowering& lowering, const Node& node, const Activation& activation)
+    : setup_(lowering.setup()),
+      node_(node),
+      activation_(activation),
+      form_(form_of(lowering, node)),
+      inputs_(node.inputs) {
+  const Shape& x = lowering.graph()[node.inputs[op::product_x]].shape;
+  const Shape& y = lowering.graph()[node.outputs[0]].shape;
+  const Value& weights = lowering.graph()[node.inputs[op::product_weights]];
+  constant_weights_ = weights.is_constant();
+  sizes_vary_ = !x.is_static() || !weights.shape.is_static();
+  depth_varies_ = !weights.shape.is_static() && !last_size_is_known(x);
+  columns_vary_ = !weights.shape.is_static() && !last_size_is_known(y);
+  inputs_.resize(op::product_slope + 1, no_value);
+  if (constant_weights_) inputs_[op::product_weights] = no_value;
+  setup_.tuner->expect(text(x, weights.shape, y));
+}
+
+Status PreparedProduct::pack(Lowering& lowering, const Packing& packing, const WeightTransform& transform) {
+  INLAY_ASSIGN(weights_,
+               pack_constant(lowering, node_.inputs[op::product_weights], form_, packing, transform));
+  return {};
+}
+
+Result<Product> PreparedProduct::begin(const PlanContext& plan, LaunchStep& step,
+                                       const Packing& packing) const {
+  const auto input = [&](std::size_t index) {
+    return inputs_[index] == no_value ? Operand() : input_operand(plan, index);
+  };
+  Product product{
+      .problem = {.channels = packing.channels,
+                  .taps_x = packing.taps_x,
+                  .phases_x = packing.phases_x,
+                  .columns = packing.columns,
+                  .depth = packing.depth,
+                  .packed_columns = narrow(packing.packed_columns)},
+      .form = form_,
+      .a = input(op::product_x),
+      .b = {Slot::fixed(weights_.buffer), packed_type(form_), packing.count},
+      .bias = input(op::product_bias),
+      .residual = input(op::product_residual),
+      .slopes = input(op::product_slope),
+      .y = {Slot::output(0), plan.outputs[0].type, plan.outputs[0].count()},
+      .activation = activation_,
+      .y_row_gap = plan.outputs[0].row_gap(),
+  };
+  if (!constant_weights_) {
+    product.b.slot = step.scratch(packing.count * size_of(product.b.type));
+    INLAY_TRY(add_packing(step, form_, packing, input(op::product_weights), product.b.slot));
+  }
+  return product;
+}
+
+Status PreparedProduct::finish(LaunchStep& step, Product product) {
+  INLAY_ASSIGN(const Choice choice, settle(step, product));
+  return add_product(step, product, choice);
+}
+
+Result<Choice> PreparedProduct::settle(LaunchStep& step, Product& product) {
+  // Alignment that another shape could lose would mean building another program then.
+  product.a_in_chunks = !depth_varies_ && reads_in_chunks(product);
+  product.aligned_output = !columns_vary_ && product.problem.columns % (is_tensor(form_) ? 8 : 4) == 0;
+  const bool unfolded = constant_weights_ && is_worth_unfolding(step.device(), product);
+  const Product folded = product;
+  if (unfolded) {
+    INLAY_ASSIGN(product, add_unfolding(step, product));
+  }
+  const std::int64_t gap = std::exchange(product.y_row_gap, 0);
+  INLAY_ASSIGN(const Choice choice, choose(step, product));
+  product.y_row_gap = gap;
+  step.algorithm = text(unfolded ? "unfolded, " : "", product.problem.depthwise_taps > 0 ? "depthwise, " : "",
+                        choice.name());
+  if (unfolded) INLAY_TRY(verify_unfolding(setup_.context, folded, choice));
+  return choice;
+}
+
+// Another shape may take another of the tiles, by when the model's chain program is settled.
+Status PreparedProduct::offer_tiles(LaunchStep& step, const Product& product) const {
+  Chain* const chain = step.stream().chain();
+  if (!sizes_vary_ || chain == nullptr || chain->is_settled()) return {};
+  for (const Tile& tile : tiles_) {
+    INLAY_ASSIGN(const Program program, step.context().program(product_source(product, tile)));
+    if (static_cast<std::size_t>(tile.group_size()) <= bay_size) chain->expect({program, "product"});
+  }
+  return {};
+}
+
+Result<Choice> PreparedProduct::choose(LaunchStep& step, const Product& product) {
+  if (setup_.gemm == GemmChoice::clblast && suits_clblast(product)) return Choice{.clblast = true};
+  const std::lock_guard lock(mutex_);
+  const std::vector<Choice> ranked = rank_choices(setup_.context->device(), tiles_, product.problem);
+  const bool guessed = ranked.empty() && step.stream().rehearses();
+  Result<Choice> choice = ranked.empty() ? choose_first(product, guessed)
+                                         : setup_.tuner->recall(product, ranked).value_or(ranked.front());
+  const Status offered = offer_tiles(step, product);
+  if (guessed) tiles_.clear();
+  INLAY_TRY(offered);
+  return choice;
+}
+
+Result<Choice> PreparedProduct::choose_first(const Product& product, bool guessed) {
+  const Hardware& device = setup_.context->device();
+  Result<Choice> choice = choose_among(tiles_for(device, form_, best_core(setup_, form_)), product, guessed);
+  if (choice || is_tensor(form_)) return choice;
+  for (const Tile& tile : small_tiles_for(device)) {
+    choice = choose_among({tile}, product, guessed);
+    if (choice) break;
+  }
+  return choice;
+}
+
+Result<Choice> PreparedProduct::choose_among(const std::vector<Tile>& tiles, const Product& product,
+                                             bool guessed) {
+  const std::shared_ptr<Context>& context = setup_.context;
+  std::vector<Choice> ranked = rank_choices(context->device(), tiles, product.problem);
+  std::optional<Choice> choice = setup_.tuner->recall(product, ranked);
+  // A compiler may refuse or miscompile a tile that the device's limits allow.
+  if (!choice || !(choice->clblast || build_product(context, product, choice->tile))) {
+    for (Status built; !(built = build_product(context, product, ranked.front().tile));) {
+      std::erase_if(ranked, [refused = ranked.front().tile.name()](const Choice& other) {
+        return other.tile.name() == refused;
+      });
+      if (ranked.empty()) return built;
+    }
+    choice = guessed ? ranked.front() : setup_.tuner->tune(product, ranked);
+  }
+
+  const Tile& first = choice->clblast ? ranked.front().tile : choice->tile;
+  tiles_ = {first};
+  for (const Tile& tile : tiles) {
+    if (sizes_vary_ && tile.general && tile.name() != first.name() && build_product(context, product, tile)) {
+      tiles_.push_back(tile);
+    }
+  }
+  return *choice;
+}
+
+}  // namespace inlay::detail::opencl

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include <inlay/ops/products.hpp>
+
+#include "src/backends/opencl/gemm/packing.hpp"
+#include "src/backends/opencl/gemm/tiles.hpp"
+#include "src/backends/opencl/lowering/lowering.hpp"
+
+namespace inlay::detail::opencl {
+
+/// Refuses a Conv, ConvTranspose or MatMul whose operands are not of floats. Constant weights may be
+/// quantised.
+Status check_float_operands(const Graph& graph, const Node& node);
+
+/// An input of a step, or no operand if it has no elements.
+Operand input_operand(const PlanContext& plan, std::size_t index);
+
+/// Whether a view starts on a multiple of `alignment`, by default the widest load, and goes only forward.
+bool is_plain_view(const Layout& layout, std::int64_t alignment = 8);
+
+/// What Conv, ConvTranspose and MatMul share: the form, the weights, the epilogue and the choice of tile.
+class PreparedProduct {
+ public:
+  PreparedProduct(Lowering& lowering, const Node& node, const Activation& activation);
+
+  const Setup& setup() const { return setup_; }
+  Form form() const { return form_; }
+  /// A residual is read at the offsets of the output, so that must be dense.
+  bool leaves_row_gaps() const { return inputs_[op::product_residual] == no_value; }
+  bool has_constant_weights() const { return constant_weights_; }
+  /// The inputs of the node's unit, in the operator's order.
+  const std::vector<ValueId>& inputs() const { return inputs_; }
+
+  /// Packs constant weights. Others are packed in every run.
+  Status pack(Lowering& lowering, const Packing& packing, const WeightTransform& transform = {});
+
+  /// The product with its operands and epilogue, for the caller to add the sizes.
+  Result<Product> begin(const PlanContext& plan, LaunchStep& step, const Packing& packing) const;
+  /// Chooses how to run it, and adds the launches.
+  Status finish(LaunchStep& step, Product product);
+  /// The same, but for the last launches, which are those of add_product for what `product` has become.
+  Result<Choice> settle(LaunchStep& step, Product& product);
+
+ private:
+  Status offer_tiles(LaunchStep& step, const Product& product) const;
+  /// In a rehearsal, programs are built, but nothing is tuned and later plans keep their freedom.
+  Result<Choice> choose(LaunchStep& step, const Product& product);
+  Result<Choice> choose_first(const Product& product, bool guessed);
+  Result<Choice> choose_among(const std::vector<Tile>& tiles, const Product& product, bool guessed);
+
+  const Setup& setup_;
+  const Node& node_;
+  Activation activation_;
+  Form form_;
+  bool constant_weights_;
+  bool sizes_vary_;
+  bool depth_varies_;
+  bool columns_vary_;
+  std::vector<ValueId> inputs_;
+  Memory weights_;
+
+  std::mutex mutex_;
+  std::vector<Tile> tiles_;  ///< Those that the first plan built, to which later plans keep.
+};
+
+}  // namespace inlay::detail::opencl

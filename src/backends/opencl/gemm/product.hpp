@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include <inlay/ops/functions.hpp>
+
+#include "src/backends/opencl/exec/launch.hpp"
+
+namespace inlay::detail::opencl {
+
+/// How a product's right operand is stored and multiplied. It is settled before any shape is known.
+enum class Form : std::uint8_t {
+  f32,
+  f16,  ///< Stored as half, multiplied as fp32.
+  tensor_tf32,
+  tensor_f16,
+};
+
+constexpr bool is_tensor(Form form) { return form >= Form::tensor_tf32; }
+constexpr DataType packed_type(Form form) {
+  return form == Form::f16 || form == Form::tensor_f16 ? DataType::f16 : DataType::f32;
+}
+/// The elements in 16 bytes of local memory.
+constexpr int chunk_of(Form form) { return form == Form::tensor_f16 ? 8 : 4; }
+
+/// Sizes are narrowed after check_index_range has passed.
+constexpr cl_int narrow(std::int64_t size) { return static_cast<cl_int>(size); }
+constexpr cl_int2 pair(std::int64_t x, std::int64_t y) { return {{narrow(x), narrow(y)}}; }
+
+/// A kernel's `Divisor` that remembers its number.
+struct Count {
+  cl_uint4 bits;
+
+  Count(std::int64_t number = 1) : bits(divisor(number)) {}
+  operator std::int64_t() const { return bits.s[0]; }
+};
+
+/// The kernel's argument; product_problem.cl explains it. Launching fills in what depends on the tile.
+struct Problem {
+  Count column_tiles, inner_batches, outer_batches;
+  Count positions_x, positions_y;
+  Count channels, taps_x;
+  Count phases_x;
+  cl_int2 a_batch_strides{}, b_batch_strides{}, y_batch_strides{};
+  cl_int2 input_size{}, pixel_strides{}, step{}, dilation{}, padding{};
+  cl_int2 output_size{}, output_step{}, output_origin{};
+  cl_int rows = 0, columns = 0, depth = 0;
+  cl_int a_row_stride = 0, a_channel_stride = 1, packed_columns = 0, y_row_stride = 0;
+  cl_int channel_batch_stride = 0;
+  cl_int rounds_per_split = 0, splits = 1;
+  cl_int has_bias = 0, has_residual = 0, has_constant_b = 0;
+  float alpha = 0, beta = 0;
+  cl_int depthwise_taps = 0, has_depthwise_bias = 0;
+  float depthwise_alpha = 0, depthwise_beta = 0;
+
+  std::int64_t batches() const { return inner_batches * outer_batches; }
+};
+
+struct Operand {
+  Slot slot = Slot::fixed();
+  DataType type = DataType::f32;
+  std::int64_t count = 0;  ///< The elements that it spans; none if it is absent.
+};
+
+/// A depthwise convolution whose outputs are a product's `a`. It is computed as the rows are gathered.
+struct DepthwiseStage {
+  Operand filter, bias;
+  Activation activation;
+};
+
+/// Where `b` holds zeros that are no weights; product_gaps.cl explains it.
+struct Gaps {
+  cl_int group_channels = 0, group_columns = 0;
+  cl_int2 kernel_size{}, spacing{};
+};
+
+/// One product with all its sizes known, apart from how it is tiled.
+struct Product {
+  Problem problem;
+  Form form = Form::f32;
+  Operand a, b, bias, residual, slopes, y;
+  Activation activation;
+  DepthwiseStage depthwise;  ///< Counts where the problem has depthwise taps.
+  std::optional<Gaps> gaps;
+  /// Elements after each row of y that belong to other parts of a concatenation. Tuning does without.
+  std::int64_t y_row_gap = 0;
+  bool windowed = false;
+  bool transposed = false;
+  bool a_in_chunks = false;     ///< Each chunk of the depth is one aligned read.
+  bool aligned_output = false;  ///< Each chunk of columns is one aligned write.
+};
+
+}  // namespace inlay::detail::opencl

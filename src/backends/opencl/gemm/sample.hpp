@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include <inlay/detail/support/function_ref.hpp>
+
+#include "src/backends/opencl/gemm/trial.hpp"
+
+namespace inlay::detail::opencl {
+
+/// A small product on made-up data, with its answer from the host. A driver miscompiles one variant of a
+/// kernel and not the next, so a sample takes the very programs of the product that it stands for.
+class SampleProduct {
+ public:
+  /// If `model` has windows, those of the sample are 3x3, or of its depthwise filter, and a step apart.
+  static Result<SampleProduct> like(const std::shared_ptr<Context>& context, const Product& model);
+
+  /// Whether the launches that `add` gives for the sample compute it.
+  Result<bool> is_right(FunctionRef<Status(LaunchStep& step, const Product& sample)> add);
+  /// The same for launches that pack the weights themselves, which `b` holds as [depth][columns].
+  Result<bool> is_right_unpacked(FunctionRef<Status(LaunchStep& step, const Product& sample)> add);
+
+ private:
+  std::unique_ptr<Trial> trial_;
+  Product product_;
+  std::vector<float> want_;
+};
+
+}  // namespace inlay::detail::opencl

@@ -1,0 +1,45 @@
+#include "src/backends/opencl/gemm/tunings.hpp"
+
+#include <filesystem>
+#include <fstream>
+
+#include "src/dump/files.hpp"
+
+namespace inlay::detail::opencl {
+namespace {
+
+// After this line, each holds a key, a tab and a choice.
+constexpr std::string_view heading = "Inlay OpenCL tunings, version 1";
+
+}  // namespace
+
+Result<Tunings> read_tunings(const std::string& path) {
+  std::ifstream file(path);
+  if (!file) return fail(ErrorCode::not_found, "cannot open the tuning file '", path, "'");
+  std::string line(heading.size() + 1, '\0');
+  file.read(line.data(), static_cast<std::streamsize>(line.size()));
+  if (line != text(heading, "\n")) {
+    return fail(ErrorCode::invalid_option, "'", path, "' is not an OpenCL tuning file of this version");
+  }
+  Tunings tunings;
+  while (std::getline(file, line)) {
+    const std::size_t tab = line.rfind('\t');
+    if (tab != std::string::npos) tunings[line.substr(0, tab)] = line.substr(tab + 1);
+  }
+  return tunings;
+}
+
+Status save_tuning(const std::string& path, const std::string& key, const std::string& choice) {
+  Result<Tunings> stored = read_tunings(path);
+  // Whatever else lies there is not Inlay's to replace.
+  if (!stored && stored.error().code != ErrorCode::not_found) return stored.status();
+  Tunings tunings = stored ? std::move(*stored) : Tunings();
+  tunings[key] = choice;
+  std::string contents = text(heading, "\n");
+  for (const auto& [product, name] : tunings) contents += text(product, "\t", name, "\n");
+
+  INLAY_TRY(make_folder(std::filesystem::path(path).parent_path() / "."));
+  return write_file(path, {contents});
+}
+
+}  // namespace inlay::detail::opencl

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <inlay/detail/backend/region.hpp>
+#include <inlay/detail/backend/store.hpp>
+#include <inlay/ops/functions.hpp>
+
+#include "src/backends/opencl/driver/context.hpp"
+#include "src/backends/opencl/exec/step.hpp"
+#include "src/backends/opencl/lowering/precision.hpp"
+
+namespace inlay::detail::opencl {
+
+/// The values of `opencl.gemm` and `opencl.tuning`, in order.
+enum class GemmChoice : std::uint8_t { automatic, own, clblast, portable };
+enum class Tuning : std::uint8_t { off, fast, full };
+
+class DeviceMemory;
+class Tuner;
+
+/// The back end as one model's options set it up. It outlives that model's kernels.
+struct Setup {
+  std::shared_ptr<Context> context;
+  /// Where weights are allocated.
+  DeviceMemory* memory = nullptr;
+  std::string device_choice;
+  bool half = false;  ///< "precision" is "fp16".
+  bool fast_math = false;
+  GemmChoice gemm = GemmChoice::automatic;
+  Tuning tuning = Tuning::off;
+  std::string cache_dir;
+  Store* store = nullptr;
+  std::string tuning_file;
+  std::function<void(std::string_view)> progress;
+  std::shared_ptr<Tuner> tuner;
+
+  bool chains() const { return context->device().runs_chains && gemm != GemmChoice::portable; }
+};
+
+/// What a rule works with while one region is prepared.
+class Lowering {
+ public:
+  Lowering(const Setup& setup, Region& region)
+      : setup_(setup), region_(region), policy_(region, setup.half) {}
+
+  const Setup& setup() const { return setup_; }
+  Context& context() const { return *setup_.context; }
+  const Hardware& device() const { return context().device(); }
+  Region& region() const { return region_; }
+  const Graph& graph() const { return region_.graph(); }
+  const Node& node(NodeId id) const { return graph().nodes[id]; }
+
+  /// The type that a value has in device memory: f16 for some f32 values under "fp16".
+  DataType storage(ValueId value) const { return policy_.storage(value); }
+  /// Whether a product may round this operand to half: "fp16" is on and no overflow is in sight.
+  bool fits_half(ValueId value) const { return policy_.fits_half(value); }
+
+  /// Weights on the device; `fill` writes `count` elements. See Region::pack. They may come from any file, so
+  /// they must hold nothing that a kernel uses as an index.
+  template <class T, class Fill>
+  Result<Memory> pack(const PackName& name, std::int64_t count, const Fill& fill) const {
+    if (count == 0) return Memory{};
+    return region_.pack(name, count * sizeof(T), [&](void* to) { fill(static_cast<T*>(to)); });
+  }
+
+  /// The unit for `nodes`, in graph order, which writes the outputs of the last of them.
+  Unit unit(std::vector<NodeId> nodes, std::vector<ValueId> inputs, std::unique_ptr<Kernel> kernel) const;
+
+ private:
+  const Setup& setup_;
+  Region& region_;
+  StoragePolicy policy_;
+};
+
+/// One way to run some nodes. rules.cpp lists them all; a node goes to the first that supports it.
+/// A region is lowered last node first, so a rule may also cover producers of its node.
+struct Rule {
+  bool (*matches)(const Node& node);
+  /// Why a node that matches is refused all the same.
+  Status (*supports)(const Graph& graph, const Node& node);
+  Result<Unit> (*lower)(Lowering& lowering, NodeId node);
+};
+
+template <class... Operators>
+bool is_one_of(const Node& node) {
+  return (node.op.is<Operators>() || ...);
+}
+
+Result<const Rule*> find_rule(const Graph& graph, const Node& node);
+Result<std::vector<Unit>> lower_region(const Setup& setup, Region& region);
+
+/// The name of a storage type in the kernels: "f32", "f16", "i8", ...
+std::string_view type_name(DataType type);
+/// The name of a function in activations.cl.
+std::string function_name(UnaryFunction function);
+
+}  // namespace inlay::detail::opencl

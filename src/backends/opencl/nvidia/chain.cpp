@@ -1,0 +1,213 @@
+#include "src/backends/opencl/nvidia/chain.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include <inlay/detail/support/log.hpp>
+
+#include "src/backends/opencl/exec/launch.hpp"
+
+namespace inlay::detail::opencl {
+namespace {
+
+constexpr std::size_t reserved_handles = 2;
+constexpr std::size_t fewest_worth_a_program = 8;
+constexpr std::size_t most_waves = 6;
+constexpr std::size_t first_links = 12;
+constexpr std::uint32_t roll_looks = 32;  // An idle device needs two or three.
+
+std::size_t units_in(std::size_t count, std::size_t unit) { return (count + unit - 1) / unit; }
+std::uint32_t word(std::size_t count) { return static_cast<std::uint32_t>(count); }
+
+std::array<std::uint32_t, 4> as_divisor(std::size_t number) {
+  const cl_uint4 bits = divisor(static_cast<std::int64_t>(number));
+  return {bits.s[0], bits.s[1], bits.s[2], bits.s[3]};
+}
+
+cl_mem handle_at(const Command& command, std::size_t place) {
+  cl_mem handle = nullptr;
+  std::memcpy(&handle, command.arguments.data() + place, sizeof(cl_mem));
+  return handle;
+}
+
+std::size_t bytes_in_table(const Command& command) {
+  return units_in(sizeof(Link) + command.arguments.size(), alignof(Link)) * alignof(Link);
+}
+
+}  // namespace
+
+Chain::Chain(Context& context, ChainProgram& program, Memory counter, ChainRules rules)
+    : context_(context),
+      program_(program),
+      units_(context.device().compute_units),
+      counter_(std::move(counter)),
+      table_{.full_roll = rules.always_draws_tickets ? 0 : word(units_ << 16 | units_),
+             .roll_looks = rules.always_draws_tickets ? 0 : roll_looks,
+             .patience = rules.patience} {
+  clear();
+}
+
+Status Chain::launch(cl_command_queue queue, const Command& command) {
+  const bool settled = program_.is_settled();
+  if (!settled) survey(command);
+  const ChainProgram::Member* member =
+      settled && !has_given_up_ ? program_.find(command.program, command.name) : nullptr;
+  std::optional<Link> link = member != nullptr ? link_for(command, member->most_per_bay) : std::nullopt;
+  if (!link || !has_room(command, *link)) INLAY_TRY(flush(queue));
+  if (!link) {
+    ++sent_;
+    ++launches_;
+    return launch_alone(context_.api(), queue, command.kernel.get(), command.grid);
+  }
+  link->kernel = member->number;
+  append(command, *link);
+  return {};
+}
+
+std::optional<Link> Chain::link_for(const Command& command, std::size_t most_per_bay) const {
+  const auto& [global, local] = command.grid;
+  if (local[1] * local[2] > 1 || local[0] > bay_size || local[0] % warp_size != 0 ||
+      bytes_in_table(command) > table_.links.size() ||
+      reserved_handles + command.handle_places.size() > chain_handles)
+    return std::nullopt;
+  const std::size_t across = global[0] / local[0];
+  const std::size_t groups = across * global[1] * global[2];
+  const std::size_t per_bay = std::min({units_in(groups, units_), bay_size / local[0], most_per_bay});
+  // Links take whole waves. The work-groups of one then get ready while those of the one before are at work.
+  const std::size_t waves = units_in(groups, per_bay * units_);
+  // Only two waves fit the device at a time, which costs a larger launch more than enqueueing it would.
+  if (command.is_long || waves > most_waves) return std::nullopt;
+  return Link{.groups = word(groups),
+              .groups_per_bay = word(per_bay),
+              .group_size = word(local[0]),
+              .per_warp = word(units_in(256, local[0] / warp_size)),
+              .deep = word(global[2]),
+              .bays = word(waves * units_),
+              .across = as_divisor(across),
+              .down = as_divisor(global[1])};
+}
+
+void Chain::survey(const Command& command) {
+  const bool fits = link_for(command, bay_size).has_value();
+  if (std::exchange(last_fitted_, fits) && fits) ++neighbours_;
+  if (fits) expect({command.program, command.name});
+}
+
+void Chain::expect(const KernelName& kernel) {
+  if (!program_.is_settled() && std::ranges::find(surveyed_, kernel) == surveyed_.end())
+    surveyed_.push_back(kernel);
+}
+
+void Chain::end_run(Run run) {
+  if (launches_ < sent_ && !std::exchange(has_reported_, true))
+    log_line(LogLevel::debug, sent_, " kernels were sent as ", launches_, " launches");
+  if (sent_ > 0 && run != Run::abandoned && !program_.is_settled()) {
+    if (neighbours_ < fewest_worth_a_program) surveyed_.clear();
+    ChainProgram unkept;
+    (run == Run::real ? program_ : unkept).settle(context_, surveyed_);
+  }
+  surveyed_.clear();
+  sent_ = launches_ = neighbours_ = 0;
+  last_fitted_ = false;
+}
+
+bool Chain::has_room(const Command& command, const Link& link) const {
+  const auto held = std::span(handles_).first(handle_count_);
+  const auto is_new = [&](std::size_t place) {
+    return std::ranges::find(held, handle_at(command, place)) == held.end();
+  };
+  // The device idles until a run's first chain is sent, so chains start short and grow.
+  return links_ < std::max(first_links, 3 * sent_) && waves_ + link.bays / units_ <= table_.waves.size() &&
+         table_bytes_ + bytes_in_table(command) <= table_.links.size() &&
+         handle_count_ + std::ranges::count_if(command.handle_places, is_new) <= chain_handles;
+}
+
+void Chain::append(const Command& command, Link link) {
+  if (links_++ == 0) {
+    first_kernel_ = command.kernel;
+    first_grid_ = command.grid;
+  }
+  link.first_bay = word(waves_ * units_);
+  for (std::size_t wave = 0; wave < link.bays / units_; ++wave)
+    table_.waves[waves_++] = static_cast<std::uint16_t>(offsetof(ChainTable, links) + table_bytes_);
+
+  std::byte* const arguments = table_.links.data() + table_bytes_ + sizeof link;
+  std::memcpy(arguments - sizeof link, &link, sizeof link);
+  std::ranges::copy(command.arguments, arguments);
+  for (const std::size_t place : command.handle_places) {
+    const std::uint64_t offset = hold(handle_at(command, place)) * sizeof(cl_mem);
+    std::memcpy(arguments + place, &offset, sizeof offset);
+  }
+  table_bytes_ += bytes_in_table(command);
+}
+
+// Until a launch is enqueued, nothing else keeps its buffers alive.
+std::size_t Chain::hold(cl_mem handle) {
+  const auto held = std::span(handles_).first(handle_count_);
+  const auto index = static_cast<std::size_t>(std::ranges::find(held, handle) - held.begin());
+  if (index == handle_count_) {
+    context_.api().clRetainMemObject(handle);
+    handles_[handle_count_++] = handle;
+  }
+  return index;
+}
+
+Status Chain::flush(cl_command_queue queue) {
+  if (links_ == 0) return {};
+  Status sent =
+      links_ == 1 ? launch_alone(context_.api(), queue, first_kernel_.get(), first_grid_) : send(queue);
+  sent_ += links_;
+  ++launches_;
+  clear();
+  return sent;
+}
+
+Status Chain::send(cl_command_queue queue) {
+  const Api& api = context_.api();
+  if (!kernel_) {
+    cl_int code = CL_SUCCESS;
+    kernel_ = {api.clCreateKernel(program_.program().get(), "chain", &code), {api.clReleaseKernel}};
+    INLAY_TRY(check(code, "create the kernel chain"));
+  }
+  table_.last_bay = word(waves_ * units_ - 1);
+  table_.launch_mark += 2;
+  if (!pending_since_) pending_since_ = std::chrono::steady_clock::now();
+  const auto set = [&](std::size_t position, std::size_t size, const void* value) {
+    return check(api.clSetKernelArg(kernel_.get(), word(position), size, value), "set a kernel's argument");
+  };
+  for (std::size_t index = 0; index < chain_handles; ++index)
+    INLAY_TRY(set(index, sizeof(cl_mem), &handles_[index]));
+  INLAY_TRY(set(chain_handles, sizeof table_, &table_));
+  return launch_alone(api, queue, kernel_.get(),
+                      {{resident_waves * units_ * bay_size, 1, 1}, {bay_size, 1, 1}});
+}
+
+Status Chain::take_outcome(cl_command_queue queue) {
+  // Reading the flag costs as much as a launch, and in most runs no bay has had the time to give up.
+  constexpr std::chrono::nanoseconds quickest_look{10};
+  cl_uint gave_up = 0;
+  if (pending_since_ &&
+      std::chrono::steady_clock::now() - *pending_since_ >= quickest_look * table_.patience) {
+    INLAY_TRY(check(context_.api().clEnqueueReadBuffer(queue, cl_memory(counter_.buffer), CL_TRUE,
+                                                       offsetof(ChainCounts, gave_up), sizeof gave_up,
+                                                       &gave_up, 0, nullptr, nullptr),
+                    "read how a chain ended"));
+  }
+  pending_since_.reset();
+  if (gave_up == 0) return {};
+  has_given_up_ = true;
+  return fail(ErrorCode::device,
+              "a chain of kernels gave up waiting for one of them; later runs use no chains");
+}
+
+void Chain::clear() {
+  for (std::size_t index = reserved_handles; index < handle_count_; ++index)
+    context_.api().clReleaseMemObject(handles_[index]);
+  handles_ = {cl_memory(counter_.buffer)};
+  handle_count_ = reserved_handles;
+  links_ = waves_ = table_bytes_ = 0;
+  first_kernel_ = nullptr;
+}
+
+}  // namespace inlay::detail::opencl

@@ -1,0 +1,57 @@
+#include "src/backends/opencl/nvidia/chain_program.hpp"
+
+#include <map>
+
+#include <inlay/detail/support/guarded.hpp>
+#include <inlay/detail/support/log.hpp>
+
+#include "src/backends/opencl/nvidia/splicer.hpp"
+#include "src/backends/opencl/nvidia/table.hpp"
+
+namespace inlay::detail::opencl {
+
+void ChainProgram::settle(Context& context, const std::vector<KernelName>& kernels) {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock || is_settled()) return;
+  const Status built = guarded([&] { return build(context, kernels); });
+  if (!built) log_line(LogLevel::info, "launches will not be chained: ", built.error().message);
+  settled_.store(true, std::memory_order_release);
+}
+
+Status ChainProgram::build(Context& context, const std::vector<KernelName>& kernels) {
+  Splicer splicer;
+  std::vector<Member> members;
+  std::vector<std::size_t> local_bytes;
+  // In an order of their own, so that a stored program serves whatever order a run meets them in.
+  std::map<std::pair<std::string, std::string_view>, KernelName> sorted;
+  for (const KernelName& kernel : kernels) {
+    INLAY_ASSIGN(std::string ptx, context.programs().binary_of(kernel.program));
+    sorted.emplace(std::pair(std::move(ptx), kernel.name), kernel);
+  }
+  for (const auto& [key, kernel] : sorted) {
+    const Result<std::size_t> bytes = splicer.add(key.first, kernel.name);
+    if (!bytes) {
+      log_line(LogLevel::debug, "the kernel ", kernel.name, " stays out of chains: ", bytes.error().message);
+      continue;
+    }
+    members.push_back({kernel, static_cast<std::uint32_t>(members.size())});
+    local_bytes.push_back(*bytes);
+  }
+  if (members.empty()) return {};
+  for (Member& member : members) {
+    const std::size_t bytes = std::max<std::size_t>(local_bytes[member.number], 1);
+    if (bytes <= most_sharing_bytes) member.most_per_bay = splicer.local_bytes() / bytes;
+  }
+  INLAY_ASSIGN(program_, context.programs().get_ptx(splicer.finish(context.device().compute_units)));
+  members_ = std::move(members);
+  return {};
+}
+
+const ChainProgram::Member* ChainProgram::find(const Program& program, std::string_view name) const {
+  for (const Member& member : members_) {
+    if (member.kernel.program == program && member.kernel.name == name) return &member;
+  }
+  return nullptr;
+}
+
+}  // namespace inlay::detail::opencl

@@ -1,0 +1,181 @@
+#include "src/backends/opencl/nvidia/splicer.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "kernels/opencl/sources.hpp"
+#include "src/backends/opencl/nvidia/ptx_kernel.hpp"
+#include "src/backends/opencl/nvidia/table.hpp"
+
+namespace inlay::detail::opencl {
+namespace {
+
+constexpr std::string_view await_mark = "//await_earlier_launches";
+constexpr std::string_view group_barrier = "bar.sync %chain_barrier, %chain_size;\n";
+
+using Blanks = std::map<std::string_view, std::string>;
+
+/// One of kernels/opencl/chain*.ptx, with each `name` filled in.
+std::string filled(std::string_view file, Blanks blanks = {}) {
+#define INLAY_OFFSET(Struct, field) {#field, text(offsetof(Struct, field))}
+  blanks.insert({INLAY_OFFSET(Link, first_bay),
+                 INLAY_OFFSET(Link, kernel),
+                 INLAY_OFFSET(Link, groups),
+                 INLAY_OFFSET(Link, groups_per_bay),
+                 INLAY_OFFSET(Link, group_size),
+                 INLAY_OFFSET(Link, per_warp),
+                 INLAY_OFFSET(Link, deep),
+                 INLAY_OFFSET(Link, bays),
+                 INLAY_OFFSET(Link, across),
+                 INLAY_OFFSET(Link, down),
+                 INLAY_OFFSET(ChainCounts, marks),
+                 INLAY_OFFSET(ChainCounts, tickets),
+                 INLAY_OFFSET(ChainCounts, gave_up),
+                 INLAY_OFFSET(ChainTable, full_roll),
+                 INLAY_OFFSET(ChainTable, roll_looks),
+                 INLAY_OFFSET(ChainCounts, roll),
+                 INLAY_OFFSET(ChainCounts, berths),
+                 INLAY_OFFSET(ChainTable, launch_mark),
+                 INLAY_OFFSET(ChainCounts, departures),
+                 INLAY_OFFSET(ChainTable, patience),
+                 INLAY_OFFSET(ChainTable, last_bay),
+                 INLAY_OFFSET(ChainTable, waves)});
+#undef INLAY_OFFSET
+  std::string code;
+  std::string_view rest = embedded_source(file);
+  for (bool is_name = false; !rest.empty(); is_name = !is_name) {
+    const std::string_view piece = rest.substr(0, rest.find('`'));
+    code += is_name ? std::string_view(blanks[piece]) : piece;
+    rest.remove_prefix(std::min(piece.size() + 1, rest.size()));
+  }
+  return code;
+}
+
+// Parameters and local arrays become registers of the same names that hold their addresses, so that the
+// instructions which use them stay as they are.
+
+Result<std::string> locate_parameters(const PtxKernel& kernel) {
+  std::string code;
+  std::size_t used = 0;
+  for (const auto& [name, bytes, alignment, is_pointer] : kernel.parameters) {
+    const std::size_t place = argument_place(used, bytes);
+    if (alignment > alignof(Link)) return fail(ErrorCode::unsupported, "it aligns an argument too strictly");
+    used = place + bytes;
+    code += text(".reg .b64 ", name, ";\nadd.u64 ", name, ", %chain_link, ", sizeof(Link) + place, ";\n");
+    if (is_pointer)
+      code +=
+          text("ld.param.u64 ", name, ", [", name, "];\nadd.u64 ", name, ", ", name, ", %chain_address;\n");
+  }
+  return code;
+}
+
+/// Every array is aligned as the strictest is, and so is the next group's first.
+std::size_t padded_bytes(const PtxKernel& kernel, const PtxKernel::Variable& array) {
+  const std::size_t unit =
+      std::ranges::max(kernel.local_arrays, {}, &PtxKernel::Variable::alignment).alignment;
+  return (array.bytes + unit - 1) / unit * unit;
+}
+
+std::string locate_local_arrays(const PtxKernel& kernel, std::size_t group_bytes) {
+  std::string code;
+  std::size_t place = 0;
+  for (const PtxKernel::Variable& array : kernel.local_arrays) {
+    code += text(".reg .b64 ", array.name, ";\nmov.u64 ", array.name, ", chain_local+", place,
+                 ";\nmad.wide.u32 ", array.name, ", %chain_seat, ", group_bytes, ", ", array.name, ";\n");
+    place += padded_bytes(kernel, array);
+  }
+  return code;
+}
+
+/// What a word of a kernel becomes. OpenCL's compiler reads the offsets of groups and of items from the first
+/// six %envreg, and the number of groups from the next three.
+Result<std::string> translate(const PtxKernel& kernel, std::string_view word) {
+  constexpr std::pair<std::string_view, std::string_view> renamed[] = {
+      {"%tid.x", "%chain_item"},   {"%ntid.x", "%chain_size"},  {"%ctaid.x", "%chain_x"},
+      {"%ctaid.y", "%chain_y"},    {"%ctaid.z", "%chain_z"},    {"%envreg0", "0"},
+      {"%envreg1", "0"},           {"%envreg2", "0"},           {"%envreg3", "0"},
+      {"%envreg4", "0"},           {"%envreg5", "0"},           {"%envreg6", "%chain_across"},
+      {"%envreg7", "%chain_down"}, {"%envreg8", "%chain_deep"}, {"ret", "bra chain_done"}};
+  for (const auto& [from, to] : renamed) {
+    if (word == from) return std::string(to);
+  }
+  // The cache for constant data would keep what an earlier link has since overwritten.
+  constexpr std::string_view constant_load = "ld.global.nc";
+  if (word.starts_with(constant_load)) return text("ld.global", word.substr(constant_load.size()));
+  constexpr std::string_view immovable[] = {"bar.",    "barrier", "call",      "exit",
+                                            "%envreg", "%nctaid", "cvta.param"};
+  const auto begins = [&](std::string_view start) { return word.starts_with(start); };
+  if ((std::ranges::any_of(immovable, begins) && word != "bar.warp.sync") ||
+      kernel.outer_names.contains(word))
+    return fail(ErrorCode::unsupported, "it uses ", word);
+  return std::string(word);
+}
+
+Result<std::string> translate_lines(const PtxKernel& kernel) {
+  std::string code;
+  bool places_its_wait = false;
+  for (const std::string_view line : kernel.lines) {
+    const std::vector<std::string_view> words = ptx_words(line);
+    if (line.find(await_mark) != std::string_view::npos) {
+      places_its_wait = true;
+      code += filled("chain_await.ptx");
+    } else if (words.size() == 2 && words[0] == "bar.sync" && words[1] == "0") {
+      code += group_barrier;
+    } else {
+      const char* copied = line.data();
+      for (const std::string_view word : words) {
+        INLAY_ASSIGN(const std::string translated, translate(kernel, word));
+        code.append(copied, word.data()).append(translated);
+        copied = word.data() + word.size();
+      }
+      code.append(copied, line.data() + line.size()).append("\n");
+    }
+  }
+  return places_its_wait ? code : filled("chain_await.ptx") + code;
+}
+
+}  // namespace
+
+Result<std::size_t> Splicer::add(std::string_view ptx, std::string_view name) {
+  INLAY_ASSIGN(const PtxKernel kernel, PtxKernel::find(ptx, name));
+  std::size_t bytes = 0;
+  for (const PtxKernel::Variable& array : kernel.local_arrays) bytes += padded_bytes(kernel, array);
+  if (bytes > bay_local_bytes) return fail(ErrorCode::unsupported, "it needs too much local memory");
+  INLAY_ASSIGN(const std::string parameters, locate_parameters(kernel));
+  INLAY_ASSIGN(const std::string lines, translate_lines(kernel));
+
+  const bool shares_bay = bytes <= most_sharing_bytes;
+  const std::string label = text("chain_kernel_", count_++);
+  labels_ += text(labels_.empty() ? "" : ", ", label);
+  blocks_ += filled("chain_block.ptx", {{"label", label},
+                                        {"seat", shares_bay ? "%chain_seat" : "0"},
+                                        {"body", parameters + locate_local_arrays(kernel, bytes) + lines}});
+  local_bytes_ = std::max(local_bytes_, shares_bay ? 2 * bytes : bytes);
+  version_ = kernel.version;
+  return bytes;
+}
+
+std::string Splicer::finish(int compute_units) const {
+  std::string handles;
+  for (std::size_t handle = 0; handle < chain_handles; ++handle)
+    handles += text(".param .u64 .ptr .global .align 1 chain_handle_", handle, ",\n");
+  return filled("chain.ptx", {{"version", version_},
+                              {"handles", handles},
+                              {"table_bytes", text(sizeof(ChainTable))},
+                              {"bay_size", text(bay_size)},
+                              {"bay_warps", text(bay_size / warp_size)},
+                              // In warps of their own, away from the first, which does the waiting.
+                              {"clerk", text(bay_size - 2 * warp_size)},
+                              {"publisher", text(bay_size - warp_size)},
+                              {"units", text(compute_units)},
+                              {"crew", text(resident_waves * compute_units)},
+                              {"resident_waves", text(resident_waves)},
+                              {"local_bytes", text(local_bytes_)},
+                              {"per_unit", text(UINT32_MAX / compute_units + 1)},
+
+                              {"await", filled("chain_await.ptx")},
+                              {"labels", labels_},
+                              {"blocks", blocks_}});
+}
+
+}  // namespace inlay::detail::opencl

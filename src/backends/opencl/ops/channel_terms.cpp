@@ -1,0 +1,92 @@
+#include "src/backends/opencl/ops/channel_terms.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include <inlay/detail/infer/evaluate.hpp>
+#include <inlay/ops/products.hpp>
+
+#include "src/backends/opencl/lowering/operands.hpp"
+
+namespace inlay::detail::opencl {
+namespace {
+
+enum Term : std::uint8_t { multiplier, bias, slope, zero_point, term_count };
+
+/// The real numbers of a constant list, or a single zero where it is absent.
+Result<std::vector<float>> list_of(const Graph& graph, ValueId id) {
+  if (id == no_value) return std::vector<float>{0};
+  INLAY_ASSIGN(const AnyTensor reals, to_float(graph[id]));
+  const auto view = reals.as<float>();
+  return std::vector(view.begin(), view.end());
+}
+
+}  // namespace
+
+bool has_byte_operands(const Graph& graph, const Node& node, int output_axis) {
+  const Value& x = graph[node.inputs[op::product_x]];
+  const Value& weights = graph[node.inputs[op::product_weights]];
+  if (!x.is_quantized() || !weights.is_quantized() || size_of(x.type) != 1 || size_of(weights.type) != 1) {
+    return false;
+  }
+  const Quantization& scales = *weights.quantization;
+  return x.quantization->per_tensor() &&
+         (scales.per_tensor() || (scales.axis == output_axis && scales.block == 0));
+}
+
+Status check_channel_terms(const Graph& graph, const Node& node) {
+  for (const ValueId list : {node.input(op::product_bias), node.input(op::product_slope)}) {
+    if (list != no_value && !graph[list].is_constant()) {
+      return fail(ErrorCode::unsupported, "the OpenCL kernel needs a constant bias and slope");
+    }
+  }
+  return require_real(graph, {node.input(op::product_residual), node.outputs[0]});
+}
+
+Result<ChannelTerms> prepare_channel_terms(const Lowering& lowering, const Node& node,
+                                           const Activation& activation, std::int64_t channels,
+                                           bool whole_sums, Source& source) {
+  const Graph& graph = lowering.graph();
+  const ValueId residual = node.input(op::product_residual);
+  // A clamp with open bounds serves for no activation, which saves a program.
+  const Activation applied = activation.is_identity() ? Activation::clamp(-INFINITY, INFINITY) : activation;
+  source.file("activations.cl").file("channel_terms.cl");
+  source.define("ACTIVATION", function_name(applied.function)).define("SCALED", whole_sums);
+  source.define("HAS_SLOPE", node.input(op::product_slope) != no_value);
+  source.define("HAS_RESIDUAL", residual != no_value).define("RESIDUAL_T", storage_name(lowering, residual));
+
+  INLAY_ASSIGN(const std::vector<float> biases, list_of(graph, node.input(op::product_bias)));
+  INLAY_ASSIGN(const std::vector<float> slopes, list_of(graph, node.input(op::product_slope)));
+  const Quantization plain{{1}, {0}};
+  const Quantization& weights = whole_sums ? *graph[node.inputs[op::product_weights]].quantization : plain;
+  const float x_scale = scaling(graph, node.inputs[op::product_x]).s[0];
+  channels = std::max({channels, std::ssize(biases), std::ssize(slopes), std::ssize(weights.scales)});
+
+  const auto fill = [&](float* table) {
+    for (std::int64_t channel = 0; channel < channels; ++channel) {
+      const auto pick = [&](const auto& list) { return list[list.size() == 1 ? 0 : channel]; };
+      table[multiplier * channels + channel] = x_scale * pick(weights.scales);
+      table[bias * channels + channel] = pick(biases);
+      table[slope * channels + channel] = pick(slopes);
+      table[zero_point * channels + channel] = static_cast<float>(pick(weights.zero_points));
+    }
+  };
+  ChannelTerms terms{.argument = {scaling(graph, residual), scaling(graph, node.outputs[0]), applied.alpha,
+                                  applied.beta, static_cast<cl_int>(channels)}};
+  INLAY_ASSIGN(terms.table,
+               lowering.pack<float>({"channel terms"},
+                                    biases.empty() || slopes.empty() ? 0 : term_count * channels, fill));
+  return terms;
+}
+
+Unit product_unit(const Lowering& lowering, NodeId id, bool reads_weights, Planner planner) {
+  const Node& node = lowering.node(id);
+  return lowering.unit(
+      {id},
+      {node.inputs[op::product_x], reads_weights ? node.inputs[op::product_weights] : no_value, no_value,
+       node.input(op::product_residual)},
+      make_kernel(std::move(planner)));
+}
+
+}  // namespace inlay::detail::opencl

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+
+#include "src/backends/opencl/lowering/lowering.hpp"
+
+// The host's side of channel_terms.cl: the epilogue of depthwise and quantised products.
+
+namespace inlay::detail::opencl {
+
+struct ChannelTerms {
+  struct Argument {
+    cl_float2 residual_scaling;
+    cl_float2 y_scaling;
+    float alpha = 0;
+    float beta = 0;
+    cl_int row_length = 1;
+    cl_int unused = 0;
+  };
+
+  Argument argument;
+  Memory table;
+};
+
+/// Whether x and the weights are both 8-bit, with one scale for x and at most one per output channel.
+bool has_byte_operands(const Graph& graph, const Node& node, int output_axis);
+/// Refuses a product whose bias or slope is not constant, or whose residual or output is not real.
+Status check_channel_terms(const Graph& graph, const Node& node);
+
+/// Packs the terms of `channels` output channels, or of 1 where all channels are alike, and adds the
+/// epilogue to `source`. With `whole_sums` the kernel multiplies stored integers, and the terms scale them.
+Result<ChannelTerms> prepare_channel_terms(const Lowering& lowering, const Node& node,
+                                           const Activation& activation, std::int64_t channels,
+                                           bool whole_sums, Source& source);
+
+/// A unit that reads x, the weights if asked, and the residual, each at its place among the node's inputs.
+Unit product_unit(const Lowering& lowering, NodeId id, bool reads_weights, Planner planner);
+
+}  // namespace inlay::detail::opencl

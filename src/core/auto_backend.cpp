@@ -1,1 +1,0 @@
-#include <inlay/runtime/auto_backend-inl.hpp>

@@ -1,1 +1,0 @@
-#include <inlay/runtime/backend_info-inl.hpp>

@@ -1,1 +1,0 @@
-#include <inlay/backend/delegate-inl.hpp>

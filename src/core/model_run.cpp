@@ -1,1 +1,0 @@
-#include <inlay/runtime/model_run-inl.hpp>

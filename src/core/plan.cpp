@@ -1,2 +1,0 @@
-#include <inlay/plan/planner-inl.hpp>
-#include <inlay/plan/shapes-inl.hpp>

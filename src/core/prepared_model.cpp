@@ -1,1 +1,0 @@
-#include <inlay/runtime/prepared_model-inl.hpp>

@@ -1,1 +1,0 @@
-#include <inlay/runtime/runner-inl.hpp>

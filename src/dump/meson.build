@@ -1,0 +1,6 @@
+small_sources += files(
+  'dot.cpp',
+  'dump.cpp',
+  'files.cpp',
+  'npy.cpp',
+)

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include <inlay/detail/memory/shared_bytes.hpp>
+#include <inlay/detail/support/function_ref.hpp>
+#include <inlay/result.hpp>
+
+#include "src/cache/files.hpp"
+#include "src/formats/common/digest.hpp"
+
+namespace inlay::detail {
+
+/// A file that a model comes from. It can be read again long after the load, from any thread, and then gives
+/// the same bytes or an error, whatever other programs have done to it.
+class ModelFile {
+ public:
+  /// What is kept between reads.
+  enum class Keep : std::uint8_t {
+    bytes,       ///< A copy, which nothing can take away.
+    descriptor,  ///< Outlasts renaming and deleting.
+    path,
+    mapping,  ///< Shares the system's pages, and is not safe from writers.
+  };
+  /// Is given the file's size.
+  using Choose = FunctionRef<Keep(std::uint64_t)>;
+
+  static Result<std::shared_ptr<ModelFile>> open(const std::string& path, Choose choose);
+  /// The descriptor may be closed afterwards.
+  static Result<std::shared_ptr<ModelFile>> open(int descriptor, Choose choose);
+  static std::shared_ptr<ModelFile> of(SharedBytes bytes);
+
+  std::uint64_t size() const { return size_; }
+  /// Whether each read takes memory of its own.
+  bool reads_copies() const { return keep_ == Keep::descriptor || keep_ == Keep::path; }
+
+  /// A range inside the file. It is aligned to `host_alignment` if `offset` is.
+  Result<SharedBytes> read(std::uint64_t offset, std::uint64_t size);
+  Result<SharedBytes> read() { return read(0, size_); }
+
+  /// A hash of every byte.
+  Result<store::Digest> digest();
+  /// A cheap hash of the file's identity, times and a sample of its bytes. It may differ for equal contents.
+  Result<store::Digest> stamp();
+
+ private:
+  using Range = std::pair<std::uint64_t, std::uint64_t>;
+
+  static Result<std::shared_ptr<ModelFile>> take(store::Descriptor file, std::string path, Choose choose);
+  /// Gives the descriptor that is kept, or one that `opened` then owns.
+  Result<int> descriptor(store::Descriptor& opened) const;
+  Status fill(int file, std::uint64_t offset, std::span<std::byte> to) const;
+  /// Reads a range into `to`, or only hashes it if that is null.
+  Result<store::Digest> scan(Range range, std::byte* to);
+  Result<SharedBytes> copy(Range range);
+  Status changed() const;
+
+  std::string path_;
+  Keep keep_ = Keep::bytes;
+  std::uint64_t size_ = 0;
+  /// As it was opened: its number in the file system, and when its contents and its status last changed.
+  std::int64_t inode_ = 0;
+  std::int64_t modified_ = 0;
+  std::int64_t touched_ = 0;
+  store::Descriptor file_;
+  SharedBytes bytes_;
+  std::mutex mutex_;
+  /// What each range held when it was first read.
+  std::map<Range, store::Digest> seen_;
+};
+
+}  // namespace inlay::detail

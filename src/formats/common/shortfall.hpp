@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "src/formats/common/refusal.hpp"
+
+namespace inlay::detail::importing {
+
+/// Everything that a model needs and Inlay lacks.
+class Shortfall {
+ public:
+  /// A node is listed once, however often it is lowered.
+  void add(const std::string& need, const std::string& node_name);
+  /// Something that belongs to no node.
+  void add(const std::string& need) { nodes_by_need_[need]; }
+  /// The same for an operator that the application could supply.
+  void add_custom(const std::string& need, const std::string& node_name);
+
+  bool empty() const { return nodes_by_need_.empty(); }
+  Status report() const;
+
+ private:
+  std::map<std::string, std::vector<std::string>> nodes_by_need_;
+  std::set<std::pair<std::string, std::string>> listed_;
+  bool has_custom_ = false;
+};
+
+}  // namespace inlay::detail::importing

@@ -1,0 +1,50 @@
+#include "src/formats/onnx/attributes/activations.hpp"
+
+#include <algorithm>
+
+#include "src/formats/formulas/term.hpp"
+
+namespace inlay::detail::onnx {
+namespace {
+
+struct NamedActivation {
+  std::string_view name;
+  Activation defaults;
+  int parameters = 0;
+};
+
+constexpr NamedActivation activations[] = {
+    {"Affine", {UnaryFunction::affine, 1, 0}, 2},
+    {"Clip", Activation::clamp(-infinity, infinity), 2},
+    {"Elu", {UnaryFunction::elu, 1}, 1},
+    {"HardSigmoid", {UnaryFunction::hard_sigmoid, 0.2F, 0.5F}, 2},
+    {"HardSwish", {UnaryFunction::hard_swish}},
+    {"LeakyRelu", {UnaryFunction::leaky_relu, 0.01F}, 1},
+    {"Relu", Activation::clamp(0, infinity)},
+    {"Sigmoid", {UnaryFunction::sigmoid}},
+    {"Softplus", {UnaryFunction::softplus}},
+    {"Tanh", {UnaryFunction::tanh}},
+};
+
+const NamedActivation& find_activation(std::string_view name) {
+  // Exporters write these names in either case.
+  const auto same_letter = [](char a, char b) { return (a | ' ') == (b | ' '); };
+  for (const NamedActivation& known : activations) {
+    if (std::equal(name.begin(), name.end(), known.name.begin(), known.name.end(), same_letter)) return known;
+  }
+  unsupported("the activation '", name, "'");
+}
+
+}  // namespace
+
+Activation named_activation(std::string_view name, std::optional<float> alpha, std::optional<float> beta) {
+  const NamedActivation& known = find_activation(name);
+  Activation activation = known.defaults;
+  if (known.parameters > 0) activation.alpha = alpha.value_or(activation.alpha);
+  if (known.parameters > 1) activation.beta = beta.value_or(activation.beta);
+  return activation;
+}
+
+int parameter_count(std::string_view name) { return find_activation(name).parameters; }
+
+}  // namespace inlay::detail::onnx

@@ -1,0 +1,114 @@
+#include "src/formats/onnx/external_data.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <filesystem>
+
+#include <protozero/exception.hpp>
+
+#include "src/formats/common/importers.hpp"
+#include "src/formats/common/refusal.hpp"
+
+namespace inlay::detail::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The real path of the folder of `model`, and of each link that it passes through.
+std::vector<fs::path> model_folders(const fs::path& model) {
+  constexpr std::size_t most_links = 40;
+  std::vector<fs::path> folders;
+  std::error_code error;
+  for (fs::path hop = fs::absolute(model, error); !error && folders.size() < most_links;) {
+    const fs::path folder = fs::canonical(hop.parent_path(), error);
+    if (error) break;
+    folders.push_back(folder);
+    hop = folder / fs::read_symlink(hop, error);
+  }
+  return folders;
+}
+
+bool contains(const fs::path& folder, const fs::path& file) {
+  return std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
+}
+
+bool is_location(std::string_view name) { return !name.empty() && name.find('\0') == std::string_view::npos; }
+
+std::string locate(const std::string& model_path, const fs::path& relative) {
+  const std::string& name = relative.native();
+  require(!relative.is_absolute() && *relative.begin() != "..", "the external data file '", name,
+          "' is outside the model's folder");
+  const std::vector<fs::path> folders = model_folders(model_path);
+  for (const fs::path& folder : folders) {
+    std::error_code error;
+    const fs::path file = fs::canonical(folder / relative, error);
+    if (error) continue;
+    const auto holds_file = [&](const fs::path& allowed) { return contains(allowed, file); };
+    require(std::any_of(folders.begin(), folders.end(), holds_file), "the external data file '", name,
+            "' is a link that leads outside the model's folder");
+    return file.native();
+  }
+  refuse(ErrorCode::not_found, {"the external data file '", name, "' is not beside the model"});
+}
+
+std::size_t byte_count(const TensorProto& tensor, std::string_view digits, std::size_t otherwise) {
+  if (digits.empty()) return otherwise;
+  std::size_t count = 0;
+  const char* last = digits.data() + digits.size();
+  const auto [end, error] = std::from_chars(digits.data(), last, count);
+  require(error == std::errc() && end == last, "tensor '", tensor.name,
+          "' has the external offset or length '", digits, "', which is no count of bytes");
+  return count;
+}
+
+}  // namespace
+
+const SharedBytes& ExternalData::file_at(std::string_view location) {
+  if (!request_.open_external) {
+    refuse(ErrorCode::invalid_argument, {"the model keeps tensors in the external data file '", location,
+                                         "', so it must be loaded by path"});
+  }
+  const fs::path relative = fs::path(location).lexically_normal();
+  auto found = by_location_.find(relative.native());
+  if (found == by_location_.end()) {
+    found = by_location_.emplace(relative.native(), unwrap(request_.open_external(relative.native()))).first;
+  }
+  return found->second;
+}
+
+SharedBytes ExternalData::bytes_of(const TensorProto& tensor) {
+  require(is_location(tensor.location), "tensor '", tensor.name,
+          "' has external data and no valid location for it");
+  const SharedBytes& file = file_at(tensor.location);
+  const std::size_t size = file.bytes.size();
+  const std::size_t offset = byte_count(tensor, tensor.offset, 0);
+  const std::size_t length = byte_count(tensor, tensor.length, size - std::min(offset, size));
+  require(offset <= size && length <= size - offset, "tensor '", tensor.name,
+          "' lies past the end of the external data file '", tensor.location, "', which has ", size,
+          " bytes");
+  return {file.bytes.subspan(offset, length), file.owner};
+}
+
+}  // namespace inlay::detail::onnx
+
+inlay::Result<std::string> inlay::detail::locate_external_file(const std::string& model_path,
+                                                               std::string_view location) {
+  try {
+    return onnx::locate(model_path, std::filesystem::path(location).lexically_normal());
+  } catch (const importing::Refusal& refusal) {
+    return refusal.error();
+  }
+}
+
+std::set<std::string> inlay::detail::weight_locations(const SharedBytes& file) {
+  std::set<std::string> locations;
+  try {
+    const std::string_view bytes(reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size());
+    for (const std::string_view name : onnx::initializer_locations(bytes)) {
+      if (onnx::is_location(name)) locations.insert(std::filesystem::path(name).lexically_normal());
+    }
+  } catch (const protozero::exception&) {
+    return {};
+  }
+  return locations;
+}

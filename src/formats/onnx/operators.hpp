@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "src/formats/formulas/term.hpp"
+
+namespace inlay::detail::onnx {
+
+class Call;
+
+/// The newest version of the default domain whose meaning is known.
+inline constexpr std::int64_t newest_opset = 28;
+inline constexpr std::string_view microsoft = "com.microsoft";
+
+/// An ONNX operator that Inlay imports.
+struct Operator {
+  std::string_view name;
+  /// The first opset whose meaning `lower` implements.
+  int since = 1;
+  int max_inputs = 1;
+  /// Every attribute that it has in any opset, between spaces. A node with another is refused.
+  std::string_view attributes;
+  /// Gives the node's outputs in order. Those that the node does not want may be absent.
+  std::vector<Term> (*lower)(const Call&) = nullptr;
+  std::string_view domain;
+  /// What `lower` gives is instead the items of one output, a sequence.
+  bool gives_sequence = false;
+
+  bool has_attribute(std::string_view attribute) const;
+};
+
+/// Every operator, sorted by domain and then by name.
+std::vector<Operator> operators();
+/// Null if there is none.
+const Operator* find_operator(std::string_view domain, std::string_view name);
+
+// The rows of that table, each family beside its lowerings in operators/.
+std::span<const Operator> attention_operators();
+std::span<const Operator> control_operators();
+std::span<const Operator> elementwise_operators();
+std::span<const Operator> indexing_operators();
+std::span<const Operator> normalization_operators();
+std::span<const Operator> product_operators();
+std::span<const Operator> quantized_operators();
+std::span<const Operator> random_operators();
+std::span<const Operator> recurrent_operators();
+std::span<const Operator> reduction_operators();
+std::span<const Operator> sampling_operators();
+std::span<const Operator> sequence_operators();
+std::span<const Operator> shape_operators();
+std::span<const Operator> signal_operators();
+std::span<const Operator> window_operators();
+
+}  // namespace inlay::detail::onnx

@@ -1,0 +1,278 @@
+#include "src/formats/onnx/attributes/heads.hpp"
+#include "src/formats/onnx/attributes/scaling.hpp"
+#include "src/formats/onnx/operators/indexing.hpp"
+
+namespace inlay::detail::onnx {
+namespace {
+
+/// A cache [batch, heads, past, size], which may be absent, followed by new heads.
+Term extended(const Term& past, const Term& heads) {
+  return past ? concat({past, swap_heads(heads)}, 2) : swap_heads(heads);
+}
+
+/// Attends over the past too. Gives the present keys and values.
+Terms use_past(Attend& attend, const Term& past_keys, const Term& past_values) {
+  require(!past_keys == !past_values, "past keys and past values go together");
+  Terms present{extended(past_keys, attend.k), extended(past_values, attend.v)};
+  if (past_keys) {
+    attend.k = swap_heads(present[0]);
+    attend.v = swap_heads(present[1]);
+  }
+  return present;
+}
+
+void make_causal(Attend& attend, const Term& past_keys) {
+  const Operand first = past_keys ? Operand(dim(past_keys, 2)) : Operand(0);
+  attend.allow_only(less_equal(key_distances(attend.q, attend.k, first), 0));
+}
+
+/// A list with an entry per batch, shaped to broadcast against scores.
+Term per_batch(const Term& list) { return reshape(cast(list, DataType::i64), {-1, 1, 1, 1}); }
+
+/// Hides the keys that lie outside each query's window, or past the end of their batch.
+void limit_keys(const Call& call, Attend& attend) {
+  const Term past = call.optional(4);
+  const Term lengths = call.optional(6) ? per_batch(call.input(6)) : Term();
+  if (lengths) attend.allow_only(less(range(dim(attend.k, 1)), lengths));
+  const std::int64_t left = call.integer("left_window_size", -1);
+  const std::int64_t right = call.integer("right_window_size", -1);
+  require(left >= -1 && right >= -1, "a window's size must be -1 or more");
+  const bool causal = call.flag("is_causal");
+  if (!causal && left < 0 && right < 0) return;
+  // The queries are the newest of the keys that a cache holds.
+  const Operand first = past      ? Operand(dim(past, 2))
+                        : lengths ? Operand(lengths - dim(attend.q, 1))
+                                  : Operand(0);
+  const Term distances = key_distances(attend.q, attend.k, first);
+  if (causal || right >= 0) attend.allow_only(less_equal(distances, causal ? 0 : right));
+  if (left >= 0) attend.allow_only(less_equal(-left, distances));
+}
+
+Terms attention(const Call& call) {
+  const bool joined = call.input(0).has_rank() ? call.input(0).rank() == 3 : call.has("q_num_heads");
+  const auto heads = [&](int index, std::string_view count) {
+    return joined ? split_heads(call.input(index), call.positive(count)) : swap_heads(call.input(index));
+  };
+  Attend attend{heads(0, "q_num_heads"), heads(1, "kv_num_heads"), heads(2, "kv_num_heads")};
+  if (call.has("scale")) attend.scale = call.real("scale");
+  attend.softcap = call.real("softcap", 0);
+  const Terms present = use_past(attend, call.optional(4), call.optional(5));
+
+  if (const Term mask = call.optional(3)) {
+    if (mask.type() == DataType::boolean) {
+      attend.allow_only(mask);
+    } else {
+      attend.add_to_mask(mask);
+    }
+    // From opset 24 a mask may stop short of the keys, and hides the rest.
+    if (call.opset() >= 24 && !(is_number(mask.size(-1)) && mask.size(-1) == attend.k.size(1))) {
+      const Term leading = mask.list(Integers(mask.rank() - 1));
+      attend.mask =
+          pad(attend.mask, join(mask, {leading, 0}), join(mask, {leading, dim(attend.k, 1) - dim(mask, -1)}),
+              attend.mask.number(-infinity));
+    }
+  }
+  limit_keys(call, attend);
+
+  const std::int64_t stage = call.integer("qk_matmul_output_mode", 0);
+  require(stage >= 0 && stage <= 3, "qk_matmul_output_mode cannot be ", stage);
+  const Terms results = call.wants(3) ? attend.stages() : Terms{attend.result()};
+  const Term y = joined ? merge_heads(results[0]) : swap_heads(results[0]);
+  return {y, present[0], present[1], call.wants(3) ? results[1 + stage] : Term()};
+}
+
+/// Rotates an input that is either [batch, sequence, heads * size] or [batch, heads, sequence, size].
+Term rotate_input(const Call& call, const Term& x, FunctionRef<Operand()> head_count,
+                  FunctionRef<Term(const Term& heads, int table)> angles) {
+  const bool joined = x.rank() == 3;
+  const Term heads = joined ? split_heads(x, head_count()) : swap_heads(x);
+  const std::int64_t span = call.integer("rotary_embedding_dim", 0);
+  const Term half = span != 0 ? x.list({call.positive("rotary_embedding_dim") / 2}) : dim(heads, 3) / 2;
+  const Term y = rotate(heads, angles(heads, 0), angles(heads, 1), half, call.flag("interleaved"));
+  return joined ? merge_heads(y) : swap_heads(y);
+}
+
+Terms rotary_embedding(const Call& call) {
+  const Term positions = call.optional(3);
+  return {rotate_input(
+      call, call.input(0), [&] { return Operand(call.positive("num_heads")); },
+      [&](const Term&, int table) {
+        return positions ? gather(call.input(1 + table), positions) : call.input(1 + table);
+      })};
+}
+
+// The rest are ONNX Runtime's.
+
+Terms microsoft_rotary_embedding(const Call& call) {
+  call.forbid_flag("is_packed_batching");
+  if (call.real("scale", 1) != 1) unsupported("a scale");
+  const Term x = call.input(0);
+  const Term given = call.input(1);
+  const auto head_count = [&] {
+    return call.integer("num_heads", 0) != 0 ? Operand(call.positive("num_heads"))
+                                             : dim(x, 2) / (dim(call.input(2), 1) * 2);
+  };
+  return {rotate_input(call, x, head_count, [&](const Term& heads, int table) {
+    return gather(call.input(2 + table), given.rank() == 2 ? given : range(dim(heads, 1)) + as_scalar(given));
+  })};
+}
+
+/// There, a scale of zero means the default.
+std::optional<float> given_scale(const Call& call) {
+  return call.real("scale", 0) != 0 ? std::optional(call.real("scale")) : std::nullopt;
+}
+
+/// A mask of ones and zeros, [batch, keys] or [batch, queries, keys]; or the end, and then perhaps the start,
+/// of each batch's keys.
+void apply_padding_mask(const Call& call, Attend& attend, const Term& mask) {
+  if (!mask) return;
+  const float penalty = call.real("mask_filter_value", -10000);
+  if (mask.rank() == 2 || mask.rank() == 3) {
+    return attend.allow_only(less(0, unsqueeze(mask, mask.rank() == 2 ? Integers{1, 2} : Integers{1})),
+                             penalty);
+  }
+  const Term batch = dim(attend.q, 0);
+  if (mask.rank() != 1 || (batch.is_constant() && mask.size(0) > 2 * attend.q.size(0))) {
+    unsupported("a mask of the shape ", mask.shape());
+  }
+  const Term bounds = pad(mask, 0, batch);
+  const Term keys = range(dim(attend.k, 1));
+  const Term ends = per_batch(slice(bounds, 0, 0, batch));
+  const Term starts = per_batch(slice(bounds, 0, batch, batch * 2));
+  attend.allow_only(both(less_equal(starts, keys), less(keys, ends)), penalty);
+}
+
+/// Attention over q, k and v side by side, with a past that stacks keys and values.
+Terms attend_projected(const Call& call, const Term& qkv, const Term& mask, const Term& past,
+                       const Term& bias) {
+  call.forbid_flag("do_rotary");
+  call.forbid_flag("past_present_share_buffer");
+  const Integers listed = call.integers("qkv_hidden_sizes");
+  const Term widths = listed.empty() ? expand(dim(qkv, 2) / 3, {3}) : reshape(qkv.list(listed), {3});
+  const std::int64_t heads = call.positive("num_heads");
+  const Term keys = entry(widths, 0);
+  const Term values = keys + entry(widths, 1);
+  Attend attend{split_heads(slice(qkv, 2, 0, keys), heads), split_heads(slice(qkv, 2, keys, values), heads),
+                split_heads(slice(qkv, 2, values, to_end), heads), given_scale(call)};
+  const Term past_keys = past ? pick(past, 0, 0) : past;
+  const Terms present = use_past(attend, past_keys, past ? pick(past, 0, 1) : past);
+  apply_padding_mask(call, attend, mask);
+  attend.add_to_mask(bias);
+  if (call.flag("unidirectional")) make_causal(attend, past_keys);
+  const Term y = merge_heads(attend.result());
+  if (!call.wants(1)) return {y};
+  return {y, concat({unsqueeze(present[0], {0}), unsqueeze(present[1], {0})}, 0)};
+}
+
+Terms microsoft_attention(const Call& call) {
+  const Term qkv = matmul(call.input(0), call.input(1), false, call.optional(2));
+  return attend_projected(call, qkv, call.optional(3), call.optional(4), call.optional(5));
+}
+
+Terms quantized_attention(const Call& call) {
+  const Term product = scaled_product(call.input(0), {call.input(3), call.optional(6)}, call.input(1),
+                                      {call.input(4), call.optional(7)});
+  const Term bias = call.input(2);
+  return attend_projected(call, cast(product, bias.type()) + bias, call.optional(5), call.optional(8), {});
+}
+
+Terms multi_head_attention(const Call& call) {
+  call.forbid_input(8, "past_sequence_length");
+  call.forbid_input(9, "cache_indirection");
+  if (!call.optional(1) || !call.optional(2)) unsupported("packed keys and values");
+  const std::int64_t count = call.positive("num_heads");
+  const Term bias = call.optional(3);
+  const Term width = dim(call.input(0), 2);
+  const auto heads = [&](int index) {
+    const Term x = call.input(index);
+    if (x.has_rank() && x.rank() == 4) return swap_heads(x);
+    const Operand end = index == 2 ? Operand(to_end) : width * (index + 1);
+    return split_heads(bias ? x + slice(bias, 0, width * index, end) : x, count);
+  };
+  Attend attend{heads(0), heads(1), heads(2), given_scale(call)};
+  const Terms present = use_past(attend, call.optional(6), call.optional(7));
+  apply_padding_mask(call, attend, call.optional(4));
+  attend.add_to_mask(call.optional(5));
+  if (call.flag("unidirectional")) make_causal(attend, call.optional(6));
+  return {merge_heads(attend.result()), present[0], present[1]};
+}
+
+Attend group_query_heads(const Call& call) {
+  const std::int64_t queries = call.positive("num_heads");
+  const std::int64_t keys = call.positive("kv_num_heads");
+  if (call.optional(1)) {
+    return {split_heads(call.input(0), queries), split_heads(call.input(1), keys),
+            split_heads(call.input(2), keys)};
+  }
+  const Term all = split_heads(call.input(0), queries + 2 * keys);
+  return {slice(all, 2, 0, queries), slice(all, 2, queries, queries + keys),
+          slice(all, 2, queries + keys, to_end)};
+}
+
+Terms group_query_attention(const Call& call) {
+  call.forbid_input(11, "head_sink");
+  if (call.integer("smooth_softmax", 0) > 0) unsupported("smooth_softmax");
+  Attend attend = group_query_heads(call);
+  attend.scale = given_scale(call);
+  attend.softcap = call.real("softcap", 0);
+
+  const Term steps = dim(attend.q, 1);
+  const Term total = join(steps, {call.input(6)});
+  const Term lengths = join(steps, {call.input(5)}) + 1;
+  // A first prompt starts every batch at zero, and shorter ones are padded on the right.
+  const Term starts = where(equal(steps, total), 0, lengths - steps);
+  if (call.flag("do_rotary")) {
+    const Term positions = call.optional(9) ? call.input(9) : unsqueeze(starts, {1}) + range(steps);
+    const Term cos = gather(call.input(7), positions);
+    const Term sin = gather(call.input(8), positions);
+    for (Term* heads : {&attend.q, &attend.k}) {
+      *heads = rotate(*heads, cos, sin, dim(cos, -1), call.flag("rotary_interleaved"));
+    }
+  }
+
+  // The past may be a buffer with room to spare, or exactly as long as what it holds.
+  const auto updated = [&](const Term& past, const Term& heads) {
+    if (!past) return swap_heads(heads);
+    const Term room = join(past, {0, 0, maximum(total - dim(past, 2), 0), 0});
+    return write_cache(pad(past, past.list({0, 0, 0, 0}), room), swap_heads(heads), starts, 2, false);
+  };
+  const Terms present{updated(call.optional(3), attend.k), updated(call.optional(4), attend.v)};
+  attend.k = swap_heads(slice(present[0], 2, 0, total));
+  attend.v = swap_heads(slice(present[1], 2, 0, total));
+
+  const Term distances = key_distances(attend.q, attend.k, per_batch(starts));
+  const std::int64_t window = call.integer("local_window_size", -1);
+  const Term causal = less_equal(distances, 0);
+  attend.allow_only(window >= 0 ? both(causal, less(-window, distances)) : causal);
+  attend.add_to_mask(call.optional(10));
+  return {merge_heads(attend.result()), present[0], present[1]};
+}
+
+constexpr std::string_view projected_attributes =
+    "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes rotary_embedding_dim "
+    "scale "
+    "unidirectional";
+
+constexpr Operator table[] = {
+    {"Attention", 23, 7,
+     "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size scale "
+     "softcap softmax_precision",
+     attention},
+    {"RotaryEmbedding", 23, 4, "interleaved num_heads rotary_embedding_dim", rotary_embedding},
+    {"Attention", 1, 7, projected_attributes, microsoft_attention, microsoft},
+    {"GroupQueryAttention", 1, 12,
+     "do_rotary kv_num_heads local_window_size num_heads qk_output rotary_interleaved scale smooth_softmax "
+     "softcap",
+     group_query_attention, microsoft},
+    {"MultiHeadAttention", 1, 10, "mask_filter_value num_heads scale unidirectional", multi_head_attention,
+     microsoft},
+    {"QAttention", 1, 9, projected_attributes, quantized_attention, microsoft},
+    {"RotaryEmbedding", 1, 4, "interleaved is_packed_batching num_heads rotary_embedding_dim scale",
+     microsoft_rotary_embedding, microsoft},
+};
+
+}  // namespace
+
+std::span<const Operator> attention_operators() { return table; }
+
+}  // namespace inlay::detail::onnx

@@ -1,0 +1,131 @@
+#include "src/formats/onnx/operators/indexing.hpp"
+
+#include <inlay/ops/movement.hpp>
+#include <inlay/ops/selection.hpp>
+
+#include "src/formats/onnx/call.hpp"
+#include "src/formats/onnx/tensors.hpp"
+
+namespace inlay::detail::onnx {
+namespace {
+
+/// The index of each element of x along one axis, shaped to broadcast against x.
+Term positions(const Term& x, std::int64_t axis) { return along_axis(range(dim(x, axis)), x, axis); }
+
+Terms gather_op(const Call& call) { return {gather(call.input(0), call.input(1), call.integer("axis", 0))}; }
+
+Terms gather_elements(const Call& call) {
+  return {emit(op::GatherElements{call.integer("axis", 0)}, call.inputs())};
+}
+
+Terms gather_nd(const Call& call) {
+  return {emit(op::GatherND{call.integer("batch_dims", 0)}, call.inputs())};
+}
+
+op::ScatterFunction scatter_function(const Call& call) {
+  return static_cast<op::ScatterFunction>(call.choice("reduction", {"none", "add", "mul", "min", "max"}));
+}
+
+Terms scatter_elements(const Call& call) {
+  return {emit(op::ScatterElements{call.integer("axis", 0), scatter_function(call)}, call.inputs())};
+}
+
+Terms scatter_nd(const Call& call) { return {emit(op::ScatterND{scatter_function(call)}, call.inputs())}; }
+
+Terms tensor_scatter(const Call& call) {
+  const Term cache = call.input(0);
+  const Term starts = call.optional(2) ? call.input(2) : cache.list({0});
+  const bool circular = call.choice("mode", {"linear", "circular"}) == 1;
+  return {write_cache(cache, call.input(1), starts, call.integer("axis", -2), circular)};
+}
+
+Terms one_hot(const Call& call) {
+  const std::int64_t axis = call.integer("axis", -1);
+  const Term depth = as_scalar(cast(call.input(1), DataType::i64));
+  const Term values = reshape(call.input(2), {2});
+  Term indices = unsqueeze(cast(call.input(0), DataType::i64), {axis});
+  if (call.opset() >= 11) indices = where(less(indices, 0), indices + depth, indices);
+  return {
+      where(equal(indices, along_axis(range(depth), indices, axis)), pick(values, 0, 1), pick(values, 0, 0))};
+}
+
+/// Column minus row, for each element of the last two axes.
+Term diagonal_numbers(const Term& x) { return positions(x, -1) - positions(x, -2); }
+
+Terms trilu(const Call& call) {
+  const Term x = call.input(0);
+  const Term k = call.optional(1) ? as_scalar(call.input(1)) : x.number(DataType::i64, 0);
+  const Term diagonals = diagonal_numbers(x);
+  return {where(call.flag("upper", true) ? less_equal(k, diagonals) : less_equal(diagonals, k), x, 0)};
+}
+
+Terms eye_like(const Call& call) {
+  const Term x = call.input(0);
+  x.expect_rank(2, "the input");
+  const DataType type = call.has("dtype") ? ElementType::whole(call.integer("dtype")) : x.type();
+  return {cast(equal(diagonal_numbers(x), call.integer("k", 0)), type)};
+}
+
+Terms reverse_sequence(const Call& call) {
+  const Term x = call.input(0);
+  const std::int64_t time = call.integer("time_axis", 0);
+  const std::int64_t batch = call.integer("batch_axis", 1);
+  require((time == 0 && batch == 1) || (time == 1 && batch == 0),
+          "the time and batch axes must be the first two");
+  const Term lengths = along_axis(reshape(call.input(1), {dim(x, batch)}), x, batch);
+  const Term steps = positions(x, time);
+  const Term sources = where(less(steps, lengths), lengths - 1 - steps, steps);
+  return {emit(op::GatherElements{time}, {x, expand(sources, {dims(x)})})};
+}
+
+Terms non_zero(const Call& call) { return {emit(op::NonZero{}, {call.input(0)})}; }
+
+/// Compress and Unique work on the flattened input unless they have an axis.
+Term flat_without_axis(const Call& call) { return call.has("axis") ? call.input(0) : as_list(call.input(0)); }
+
+Terms compress(const Call& call) {
+  const Term chosen = squeeze(emit(op::NonZero{}, {as_list(call.input(1))}), {0});
+  return {gather(flat_without_axis(call), chosen, call.integer("axis", 0))};
+}
+
+Terms unique(const Call& call) {
+  return emit_many(op::Unique{call.integer("axis", 0), call.flag("sorted", true)}, {flat_without_axis(call)},
+                   4);
+}
+
+Terms non_max_suppression(const Call& call) {
+  return {emit(op::NonMaxSuppression{call.flag("center_point_box")},
+               {call.input(0), call.input(1), call.nonempty(2), call.nonempty(3), call.nonempty(4)})};
+}
+
+constexpr Operator table[] = {
+    {"Compress", 9, 2, "axis", compress},
+    {"EyeLike", 9, 1, "dtype k", eye_like},
+    {"Gather", 1, 2, "axis", gather_op},
+    {"GatherElements", 11, 2, "axis", gather_elements},
+    {"GatherND", 11, 2, "batch_dims", gather_nd},
+    {"NonMaxSuppression", 10, 5, "center_point_box", non_max_suppression},
+    {"NonZero", 9, 1, "", non_zero},
+    {"OneHot", 9, 3, "axis", one_hot},
+    {"ReverseSequence", 10, 2, "batch_axis time_axis", reverse_sequence},
+    {"Scatter", 9, 3, "axis", scatter_elements},
+    {"ScatterElements", 11, 3, "axis reduction", scatter_elements},
+    {"ScatterND", 11, 3, "reduction", scatter_nd},
+    {"TensorScatter", 24, 3, "axis mode", tensor_scatter},
+    {"Trilu", 14, 2, "upper", trilu},
+    {"Unique", 11, 1, "axis sorted", unique},
+    {"Trilu", 1, 2, "upper", trilu, microsoft},
+};
+
+}  // namespace
+
+Term write_cache(const Term& cache, const Term& update, const Term& starts, std::int64_t axis,
+                 bool circular) {
+  Term targets = along_axis(starts, update, 0) + positions(update, axis);
+  if (circular) targets = targets % dim(cache, axis);
+  return emit(op::ScatterElements{axis}, {cache, expand(targets, {dims(update)}), update});
+}
+
+std::span<const Operator> indexing_operators() { return table; }
+
+}  // namespace inlay::detail::onnx

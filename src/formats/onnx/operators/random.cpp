@@ -1,0 +1,74 @@
+#include <bit>
+
+#include <inlay/ops/noise.hpp>
+
+#include "src/formats/onnx/scope.hpp"
+
+namespace inlay::detail::onnx {
+namespace {
+
+/// Numbers in the shape of `like` that differ on each run of a runner.
+Term noise(const Call& call, const Term& like, bool normal = false) {
+  if (call.scope().frame().in_subgraph) unsupported("a place inside a branch or loop");
+  GraphBuilder& builder = like.builder();
+  const Term draw(builder, builder.variable(call.name() + "/draw", like.number(DataType::i64, 0).id()));
+  builder.assign(draw.id(), (draw + 1).id());
+  // Nodes without a seed differ from each other, and from every node with one.
+  const std::int64_t seed =
+      call.has("seed") ? std::int64_t{std::bit_cast<std::uint32_t>(call.real("seed"))} : -1 - draw.id();
+  return emit(op::Noise{seed, normal}, {like, draw});
+}
+
+Term in_dtype(const Call& call, const Term& x, DataType otherwise) {
+  return cast(x, call.has("dtype") ? ElementType::whole(call.integer("dtype")) : otherwise);
+}
+
+/// The input of a "Like" operator, or f32 of the shape that the node lists.
+Term pattern(const Call& call) {
+  if (call.node().op_type.ends_with("Like")) return call.input(0);
+  const float zero = 0;
+  const Term scalar = call.constant(AnyView(DataType::f32, {}, &zero));
+  return expand(scalar, {scalar.list(call.integers("shape"))});
+}
+
+Terms random_normal(const Call& call) {
+  const Term like = pattern(call);
+  return {
+      in_dtype(call, noise(call, like, true) * call.real("scale", 1) + call.real("mean", 0), like.type())};
+}
+
+Terms random_uniform(const Call& call) {
+  const Term like = pattern(call);
+  const float low = call.real("low", 0);
+  return {in_dtype(call, noise(call, like) * (call.real("high", 1) - low) + low, like.type())};
+}
+
+Terms bernoulli(const Call& call) {
+  const Term chance = call.input(0);
+  return {in_dtype(call, less(noise(call, chance), cast(chance, DataType::f32)), chance.type())};
+}
+
+/// The largest of the logarithms once Gumbel noise is added is a sample of their distribution.
+Terms multinomial(const Call& call) {
+  call.input(0).expect_rank(2, "the input");
+  const Term logits = unsqueeze(cast(call.input(0), DataType::f32), {1});
+  const Term uniform = noise(call, expand(logits, {call.positive("sample_size", 1), 1}));
+  const Term gumbel = 0 - unary(UnaryFunction::log, 0 - unary(UnaryFunction::log, uniform));
+  return {
+      in_dtype(call, emit(op::ArgReduce{.axis = 2, .keep_dims = false}, {logits + gumbel}), DataType::i32)};
+}
+
+constexpr Operator table[] = {
+    {"Bernoulli", 15, 1, "dtype seed", bernoulli},
+    {"Multinomial", 7, 1, "dtype sample_size seed", multinomial},
+    {"RandomNormal", 1, 0, "dtype mean scale seed shape", random_normal},
+    {"RandomNormalLike", 1, 1, "dtype mean scale seed", random_normal},
+    {"RandomUniform", 1, 0, "dtype high low seed shape", random_uniform},
+    {"RandomUniformLike", 1, 1, "dtype high low seed", random_uniform},
+};
+
+}  // namespace
+
+std::span<const Operator> random_operators() { return table; }
+
+}  // namespace inlay::detail::onnx

@@ -1,0 +1,144 @@
+#include "src/formats/onnx/scope.hpp"
+
+#include "src/formats/common/naming.hpp"
+#include "src/formats/onnx/custom_node.hpp"
+#include "src/formats/onnx/node_order.hpp"
+
+namespace inlay::detail::onnx {
+namespace {
+
+/// Narrow integers stay narrow from a Constant through every operator that only moves them.
+int narrow_bits_of(const Call& call, const std::vector<Binding>& inputs, const Term& output) {
+  if (const AttributeProto* value = call.find("value"); value != nullptr && value->tensor) {
+    return ElementType::of(value->tensor->type).narrow_bits;
+  }
+  const bool moved = !inputs.empty() && inputs[0].term && inputs[0].term.type() == output.type() &&
+                     !call.node().op_type.starts_with("Cast");
+  return moved ? inputs[0].narrow_bits : 0;
+}
+
+std::vector<Binding> lower_builtin(const Call& call, const Operator& builtin,
+                                   const std::vector<Binding>& inputs) {
+  require(call.input_count() <= builtin.max_inputs, "the node has ", call.input_count(),
+          " inputs, and its operator takes at most ", builtin.max_inputs);
+  call.scope().builder().name_nodes(call.name());
+  Terms terms = builtin.lower(call);
+  if (builtin.gives_sequence) {
+    call.scope().session().spend(std::ssize(terms));
+    return {{.sequence = std::make_shared<Terms>(std::move(terms))}};
+  }
+  std::vector<Binding> outputs;
+  outputs.reserve(terms.size());
+  for (const Term& term : terms) outputs.push_back({term, term ? narrow_bits_of(call, inputs, term) : 0});
+  for (int index = 0; index < call.output_count(); ++index) {
+    if (call.wants(index) && (index >= std::ssize(terms) || !terms[index])) unsupported("output ", index);
+  }
+  return outputs;
+}
+
+}  // namespace
+
+Scope::Scope(Session& session, GraphBuilder& builder, const Frame& frame)
+    : session_(session), builder_(builder), frame_(frame) {
+  check_nesting(frame.depth);
+}
+
+Scope Scope::nested(GraphBuilder& builder) const {
+  return {session_,
+          builder,
+          {frame_.depth + 1, frame_.function, frame_.caller, frame_.in_subgraph || &builder != &builder_}};
+}
+
+std::string Scope::qualified(std::string_view name) const {
+  // Every node of a lowering holds a copy.
+  constexpr std::size_t longest = 1024;
+  const std::string_view prefix = frame_.caller != nullptr ? std::string_view(frame_.caller->name()) : "";
+  std::string whole = prefix.empty() ? std::string(name) : text(prefix, "/", name);
+  return whole.size() > longest ? whole.substr(whole.size() - longest) : whole;
+}
+
+void Scope::define(std::string_view name, Entry entry) {
+  if (name.empty()) return;
+  const Term term = entry.binding.term;
+  require(entries_.emplace(name, std::move(entry)).second, "'", name, "' is defined twice");
+  if (term) name_tensor(builder_, term.id(), qualified(name));
+}
+
+const Binding& Scope::find(std::string_view name) {
+  const auto found = entries_.find(name);
+  if (found == entries_.end()) malformed("'", name, "' is read, and nothing defines it");
+  Entry& entry = found->second;
+  if (entry.unavailable) throw Unavailable();
+  if (entry.stored != nullptr) {
+    const Term term(builder_, builder_.constant(session_.tensors.load(*entry.stored)));
+    builder_.name_value(term.id(), std::string(name));
+    entry = {.binding = {term, ElementType::of(entry.stored->type).narrow_bits}};
+  }
+  return entry.binding;
+}
+
+std::vector<Binding> Scope::lower(const GraphProto& graph) {
+  session_.spend(own_size(graph));
+  for (const TensorProto& initializer : graph.initializers)
+    define(initializer.name, {.stored = &initializer});
+  for (const std::size_t index : node_order(graph)) {
+    lower_node(graph.nodes[index], qualified(node_name(graph, index)));
+  }
+  std::vector<Binding> outputs;
+  outputs.reserve(graph.outputs.size());
+  for (const ValueInfoProto& output : graph.outputs) outputs.push_back(find(output.name));
+  return outputs;
+}
+
+void Scope::lower_node(const NodeProto& node, const std::string& name) {
+  const Callee callee = session_.resolve(node, frame_.function);
+  std::vector<Binding> outputs;
+  try {
+    outputs = outputs_of(node, name, callee);
+  } catch (const Unavailable&) {
+    outputs.clear();
+  } catch (const Refusal& refusal) {
+    Error error = refusal.error();
+    if (error.code != ErrorCode::unsupported) {
+      if (error.node.empty()) error.node = name;
+      if (error.node == name) error.op = node.op_type;
+      throw Refusal(std::move(error));
+    }
+    session_.shortfall.add(need_of(node, callee.opset, error.message), name);
+  }
+  for (std::size_t index = 0; index < node.outputs.size(); ++index) {
+    if (index < outputs.size()) {
+      bind(node.outputs[index], std::move(outputs[index]));
+    } else {
+      bind_unavailable(node.outputs[index]);
+    }
+  }
+}
+
+std::vector<Binding> Scope::outputs_of(const NodeProto& node, const std::string& name, const Callee& callee) {
+  if (callee.function == nullptr && callee.builtin == nullptr && !callee.custom) return {};
+  std::vector<Binding> inputs;
+  inputs.reserve(node.inputs.size());
+  for (const std::string_view input : node.inputs) inputs.push_back(input.empty() ? Binding() : find(input));
+  const Call call(*this, node, name, callee.opset, inputs);
+  if (callee.custom) return lower_custom(call, callee.custom);
+  std::vector<Binding> outputs = callee.function != nullptr ? expand_function(call, *callee.function, inputs)
+                                                            : lower_builtin(call, *callee.builtin, inputs);
+  for (int index = static_cast<int>(outputs.size()); index < call.output_count(); ++index) {
+    require(!call.wants(index), "the node has more outputs than its operator");
+  }
+  return outputs;
+}
+
+std::vector<Binding> Scope::expand_function(const Call& call, const FunctionProto& function,
+                                            const std::vector<Binding>& inputs) {
+  const std::vector<ValueInfoProto>& parameters = function.body.inputs;
+  require(inputs.size() <= parameters.size(), "the node has more inputs than its function");
+  Scope body(session_, builder_, {frame_.depth + 1, &function, &call, frame_.in_subgraph});
+  for (std::size_t index = 0; index < parameters.size(); ++index) {
+    body.bind(parameters[index].name, index < inputs.size() ? inputs[index] : Binding());
+  }
+  return body.lower(function.body);
+}
+
+}  // namespace inlay::detail::onnx

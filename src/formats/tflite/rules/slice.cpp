@@ -1,0 +1,162 @@
+#include <bit>
+
+#include "src/formats/tflite/lowering.hpp"
+
+namespace inlay::detail::tflite {
+namespace {
+
+/// The bounds of a Slice, gathered axis by axis.
+struct Bounds {
+  Integers axes;
+  Sizes starts;
+  Sizes ends;
+  Integers steps;
+
+  void add(int axis, const Operand& start, const Operand& end, std::int64_t step = 1) {
+    axes.push_back(axis);
+    starts.push_back(start);
+    ends.push_back(end);
+    steps.push_back(step);
+  }
+  Term cut(const Term& x) const { return slice_axes(x, axes, starts, ends, steps); }
+};
+
+void lower_slice(Lowering& node) {
+  const Term x = node.input(0);
+  const Term starts = node.list(1);
+  const Term sizes = node.list(2);
+  if (starts.size(0) != x.rank() || sizes.size(0) != x.rank())
+    malformed("it needs a start and a size for each of its ", x.rank(), " axes");
+  Bounds bounds;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Term start = entry(starts, axis);
+    const Term size = entry(sizes, axis);
+    if (start.known() == 0 && size.known() == -1) continue;
+    const Term end = where(less(size, 0), dim(x, axis), start + size);
+    if (start.known().value_or(0) < 0 || less(dim(x, axis), end).known() == 1)
+      malformed("it reaches outside axis ", axis, " of ", x.shape());
+    bounds.add(axis, start, end);
+  }
+  node.give(bounds.cut(x));
+}
+
+void strided_slice(Lowering& node) {
+  namespace field = schema::strided_slice;
+  constexpr int mask_bits = 32;
+  const Term x = node.input(0);
+  const Term begins = node.list(1);
+  const Term ends = node.list(2);
+  const int count = known_length(begins, mask_bits - 1, "list of starts");
+  const Integers steps = node.constant_list(3, "strides");
+  if (ends.size(0) != count || std::ssize(steps) != count) malformed("its three lists differ in length");
+  const std::uint32_t used = (1U << count) - 1;
+  const std::uint32_t ellipsis = node[field::ellipsis_mask] & used;
+  const std::uint32_t new_axes = node[field::new_axis_mask] & used & ~ellipsis;
+  const int named = count - std::popcount(ellipsis | new_axes);
+  if (std::popcount(ellipsis) > 1 || named > x.rank())
+    malformed("its lists do not fit the shape ", x.shape());
+
+  Bounds bounds;
+  Integers dropped;
+  Integers added;
+  int axis = 0;
+  for (int i = 0; i < count; ++i) {
+    const auto has = [&](std::uint32_t mask) { return ((mask >> i) & 1U) != 0; };
+    if (has(ellipsis)) {
+      axis += x.rank() - named;
+      continue;
+    }
+    if (has(new_axes)) {
+      added.push_back(axis - std::ssize(dropped) + std::ssize(added));
+      continue;
+    }
+    const std::int64_t step = steps[i];
+    const bool whole_start = has(node[field::begin_mask]);
+    const bool whole_end = has(node[field::end_mask]);
+    const Term start = whole_start ? x.list({step > 0 ? 0 : -1}) : entry(begins, i);
+    if (has(node[field::shrink_axis_mask])) {
+      bounds.add(axis, start, where(equal(start, -1), to_end, start + 1));
+      dropped.push_back(axis);
+    } else if (whole_end) {
+      if (!whole_start || step != 1) bounds.add(axis, start, step > 0 ? to_end : -to_end, step);
+    } else if (node[field::end_is_offset]) {
+      bounds.add(axis, start, where(less(start, 0), start + dim(x, axis), start) + entry(ends, i), step);
+    } else {
+      bounds.add(axis, start, entry(ends, i), step);
+    }
+    ++axis;
+  }
+  node.give(unsqueeze(squeeze(bounds.cut(x), dropped), added));
+}
+
+/// Gives a slice of each length in turn.
+void give_pieces(Lowering& node, const Term& x, int axis, const std::vector<Term>& lengths) {
+  std::vector<Binding> pieces;
+  Term start = x.list({0});
+  for (const Term& length : lengths) {
+    if (length.known().value_or(0) < 0) malformed("a piece has a negative size");
+    const Term end = start + length;
+    pieces.push_back({slice(x, axis, start, end)});
+    start = end;
+  }
+  if (equal(start, dim(x, axis)).known() == 0)
+    malformed("its pieces do not add up to axis ", axis, " of ", x.shape());
+  node.give(pieces);
+}
+
+void split(Lowering& node) {
+  const Term x = node.input(1);
+  const int axis = node.constant_axis(0, x);
+  give_pieces(node, x, axis, std::vector(node.output_count(), dim(x, axis) / node.output_count()));
+}
+
+void split_by_sizes(Lowering& node) {
+  const Term x = node.input(0);
+  const int axis = node.constant_axis(2, x);
+  const Term sizes = node.list(1);
+  if (sizes.size(0) != node.output_count()) malformed("it needs a size for each output");
+  // One size may be -1, for whatever the others leave.
+  const Term rest = dim(x, axis) - (sum_along(sizes, 0) + 1);
+  std::vector<Term> lengths;
+  for (int i = 0; i < node.output_count(); ++i) {
+    const Term size = entry(sizes, i);
+    lengths.push_back(size.known().value_or(-1) != -1 ? size : where(equal(size, -1), rest, size));
+  }
+  give_pieces(node, x, axis, lengths);
+}
+
+void unpack(Lowering& node) {
+  const Term x = node.input(0);
+  const int axis = checked_axis(node[schema::unpack_axis], x.rank());
+  if (is_number(x.size(axis)) && x.size(axis) != node.output_count())
+    malformed("it needs an output for each element along axis ", axis, " of ", x.shape());
+  std::vector<Binding> pieces;
+  for (int i = 0; i < node.output_count(); ++i) pieces.push_back({pick(x, axis, i)});
+  node.give(pieces);
+}
+
+void reverse(Lowering& node) {
+  const Term x = node.input(0);
+  const Integers axes = node.constant_list(1, "axes");
+  Bounds bounds;
+  for (const std::int64_t named : axes) {
+    const int axis = checked_axis(named, x.rank());
+    bounds.add(axis, -1, -to_end, -1);
+  }
+  node.give(bounds.cut(x));
+}
+
+constexpr OperatorRule rules[] = {
+    {"REVERSE_V2", reverse, Complex::by_parts, "Constant axes."},
+    {"SLICE", lower_slice, Complex::by_parts},
+    {"SPLIT", split, Complex::by_parts, "Constant axis."},
+    {"SPLIT_V", split_by_sizes, Complex::by_parts, "Constant axis."},
+    {"STRIDED_SLICE", strided_slice, Complex::by_parts, "Constant strides."},
+    {"UNPACK", unpack, Complex::by_parts},
+};
+
+}  // namespace
+
+std::span<const OperatorRule> slice_rules() { return rules; }
+
+}  // namespace inlay::detail::tflite

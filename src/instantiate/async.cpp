@@ -1,0 +1,2 @@
+#include <inlay/detail/async/scheduler-inl.hpp>
+#include <inlay/detail/entry/async_run-inl.hpp>

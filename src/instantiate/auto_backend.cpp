@@ -1,0 +1,1 @@
+#include <inlay/detail/choose/auto_backend-inl.hpp>

@@ -1,0 +1,1 @@
+#include <inlay/detail/choose/backend_info-inl.hpp>

@@ -1,0 +1,1 @@
+#include <inlay/detail/backend/delegate-inl.hpp>

@@ -1,0 +1,1 @@
+#include <inlay/detail/runtime/model_run-inl.hpp>

@@ -1,0 +1,1 @@
+#include <inlay/detail/load/prepared_model-inl.hpp>

@@ -1,0 +1,1 @@
+#include <inlay/detail/entry/runner-inl.hpp>

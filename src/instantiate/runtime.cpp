@@ -1,0 +1,2 @@
+#include <inlay/detail/entry/runtime-inl.hpp>
+#include <inlay/detail/entry/stored_models-inl.hpp>

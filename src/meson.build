@@ -1,0 +1,13 @@
+# Each folder adds its sources to one of these lists, by how they are optimised.
+cold_sources = []
+small_sources = []
+
+foreach folder : ['platform', 'instantiate', 'options', 'formats', 'cache', 'dump', 'backends']
+  subdir(folder)
+endforeach
+
+# Most files are short, so parsing the standard library for each would take a fifth of the build.
+parts += static_library('inlay_cold', cold_sources, cpp_pch: 'pch/standard.hpp', include_directories: private_includes,
+                        dependencies: dependency('nlohmann_json'), override_options: cold_code)
+parts += static_library('inlay_small', small_sources, cpp_pch: 'pch/standard.hpp', include_directories: private_includes,
+                        dependencies: dependency('nlohmann_json'), override_options: small_code)

@@ -1,0 +1,1 @@
+small_sources += files('parser.cpp')

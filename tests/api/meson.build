@@ -1,0 +1,1 @@
+suites += {'api': files('builder_test.cpp')}

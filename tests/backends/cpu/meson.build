@@ -1,0 +1,12 @@
+suites += {'cpu': files(
+  'conv_test.cpp',
+  'math_test.cpp',
+  'matmul_test.cpp',
+  'special_values_test.cpp',
+  'thread_pool_test.cpp',
+)}
+suites += {'cpu_general': files('general/elementwise_test.cpp', 'general/layers_test.cpp', 'general/movement_test.cpp')}
+suites += {
+  'cpu_quantized': files('quantized/quantized_pointwise_test.cpp', 'quantized/quantized_product_test.cpp')
+                   + (get_option('xnnpack') ? files('quantized/xnnpack_test.cpp') : []),
+}

@@ -1,0 +1,124 @@
+#include "src/backends/opencl/gemm/tiles.hpp"
+
+#include "src/backends/opencl/gemm/cores.hpp"
+#include "src/backends/opencl/gemm/launches.hpp"
+#include "src/backends/opencl/gemm/packing.hpp"
+#include "src/backends/opencl/gemm/trial.hpp"
+#include "tests/support/catch.hpp"
+
+using namespace inlay;
+using namespace inlay::detail::opencl;
+
+namespace {
+
+std::shared_ptr<Context> any_device() {
+  const Api api = load_api().value();
+  Hardware device = choose_device(list_devices(api), "any").value();
+  device.is_gpu = true;  // Only a GPU is offered every tile.
+  return Context::create(api, device).value();
+}
+
+// A 3x3 convolution of 13x11 images, with a bias and a residual. `rows` counts its output pixels.
+Product make_convolution(Trial& trial, Form form, std::int64_t channels, int rows = 2 * 13 * 11,
+                         int columns = 264) {
+  const int taps = channels > 8 ? 3 : 1;
+  const Packing packing = dense_packing(form, 1, channels * taps * taps, columns, false).value();
+  const DataType type = packed_type(form);
+  return {.problem = {.positions_x = 11,
+                      .positions_y = 13,
+                      .channels = channels,
+                      .taps_x = taps,
+                      .input_size = pair(11, 13),
+                      .pixel_strides = pair(channels, 11 * channels),
+                      .step = pair(1, 1),
+                      .dilation = pair(1, 1),
+                      .padding = pair(1, 1),
+                      .rows = rows,
+                      .columns = columns,
+                      .depth = packing.depth,
+                      .a_row_stride = narrow(13 * 11 * channels),
+                      .packed_columns = narrow(packing.packed_columns),
+                      .y_row_stride = columns},
+          .form = form,
+          .a = trial.random(divide_up(rows, 13 * 11) * 13 * 11 * channels, type).value(),
+          .b = trial.random(packing.count, type, 0.05F).value(),
+          .bias = trial.random(columns, DataType::f32).value(),
+          .residual = trial.random(std::int64_t{rows} * columns, type).value(),
+          .windowed = true,
+          .a_in_chunks = true,
+          .aligned_output = true};
+}
+
+Operand result_of(Trial& trial, Product product, const Choice& choice) {
+  product.y = trial.random(product.residual.count, product.residual.type).value();
+  LaunchStep step(trial.stream());
+  REQUIRE(add_product(step, product, choice).ok());
+  trial.run(step).value();
+  return product.y;
+}
+
+}  // namespace
+
+TEST_CASE("every tile and split gives the same answer, and a split the same bits each time", "[no-rusticl]") {
+  const auto context = any_device();
+  const auto trial = Trial::create(context).value();
+  for (const Form form : {Form::f32, Form::tensor_tf32, Form::tensor_f16}) {
+    const Core core = best_core({context}, form);
+    if (context->device().compute_capability == 90)
+      CHECK(core == (form == Form::f32 ? Core::copying : form == Form::tensor_f16 ? Core::wgmma : Core::mma));
+    const std::vector<Tile> tiles = tiles_for(context->device(), form, core);
+    const float tolerance = form == Form::tensor_f16 ? 2e-3F : 2e-5F;
+    for (const Tile& tile : tiles) {
+      INFO(tile.name());
+      const Product product = make_convolution(*trial, form, tile.stages == 1 ? 8 : 72);
+      const Operand want = result_of(*trial, product, {tiles.back()});
+      CHECK(trial->agree(result_of(*trial, product, {tile}), want, tolerance).value());
+      if (tile.stages == 1) continue;
+      const Operand split = result_of(*trial, product, {tile, 3});
+      CHECK(trial->agree(split, want, tolerance).value());
+      CHECK(trial->agree(result_of(*trial, product, {tile, 3}), split, 0).value());
+    }
+  }
+}
+
+TEST_CASE("every portable tile, whole and split, on a few pixels", "[.oclgrind]") {
+  const auto trial = Trial::create(any_device()).value();
+  const std::vector<Tile> tiles = tiles_for(trial->stream().context().device(), Form::f32, Core::portable);
+  const Product product = make_convolution(*trial, Form::f32, 12, 13, 12);
+  const Operand want = result_of(*trial, product, {tiles.back()});
+  for (const Tile& tile : tiles) {
+    INFO(tile.name());
+    for (const int splits : {1, 2})
+      CHECK(trial->agree(result_of(*trial, product, {tile, splits}), want, 2e-5F).value());
+  }
+}
+
+TEST_CASE("a trial notices a wrong result") {
+  const auto trial = Trial::create(any_device()).value();
+  const DataType type = GENERATE(DataType::f32, DataType::f16);
+  const Operand numbers = trial->random(300, type).value();
+  CHECK(trial->agree(numbers, numbers, 0).value());
+  CHECK_FALSE(trial->agree(trial->random(300, type).value(), numbers, 0.1F).value());
+}
+
+TEST_CASE("tiles keep within a device's limits", "[no-rusticl]") {
+  const std::size_t items = GENERATE(4, 64, 256);
+  const std::uint64_t bytes = GENERATE(2048, 16384, 32768);
+  const Hardware device{.is_gpu = true,
+                        .max_group_size = items,
+                        .max_group_extent = {items, items, items},
+                        .local_memory_bytes = bytes};
+  const std::vector<Tile> tiles = tiles_for(device, Form::f32, Core::portable);
+  REQUIRE_FALSE(tiles.empty());
+  for (const Tile& tile : tiles) {
+    CHECK(tile.core == Core::portable);
+    CHECK(static_cast<std::size_t>(tile.group_size()) <= items);
+    CHECK(static_cast<std::uint64_t>(tile.stages * tile.stage_bytes()) <= bytes);
+  }
+  if (items > 4 || bytes > 2048) return;
+  const auto trial = Trial::create(any_device()).value();
+  const Product product = make_convolution(*trial, Form::f32, 8);
+  const Tile usual = tiles_for(trial->stream().context().device(), Form::f32, Core::portable).back();
+  CHECK(trial->agree(result_of(*trial, product, {tiles.front()}), result_of(*trial, product, {usual}), 2e-5F)
+            .value());
+}

@@ -1,0 +1,23 @@
+suites += {'opencl': files(
+  'driver_test.cpp',
+  'elementwise_test.cpp',
+  'fusion_test.cpp',
+  'movement_test.cpp',
+  'precision_test.cpp',
+  'quantized_test.cpp',
+  'reduction_test.cpp',
+  'slabs_test.cpp',
+  'window_test.cpp',
+  'nvidia/chain_test.cpp',
+  'nvidia/splicer_test.cpp',
+)}
+suites += {'opencl_gemm': files(
+  'gemm/attention_test.cpp',
+  'gemm/device_limits_test.cpp',
+  'gemm/miscompile_test.cpp',
+  'gemm/outliers_test.cpp',
+  'gemm/products_test.cpp',
+  'gemm/small_shapes_test.cpp',
+  'gemm/tiles_test.cpp',
+  'gemm/tuner_test.cpp',
+)}

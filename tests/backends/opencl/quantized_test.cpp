@@ -1,0 +1,84 @@
+#include <inlay/ops/products.hpp>
+#include <inlay/ops/quantize.hpp>
+
+#include "tests/backends/opencl/cases.hpp"
+
+namespace inlay::test {
+namespace {
+
+using enum DataType;
+
+ValueId byte_input(Case& c, DataType type, const Shape& shape) {
+  return c.fed_input(random_tensor(type, shape, 7, -128, type == i8 ? 127 : 255),
+                     quantized(0.02F, type == i8 ? -20 : 140));
+}
+
+/// Weights with a scale and a zero point of their own for each index along `axis`.
+ValueId byte_weights(Case& c, DataType type, const Shape& shape, int axis) {
+  Quantization quantization{.axis = axis};
+  for (int i = 0; i < shape[axis]; ++i) {
+    quantization.scales.push_back(0.001F * static_cast<float>(1 + i % 3));
+    quantization.zero_points.push_back(type == i8 ? 0 : 120 + i % 9);
+  }
+  return c.constant(AnyView(random_tensor(type, shape, 8, -128, type == i8 ? 127 : 255)),
+                    std::make_shared<const Quantization>(quantization));
+}
+
+TEST_CASE("8-bit convolutions: dense, grouped and depthwise") {
+  const DataType type = GENERATE(i8, u8);
+  const std::int64_t groups = GENERATE(1, 3, 12);
+  const std::int64_t outputs = groups == 12 ? 12 : 39;
+  const op::Conv conv{.window = {.strides = {2, 1}, .padding = Padding::same_upper},
+                      .groups = groups,
+                      .activation = Activation::clamp(-1, 1)};
+  Case c;
+  const ValueId weights = byte_weights(c, type, {outputs, 3, 3, 12 / groups}, 0);
+  c.expose(c.add(conv, {byte_input(c, type, {2, 9, 7, 12}), weights, c.random_constant({outputs})},
+                 {type, quantized(0.01F, type == i8 ? 3 : 128)}));
+  c.check("opencl", {.algorithm = groups == 12 ? "depthwise" : "8-bit"});
+}
+
+TEST_CASE("an 8-bit transposed convolution with a residual") {
+  const op::ConvTranspose conv{.window = {.strides = {2, 3}, .pads_before = {1, 0}}};
+  Case c;
+  c.expose(c.add(conv,
+                 {byte_input(c, i8, {1, 4, 3, 5}), byte_weights(c, i8, {6, 3, 2, 5}, 0),
+                  c.random_constant({6}), byte_input(c, i8, {1, 8, 8, 6})},
+                 {i8, quantized(0.03F, 0)}));
+  c.check("opencl", {.algorithm = "8-bit"});
+}
+
+TEST_CASE("8-bit matrix products, with constant and computed operands") {
+  const StoredAs stored{i8, quantized(0.2F, 1)};
+  Case c;
+  const ValueId a = byte_input(c, i8, {2, 1, 35, 68});
+  c.expose(c.add(op::MatMul{.transpose_b = true},
+                 {a, byte_weights(c, i8, {33, 68}, 0), c.random_constant({33})}, stored));
+  c.expose(c.add(op::MatMul{}, {a, byte_weights(c, i8, {68, 5}, 1)}, stored));
+  c.expose(c.add(op::MatMul{}, {a, byte_input(c, i8, {3, 68, 9})}, stored));
+  c.expose(c.add(op::MatMul{}, {byte_input(c, i8, {68}), byte_input(c, i8, {3, 68, 9})}, stored));
+  c.check("opencl", {.algorithm = "8-bit"});
+}
+
+TEST_CASE("integer products are exact past 2^24") {
+  Case c;
+  const ValueId a = c.random_input({5, 2001}, u8, 250, 255);
+  const ValueId b = c.random_input({2001, 7}, i8, -128, -120);
+  c.expose(c.add(op::IntegerMatMul{}, {a, b}));
+  c.expose(
+      c.add(op::IntegerMatMul{}, {a, b, c.random_input({5}, u8, 0, 9), c.random_input({7}, i8, 100, 127)}));
+  c.check("opencl");
+}
+
+TEST_CASE("dynamic quantisation finds the range") {
+  const auto [low, high] = GENERATE(std::pair(-3.0, 5.0), std::pair(1.0, 2.0), std::pair(0.0, 0.0));
+  Case c;
+  for (const ValueId output :
+       c.add_many(op::DynamicQuantize{}, {c.random_input({3, 1111}, f32, low, high)}, 3)) {
+    c.expose(output);
+  }
+  c.check("opencl");
+}
+
+}  // namespace
+}  // namespace inlay::test

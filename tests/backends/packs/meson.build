@@ -1,0 +1,1 @@
+suites += {'packs': files('cpu_test.cpp') + (get_option('opencl') ? files('opencl_test.cpp') : [])}

@@ -1,0 +1,1 @@
+suites += {'binding': files('binding_test.cpp', 'state_test.cpp') + (get_option('opencl') ? files('opencl_test.cpp') : [])}

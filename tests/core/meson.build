@@ -1,7 +1,0 @@
-suites += {
-  'core': files('builder_test.cpp', 'frame_test.cpp', 'options_test.cpp', 'tensor_test.cpp', 'top_k_test.cpp'),
-}
-
-test('header_only_helpers',
-     executable('header_only_helpers', 'header_only_helpers.cpp', include_directories: public_includes,
-                cpp_args: ['-fno-exceptions', '-fno-rtti'], override_options: test_code))

@@ -1,0 +1,8 @@
+suites += {'formats': files(
+  'changed_files_test.cpp',
+  'external_data_test.cpp',
+  'inlay/format_test.cpp',
+  'inlay/old_files_test.cpp',
+  'tflite/shared_variables_test.cpp',
+  'tflite/zip_archive_test.cpp',
+) + files('../docs/sample_nodes.cpp')}

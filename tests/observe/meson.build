@@ -1,0 +1,1 @@
+suites += {'observe': files('observer_test.cpp')}

@@ -1,0 +1,1 @@
+suites += {'options': files('options_test.cpp')}

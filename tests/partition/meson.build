@@ -1,0 +1,1 @@
+suites += {'partition': files('partition_test.cpp')}

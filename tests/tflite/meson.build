@@ -1,1 +1,0 @@
-suites += {'tflite': files('shared_variables_test.cpp', 'zip_archive_test.cpp')}
