@@ -1,24 +1,12 @@
 #include "src/cache/snapshot.hpp"
 
-#include <set>
-
 #include <inlay/detail/backend/store.hpp>
 
+#include "src/options/declarations.hpp"
 #include "src/platform/mapped_file.hpp"
 
 namespace inlay::detail::store {
 namespace {
-
-/// Each word follows its length, so that no two lists give one text.
-std::string joined(const std::vector<std::string>& words) {
-  std::string list;
-  for (const std::string& word : words) list += text(word.size(), ':', word);
-  return text(words.size(), '[', list, ']');
-}
-
-bool bears_on_preparing(std::string_view setting) {
-  return setting != "cpu.threads" && setting.find(".cost.") == std::string_view::npos;
-}
 
 Reference write_backend(SectionWriter& section, const Snapshot::Backend& backend) {
   return section.table()
@@ -42,21 +30,7 @@ Result<Snapshot::Backend> read_backend(const SectionReader& reader, const FlatTa
 }  // namespace
 
 std::uint64_t hash_of(const Options& options) {
-  // Sets, since the order in which options were given means nothing.
-  std::set<std::string> entries;
-  for (const auto& [key, value] : options.settings) {
-    if (!bears_on_preparing(key)) continue;
-    const std::string number =
-        text(static_cast<int>(value.kind), ' ', std::bit_cast<std::int64_t>(value.number));
-    entries.insert(joined({"setting", key, number, value.text, joined(value.list)}));
-  }
-  for (const auto& custom : options.operators)
-    entries.insert(joined({"operator", custom->domain, custom->name}));
-  const std::string all =
-      text(joined(options.backends), options.fallback, static_cast<int>(options.precision), options.fast_math,
-           options.rewrite, ' ', options.memory_limit_bytes, joined(options.taps),
-           joined({options.signature}), joined({entries.begin(), entries.end()}));
-  return digest_of(bytes_of(all)).low;
+  return digest_of(bytes_of(options::identity_of(options))).low;
 }
 
 bool Snapshot::drop_code() {

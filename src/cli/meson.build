@@ -1,8 +1,3 @@
-schema_command = configure_file(
-  input: 'schema.cpp.in', output: 'schema.cpp',
-  configuration: {'SCHEMA': import('fs').read('../../schema/options.schema.json')},
-)
-
 # The root declares the program, so that it is build/inlay.
 cli_sources = files(
   'files.cpp',
@@ -24,7 +19,7 @@ cli_commands = static_library('cli_commands', cli_sources, cpp_pch: '../pch/stan
 
 # These hold the heavy third-party headers and run once, so they are not worth optimising.
 cli_front = static_library(
-  'cli_front', 'main.cpp', 'reports.cpp', schema_command,
+  'cli_front', 'main.cpp', 'reports.cpp', 'commands/schema.cpp',
   include_directories: private_includes, override_options: ['optimization=0'],
   dependencies: [dependency('CLI11'), dependency('nlohmann_json')],
 )

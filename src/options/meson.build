@@ -1,1 +1,1 @@
-small_sources += files('parser.cpp')
+small_sources += files('identity.cpp', 'parser.cpp')

@@ -85,11 +85,11 @@ INLAY_INLINE std::vector<std::string> Settings::list(std::string_view key) {
   return setting != nullptr ? setting->list : std::vector<std::string>();
 }
 
-INLAY_INLINE int Settings::choice(std::string_view key, std::initializer_list<std::string_view> choices) {
+INLAY_INLINE int Settings::choice(std::string_view key, std::span<const std::string_view> choices) {
   const std::string expected = "one of " + detail::quoted_list(choices);
   const Setting* setting = find(key, Setting::Kind::text, expected);
   if (setting == nullptr) return 0;
-  const auto* found = std::find(choices.begin(), choices.end(), setting->text);
+  const auto found = std::find(choices.begin(), choices.end(), setting->text);
   if (found != choices.end()) return static_cast<int>(found - choices.begin());
   refuse(key, detail::text(expected, ", not '", setting->text, '\''));
   return 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,7 +31,10 @@ class Settings {
   std::string text(std::string_view key, std::string_view fallback);
   std::vector<std::string> list(std::string_view key);
   /// The position of the value among `choices`; the first is the default.
-  int choice(std::string_view key, std::initializer_list<std::string_view> choices);
+  int choice(std::string_view key, std::span<const std::string_view> choices);
+  int choice(std::string_view key, std::initializer_list<std::string_view> choices) {
+    return choice(key, std::span(choices));
+  }
   /// For a key that takes several kinds of value: null if it is not set.
   const Setting* find(std::string_view key);
   /// Records that the value under `key` is wrong: "option 'id.key' must be <expected>".
