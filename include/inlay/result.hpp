@@ -27,6 +27,9 @@ enum class ErrorCode : std::uint8_t {
   internal,
 };
 
+/// The enumerator's own name, such as "not_found".
+std::string_view to_string(ErrorCode code);
+
 struct Error {
   ErrorCode code = ErrorCode::internal;
   std::string message;  ///< One sentence that names the cause.
@@ -40,9 +43,25 @@ struct Error {
 /// Everything that the error holds, as one line for a person.
 std::string to_string(const Error& error);
 
+/// What value() throws when it is called on a failure.
+class BadResultAccess : public std::exception {
+ public:
+  explicit BadResultAccess(const Error& error) : text_(to_string(error)) {}
+  const char* what() const noexcept override { return text_.c_str(); }
+
+ private:
+  std::string text_;
+};
+
+class Shape;
 class Status;
+enum class DataType : std::uint8_t;
 
 namespace detail {
+template <class T>
+inline constexpr bool is_printable = std::is_same_v<T, Error> || std::is_same_v<T, ErrorCode> ||
+                                     std::is_same_v<T, Shape> || std::is_same_v<T, DataType>;
+
 /// Refers to `error`, without a copy.
 inline Status lasting_failure(const Error& error);
 }  // namespace detail
@@ -58,20 +77,21 @@ class [[nodiscard]] Status {
   /// Only when not ok().
   const Error& error() const { return *error_; }
 
+  /// For callers who choose not to check: like std::expected, a failure throws BadResultAccess in the
+  /// caller's own code, or aborts where exceptions are off.
+  void value() const {
+    if (ok()) return;
+#if defined(__cpp_exceptions)
+    throw BadResultAccess(error());
+#else
+    std::abort();
+#endif
+  }
+
  private:
   friend Status detail::lasting_failure(const Error& error);
 
   std::shared_ptr<const Error> error_;
-};
-
-/// What Result::value() throws when the caller asks a failed result for its value.
-class BadResultAccess : public std::exception {
- public:
-  explicit BadResultAccess(const Error& error) : text_(to_string(error)) {}
-  const char* what() const noexcept override { return text_.c_str(); }
-
- private:
-  std::string text_;
 };
 
 /// A value, or the error that explains why there is none.
@@ -93,30 +113,30 @@ class [[nodiscard]] Result {
   const Error& error() const { return status_.error(); }
 
   /// Unchecked access, for use after ok().
-  T& operator*() { return *value_; }
-  const T& operator*() const { return *value_; }
+  T& operator*() & { return *value_; }
+  const T& operator*() const& { return *value_; }
+  T operator*() && { return std::move(*value_); }
   T* operator->() { return &*value_; }
   const T* operator->() const { return &*value_; }
 
-  /// For callers who choose not to check: like std::expected, a failed result throws BadResultAccess in the
-  /// caller's own code, or aborts where exceptions are off.
-  T& value() & { return insist(), *value_; }
-  const T& value() const& { return insist(), *value_; }
-  T value() && { return insist(), std::move(*value_); }
+  /// Throws or aborts on failure, as Status::value() does.
+  T& value() & { return status_.value(), *value_; }
+  const T& value() const& { return status_.value(), *value_; }
+  T value() && { return status_.value(), std::move(*value_); }
 
  private:
-  void insist() const {
-    if (ok()) return;
-#if defined(__cpp_exceptions)
-    throw BadResultAccess(error());
-#else
-    std::abort();
-#endif
-  }
-
   std::optional<T> value_;
   Status status_;
 };
+
+/// Writes an error, a code, a shape or an element type to a stream, as to_string gives it.
+template <class Stream, class T>
+  requires(detail::is_printable<T> &&
+           requires(Stream& out, std::string_view text) { out.write(text.data(), 0); })
+Stream& operator<<(Stream& out, const T& value) {
+  out << to_string(value);
+  return out;
+}
 
 namespace detail {
 

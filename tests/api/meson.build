@@ -1,1 +1,1 @@
-suites += {'api': files('builder_test.cpp')}
+suites += {'api': files('builder_test.cpp', 'first_use_test.cpp')}

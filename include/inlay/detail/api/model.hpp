@@ -25,12 +25,30 @@ struct NamedInput {
   AnyView tensor;
 };
 
+/// Files by name. In braces, the contents of each may be bytes or text.
+class ExtraFileList : public std::vector<std::pair<std::string, std::vector<std::byte>>> {
+ public:
+  struct Entry : value_type {
+    using value_type::pair;
+    Entry(const value_type& file) : value_type(file) {}
+    template <std::convertible_to<std::string_view> Text>
+    Entry(std::string name, const Text& contents) : value_type(std::move(name), {}) {
+      for (const char letter : std::string_view(contents)) second.push_back(static_cast<std::byte>(letter));
+    }
+  };
+
+  ExtraFileList() = default;
+  ExtraFileList(std::initializer_list<Entry> files) : vector(files.begin(), files.end()) {}
+  template <std::same_as<vector> Files>
+  ExtraFileList(Files files) : vector(std::move(files)) {}
+};
+
 /// What Model::save writes besides the portable graph and the model's metadata.
 struct SaveOptions {
   /// Adds what the back ends prepare under the model's options: packed weights, programs, compiled regions.
   bool prepared = true;
   /// Labels and the like, by name. They join the model's own extra files, and replace those of one name.
-  std::vector<std::pair<std::string, std::vector<std::byte>>> extra_files;
+  ExtraFileList extra_files;
 };
 
 /// A loaded model. It is immutable: share it, or its copies, between threads. It keeps its runtime alive.
@@ -48,8 +66,11 @@ class Model {
   /// keeps the model alive. It fails at once, with `limit_exceeded`, if the queue is full.
   Result<Future> run_async(const std::vector<NamedInput>& inputs, const RunOptions& options = {}) const;
   /// With success, `callback` will be called once, on one of those threads or inside unload().
+  template <class = void>  // So that `{}` means the options above.
   Status run_async(const std::vector<NamedInput>& inputs, RunCallback callback,
-                   const RunOptions& options = {}) const;
+                   const RunOptions& options = {}) const {
+    return run_then(inputs, std::move(callback), options);
+  }
 
   Result<Runner> runner() const;
 
@@ -64,6 +85,8 @@ class Model {
   friend class Runtime;
   friend Model detail::model_of(std::shared_ptr<detail::ModelState> state);
   explicit Model(std::shared_ptr<detail::ModelState> state) : state_(std::move(state)) {}
+  Status run_then(const std::vector<NamedInput>& inputs, RunCallback callback,
+                  const RunOptions& options) const;
 
   std::shared_ptr<detail::ModelState> state_;
 };

@@ -21,7 +21,23 @@ struct CustomOperator;
 
 namespace detail {
 class RuntimeState;
+
+/// The other forms in which people hold a path, or a model's bytes.
+template <std::same_as<std::string_view> Path>
+std::string as_loadable(const Path& path) {
+  return std::string(path);
 }
+template <class Buffer,
+          class Element = std::remove_cvref_t<decltype(*std::data(std::declval<const Buffer&>()))>>
+  requires(sizeof(Element) == 1 && std::is_integral_v<Element> &&
+           !std::is_convertible_v<const Buffer&, std::string_view>)
+std::span<const std::byte> as_loadable(const Buffer& bytes) {
+  return {reinterpret_cast<const std::byte*>(std::data(bytes)), std::size(bytes)};
+}
+template <class Source>
+concept Loadable = requires(const Source& source) { detail::as_loadable(source); };
+
+}  // namespace detail
 
 /// An open file. Inlay neither closes it nor moves its position.
 struct FileDescriptor {
@@ -50,6 +66,15 @@ class Runtime {
   /// The same for a graph built in code.
   Result<Model> load(const Graph& graph, std::string_view json_options = {}) const;
   Result<Model> load(const Graph& graph, const Options& options) const;
+  /// The same for a path in a `string_view`, and for bytes in a `vector<uint8_t>` or the like.
+  template <detail::Loadable Source>
+  Result<Model> load(const Source& source, std::string_view json_options = {}) const {
+    return load(detail::as_loadable(source), json_options);
+  }
+  template <detail::Loadable Source>
+  Result<Model> load(const Source& source, const Options& options) const {
+    return load(detail::as_loadable(source), options);
+  }
 
   /// Loads what an earlier load with the same options, `cache.token` among them, left in the cache. Fails as
   /// `not_found`, with the reason, if the model itself is needed.
@@ -60,6 +85,20 @@ class Runtime {
   Result<MemoryNeeds> memory_needs(const std::string& path, const Options& options) const;
   Result<MemoryNeeds> memory_needs(std::span<const std::byte> bytes, const Options& options) const;
   Result<MemoryNeeds> memory_needs(const Graph& graph, const Options& options) const;
+  template <detail::Loadable Source>
+  Result<MemoryNeeds> memory_needs(const Source& source, const Options& options) const {
+    return memory_needs(detail::as_loadable(source), options);
+  }
+  /// The same with the runtime's options, and any JSON laid over them.
+  template <class Source, std::convertible_to<std::string_view> Json>
+  Result<MemoryNeeds> memory_needs(const Source& source, const Json& json_options) const {
+    INLAY_ASSIGN(const Options merged, options().with(json_options));
+    return memory_needs(source, merged);
+  }
+  template <class Source>
+  Result<MemoryNeeds> memory_needs(const Source& source) const {
+    return memory_needs(source, options());
+  }
 
   /// Makes a back end available to later loads under its id.
   Status add_backend(std::shared_ptr<Backend> backend);

@@ -78,17 +78,7 @@ class Stream {
   virtual Status download(void* /*to*/, Buffer /*from*/, std::size_t /*bytes*/) { return no_device(); }
   virtual Status copy(Buffer /*to*/, Buffer /*from*/, std::size_t /*bytes*/) { return no_device(); }
 
-  /// For a run that the application orders with the back end's own events. Called after begin(): later work
-  /// starts after the `count` events at `events`. With `may_return_early`, wait() need not wait until end(),
-  /// unless the host has a part in the work.
-  virtual Status start_after(const void* /*events*/, std::size_t /*count*/, bool /*may_return_early*/) {
-    return no_events();
-  }
-  /// An event that completes with the work so far. The application releases it.
-  virtual Result<void*> completion_event() { return no_events(); }
-
  private:
-  static Status no_events() { return fail(ErrorCode::unsupported, "the back end has no events"); }
   static Status no_device() { return fail(ErrorCode::internal, "the back end cannot move device memory"); }
 };
 

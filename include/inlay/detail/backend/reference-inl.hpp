@@ -2,6 +2,7 @@
 
 #include <inlay/detail/backend/reference.hpp>
 #include <inlay/detail/infer/evaluate.hpp>
+#include <inlay/detail/ops/numbers.hpp>
 #include <inlay/detail/support/config.hpp>
 
 namespace inlay::detail {

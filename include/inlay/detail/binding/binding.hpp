@@ -57,4 +57,17 @@ struct Binding {
   TensorRef unlogged() const { return {tensor.type, tensor.shape, tensor.space, tensor.buffer}; }
 };
 
+template <class... Pieces>
+Status refuse(const Binding& binding, ErrorCode code, const Pieces&... why) {
+  return fail(code, binding.log.role, " '", binding.log.name, "' ", why...);
+}
+
+inline Status check_pointer(const Binding& binding, const AnyView& tensor) {
+  if (tensor.data == nullptr && tensor.bytes() != 0)
+    return refuse(binding, ErrorCode::invalid_argument, "was given no memory");
+  if (reinterpret_cast<std::uintptr_t>(tensor.data) % size_of(tensor.type) == 0) return {};
+  return refuse(binding, ErrorCode::invalid_argument, "was given memory that is misaligned for ",
+                tensor.type);
+}
+
 }  // namespace inlay::detail

@@ -160,8 +160,8 @@ INLAY_INLINE Result<Future> Model::run_async(const std::vector<NamedInput>& inpu
   });
 }
 
-INLAY_INLINE Status Model::run_async(const std::vector<NamedInput>& inputs, RunCallback callback,
-                                     const RunOptions& options) const {
+INLAY_INLINE Status Model::run_then(const std::vector<NamedInput>& inputs, RunCallback callback,
+                                    const RunOptions& options) const {
   return detail::guarded([&]() -> Status {
     if (!callback) return state_->named(fail(ErrorCode::invalid_argument, "the callback is empty"));
     return detail::AsyncRun::start(state_, inputs, std::move(callback), options).status();

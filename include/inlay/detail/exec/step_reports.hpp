@@ -6,6 +6,7 @@
 #include <inlay/detail/exec/run_context.hpp>
 #include <inlay/detail/infer/evaluate.hpp>
 #include <inlay/detail/observe/observation.hpp>
+#include <inlay/detail/ops/numbers.hpp>
 
 namespace inlay::detail {
 

@@ -5,7 +5,6 @@
 
 #include <inlay/detail/backend/reference.hpp>
 #include <inlay/detail/binding/declared_state.hpp>
-#include <inlay/detail/binding/randomness.hpp>
 #include <inlay/detail/load/exclusions.hpp>
 #include <inlay/detail/load/made_up_inputs.hpp>
 #include <inlay/detail/load/model_report.hpp>
@@ -49,19 +48,6 @@ inline bool uses_device(const Compilation& compilation) {
   std::vector<std::size_t> tasks(compilation.engines->space_count());
   count_tasks(*compilation.prepared.program, *compilation.engines, tasks);
   return std::any_of(tasks.begin() + 1, tasks.end(), [](std::size_t count) { return count != 0; });
-}
-
-INLAY_INLINE Result<std::unique_ptr<Execution>> Execution::create(const Compilation& compilation) {
-  const Engines& engines = *compilation.engines;
-  auto execution = std::make_unique<Execution>(
-      Execution{compilation, {engines, compilation.prepared.weight_bytes}, nullptr});
-  execution->context.streams.resize(engines.size());
-  for (int engine = 0; engine < engines.size(); ++engine) {
-    if (!engines[engine].target) continue;
-    INLAY_ASSIGN(execution->context.streams[engine], engines[engine].target->stream());
-  }
-  execution->program = std::make_unique<ProgramRun>(*compilation.prepared.program, execution->context);
-  return execution;
 }
 
 INLAY_INLINE Result<std::shared_ptr<PreparedModel>> PreparedModel::create(
@@ -176,8 +162,7 @@ INLAY_INLINE Status PreparedModel::try_to_prepare(ImportedModel imported, const 
   info_.outputs = describe_ports(graph, graph.outputs);
   INLAY_TRY(resolve_state(options_, info_));
   find_named_axes();
-  random_variables_ = unseeded_variables(graph);
-  if (!random_variables_.empty() && !options_.seed) entropy_ = fresh_entropy();
+  random_draws_.find_in(graph, options_.seed);
 
   INLAY_ASSIGN(std::unique_ptr<Execution> execution, Execution::create(*compilation_));
   if (source_.only_measured) execution->rehearse();
@@ -323,14 +308,6 @@ INLAY_INLINE Result<const Compilation*> PreparedModel::compilation_for(const Det
   // It is found by what was asked for.
   made->detour = detour;
   return detours_.emplace_back(std::move(made)).get();
-}
-
-INLAY_INLINE std::int64_t PreparedModel::first_draw() {
-  // A forked child must not repeat its parent.
-  const std::uint64_t bits =
-      options_.seed ? split_mix(*options_.seed, 0) : split_mix(split_mix(entropy_, process_id()), draws_++);
-  // With room to count up.
-  return static_cast<std::int64_t>(bits >> 2);
 }
 
 INLAY_INLINE Result<std::unique_ptr<Execution>> PreparedModel::borrow_execution(

@@ -1,44 +1,15 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <mutex>
 #include <vector>
 
 #include <inlay/detail/api/model.hpp>
-#include <inlay/detail/exec/detour.hpp>
-#include <inlay/detail/exec/program_run.hpp>
+#include <inlay/detail/binding/randomness.hpp>
+#include <inlay/detail/exec/execution.hpp>
 #include <inlay/detail/load/services.hpp>
-#include <inlay/detail/partition/program.hpp>
 
 namespace inlay::detail {
-
-/// A model's graph, rewritten and prepared on its own engines.
-struct Compilation {
-  std::unique_ptr<Engines> engines;
-  PreparedProgram prepared;
-  /// The device that most steps run on, or the host.
-  Space main_space = host_space;
-  Detour detour;
-
-  const Graph& graph() const { return prepared.program->graph; }
-};
-
-/// A runner's streams, arenas and plans for one compilation.
-struct Execution {
-  static Result<std::unique_ptr<Execution>> create(const Compilation& compilation);
-  /// See Stream::rehearse.
-  void rehearse() const {
-    for (const auto& stream : context.streams) {
-      if (stream) stream->rehearse();
-    }
-  }
-
-  const Compilation& compilation;
-  RunContext context;
-  /// After the context, so that steps are destroyed before their streams.
-  std::unique_ptr<ProgramRun> program;
-};
 
 /// A model from its source to its compilations, with the executions that no runner holds.
 class PreparedModel {
@@ -54,11 +25,7 @@ class PreparedModel {
   bool names_agree(FunctionRef<const Shape&(std::size_t input)> shape_of) const;
   /// The compilation for a detour, which is prepared on first use. `why` is what its avoided engines did.
   Result<const Compilation*> compilation_for(const Detour& detour, const Status& why);
-  /// The positions among the graph's inputs of the variables that count the draws of unseeded random
-  /// operators.
-  std::span<const std::size_t> random_variables() const { return random_variables_; }
-  /// Where one of those starts: from the option `seed`, and without one never in the same place.
-  std::int64_t first_draw();
+  RandomDraws& random_draws() { return random_draws_; }
 
   /// Writes a `.inlay` file. For the prepared sections, a twin of the model is prepared.
   Status save(const std::string& path, const SaveOptions& options) const;
@@ -99,9 +66,7 @@ class PreparedModel {
   /// By position in `backends_`: why a detour avoids it.
   std::vector<Status> avoided_for_;
   std::vector<NamedAxis> named_axes_;
-  std::vector<std::size_t> random_variables_;
-  std::uint64_t entropy_ = 0;
-  std::atomic<std::uint64_t> draws_ = 0;
+  RandomDraws random_draws_;
   std::unique_ptr<Compilation> compilation_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Compilation>> detours_;

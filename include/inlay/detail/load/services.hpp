@@ -12,7 +12,7 @@
 #include <inlay/backend/backend.hpp>
 #include <inlay/detail/graph/imported_model.hpp>
 #include <inlay/detail/load/archive.hpp>
-#include <inlay/detail/support/pages.hpp>
+#include <inlay/detail/support/process.hpp>
 
 // What needs more than standard C++. The library defines these in src/; <inlay/header_only.hpp> has its own.
 
@@ -81,17 +81,11 @@ struct Plugin {
 };
 Result<Plugin> load_plugin(const std::string& path);
 
-/// The memory that this process may use.
-std::uint64_t process_memory_limit();
-
 inline std::uint64_t memory_limit_of(const Options& options) {
   return options.memory_limit_bytes != 0 ? options.memory_limit_bytes : process_memory_limit();
 }
 
 /// The names of the operators that the importers know, and the labels of the core ones. Empty if unknown.
 std::vector<std::string> known_operator_names();
-
-/// Changes in a forked child, which has lost its parent's threads.
-std::int64_t process_id();
 
 }  // namespace inlay::detail

@@ -48,11 +48,14 @@ INLAY_INLINE Result<std::vector<AnyTensor>> ModelState::run_once(const std::vect
   std::vector<AnyTensor> outputs;
   INLAY_TRY(announced(signal.options, [&]() -> Status {
     INLAY_ASSIGN(const auto runner, RunnerState::create(shared_from_this()));
-    for (const NamedInput& input : inputs) INLAY_TRY(runner->bind(input.name, input.tensor, false));
+    for (const NamedInput& input : inputs) {
+      INLAY_ASSIGN(const bool is_state, runner->carried().start_from(input.name, input.tensor));
+      if (!is_state) INLAY_TRY(runner->bindings().bind(input.name, input.tensor, false));
+    }
     INLAY_TRY(execute(*runner, signal));
     outputs.resize(info_.outputs.size());
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-      INLAY_ASSIGN(const AnyView output, runner->output(i));
+      INLAY_ASSIGN(const AnyView output, runner->bindings().output(i));
       INLAY_ASSIGN(outputs[i], AnyTensor::copy_of(output, options_.allocators.activations));
     }
     return {};
@@ -83,10 +86,15 @@ INLAY_INLINE Status ModelState::execute_dumped(RunnerState& runner, const RunHoo
       });
     }
   };
-  dump_ports("input_", info_.inputs, [&](std::size_t i) { return runner.input(i); });
+  dump_ports("input_", info_.inputs, [&](std::size_t i) -> Result<AnyView> {
+    const Binding& input = runner.bindings().inputs[i];
+    if (runner.is_enqueuing() && input.imported)
+      return refuse(input, ErrorCode::unavailable, "may not be written yet, since its run waits for events");
+    return runner.bindings().input(i);
+  });
   Status outcome = runner.run(hooks);
   if (outcome) {
-    dump_ports("output_", info_.outputs, [&](std::size_t i) { return runner.output(i); });
+    dump_ports("output_", info_.outputs, [&](std::size_t i) { return runner.bindings().output(i); });
   } else {
     attempt_dump([&] { return dump_text(folder, "error.txt", text(outcome.error(), '\n')); });
   }

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include <inlay/detail/tensor/data_type.hpp>
 
@@ -28,6 +30,8 @@ class Shape {
   explicit Shape(std::span<const std::int64_t> dims) {
     for (const std::int64_t dim : dims) push_back(dim);
   }
+  template <std::same_as<std::vector<std::int64_t>> Dims>
+  Shape(const Dims& dims) : Shape(std::span(dims)) {}
   static Shape filled(int rank, std::int64_t dim) {
     Shape shape;
     for (int axis = 0; axis < rank && !shape.too_long_; ++axis) shape.push_back(dim);

@@ -67,6 +67,17 @@ class Tensor {
   TensorView<T> view_;
 };
 
+/// A view that keeps its tensor's elements alive, so that it can be taken of a temporary.
+template <class T>
+class SharedView : public TensorView<T> {
+ public:
+  SharedView(const TensorView<T>& view = {}, std::shared_ptr<void> owner = nullptr)
+      : TensorView<T>(view), owner_(std::move(owner)) {}
+
+ private:
+  std::shared_ptr<void> owner_;
+};
+
 /// A tensor whose element type is data, as a loaded model's are. Copies share the elements.
 class AnyTensor {
  public:
@@ -83,12 +94,12 @@ class AnyTensor {
 
   /// The elements as `T`; an empty view if that is not their type.
   template <class T>
-  TensorView<T> as() {
-    return view_.as<T>();
+  SharedView<T> as() {
+    return {view_.as<T>(), storage_};
   }
   template <class T>
-  TensorView<const T> as() const {
-    return view_.as<T>();
+  SharedView<const T> as() const {
+    return {view_.as<T>(), storage_};
   }
   operator AnyView() const { return view_; }
   operator AnyMutableView() { return view_; }
