@@ -17,7 +17,6 @@ cpu_kernel_sources = files(
   'common/isa.cpp',
   'common/loop_nest.cpp',
   'common/thread_pool.cpp',
-  'common/usable_cores.cpp',
   'conv/direct_conv.cpp',
   'conv/energy.cpp',
   'conv/winograd.cpp',

@@ -1,11 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <ctime>
 #include <string>
 #include <vector>
 
-#include "src/cache/files.hpp"
+#include "src/platform/folder.hpp"
 
 namespace inlay::detail::store {
 
@@ -21,20 +20,22 @@ struct CacheFile {
   std::string name;
   Kind kind;
   std::uint64_t bytes;
-  timespec last_used;
+  /// In nanoseconds since 1970.
+  std::int64_t last_used;
 };
 
 /// `id` has 32 hexadecimal digits.
 std::string file_name(const std::string& id, CacheFile::Kind kind);
 
 /// With `create`, missing folders are made, for their owner alone.
-Result<Descriptor> open_folder(const std::string& path, bool create);
+Result<platform::Folder> open_folder(const std::string& path, bool create);
 
 /// The least recently used comes first.
-Result<std::vector<CacheFile>> own_files(int folder);
+Result<std::vector<CacheFile>> own_files(const platform::Folder& folder);
 
 /// Deletes what dead writers and purges have left, then the least recently used entries until `needed` more
 /// bytes fit under `most`. The entry `replaced` counts as gone.
-void make_room(int folder, std::uint64_t needed, std::uint64_t most, const std::string& replaced);
+void make_room(const platform::Folder& folder, std::uint64_t needed, std::uint64_t most,
+               const std::string& replaced);
 
 }  // namespace inlay::detail::store

@@ -11,7 +11,6 @@ small_sources += files(
   'attempt.cpp',
   'cache.cpp',
   'cache_folder.cpp',
-  'files.cpp',
   'model_archive.cpp',
   'notes.cpp',
   'snapshot.cpp',

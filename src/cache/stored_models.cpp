@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "src/cache/files.hpp"
 #include "src/cache/model_archive.hpp"
+#include "src/platform/saving.hpp"
 
 namespace inlay::detail {
 namespace store {
@@ -67,7 +67,7 @@ Status save_model(const ModelSource& source, const Options& options, const std::
     sections.add(prepared);
     sections.add(other_prepared_sections(source, options, model));
   }
-  return replace_file(path, seal_file(sections));
+  return platform::replace_file(path, seal_file(sections).list(), true);
 }
 
 Result<ModelSource> open_cached_model(const Options& options) {

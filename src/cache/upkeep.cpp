@@ -1,8 +1,3 @@
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstdio>
 #include <system_error>
 #include <thread>
 
@@ -12,6 +7,7 @@
 #include "src/cache/cache_folder.hpp"
 #include "src/formats/inlay/model_sections.hpp"
 #include "src/platform/mapped_file.hpp"
+#include "src/platform/saving.hpp"
 
 namespace inlay {
 namespace detail::store {
@@ -20,8 +16,9 @@ namespace {
 using Kind = CacheFile::Kind;
 
 /// Fills in the model's name.
-Status check_entry(const std::string& folder, CacheEntry& entry) {
-  INLAY_ASSIGN(const SharedBytes file, map_file(folder + '/' + entry.file));
+Status check_entry(const platform::Folder& folder, CacheEntry& entry) {
+  INLAY_ASSIGN(const platform::File opened, platform::cannot(folder.open_file(entry.file), "open it"));
+  INLAY_ASSIGN(const SharedBytes file, platform::cannot(map_file(opened), "read it"));
   INLAY_ASSIGN(const std::vector<Section> sections, read_sections(file));
   if (const Result<About> about = read_about(sections)) entry.model = about->name;
   for (const Section& section : sections) INLAY_TRY(section.read());
@@ -32,17 +29,17 @@ Status check_entry(const std::string& folder, CacheEntry& entry) {
 
 Result<std::vector<CacheEntry>> list(const std::string& path) {
   using namespace std::chrono;
-  INLAY_ASSIGN(const Descriptor folder, open_folder(path, false));
-  INLAY_ASSIGN(const std::vector<CacheFile> files, own_files(folder.get()));
+  INLAY_ASSIGN(const platform::Folder folder, open_folder(path, false));
+  INLAY_ASSIGN(const std::vector<CacheFile> files, own_files(folder));
   std::vector<CacheEntry> entries;
   for (auto file = files.rbegin(); file != files.rend(); ++file) {
     if (file->kind != Kind::entry && file->kind != Kind::tunings) continue;
-    const auto since_epoch = seconds(file->last_used.tv_sec) + nanoseconds(file->last_used.tv_nsec);
+    const auto since_epoch = nanoseconds(file->last_used);
     CacheEntry entry{
         .file = file->name,
         .bytes = file->bytes,
         .last_used = system_clock::time_point(duration_cast<system_clock::duration>(since_epoch))};
-    const Status sound = file->kind == Kind::entry ? check_entry(path, entry) : Status();
+    const Status sound = file->kind == Kind::entry ? check_entry(folder, entry) : Status();
     if (!sound) entry.problem = sound.error().message;
     entries.push_back(std::move(entry));
   }
@@ -50,31 +47,31 @@ Result<std::vector<CacheEntry>> list(const std::string& path) {
 }
 
 struct Deletion {
-  Descriptor folder;
+  platform::Folder folder;
   std::vector<std::string> names;
   std::promise<void> done;
 
   void run() {
-    for (const std::string& name : names) ::unlinkat(folder.get(), name.c_str(), 0);
-    folder = Descriptor();
+    for (const std::string& name : names) (void)folder.remove(name);
+    folder = platform::Folder();
   }
 };
 
 Result<CachePurge> purge(const std::string& path) {
   const auto deletion = std::make_shared<Deletion>();
   INLAY_ASSIGN(deletion->folder, open_folder(path, false));
-  const int folder = deletion->folder.get();
+  const platform::Folder& folder = deletion->folder;
   INLAY_ASSIGN(const std::vector<CacheFile> files, own_files(folder));
   CachePurge purged{.deleted = deletion->done.get_future()};
   Status moved;
   for (const CacheFile& file : files) {
-    const std::string aside = file_name(unique_name(), Kind::purged);
-    if (::renameat(folder, file.name.c_str(), folder, aside.c_str()) == 0) {
+    const std::string aside = file_name(platform::unique_name(), Kind::purged);
+    if (const Status renamed = folder.rename(file.name, aside)) {
       deletion->names.push_back(aside);
       ++purged.files;
       purged.bytes += file.bytes;
-    } else if (errno != ENOENT) {
-      moved = system_failure(text("remove '", path, '/', file.name, '\''));
+    } else if (renamed.error().code != ErrorCode::not_found) {
+      moved = platform::cannot(renamed, "remove '", path, '/', file.name, '\'');
     }
   }
   try {

@@ -2,13 +2,16 @@
 
 #include <algorithm>
 
-#include "src/dump/files.hpp"
+#include "src/platform/file.hpp"
 
 namespace inlay::cli {
 
+using detail::platform::cannot;
+using detail::platform::system_error;
+
 Result<InputStream> InputStream::open(const std::string& path) {
   std::FILE* file = std::fopen(path.c_str(), "rb");
-  if (file == nullptr) return detail::system_failure("open", path);
+  if (file == nullptr) return cannot(system_error(), "open '", path, '\'');
   return InputStream(file, path);
 }
 
@@ -20,7 +23,7 @@ Result<std::string> InputStream::read_up_to(std::size_t size) {
     const std::size_t start = bytes.size();
     bytes.resize(start + std::min(chunk, size - start));
     bytes.resize(start + std::fread(bytes.data() + start, 1, bytes.size() - start, file_.get()));
-    if (std::ferror(file_.get()) != 0) return detail::system_failure("read", path_);
+    if (std::ferror(file_.get()) != 0) return cannot(system_error(), "read '", path_, '\'');
   }
   return bytes;
 }

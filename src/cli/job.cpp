@@ -6,8 +6,8 @@
 
 #include "src/cli/files.hpp"
 #include "src/cli/progress.hpp"
-#include "src/dump/files.hpp"
 #include "src/dump/npy.hpp"
+#include "src/platform/saving.hpp"
 
 namespace inlay::cli {
 namespace {
@@ -86,7 +86,7 @@ Result<Job> load_job(const Arguments& arguments, MissingInputs missing) {
 }
 
 Status write_outputs(const Model& model, Runner& runner, const std::string& folder) {
-  INLAY_TRY(detail::make_folder(folder));
+  INLAY_TRY(detail::platform::make_folder(folder));
   for (std::size_t index = 0; index < model.outputs().size(); ++index) {
     INLAY_ASSIGN(const AnyView output, runner.output(index));
     INLAY_TRY(detail::npy::write(folder + "/output_" + std::to_string(index) + ".npy", output));

@@ -1,8 +1,5 @@
 #include "src/cli/progress.hpp"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdio>
 #include <mutex>
@@ -10,11 +7,12 @@
 #include <inlay/detail/support/text.hpp>
 
 #include "src/cli/table.hpp"
+#include "src/platform/process.hpp"
 
 namespace inlay::cli {
 namespace {
 
-const bool on_terminal = ::isatty(STDERR_FILENO) != 0;
+const bool on_terminal = detail::platform::error_terminal_columns() != 0;
 
 std::mutex line_mutex;
 std::string present_task;
@@ -29,11 +27,9 @@ void wipe() {
 void draw(std::string_view news) {
   if (!on_terminal || present_task.empty()) return;
   // A line that wraps could not be wiped.
-  winsize window{};
-  const int columns = ::ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 ? window.ws_col : 0;
-  const std::string line =
-      shortened(printable(detail::text(present_task, news.empty() ? " ..." : ": ", news)),
-                columns > 0 ? std::max(columns - 1, 4) : 79);
+  const int columns = detail::platform::error_terminal_columns();
+  const std::string line = shortened(
+      printable(detail::text(present_task, news.empty() ? " ..." : ": ", news)), std::max(columns - 1, 4));
   wipe();
   std::fputs(line.c_str(), stderr);
   drawn_width = line.size();

@@ -1,13 +1,11 @@
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <cerrno>
 
 #include <inlay/detail/observe/dump.hpp>
 
 #include "src/dump/dot.hpp"
-#include "src/dump/files.hpp"
 #include "src/dump/npy.hpp"
+#include "src/platform/folder.hpp"
+#include "src/platform/saving.hpp"
 
 namespace inlay::detail {
 namespace {
@@ -28,18 +26,19 @@ std::string path_of(const std::string& folder, std::string_view name) {
 }  // namespace
 
 Result<std::string> make_dump_folder(const std::string& parent, std::string_view name) {
-  INLAY_TRY(make_folder(parent));
+  INLAY_TRY(platform::make_folder(parent));
   const std::string wanted = path_of(parent, name);
   for (std::size_t attempt = 1;; ++attempt) {
-    // Of all the processes that try one name, mkdir gives it to one.
+    // Of all the processes that try one name, one gets it.
     std::string path = attempt == 1 ? wanted : text(wanted, '+', attempt);
-    if (mkdir(path.c_str(), S_IRWXU) == 0) return path;
-    if (errno != EEXIST) return system_failure("make the folder", path);
+    INLAY_ASSIGN(const bool is_new,
+                 platform::cannot(platform::Folder::make_private(path), "make the folder '", path, '\''));
+    if (is_new) return path;
   }
 }
 
 Status dump_text(const std::string& folder, std::string_view name, std::string_view text) {
-  return write_file(path_of(folder, name), {text});
+  return platform::write_file(path_of(folder, name), {text});
 }
 
 Status dump_tensor(const std::string& folder, std::string_view name, const AnyView& tensor) {

@@ -1,6 +1,1 @@
-small_sources += files(
-  'dot.cpp',
-  'dump.cpp',
-  'files.cpp',
-  'npy.cpp',
-)
+small_sources += files('dot.cpp', 'dump.cpp', 'npy.cpp')

@@ -1,6 +1,6 @@
 #include "src/dump/npy.hpp"
 
-#include "src/dump/files.hpp"
+#include "src/platform/saving.hpp"
 
 namespace inlay::detail::npy {
 
@@ -18,10 +18,10 @@ Status write(const std::string& path, const AnyView& tensor) {
   text += '\n';
   const char version_and_length[] = {1, 0, static_cast<char>(text.size() & 0xff),
                                      static_cast<char>(text.size() >> 8)};
-  return write_file(path, {magic,
-                           {version_and_length, sizeof version_and_length},
-                           text,
-                           {static_cast<const char*>(tensor.data), tensor.bytes()}});
+  return platform::write_file(path, {magic,
+                                     {version_and_length, sizeof version_and_length},
+                                     text,
+                                     {static_cast<const char*>(tensor.data), tensor.bytes()}});
 }
 
 }  // namespace inlay::detail::npy

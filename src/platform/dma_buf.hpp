@@ -4,7 +4,8 @@
 #include <utility>
 
 #include <inlay/detail/memory/buffer.hpp>
-#include <inlay/result.hpp>
+
+#include "src/platform/file.hpp"
 
 namespace inlay::detail {
 
@@ -12,21 +13,16 @@ namespace inlay::detail {
 class DmaBuf {
  public:
   static Result<DmaBuf> open(int descriptor);
-  DmaBuf(DmaBuf&& other) noexcept
-      : descriptor_(std::exchange(other.descriptor_, -1)), bytes_(other.bytes_), origin_(other.origin_) {}
-  ~DmaBuf();
 
-  int descriptor() const { return descriptor_; }
+  int descriptor() const { return file_.descriptor(); }
   std::size_t bytes() const { return bytes_; }
   /// As ImportedMemory::origin.
   Buffer origin() const { return origin_; }
   /// For when a driver has taken the descriptor over.
-  void disown() { descriptor_ = -1; }
+  void disown() { file_.release(); }
 
  private:
-  explicit DmaBuf(int descriptor) : descriptor_(descriptor) {}
-
-  int descriptor_;
+  platform::File file_;
   std::size_t bytes_ = 0;
   Buffer origin_;
 };

@@ -67,22 +67,19 @@ class MappedDmaBuf final : public ImportedMemory {
 }  // namespace
 
 Result<DmaBuf> DmaBuf::open(int descriptor) {
-  DmaBuf file(::fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
+  DmaBuf file;
+  file.file_ = platform::File(::fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
   struct stat facts {};
-  if (file.descriptor_ < 0 || ::fstat(file.descriptor_, &facts) != 0)
+  if (!file.file_ || ::fstat(file.descriptor(), &facts) != 0)
     return fail(ErrorCode::invalid_argument, "descriptor ", descriptor, " cannot be used: ", last_error());
   // Older kernels tell a dma-buf's size only by seeking.
-  const off_t size = facts.st_size != 0 ? facts.st_size : ::lseek(file.descriptor_, 0, SEEK_END);
+  const off_t size = facts.st_size != 0 ? facts.st_size : ::lseek(file.descriptor(), 0, SEEK_END);
   if (size <= 0)
     return fail(ErrorCode::unsupported, "descriptor ", descriptor, " is no dma-buf, or is empty");
   file.bytes_ = static_cast<std::size_t>(size);
   // Odd, so that it equals no driver's handle.
   file.origin_ = {std::bit_cast<void*>(static_cast<std::uintptr_t>(facts.st_ino) * 2 + 1)};
   return file;
-}
-
-DmaBuf::~DmaBuf() {
-  if (descriptor_ >= 0) ::close(descriptor_);
 }
 
 Result<std::unique_ptr<ImportedMemory>> map_dma_buf(int descriptor, bool writes) {

@@ -1,19 +1,13 @@
 #pragma once
 
-#include <string>
+#include <inlay/detail/memory/shared_bytes.hpp>
 
-#include <inlay/detail/graph/imported_model.hpp>
-#include <inlay/result.hpp>
+#include "src/platform/file.hpp"
 
 namespace inlay::detail {
 
-/// "cannot read 'PATH'", with the cause that an errno gives.
-Status cannot_read(const std::string& path, int error);
-
-/// Maps a regular file for reading. The error names the path and the cause.
-Result<SharedBytes> map_file(const std::string& path);
-/// The same for an open file, which errors call `path`. It may be closed afterwards.
-Result<SharedBytes> map_descriptor(int descriptor, const std::string& path);
+/// Maps a regular file for reading. It may be closed afterwards.
+Result<SharedBytes> map_file(const platform::File& file);
 
 /// The same bytes, for a user of a file that stays mapped: its pages are released when that user is done.
 SharedBytes lend_mapping(const SharedBytes& file);

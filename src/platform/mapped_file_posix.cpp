@@ -1,14 +1,9 @@
 #include "src/platform/mapped_file.hpp"
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <system_error>
-
-#include <inlay/detail/support/pages.hpp>
+#include <inlay/detail/support/process.hpp>
 
 namespace inlay::detail {
 namespace {
@@ -23,33 +18,14 @@ struct Unmapper {
 
 }  // namespace
 
-Status cannot_read(const std::string& path, int error) {
-  const ErrorCode code = error == ENOENT   ? ErrorCode::not_found
-                         : error == ENOMEM ? ErrorCode::out_of_memory
-                                           : ErrorCode::io;
-  return fail(code, "cannot read '", path, "': ", std::generic_category().message(error));
-}
-
-Result<SharedBytes> map_descriptor(int descriptor, const std::string& path) {
-  struct stat status {};
-  if (::fstat(descriptor, &status) != 0) return cannot_read(path, errno);
-  if (S_ISDIR(status.st_mode)) return cannot_read(path, EISDIR);
-  if (!S_ISREG(status.st_mode)) return fail(ErrorCode::io, "cannot read '", path, "': not a regular file");
-  const auto size = static_cast<std::size_t>(status.st_size);
+Result<SharedBytes> map_file(const platform::File& file) {
+  INLAY_ASSIGN(const platform::FileStatus status, file.regular_status());
+  const auto size = static_cast<std::size_t>(status.size);
   if (size == 0) return SharedBytes{};
-  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  if (address == MAP_FAILED) return cannot_read(path, errno);
+  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
+  if (address == MAP_FAILED) return platform::system_error();
   return SharedBytes{{static_cast<const std::byte*>(address), size},
                      std::shared_ptr<void>(address, Unmapper{address, size, nullptr})};
-}
-
-Result<SharedBytes> map_file(const std::string& path) {
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return cannot_read(path, errno);
-  Result<SharedBytes> mapped = map_descriptor(descriptor, path);
-  ::close(descriptor);
-  return mapped;
 }
 
 SharedBytes lend_mapping(const SharedBytes& file) {

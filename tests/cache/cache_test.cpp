@@ -10,14 +10,14 @@
 #include <inlay/memory/policies.hpp>
 #include <inlay/ops/control.hpp>
 
-#include "src/cache/files.hpp"
 #include "src/formats/inlay/container.hpp"
+#include "src/platform/file.hpp"
 #include "tests/cache/stored.hpp"
 
 namespace inlay::test {
 namespace {
 
-using detail::store::Descriptor;
+using detail::platform::File;
 
 struct Cached {
   Folder folder;
@@ -198,16 +198,16 @@ TEST_CASE_METHOD(Cached, "descriptors stand in for the model and for the cache")
   require(checked(runtime.load(model.built())).save(folder / "model.inlay", {.prepared = false}));
   const bool in_folder = GENERATE(false, true);
   fs::create_directory(folder / "open");
-  const Descriptor cache(in_folder ? ::open((folder / "open").c_str(), O_RDONLY | O_DIRECTORY)
-                                   : ::open((folder / "entry").c_str(), O_RDWR | O_CREAT, 0600));
-  options = {.cache_fd = cache.get(), .cache_token = CacheToken{9}};
+  const File cache(in_folder ? ::open((folder / "open").c_str(), O_RDONLY | O_DIRECTORY)
+                             : ::open((folder / "entry").c_str(), O_RDWR | O_CREAT, 0600));
+  options = {.cache_fd = cache.descriptor(), .cache_token = CacheToken{9}};
   for (const CacheUse use : {CacheUse::miss, CacheUse::hit}) {
     const Model loaded = checked(runtime.load(
-        FileDescriptor{Descriptor(::open((folder / "model.inlay").c_str(), O_RDONLY)).get()}, options));
+        FileDescriptor{File(::open((folder / "model.inlay").c_str(), O_RDONLY)).descriptor()}, options));
     check_use(loaded, use);
     check_answers(loaded, model);
   }
-  CHECK(::lseek(cache.get(), 0, SEEK_CUR) == 0);
+  CHECK(::lseek(cache.descriptor(), 0, SEEK_CUR) == 0);
   const Model alone = checked(runtime.load_cached(options));
 
   options.cache_token = CacheToken{10};
@@ -223,16 +223,16 @@ TEST_CASE_METHOD(Cached, "a cache that cannot be used never fails a load") {
     for (const auto& [flags, reason] : {std::pair{O_RDONLY, "not open for writing"},
                                         {O_WRONLY, "not open for reading"},
                                         {O_RDWR | O_APPEND, "appending"}}) {
-      const Descriptor file(::open((folder / "file").c_str(), flags));
-      options.cache_fd = file.get();
+      const File file(::open((folder / "file").c_str(), flags));
+      options.cache_fd = file.descriptor();
       check_use(load(), CacheUse::miss, reason);
     }
     check_use(load(), CacheUse::miss, "not open");
     int ends[2] = {};
     REQUIRE(::pipe(ends) == 0);
-    const Descriptor reading(ends[0]);
-    const Descriptor writing(ends[1]);
-    options.cache_fd = reading.get();
+    const File reading(ends[0]);
+    const File writing(ends[1]);
+    options.cache_fd = reading.descriptor();
     check_use(load(), CacheUse::miss, "neither");
   }
   SECTION("a folder that cannot be made") {

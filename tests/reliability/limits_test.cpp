@@ -8,7 +8,7 @@
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/products.hpp>
 
-#include "src/platform/memory_limit.hpp"
+#include "src/platform/control_groups.hpp"
 #include "tests/support/folder.hpp"
 #include "tests/support/harness.hpp"
 #include "tests/support/results.hpp"
@@ -115,10 +115,12 @@ TEST_CASE("the limit of a parent control group counts") {
     std::filesystem::create_directories(std::filesystem::path(folder / name).parent_path());
     std::ofstream(folder / name) << contents;
   };
-  const auto limit = [&] { return detail::cgroup_memory_limit(folder / "member", folder / "mount"); };
+  const auto limit = [&] {
+    return detail::platform::ControlGroups{folder / "member", folder / "mount"}.memory_bytes().value_or(0);
+  };
   put("member", "0::/a/b\n");
   put("mount/a/b/memory.max", "max\n");
-  CHECK(limit() == UINT64_MAX);
+  CHECK(limit() == 0);
   put("mount/a/memory.max", "5000\n");
   CHECK(limit() == 5000);
   put("member", "4:cpu:/z\n3:memory:/c/d\n0::/a/b\n");

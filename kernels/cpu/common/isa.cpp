@@ -2,22 +2,13 @@
 
 #include <hwy/targets.h>
 
+#include "src/platform/processor.hpp"
+
 namespace inlay::detail::cpu {
 
-// Not hwy::SupportedTargets(): that would load Highway's library, which spends 5 ms timing a clock as it
-// starts.
 Isa best_isa() {
-#if HWY_ARCH_X86_64
-  __builtin_cpu_init();
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2")) {
-    return Isa::baseline;
-  }
-  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
-  return avx512 ? Isa::avx512 : Isa::avx2;
-#else
-  return Isa::baseline;
-#endif
+  const platform::Processor& processor = platform::processor();
+  return processor.avx512 ? Isa::avx512 : processor.avx2 ? Isa::avx2 : Isa::baseline;
 }
 
 std::string_view to_string(Isa isa) {

@@ -1,7 +1,5 @@
 #include "kernels/cpu/common/thread_pool.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -13,6 +11,8 @@
 #include <inlay/detail/support/activity_frame.hpp>
 
 #include "kernels/cpu/common/float_mode.hpp"
+
+#include <inlay/detail/support/process.hpp>
 
 namespace inlay::detail::cpu {
 namespace {
@@ -73,7 +73,7 @@ class ThreadPool::Workers {
   Workers& operator=(const Workers&) = delete;
 
   size_t count() const { return threads_.size(); }
-  bool live_in_this_process() const { return process_ == getpid(); }
+  bool live_in_this_process() const { return process_ == process_id(); }
 
   bool try_run(size_t count, size_t threads, Call function, const void* task) {
     if (taken_.exchange(true, std::memory_order_acquire)) return false;
@@ -161,7 +161,7 @@ class ThreadPool::Workers {
   alignas(cache_line_bytes) std::atomic<bool> taken_{false};
   alignas(cache_line_bytes) std::vector<Share> shares_;
   std::vector<std::thread> threads_;
-  pid_t process_ = getpid();
+  std::int64_t process_ = process_id();
 };
 
 ThreadPool::ThreadPool(size_t threads) {

@@ -3,10 +3,11 @@
 #include <optional>
 
 #include "kernels/cpu/common/float_mode.hpp"
-#include "kernels/cpu/common/usable_cores.hpp"
 #include "kernels/cpu/quantized/multiplier.hpp"
 #include "src/backends/builtin_backends.hpp"
 #include "src/backends/cpu/rules.hpp"
+#include "src/options/backend_options.hpp"
+#include "src/platform/process.hpp"
 
 namespace inlay::detail::cpu {
 namespace {
@@ -18,14 +19,13 @@ struct CpuOptions {
 };
 
 CpuOptions read_options(Settings& settings) {
-  constexpr std::int64_t most_threads = 1024;
   constexpr Isa limits[] = {Isa::avx512, Isa::baseline, Isa::avx2, Isa::avx512};
-  const auto gemm = static_cast<GemmChoice>(settings.choice("gemm", {"auto", "own", "xnnpack"}));
+  const auto gemm = static_cast<GemmChoice>(options::cpu_gemm.choice(settings));
   if (gemm == GemmChoice::xnnpack && xnnpack_rules().empty()) {
-    settings.refuse("gemm", "'auto' or 'own', since Inlay was built without XNNPACK");
+    settings.refuse(options::cpu_gemm.key, "'auto' or 'own', since Inlay was built without XNNPACK");
   }
-  return {static_cast<size_t>(settings.integer("threads", 0, 0, most_threads)), gemm,
-          limits[settings.choice("isa", {"auto", "baseline", "avx2", "avx512"})]};
+  return {static_cast<size_t>(options::cpu_threads.integer(settings)), gemm,
+          limits[options::cpu_isa.choice(settings)]};
 }
 
 class CpuStream final : public Stream {
@@ -75,14 +75,15 @@ class CpuBackend final : public Backend {
   void check_options(Settings& settings) const override { read_options(settings); }
 
   std::vector<DeviceInfo> devices() override {
-    return {{.backend = id(),
-             .name = "host processor",
-             .properties = {{"instruction set", text(best_isa())}, {"threads", text(usable_cores())}}}};
+    return {
+        {.backend = id(),
+         .name = "host processor",
+         .properties = {{"instruction set", text(best_isa())}, {"threads", text(platform::usable_cores())}}}};
   }
 
   Result<std::unique_ptr<Target>> open(Settings& settings) override {
     const CpuOptions options = read_options(settings);
-    const size_t threads = options.threads == 0 ? usable_cores() : options.threads;
+    const size_t threads = options.threads == 0 ? platform::usable_cores() : options.threads;
     return std::make_unique<CpuTarget>(std::min(best_isa(), options.highest_isa), pool_of(threads),
                                        options.gemm);
   }

@@ -13,20 +13,21 @@
 #include "src/backends/opencl/gemm/tuner.hpp"
 #include "src/backends/opencl/lowering/lowering.hpp"
 #include "src/backends/opencl/nvidia/trial.hpp"
+#include "src/options/backend_options.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
 
 std::string read_device_choice(Settings& settings) {
-  const Setting* choice = settings.find("device");
+  const Setting* choice = settings.find(options::opencl_device.key);
   if (choice == nullptr) return "gpu";
   if (choice->kind == Setting::Kind::text && !choice->text.empty()) return choice->text;
-  constexpr double most_devices = 100;
-  if (choice->kind == Setting::Kind::number && choice->number >= 0 && choice->number < most_devices &&
+  if (choice->kind == Setting::Kind::number && choice->number >= 0 &&
+      choice->number <= static_cast<double>(options::opencl_device.most) &&
       choice->number == std::floor(choice->number)) {
     return std::to_string(static_cast<int>(choice->number));
   }
-  settings.refuse("device", R"("gpu", "any", a device's index, or part of its name)");
+  settings.refuse(options::opencl_device.key, R"("gpu", "any", a device's index, or part of its name)");
   return {};
 }
 
@@ -35,11 +36,11 @@ Setup read_setup(Settings& settings) {
       .device_choice = read_device_choice(settings),
       .half = settings.precision() == Precision::fp16,
       .fast_math = settings.fast_math(),
-      .gemm = static_cast<GemmChoice>(settings.choice("gemm", {"auto", "own", "clblast", "portable"})),
-      .tuning = static_cast<Tuning>(settings.choice("tuning", {"off", "fast", "full"})),
+      .gemm = static_cast<GemmChoice>(options::opencl_gemm.choice(settings)),
+      .tuning = static_cast<Tuning>(options::opencl_tuning.choice(settings)),
       .cache_dir = settings.options().cache_dir,
       .store = settings.store(),
-      .tuning_file = settings.text("tuning_file", ""),
+      .tuning_file = settings.text(options::opencl_tuning_file.key, ""),
       .progress = settings.options().progress,
   };
 }

@@ -41,7 +41,8 @@ Status attach(Runtime& runtime, cl_context context, cl_command_queue queue) {
 }
 
 Result<cl_event> enqueue(Runner& runner, std::span<const cl_event> wait_for) {
-  detail::EnqueuedRun request{"opencl", wait_for.data(), wait_for.size()};
+  detail::EnqueuedRun request{"opencl", wait_for.data(), wait_for.size(),
+                              [](Stream* stream) { return dynamic_cast<detail::EventStream*>(stream); }};
   INLAY_TRY(detail::RunnerState::enqueue(runner, request));
   return static_cast<cl_event>(request.completion);
 }

@@ -1,13 +1,10 @@
-#include <dlfcn.h>
-#include <sys/stat.h>
-
-#include <cerrno>
 #include <cstddef>
-#include <system_error>
 
 #include <inlay/detail/load/services.hpp>
 
 #include "src/backends/plugin/delegate.hpp"
+#include "src/platform/file.hpp"
+#include "src/platform/shared_library.hpp"
 
 namespace inlay::detail {
 namespace {
@@ -45,29 +42,16 @@ Status check(const InlayPlugin* plugin, const std::string& path) {
 Result<Plugin> load_plugin(const std::string& path) {
   if (path.find('\0') != std::string::npos)
     return fail(ErrorCode::invalid_option, "a path in the option 'plugins' has a zero byte in it");
-  struct stat file {};
-  if (stat(path.c_str(), &file) != 0) {
-    const int cause = errno;
-    return fail(cause == ENOENT ? ErrorCode::not_found : ErrorCode::io, "cannot load the plug-in '", path,
-                "': ", std::generic_category().message(cause));
-  }
-  if (!S_ISREG(file.st_mode))
-    return fail(ErrorCode::io, "cannot load the plug-in '", path, "': it is not a file");
-  // A name without a slash would be looked for along the library path.
-  const std::string located = path.find('/') == std::string::npos ? "./" + path : path;
-  void* opened = dlopen(located.c_str(), RTLD_NOW | RTLD_LOCAL);
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): each thread has its own message.
-  if (opened == nullptr) return fail(ErrorCode::io, "cannot load the plug-in '", path, "': ", dlerror());
-  const std::shared_ptr<void> library(opened, dlclose);
-
-  const auto entry = reinterpret_cast<decltype(&inlay_plugin)>(dlsym(opened, "inlay_plugin"));
+  INLAY_ASSIGN(const platform::SharedLibrary library,
+               platform::cannot(platform::SharedLibrary::open_file(path), "load the plug-in '", path, '\''));
+  const auto entry = library.find<decltype(inlay_plugin)>("inlay_plugin");
   if (entry == nullptr) {
     return fail(ErrorCode::invalid_argument, '\'', path,
                 "' is not an Inlay plug-in: it does not export the symbol 'inlay_plugin'");
   }
   const InlayPlugin* plugin = entry();
   INLAY_TRY(check(plugin, path));
-  return Plugin{make_backend(make_plugin_delegate({library, plugin})), opened};
+  return Plugin{make_backend(make_plugin_delegate({library.handle(), plugin})), library.handle().get()};
 }
 
 }  // namespace inlay::detail

@@ -1,29 +1,15 @@
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
 
 #include "src/cli/commands.hpp"
-#include "src/cli/files.hpp"
 #include "src/cli/job.hpp"
 #include "src/cli/progress.hpp"
 #include "src/cli/reports.hpp"
 #include "src/cli/table.hpp"
+#include "src/platform/process.hpp"
 
 namespace inlay::cli {
 namespace {
-
-constexpr std::string_view resident_now = "VmRSS:";
-/// getrusage() will not do for this, since its figure starts from the parent's.
-constexpr std::string_view resident_peak = "VmHWM:";
-
-/// In bytes; 0 without /proc.
-std::uint64_t memory_use(std::string_view label) {
-  auto stream = InputStream::open("/proc/self/status");
-  if (!stream) return 0;
-  const auto status = stream->read_up_to(4096);
-  const std::size_t at = status ? status->find(label) : std::string::npos;
-  return at == std::string::npos ? 0 : std::strtoull(status->c_str() + at + label.size(), nullptr, 10) * 1024;
-}
 
 Status keep_all_on_device(const Model& model, Runner& runner) {
   for (const PortInfo& port : model.inputs()) INLAY_TRY(runner.keep_on_device(port.name));
@@ -73,7 +59,7 @@ void print(const BenchFigures& figures, const ModelInfo& info) {
 Status bench(const Arguments& arguments) {
   INLAY_ASSIGN(const Options options, read_options(arguments));
   INLAY_ASSIGN(Inputs inputs, read_inputs(arguments.inputs));
-  const std::uint64_t rss_before = memory_use(resident_now);
+  const std::uint64_t rss_before = detail::platform::resident_memory().now;
   INLAY_ASSIGN(const Job job, load_job(arguments.model, options, std::move(inputs), MissingInputs::make_up,
                                        arguments.open_first));
   BenchFigures figures{.open_seconds = job.open_seconds,
@@ -88,14 +74,14 @@ Status bench(const Arguments& arguments) {
   INLAY_TRY(runner.run());
   figures.first_run_seconds = first_run.seconds();
   progress.reset();
-  figures.added_rss_bytes = std::max(memory_use(resident_peak), rss_before) - rss_before;
+  figures.added_rss_bytes = std::max(detail::platform::resident_memory().peak, rss_before) - rss_before;
 
   INLAY_ASSIGN(const std::vector<double> times, time_runs(runner, arguments));
   figures.runs = times.size();
   figures.fastest_seconds = times.front();
   figures.median_seconds = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
   figures.p99_seconds = times[(times.size() * 99 - 1) / 100];
-  figures.peak_rss_bytes = memory_use(resident_peak);
+  figures.peak_rss_bytes = detail::platform::resident_memory().peak;
 
   if (!arguments.output_dir.empty()) {
     // From the runner that was timed, so that a check of these outputs vouches for the times.

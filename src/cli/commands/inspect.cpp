@@ -6,7 +6,7 @@
 #include "src/cli/reports.hpp"
 #include "src/cli/table.hpp"
 #include "src/dump/dot.hpp"
-#include "src/dump/files.hpp"
+#include "src/platform/saving.hpp"
 
 namespace inlay::cli {
 namespace {
@@ -72,7 +72,7 @@ Status inspect(const Arguments& arguments) {
   const ModelInfo& info = job.model.info();
 
   if (!arguments.dot_file.empty())
-    INLAY_TRY(detail::write_file(arguments.dot_file, {detail::to_dot(info.nodes)}));
+    INLAY_TRY(detail::platform::write_file(arguments.dot_file, {detail::to_dot(info.nodes)}));
   if (arguments.json) {
     std::fputs(to_json(info).c_str(), stdout);
     return {};

@@ -6,7 +6,7 @@
 #include "src/cli/progress.hpp"
 #include "src/cli/reports.hpp"
 #include "src/cli/table.hpp"
-#include "src/dump/files.hpp"
+#include "src/platform/saving.hpp"
 
 namespace inlay::cli {
 namespace {
@@ -49,7 +49,7 @@ Result<std::vector<TimedStep>> time_steps(const Job& job, const std::string& tra
   INLAY_ASSIGN(Runner runner, bound_runner(job.model, job.inputs));
   INLAY_TRY(runner.run());
   INLAY_ASSIGN(std::vector<TimedStep> steps, record_run(runner));
-  if (!trace_file.empty()) INLAY_TRY(detail::write_file(trace_file, {to_json(steps)}));
+  if (!trace_file.empty()) INLAY_TRY(detail::platform::write_file(trace_file, {to_json(steps)}));
   INLAY_TRY(keep_best_times(runner, steps));
   return steps;
 }

@@ -1,11 +1,12 @@
 #include "src/formats/common/digest.hpp"
 
+#include "src/platform/processor.hpp"
+
 namespace inlay::detail::store {
 
 Digest digest_of(std::span<const Bytes> pieces) {
 #if defined(__x86_64__)
-  __builtin_cpu_init();
-  if (__builtin_cpu_supports("avx2")) return xxh3_avx2(pieces);
+  if (platform::processor().avx2) return xxh3_avx2(pieces);
 #endif
   return xxh3_baseline(pieces);
 }

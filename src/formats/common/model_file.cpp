@@ -1,15 +1,10 @@
 #include "src/formats/common/model_file.hpp"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <vector>
 
 #include <inlay/detail/memory/allocator.hpp>
-#include <inlay/detail/support/pages.hpp>
+#include <inlay/detail/support/process.hpp>
 
 #include "src/platform/mapped_file.hpp"
 #include "src/platform/private_pages.hpp"
@@ -17,39 +12,30 @@
 namespace inlay::detail {
 namespace {
 
-using store::Descriptor;
+using platform::File;
 using store::Digest;
 
 /// Small enough to be hashed while it is still in the processor's cache.
 constexpr std::size_t block_bytes = std::size_t{256} << 10;
-
-std::int64_t nanoseconds(const timespec& time) {
-  return static_cast<std::int64_t>(static_cast<std::uint64_t>(time.tv_sec) * 1'000'000'000U + time.tv_nsec);
-}
 
 template <class T>
 Digest digest_of_all(const std::vector<T>& items) {
   return store::digest_of(std::as_bytes(std::span(items)));
 }
 
-Result<Descriptor> open_path(const std::string& path) {
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  if (Descriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)}) return file;
-  return cannot_read(path, errno);
+template <class Outcome>
+Outcome reading(const std::string& path, Outcome outcome) {
+  return platform::cannot(std::move(outcome), "read '", path, '\'');
 }
 
 }  // namespace
 
 Result<std::shared_ptr<ModelFile>> ModelFile::open(const std::string& path, Choose choose) {
-  INLAY_ASSIGN(Descriptor file, open_path(path));
-  return take(std::move(file), path, choose);
+  return take(File::open(path), path, choose);
 }
 
 Result<std::shared_ptr<ModelFile>> ModelFile::open(int descriptor, Choose choose) {
-  std::string name = text("descriptor ", descriptor);
-  Descriptor own(::fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
-  if (!own) return cannot_read(name, errno);
-  return take(std::move(own), std::move(name), choose);
+  return take(File::duplicate(descriptor), text("descriptor ", descriptor), choose);
 }
 
 std::shared_ptr<ModelFile> ModelFile::of(SharedBytes bytes) {
@@ -59,26 +45,20 @@ std::shared_ptr<ModelFile> ModelFile::of(SharedBytes bytes) {
   return file;
 }
 
-Result<std::shared_ptr<ModelFile>> ModelFile::take(Descriptor file, std::string path, Choose choose) {
-  struct stat status {};
-  if (::fstat(file.get(), &status) != 0) return cannot_read(path, errno);
-  if (S_ISDIR(status.st_mode)) return cannot_read(path, EISDIR);
-  if (!S_ISREG(status.st_mode)) return fail(ErrorCode::io, "cannot read '", path, "': not a regular file");
+Result<std::shared_ptr<ModelFile>> ModelFile::take(Result<File> file, std::string path, Choose choose) {
   auto result = std::make_shared<ModelFile>();
+  INLAY_ASSIGN(result->file_, reading(path, std::move(file)));
+  INLAY_ASSIGN(result->as_opened_, reading(path, result->file_.regular_status()));
   result->path_ = std::move(path);
-  result->size_ = static_cast<std::uint64_t>(status.st_size);
-  result->inode_ = static_cast<std::int64_t>(status.st_ino);
-  result->modified_ = nanoseconds(status.st_mtim);
-  result->touched_ = nanoseconds(status.st_ctim);
+  result->size_ = result->as_opened_.size;
   result->keep_ = choose(result->size_);
-  result->file_ = std::move(file);
   if (result->keep_ == Keep::mapping) {
-    INLAY_ASSIGN(result->bytes_, map_descriptor(result->file_.get(), result->path_));
+    INLAY_ASSIGN(result->bytes_, reading(result->path_, map_file(result->file_)));
     result->size_ = result->bytes_.bytes.size();
   } else if (result->keep_ == Keep::bytes) {
     INLAY_ASSIGN(result->bytes_, result->copy({0, result->size_}));
   }
-  if (result->keep_ != Keep::descriptor) result->file_ = Descriptor();
+  if (result->keep_ != Keep::descriptor) result->file_ = File();
   return result;
 }
 
@@ -86,34 +66,27 @@ Status ModelFile::changed() const {
   return fail(ErrorCode::io, "cannot read '", path_, "': it has been changed since it was opened");
 }
 
-Result<int> ModelFile::descriptor(Descriptor& opened) const {
-  if (file_) return file_.get();
-  INLAY_ASSIGN(opened, open_path(path_));
-  return opened.get();
+Result<const File*> ModelFile::open_file(File& opened) const {
+  if (file_) return &file_;
+  INLAY_ASSIGN(opened, reading(path_, File::open(path_)));
+  return &opened;
 }
 
-Status ModelFile::fill(int file, std::uint64_t offset, std::span<std::byte> to) const {
-  while (!to.empty()) {
-    const ssize_t count = ::pread(file, to.data(), to.size(), static_cast<off_t>(offset));
-    if (count == 0) return changed();
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) return cannot_read(path_, errno);
-    offset += count;
-    to = to.subspan(count);
-  }
-  return {};
+Status ModelFile::fill(const File& file, std::uint64_t offset, std::span<std::byte> to) const {
+  INLAY_ASSIGN(const std::size_t count, reading(path_, file.read_at(offset, to)));
+  return count == to.size() ? Status() : changed();
 }
 
 Result<Digest> ModelFile::scan(Range range, std::byte* to) {
   const auto [offset, size] = range;
-  Descriptor opened;
-  INLAY_ASSIGN(const int file, descriptor(opened));
+  File opened;
+  INLAY_ASSIGN(const File* file, open_file(opened));
   std::vector<std::byte> spare(to == nullptr ? block_bytes : 0);
   std::vector<Digest> blocks;
   for (std::uint64_t done = 0; done < size; done += block_bytes) {
     const std::span block(to == nullptr ? spare.data() : to + done,
                           std::min<std::uint64_t>(block_bytes, size - done));
-    INLAY_TRY(fill(file, offset + done, block));
+    INLAY_TRY(fill(*file, offset + done, block));
     blocks.push_back(store::digest_of(block));
   }
   const Digest digest = digest_of_all(blocks);
@@ -121,10 +94,8 @@ Result<Digest> ModelFile::scan(Range range, std::byte* to) {
   if (const auto earlier = seen_.find(range); earlier != seen_.end())
     return earlier->second == digest ? Result<Digest>(digest) : changed();
   // Asked afterwards, so that a writer who began meanwhile is noticed too.
-  struct stat status {};
-  if (::fstat(file, &status) != 0) return cannot_read(path_, errno);
-  if (static_cast<std::uint64_t>(status.st_size) != size_ || nanoseconds(status.st_mtim) != modified_)
-    return changed();
+  INLAY_ASSIGN(const platform::FileStatus now, reading(path_, file->status()));
+  if (now.size != size_ || now.modified != as_opened_.modified) return changed();
   return seen_[range] = digest;
 }
 
@@ -163,19 +134,20 @@ Result<Digest> ModelFile::stamp() {
   constexpr std::size_t samples = 64;
   constexpr std::size_t sample_bytes = 1024;
   if (keep_ == Keep::bytes || size_ < samples * sample_bytes) return digest();
-  Descriptor opened;
-  INLAY_ASSIGN(const int file, reads_copies() ? descriptor(opened) : -1);
+  File opened;
+  INLAY_ASSIGN(const File* file, reads_copies() ? open_file(opened) : nullptr);
   std::vector<std::byte> sample(samples * sample_bytes);
   for (std::size_t i = 0; i < samples; ++i) {
     const std::uint64_t offset = (size_ - sample_bytes) / (samples - 1) * i;
     const std::span to = std::span(sample).subspan(i * sample_bytes, sample_bytes);
     if (reads_copies()) {
-      INLAY_TRY(fill(file, offset, to));
+      INLAY_TRY(fill(*file, offset, to));
     } else {
       std::copy_n(bytes_.bytes.data() + offset, sample_bytes, to.data());
     }
   }
-  const std::int64_t facts[] = {static_cast<std::int64_t>(size_), inode_, modified_, touched_};
+  const std::int64_t facts[] = {static_cast<std::int64_t>(size_), as_opened_.identity, as_opened_.modified,
+                                as_opened_.touched};
   const store::Bytes pieces[] = {std::as_bytes(std::span(facts)), sample};
   return store::digest_of(pieces);
 }

@@ -10,8 +10,8 @@
 #include <inlay/detail/support/function_ref.hpp>
 #include <inlay/result.hpp>
 
-#include "src/cache/files.hpp"
 #include "src/formats/common/digest.hpp"
+#include "src/platform/file.hpp"
 
 namespace inlay::detail {
 
@@ -50,10 +50,11 @@ class ModelFile {
  private:
   using Range = std::pair<std::uint64_t, std::uint64_t>;
 
-  static Result<std::shared_ptr<ModelFile>> take(store::Descriptor file, std::string path, Choose choose);
-  /// Gives the descriptor that is kept, or one that `opened` then owns.
-  Result<int> descriptor(store::Descriptor& opened) const;
-  Status fill(int file, std::uint64_t offset, std::span<std::byte> to) const;
+  static Result<std::shared_ptr<ModelFile>> take(Result<platform::File> file, std::string path,
+                                                 Choose choose);
+  /// Gives the file that is kept open, or one that `opened` then owns.
+  Result<const platform::File*> open_file(platform::File& opened) const;
+  Status fill(const platform::File& file, std::uint64_t offset, std::span<std::byte> to) const;
   /// Reads a range into `to`, or only hashes it if that is null.
   Result<store::Digest> scan(Range range, std::byte* to);
   Result<SharedBytes> copy(Range range);
@@ -62,11 +63,8 @@ class ModelFile {
   std::string path_;
   Keep keep_ = Keep::bytes;
   std::uint64_t size_ = 0;
-  /// As it was opened: its number in the file system, and when its contents and its status last changed.
-  std::int64_t inode_ = 0;
-  std::int64_t modified_ = 0;
-  std::int64_t touched_ = 0;
-  store::Descriptor file_;
+  platform::FileStatus as_opened_;
+  platform::File file_;
   SharedBytes bytes_;
   std::mutex mutex_;
   /// What each range held when it was first read.

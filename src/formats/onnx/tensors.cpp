@@ -4,7 +4,7 @@
 #include <array>
 #include <cstring>
 
-#include <inlay/detail/support/pages.hpp>
+#include <inlay/detail/support/process.hpp>
 #include <inlay/detail/tensor/tensor.hpp>
 
 #include "src/formats/common/refusal.hpp"

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "kernels/cpu/common/float_mode.hpp"
-#include "kernels/cpu/common/usable_cores.hpp"
+#include "src/platform/control_groups.hpp"
 #include "tests/support/catch.hpp"
 
 namespace inlay::detail::cpu {
@@ -110,7 +110,7 @@ TEST_CASE("the tightest control group quota counts") {
   };
   const auto quota = [&](const char* membership) {
     write("membership", membership);
-    return cgroup_quota(root / "membership", root).value_or(0);
+    return detail::platform::ControlGroups{root / "membership", root}.cores().value_or(0);
   };
   write("pod/cpu.max", "350000 100000\n");
   write("pod/app/cpu.max", "max 100000\n");

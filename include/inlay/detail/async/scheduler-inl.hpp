@@ -1,9 +1,9 @@
 #pragma once
 
 #include <inlay/detail/async/scheduler.hpp>
-#include <inlay/detail/load/services.hpp>
 #include <inlay/detail/support/config.hpp>
 #include <inlay/detail/support/guarded.hpp>
+#include <inlay/detail/support/process.hpp>
 
 namespace inlay::detail {
 

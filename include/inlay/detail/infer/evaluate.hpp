@@ -26,9 +26,6 @@ Status evaluate(const Op& op, std::span<const TensorInfo* const> inputs, const O
 Status evaluate_constants(const Op& op, std::span<const TensorInfo* const> inputs,
                           std::span<TensorInfo> outputs);
 
-/// Copies the elements that `layout` describes, counted from `base`, to dense memory.
-void copy_strided(const void* base, const Layout& layout, std::size_t element_size, void* dense);
-
 /// The real numbers that a constant stands for, as f32, whether it is quantised or of any float type.
 Result<AnyTensor> to_float(const TensorInfo& constant);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <inlay/detail/infer/evaluate.hpp>
+#include <inlay/detail/ops/numbers.hpp>
 #include <inlay/detail/ops/rules.hpp>
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/shapes.hpp>

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <inlay/detail/infer/evaluate.hpp>
 #include <inlay/detail/ops/numbers.hpp>
 #include <inlay/detail/ops/rules.hpp>
 

@@ -96,4 +96,7 @@ class RunWalk {
 void take_slices(const AnyView& source, int axis, std::span<const std::int64_t> indices, const void* fill,
                  void* target);
 
+/// Copies the elements that `layout` describes, counted from `base`, to dense memory.
+void copy_strided(const void* base, const Layout& layout, std::size_t element_size, void* dense);
+
 }  // namespace inlay::detail

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include <inlay/detail/infer/evaluate.hpp>
 #include <inlay/detail/ops/numbers.hpp>
 #include <inlay/detail/ops/rules.hpp>
 #include <inlay/detail/support/config.hpp>

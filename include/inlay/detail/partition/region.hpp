@@ -9,7 +9,7 @@
 
 #include <inlay/detail/partition/program.hpp>
 #include <inlay/detail/partition/shared_weights.hpp>
-#include <inlay/detail/support/pages.hpp>
+#include <inlay/detail/support/process.hpp>
 #include <inlay/ops/quantize.hpp>
 
 namespace inlay::detail {

@@ -11,6 +11,15 @@ INLAY_INLINE Status detail::make_failure(ErrorCode code, std::initializer_list<T
   return Error{.code = code, .message = join_pieces(pieces)};
 }
 
+INLAY_INLINE std::string_view to_string(ErrorCode code) {
+  constexpr const char* names[] = {
+      "invalid_argument", "invalid_option",    "invalid_model",  "not_found",   "io",
+      "unsupported",      "out_of_memory",     "limit_exceeded", "unavailable", "device",
+      "cancelled",        "deadline_exceeded", "internal"};
+  static_assert(std::size(names) == static_cast<std::size_t>(ErrorCode::internal) + 1);
+  return code <= ErrorCode::internal ? names[static_cast<int>(code)] : "unknown";
+}
+
 INLAY_INLINE std::string to_string(const Error& error) {
   std::string line;
   // A message that quotes the model's path has named it already.

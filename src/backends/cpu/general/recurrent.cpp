@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include <inlay/detail/infer/evaluate.hpp>
+#include <inlay/detail/ops/numbers.hpp>
 #include <inlay/ops/recurrent.hpp>
 
 #include "kernels/cpu/gemm/activation.hpp"

@@ -1,8 +1,8 @@
 #include "src/backends/opencl/driver/api.hpp"
 
-#include <dlfcn.h>
-
 #include <string>
+
+#include "src/platform/shared_library.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
@@ -41,19 +41,17 @@ std::string code_name(cl_int code) {
 
 Result<Api> load_api() {
   // An OpenCL that the process already has comes first: the host's own, or a tool such as Oclgrind.
-  void* library = RTLD_DEFAULT;
-  if (dlsym(library, "clGetPlatformIDs") == nullptr) {
-    // Never closed: drivers keep threads and exit handlers that would outlive their code.
-    library = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);
-    if (library == nullptr) library = dlopen("libOpenCL.so", RTLD_NOW | RTLD_LOCAL);
-    if (library == nullptr)
-      return fail(ErrorCode::unavailable, "no OpenCL loader (libOpenCL.so.1) is installed");
-  }
+  using platform::SharedLibrary;
+  Result<SharedLibrary> library = SharedLibrary::process();
+  if (library->find<void()>("clGetPlatformIDs") == nullptr)
+    library = SharedLibrary::open_installed("libOpenCL.so.1");
+  if (!library) library = SharedLibrary::open_installed("libOpenCL.so");
+  if (!library) return fail(ErrorCode::unavailable, "no OpenCL loader (libOpenCL.so.1) is installed");
 
   Api api;
   const char* missing = nullptr;
-  const auto find = [&]<class Function>(Function& entry, const char* name) {
-    entry = reinterpret_cast<Function>(dlsym(library, name));
+  const auto find = [&]<class Function>(Function*& entry, const char* name) {
+    entry = library->find<Function>(name);
     if (entry == nullptr) missing = name;
   };
 #define INLAY_FIND(name) find(api.name, #name);

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include <inlay/detail/backend/device.hpp>
+#include <inlay/detail/backend/event_stream.hpp>
 
 #include "src/backends/opencl/exec/queue.hpp"
 
@@ -23,7 +23,7 @@ struct Fault {
 };
 
 /// One runner's queue, with the pinned memory that its transfers pass through.
-class DeviceStream final : public Stream {
+class DeviceStream final : public EventStream {
  public:
   DeviceStream(std::shared_ptr<Context> context, Queue queue);
   DeviceStream(const DeviceStream&) = delete;

@@ -1,7 +1,8 @@
 #include "src/backends/opencl/gemm/clblast.hpp"
 
 #include <clblast_c.h>
-#include <dlfcn.h>
+
+#include "src/platform/shared_library.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
@@ -19,12 +20,10 @@ struct ClblastProduct::Library {
 };
 
 Result<ClblastProduct> ClblastProduct::create(const PlainProduct& product) {
-  // Never closed: its caches hold OpenCL objects until the process ends.
-  void* handle = dlopen("libclblast.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) return fail(ErrorCode::unavailable, "CLBlast (libclblast.so.1) is not installed");
-  const Library library{
-      reinterpret_cast<decltype(Library::workspace_size)>(dlsym(handle, "CLBlastSGemmTempBufferSize")),
-      reinterpret_cast<decltype(Library::multiply)>(dlsym(handle, "CLBlastSgemmWithTempBuffer"))};
+  const auto opened = platform::SharedLibrary::open_installed("libclblast.so.1");
+  if (!opened) return fail(ErrorCode::unavailable, "CLBlast (libclblast.so.1) is not installed");
+  const Library library{opened->find<decltype(CLBlastSGemmTempBufferSize)>("CLBlastSGemmTempBufferSize"),
+                        opened->find<decltype(CLBlastSgemmWithTempBuffer)>("CLBlastSgemmWithTempBuffer")};
   if (library.workspace_size == nullptr || library.multiply == nullptr) {
     return fail(ErrorCode::unavailable, "the installed CLBlast is older than 1.4");
   }

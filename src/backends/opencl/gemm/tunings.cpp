@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "src/dump/files.hpp"
+#include "src/platform/saving.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
@@ -38,8 +38,8 @@ Status save_tuning(const std::string& path, const std::string& key, const std::s
   std::string contents = text(heading, "\n");
   for (const auto& [product, name] : tunings) contents += text(product, "\t", name, "\n");
 
-  INLAY_TRY(make_folder(std::filesystem::path(path).parent_path() / "."));
-  return write_file(path, {contents});
+  INLAY_TRY(platform::make_folder(std::filesystem::path(path).parent_path() / "."));
+  return platform::write_file(path, {contents});
 }
 
 }  // namespace inlay::detail::opencl

@@ -1,9 +1,9 @@
 #include "src/backends/opencl/nvidia/ptx_assembler.hpp"
 
-#include <dlfcn.h>
-
 #include <cstdint>
 #include <cstring>
+
+#include "src/platform/shared_library.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
@@ -18,10 +18,8 @@ constexpr int input_ptx = 1;
 /// Whether the call exists and succeeds. The arguments must have exactly the types that it declares.
 template <class... Arguments>
 bool call(const char* name, Arguments... arguments) {
-  // Never closed, like the OpenCL loader.
-  static void* const library = ::dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  auto* const function =
-      reinterpret_cast<int (*)(Arguments...)>(library != nullptr ? ::dlsym(library, name) : nullptr);
+  const auto library = platform::SharedLibrary::open_installed("libcuda.so.1");
+  auto* const function = library ? library->find<int(Arguments...)>(name) : nullptr;
   return function != nullptr && function(arguments...) == 0;
 }
 
