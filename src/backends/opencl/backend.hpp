@@ -5,7 +5,7 @@
 
 #include <inlay/backend/backend.hpp>
 
-#include "src/backends/opencl/driver/attachment.hpp"
+#include "src/backends/opencl/attachment.hpp"
 
 namespace inlay::detail::opencl {
 

@@ -6,9 +6,9 @@ cold_sources += opencl_embedded
 cold_sources += files(
   'backend.cpp',
   'interop.cpp',
-  'rules.cpp',
+  'ops/rules.cpp',
   'driver/api.cpp',
-  'driver/attachment.cpp',
+  'attachment.cpp',
   'driver/context.cpp',
   'driver/device.cpp',
   'driver/pending_commands.cpp',

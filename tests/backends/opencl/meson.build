@@ -16,7 +16,7 @@ suites += {'opencl_gemm': files(
   'gemm/device_limits_test.cpp',
   'gemm/miscompile_test.cpp',
   'gemm/outliers_test.cpp',
-  'gemm/products_test.cpp',
+  'gemm/gemm_test.cpp',
   'gemm/small_shapes_test.cpp',
   'gemm/tiles_test.cpp',
   'gemm/tuner_test.cpp',

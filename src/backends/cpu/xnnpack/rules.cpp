@@ -11,7 +11,7 @@
 #include "kernels/cpu/gemm/activation.hpp"
 #include "src/backends/cpu/float/conv_problem.hpp"
 #include "src/backends/cpu/quantized/conversion.hpp"
-#include "src/backends/cpu/quantized/product.hpp"
+#include "src/backends/cpu/quantized/integer_gemm.hpp"
 #include "src/backends/cpu/xnnpack/runtime.hpp"
 
 namespace inlay::detail::cpu {

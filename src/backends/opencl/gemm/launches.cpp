@@ -33,7 +33,7 @@ Source problem_source(const Product& product, bool has_ptx) {
   if (has_ptx) source = Source("ptx.cl").file("activations.cl");
   // An absent residual takes the likeliest type, so that products with and without one share a program.
   const DataType residual = product.residual.count > 0 ? product.residual.type : product.y.type;
-  return source.file("product_problem.cl")
+  return source.file("gemm_problem.cl")
       .define("A_T", type_name(product.a.type))
       .define("B_T", type_name(packed_type(product.form)))
       .define("BIAS_T", type_name(product.bias.type))
@@ -61,7 +61,7 @@ Status add_clblast(LaunchStep& step, const Product& product) {
                                                                     const StepBuffers& buffers) mutable {
     return library.enqueue(queue, a.locate(buffers), b.locate(buffers), sums.locate(buffers));
   });
-  INLAY_ASSIGN(const Program program, pass_program(step, product, "product_passes.cl"));
+  INLAY_ASSIGN(const Program program, pass_program(step, product, "gemm_passes.cl"));
   step.add(program, "finish_sums")
       .args(sums, product.bias.slot, product.residual.slot, product.slopes.slot, product.y.slot,
             with_epilogue(product), divisor(problem.columns), sum_columns)
@@ -98,10 +98,10 @@ Source product_source(const Product& product, const Tile& tile) {
   Source source = problem_source(product, has_ptx);
   switch (tile.core) {
     case Core::portable:
-    case Core::copying: source.file("product_core_portable.cl"); break;
-    case Core::mma: source.file("product_tensor_layout.cl").file("product_core_mma.cl"); break;
+    case Core::copying: source.file("gemm_core_portable.cl"); break;
+    case Core::mma: source.file("gemm_tensor_layout.cl").file("gemm_core_mma.cl"); break;
     case Core::wgmma:
-      source.file("product_tensor_layout.cl").file("product_core_wgmma.cl").for_sm_90a();
+      source.file("gemm_tensor_layout.cl").file("gemm_core_wgmma.cl").for_sm_90a();
       // A work-group that has its compute unit to itself must overlap its own rounds.
       source.define("UNFINISHED_ROUNDS", tile.stages > 4 || tile.stages * tile.stage_bytes() > (113 << 10));
       break;
@@ -112,9 +112,9 @@ Source product_source(const Product& product, const Tile& tile) {
         .define("DEPTHWISE_ACTIVATION",
                 activation_name(product.depthwise.activation, packed_type(product.form), has_ptx));
   }
-  if (product.gaps) source.file("product_gaps.cl");
-  return source.file("product_gather.cl")
-      .file("product.cl")
+  if (product.gaps) source.file("gemm_gaps.cl");
+  return source.file("gemm_gather.cl")
+      .file("gemm.cl")
       .define("GAPS", product.gaps.has_value())
       .define("TILE_ROWS", tile.rows)
       .define("TILE_COLUMNS", tile.columns)
@@ -202,7 +202,7 @@ Result<Product> add_unfolding(LaunchStep& step, const Product& product) {
   plain.problem.depth = plain.problem.a_row_stride = narrow(runs * run);
   plain.problem.a_channel_stride = 1;
 
-  INLAY_ASSIGN(const Program program, pass_program(step, product, "product_passes.cl"));
+  INLAY_ASSIGN(const Program program, pass_program(step, product, "gemm_passes.cl"));
   step.add(program, "unfold")
       .args(product.a.slot, plain.a.slot, product.problem, divisor(runs))
       .over(count / run);

@@ -102,7 +102,7 @@ Result<Packing> dense_packing(Form form, std::int64_t matrices, std::int64_t dep
 }
 
 Status add_packing(LaunchStep& step, Form form, const Packing& packing, const Operand& from, Slot to) {
-  const Source source = Source("product_pack.cl")
+  const Source source = Source("gemm_pack.cl")
                             .define("FROM_T", type_name(from.type))
                             .define("B_T", type_name(packed_type(form)))
                             .define("ROUND", is_tensor(form) ? round_of(form) : 0);

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "src/backends/opencl/gemm/product.hpp"
+#include "src/backends/opencl/gemm/gemm.hpp"
 #include "src/backends/opencl/lowering/lowering.hpp"
 
 namespace inlay::detail::opencl {
 
-/// Where the elements of a product's right operand are; product_pack.cl explains it.
+/// Where the elements of a product's right operand are; gemm_pack.cl explains it.
 struct Packing {
   Count packed_columns, packed_depth, inner_batches;
   Count channels, taps_x;

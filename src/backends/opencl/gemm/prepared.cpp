@@ -41,7 +41,7 @@ bool is_worth_unfolding(const Hardware& device, const Product& product) {
 
 Status verify_unfolding(const std::shared_ptr<Context>& context, const Product& product,
                         const Choice& choice) {
-  return context->programs().verify(pass_source(product, "product_passes.cl"), [&]() -> Result<bool> {
+  return context->programs().verify(pass_source(product, "gemm_passes.cl"), [&]() -> Result<bool> {
     INLAY_ASSIGN(SampleProduct sample, SampleProduct::like(context, product));
     return sample.is_right([&](LaunchStep& step, const Product& folded) -> Status {
       INLAY_ASSIGN(const Product plain, add_unfolding(step, folded));

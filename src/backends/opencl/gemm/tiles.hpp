@@ -4,11 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "src/backends/opencl/gemm/product.hpp"
+#include "src/backends/opencl/gemm/gemm.hpp"
 
 namespace inlay::detail::opencl {
 
-/// What does the multiplying: one of kernels/opencl/product_core_*.cl.
+/// What does the multiplying: one of kernels/opencl/gemm_core_*.cl.
 enum class Core : std::uint8_t {
   portable,
   copying,  ///< The portable core behind a pipeline of cp.async.

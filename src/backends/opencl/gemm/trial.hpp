@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "src/backends/opencl/exec/step.hpp"
-#include "src/backends/opencl/gemm/product.hpp"
+#include "src/backends/opencl/gemm/gemm.hpp"
 
 namespace inlay::detail::opencl {
 

@@ -13,7 +13,7 @@ constexpr std::int64_t patch = 4;
 constexpr std::int64_t points = 36;
 // The filter's own taps follow, for patches that must be convolved directly.
 constexpr std::int64_t matrices = points + 9;
-constexpr std::string_view file = "product_winograd.cl";
+constexpr std::string_view file = "gemm_winograd.cl";
 
 bool is_plain_three(const WindowAxis& axis) {
   return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;

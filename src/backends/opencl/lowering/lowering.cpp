@@ -7,7 +7,7 @@
 
 #include <inlay/detail/support/activity_frame.hpp>
 
-#include "src/backends/opencl/lowering/rules.hpp"
+#include "src/backends/opencl/ops/rules.hpp"
 
 namespace inlay::detail::opencl {
 

@@ -8,7 +8,7 @@
 
 #include "src/backends/opencl/gemm/prepared.hpp"
 #include "src/backends/opencl/gemm/trial.hpp"
-#include "src/backends/opencl/lowering/rules.hpp"
+#include "src/backends/opencl/ops/rules.hpp"
 
 namespace inlay::detail::opencl {
 namespace {

@@ -8,7 +8,7 @@
 #include "src/backends/opencl/gemm/prepared.hpp"
 #include "src/backends/opencl/gemm/winograd.hpp"
 #include "src/backends/opencl/lowering/operands.hpp"
-#include "src/backends/opencl/lowering/rules.hpp"
+#include "src/backends/opencl/ops/rules.hpp"
 #include "src/backends/opencl/ops/depthwise.hpp"
 
 namespace inlay::detail::opencl {

@@ -8,7 +8,7 @@
 #include <inlay/ops/products.hpp>
 
 #include "src/backends/opencl/exec/walk.hpp"
-#include "src/backends/opencl/lowering/rules.hpp"
+#include "src/backends/opencl/ops/rules.hpp"
 #include "src/backends/opencl/ops/depthwise_launch.hpp"
 
 namespace inlay::detail::opencl {

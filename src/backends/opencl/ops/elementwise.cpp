@@ -9,7 +9,7 @@
 
 #include "src/backends/opencl/exec/walk.hpp"
 #include "src/backends/opencl/lowering/operands.hpp"
-#include "src/backends/opencl/lowering/rules.hpp"
+#include "src/backends/opencl/ops/rules.hpp"
 #include "src/backends/opencl/ops/expression.hpp"
 
 namespace inlay::detail::opencl {

@@ -10,7 +10,7 @@
 #include <inlay/ops/reduce.hpp>
 
 #include "src/backends/opencl/lowering/operands.hpp"
-#include "src/backends/opencl/lowering/rules.hpp"
+#include "src/backends/opencl/ops/rules.hpp"
 
 namespace inlay::detail::opencl {
 namespace {

@@ -7,7 +7,7 @@
 #include <inlay/ops/image.hpp>
 
 #include "src/backends/opencl/lowering/operands.hpp"
-#include "src/backends/opencl/lowering/rules.hpp"
+#include "src/backends/opencl/ops/rules.hpp"
 
 namespace inlay::detail::opencl {
 namespace {

@@ -5,7 +5,7 @@
 #include <inlay/ops/products.hpp>
 
 #include "src/backends/opencl/gemm/prepared.hpp"
-#include "src/backends/opencl/lowering/rules.hpp"
+#include "src/backends/opencl/ops/rules.hpp"
 
 namespace inlay::detail::opencl {
 namespace {

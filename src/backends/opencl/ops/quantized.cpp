@@ -7,7 +7,7 @@
 
 #include "src/backends/opencl/exec/walk.hpp"
 #include "src/backends/opencl/lowering/operands.hpp"
-#include "src/backends/opencl/lowering/rules.hpp"
+#include "src/backends/opencl/ops/rules.hpp"
 #include "src/backends/opencl/ops/channel_terms.hpp"
 
 namespace inlay::detail::opencl {
@@ -15,7 +15,7 @@ namespace {
 
 using op::FilterView;
 
-/// quantized_product.cl, built for work-groups of `side` by `side`.
+/// quantized_gemm.cl, built for work-groups of `side` by `side`.
 struct ProductProgram {
   Program program;
   std::int64_t side = 0;
@@ -145,7 +145,7 @@ std::int64_t channels_per_tap(const Op& op, const Shape& weights) {
 
 Result<ProductProgram> build(const Lowering& lowering, const Node& node, Source source) {
   const std::int64_t channels = channels_per_tap(node.op, lowering.graph()[node.inputs[1]].shape);
-  source.file("walk.cl").file("window.cl").file("quantized_product.cl");
+  source.file("walk.cl").file("window.cl").file("quantized_gemm.cl");
   source.define("W_T", storage_name(lowering, node.inputs[1])).define("RUN", vector_width({channels}));
   source.define("TRANSPOSED", node.op.is<op::ConvTranspose>())
       .define("RAW_SUMS", node.op.is<op::IntegerMatMul>());

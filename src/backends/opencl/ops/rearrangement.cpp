@@ -13,7 +13,7 @@
 #include <inlay/ops/shapes.hpp>
 
 #include "src/backends/opencl/exec/walk.hpp"
-#include "src/backends/opencl/lowering/rules.hpp"
+#include "src/backends/opencl/ops/rules.hpp"
 #include "src/backends/opencl/ops/movement.hpp"
 
 namespace inlay::detail::opencl {

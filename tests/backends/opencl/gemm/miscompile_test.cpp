@@ -50,7 +50,7 @@ const char* const portable = R"({"fallback": false, "opencl": {"gemm": "portable
 TEST_CASE("a miscompiled product is a reported fallback", "[miscompiled]") {
   fault = {"tap.shift = (int2)(x, (int)rest)", "tap.shift = (int2)((int)rest, x)"};
   const Runtime runtime = runtime_with(miscompiling_driver);
-  check_fallback(runtime, convolution({1, 6, 5, 8}, 12), "miscompiles product.cl", portable_cores);
+  check_fallback(runtime, convolution({1, 6, 5, 8}, 12), "miscompiles gemm.cl", portable_cores);
   // Programs without windows are sound, and stay in use.
   Case dense;
   dense.expose(dense.add(op::MatMul{}, {dense.random_input({3, 8}), dense.random_constant({8, 12})}));
@@ -67,10 +67,10 @@ TEST_CASE("a tile whose splits are miscompiled gives way to another", "[miscompi
 TEST_CASE("miscompiled passes around a product are a reported fallback", "[miscompiled]") {
   fault = {"m[0] += near_even + far_even", "m[0] += near_even"};
   check_fallback(runtime_with(miscompiling_driver), convolution({2, 23, 22, 192}, 192),
-                 "miscompiles product_winograd.cl");
+                 "miscompiles gemm_winograd.cl");
   fault = {"find_tap(&problem, k + e)", "find_tap(&problem, k)"};
   check_fallback(runtime_with(miscompiling_driver), convolution({1, 4, 3, 9}, 200),
-                 "miscompiles product_passes.cl");
+                 "miscompiles gemm_passes.cl");
 }
 
 TEST_CASE("a miscompiled depthwise convolution is a reported fallback", "[miscompiled]") {

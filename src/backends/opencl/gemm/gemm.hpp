@@ -36,7 +36,7 @@ struct Count {
   operator std::int64_t() const { return bits.s[0]; }
 };
 
-/// The kernel's argument; product_problem.cl explains it. Launching fills in what depends on the tile.
+/// The kernel's argument; gemm_problem.cl explains it. Launching fills in what depends on the tile.
 struct Problem {
   Count column_tiles, inner_batches, outer_batches;
   Count positions_x, positions_y;
@@ -69,7 +69,7 @@ struct DepthwiseStage {
   Activation activation;
 };
 
-/// Where `b` holds zeros that are no weights; product_gaps.cl explains it.
+/// Where `b` holds zeros that are no weights; gemm_gaps.cl explains it.
 struct Gaps {
   cl_int group_channels = 0, group_columns = 0;
   cl_int2 kernel_size{}, spacing{};

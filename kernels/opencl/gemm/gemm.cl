@@ -1,5 +1,5 @@
 // The product kernel: a pipeline of rounds along the depth, a sum over splits of the depth, and
-// the epilogue. See product_problem.cl.
+// the epilogue. See gemm_problem.cl.
 
 #define STAGE_CHUNKS (A_CHUNKS + B_CHUNKS)
 // How many rounds the fetches run ahead. A single stage serves problems of a single round.

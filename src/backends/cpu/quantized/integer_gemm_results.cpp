@@ -5,7 +5,7 @@
 
 #include "kernels/cpu/gemm/activation.hpp"
 #include "src/backends/cpu/quantized/conversion.hpp"
-#include "src/backends/cpu/quantized/product.hpp"
+#include "src/backends/cpu/quantized/integer_gemm.hpp"
 
 namespace inlay::detail::cpu {
 namespace {

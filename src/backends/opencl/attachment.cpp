@@ -1,4 +1,4 @@
-#include "src/backends/opencl/driver/attachment.hpp"
+#include "src/backends/opencl/attachment.hpp"
 
 #include <algorithm>
 

@@ -4,7 +4,7 @@
 #include "src/backends/cpu/float/conv_problem.hpp"
 #include "src/backends/cpu/float/gemm.hpp"
 #include "src/backends/cpu/quantized/conversion.hpp"
-#include "src/backends/cpu/quantized/product.hpp"
+#include "src/backends/cpu/quantized/integer_gemm.hpp"
 #include "src/backends/cpu/rules.hpp"
 
 namespace inlay::detail::cpu {

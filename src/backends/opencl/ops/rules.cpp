@@ -1,4 +1,4 @@
-#include "src/backends/opencl/lowering/rules.hpp"
+#include "src/backends/opencl/ops/rules.hpp"
 
 #include <algorithm>
 

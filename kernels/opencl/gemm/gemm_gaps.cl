@@ -8,7 +8,7 @@ typedef struct {
   int2 kernel_size, spacing;  // of a transposed convolution
 } Gaps;
 
-// Whether a tap of this tile's phase is one of the filter's. See tap_of_phase in product_pack.cl.
+// Whether a tap of this tile's phase is one of the filter's. See tap_of_phase in gemm_pack.cl.
 INLINE bool is_real_tap(const Problem* p, const Gaps* gaps, Tile tile, uint tap) {
 #if TRANSPOSED
   uint phase = tile.batch.y;

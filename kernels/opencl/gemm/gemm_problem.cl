@@ -1,6 +1,6 @@
 // Every convolution and matrix product is y = activate(a * b + bias + residual), where `a` is
-// gathered from the input and `b` is packed (product_pack.cl). A program is this file, one core
-// (product_core_*.cl), product_gather.cl and product.cl. The host defines:
+// gathered from the input and `b` is packed (gemm_pack.cl). A program is this file, one core
+// (gemm_core_*.cl), gemm_gather.cl and gemm.cl. The host defines:
 //
 //   TILE_ROWS, TILE_COLUMNS, TILE_DEPTH   what a work-group multiplies in one round
 //   ITEM_ROWS, ITEM_COLUMNS               the sums that one work-item holds
@@ -9,7 +9,7 @@
 //   WINDOWED, TRANSPOSED                  whether rows are a convolution's windows
 //   GATHER                                how `a` is read, one of GATHER_*
 //   ALIGNED_OUTPUT                        whether rows of y are whole, aligned runs of RUN columns
-//   GAPS                                  whether product_gaps.cl comes before product.cl
+//   GAPS                                  whether gemm_gaps.cl comes before gemm.cl
 //   ASYNC                                 whether ptx.cl is present
 //   ACTIVATION, SLOPES                    the epilogue's function, and whether a PReLU follows it
 

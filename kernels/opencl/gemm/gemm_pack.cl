@@ -44,14 +44,14 @@ __kernel void pack(IN(from), OUT(packed), Packing packing) {
   const int index = get_global_id(0);
   if (index >= packing.count) return;
 #if ROUND
-  // See product_tensor_layout.cl.
+  // See gemm_tensor_layout.cl.
   uint batch = index / ROUND;
   const uint row = peel(&batch, packing.packed_columns);
   batch = batch * ROUND + (index % ROUND ^ row % 8 * (ROUND / 8));
   const uint column = (row & ~30) | (row & 6) << 2 | (row & 24) >> 2;
 #else
   uint batch = index;
-  const uint column = peel(&batch, packing.packed_columns) ^ 1;  // see product_core_portable.cl
+  const uint column = peel(&batch, packing.packed_columns) ^ 1;  // see gemm_core_portable.cl
 #endif
   const uint k = peel(&batch, packing.packed_depth);
   STORE(B_T, packed, index, element(&packing, from, batch, k, column));

@@ -7,7 +7,7 @@
 #include <inlay/ops/quantize.hpp>
 
 #include "src/backends/cpu/quantized/conversion.hpp"
-#include "src/backends/cpu/quantized/product.hpp"
+#include "src/backends/cpu/quantized/integer_gemm.hpp"
 #include "src/backends/cpu/rules.hpp"
 
 namespace inlay::detail::cpu {

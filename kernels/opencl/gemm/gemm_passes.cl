@@ -1,5 +1,5 @@
 // Passes before and after a product that does not gather or finish for itself. They follow
-// product_problem.cl.
+// gemm_problem.cl.
 
 // Writes `a` out as rows of B_T, eight elements for each work-item, padded with zeros.
 __kernel void unfold(IN(a), OUT(rows), Problem problem, Divisor runs_per_row) {

@@ -1,6 +1,6 @@
 // The kernel and step of every product of two integer operands.
 
-#include "src/backends/cpu/quantized/product.hpp"
+#include "src/backends/cpu/quantized/integer_gemm.hpp"
 
 #include <algorithm>
 #include <optional>

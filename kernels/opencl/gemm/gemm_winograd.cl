@@ -1,5 +1,5 @@
 // Winograd's F(4x4, 3x3): a 3x3 convolution as 36 matrix products, with a quarter of the multiplications.
-// A patch is 4x4 outputs, or the 6x6 inputs under them. These kernels follow product_problem.cl.
+// A patch is 4x4 outputs, or the 6x6 inputs under them. These kernels follow gemm_problem.cl.
 //
 // The transforms mix all of a patch's inputs, so each output gets the rounding error of the largest, and any
 // NaN or infinity, whether its window holds that input or not. A patch is therefore convolved directly if its
@@ -144,7 +144,7 @@ BRANCHING void convolve_directly(const Problem* p, const Outputs* to, uint patch
                                  __global const float* b, __global const RESIDUAL_T* residual, __global Y_T* y) {
   const Window window = find_window(p, patch);
   const int matrix = p->b_batch_strides.x;
-  b += 36 * matrix + (to->column ^ 1);  // see product_core_portable.cl
+  b += 36 * matrix + (to->column ^ 1);  // see gemm_core_portable.cl
 #pragma unroll 1
   for (int line = 0; line < 4; ++line) {
     float sums[4] = {0.0f, 0.0f, 0.0f, 0.0f};
