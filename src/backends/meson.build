@@ -1,3 +1,4 @@
+cold_sources += files('common/fusion.cpp', 'common/lowering.cpp')
 subdir('cpu')
 if get_option('opencl')
   subdir('opencl')

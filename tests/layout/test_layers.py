@@ -7,17 +7,21 @@ from tools.paths import ROOT
 
 # From the bottom up. A file includes only its own layer and those before it. A public header has the layer of
 # the folder of its name, or the one given here.
-HEADERS = "support memory tensor api graph ops infer passes backend partition plan observe exec binding load async runtime choose entry"
+HEADERS = """support memory tensor api graph ops infer passes backend partition plan observe exec binding load
+    async runtime choose entry"""
+CPU_KERNELS = """sse2 common copy gemm conv depthwise quantized narrow attention elementwise reduce resample
+    recurrent dft"""
 PUBLIC = {
-    "plugin.h": "support", "result.hpp": "support", "cache.hpp": "api", "frame.hpp": "tensor", "top_k.hpp": "tensor",
-    "inlay.hpp": "api", "opencl.hpp": "api", "builder.hpp": "infer", "header_only.hpp": "entry",
+    "plugin.h": "support", "result.hpp": "support", "cache.hpp": "api", "frame.hpp": "tensor",
+    "top_k.hpp": "tensor", "inlay.hpp": "api", "opencl.hpp": "api", "builder.hpp": "infer",
+    "header_only.hpp": "entry",
 }  # fmt: skip
 LAYERS = [
     *(f"include/inlay/detail/{name}" for name in HEADERS.split()),
     "src/pch", "src/instantiate", "src/platform", "src/options",
-    *(f"src/formats/{name}" for name in ("common", "flat", "formulas", "inlay", "onnx", "tflite")), "src/formats",
-    "src/cache", "src/dump",
-    *(f"kernels/cpu/{name}" for name in ("common", "copy", "gemm")), "kernels/cpu", "kernels/opencl",
+    *(f"src/formats/{name}" for name in ("common", "flat", "formulas", "inlay", "onnx", "tflite")),
+    "src/formats", "src/cache", "src/dump",
+    *(f"kernels/cpu/{name}" for name in CPU_KERNELS.split()), "kernels/opencl",
     "src/backends/common", "src/backends/plugin", "src/backends", "src/backends/cpu",
     *(f"src/backends/opencl/{name}" for name in ("driver", "exec", "lowering", "gemm", "ops", "nvidia")),
     "src/backends/opencl", "src/cli",

@@ -247,8 +247,8 @@ const float* DirectConvPlan::padded_input(const ConvBuffers& buffers) const {
   return buffers.scratch;
 }
 
-Product DirectConvPlan::product_of(const PlannedPart& planned, const float* image, const ConvBuffers& buffers,
-                                   size_t group) const {
+GemmOperands DirectConvPlan::operands_of(const PlannedPart& planned, const float* image,
+                                         const ConvBuffers& buffers, size_t group) const {
   const DirectConv::Part& part = *planned.part;
   const size_t first_output = group * method_.shape().group_outputs;
   return {image + planned.origin.in + group * method_.shape().group_inputs,
@@ -276,11 +276,11 @@ void DirectConvPlan::run(const ConvBuffers& buffers) const {
     if (groups > 1) {
       // Groups lie side by side in each pixel, so they take turns on one block of pixels.
       pool_.for_each(planned.gemm.blocks() * groups, planned.threads, [&](size_t index, size_t /*worker*/) {
-        planned.gemm.run_block(product_of(planned, image, buffers, index % groups), index / groups);
+        planned.gemm.run_block(operands_of(planned, image, buffers, index % groups), index / groups);
       });
       continue;
     }
-    Product product = product_of(planned, image, buffers, 0);
+    GemmOperands product = operands_of(planned, image, buffers, 0);
     float repeated[2][max_folded_columns];
     const auto repeat = [&](const float*& per_channel, float* to) {
       if (planned.part->fold == 1 || per_channel == nullptr) return;

@@ -73,8 +73,8 @@ class DirectConvPlan final : public ConvPlan {
 
   // For those who drive a convolution of one part and one group themselves: the whole product, once the
   // input is padded, and where its rows lie.
-  Product start(const ConvBuffers& buffers) const {
-    return product_of(parts_.front(), padded_input(buffers), buffers, 0);
+  GemmOperands start(const ConvBuffers& buffers) const {
+    return operands_of(parts_.front(), padded_input(buffers), buffers, 0);
   }
   const RowMap& rows() const { return parts_.front().gemm.rows(); }
 
@@ -92,8 +92,8 @@ class DirectConvPlan final : public ConvPlan {
   void plan_part(const DirectConv::Part& part, size_t fold, std::vector<PlannedPart>& plans) const;
   bool is_finite(const float* image) const;
   const float* padded_input(const ConvBuffers& buffers) const;
-  Product product_of(const PlannedPart& planned, const float* image, const ConvBuffers& buffers,
-                     size_t group) const;
+  GemmOperands operands_of(const PlannedPart& planned, const float* image, const ConvBuffers& buffers,
+                           size_t group) const;
 
   const DirectConv& method_;
   ConvSizes sizes_;

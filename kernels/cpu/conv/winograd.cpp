@@ -250,7 +250,7 @@ class WinogradPlan final : public ConvPlan {
     for (size_t pass = first_pass; pass < end_pass && refusals < count; ++pass) {
       const size_t width = round_up(method_.columns_of(pass), method_.kernel.lanes);
       for (size_t tile = 0; tile < count; ++tile) rows.out[tile] = to_signed(tile * width);
-      Product product{inputs, runs, buffers.packed + method_.weights_of(pass), width, {products}};
+      GemmOperands product{inputs, runs, buffers.packed + method_.weights_of(pass), width, {products}};
       for (size_t point = 0; point < method_.form.tile_points(); ++point) {
         product.next_b = product.packed_b + method_.depth * width;
         method_.kernel.multiply(product, rows);

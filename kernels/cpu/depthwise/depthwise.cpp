@@ -62,7 +62,7 @@ class DepthwiseConv::Plan final : public ConvPlan {
   size_t scratch_floats() const override { return shared_floats_ + threads_ * worker_floats_; }
 
   void run(const ConvBuffers& buffers) const override {
-    Product expansion;
+    GemmOperands expansion;
     if (expansion_plan_) {
       expansion = expansion_plan_->start(
           {buffers.in, expansion_.packed, {buffers.scratch}, expansion_.epilogue, buffers.scratch});
@@ -86,7 +86,7 @@ class DepthwiseConv::Plan final : public ConvPlan {
  private:
   struct Task {
     const ConvBuffers& buffers;
-    const Product& expansion;
+    const GemmOperands& expansion;
     size_t image;
     Range channels;
     float* rings;
@@ -229,7 +229,7 @@ class DepthwiseConv::Plan final : public ConvPlan {
   }
 
   void expand(const Task& task, size_t channel, const RowBlock& pixels) const {
-    Product product = task.expansion.column_range(channel, std::min(block_, channels_ - channel));
+    GemmOperands product = task.expansion.column_range(channel, std::min(block_, channels_ - channel));
     product.out = {ring_of(task, channel)};
     method_.gemm_.multiply(product, pixels);
   }

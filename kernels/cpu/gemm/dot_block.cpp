@@ -35,7 +35,7 @@ HWY_INLINE void dot_column(const float* const (&a)[tile_rows], const Runs& runs,
   INLAY_UNROLL for (size_t row = 0; row < tile_rows; ++row) results[row * lanes] = sum_of_lanes(sums[row]);
 }
 
-void multiply_dots(const Product& product, const RowBlock& rows) {
+void multiply_dots(const GemmOperands& product, const RowBlock& rows) {
   // All sums are stored before any is loaded as a vector, which would have to wait for the store.
   HWY_ALIGN float results[round_up(RowBlock::capacity, tile_rows) * lanes];
   for (size_t first = 0; first < rows.count; first += tile_rows) {

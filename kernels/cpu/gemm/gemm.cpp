@@ -83,7 +83,7 @@ GemmPlan::GemmPlan(const GemmKernel& kernel, const RowMap& rows, size_t depth, s
   }
 }
 
-void GemmPlan::run_block(const Product& product, size_t index) const {
+void GemmPlan::run_block(const GemmOperands& product, size_t index) const {
   RowBlock block;
   if (blocks() == 1) {
     rows_.fill(block, 0, rows_.rows());

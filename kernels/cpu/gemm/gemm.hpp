@@ -50,8 +50,8 @@ class GemmPlan {
   size_t threads() const { return threads_; }
   size_t blocks() const { return row_blocks_ * column_blocks_; }
 
-  void run_block(const Product& product, size_t index) const;
-  void run(const Product& product, ThreadPool& pool) const {
+  void run_block(const GemmOperands& product, size_t index) const;
+  void run(const GemmOperands& product, ThreadPool& pool) const {
     pool.for_each(blocks(), threads_, [&](size_t index, size_t /*worker*/) { run_block(product, index); });
   }
 
@@ -75,7 +75,7 @@ struct PackedMatrix {
   size_t depth = 0;
   size_t columns = 0;
 
-  Product product(const float* a, Output out, const Epilogue& epilogue) const {
+  GemmOperands product(const float* a, Output out, const Epilogue& epilogue) const {
     return {a, Runs{depth}, data, columns, out, epilogue};
   }
 

@@ -202,7 +202,7 @@ size_t prefetch_step(size_t rows) {
 }
 
 // Adds the part of the product that `runs` covers, which starts at row `first_k` of B.
-void multiply_slice(const Product& product, const RowBlock& rows, const float* a, const Runs& runs,
+void multiply_slice(const GemmOperands& product, const RowBlock& rows, const float* a, const Runs& runs,
                     size_t first_k) {
   static constexpr Epilogue unfinished;
   const size_t depth = product.runs.depth();
@@ -253,7 +253,7 @@ void multiply_slice(const Product& product, const RowBlock& rows, const float* a
 
 // A single row uses each weight once and so waits on memory, which serves several streams faster than one.
 // Returns how many columns it has done.
-size_t multiply_single_row(const Product& product, const RowBlock& rows) {
+size_t multiply_single_row(const GemmOperands& product, const RowBlock& rows) {
   constexpr size_t streams = 4;
   constexpr size_t vectors = streams * panel_vectors;
   const size_t panel_floats = product.runs.depth() * panel_columns;
@@ -282,7 +282,7 @@ size_t multiply_single_row(const Product& product, const RowBlock& rows) {
   return column;
 }
 
-void multiply(const Product& product, const RowBlock& rows) {
+void multiply(const GemmOperands& product, const RowBlock& rows) {
   const Runs& runs = product.runs;
   if (rows.count == 1) {
     const size_t done = multiply_single_row(product, rows);

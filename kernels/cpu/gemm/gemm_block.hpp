@@ -51,7 +51,7 @@ struct RowBlock {
   }
 };
 
-struct Product {
+struct GemmOperands {
   const float* a = nullptr;
   Runs runs;
   const float* packed_b = nullptr;
@@ -61,7 +61,7 @@ struct Product {
   const float* next_b = nullptr;  // what will be multiplied next, to be fetched meanwhile
 
   // `first` is a multiple of the panel width, and so is `count` unless it reaches the end.
-  Product column_range(size_t first, size_t count) const {
+  GemmOperands column_range(size_t first, size_t count) const {
     const float* b = packed_b + first * runs.depth();
     const float* next = first + count < columns ? b + count * runs.depth() : next_b;
     return {a, runs, b, count, out + first, epilogue.from_channel(first), next};
@@ -79,7 +79,7 @@ struct Product {
 struct GemmKernel {
   size_t lanes;
   size_t panel_columns;
-  void (*multiply)(const Product& product, const RowBlock& rows);
+  void (*multiply)(const GemmOperands& product, const RowBlock& rows);
   // Writes `source` as the rows from `first_row` on of a packed matrix that has `depth` rows in all.
   void (*pack)(const MatrixView& source, float* packed, size_t depth, size_t first_row);
 

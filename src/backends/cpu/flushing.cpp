@@ -14,13 +14,11 @@
 namespace inlay::detail::cpu {
 namespace {
 
-bool is_linear_product(const Op& op) {
-  return op.is<op::Conv>() || op.is<op::ConvTranspose>() || op.is<op::MatMul>();
-}
+bool is_gemm(const Op& op) { return op.is<op::Conv>() || op.is<op::ConvTranspose>() || op.is<op::MatMul>(); }
 
 // Whether an input that small disappears in the node's sums.
 bool absorbs(const Node& node, size_t input) {
-  if (is_linear_product(node.op)) return input == op::product_x || input == op::product_weights;
+  if (is_gemm(node.op)) return input == op::product_x || input == op::product_weights;
   return node.op.is<op::Attention>() || node.op.is<op::Recurrent>() || node.op.is<op::Softmax>() ||
          node.op.kind() == OpKind::shape;
 }
@@ -33,8 +31,7 @@ bool passes_on(const Op& op) {
   if (const auto* reduce = op.as<op::Reduce>())
     return reduce->function == op::ReduceFunction::sum || reduce->function == op::ReduceFunction::mean;
   if (const auto* normalize = op.as<op::Normalize>()) return normalize->epsilon > 1e-20F;
-  return is_linear_product(op) || op.is<op::Pool>() || op.is<op::Resize>() ||
-         op.traits().numbers == Numbers::moved;
+  return is_gemm(op) || op.is<op::Pool>() || op.is<op::Resize>() || op.traits().numbers == Numbers::moved;
 }
 
 class FlushingStep final : public Step {
@@ -70,7 +67,7 @@ class FlushingKernel final : public Kernel {
   // Such a step would notice the two changes of mode.
   bool is_brief(const PlanContext& context) const {
     constexpr double least_multiplications = 1 << 16;
-    if (!is_linear_product(node_.op)) return false;
+    if (!is_gemm(node_.op)) return false;
     const Shape& result = context[node_.outputs[0]].shape;
     const auto rows = static_cast<double>(result.count(0, result.rank() - 1));
     return rows * static_cast<double>(context[node_.inputs[op::product_weights]].shape.count()) <
@@ -107,8 +104,8 @@ FlushPolicy::FlushPolicy(const Region& region) : graph_(region.graph()), hidden_
 
 void FlushPolicy::apply(Unit& unit) const {
   const Node& node = graph_.nodes[unit.nodes.front()];
-  const bool multiplies_floats = (is_linear_product(node.op) || node.op.is<op::Attention>()) &&
-                                 graph_[node.inputs[0]].type == DataType::f32;
+  const bool multiplies_floats =
+      (is_gemm(node.op) || node.op.is<op::Attention>()) && graph_[node.inputs[0]].type == DataType::f32;
   if (node.op.is<op::Recurrent>() || (multiplies_floats && hidden_[unit.outputs[0]]))
     unit.kernel = std::make_unique<FlushingKernel>(std::move(unit.kernel), node);
 }

@@ -8,6 +8,8 @@
 
 #include "kernels/cpu/common/isa.hpp"
 #include "kernels/cpu/common/thread_pool.hpp"
+#include "src/backends/common/lowering.hpp"
+#include "src/backends/common/rules.hpp"
 
 namespace inlay::detail::cpu {
 
@@ -22,32 +24,19 @@ struct Machine {
 
 class Lowering;
 
-// One way to run an operator.
-struct Rule {
-  std::string_view op;  // its `traits.name`
-  Status (*supports)(const Graph& graph, const Node& node, const Machine& machine);
-  // Only for a node that `supports` accepted. The unit may also cover later nodes that are still free.
-  Result<Unit> (*lower)(NodeId node, Lowering& lowering);
-};
+using Rule = BasicRule<Lowering, Machine>;
 
 // The first rule that supports a node, or the reason that the last one for its operator gave.
 Result<const Rule*> find_rule(const Graph& graph, const Node& node, const Machine& machine);
 
-// A region on its way to units. Nodes are lowered in order.
-class Lowering {
+// Nodes are lowered in order, so a unit may also cover later nodes that are still free.
+class Lowering : public RegionLowering {
  public:
-  Lowering(Region& region, const Machine& machine);
+  Lowering(Region& region, const Machine& machine) : RegionLowering(region), machine_(machine) {}
 
   Result<std::vector<Unit>> run();
 
-  Region& region() const { return region_; }
-  const Graph& graph() const { return region_.graph(); }
   const Machine& machine() const { return machine_; }
-
-  // Whether a node lies in the region, and no unit covers it yet.
-  bool is_free(NodeId node) const { return node != no_node && region_.contains(node) && !covered_[node]; }
-  // The free node that alone reads `value`, or `no_node`.
-  NodeId free_reader(ValueId value) const;
 
   // Region::pack for this machine. `layout` must cover every choice that was made for the processor or the
   // shapes, since the bytes may come from a file or from another node.
@@ -58,9 +47,7 @@ class Lowering {
   Unit unit_of(NodeId node, std::unique_ptr<Kernel> kernel) const;
 
  private:
-  Region& region_;
   const Machine& machine_;
-  std::vector<bool> covered_;
 };
 
 }  // namespace inlay::detail::cpu

@@ -8,14 +8,14 @@ namespace inlay::detail::cpu {
 
 // Quantised operators, and XNNPACK.
 std::span<const Rule> xnnpack_rules();
-std::span<const Rule> integer_product_rules();
-std::span<const Rule> narrow_product_rules();
+std::span<const Rule> integer_gemm_rules();
+std::span<const Rule> narrow_gemm_rules();
 std::span<const Rule> table_rules();
 std::span<const Rule> conversion_rules();
 std::span<const Rule> byte_pointwise_rules();
 std::span<const Rule> through_floats_rules();
 
-// Float products.
+// Float GEMMs.
 std::span<const Rule> float_conv_rules();
 std::span<const Rule> float_matmul_rules();
 std::span<const Rule> attention_rules();
@@ -27,7 +27,7 @@ std::span<const Rule> indexing_rules();
 std::span<const Rule> reduction_rules();
 std::span<const Rule> resampling_rules();
 std::span<const Rule> sampling_rules();
-std::span<const Rule> spectrum_rules();
+std::span<const Rule> dft_rules();
 std::span<const Rule> recurrent_rules();
 std::span<const Rule> custom_rules();
 

@@ -45,8 +45,9 @@ Result<Attachment> Attachment::create(const Api& api, cl_context context, cl_com
     INLAY_TRY(check(api.clRetainCommandQueue(queue), "retain a queue"));
     attachment.queue = Handle<cl_command_queue>(queue, {api.clReleaseCommandQueue});
   }
-  std::erase_if(attachment.devices,
-                [&](const Hardware& device) { return std::count(ids.begin(), ids.end(), device.id) == 0; });
+  std::erase_if(attachment.devices, [&](const DeviceProfile& device) {
+    return std::count(ids.begin(), ids.end(), device.id) == 0;
+  });
   if (attachment.devices.empty())
     return fail(ErrorCode::unsupported, "the OpenCL context has no whole device with a compiler");
   INLAY_TRY(check(api.clRetainContext(context), "retain a context"));

@@ -2,8 +2,7 @@
 
 #include <vector>
 
-#include "src/backends/opencl/driver/device.hpp"
-#include "src/backends/opencl/exec/queue.hpp"
+#include "src/backends/opencl/devices.hpp"
 
 namespace inlay::detail::opencl {
 
@@ -15,7 +14,7 @@ struct Attachment {
   Shared<cl_context> context;
   Shared<cl_command_queue> queue;
   /// The queue's device, or else those of the context. Never empty.
-  std::vector<Hardware> devices;
+  std::vector<DeviceProfile> devices;
 };
 
 }  // namespace inlay::detail::opencl

@@ -11,8 +11,7 @@
 #include "src/backends/opencl/exec/imports.hpp"
 #include "src/backends/opencl/exec/memory.hpp"
 #include "src/backends/opencl/gemm/tuner.hpp"
-#include "src/backends/opencl/lowering/lowering.hpp"
-#include "src/backends/opencl/nvidia/trial.hpp"
+#include "src/backends/opencl/ops/rules.hpp"
 #include "src/options/backend_options.hpp"
 
 namespace inlay::detail::opencl {
@@ -45,7 +44,7 @@ Setup read_setup(Settings& settings) {
   };
 }
 
-DeviceInfo describe(const Hardware& device, std::size_t index) {
+DeviceInfo describe(const DeviceProfile& device, std::size_t index) {
   DeviceInfo info{.backend = "opencl", .name = device.name};
   info.properties = {
       {"index", text(index)},
@@ -57,9 +56,7 @@ DeviceInfo describe(const Hardware& device, std::size_t index) {
       {"max_work_group_size", text(device.max_group_size)},
       {"unified_memory", device.unified_memory ? "yes" : "no"},
   };
-  if (device.compute_capability > 0) {
-    info.properties.emplace_back("compute_capability", text(device.compute_capability));
-  }
+  for (const auto& [name, value] : device.vendor_properties) info.properties.emplace_back(name, value);
   return info;
 }
 
@@ -102,8 +99,9 @@ class OpenClTarget final : public Target {
         memory_(*setup_.context, std::move(queue), options),
         attached_queue_(std::move(attached_queue)) {
     setup_.memory = &memory_;
+    if (setup_.batches_launches()) batching_ = setup_.context->device().batching->start_model();
     // CLBlast would repack a matrix that does not start its buffer.
-    if (setup_.chains() && setup_.gemm != GemmChoice::clblast) memory_.start_slabs();
+    if (setup_.batches_launches() && setup_.gemm != GemmChoice::clblast) memory_.start_slabs();
     if (setup_.store != nullptr)
       stored_ = std::make_unique<StoredPrograms>(setup_.context->programs(), setup_.context->device(),
                                                  *setup_.store);
@@ -117,7 +115,7 @@ class OpenClTarget final : public Target {
     return lower_region(setup_, region);
   }
   std::string fingerprint() const override {
-    const Hardware& device = setup_.context->device();
+    const DeviceProfile& device = setup_.context->device();
     return text(device.name, ", ", device.driver, ", ", device.compute_units, " compute units");
   }
   Result<std::unique_ptr<Stream>> stream() override {
@@ -128,7 +126,10 @@ class OpenClTarget final : public Target {
     auto stream = std::make_unique<DeviceStream>(setup_.context, std::move(queue));
     stream->keep_programs_in(stored_.get());
     const StoredPrograms::Work work(stored_.get());
-    if (setup_.chains() && chains_work(setup_.context)) INLAY_TRY(stream->chain_with(chain_program_));
+    if (batching_) {
+      INLAY_ASSIGN(std::unique_ptr<LaunchBatcher> batcher, batching_->make_batcher(setup_.context));
+      stream->use_batcher(std::move(batcher));
+    }
     return stream;
   }
   Device* device() override { return &memory_; }
@@ -147,7 +148,7 @@ class OpenClTarget final : public Target {
   DeviceMemory memory_;
   Shared<cl_command_queue> attached_queue_;
   std::unique_ptr<StoredPrograms> stored_;
-  ChainProgram chain_program_;
+  std::unique_ptr<ModelBatching> batching_;
 };
 
 class OpenClBackend final : public Backend {
@@ -160,14 +161,14 @@ class OpenClBackend final : public Backend {
 
   std::vector<DeviceInfo> devices() override {
     const Result<Api> api = load_();
-    const std::vector<Hardware> found = api ? usable_devices(*api) : std::vector<Hardware>();
+    const std::vector<DeviceProfile> found = api ? usable_devices(*api) : std::vector<DeviceProfile>();
     if (found.empty()) {
       const Error reason = api ? choose_device(found, "any").error() : api.error();
       return {{.backend = id(), .available = false, .reason = reason.message}};
     }
     std::vector<DeviceInfo> infos;
     infos.reserve(found.size());
-    for (const Hardware& device : found) infos.push_back(describe(device, infos.size()));
+    for (const DeviceProfile& device : found) infos.push_back(describe(device, infos.size()));
     return infos;
   }
 
@@ -239,15 +240,15 @@ class OpenClBackend final : public Backend {
     std::map<std::uint64_t, OpenedTargets> models_;
   };
 
-  std::vector<Hardware> usable_devices(const Api& api) const {
+  std::vector<DeviceProfile> usable_devices(const Api& api) const {
     return attachment_ ? attachment_->devices : list_devices(api);
   }
 
   Result<std::shared_ptr<Context>> context_for(std::string_view choice) {
     const std::lock_guard lock(mutex_);
     INLAY_ASSIGN(const Api api, load_());
-    const std::vector<Hardware> devices = usable_devices(api);
-    INLAY_ASSIGN(Hardware device,
+    const std::vector<DeviceProfile> devices = usable_devices(api);
+    INLAY_ASSIGN(DeviceProfile device,
                  choose_device(devices, attachment_ && devices.size() == 1 ? "any" : choice));
     std::shared_ptr<Context>& context = contexts_[device.id];
     if (!context && attachment_) {

@@ -52,7 +52,7 @@ Result<Allocator> buffer_allocator(cl_context context) {
     INLAY_ASSIGN(const Api api, load_api());
     INLAY_ASSIGN(const Attachment attachment, Attachment::create(api, context, nullptr));
     cl_mem_flags flags = ~cl_mem_flags{0};
-    for (const Hardware& device : attachment.devices) flags &= default_buffer_flags(device);
+    for (const DeviceProfile& device : attachment.devices) flags &= default_buffer_flags(device);
     return Allocator(BufferAllocator{api, attachment.context, flags});
   });
 }

@@ -23,7 +23,9 @@ const Api& real() {
   return api;
 }
 
-bool is_nvidia() { return choose_device(list_devices(real()), "any").value().compute_capability > 0; }
+bool is_nvidia() {
+  return choose_device(list_devices(real()), "any").value().has_extension("cl_nv_device_attribute_query");
+}
 
 struct Calls {
   int builds = 0;
@@ -95,13 +97,14 @@ TEST_CASE("without a driver, the model falls back or the error says why") {
 }
 
 TEST_CASE("a device is chosen by kind, index or name") {
-  const std::vector<Hardware> devices = {{.name = "pthread-1"}, {.name = "GeForce RTX 4090", .is_gpu = true}};
+  const std::vector<DeviceProfile> devices = {{.name = "pthread-1"},
+                                              {.name = "GeForce RTX 4090", .is_gpu = true}};
   for (const char* choice : {"gpu", "any", "1", "geforce", "4090"}) {
     CHECK(choose_device(devices, choice).value().is_gpu);
   }
   CHECK(!choose_device({devices[0]}, "any").value().is_gpu);
   for (const char* choice : {"gpu", "1", "radeon"}) {
-    const Result<Hardware> none = choose_device({devices[0]}, choice);
+    const Result<DeviceProfile> none = choose_device({devices[0]}, choice);
     REQUIRE(!none.ok());
     CHECK(none.error().message.find("0: pthread-1") != std::string::npos);
   }
@@ -157,7 +160,7 @@ TEST_CASE("many small layers are few launches where the device has chains, at a 
   calls = {};
   REQUIRE(run(runner, c.fed()).empty());
   CHECK(calls.builds == 0);
-  if (choose_device(list_devices(real()), "any").value().runs_chains) {
+  if (choose_device(list_devices(real()), "any").value().batching != nullptr) {
     CHECK(calls.launches == 2);
   } else {
     CHECK(calls.launches >= 2 * small_layers);
@@ -267,8 +270,8 @@ TEST_CASE("a queue that is seldom waited for remembers a command that ended abno
 }
 
 TEST_CASE("on a device with chains, one that gives up fails its run and leaves the context usable") {
-  const Hardware device = choose_device(list_devices(real()), "any").value();
-  if (!device.runs_chains) SKIP("the device has no chains");
+  const DeviceProfile device = choose_device(list_devices(real()), "any").value();
+  if (device.batching == nullptr) SKIP("the device has no chains");
   const auto context = Context::create(real(), device).value();
   const Result<bool> hasty = chain_agrees_with_launches(context, {.patience = 0});
   REQUIRE(!hasty.ok());

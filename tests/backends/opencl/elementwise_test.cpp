@@ -6,7 +6,7 @@
 #include <inlay/ops/quantize.hpp>
 #include <inlay/ops/shapes.hpp>
 
-#include "src/backends/opencl/driver/device.hpp"
+#include "src/backends/opencl/devices.hpp"
 #include "tests/backends/opencl/cases.hpp"
 
 namespace inlay::test {
@@ -22,12 +22,12 @@ ValueId binary(Case& c, BinaryFunction function, ValueId a, ValueId b) {
   return c.add(op::Binary{function}, {a, b});
 }
 
-// Sums keep the number of programs small: six terms share a chain, and so a compile.
+// Sums keep the number of programs small: six terms share a fusion group, and so a compile.
 void expose_sums(Case& c, const std::vector<ValueId>& terms) {
-  constexpr std::size_t per_chain = 6;
-  for (std::size_t first = 0; first < terms.size(); first += per_chain) {
+  constexpr std::size_t per_fusion = 6;
+  for (std::size_t first = 0; first < terms.size(); first += per_fusion) {
     ValueId sum = terms[first];
-    for (std::size_t i = first + 1; i < std::min(first + per_chain, terms.size()); ++i) {
+    for (std::size_t i = first + 1; i < std::min(first + per_fusion, terms.size()); ++i) {
       sum = binary(c, BinaryFunction::add, sum, terms[i]);
     }
     c.expose(sum);
@@ -163,7 +163,7 @@ TEST_CASE("every binary function, on floats and on integers", "[no-oclgrind]") {
   c.check("opencl");
 }
 
-TEST_CASE("a chain with broadcasts and a transposed operand is one launch") {
+TEST_CASE("a fusion group with broadcasts and a transposed operand is one launch") {
   const Shape shape = GENERATE(Shape{2, 3, 8}, Shape{3, 5, 7}, Shape{1, 1, 1});
   Case c;
   const ValueId x = c.random_input(shape);
@@ -174,7 +174,7 @@ TEST_CASE("a chain with broadcasts and a transposed operand is one launch") {
   c.check("opencl", {.step_count = 1});
 }
 
-TEST_CASE("a value with a reader outside its chain is still written") {
+TEST_CASE("a value with a reader outside its fusion group is still written") {
   Case c;
   const ValueId shared = unary(c, UnaryFunction::abs, c.random_input({9}));
   c.expose(unary(c, UnaryFunction::abs, binary(c, BinaryFunction::sub, shared, c.random_input({9}))));

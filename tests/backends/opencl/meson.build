@@ -9,6 +9,7 @@ suites += {'opencl': files(
   'slabs_test.cpp',
   'window_test.cpp',
   'nvidia/chain_test.cpp',
+  'nvidia/profile_test.cpp',
   'nvidia/splicer_test.cpp',
 )}
 suites += {'opencl_gemm': files(

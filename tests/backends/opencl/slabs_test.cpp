@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "src/backends/opencl/devices.hpp"
 #include "tests/support/catch.hpp"
 
 namespace inlay::test {

@@ -94,7 +94,7 @@ Result<Unit> lower_attention(NodeId id, Lowering& lowering) {
 }  // namespace
 
 std::span<const Rule> attention_rules() {
-  static constexpr Rule rules[] = {{op::Attention::traits.name, supports_attention, lower_attention}};
+  static constexpr Rule rules[] = {{is_one_of<op::Attention>, supports_attention, lower_attention}};
   return rules;
 }
 

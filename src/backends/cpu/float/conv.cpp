@@ -13,7 +13,7 @@ namespace {
 struct Layer {
   const Node* node;
   ConvProblem problem;
-  ProductEpilogue epilogue;
+  GemmEpilogue epilogue;
   std::unique_ptr<ConvMethod> method;
   Memory packed;
 
@@ -26,7 +26,7 @@ struct Layer {
 // Runs a plan. `last` is the epilogue whose output and residual are the step's.
 class ConvStep final : public Step {
  public:
-  ConvStep(std::unique_ptr<ConvPlan> plan, const Layer& layer, const ProductEpilogue& last, std::string name)
+  ConvStep(std::unique_ptr<ConvPlan> plan, const Layer& layer, const GemmEpilogue& last, std::string name)
       : plan_(std::move(plan)), layer_(layer), last_(last) {
     scratch_bytes = plan_->scratch_floats() * sizeof(float);
     reusable_inputs = last.reusable_inputs();
@@ -42,7 +42,7 @@ class ConvStep final : public Step {
  private:
   std::unique_ptr<ConvPlan> plan_;
   const Layer& layer_;
-  const ProductEpilogue& last_;
+  const GemmEpilogue& last_;
 };
 
 class ConvKernel final : public Kernel {
@@ -127,7 +127,7 @@ std::unique_ptr<ConvMethod> fastest_method(const ConvProblem& problem, Isa isa) 
 // Packs the filter into scratch memory at each run.
 class VaryingFilterStep final : public Step {
  public:
-  VaryingFilterStep(const ConvProblem& problem, const ConvSizes& sizes, const ProductEpilogue& epilogue,
+  VaryingFilterStep(const ConvProblem& problem, const ConvSizes& sizes, const GemmEpilogue& epilogue,
                     const Machine& machine)
       : problem_(problem),
         epilogue_(epilogue),
@@ -150,7 +150,7 @@ class VaryingFilterStep final : public Step {
 
  private:
   ConvProblem problem_;
-  const ProductEpilogue& epilogue_;
+  const GemmEpilogue& epilogue_;
   ThreadPool& pool_;
   std::unique_ptr<ConvMethod> method_;
   std::unique_ptr<ConvPlan> plan_;
@@ -159,7 +159,7 @@ class VaryingFilterStep final : public Step {
 
 class VaryingFilterKernel final : public Kernel {
  public:
-  VaryingFilterKernel(const Node& node, ProductEpilogue epilogue, const Machine& machine)
+  VaryingFilterKernel(const Node& node, GemmEpilogue epilogue, const Machine& machine)
       : node_(node), epilogue_(std::move(epilogue)), machine_(machine) {}
 
   Result<std::unique_ptr<Step>> plan(const PlanContext& context) const override {
@@ -171,7 +171,7 @@ class VaryingFilterKernel final : public Kernel {
 
  private:
   const Node& node_;
-  ProductEpilogue epilogue_;
+  GemmEpilogue epilogue_;
   const Machine& machine_;
 };
 
@@ -183,7 +183,7 @@ Status supports_conv(const Graph& graph, const Node& node, const Machine& /*mach
     if (phases > most_phases)
       return fail(ErrorCode::unsupported, "the strides multiply to more than ", most_phases);
   }
-  return check_float_product(graph, node);
+  return check_float_gemm(graph, node);
 }
 
 ConvProblem problem_of(const Graph& graph, const Node& node) {
@@ -200,8 +200,8 @@ using ChooseMethod = std::unique_ptr<ConvMethod> (*)(const ConvProblem&, Isa);
 Result<Layer> pack_layer(NodeId id, Lowering& lowering, ChooseMethod choose) {
   const Node& node = lowering.graph().nodes[id];
   const ConvProblem problem = problem_of(lowering.graph(), node);
-  INLAY_ASSIGN(ProductEpilogue epilogue,
-               ProductEpilogue::of(lowering, node, activation_of(node), problem.shape().outputs()));
+  INLAY_ASSIGN(GemmEpilogue epilogue,
+               GemmEpilogue::of(lowering, node, activation_of(node), problem.shape().outputs()));
   std::unique_ptr<ConvMethod> method = choose(problem, lowering.machine().isa);
   INLAY_ASSIGN(Memory packed, pack_floats(lowering, text(method->layout(), problem.weights_layout()),
                                           node.inputs[op::product_weights], method->packed_floats(),
@@ -242,7 +242,7 @@ class BlockFinder {
     const Node& node = graph_.nodes[id];
     const Result<const Rule*> rule = find_rule(graph_, node, lowering_.machine());
     if (!rule.ok() || (*rule)->lower != lower_conv) return std::nullopt;
-    const std::vector<ValueId> inputs = product_inputs(graph_, node);
+    const std::vector<ValueId> inputs = gemm_inputs(graph_, node);
     for (const size_t input : {op::product_weights, op::product_bias, op::product_slope}) {
       if (inputs[input] != no_value) return std::nullopt;
     }
@@ -253,8 +253,9 @@ class BlockFinder {
   NodeId next_of(NodeId id) const {
     const Node& node = graph_.nodes[id];
     const NodeId reader = lowering_.free_reader(node.outputs[0]);
-    const bool chained = reader != no_node && graph_.nodes[reader].input(op::product_x) == node.outputs[0];
-    return chained && node.input(op::product_residual) == no_value ? reader : no_node;
+    const bool feeds_reader =
+        reader != no_node && graph_.nodes[reader].input(op::product_x) == node.outputs[0];
+    return feeds_reader && node.input(op::product_residual) == no_value ? reader : no_node;
   }
 
   bool expands(NodeId id) const {
@@ -291,7 +292,7 @@ Result<Unit> lower_block(const BlockFinder::Block& block, Lowering& lowering) {
   INLAY_ASSIGN(auto depthwise, add_layer(block.depthwise));
   INLAY_ASSIGN(auto project, add_layer(block.project));
   const Node& last = lowering.graph().nodes[unit.nodes.back()];
-  unit.inputs = product_inputs(lowering.graph(), last);
+  unit.inputs = gemm_inputs(lowering.graph(), last);
   unit.inputs[op::product_x] = lowering.graph().nodes[unit.nodes.front()].inputs[op::product_x];
   unit.outputs = last.outputs;
   unit.kernel = std::make_unique<BlockKernel>(std::move(expand), std::move(*depthwise), std::move(project),
@@ -302,12 +303,12 @@ Result<Unit> lower_block(const BlockFinder::Block& block, Lowering& lowering) {
 Result<Unit> lower_conv(NodeId id, Lowering& lowering) {
   if (const auto block = BlockFinder(lowering).from(id)) return lower_block(*block, lowering);
   const Node& node = lowering.graph().nodes[id];
-  Unit unit{.nodes = {id}, .inputs = product_inputs(lowering.graph(), node), .outputs = node.outputs};
+  Unit unit{.nodes = {id}, .inputs = gemm_inputs(lowering.graph(), node), .outputs = node.outputs};
   if (unit.inputs[op::product_weights] == no_value) {
     INLAY_ASSIGN(Layer layer, pack_layer(id, lowering, fastest_method));
     unit.kernel = std::make_unique<ConvKernel>(std::move(layer), lowering.machine().pool);
   } else {
-    INLAY_ASSIGN(ProductEpilogue epilogue, ProductEpilogue::of(lowering, node, activation_of(node), 0));
+    INLAY_ASSIGN(GemmEpilogue epilogue, GemmEpilogue::of(lowering, node, activation_of(node), 0));
     unit.kernel = std::make_unique<VaryingFilterKernel>(node, std::move(epilogue), lowering.machine());
   }
   return unit;
@@ -316,8 +317,8 @@ Result<Unit> lower_conv(NodeId id, Lowering& lowering) {
 }  // namespace
 
 std::span<const Rule> float_conv_rules() {
-  static constexpr Rule rules[] = {{op::Conv::traits.name, supports_conv, lower_conv},
-                                   {op::ConvTranspose::traits.name, supports_conv, lower_conv}};
+  static constexpr Rule rules[] = {{is_one_of<op::Conv>, supports_conv, lower_conv},
+                                   {is_one_of<op::ConvTranspose>, supports_conv, lower_conv}};
   return rules;
 }
 

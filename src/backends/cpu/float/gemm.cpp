@@ -21,8 +21,8 @@ Result<std::vector<float>> copy_of_constant(const Graph& graph, const Node& node
 
 }  // namespace
 
-Status check_float_product(const Graph& graph, const Node& node) {
-  std::vector<ValueId> values = product_inputs(graph, node);
+Status check_float_gemm(const Graph& graph, const Node& node) {
+  std::vector<ValueId> values = gemm_inputs(graph, node);
   values.push_back(node.outputs[0]);
   for (const ValueId value : values) {
     if (value != no_value && graph[value].type != DataType::f32) {
@@ -47,7 +47,7 @@ Result<Memory> pack_floats(Lowering& lowering, std::string_view layout, ValueId 
   return memory;
 }
 
-std::vector<ValueId> product_inputs(const Graph& graph, const Node& node) {
+std::vector<ValueId> gemm_inputs(const Graph& graph, const Node& node) {
   std::vector<ValueId> inputs(op::product_slope + 1);
   for (size_t input = 0; input < inputs.size(); ++input) {
     inputs[input] = is_kept_by_kernel(graph, node, input) ? no_value : node.input(input);
@@ -55,12 +55,12 @@ std::vector<ValueId> product_inputs(const Graph& graph, const Node& node) {
   return inputs;
 }
 
-Result<ProductEpilogue> ProductEpilogue::of(const Lowering& lowering, const Node& node,
-                                            const Activation& activation, size_t channels) {
+Result<GemmEpilogue> GemmEpilogue::of(const Lowering& lowering, const Node& node,
+                                      const Activation& activation, size_t channels) {
   if (!activation.is_fusable()) {
     return fail(ErrorCode::unsupported, activation.label(), " cannot be the activation of a product");
   }
-  ProductEpilogue epilogue;
+  GemmEpilogue epilogue;
   INLAY_ASSIGN(epilogue.bias_, copy_of_constant(lowering.graph(), node, op::product_bias));
   INLAY_ASSIGN(epilogue.slopes_, copy_of_constant(lowering.graph(), node, op::product_slope));
   if (activation.function == UnaryFunction::leaky_relu && node.input(op::product_slope) == no_value &&
@@ -69,28 +69,28 @@ Result<ProductEpilogue> ProductEpilogue::of(const Lowering& lowering, const Node
   } else {
     epilogue.activation_ = activation_epilogue(lowering.machine().isa, activation);
   }
-  const std::vector<ValueId> inputs = product_inputs(lowering.graph(), node);
+  const std::vector<ValueId> inputs = gemm_inputs(lowering.graph(), node);
   epilogue.reads_bias_ = inputs[op::product_bias] != no_value;
   epilogue.reads_slopes_ = inputs[op::product_slope] != no_value;
   epilogue.has_residual_ = inputs[op::product_residual] != no_value;
   return epilogue;
 }
 
-Epilogue ProductEpilogue::constant() const {
+Epilogue GemmEpilogue::constant() const {
   Epilogue epilogue = activation_;
   if (!bias_.empty()) epilogue.bias = bias_.data();
   if (!slopes_.empty()) epilogue.slopes = slopes_.data();
   return epilogue;
 }
 
-Epilogue ProductEpilogue::bound(const StepBuffers& buffers) const {
+Epilogue GemmEpilogue::bound(const StepBuffers& buffers) const {
   Epilogue epilogue = constant();
   if (reads_bias_) epilogue.bias = buffers.inputs[op::product_bias].host<float>();
   if (reads_slopes_) epilogue.slopes = buffers.inputs[op::product_slope].host<float>();
   return epilogue;
 }
 
-Output ProductEpilogue::output(const StepBuffers& buffers) const {
+Output GemmEpilogue::output(const StepBuffers& buffers) const {
   return {buffers.outputs[0].host<float>(),
           has_residual_ ? buffers.inputs[op::product_residual].host<float>() : nullptr};
 }

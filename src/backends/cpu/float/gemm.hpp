@@ -10,21 +10,21 @@
 namespace inlay::detail::cpu {
 
 // Whatever is not a constant must be plain f32. Constants of other types stand for their real numbers.
-Status check_float_product(const Graph& graph, const Node& node);
+Status check_float_gemm(const Graph& graph, const Node& node);
 
 // Packed weights: `pack` turns the f32 elements of a constant into `floats` floats.
 Result<Memory> pack_floats(Lowering& lowering, std::string_view layout, ValueId constant, size_t floats,
                            FunctionRef<void(const float* elements, float* packed)> pack);
 
 // A unit's inputs, in the order of op::ProductInput. Constant weights, bias and slopes are left out.
-std::vector<ValueId> product_inputs(const Graph& graph, const Node& node);
+std::vector<ValueId> gemm_inputs(const Graph& graph, const Node& node);
 
-// A node's epilogue, with copies of its constants. It expects the unit inputs of product_inputs().
-class ProductEpilogue {
+// A node's epilogue, with copies of its constants. It expects the unit inputs of gemm_inputs().
+class GemmEpilogue {
  public:
   // `channels` may be zero where it is not known.
-  static Result<ProductEpilogue> of(const Lowering& lowering, const Node& node, const Activation& activation,
-                                    size_t channels);
+  static Result<GemmEpilogue> of(const Lowering& lowering, const Node& node, const Activation& activation,
+                                 size_t channels);
 
   // Without what comes from inputs.
   Epilogue constant() const;

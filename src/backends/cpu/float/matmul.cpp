@@ -21,11 +21,11 @@ struct MatMulKernel final : Kernel {
   const Machine& machine;
   const GemmKernel& gemm;
   bool transposed;
-  ProductEpilogue epilogue;
+  GemmEpilogue epilogue;
   Shape constant_shape = Shape::unknown_rank();  // of b, if it is packed
   Memory packed;
 
-  MatMulKernel(const Machine& target, bool transpose_b, ProductEpilogue finish)
+  MatMulKernel(const Machine& target, bool transpose_b, GemmEpilogue finish)
       : machine(target),
         gemm(gemm_kernel(target.isa)),
         transposed(transpose_b),
@@ -71,12 +71,12 @@ class MatMulStep final : public Step {
   }
 
   Status run(const StepBuffers& buffers) override {
-    const Product all{buffers.inputs[op::product_x].host<float>(),
-                      Runs{b_.rows},
-                      nullptr,
-                      b_.columns,
-                      kernel_.epilogue.output(buffers),
-                      kernel_.epilogue.bound(buffers)};
+    const GemmOperands all{buffers.inputs[op::product_x].host<float>(),
+                           Runs{b_.rows},
+                           nullptr,
+                           b_.columns,
+                           kernel_.epilogue.output(buffers),
+                           kernel_.epilogue.bound(buffers)};
     if (method_ == Method::packed) {
       run_packed(all);
     } else if (method_ == Method::unpacked) {
@@ -119,7 +119,7 @@ class MatMulStep final : public Step {
     return rows;
   }
 
-  Product product_at(Product all, size_t index, const float* packed) const {
+  GemmOperands operands_at(GemmOperands all, size_t index, const float* packed) const {
     const RowMap::Place place = a_places_.at(index);
     all.a += place.in;
     all.out = all.out + place.out;
@@ -133,21 +133,21 @@ class MatMulStep final : public Step {
     return matrix;
   }
 
-  void run_packed(const Product& all) const {
+  void run_packed(const GemmOperands& all) const {
     const size_t blocks = gemm_.blocks();
     pool_.for_each(a_places_.rows() * blocks, threads_, [&](size_t index, size_t /*worker*/) {
       const size_t matrix = index / blocks;
-      gemm_.run_block(product_at(all, matrix, kernel_.packed.buffer.host<float>() + matrix * matrix_floats_),
+      gemm_.run_block(operands_at(all, matrix, kernel_.packed.buffer.host<float>() + matrix * matrix_floats_),
                       index % blocks);
     });
   }
 
-  void run_unpacked(const Product& all, const float* b) const {
+  void run_unpacked(const GemmOperands& all, const float* b) const {
     const size_t slices = ceil_div(threads_, a_places_.rows());
     pool_.for_each(a_places_.rows() * slices, threads_, [&](size_t index, size_t /*worker*/) {
       const size_t first = part_start(b_.columns, slices, index % slices);
       const size_t count = part_start(b_.columns, slices, index % slices + 1) - first;
-      const Product product = product_at(all, index / slices, nullptr);
+      const GemmOperands product = operands_at(all, index / slices, nullptr);
       const MatrixView matrix = matrix_at(b, index / slices).column_range(first, count);
       for (size_t row = 0; row < gemm_.rows().rows(); ++row) {
         const RowMap::Place place = gemm_.rows().at(row);
@@ -157,18 +157,18 @@ class MatMulStep final : public Step {
     });
   }
 
-  void run_packing(const Product& all, const float* b, float* scratch) const {
+  void run_packing(const GemmOperands& all, const float* b, float* scratch) const {
     if (method_ == Method::pack_shared) {
       for (size_t index = 0; index < a_places_.rows(); ++index) {
         pack_in_parallel(kernel_.gemm, matrix_at(b, index), scratch, pool_);
-        gemm_.run(product_at(all, index, scratch), pool_);
+        gemm_.run(operands_at(all, index, scratch), pool_);
       }
       return;
     }
     pool_.for_each(a_places_.rows(), threads_, [&](size_t index, size_t worker) {
       float* packed = scratch + worker * round_up(matrix_floats_, cache_line_floats);
       kernel_.gemm.pack(matrix_at(b, index), packed, b_.rows, 0);
-      const Product product = product_at(all, index, packed);
+      const GemmOperands product = operands_at(all, index, packed);
       for (size_t block = 0; block < gemm_.blocks(); ++block) gemm_.run_block(product, block);
     });
   }
@@ -194,7 +194,7 @@ Result<std::unique_ptr<Step>> MatMulKernel::plan(const PlanContext& context) con
 }
 
 Status supports_matmul(const Graph& graph, const Node& node, const Machine& /*machine*/) {
-  return check_float_product(graph, node);
+  return check_float_gemm(graph, node);
 }
 
 Result<Unit> lower_matmul(NodeId id, Lowering& lowering) {
@@ -203,8 +203,7 @@ Result<Unit> lower_matmul(NodeId id, Lowering& lowering) {
   const Value& b = lowering.graph()[node.inputs[op::product_weights]];
   MatrixView matrix;
   if (b.is_constant()) matrix = matrix_of(b.shape, dense_strides(b.shape), matmul.transpose_b);
-  INLAY_ASSIGN(ProductEpilogue epilogue,
-               ProductEpilogue::of(lowering, node, matmul.activation, matrix.columns));
+  INLAY_ASSIGN(GemmEpilogue epilogue, GemmEpilogue::of(lowering, node, matmul.activation, matrix.columns));
   auto kernel = std::make_unique<MatMulKernel>(lowering.machine(), matmul.transpose_b, std::move(epilogue));
   if (b.is_constant()) {
     const auto matrices = to_size(b.shape.count(0, b.shape.rank() - 2));
@@ -221,7 +220,7 @@ Result<Unit> lower_matmul(NodeId id, Lowering& lowering) {
     kernel->constant_shape = b.shape;
   }
   return Unit{.nodes = {id},
-              .inputs = product_inputs(lowering.graph(), node),
+              .inputs = gemm_inputs(lowering.graph(), node),
               .outputs = node.outputs,
               .kernel = std::move(kernel)};
 }
@@ -229,7 +228,7 @@ Result<Unit> lower_matmul(NodeId id, Lowering& lowering) {
 }  // namespace
 
 std::span<const Rule> float_matmul_rules() {
-  static constexpr Rule rules[] = {{op::MatMul::traits.name, supports_matmul, lower_matmul}};
+  static constexpr Rule rules[] = {{is_one_of<op::MatMul>, supports_matmul, lower_matmul}};
   return rules;
 }
 

@@ -150,11 +150,11 @@ Planned plan_pad(const NodePlanning& planning) {
 
 std::span<const Rule> copy_rules() {
   static constexpr Rule rules[] = {
-      {op::Transpose::traits.name, supports_always, lower_with<plan_copy, Inputs::any_strides>},
-      {op::Slice::traits.name, supports_always, lower_with<plan_copy, Inputs::any_strides>},
-      {op::Expand::traits.name, supports_always, lower_with<plan_copy, Inputs::any_strides>},
-      {op::Concat::traits.name, supports_always, lower_with<plan_concat, Inputs::any_strides>},
-      {op::Pad::traits.name, supports_always, lower_with<plan_pad, Inputs::any_strides>}};
+      {is_one_of<op::Transpose>, supports_always, lower_with<plan_copy, Inputs::any_strides>},
+      {is_one_of<op::Slice>, supports_always, lower_with<plan_copy, Inputs::any_strides>},
+      {is_one_of<op::Expand>, supports_always, lower_with<plan_copy, Inputs::any_strides>},
+      {is_one_of<op::Concat>, supports_always, lower_with<plan_concat, Inputs::any_strides>},
+      {is_one_of<op::Pad>, supports_always, lower_with<plan_pad, Inputs::any_strides>}};
   return rules;
 }
 

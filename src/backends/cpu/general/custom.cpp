@@ -17,7 +17,7 @@ Result<Unit> lower(NodeId node, Lowering& lowering) {
 }  // namespace
 
 std::span<const Rule> custom_rules() {
-  static constexpr Rule rules[] = {{op::Custom::traits.name, supports, lower}};
+  static constexpr Rule rules[] = {{is_one_of<op::Custom>, supports, lower}};
   return rules;
 }
 

@@ -34,9 +34,9 @@ struct Signals {
 };
 
 // An inverse transform is the forward one with the real and imaginary parts swapped, before and after.
-class FourierStep final : public Step {
+class FftStep final : public Step {
  public:
-  FourierStep(const NodePlanning& planning, int axis)
+  FftStep(const NodePlanning& planning, int axis)
       : op_(planning.op<op::Fourier>()),
         from_(planning.input(0).shape, axis),
         to_(planning.output().shape, axis),
@@ -106,15 +106,15 @@ class FourierStep final : public Step {
   MatrixCopy scatter_;
 };
 
-Planned plan_fourier(const NodePlanning& planning) {
-  return std::make_unique<FourierStep>(
+Planned plan_dft(const NodePlanning& planning) {
+  return std::make_unique<FftStep>(
       planning, axis_from_front(planning.value(1).integers()[0], planning.input(0).shape.rank()));
 }
 
 }  // namespace
 
-std::span<const Rule> spectrum_rules() {
-  static constexpr Rule rules[] = {{op::Fourier::traits.name, supports_f32, lower_with<plan_fourier>}};
+std::span<const Rule> dft_rules() {
+  static constexpr Rule rules[] = {{is_one_of<op::Fourier>, supports_f32, lower_with<plan_dft>}};
   return rules;
 }
 

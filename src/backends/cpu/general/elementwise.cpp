@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "src/backends/common/fusion.hpp"
 #include "src/backends/cpu/general/element_compiler.hpp"
 #include "src/backends/cpu/general/reductions.hpp"
 #include "src/backends/cpu/general/steps.hpp"
@@ -7,6 +8,8 @@
 
 namespace inlay::detail::cpu {
 namespace {
+
+constexpr auto is_elementwise = is_one_of<op::Unary, op::Binary, op::Where, op::Cast>;
 
 class ElementwiseKernel final : public Kernel {
  public:
@@ -70,42 +73,28 @@ bool is_broadcast(const Shape& part, const Shape& whole) {
   return false;
 }
 
-// `first` and the later nodes that can share its pass: those whose results feed one last node and nothing
-// else.
-std::vector<NodeId> fusable_nodes(NodeId first, const Lowering& lowering) {
+// `first` and the later nodes that can share its pass.
+std::vector<NodeId> find_fusion(NodeId first, const Lowering& lowering) {
   constexpr NodeId lookahead = 64;
   const Graph& graph = lowering.graph();
-  const GraphIndex& index = lowering.region().index();
-  std::vector<NodeId> nodes;
+  std::set<NodeId> candidates;
   const NodeId end = std::min(first + lookahead, static_cast<NodeId>(graph.nodes.size()));
-  for (NodeId id = first; id < end && nodes.size() < ElementCompiler::max_nodes; ++id) {
-    const Op& op = graph.nodes[id].op;
-    const bool elementwise =
-        op.is<op::Unary>() || op.is<op::Binary>() || op.is<op::Where>() || op.is<op::Cast>();
-    if (elementwise && lowering.is_free(id) && supports(graph, graph.nodes[id], lowering.machine()))
-      nodes.push_back(id);
+  for (NodeId id = first; id < end && candidates.size() < ElementCompiler::max_nodes; ++id) {
+    const Node& node = graph.nodes[id];
+    if (is_elementwise(node) && lowering.is_free(id) && supports(graph, node, lowering.machine()))
+      candidates.insert(id);
   }
-  // Going backwards, a node joins the pass that all its readers are in.
-  std::vector<NodeId> last_of_pass(lookahead, no_node);
-  const auto pass_of = [&](NodeId id) { return id < end ? last_of_pass[id - first] : no_node; };
-  for (auto id = nodes.rbegin(); id != nodes.rend(); ++id) {
-    const ValueId result = graph.nodes[*id].outputs[0];
-    const auto readers = index.readers(result);
-    const NodeId last = readers.empty() || index.is_output(result) ? no_node : pass_of(readers[0]);
-    const bool joins =
-        last != no_node &&
-        std::all_of(readers.begin(), readers.end(), [&](NodeId reader) { return pass_of(reader) == last; }) &&
-        !is_broadcast(graph[result].shape, graph[graph.nodes[last].outputs[0]].shape);
-    last_of_pass[*id - first] = joins ? last : *id;
-  }
-  std::erase_if(nodes, [&](NodeId id) { return pass_of(id) != pass_of(first); });
-  return nodes;
+  const auto shape_of = [&](NodeId id) -> const Shape& { return graph[graph.nodes[id].outputs[0]].shape; };
+  return fusion_starting_among(lowering.region(), std::move(candidates),
+                               [&](NodeId id, const std::set<NodeId>& group) {
+                                 return !is_broadcast(shape_of(id), shape_of(*group.rbegin()));
+                               });
 }
 
 Result<Unit> lower(NodeId first, Lowering& lowering) {
   if (auto unit = lower_sum_of_squares(first, lowering)) return std::move(*unit);
   const Graph& graph = lowering.graph();
-  Unit unit{.nodes = fusable_nodes(first, lowering)};
+  Unit unit{.nodes = find_fusion(first, lowering)};
   ElementCompiler compiler(graph, lowering.machine().isa);
   for (const NodeId node : unit.nodes) compiler.add(graph.nodes[node]);
   unit.inputs = compiler.inputs();
@@ -117,10 +106,7 @@ Result<Unit> lower(NodeId first, Lowering& lowering) {
 }  // namespace
 
 std::span<const Rule> elementwise_rules() {
-  static constexpr Rule rules[] = {{op::Unary::traits.name, supports, lower},
-                                   {op::Binary::traits.name, supports, lower},
-                                   {op::Where::traits.name, supports, lower},
-                                   {op::Cast::traits.name, supports, lower}};
+  static constexpr Rule rules[] = {{is_elementwise, supports, lower}};
   return rules;
 }
 

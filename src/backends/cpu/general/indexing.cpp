@@ -244,11 +244,11 @@ Status supports_scatter(const Graph& graph, const Node& node, const Machine& mac
 
 std::span<const Rule> indexing_rules() {
   static constexpr Rule rules[] = {
-      {op::Gather::traits.name, supports_indices, lower_with<plan_gather>},
-      {op::GatherElements::traits.name, supports_indices, lower_with<plan_gather_elements>},
-      {op::GatherND::traits.name, supports_indices, lower_with<plan_gather_nd>},
-      {op::ScatterElements::traits.name, supports_scatter, lower_with<plan_scatter_elements>},
-      {op::ScatterND::traits.name, supports_scatter, lower_with<plan_scatter_nd>}};
+      {is_one_of<op::Gather>, supports_indices, lower_with<plan_gather>},
+      {is_one_of<op::GatherElements>, supports_indices, lower_with<plan_gather_elements>},
+      {is_one_of<op::GatherND>, supports_indices, lower_with<plan_gather_nd>},
+      {is_one_of<op::ScatterElements>, supports_scatter, lower_with<plan_scatter_elements>},
+      {is_one_of<op::ScatterND>, supports_scatter, lower_with<plan_scatter_nd>}};
   return rules;
 }
 

@@ -142,9 +142,9 @@ class RecurrentStep final : public Step {
     RowMap all_inputs;
     all_inputs.nest(steps_, strides[0], to_signed(batch_ * row_));
     all_inputs.nest(batch_, strides[1], to_signed(row_));
-    input_plan_ = plan_product(kernel.weights, all_inputs);
+    input_plan_ = plan_gemm(kernel.weights, all_inputs);
     if (kernel.cell.feedback == nullptr)
-      state_plan_ = plan_product(kernel.feedback, RowMap(batch_, kernel.cell.padded_units, row_));
+      state_plan_ = plan_gemm(kernel.feedback, RowMap(batch_, kernel.cell.padded_units, row_));
     algorithm = "packed recurrence";
     scratch_bytes = batch_ * ((steps_ + 1) * row_ + 2 * kernel.cell.padded_units) * sizeof(float);
   }
@@ -178,7 +178,7 @@ class RecurrentStep final : public Step {
  private:
   bool has(op::RecurrentInput input) const { return kernel_.node.input(input) != no_value; }
 
-  GemmPlan plan_product(const PackedMatrix& matrix, const RowMap& rows) const {
+  GemmPlan plan_gemm(const PackedMatrix& matrix, const RowMap& rows) const {
     const size_t cycles = matrix.kernel->cycles(rows.rows(), matrix.depth, matrix.columns);
     return {*matrix.kernel, rows, matrix.depth, matrix.columns, kernel_.machine.pool.threads_for(cycles)};
   }
@@ -285,7 +285,7 @@ Result<Unit> lower(NodeId id, Lowering& lowering) {
 }  // namespace
 
 std::span<const Rule> recurrent_rules() {
-  static constexpr Rule rules[] = {{op::Recurrent::traits.name, supports, lower}};
+  static constexpr Rule rules[] = {{is_one_of<op::Recurrent>, supports, lower}};
   return rules;
 }
 

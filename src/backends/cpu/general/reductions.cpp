@@ -237,12 +237,12 @@ std::optional<Unit> lower_sum_of_squares(NodeId square, const Lowering& lowering
 }
 
 std::span<const Rule> reduction_rules() {
-  static constexpr Rule rules[] = {{op::Reduce::traits.name, supports_reduce, lower_with<plan_reduce>},
-                                   {op::ArgReduce::traits.name, supports_lines, lower_with<plan_arg_reduce>},
-                                   {op::CumSum::traits.name, supports_lines, lower_with<plan_cumulative>},
-                                   {op::TopK::traits.name, supports_lines, lower_with<plan_top_k>},
-                                   {op::Softmax::traits.name, supports_f32, lower_with<plan_softmax>},
-                                   {op::Normalize::traits.name, supports_f32, lower_with<plan_normalize>}};
+  static constexpr Rule rules[] = {{is_one_of<op::Reduce>, supports_reduce, lower_with<plan_reduce>},
+                                   {is_one_of<op::ArgReduce>, supports_lines, lower_with<plan_arg_reduce>},
+                                   {is_one_of<op::CumSum>, supports_lines, lower_with<plan_cumulative>},
+                                   {is_one_of<op::TopK>, supports_lines, lower_with<plan_top_k>},
+                                   {is_one_of<op::Softmax>, supports_f32, lower_with<plan_softmax>},
+                                   {is_one_of<op::Normalize>, supports_f32, lower_with<plan_normalize>}};
   return rules;
 }
 

@@ -228,8 +228,8 @@ Status supports_resize(const Graph& graph, const Node& node, const Machine& mach
 }  // namespace
 
 std::span<const Rule> resampling_rules() {
-  static constexpr Rule rules[] = {{op::Pool::traits.name, supports_pool, lower_with<plan_pool>},
-                                   {op::Resize::traits.name, supports_resize, lower_with<plan_resize>}};
+  static constexpr Rule rules[] = {{is_one_of<op::Pool>, supports_pool, lower_with<plan_pool>},
+                                   {is_one_of<op::Resize>, supports_resize, lower_with<plan_resize>}};
   return rules;
 }
 

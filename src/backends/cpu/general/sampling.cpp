@@ -248,8 +248,8 @@ Status supports_roi_align(const Graph& graph, const Node& node, const Machine& m
 
 std::span<const Rule> sampling_rules() {
   static constexpr Rule rules[] = {
-      {op::GridSample::traits.name, supports_grid_sample, lower_with<plan_grid_sample>},
-      {op::RoiPool::traits.name, supports_roi_align, lower_with<plan_roi_align>}};
+      {is_one_of<op::GridSample>, supports_grid_sample, lower_with<plan_grid_sample>},
+      {is_one_of<op::RoiPool>, supports_roi_align, lower_with<plan_roi_align>}};
   return rules;
 }
 

@@ -154,9 +154,9 @@ Status supports_dynamic(const Graph& graph, const Node& node, const Machine& /*m
 
 std::span<const Rule> conversion_rules() {
   static constexpr Rule rules[] = {
-      {op::Quantize::traits.name, supports_conversion, lower_planned<ConversionStep>},
-      {op::Dequantize::traits.name, supports_conversion, lower_planned<ConversionStep>},
-      {op::DynamicQuantize::traits.name, supports_dynamic, lower_planned<DynamicQuantizeStep>}};
+      {is_one_of<op::Quantize>, supports_conversion, lower_planned<ConversionStep>},
+      {is_one_of<op::Dequantize>, supports_conversion, lower_planned<ConversionStep>},
+      {is_one_of<op::DynamicQuantize>, supports_dynamic, lower_planned<DynamicQuantizeStep>}};
   return rules;
 }
 

@@ -18,7 +18,7 @@ struct Weights {
   std::optional<ConvProblem> convolution;
   FilterElements<std::uint8_t> matrix;  // otherwise; without its data
   std::unique_ptr<IntegerFilter> filter;
-  std::shared_ptr<const ProductResults> results;
+  std::shared_ptr<const IntegerGemmResults> results;
 
   std::string layout() const {
     return filter->layout() + (convolution
@@ -37,9 +37,9 @@ struct Weights {
   }
 };
 
-class ProductKernel final : public Kernel {
+class IntegerGemmKernel final : public Kernel {
  public:
-  ProductKernel(IntegerProduct product, const Graph& graph, const Machine& machine);
+  IntegerGemmKernel(IntegerGemm gemm, const Graph& graph, const Machine& machine);
 
   Status pack(const Lowering& lowering);
   // The operands that are still needed after packing.
@@ -51,17 +51,17 @@ class ProductKernel final : public Kernel {
   Result<std::unique_ptr<Step>> plan(const PlanContext& context) const override;
 
  private:
-  friend class ProductStep;
+  friend class IntegerGemmStep;
 
-  const Value& operand(size_t index) const { return graph_[product_.operands[index]]; }
-  bool has(size_t index) const { return product_.operands[index] != no_value; }
+  const Value& operand(size_t index) const { return graph_[gemm_.operands[index]]; }
+  bool has(size_t index) const { return gemm_.operands[index] != no_value; }
   bool is_convolution() const { return node_.op.is<op::Conv>() || node_.op.is<op::ConvTranspose>(); }
 
   ZeroPoints kind_of_zero_points() const;
   Result<std::shared_ptr<const Weights>> describe(const Shape& shape, const Shape& strides,
                                                   const std::uint8_t* constant) const;
 
-  IntegerProduct product_;
+  IntegerGemm gemm_;
   const Graph& graph_;
   const Node& node_;
   const Machine& machine_;
@@ -72,8 +72,8 @@ class ProductKernel final : public Kernel {
   Memory packed_;
 };
 
-ProductKernel::ProductKernel(IntegerProduct product, const Graph& graph, const Machine& machine)
-    : product_(std::move(product)), graph_(graph), node_(graph.nodes[product_.nodes[0]]), machine_(machine) {
+IntegerGemmKernel::IntegerGemmKernel(IntegerGemm gemm, const Graph& graph, const Machine& machine)
+    : gemm_(std::move(gemm)), graph_(graph), node_(graph.nodes[gemm_.nodes[0]]), machine_(machine) {
   if (has(weight_zero_points)) {
     const Value& given = operand(weight_zero_points);
     zero_points_vary_ = !given.is_constant();
@@ -87,7 +87,7 @@ ProductKernel::ProductKernel(IntegerProduct product, const Graph& graph, const M
   if (kind_of_zero_points() != ZeroPoints::per_channel) zero_points_ = {zero_points_[0]};
 }
 
-ZeroPoints ProductKernel::kind_of_zero_points() const {
+ZeroPoints IntegerGemmKernel::kind_of_zero_points() const {
   if (zero_points_vary_) return zero_points_.size() == 1 ? ZeroPoints::shared : ZeroPoints::per_channel;
   if (std::count(zero_points_.begin(), zero_points_.end(), zero_points_[0]) != std::ssize(zero_points_))
     return ZeroPoints::per_channel;
@@ -95,8 +95,8 @@ ZeroPoints ProductKernel::kind_of_zero_points() const {
                                                                                : ZeroPoints::shared;
 }
 
-Result<std::shared_ptr<const Weights>> ProductKernel::describe(const Shape& shape, const Shape& strides,
-                                                               const std::uint8_t* constant) const {
+Result<std::shared_ptr<const Weights>> IntegerGemmKernel::describe(const Shape& shape, const Shape& strides,
+                                                                   const std::uint8_t* constant) const {
   auto weights = std::make_shared<Weights>();
   if (is_convolution()) {
     weights->shape = {weights->convolution.emplace(node_, operand(op::product_x).shape, shape).shape()};
@@ -115,11 +115,11 @@ Result<std::shared_ptr<const Weights>> ProductKernel::describe(const Shape& shap
   const bool in_registers =
       is_byte(operand(op::product_x).type) && weights->shape.zero_points != ZeroPoints::per_channel;
   INLAY_ASSIGN(weights->results,
-               ProductResults::of(graph_, product_, weights->shape.outputs(), machine_.isa, in_registers));
+               IntegerGemmResults::of(graph_, gemm_, weights->shape.outputs(), machine_.isa, in_registers));
   return weights;
 }
 
-Status ProductKernel::pack(const Lowering& lowering) {
+Status IntegerGemmKernel::pack(const Lowering& lowering) {
   const Value& constant = operand(op::product_weights);
   if (!constant.is_constant() || zero_points_vary_) return {};
   if (!is_convolution() && constant.shape.count(0, constant.shape.rank() - 2) != 1) return {};
@@ -138,30 +138,30 @@ Status ProductKernel::pack(const Lowering& lowering) {
   return {};
 }
 
-std::vector<ValueId> ProductKernel::inputs() const {
-  std::vector<ValueId> inputs = product_.operands;
+std::vector<ValueId> IntegerGemmKernel::inputs() const {
+  std::vector<ValueId> inputs = gemm_.operands;
   if (weights_) inputs[op::product_weights] = inputs[op::product_bias] = inputs[op::product_slope] = no_value;
   if (!zero_points_vary_) inputs[weight_zero_points] = no_value;
   return inputs;
 }
 
 // One convolution; or matrix products, one for each matrix of weights.
-class ProductStep final : public Step {
+class IntegerGemmStep final : public Step {
  public:
-  ProductStep(const ProductKernel& kernel, std::shared_ptr<const Weights> weights, const ImageShape& image,
-              const RowMap& products, const PlanContext& context)
+  IntegerGemmStep(const IntegerGemmKernel& kernel, std::shared_ptr<const Weights> weights,
+                  const ImageShape& image, const RowMap& products, const PlanContext& context)
       : kernel_(kernel),
         weights_(std::move(weights)),
         pool_(kernel.machine_.pool),
         how_(weights_->results->how()),
         input_(encoding_of(kernel.operand(op::product_x))),
         products_(products),
-        results_per_product_(image.output_pixels() * weights_->shape.outputs()),
+        results_per_gemm_(image.output_pixels() * weights_->shape.outputs()),
         packed_bytes_(kernel.weights_ ? 0 : round_up(weights_->filter->packed_bytes(), cache_line_bytes)) {
     const size_t count = products.rows();
     if (count >= pool_.size())
-      threads_ = pool_.threads_for(
-          count * (packed_bytes_ + results_per_product_ * weights_->shape.group_inputs / 16));
+      threads_ =
+          pool_.threads_for(count * (packed_bytes_ + results_per_gemm_ * weights_->shape.group_inputs / 16));
     convolution_ = weights_->filter->plan(image, pool_, threads_ > 1 ? 1 : pool_.size());
     worker_bytes_ = packed_bytes_ + convolution_->scratch_bytes();
     scratch_bytes = threads_ * worker_bytes_;
@@ -211,17 +211,17 @@ class ProductStep final : public Step {
         .packed = (kernel_.weights_ ? kernel_.packed_.buffer : scratch).host(),
         .residual = kernel_.has(op::product_residual) ? buffers.inputs[op::product_residual].host() : nullptr,
         .output = buffers.outputs[0].host()};
-    convolution_->run(operands.from_output(index * results_per_product_, how_), how_,
+    convolution_->run(operands.from_output(index * results_per_gemm_, how_), how_,
                       (scratch + packed_bytes_).host());
   }
 
-  const ProductKernel& kernel_;
+  const IntegerGemmKernel& kernel_;
   std::shared_ptr<const Weights> weights_;
   ThreadPool& pool_;
   Requantization how_;
   Encoding input_;
   RowMap products_;  // to their inputs and weights
-  size_t results_per_product_;
+  size_t results_per_gemm_;
   size_t packed_bytes_;
   size_t worker_bytes_ = 0;
   size_t threads_ = 1;
@@ -247,7 +247,7 @@ RowMap batches_of(const Argument& a, const Argument& b) {
   return batches;
 }
 
-Result<std::unique_ptr<Step>> ProductKernel::plan(const PlanContext& context) const {
+Result<std::unique_ptr<Step>> IntegerGemmKernel::plan(const PlanContext& context) const {
   const Argument& x = context.inputs[op::product_x];
   const Argument& given = context.inputs[op::product_weights];
   std::shared_ptr<const Weights> weights = weights_;
@@ -257,13 +257,13 @@ Result<std::unique_ptr<Step>> ProductKernel::plan(const PlanContext& context) co
   const size_t outputs = weights->shape.outputs();
   if (const auto& convolution = weights->convolution) {
     INLAY_ASSIGN(const ConvSizes sizes, convolution->sizes(x.shape));
-    return std::make_unique<ProductStep>(*this, weights, ImageShape::dense(sizes, outputs, x.type), RowMap(),
-                                         context);
+    return std::make_unique<IntegerGemmStep>(*this, weights, ImageShape::dense(sizes, outputs, x.type),
+                                             RowMap(), context);
   }
   const RowMap products = weights_ ? RowMap() : batches_of(x, given);
   const size_t rows = to_size(context.outputs[0].count()) / outputs / products.rows();
-  return std::make_unique<ProductStep>(*this, weights, ImageShape::matrix(rows, outputs, x.type), products,
-                                       context);
+  return std::make_unique<IntegerGemmStep>(*this, weights, ImageShape::matrix(rows, outputs, x.type),
+                                           products, context);
 }
 
 }  // namespace
@@ -277,7 +277,7 @@ int channel_axis(const Node& node, const Shape& weights) {
   return weights.rank() - (matmul != nullptr && matmul->transpose_b ? 2 : 1);
 }
 
-const Activation& product_activation(const Node& node) {
+const Activation& gemm_activation(const Node& node) {
   if (const auto* conv = node.op.as<op::Conv>()) return conv->activation;
   if (const auto* transposed = node.op.as<op::ConvTranspose>()) return transposed->activation;
   return node.op.as<op::MatMul>()->activation;
@@ -288,10 +288,10 @@ Shape with_least_batch(Shape shape) {
   return shape;
 }
 
-Result<Unit> lower_product(const IntegerProduct& product, Lowering& lowering) {
-  auto kernel = std::make_unique<ProductKernel>(product, lowering.graph(), lowering.machine());
+Result<Unit> lower_integer_gemm(const IntegerGemm& gemm, Lowering& lowering) {
+  auto kernel = std::make_unique<IntegerGemmKernel>(gemm, lowering.graph(), lowering.machine());
   INLAY_TRY(kernel->pack(lowering));
-  Unit unit{.nodes = product.nodes, .inputs = kernel->inputs(), .outputs = {product.output}};
+  Unit unit{.nodes = gemm.nodes, .inputs = kernel->inputs(), .outputs = {gemm.output}};
   unit.kernel = std::move(kernel);
   return unit;
 }

@@ -18,7 +18,7 @@ enum IntegerInput : std::uint8_t {
 };
 
 // One product and what follows it, however the graph spells them.
-struct IntegerProduct {
+struct IntegerGemm {
   std::vector<NodeId> nodes;
   std::vector<ValueId> operands = std::vector<ValueId>(integer_inputs, no_value);
   ValueId output = no_value;
@@ -26,7 +26,7 @@ struct IntegerProduct {
 };
 
 // Of a Conv, ConvTranspose or MatMul.
-const Activation& product_activation(const Node& node);
+const Activation& gemm_activation(const Node& node);
 
 // The axis of a product's weights that counts output channels; -1 if it has none or the rank is unknown.
 int channel_axis(const Node& node, const Shape& weights);
@@ -34,14 +34,14 @@ int channel_axis(const Node& node, const Shape& weights);
 // The same shape, with 1 for a batch size that is unknown, as it is in most exported models.
 Shape with_least_batch(Shape shape);
 
-Result<Unit> lower_product(const IntegerProduct& product, Lowering& lowering);
+Result<Unit> lower_integer_gemm(const IntegerGemm& gemm, Lowering& lowering);
 
 // The scales, bias and slopes that a Requantization points to.
-class ProductResults {
+class IntegerGemmResults {
  public:
   // Tiles can finish `in_registers` only with 8-bit inputs, and weights that share their zero point.
-  static Result<std::shared_ptr<const ProductResults>> of(const Graph& graph, const IntegerProduct& product,
-                                                          size_t channels, Isa isa, bool in_registers);
+  static Result<std::shared_ptr<const IntegerGemmResults>> of(const Graph& graph, const IntegerGemm& gemm,
+                                                              size_t channels, Isa isa, bool in_registers);
 
   const Requantization& how() const { return how_; }
 

@@ -19,30 +19,30 @@ Status copy_constant(const Graph& graph, ValueId constant, std::vector<float>& t
 
 }  // namespace
 
-Result<std::shared_ptr<const ProductResults>> ProductResults::of(const Graph& graph,
-                                                                 const IntegerProduct& product,
-                                                                 size_t channels, Isa isa,
-                                                                 bool in_registers) {
-  auto results = std::make_shared<ProductResults>();
+Result<std::shared_ptr<const IntegerGemmResults>> IntegerGemmResults::of(const Graph& graph,
+                                                                         const IntegerGemm& gemm,
+                                                                         size_t channels, Isa isa,
+                                                                         bool in_registers) {
+  auto results = std::make_shared<IntegerGemmResults>();
   Requantization& how = results->how_;
   const size_t padded = channels + slack_bytes / sizeof(float);
-  how.epilogue = activation_epilogue(isa, product.activation);
-  how.output = encoding_of(graph[product.output]);
+  how.epilogue = activation_epilogue(isa, gemm.activation);
+  how.output = encoding_of(graph[gemm.output]);
 
   results->bias_.resize(padded);
-  INLAY_TRY(copy_constant(graph, product.operands[op::product_bias], results->bias_));
+  INLAY_TRY(copy_constant(graph, gemm.operands[op::product_bias], results->bias_));
   how.epilogue.bias = results->bias_.data();
-  if (const ValueId slopes = product.operands[op::product_slope]; slopes != no_value) {
+  if (const ValueId slopes = gemm.operands[op::product_slope]; slopes != no_value) {
     results->slopes_.resize(channels);
     INLAY_TRY(copy_constant(graph, slopes, results->slopes_));
     how.epilogue.slopes = results->slopes_.data();
   }
-  const ValueId residual = product.operands[op::product_residual];
+  const ValueId residual = gemm.operands[op::product_residual];
   if (residual != no_value) how.residual = encoding_of(graph[residual]);
 
-  const Value& weights = graph[product.operands[op::product_weights]];
+  const Value& weights = graph[gemm.operands[op::product_weights]];
   if (how.output.type == DataType::i32 || !weights.is_quantized()) return results;
-  const Encoding input = encoding_of(graph[product.operands[op::product_x]]);
+  const Encoding input = encoding_of(graph[gemm.operands[op::product_x]]);
   results->scales_.resize(padded);
   for (size_t channel = 0; channel < channels; ++channel) {
     results->scales_[channel] =
@@ -56,7 +56,7 @@ Result<std::shared_ptr<const ProductResults>> ProductResults::of(const Graph& gr
   return results;
 }
 
-void ProductResults::finish_in_registers() {
+void IntegerGemmResults::finish_in_registers() {
   const float step = how_.output.scale;
   // No sum may then leave the range of int32 on its way to a byte.
   const auto all_below = [step](const std::vector<float>& values, float limit) {

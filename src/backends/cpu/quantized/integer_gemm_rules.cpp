@@ -47,14 +47,14 @@ bool gives_sums(const Graph& graph, const Node& node) {
   if (y.type != DataType::i32 || !is_per_tensor(y)) return false;
   const float x_scale = encoding_of(graph[node.inputs[op::product_x]]).scale;
   const std::vector<float>& scales = graph[node.inputs[op::product_weights]].quantization->scales;
-  return encoding_of(y).zero == 0 && product_activation(node).is_identity() &&
+  return encoding_of(y).zero == 0 && gemm_activation(node).is_identity() &&
          std::all_of(node.inputs.begin() + op::product_bias, node.inputs.end(),
                      [](ValueId id) { return id == no_value; }) &&
          std::all_of(scales.begin(), scales.end(),
                      [&](float scale) { return double{x_scale} * scale == encoding_of(y).scale; });
 }
 
-Status supports_product(const Graph& graph, const Node& node, const Machine& /*machine*/) {
+Status supports_integer_gemm(const Graph& graph, const Node& node, const Machine& /*machine*/) {
   const Value& x = graph[node.inputs[op::product_x]];
   const Value& weights = graph[node.inputs[op::product_weights]];
   if (!is_per_tensor(x) || size_of(x.type) > 2 || !weights.is_quantized() || !is_byte(weights.type) ||
@@ -74,7 +74,7 @@ Status supports_product(const Graph& graph, const Node& node, const Machine& /*m
   const bool supported = scales_follow_channels && is_kept(op::product_bias) && is_kept(op::product_slope) &&
                          is_plain(node.input(op::product_residual)) &&
                          (is_plain(node.outputs[0]) || gives_sums(graph, node)) &&
-                         product_activation(node).is_fusable() && sums_fit(node, weights);
+                         gemm_activation(node).is_fusable() && sums_fit(node, weights);
   return supported ? Status() : no_integer_kernel(node);
 }
 
@@ -83,14 +83,14 @@ Status supports_transposed(const Graph& graph, const Node& node, const Machine& 
   double phases = 1;
   for (const std::int64_t stride : node.op.as<op::ConvTranspose>()->window.strides)
     phases *= static_cast<double>(stride);
-  return phases <= most_phases ? supports_product(graph, node, machine) : no_integer_kernel(node);
+  return phases <= most_phases ? supports_integer_gemm(graph, node, machine) : no_integer_kernel(node);
 }
 
 Result<Unit> lower_quantized(NodeId id, Lowering& lowering) {
   const Node& node = lowering.graph().nodes[id];
-  IntegerProduct product{.nodes = {id}, .output = node.outputs[0], .activation = product_activation(node)};
-  std::copy(node.inputs.begin(), node.inputs.end(), product.operands.begin());
-  return lower_product(product, lowering);
+  IntegerGemm gemm{.nodes = {id}, .output = node.outputs[0], .activation = gemm_activation(node)};
+  std::copy(node.inputs.begin(), node.inputs.end(), gemm.operands.begin());
+  return lower_integer_gemm(gemm, lowering);
 }
 
 bool is_scalar(const Shape& shape) { return shape.is_static() && shape.count() == 1; }
@@ -117,13 +117,13 @@ Status supports_integer_matmul(const Graph& graph, const Node& node, const Machi
 // whichever there are of Add of a bias, Add of a residual and an activation.
 class DynamicPattern {
  public:
-  DynamicPattern(IntegerProduct product, const Lowering& lowering)
-      : product_(std::move(product)), lowering_(lowering), graph_(lowering.graph()) {}
+  DynamicPattern(IntegerGemm gemm, const Lowering& lowering)
+      : gemm_(std::move(gemm)), lowering_(lowering), graph_(lowering.graph()) {}
 
-  IntegerProduct extended() && {
-    IntegerProduct plain = product_;
+  IntegerGemm extended() && {
+    IntegerGemm plain = gemm_;
     if (next() == nullptr || !next()->op.is<op::Cast>() ||
-        graph_[product_.operands[op::product_weights]].shape.rank() < 2)
+        graph_[gemm_.operands[op::product_weights]].shape.rank() < 2)
       return plain;
     take();
     const auto is_scale = [&](const Value& value) {
@@ -140,64 +140,63 @@ class DynamicPattern {
     });
     const auto* unary = next() != nullptr ? next()->op.as<op::Unary>() : nullptr;
     if (unary != nullptr && unary->function.is_fusable()) {
-      product_.activation = unary->function;
+      gemm_.activation = unary->function;
       take();
     }
-    return product_;
+    return gemm_;
   }
 
  private:
-  const Shape& shape() const { return graph_[product_.output].shape; }
+  const Shape& shape() const { return graph_[gemm_.output].shape; }
 
   // The only reader of the result so far, if that has no activation yet and the reader gives plain floats.
   const Node* next() const {
-    const NodeId reader =
-        product_.activation.is_identity() ? lowering_.free_reader(product_.output) : no_node;
+    const NodeId reader = gemm_.activation.is_identity() ? lowering_.free_reader(gemm_.output) : no_node;
     if (reader == no_node) return nullptr;
     const Node& node = graph_.nodes[reader];
     return node.outputs.size() == 1 && graph_[node.outputs[0]].type == DataType::f32 ? &node : nullptr;
   }
 
   void take() {
-    product_.nodes.push_back(lowering_.free_reader(product_.output));
-    product_.output = graph_.nodes[product_.nodes.back()].outputs[0];
+    gemm_.nodes.push_back(lowering_.free_reader(gemm_.output));
+    gemm_.output = graph_.nodes[gemm_.nodes.back()].outputs[0];
   }
 
   bool take_operand(BinaryFunction function, size_t role, FunctionRef<bool(const Value&)> fits) {
     const Node* node = next();
     const auto* binary = node != nullptr ? node->op.as<op::Binary>() : nullptr;
     if (binary == nullptr || binary->function != function || !binary->activation.is_fusable()) return false;
-    const ValueId other = node->inputs[node->inputs[0] == product_.output ? 1 : 0];
+    const ValueId other = node->inputs[node->inputs[0] == gemm_.output ? 1 : 0];
     if (graph_[other].type != DataType::f32 || !fits(graph_[other])) return false;
-    product_.operands[role] = other;
+    gemm_.operands[role] = other;
     take();
-    product_.activation = binary->activation;
+    gemm_.activation = binary->activation;
     return true;
   }
 
-  IntegerProduct product_;
+  IntegerGemm gemm_;
   const Lowering& lowering_;
   const Graph& graph_;
 };
 
 Result<Unit> lower_integer_matmul(NodeId id, Lowering& lowering) {
   const Node& node = lowering.graph().nodes[id];
-  IntegerProduct product{.nodes = {id}, .output = node.outputs[0]};
-  product.operands[op::product_x] = node.inputs[0];
-  product.operands[op::product_weights] = node.inputs[1];
-  product.operands[input_zero_point] = node.input(2);
-  product.operands[weight_zero_points] = node.input(3);
-  return lower_product(DynamicPattern(std::move(product), lowering).extended(), lowering);
+  IntegerGemm gemm{.nodes = {id}, .output = node.outputs[0]};
+  gemm.operands[op::product_x] = node.inputs[0];
+  gemm.operands[op::product_weights] = node.inputs[1];
+  gemm.operands[input_zero_point] = node.input(2);
+  gemm.operands[weight_zero_points] = node.input(3);
+  return lower_integer_gemm(DynamicPattern(std::move(gemm), lowering).extended(), lowering);
 }
 
 }  // namespace
 
-std::span<const Rule> integer_product_rules() {
+std::span<const Rule> integer_gemm_rules() {
   static constexpr Rule rules[] = {
-      {op::Conv::traits.name, supports_product, lower_quantized},
-      {op::ConvTranspose::traits.name, supports_transposed, lower_quantized},
-      {op::MatMul::traits.name, supports_product, lower_quantized},
-      {op::IntegerMatMul::traits.name, supports_integer_matmul, lower_integer_matmul}};
+      {is_one_of<op::Conv>, supports_integer_gemm, lower_quantized},
+      {is_one_of<op::ConvTranspose>, supports_transposed, lower_quantized},
+      {is_one_of<op::MatMul>, supports_integer_gemm, lower_quantized},
+      {is_one_of<op::IntegerMatMul>, supports_integer_matmul, lower_integer_matmul}};
   return rules;
 }
 

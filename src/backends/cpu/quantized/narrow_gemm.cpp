@@ -16,13 +16,13 @@ constexpr std::int64_t least_weights = 1 << 14;
 constexpr std::int64_t most_pixels = 16;
 
 struct NarrowKernel final : Kernel {
-  NarrowKernel(const Machine& machine, const NarrowSource& source, ProductEpilogue finish)
+  NarrowKernel(const Machine& machine, const NarrowSource& source, GemmEpilogue finish)
       : pool(machine.pool), matrix(machine.isa, source), epilogue(std::move(finish)) {}
   Result<std::unique_ptr<Step>> plan(const PlanContext& context) const override;
 
   ThreadPool& pool;
   NarrowMatrix matrix;
-  ProductEpilogue epilogue;
+  GemmEpilogue epilogue;
   Memory packed;
 };
 
@@ -95,7 +95,7 @@ Status supports_narrow(const Graph& graph, const Node& node, const Machine& /*ma
       weights.shape.count() < least_weights || !is_matrix_product(graph, node) || !source_of(node, weights)) {
     return no_integer_kernel(node);
   }
-  return check_float_product(graph, node);
+  return check_float_gemm(graph, node);
 }
 
 Result<Unit> lower_narrow(NodeId id, Lowering& lowering) {
@@ -103,8 +103,8 @@ Result<Unit> lower_narrow(NodeId id, Lowering& lowering) {
   const Node& node = graph.nodes[id];
   const NarrowSource source =
       source_of(node, graph[node.inputs[op::product_weights]]).value_or(NarrowSource());
-  INLAY_ASSIGN(ProductEpilogue epilogue,
-               ProductEpilogue::of(lowering, node, product_activation(node), source.columns));
+  INLAY_ASSIGN(GemmEpilogue epilogue,
+               GemmEpilogue::of(lowering, node, gemm_activation(node), source.columns));
   auto kernel = std::make_unique<NarrowKernel>(lowering.machine(), source, std::move(epilogue));
   const std::string layout =
       kernel->matrix.layout() + layout_name("from steps", source.depth_step, source.column_step);
@@ -114,16 +114,16 @@ Result<Unit> lower_narrow(NodeId id, Lowering& lowering) {
                                                                    kernel->pool);
                                              }));
   return Unit{.nodes = {id},
-              .inputs = product_inputs(graph, node),
+              .inputs = gemm_inputs(graph, node),
               .outputs = node.outputs,
               .kernel = std::move(kernel)};
 }
 
 }  // namespace
 
-std::span<const Rule> narrow_product_rules() {
-  static constexpr Rule rules[] = {{op::Conv::traits.name, supports_narrow, lower_narrow},
-                                   {op::MatMul::traits.name, supports_narrow, lower_narrow}};
+std::span<const Rule> narrow_gemm_rules() {
+  static constexpr Rule rules[] = {{is_one_of<op::Conv>, supports_narrow, lower_narrow},
+                                   {is_one_of<op::MatMul>, supports_narrow, lower_narrow}};
   return rules;
 }
 

@@ -266,9 +266,9 @@ Status supports_sum(const Graph& graph, const Node& node, const Machine& /*machi
 
 std::span<const Rule> byte_pointwise_rules() {
   static constexpr Rule rules[] = {
-      {op::Binary::traits.name, supports_arithmetic, lower_planned<ArithmeticStep>},
-      {op::Pool::traits.name, supports_pool, lower_planned<PoolStep>},
-      {op::Reduce::traits.name, supports_sum, lower_planned<PoolStep>}};
+      {is_one_of<op::Binary>, supports_arithmetic, lower_planned<ArithmeticStep>},
+      {is_one_of<op::Pool>, supports_pool, lower_planned<PoolStep>},
+      {is_one_of<op::Reduce>, supports_sum, lower_planned<PoolStep>}};
   return rules;
 }
 

@@ -73,8 +73,8 @@ Status supports_table(const Graph& graph, const Node& node, const Machine& /*mac
                                                                                     : no_integer_kernel(node);
 }
 
-// The longest chain of such nodes, from `first` on, whose inner values nothing else reads.
-std::vector<NodeId> chain_from(NodeId first, const Lowering& lowering) {
+// The longest run of such nodes, from `first` on, whose inner values nothing else reads.
+std::vector<NodeId> fusion_from(NodeId first, const Lowering& lowering) {
   constexpr size_t longest = 8;
   const Graph& graph = lowering.graph();
   const GraphIndex& index = lowering.region().index();
@@ -129,7 +129,7 @@ Result<Table> tabulate(const Graph& graph, ValueId source, std::span<const NodeI
 
 Result<Unit> lower_table(NodeId id, Lowering& lowering) {
   const Graph& graph = lowering.graph();
-  Unit unit{.nodes = chain_from(id, lowering), .inputs = {source_of(graph, graph.nodes[id])}};
+  Unit unit{.nodes = fusion_from(id, lowering), .inputs = {source_of(graph, graph.nodes[id])}};
   unit.outputs = graph.nodes[unit.nodes.back()].outputs;
   auto kernel = std::make_unique<TableKernel>(lowering.machine());
   INLAY_ASSIGN(kernel->table, tabulate(graph, unit.inputs[0], unit.nodes));
@@ -140,9 +140,9 @@ Result<Unit> lower_table(NodeId id, Lowering& lowering) {
 }  // namespace
 
 std::span<const Rule> table_rules() {
-  static constexpr Rule rules[] = {{op::Unary::traits.name, supports_table, lower_table},
-                                   {op::Binary::traits.name, supports_table, lower_table},
-                                   {op::Quantize::traits.name, supports_table, lower_table}};
+  static constexpr Rule rules[] = {{is_one_of<op::Unary>, supports_table, lower_table},
+                                   {is_one_of<op::Binary>, supports_table, lower_table},
+                                   {is_one_of<op::Quantize>, supports_table, lower_table}};
   return rules;
 }
 

@@ -185,7 +185,7 @@ Result<Unit> lower_twin(NodeId id, Lowering& lowering) {
 
 template <class... Operators>
 constexpr std::array<Rule, sizeof...(Operators)> twin_rules{
-    Rule{Operators::traits.name, supports_twin, lower_twin}...};
+    Rule{is_one_of<Operators>, supports_twin, lower_twin}...};
 
 }  // namespace
 

@@ -115,9 +115,9 @@ Result<Problem> problem_of(const Graph& graph, const Node& node, Isa isa) {
   const ValueId bias = node.input(op::product_bias);
   if (!weights.is_constant() || (bias != no_value && !graph[bias].is_constant()))
     return refuse("weights that vary");
-  const Epilogue epilogue = activation_epilogue(isa, product_activation(node));
+  const Epilogue epilogue = activation_epilogue(isa, gemm_activation(node));
   if (node.input(op::product_residual) != no_value || node.input(op::product_slope) != no_value ||
-      product_activation(node).function > UnaryFunction::clamp || !(epilogue.low < epilogue.high)) {
+      gemm_activation(node).function > UnaryFunction::clamp || !(epilogue.low < epilogue.high)) {
     return refuse("any epilogue but a clamp");
   }
   Problem problem{
@@ -296,8 +296,8 @@ Result<Unit> lower_xnnpack(NodeId id, Lowering& lowering) {
 }  // namespace
 
 std::span<const Rule> xnnpack_rules() {
-  static constexpr Rule rules[] = {{op::Conv::traits.name, supports_xnnpack, lower_xnnpack},
-                                   {op::MatMul::traits.name, supports_xnnpack, lower_xnnpack}};
+  static constexpr Rule rules[] = {{is_one_of<op::Conv>, supports_xnnpack, lower_xnnpack},
+                                   {is_one_of<op::MatMul>, supports_xnnpack, lower_xnnpack}};
   return rules;
 }
 

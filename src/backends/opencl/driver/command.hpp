@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -14,13 +15,19 @@ struct Grid {
   std::array<std::size_t, 3> local{1, 1, 1};
 };
 
+/// Where an argument of `size` bytes goes, after others that take `used`. The host knows only sizes.
+constexpr std::size_t argument_place(std::size_t used, std::size_t size) {
+  const std::size_t alignment = std::min<std::size_t>(size & (~size + 1), 16);
+  return (used + alignment - 1) / alignment * alignment;
+}
+
 /// A kernel with its arguments set and its grid known: what a queue is asked to launch.
 struct Command {
   Program program;
   const char* name = "";  ///< A literal.
   Shared<cl_kernel> kernel;
   Grid grid;
-  bool is_long = false;  ///< Whether it runs better alone than in a chain, however small its grid.
+  bool is_long = false;  ///< Whether it runs better alone than in a batch, however small its grid.
   /// A copy of the arguments, each at its argument_place, and the places of those that are a cl_mem.
   std::vector<std::byte> arguments;
   std::vector<std::uint16_t> handle_places;

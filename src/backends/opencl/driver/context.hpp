@@ -13,7 +13,7 @@
 #include <inlay/detail/support/function_ref.hpp>
 
 #include "src/backends/opencl/driver/api.hpp"
-#include "src/backends/opencl/driver/device.hpp"
+#include "src/backends/opencl/driver/profile.hpp"
 #include "src/backends/opencl/driver/programs.hpp"
 
 namespace inlay::detail::opencl {
@@ -24,11 +24,11 @@ inline cl_mem cl_memory(Buffer buffer) { return static_cast<cl_mem>(buffer.handl
 /// Every method may be called from any thread.
 class Context {
  public:
-  static Result<std::shared_ptr<Context>> create(const Api& api, Hardware device);
-  Context(const Api& api, Hardware device, Shared<cl_context> context);
+  static Result<std::shared_ptr<Context>> create(const Api& api, DeviceProfile device);
+  Context(const Api& api, DeviceProfile device, Shared<cl_context> context);
 
   const Api& api() const { return api_; }
-  const Hardware& device() const { return device_; }
+  const DeviceProfile& device() const { return device_; }
   cl_context handle() const { return context_.get(); }
 
   Programs& programs() { return programs_; }
@@ -40,6 +40,7 @@ class Context {
 
   /// Uninitialised device memory. Zero bytes is allowed.
   Result<Memory> allocate(std::size_t bytes, cl_mem_flags flags = CL_MEM_READ_WRITE);
+  Result<Memory> zeroed_ints(std::size_t count);
   /// As clCreateBuffer.
   Result<Memory> create_buffer(std::size_t bytes, cl_mem_flags flags, const void* contents);
   /// A read-only copy of `bytes`, for tables made while planning. Weights come from Region::pack.
@@ -57,7 +58,7 @@ class Context {
 
  private:
   Api api_;
-  Hardware device_;
+  DeviceProfile device_;
   Shared<cl_context> context_;
   std::atomic<std::uint64_t> buffer_epoch_{0};
   Programs programs_;

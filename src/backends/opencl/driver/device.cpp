@@ -1,43 +1,12 @@
 #include "src/backends/opencl/driver/device.hpp"
 
-#include <algorithm>
-#include <bit>
 #include <charconv>
-
-#include "src/backends/opencl/nvidia/table.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
 
-// From cl_nv_device_attribute_query.
-constexpr cl_device_info compute_capability_major = 0x4000;
-constexpr cl_device_info compute_capability_minor = 0x4001;
-
-/// Reads a device's properties and remembers whether any query failed.
-struct Queries {
-  const Api& api;
-  cl_device_id id;
-  bool failed = false;
-
-  template <class T>
-  T value(cl_device_info key) {
-    T result{};
-    failed |= api.clGetDeviceInfo(id, key, sizeof result, &result, nullptr) != CL_SUCCESS;
-    return result;
-  }
-
-  std::string text(cl_device_info key) {
-    std::size_t size = 0;
-    failed |= api.clGetDeviceInfo(id, key, 0, nullptr, &size) != CL_SUCCESS;
-    std::string result(size + 1, '\0');
-    failed |= api.clGetDeviceInfo(id, key, size, result.data(), nullptr) != CL_SUCCESS;
-    result.resize(result.find('\0'));
-    return result;
-  }
-};
-
-Hardware describe(Queries& query) {
-  Hardware device{
+DeviceProfile describe(DeviceQueries& query) {
+  return {
       .id = query.id,
       .name = query.text(CL_DEVICE_NAME),
       .driver = query.text(CL_DEVICE_VERSION) + ", driver " + query.text(CL_DRIVER_VERSION),
@@ -53,14 +22,6 @@ Hardware describe(Queries& query) {
       .global_memory_bytes = query.value<cl_ulong>(CL_DEVICE_GLOBAL_MEM_SIZE),
       .max_buffer_bytes = query.value<cl_ulong>(CL_DEVICE_MAX_MEM_ALLOC_SIZE),
   };
-  if (device.has_extension("cl_nv_device_attribute_query")) {
-    device.compute_capability = static_cast<int>(10 * query.value<cl_uint>(compute_capability_major) +
-                                                 query.value<cl_uint>(compute_capability_minor));
-  }
-  device.runs_chains =
-      device.compute_capability == 90 && query.value<std::size_t>(CL_DEVICE_MAX_PARAMETER_SIZE) >=
-                                             chain_handles * sizeof(cl_mem) + sizeof(ChainTable);
-  return device;
 }
 
 /// Runs one of OpenCL's count-then-fill listings. A failure lists nothing.
@@ -83,25 +44,16 @@ std::string lower_case(std::string_view text) {
 
 }  // namespace
 
-bool Hardware::has_extension(std::string_view extension) const {
-  return (' ' + extensions + ' ').find(' ' + std::string(extension) + ' ') != std::string::npos;
-}
-
-std::size_t Hardware::group_size(std::size_t wanted) const {
-  constexpr std::uint64_t bytes_per_item = 32;
-  const auto room = static_cast<std::size_t>(std::max<std::uint64_t>(local_memory_bytes / bytes_per_item, 1));
-  return std::bit_floor(std::min({wanted, max_group_size, max_group_extent[0], room}));
-}
-
-std::vector<Hardware> list_devices(const Api& api) {
-  std::vector<Hardware> devices;
+std::vector<DeviceProfile> query_devices(const Api& api, AmendProfile amend) {
+  std::vector<DeviceProfile> devices;
   for (cl_platform_id platform : enumerate<cl_platform_id>(api.clGetPlatformIDs)) {
     const auto list = [&](cl_uint room, cl_device_id* ids, cl_uint* count) {
       return api.clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, room, ids, count);
     };
     for (cl_device_id id : enumerate<cl_device_id>(list)) {
-      Queries query{api, id};
-      Hardware device = describe(query);
+      DeviceQueries query{api, id};
+      DeviceProfile device = describe(query);
+      amend(query, device);
       const bool usable = query.value<cl_bool>(CL_DEVICE_AVAILABLE) != 0 &&
                           query.value<cl_bool>(CL_DEVICE_COMPILER_AVAILABLE) != 0;
       if (usable && !query.failed) devices.push_back(std::move(device));
@@ -110,7 +62,7 @@ std::vector<Hardware> list_devices(const Api& api) {
   return devices;
 }
 
-Result<Hardware> choose_device(const std::vector<Hardware>& devices, std::string_view choice) {
+Result<DeviceProfile> choose_device(const std::vector<DeviceProfile>& devices, std::string_view choice) {
   if (devices.empty()) return fail(ErrorCode::unavailable, "no OpenCL driver offers a device");
 
   std::size_t index = 0;
@@ -121,7 +73,7 @@ Result<Hardware> choose_device(const std::vector<Hardware>& devices, std::string
   const bool by_kind = choice == "gpu" || choice == "any";
   // "4090" is part of a name, but "1" is an index and nothing else.
   const bool by_name = !by_kind && (number.ptr != end || choice.size() > 2);
-  for (const Hardware& device : devices) {
+  for (const DeviceProfile& device : devices) {
     if (by_kind && device.is_gpu) return device;
     if (by_name && lower_case(device.name).find(lower_case(choice)) != std::string::npos) return device;
   }

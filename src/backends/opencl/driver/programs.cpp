@@ -8,7 +8,6 @@
 #include <inlay/detail/support/log.hpp>
 
 #include "src/backends/opencl/driver/stored_programs.hpp"
-#include "src/backends/opencl/nvidia/ptx_assembler.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
@@ -38,15 +37,16 @@ Result<Program> Programs::get(const Source& source) {
   return get(source.key(), source, [&] { return from_text(source); });
 }
 
-Result<Program> Programs::get_ptx(const std::string& ptx) {
-  const Source source("spliced kernels");
-  return get(text("ptx ", ptx.size(), " ", digest_of(ptx)), source, [&] { return from_binary(ptx, source); });
+Result<Program> Programs::get_binary(const std::string& binary, std::string_view name) {
+  const Source source(name);
+  return get(text("binary ", binary.size(), " ", digest_of(binary)), source,
+             [&] { return from_binary(binary, source); });
 }
 
 Result<std::string> Programs::binary_of(const Program& program) const {
   {
     const std::lock_guard lock(programs_mutex_);
-    if (const auto stored = stored_ptx_.find(program.get()); stored != stored_ptx_.end())
+    if (const auto stored = intermediates_.find(program.get()); stored != intermediates_.end())
       return stored->second;
   }
   return read_binary(api_, program.get());
@@ -72,9 +72,9 @@ Result<Program> Programs::get(const std::string& key, const Source& source,
       if (!loaded) log_line(LogLevel::info, "a stored program was refused: ", loaded.error().message);
     }
     if (!cached->program) stored->refused(key);
-    if (cached->program && device_.compute_capability > 0) {
+    if (cached->program && device_.open_assembler) {
       const std::lock_guard map_lock(programs_mutex_);
-      stored_ptx_[cached->program.get()] = std::move(binaries.back());
+      intermediates_[cached->program.get()] = std::move(binaries.back());
     }
   }
   if (!cached->program) {
@@ -92,7 +92,7 @@ bool Programs::has(const Source& source) const {
 void Programs::clear() {
   const std::lock_guard lock(programs_mutex_);
   programs_.clear();
-  stored_ptx_.clear();
+  intermediates_.clear();
 }
 
 bool Programs::passes(const std::string& name, FunctionRef<bool()> trial) {
@@ -129,7 +129,10 @@ Result<Program> Programs::from_text(const Source& source) const {
                              {api_.clReleaseProgram});
   INLAY_TRY(check(code, "read " + source.main_file()));
   INLAY_ASSIGN(Program built, compile(std::move(program), source));
-  return source.is_for_sm_90a() ? retarget(built.get(), source) : built;
+  if (source.patch() == nullptr) return built;
+  INLAY_ASSIGN(std::string binary, read_binary(api_, built.get()));
+  INLAY_TRY(source.patch()(binary));
+  return from_binary(binary, source);
 }
 
 Result<Program> Programs::from_binary(std::string_view binary, const Source& source) const {
@@ -143,21 +146,9 @@ Result<Program> Programs::from_binary(std::string_view binary, const Source& sou
   return compile(std::move(program), source);
 }
 
-// NVIDIA's program binary is PTX text, which the driver assembles for whatever target it names.
-Result<Program> Programs::retarget(cl_program program, const Source& source) const {
-  INLAY_ASSIGN(std::string ptx, read_binary(api_, program));
-  constexpr std::string_view mark = "//sm_90a ";
-  if (!name_sm_90a(ptx)) return fail(ErrorCode::unsupported, "the driver's programs are not sm_90 PTX");
-  for (std::size_t at = ptx.find(mark); at != std::string::npos; at = ptx.find(mark, at)) {
-    ptx.erase(at, mark.size());
-  }
-  return from_binary(ptx, source);
-}
-
 Result<Program> Programs::compile(Handle<cl_program> program, const Source& source) const {
   // Without -w some compilers count their warnings aloud on standard error.
-  std::string options = "-cl-std=CL1.2 -w -DHAS_PTX=";
-  options += std::to_string(device_.compute_capability);
+  std::string options = "-cl-std=CL1.2 -w" + device_.compiler_options;
   options += " -DMAX_GROUP_SIZE=" + std::to_string(device_.group_size(largest_open_group));
   options += source.options();
   const cl_int code = api_.clBuildProgram(program.get(), 1, &device_.id, options.c_str(), nullptr, nullptr);

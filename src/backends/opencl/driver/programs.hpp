@@ -9,7 +9,7 @@
 #include <inlay/detail/support/function_ref.hpp>
 
 #include "src/backends/opencl/driver/api.hpp"
-#include "src/backends/opencl/driver/device.hpp"
+#include "src/backends/opencl/driver/profile.hpp"
 #include "src/backends/opencl/driver/source.hpp"
 
 namespace inlay::detail::opencl {
@@ -19,15 +19,15 @@ using Program = std::shared_ptr<std::remove_pointer_t<cl_program>>;
 /// The programs built in one context, which outlives this. Every method may be called from any thread.
 class Programs {
  public:
-  Programs(const Api& api, const Hardware& device, cl_context context)
+  Programs(const Api& api, const DeviceProfile& device, cl_context context)
       : api_(api), device_(device), context_(context) {}
 
   /// Builds the program on first use, from a stored binary if the model at work has one (see
   /// StoredPrograms). Two threads that ask for the same one build it once.
   Result<Program> get(const Source& source);
-  /// The same for NVIDIA's assembly language.
-  Result<Program> get_ptx(const std::string& ptx);
-  /// What the driver would load in place of a program's source. On NVIDIA it is PTX.
+  /// The same for a binary that was put together on the host. `name` is for messages.
+  Result<Program> get_binary(const std::string& binary, std::string_view name);
+  /// What the driver would load in place of a program's source. Never machine code that an Assembler made.
   Result<std::string> binary_of(const Program& program) const;
   /// Whether `get` has been asked for this one.
   bool has(const Source& source) const;
@@ -50,17 +50,16 @@ class Programs {
 
   Result<Program> from_text(const Source& source) const;
   Result<Program> from_binary(std::string_view binary, const Source& source) const;
-  Result<Program> retarget(cl_program program, const Source& source) const;
   Result<Program> compile(Handle<cl_program> program, const Source& source) const;
   std::string build_log(cl_program program) const;
 
   const Api& api_;
-  const Hardware& device_;
+  const DeviceProfile& device_;
   cl_context context_;
   mutable std::mutex programs_mutex_;
   std::map<std::string, std::shared_ptr<Cached>> programs_;
   /// For programs that were loaded as machine code, which is then all that the driver gives back.
-  std::map<cl_program, std::string> stored_ptx_;
+  std::map<cl_program, std::string> intermediates_;
   std::recursive_mutex trials_mutex_;  ///< One trial may rest on a program that needs another.
   std::map<std::string, bool> trials_;
 };

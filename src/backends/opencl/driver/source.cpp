@@ -25,6 +25,11 @@ Source& Source::option(std::string_view flag) {
   return *this;
 }
 
+Source& Source::patch_binary(Patch patch) {
+  patch_ = patch;
+  return *this;
+}
+
 std::string Source::key() const {
   std::string result = definitions_;
   for (const std::string& name : files_) result.append(name).append("\n");

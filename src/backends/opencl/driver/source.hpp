@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include <inlay/result.hpp>
+
 namespace inlay::detail::opencl {
 
 /// Names one variant of a program: definitions, then prelude.cl, then files from kernels/opencl.
@@ -23,9 +25,10 @@ class Source {
   /// Adds a compiler option, such as "-cl-mad-enable".
   Source& option(std::string_view flag);
 
-  /// Has the PTX that NVIDIA's compiler makes loaded again for sm_90a, less the comment marks "//sm_90a ".
-  Source& for_sm_90a() { return define("SM_90A", "\"//sm_90a \""); }
-  bool is_for_sm_90a() const { return definitions_.find("#define SM_90A ") != std::string::npos; }
+  using Patch = Status (*)(std::string& binary);
+  /// Has the compiler's binary edited and loaded again. A definition must tell the source from one without.
+  Source& patch_binary(Patch patch);
+  Patch patch() const { return patch_; }
 
   /// A short text that differs whenever the program would.
   std::string key() const;
@@ -37,6 +40,7 @@ class Source {
   std::string definitions_;
   std::vector<std::string> files_;
   std::string options_;
+  Patch patch_ = nullptr;
 };
 
 /// An OpenCL C expression for exactly this float, whatever the locale, infinities and NaN included.

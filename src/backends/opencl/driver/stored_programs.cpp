@@ -4,8 +4,6 @@
 
 #include <inlay/detail/support/guarded.hpp>
 
-#include "src/backends/opencl/nvidia/ptx_assembler.hpp"
-
 namespace inlay::detail::opencl {
 namespace {
 
@@ -54,15 +52,13 @@ void StoredPrograms::keep_new() {
       programs.swap(unstored_);
       has_unstored_ = false;
     }
-    const std::unique_ptr<PtxAssembler> assembler = device_.compute_capability > 0 && !programs.empty()
-                                                        ? PtxAssembler::open(device_.compute_capability)
-                                                        : nullptr;
+    const std::unique_ptr<Assembler> assembler =
+        device_.open_assembler && !programs.empty() ? device_.open_assembler() : nullptr;
     for (const auto& [key, program] : programs) {
       const Result<std::string> binary = programs_.binary_of(program);
       if (!binary || binary->empty()) continue;
       store_.keep(program_item(key), std::as_bytes(std::span(*binary)));
-      if (const auto code =
-              assembler && PtxAssembler::is_ptx(*binary) ? assembler->assemble(*binary) : std::nullopt)
+      if (const auto code = assembler ? assembler->assemble(*binary) : std::nullopt)
         store_.keep(machine_code_item(key), std::as_bytes(std::span(*code)));
     }
     return Status();

@@ -32,7 +32,7 @@ class StoredPrograms {
   /// Null outside any Work, and for a model without a store.
   static StoredPrograms* at_work();
 
-  StoredPrograms(const Programs& programs, const Hardware& device, Store& store)
+  StoredPrograms(const Programs& programs, const DeviceProfile& device, Store& store)
       : programs_(programs), device_(device), store_(store) {}
   ~StoredPrograms();
 
@@ -50,7 +50,7 @@ class StoredPrograms {
 
  private:
   const Programs& programs_;
-  const Hardware& device_;
+  const DeviceProfile& device_;
   Store& store_;
   std::mutex mutex_;
   std::set<std::string> seen_;

@@ -119,12 +119,12 @@ Result<std::unique_ptr<ImportedMemory>> import_buffer(Context& context, cl_mem b
   return imported;
 }
 
-bool imports_dma_bufs(const Hardware& device) {
+bool imports_dma_bufs(const DeviceProfile& device) {
   return device.has_extension(khronos_extension) || device.has_extension(arm_extension);
 }
 
 Result<std::unique_ptr<ImportedMemory>> import_dma_buf(Context& context, int descriptor, bool writes) {
-  const Hardware& device = context.device();
+  const DeviceProfile& device = context.device();
   if (!imports_dma_bufs(device)) return fail(ErrorCode::unsupported, "the driver imports no dma-bufs");
   INLAY_ASSIGN(DmaBuf opened, DmaBuf::open(descriptor));
   auto imported = std::make_unique<ImportedBuffer>();

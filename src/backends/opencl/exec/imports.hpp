@@ -12,7 +12,7 @@ namespace inlay::detail::opencl {
 Result<std::unique_ptr<ImportedMemory>> import_buffer(Context& context, cl_mem buffer);
 
 /// Whether the driver has Khronos's or Arm's extension for dma-bufs.
-bool imports_dma_bufs(const Hardware& device);
+bool imports_dma_bufs(const DeviceProfile& device);
 /// Fails as `unsupported` where the driver has neither, or will not take this buffer.
 Result<std::unique_ptr<ImportedMemory>> import_dma_buf(Context& context, int descriptor, bool writes);
 

@@ -138,9 +138,8 @@ Launch& Launch::over(Counts items, Counts group) {
 }
 
 Status Launch::check_local_memory() const {
-  const Hardware& device = context_->device();
-  // NVIDIA's driver has more than it reports, and refuses to build a kernel that passes that.
-  if (!command_.kernel || device.compute_capability > 0) return {};
+  const DeviceProfile& device = context_->device();
+  if (!command_.kernel || device.quirks.understates_local_memory) return {};
   cl_ulong bytes = 0;
   context_->api().clGetKernelWorkGroupInfo(command_.kernel.get(), device.id, CL_KERNEL_LOCAL_MEM_SIZE,
                                            sizeof bytes, &bytes, nullptr);
@@ -160,10 +159,9 @@ std::int64_t Launch::group_size(std::size_t wanted) const {
 }
 
 std::size_t Launch::max_group_size() const {
-  const Hardware& device = context_->device();
+  const DeviceProfile& device = context_->device();
   std::size_t size = device.max_group_size;
-  // NVIDIA's driver answers 256 for every kernel, though it runs larger groups.
-  if (command_.kernel && device.compute_capability == 0) {
+  if (command_.kernel && !device.quirks.understates_kernel_groups) {
     context_->api().clGetKernelWorkGroupInfo(command_.kernel.get(), device.id, CL_KERNEL_WORK_GROUP_SIZE,
                                              sizeof size, &size, nullptr);
   }
@@ -173,7 +171,8 @@ std::size_t Launch::max_group_size() const {
 Status Launch::enqueue(Queue& queue, const StepBuffers& buffers) {
   if (!status_.ok()) return status_;
   if (command_.grid.global[0] == 0 || command_.grid.global[1] == 0 || command_.grid.global[2] == 0) return {};
-  if (queue.chain() != nullptr && queue.chain()->borrows(command_.kernel.get())) INLAY_TRY(queue.send_held());
+  if (queue.batcher() != nullptr && queue.batcher()->borrows(command_.kernel.get()))
+    INLAY_TRY(queue.send_held());
   const std::uint64_t epoch = context_->buffer_epoch();
   for (SlotArgument& argument : slots_) {
     const Buffer address = argument.slot.locate(buffers);

@@ -36,7 +36,7 @@ cl_uint4 divisor(std::int64_t number);
 constexpr std::int64_t divide_up(std::int64_t count, std::int64_t unit) { return (count + unit - 1) / unit; }
 
 /// One kernel call with its own cl_kernel. Arguments are set once; a Slot is set again only when
-/// its buffer has moved. A failure in the chain of setters is kept for `status` and `enqueue`.
+/// its buffer has moved. A failure in any setter is kept for `status` and `enqueue`.
 ///
 ///   Launch(context, program, "scale").args(Slot::input(0), Slot::output(0), count, 2.0f).over({count},
 ///   {256})
@@ -56,7 +56,7 @@ class Launch {
   }
 
   /// Appends a HANDLE for each of up to twelve slots, and their Offsets (see prelude.cl). Once for a launch.
-  /// NVIDIA's driver spends 0.3 us on each handle that is not null, repeated or not.
+  /// A driver may spend 0.3 us on each handle that is not null, repeated or not.
   Launch& bundle(const std::vector<Slot>& slots);
 
   /// Runs at least `items` work-items along up to three axes, in whole groups of size `group`.
@@ -64,7 +64,7 @@ class Launch {
   Launch& over(Counts items, Counts group);
   /// The same along one axis, for a kernel whose work-items do not cooperate.
   Launch& over(std::int64_t items) { return over({items}, {group_size(128)}); }
-  /// Keeps it out of chains.
+  /// Keeps it out of batches.
   Launch& mark_long(bool is_long);
 
   /// The largest power of two up to `wanted` that this kernel can have as a one-axis work-group.

@@ -22,9 +22,8 @@ struct Return {
 
 }  // namespace
 
-cl_mem_flags default_buffer_flags(const Hardware& device) {
-  // NVIDIA's driver takes the flag to mean pinned host memory, whatever the machine.
-  const bool shared = device.unified_memory && device.compute_capability == 0;
+cl_mem_flags default_buffer_flags(const DeviceProfile& device) {
+  const bool shared = device.unified_memory && !device.quirks.pins_host_allocations;
   return shared ? CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR : CL_MEM_READ_WRITE;
 }
 

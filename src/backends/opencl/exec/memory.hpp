@@ -15,7 +15,7 @@ namespace inlay::detail::opencl {
 
 /// The flags of Inlay's own buffers. The host can map any buffer, but only where memory is unified does it
 /// pay to say so: a discrete GPU would keep such a buffer on the far side of the bus.
-cl_mem_flags default_buffer_flags(const Hardware& device);
+cl_mem_flags default_buffer_flags(const DeviceProfile& device);
 
 /// One model's way to device memory: Inlay's own buffers, or those of the application's allocators.
 class DeviceMemory final : public Device {

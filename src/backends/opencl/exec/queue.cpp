@@ -7,7 +7,7 @@
 namespace inlay::detail::opencl {
 namespace {
 
-// A worker of PoCL 6 may still be at a queue's last command when clFinish has returned. It drops the
+// A driver's worker may still be at a queue's last command when clFinish has returned. It drops the
 // command's reference to the queue and then uses the queue once more, which ends the process if ours was the
 // last.
 void await_workers(const Api& api, cl_command_queue queue) {
@@ -27,7 +27,7 @@ Queue::Queue(std::shared_ptr<Context> context, Shared<cl_command_queue> queue, b
     : context_(std::move(context)),
       queue_(std::move(queue)),
       timed_(timed),
-      follows_commands_(context_->device().compute_capability == 0) {}
+      follows_commands_(!context_->device().quirks.charges_for_events) {}
 
 Result<Queue> Queue::create(std::shared_ptr<Context> context, bool timed) {
   const Api& api = context->api();
@@ -35,9 +35,9 @@ Result<Queue> Queue::create(std::shared_ptr<Context> context, bool timed) {
   cl_command_queue created = api.clCreateCommandQueue(context->handle(), context->device().id,
                                                       timed ? CL_QUEUE_PROFILING_ENABLE : 0, &code);
   INLAY_TRY(check(code, "create a queue"));
-  const bool is_pocl = context->device().driver.find("PoCL") != std::string::npos;
-  Shared<cl_command_queue> queue(created, [api, is_pocl](cl_command_queue done) {
-    if (is_pocl) await_workers(api, done);
+  const bool must_wait = context->device().quirks.uses_finished_queues;
+  Shared<cl_command_queue> queue(created, [api, must_wait](cl_command_queue done) {
+    if (must_wait) await_workers(api, done);
     api.clReleaseCommandQueue(done);
   });
   return Queue(std::move(context), std::move(queue), timed);
@@ -62,7 +62,7 @@ Status Queue::mark(cl_event* event) {
 }
 
 Status Queue::launch(const Command& command) {
-  if (chain_) return chain_->launch(handle(), command);
+  if (batcher_) return batcher_->launch(handle(), command);
   return submit(true, [&](cl_event* event) {
     return launch_alone(context_->api(), handle(), command.kernel.get(), command.grid, event);
   });
@@ -137,10 +137,10 @@ Status Queue::finish() {
   // The caller is about to free host memory that a transfer may still be using.
   if (code != CL_SUCCESS) context_->api().clFinish(handle());
   const Status ended = pending_.take_outcome(context_->api());
-  const Status chained = chain_ ? chain_->take_outcome(handle()) : Status();
+  const Status batched = batcher_ ? batcher_->take_outcome(handle()) : Status();
   INLAY_TRY(sent);
   INLAY_TRY(check(code, "finish its work"));
-  return ended ? chained : ended;
+  return ended ? batched : ended;
 }
 
 Result<double> Queue::take_seconds() {

@@ -8,9 +8,9 @@
 
 #include <inlay/detail/support/function_ref.hpp>
 
+#include "src/backends/opencl/driver/batching.hpp"
 #include "src/backends/opencl/driver/context.hpp"
 #include "src/backends/opencl/driver/pending_commands.hpp"
-#include "src/backends/opencl/nvidia/chain.hpp"
 
 namespace inlay::detail::opencl {
 
@@ -27,9 +27,9 @@ class Queue {
   const Shared<cl_command_queue>& shared() const { return queue_; }
 
   /// Has short launches held back and sent together. All else that is enqueued sends them first.
-  void use_chain(std::unique_ptr<Chain> chain) { chain_ = std::move(chain); }
-  Chain* chain() const { return chain_.get(); }
-  Status send_held() { return chain_ ? chain_->flush(handle()) : Status(); }
+  void use_batcher(std::unique_ptr<LaunchBatcher> batcher) { batcher_ = std::move(batcher); }
+  LaunchBatcher* batcher() const { return batcher_.get(); }
+  Status send_held() { return batcher_ ? batcher_->flush(handle()) : Status(); }
 
   Status launch(const Command& command);
   /// The host's bytes must stay valid until the queue has finished, or a blocking write returns.
@@ -43,7 +43,7 @@ class Queue {
   Status start_after(std::span<const cl_event> events);
   /// Sends the work so far to the device, and gives an event for its end, which the caller releases.
   Result<cl_event> completion_event();
-  /// Waits, and reports a command that ended abnormally or a chain that gave up.
+  /// Waits, and reports a command that ended abnormally or a batch that gave up.
   Status finish();
 
   /// Waits, and gives the device's time for the kernels and copies enqueued since the last call.
@@ -63,10 +63,10 @@ class Queue {
   std::shared_ptr<Context> context_;
   Shared<cl_command_queue> queue_;
   bool timed_;
-  /// Whether each command gets an event. NVIDIA's driver charges for those, and fails clFinish instead.
+  /// Whether each command gets an event.
   bool follows_commands_;
   PendingCommands pending_;
-  std::unique_ptr<Chain> chain_;
+  std::unique_ptr<LaunchBatcher> batcher_;
   std::vector<Timing> timings_;
 };
 

@@ -29,7 +29,7 @@ class LaunchStep final : public Step {
 
   DeviceStream& stream() const { return stream_; }
   Context& context() const { return context_; }
-  const Hardware& device() const { return context_.device(); }
+  const DeviceProfile& device() const { return context_.device(); }
 
   /// Appends a launch, for the caller to give arguments and a grid.
   Launch& add(const Program& program, const char* kernel);

@@ -30,24 +30,11 @@ DeviceStream::~DeviceStream() {
 
 Result<std::shared_ptr<Fault>> DeviceStream::make_fault(Status failure) {
   if (!fault_flag_.owner) {
-    INLAY_ASSIGN(fault_flag_, zeroed_ints(1));
+    INLAY_ASSIGN(fault_flag_, context_->zeroed_ints(1));
     fault_flag_is_clear_ = true;
   }
   last_fault_code_ = last_fault_code_ % INT_MAX + 1;
   return std::make_shared<Fault>(Fault{fault_flag_.buffer, last_fault_code_, std::move(failure)});
-}
-
-// Not through the queue, which may be held up by the application's events while a run is planned.
-Result<Memory> DeviceStream::zeroed_ints(int count) {
-  const std::vector<cl_int> zeros(count);
-  return context_->create_buffer(count * sizeof(cl_int), CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR,
-                                 zeros.data());
-}
-
-Status DeviceStream::chain_with(ChainProgram& program, ChainRules rules) {
-  INLAY_ASSIGN(Memory counter, zeroed_ints(sizeof(ChainCounts) / sizeof(cl_int)));
-  queue_.use_chain(std::make_unique<Chain>(*context_, program, std::move(counter), rules));
-  return {};
 }
 
 void DeviceStream::watch(const std::shared_ptr<Fault>& fault) {
@@ -58,7 +45,7 @@ void DeviceStream::watch(const std::shared_ptr<Fault>& fault) {
 
 Result<Buffer> DeviceStream::counters() {
   if (!counters_.owner) {
-    INLAY_ASSIGN(counters_, zeroed_ints(counter_count));
+    INLAY_ASSIGN(counters_, context_->zeroed_ints(counter_count));
   }
   return counters_.buffer;
 }
@@ -121,11 +108,11 @@ Status DeviceStream::wait() {
 }
 
 void DeviceStream::end() {
-  if (Chain* const chain = queue_.chain()) {
+  if (LaunchBatcher* const batcher = queue_.batcher()) {
     (void)queue_.send_held();  // Only a run that has failed already leaves any.
     const StoredPrograms::Work work(stored_);
-    using enum Chain::Run;
-    chain->end_run(abandoned_ ? abandoned : rehearses_ ? rehearsed : real);
+    using enum LaunchBatcher::Run;
+    batcher->end_run(abandoned_ ? abandoned : rehearses_ ? rehearsed : real);
   }
   if (stored_ != nullptr) stored_->keep_new();
   const bool left_in_flight = std::exchange(may_return_early_, false) && !host_has_part_;

@@ -48,10 +48,10 @@ class DeviceStream final : public EventStream {
   void keep_programs_in(StoredPrograms* stored) { stored_ = stored; }
   StoredPrograms* stored_programs() const { return stored_; }
 
-  /// Has short launches sent together, by a program that outlives the stream.
-  Status chain_with(ChainProgram& program, ChainRules rules = {});
-  /// Null without chain_with.
-  Chain* chain() const { return queue_.chain(); }
+  /// Has short launches sent together.
+  void use_batcher(std::unique_ptr<LaunchBatcher> batcher) { queue_.use_batcher(std::move(batcher)); }
+  /// May be null.
+  LaunchBatcher* batcher() const { return queue_.batcher(); }
 
   void rehearse() override { rehearses_ = true; }
   bool rehearses() const { return rehearses_; }
@@ -77,7 +77,6 @@ class DeviceStream final : public EventStream {
   std::span<std::byte> stage(std::size_t bytes);
   void grow_staging(std::size_t bytes);
   void unmap_staging();
-  Result<Memory> zeroed_ints(int count);
   void forget_pending();
   Status clear_leftovers();
 

@@ -63,7 +63,7 @@ Rows::Rows(const Shape& shape, int first_axis, int last_axis)
       count(static_cast<cl_int>(shape.count(0, first_axis) * inner.s[0])),
       length(static_cast<cl_int>(shape.count(first_axis, last_axis + 1))) {}
 
-Teams::Teams(const Hardware& device, std::int64_t group_size, std::int64_t rows, std::int64_t length,
+Teams::Teams(const DeviceProfile& device, std::int64_t group_size, std::int64_t rows, std::int64_t length,
              bool contiguous) {
   // Sixteen neighbours, along a row or across rows, fill a memory transaction.
   constexpr std::int64_t neighbours = 16;

@@ -60,7 +60,7 @@ struct Rows {
 
 /// How many work-items share each row, and the grid that this makes.
 struct Teams {
-  Teams(const Hardware& device, std::int64_t group_size, std::int64_t rows, std::int64_t length,
+  Teams(const DeviceProfile& device, std::int64_t group_size, std::int64_t rows, std::int64_t length,
         bool contiguous);
 
   static constexpr std::int64_t largest_group = largest_open_group;
@@ -71,7 +71,7 @@ struct Teams {
 };
 
 /// About as many work-items as the device can hold at once.
-inline std::int64_t resident_items(const Hardware& device) {
+inline std::int64_t resident_items(const DeviceProfile& device) {
   return std::int64_t{device.compute_units} * 2048;
 }
 

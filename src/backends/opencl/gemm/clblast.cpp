@@ -14,12 +14,12 @@ Status check_clblast(CLBlastStatusCode code) {
 
 }  // namespace
 
-struct ClblastProduct::Library {
+struct ClblastGemm::Library {
   decltype(&CLBlastSGemmTempBufferSize) workspace_size = nullptr;
   decltype(&CLBlastSgemmWithTempBuffer) multiply = nullptr;
 };
 
-Result<ClblastProduct> ClblastProduct::create(const PlainProduct& product) {
+Result<ClblastGemm> ClblastGemm::create(const PlainGemm& gemm) {
   const auto opened = platform::SharedLibrary::open_installed("libclblast.so.1");
   if (!opened) return fail(ErrorCode::unavailable, "CLBlast (libclblast.so.1) is not installed");
   const Library library{opened->find<decltype(CLBlastSGemmTempBufferSize)>("CLBlastSGemmTempBufferSize"),
@@ -27,13 +27,13 @@ Result<ClblastProduct> ClblastProduct::create(const PlainProduct& product) {
   if (library.workspace_size == nullptr || library.multiply == nullptr) {
     return fail(ErrorCode::unavailable, "the installed CLBlast is older than 1.4");
   }
-  return ClblastProduct(std::make_shared<Library>(library), product);
+  return ClblastGemm(std::make_shared<Library>(library), gemm);
 }
 
-bool has_clblast() { return ClblastProduct::create({}).ok(); }
+bool has_clblast() { return ClblastGemm::create({}).ok(); }
 
-Status ClblastProduct::enqueue(Queue& queue, Buffer a, Buffer b, Buffer c) {
-  const PlainProduct& p = product_;
+Status ClblastGemm::enqueue(Queue& queue, Buffer a, Buffer b, Buffer c) {
+  const PlainGemm& p = gemm_;
   const CLBlastTranspose b_form = p.transpose_b ? CLBlastTransposeYes : CLBlastTransposeNo;
   const auto first = [](Buffer buffer) { return buffer.offset / sizeof(float); };
 

@@ -8,7 +8,7 @@
 namespace inlay::detail::opencl {
 
 /// c [rows, columns] = a [rows, depth] times b [depth, columns], all row-major f32. No size is zero.
-struct PlainProduct {
+struct PlainGemm {
   std::size_t rows = 0;
   std::size_t columns = 0;
   std::size_t depth = 0;
@@ -20,11 +20,11 @@ struct PlainProduct {
 /// Whether CLBlast is installed.
 bool has_clblast();
 
-/// One product through CLBlast, which is opened at run time. It belongs to one queue at a time.
-class ClblastProduct {
+/// One GEMM through CLBlast, which is opened at run time. It belongs to one queue at a time.
+class ClblastGemm {
  public:
   /// Fails as `unavailable` where CLBlast is not installed.
-  static Result<ClblastProduct> create(const PlainProduct& product);
+  static Result<ClblastGemm> create(const PlainGemm& gemm);
 
   /// The first call in a context compiles CLBlast's kernels, which takes seconds.
   Status enqueue(Queue& queue, Buffer a, Buffer b, Buffer c);
@@ -32,11 +32,11 @@ class ClblastProduct {
  private:
   struct Library;
 
-  ClblastProduct(std::shared_ptr<const Library> library, const PlainProduct& product)
-      : library_(std::move(library)), product_(product) {}
+  ClblastGemm(std::shared_ptr<const Library> library, const PlainGemm& gemm)
+      : library_(std::move(library)), gemm_(gemm) {}
 
   std::shared_ptr<const Library> library_;
-  PlainProduct product_;
+  PlainGemm gemm_;
   Memory workspace_;  ///< Without one, CLBlast allocates at every call.
 };
 

@@ -6,8 +6,8 @@
 namespace inlay::detail::opencl {
 
 /// The most capable core for `form` that the device claims, and that gave the portable core's answer when it
-/// was first asked for. For a tensor form, `portable` means that there is none.
-Core best_core(const Setup& setup, Form form);
+/// was first asked for. For a tensor form, the portable core means that there is none.
+const Core& best_core(const Setup& setup, Form form);
 
 /// The fastest form within what the options allow.
 Form choose_form(const Setup& setup, bool allow_half);

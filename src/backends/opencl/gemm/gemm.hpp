@@ -9,21 +9,6 @@
 
 namespace inlay::detail::opencl {
 
-/// How a product's right operand is stored and multiplied. It is settled before any shape is known.
-enum class Form : std::uint8_t {
-  f32,
-  f16,  ///< Stored as half, multiplied as fp32.
-  tensor_tf32,
-  tensor_f16,
-};
-
-constexpr bool is_tensor(Form form) { return form >= Form::tensor_tf32; }
-constexpr DataType packed_type(Form form) {
-  return form == Form::f16 || form == Form::tensor_f16 ? DataType::f16 : DataType::f32;
-}
-/// The elements in 16 bytes of local memory.
-constexpr int chunk_of(Form form) { return form == Form::tensor_f16 ? 8 : 4; }
-
 /// Sizes are narrowed after check_index_range has passed.
 constexpr cl_int narrow(std::int64_t size) { return static_cast<cl_int>(size); }
 constexpr cl_int2 pair(std::int64_t x, std::int64_t y) { return {{narrow(x), narrow(y)}}; }
@@ -63,7 +48,7 @@ struct Operand {
   std::int64_t count = 0;  ///< The elements that it spans; none if it is absent.
 };
 
-/// A depthwise convolution whose outputs are a product's `a`. It is computed as the rows are gathered.
+/// A depthwise convolution whose outputs are a GEMM's `a`. It is computed as the rows are gathered.
 struct DepthwiseStage {
   Operand filter, bias;
   Activation activation;
@@ -75,8 +60,8 @@ struct Gaps {
   cl_int2 kernel_size{}, spacing{};
 };
 
-/// One product with all its sizes known, apart from how it is tiled.
-struct Product {
+/// One GEMM with all its sizes known, apart from how it is tiled.
+struct Gemm {
   Problem problem;
   Form form = Form::f32;
   Operand a, b, bias, residual, slopes, y;

@@ -5,7 +5,7 @@
 
 namespace inlay::detail::opencl {
 
-/// Where the elements of a product's right operand are; gemm_pack.cl explains it.
+/// Where the elements of a GEMM's right operand are; gemm_pack.cl explains it.
 struct Packing {
   Count packed_columns, packed_depth, inner_batches;
   Count channels, taps_x;

@@ -22,30 +22,29 @@ Form form_of(const Lowering& lowering, const Node& node) {
   return choose_form(lowering.setup(), half);
 }
 
-bool reads_in_chunks(const Product& product) {
-  const Problem& p = product.problem;
+bool reads_in_chunks(const Gemm& gemm) {
+  const Problem& p = gemm.problem;
   const auto strides = {narrow(p.channels),   p.a_row_stride,         p.pixel_strides.s[0],
                         p.pixel_strides.s[1], p.a_batch_strides.s[0], p.a_batch_strides.s[1]};
   return p.a_channel_stride == 1 && std::all_of(strides.begin(), strides.end(), [&](cl_int stride) {
-           return stride % chunk_of(product.form) == 0;
+           return stride % chunk_of(gemm.form) == 0;
          });
 }
 
 // Each tile of columns gathers `a` again, and gathering single elements is slow.
-bool is_worth_unfolding(const Hardware& device, const Product& product) {
-  const Problem& p = product.problem;
+bool is_worth_unfolding(const DeviceProfile& device, const Gemm& gemm) {
+  const Problem& p = gemm.problem;
   const std::int64_t most_elements = std::min<std::int64_t>(1 << 27, spare_scratch_bytes(device) / 4);
-  return !product.a_in_chunks && !product.transposed && p.batches() == 1 && p.columns > 192 &&
-         p.depth >= 64 && std::int64_t{p.rows} * p.depth < most_elements;
+  return !gemm.a_in_chunks && !gemm.transposed && p.batches() == 1 && p.columns > 192 && p.depth >= 64 &&
+         std::int64_t{p.rows} * p.depth < most_elements;
 }
 
-Status verify_unfolding(const std::shared_ptr<Context>& context, const Product& product,
-                        const Choice& choice) {
-  return context->programs().verify(pass_source(product, "gemm_passes.cl"), [&]() -> Result<bool> {
-    INLAY_ASSIGN(SampleProduct sample, SampleProduct::like(context, product));
-    return sample.is_right([&](LaunchStep& step, const Product& folded) -> Status {
-      INLAY_ASSIGN(const Product plain, add_unfolding(step, folded));
-      return add_product(step, plain, {.tile = choice.tile, .clblast = choice.clblast});
+Status verify_unfolding(const std::shared_ptr<Context>& context, const Gemm& gemm, const Choice& choice) {
+  return context->programs().verify(pass_source(gemm, "gemm_passes.cl"), [&]() -> Result<bool> {
+    INLAY_ASSIGN(SampleGemm sample, SampleGemm::like(context, gemm));
+    return sample.is_right([&](LaunchStep& step, const Gemm& folded) -> Status {
+      INLAY_ASSIGN(const Gemm plain, add_unfolding(step, folded));
+      return add_gemm(step, plain, {.tile = choice.tile, .clblast = choice.clblast});
     });
   });
 }
@@ -81,7 +80,7 @@ bool is_plain_view(const Layout& layout, std::int64_t alignment) {
                                                        [](std::int64_t stride) { return stride >= 0; });
 }
 
-PreparedProduct::PreparedProduct(Lowering& lowering, const Node& node, const Activation& activation)
+PreparedGemm::PreparedGemm(Lowering& lowering, const Node& node, const Activation& activation)
     : setup_(lowering.setup()),
       node_(node),
       activation_(activation),
@@ -99,18 +98,17 @@ PreparedProduct::PreparedProduct(Lowering& lowering, const Node& node, const Act
   setup_.tuner->expect(text(x, weights.shape, y));
 }
 
-Status PreparedProduct::pack(Lowering& lowering, const Packing& packing, const WeightTransform& transform) {
+Status PreparedGemm::pack(Lowering& lowering, const Packing& packing, const WeightTransform& transform) {
   INLAY_ASSIGN(weights_,
                pack_constant(lowering, node_.inputs[op::product_weights], form_, packing, transform));
   return {};
 }
 
-Result<Product> PreparedProduct::begin(const PlanContext& plan, LaunchStep& step,
-                                       const Packing& packing) const {
+Result<Gemm> PreparedGemm::begin(const PlanContext& plan, LaunchStep& step, const Packing& packing) const {
   const auto input = [&](std::size_t index) {
     return inputs_[index] == no_value ? Operand() : input_operand(plan, index);
   };
-  Product product{
+  Gemm gemm{
       .problem = {.channels = packing.channels,
                   .taps_x = packing.taps_x,
                   .phases_x = packing.phases_x,
@@ -128,90 +126,89 @@ Result<Product> PreparedProduct::begin(const PlanContext& plan, LaunchStep& step
       .y_row_gap = plan.outputs[0].row_gap(),
   };
   if (!constant_weights_) {
-    product.b.slot = step.scratch(packing.count * size_of(product.b.type));
-    INLAY_TRY(add_packing(step, form_, packing, input(op::product_weights), product.b.slot));
+    gemm.b.slot = step.scratch(packing.count * size_of(gemm.b.type));
+    INLAY_TRY(add_packing(step, form_, packing, input(op::product_weights), gemm.b.slot));
   }
-  return product;
+  return gemm;
 }
 
-Status PreparedProduct::finish(LaunchStep& step, Product product) {
-  INLAY_ASSIGN(const Choice choice, settle(step, product));
-  return add_product(step, product, choice);
+Status PreparedGemm::finish(LaunchStep& step, Gemm gemm) {
+  INLAY_ASSIGN(const Choice choice, settle(step, gemm));
+  return add_gemm(step, gemm, choice);
 }
 
-Result<Choice> PreparedProduct::settle(LaunchStep& step, Product& product) {
+Result<Choice> PreparedGemm::settle(LaunchStep& step, Gemm& gemm) {
   // Alignment that another shape could lose would mean building another program then.
-  product.a_in_chunks = !depth_varies_ && reads_in_chunks(product);
-  product.aligned_output = !columns_vary_ && product.problem.columns % (is_tensor(form_) ? 8 : 4) == 0;
-  const bool unfolded = constant_weights_ && is_worth_unfolding(step.device(), product);
-  const Product folded = product;
+  gemm.a_in_chunks = !depth_varies_ && reads_in_chunks(gemm);
+  gemm.aligned_output = !columns_vary_ && gemm.problem.columns % (is_tensor(form_) ? 8 : 4) == 0;
+  const bool unfolded = constant_weights_ && is_worth_unfolding(step.device(), gemm);
+  const Gemm folded = gemm;
   if (unfolded) {
-    INLAY_ASSIGN(product, add_unfolding(step, product));
+    INLAY_ASSIGN(gemm, add_unfolding(step, gemm));
   }
-  const std::int64_t gap = std::exchange(product.y_row_gap, 0);
-  INLAY_ASSIGN(const Choice choice, choose(step, product));
-  product.y_row_gap = gap;
-  step.algorithm = text(unfolded ? "unfolded, " : "", product.problem.depthwise_taps > 0 ? "depthwise, " : "",
-                        choice.name());
+  const std::int64_t gap = std::exchange(gemm.y_row_gap, 0);
+  INLAY_ASSIGN(const Choice choice, choose(step, gemm));
+  gemm.y_row_gap = gap;
+  step.algorithm =
+      text(unfolded ? "unfolded, " : "", gemm.problem.depthwise_taps > 0 ? "depthwise, " : "", choice.name());
   if (unfolded) INLAY_TRY(verify_unfolding(setup_.context, folded, choice));
   return choice;
 }
 
-// Another shape may take another of the tiles, by when the model's chain program is settled.
-Status PreparedProduct::offer_tiles(LaunchStep& step, const Product& product) const {
-  Chain* const chain = step.stream().chain();
-  if (!sizes_vary_ || chain == nullptr || chain->is_settled()) return {};
+// Another shape may take another of the tiles, by when the kernels that the model batches are settled.
+Status PreparedGemm::offer_tiles(LaunchStep& step, const Gemm& gemm) const {
+  LaunchBatcher* const batcher = step.stream().batcher();
+  if (!sizes_vary_ || batcher == nullptr || batcher->is_settled()) return {};
   for (const Tile& tile : tiles_) {
-    INLAY_ASSIGN(const Program program, step.context().program(product_source(product, tile)));
-    if (static_cast<std::size_t>(tile.group_size()) <= bay_size) chain->expect({program, "product"});
+    INLAY_ASSIGN(const Program program, step.context().program(gemm_source(gemm, tile)));
+    batcher->offer(program, "product", static_cast<std::size_t>(tile.group_size()));
   }
   return {};
 }
 
-Result<Choice> PreparedProduct::choose(LaunchStep& step, const Product& product) {
-  if (setup_.gemm == GemmChoice::clblast && suits_clblast(product)) return Choice{.clblast = true};
+Result<Choice> PreparedGemm::choose(LaunchStep& step, const Gemm& gemm) {
+  if (setup_.gemm == GemmChoice::clblast && suits_clblast(gemm)) return Choice{.clblast = true};
   const std::lock_guard lock(mutex_);
-  const std::vector<Choice> ranked = rank_choices(setup_.context->device(), tiles_, product.problem);
+  const std::vector<Choice> ranked = rank_choices(setup_.context->device(), tiles_, gemm.problem);
   const bool guessed = ranked.empty() && step.stream().rehearses();
-  Result<Choice> choice = ranked.empty() ? choose_first(product, guessed)
-                                         : setup_.tuner->recall(product, ranked).value_or(ranked.front());
-  const Status offered = offer_tiles(step, product);
+  Result<Choice> choice = ranked.empty() ? choose_first(gemm, guessed)
+                                         : setup_.tuner->recall(gemm, ranked).value_or(ranked.front());
+  const Status offered = offer_tiles(step, gemm);
   if (guessed) tiles_.clear();
   INLAY_TRY(offered);
   return choice;
 }
 
-Result<Choice> PreparedProduct::choose_first(const Product& product, bool guessed) {
-  const Hardware& device = setup_.context->device();
-  Result<Choice> choice = choose_among(tiles_for(device, form_, best_core(setup_, form_)), product, guessed);
+Result<Choice> PreparedGemm::choose_first(const Gemm& gemm, bool guessed) {
+  const DeviceProfile& device = setup_.context->device();
+  Result<Choice> choice = choose_among(tiles_for(device, form_, best_core(setup_, form_)), gemm, guessed);
   if (choice || is_tensor(form_)) return choice;
   for (const Tile& tile : small_tiles_for(device)) {
-    choice = choose_among({tile}, product, guessed);
+    choice = choose_among({tile}, gemm, guessed);
     if (choice) break;
   }
   return choice;
 }
 
-Result<Choice> PreparedProduct::choose_among(const std::vector<Tile>& tiles, const Product& product,
-                                             bool guessed) {
+Result<Choice> PreparedGemm::choose_among(const std::vector<Tile>& tiles, const Gemm& gemm, bool guessed) {
   const std::shared_ptr<Context>& context = setup_.context;
-  std::vector<Choice> ranked = rank_choices(context->device(), tiles, product.problem);
-  std::optional<Choice> choice = setup_.tuner->recall(product, ranked);
+  std::vector<Choice> ranked = rank_choices(context->device(), tiles, gemm.problem);
+  std::optional<Choice> choice = setup_.tuner->recall(gemm, ranked);
   // A compiler may refuse or miscompile a tile that the device's limits allow.
-  if (!choice || !(choice->clblast || build_product(context, product, choice->tile))) {
-    for (Status built; !(built = build_product(context, product, ranked.front().tile));) {
+  if (!choice || !(choice->clblast || build_gemm(context, gemm, choice->tile))) {
+    for (Status built; !(built = build_gemm(context, gemm, ranked.front().tile));) {
       std::erase_if(ranked, [refused = ranked.front().tile.name()](const Choice& other) {
         return other.tile.name() == refused;
       });
       if (ranked.empty()) return built;
     }
-    choice = guessed ? ranked.front() : setup_.tuner->tune(product, ranked);
+    choice = guessed ? ranked.front() : setup_.tuner->tune(gemm, ranked);
   }
 
   const Tile& first = choice->clblast ? ranked.front().tile : choice->tile;
   tiles_ = {first};
   for (const Tile& tile : tiles) {
-    if (sizes_vary_ && tile.general && tile.name() != first.name() && build_product(context, product, tile)) {
+    if (sizes_vary_ && tile.general && tile.name() != first.name() && build_gemm(context, gemm, tile)) {
       tiles_.push_back(tile);
     }
   }

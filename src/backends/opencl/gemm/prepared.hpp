@@ -23,9 +23,9 @@ Operand input_operand(const PlanContext& plan, std::size_t index);
 bool is_plain_view(const Layout& layout, std::int64_t alignment = 8);
 
 /// What Conv, ConvTranspose and MatMul share: the form, the weights, the epilogue and the choice of tile.
-class PreparedProduct {
+class PreparedGemm {
  public:
-  PreparedProduct(Lowering& lowering, const Node& node, const Activation& activation);
+  PreparedGemm(Lowering& lowering, const Node& node, const Activation& activation);
 
   const Setup& setup() const { return setup_; }
   Form form() const { return form_; }
@@ -38,19 +38,19 @@ class PreparedProduct {
   /// Packs constant weights. Others are packed in every run.
   Status pack(Lowering& lowering, const Packing& packing, const WeightTransform& transform = {});
 
-  /// The product with its operands and epilogue, for the caller to add the sizes.
-  Result<Product> begin(const PlanContext& plan, LaunchStep& step, const Packing& packing) const;
+  /// The GEMM with its operands and epilogue, for the caller to add the sizes.
+  Result<Gemm> begin(const PlanContext& plan, LaunchStep& step, const Packing& packing) const;
   /// Chooses how to run it, and adds the launches.
-  Status finish(LaunchStep& step, Product product);
-  /// The same, but for the last launches, which are those of add_product for what `product` has become.
-  Result<Choice> settle(LaunchStep& step, Product& product);
+  Status finish(LaunchStep& step, Gemm gemm);
+  /// The same, but for the last launches, which are those of add_gemm for what `gemm` has become.
+  Result<Choice> settle(LaunchStep& step, Gemm& gemm);
 
  private:
-  Status offer_tiles(LaunchStep& step, const Product& product) const;
+  Status offer_tiles(LaunchStep& step, const Gemm& gemm) const;
   /// In a rehearsal, programs are built, but nothing is tuned and later plans keep their freedom.
-  Result<Choice> choose(LaunchStep& step, const Product& product);
-  Result<Choice> choose_first(const Product& product, bool guessed);
-  Result<Choice> choose_among(const std::vector<Tile>& tiles, const Product& product, bool guessed);
+  Result<Choice> choose(LaunchStep& step, const Gemm& gemm);
+  Result<Choice> choose_first(const Gemm& gemm, bool guessed);
+  Result<Choice> choose_among(const std::vector<Tile>& tiles, const Gemm& gemm, bool guessed);
 
   const Setup& setup_;
   const Node& node_;

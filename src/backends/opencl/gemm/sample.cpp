@@ -13,7 +13,7 @@ constexpr std::int64_t width = 7;
 constexpr std::int64_t height = 5;
 constexpr std::int64_t rows = 2 * width * height;
 
-Problem small_problem(const Product& model) {
+Problem small_problem(const Gemm& model) {
   const int depthwise_taps = model.problem.depthwise_taps;
   const std::int64_t side = model.windowed ? 3 : 1;
   const std::int64_t taps_x = depthwise_taps > 0 ? std::int64_t{model.problem.taps_x} : side;
@@ -51,27 +51,27 @@ float input_at(const Problem& p, const Numbers& numbers, std::int64_t row, std::
   return numbers.a[((row / (width * height) * height + y) * width + x) * p.channels + channel];
 }
 
-float left_at(const Product& product, const Numbers& numbers, std::int64_t row, std::int64_t k) {
-  const Problem& p = product.problem;
+float left_at(const Gemm& gemm, const Numbers& numbers, std::int64_t row, std::int64_t k) {
+  const Problem& p = gemm.problem;
   if (p.depthwise_taps == 0) return input_at(p, numbers, row, k / p.channels, k % p.channels);
   float sum = numbers.depthwise_bias[k];
   for (std::int64_t tap = 0; tap < p.depthwise_taps; ++tap)
     sum += input_at(p, numbers, row, tap, k) * numbers.depthwise_filter[tap * p.depth + k];
-  return static_cast<float>(product.depthwise.activation(sum));
+  return static_cast<float>(gemm.depthwise.activation(sum));
 }
 
-std::vector<float> answer(const Product& product, const Numbers& numbers) {
-  const std::int64_t columns = product.problem.columns;
+std::vector<float> answer(const Gemm& gemm, const Numbers& numbers) {
+  const std::int64_t columns = gemm.problem.columns;
   std::vector<float> y = numbers.residual;
   for (std::int64_t row = 0; row < rows; ++row) {
     float* const sums = &y[row * columns];
-    for (std::int64_t k = 0; k < product.problem.depth; ++k) {
-      const float left = left_at(product, numbers, row, k);
+    for (std::int64_t k = 0; k < gemm.problem.depth; ++k) {
+      const float left = left_at(gemm, numbers, row, k);
       for (std::int64_t column = 0; column < columns; ++column)
         sums[column] += left * numbers.b[k * columns + column];
     }
     for (std::int64_t column = 0; column < columns; ++column) {
-      const auto value = static_cast<float>(product.activation(sums[column] + numbers.bias[column]));
+      const auto value = static_cast<float>(gemm.activation(sums[column] + numbers.bias[column]));
       sums[column] = value < 0 && !numbers.slopes.empty() ? value * numbers.slopes[column] : value;
     }
   }
@@ -80,17 +80,17 @@ std::vector<float> answer(const Product& product, const Numbers& numbers) {
 
 }  // namespace
 
-Result<SampleProduct> SampleProduct::like(const std::shared_ptr<Context>& context, const Product& model) {
-  SampleProduct sample;
+Result<SampleGemm> SampleGemm::like(const std::shared_ptr<Context>& context, const Gemm& model) {
+  SampleGemm sample;
   INLAY_ASSIGN(sample.trial_, Trial::create(context));
-  Product& product = sample.product_ = model;
-  const Problem& p = product.problem = small_problem(model);
-  product.y_row_gap = 0;
-  product.activation = revealing(model.activation);
-  product.depthwise.activation = revealing(model.depthwise.activation);
-  if (model.gaps) product.gaps = Gaps{narrow(p.channels), p.columns, pair(3, 3), pair(1, 1)};
-  if (model.residual.count == 0) product.residual.type = model.y.type;
-  product.b.type = DataType::f32;
+  Gemm& gemm = sample.gemm_ = model;
+  const Problem& p = gemm.problem = small_problem(model);
+  gemm.y_row_gap = 0;
+  gemm.activation = revealing(model.activation);
+  gemm.depthwise.activation = revealing(model.depthwise.activation);
+  if (model.gaps) gemm.gaps = Gaps{narrow(p.channels), p.columns, pair(3, 3), pair(1, 1)};
+  if (model.residual.count == 0) gemm.residual.type = model.y.type;
+  gemm.b.type = DataType::f32;
 
   Numbers numbers;
   unsigned seed = 0;
@@ -101,40 +101,38 @@ Result<SampleProduct> SampleProduct::like(const std::shared_ptr<Context>& contex
     INLAY_ASSIGN(operand, sample.trial_->upload(kept, operand.type));
     return {};
   };
-  INLAY_TRY(make_up(product.a, numbers.a, rows * p.channels));
-  INLAY_TRY(make_up(product.b, numbers.b, std::int64_t{p.depth} * p.columns, 0.25F));
-  INLAY_TRY(make_up(product.bias, numbers.bias, p.columns));
-  INLAY_TRY(make_up(product.residual, numbers.residual, rows * p.columns));
-  INLAY_TRY(make_up(product.slopes, numbers.slopes, model.slopes.count > 0 ? p.columns : 0));
+  INLAY_TRY(make_up(gemm.a, numbers.a, rows * p.channels));
+  INLAY_TRY(make_up(gemm.b, numbers.b, std::int64_t{p.depth} * p.columns, 0.25F));
+  INLAY_TRY(make_up(gemm.bias, numbers.bias, p.columns));
+  INLAY_TRY(make_up(gemm.residual, numbers.residual, rows * p.columns));
+  INLAY_TRY(make_up(gemm.slopes, numbers.slopes, model.slopes.count > 0 ? p.columns : 0));
   INLAY_TRY(
-      make_up(product.depthwise.filter, numbers.depthwise_filter, std::int64_t{p.depthwise_taps} * p.depth));
-  INLAY_TRY(make_up(product.depthwise.bias, numbers.depthwise_bias, p.depthwise_taps > 0 ? p.depth : 0));
-  sample.want_ = answer(product, numbers);
+      make_up(gemm.depthwise.filter, numbers.depthwise_filter, std::int64_t{p.depthwise_taps} * p.depth));
+  INLAY_TRY(make_up(gemm.depthwise.bias, numbers.depthwise_bias, p.depthwise_taps > 0 ? p.depth : 0));
+  sample.want_ = answer(gemm, numbers);
   return sample;
 }
 
-Result<bool> SampleProduct::is_right(FunctionRef<Status(LaunchStep& step, const Product& sample)> add) {
-  return is_right_unpacked([&](LaunchStep& step, Product product) -> Status {
-    Problem& problem = product.problem;
-    INLAY_ASSIGN(const Packing packing,
-                 dense_packing(product.form, 1, problem.depth, problem.columns, false));
-    const DataType type = packed_type(product.form);
+Result<bool> SampleGemm::is_right(FunctionRef<Status(LaunchStep& step, const Gemm& sample)> add) {
+  return is_right_unpacked([&](LaunchStep& step, Gemm gemm) -> Status {
+    Problem& problem = gemm.problem;
+    INLAY_ASSIGN(const Packing packing, dense_packing(gemm.form, 1, problem.depth, problem.columns, false));
+    const DataType type = packed_type(gemm.form);
     const Operand packed{step.scratch(packing.count * size_of(type)), type, packing.count};
-    INLAY_TRY(add_packing(step, product.form, packing, product.b, packed.slot));
-    product.b = packed;
+    INLAY_TRY(add_packing(step, gemm.form, packing, gemm.b, packed.slot));
+    gemm.b = packed;
     problem.packed_columns = narrow(packing.packed_columns);
-    return add(step, product);
+    return add(step, gemm);
   });
 }
 
-Result<bool> SampleProduct::is_right_unpacked(
-    FunctionRef<Status(LaunchStep& step, const Product& sample)> add) {
-  INLAY_ASSIGN(product_.y, trial_->upload(std::vector<float>(want_.size(), NAN), product_.y.type));
+Result<bool> SampleGemm::is_right_unpacked(FunctionRef<Status(LaunchStep& step, const Gemm& sample)> add) {
+  INLAY_ASSIGN(gemm_.y, trial_->upload(std::vector<float>(want_.size(), NAN), gemm_.y.type));
   LaunchStep step(trial_->stream());
-  INLAY_TRY(add(step, product_));
+  INLAY_TRY(add(step, gemm_));
   INLAY_TRY(trial_->run(step));
-  const bool rounds = product_.y.type == DataType::f16 || is_tensor(product_.form);
-  return trial_->agree(product_.y, want_, rounds ? 4e-3F : 2e-4F);
+  const bool rounds = gemm_.y.type == DataType::f16 || is_tensor(gemm_.form);
+  return trial_->agree(gemm_.y, want_, rounds ? 4e-3F : 2e-4F);
 }
 
 }  // namespace inlay::detail::opencl

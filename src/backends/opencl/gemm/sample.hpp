@@ -9,21 +9,21 @@
 
 namespace inlay::detail::opencl {
 
-/// A small product on made-up data, with its answer from the host. A driver miscompiles one variant of a
-/// kernel and not the next, so a sample takes the very programs of the product that it stands for.
-class SampleProduct {
+/// A small GEMM on made-up data, with its answer from the host. A driver miscompiles one variant of a
+/// kernel and not the next, so a sample takes the very programs of the GEMM that it stands for.
+class SampleGemm {
  public:
   /// If `model` has windows, those of the sample are 3x3, or of its depthwise filter, and a step apart.
-  static Result<SampleProduct> like(const std::shared_ptr<Context>& context, const Product& model);
+  static Result<SampleGemm> like(const std::shared_ptr<Context>& context, const Gemm& model);
 
   /// Whether the launches that `add` gives for the sample compute it.
-  Result<bool> is_right(FunctionRef<Status(LaunchStep& step, const Product& sample)> add);
+  Result<bool> is_right(FunctionRef<Status(LaunchStep& step, const Gemm& sample)> add);
   /// The same for launches that pack the weights themselves, which `b` holds as [depth][columns].
-  Result<bool> is_right_unpacked(FunctionRef<Status(LaunchStep& step, const Product& sample)> add);
+  Result<bool> is_right_unpacked(FunctionRef<Status(LaunchStep& step, const Gemm& sample)> add);
 
  private:
   std::unique_ptr<Trial> trial_;
-  Product product_;
+  Gemm gemm_;
   std::vector<float> want_;
 };
 

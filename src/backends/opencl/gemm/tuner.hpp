@@ -14,7 +14,7 @@
 
 namespace inlay::detail::opencl {
 
-/// Measures the ways to run one model's products, within a budget for the whole model, and remembers the
+/// Measures the ways to run one model's GEMMs, within a budget for the whole model, and remembers the
 /// fastest. Any thread may call it.
 class Tuner {
  public:
@@ -24,24 +24,24 @@ class Tuner {
   /// Announces a kind of layer, so that those that are planned first leave it a share of the budget.
   void expect(const std::string& kind);
 
-  /// The stored choice for `product`, if it is among `ranked`.
-  std::optional<Choice> recall(const Product& product, std::span<const Choice> ranked);
+  /// The stored choice for `gemm`, if it is among `ranked`.
+  std::optional<Choice> recall(const Gemm& gemm, std::span<const Choice> ranked);
   /// The fastest of `ranked` that agrees with the first. Without tuning, or past the budget, that is the
   /// first.
-  Choice tune(const Product& product, std::span<const Choice> ranked);
+  Choice tune(const Gemm& gemm, std::span<const Choice> ranked);
 
  private:
   using Clock = std::chrono::steady_clock;
 
   explicit Tuner(const Setup& setup) : setup_(setup) {}
 
-  std::string key_of(const Product& product) const;
-  bool may_use_clblast(const Product& product) const;
+  std::string key_of(const Gemm& gemm) const;
+  bool may_use_clblast(const Gemm& gemm) const;
   /// In the model's store, which travels with its programs.
   std::optional<std::string> stored(const std::string& key) const;
   void store(const std::string& key, const std::string& choice);
-  Choice measure_best(const Product& product, std::span<const Choice> ranked);
-  Result<Choice> race(Product product, std::span<const Choice> ranked, Clock::time_point start);
+  Choice measure_best(const Gemm& gemm, std::span<const Choice> ranked);
+  Result<Choice> race(Gemm gemm, std::span<const Choice> ranked, Clock::time_point start);
   void report(const std::string& line) const;
 
   Setup setup_;

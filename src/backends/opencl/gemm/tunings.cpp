@@ -36,7 +36,7 @@ Status save_tuning(const std::string& path, const std::string& key, const std::s
   Tunings tunings = stored ? std::move(*stored) : Tunings();
   tunings[key] = choice;
   std::string contents = text(heading, "\n");
-  for (const auto& [product, name] : tunings) contents += text(product, "\t", name, "\n");
+  for (const auto& [gemm, name] : tunings) contents += text(gemm, "\t", name, "\n");
 
   INLAY_TRY(platform::make_folder(std::filesystem::path(path).parent_path() / "."));
   return platform::write_file(path, {contents});

@@ -7,7 +7,7 @@
 
 namespace inlay::detail::opencl {
 
-/// The name of the fastest choice for each product, by a key that describes it and the device.
+/// The name of the fastest choice for each GEMM, by a key that describes it and the device.
 using Tunings = std::map<std::string, std::string>;
 
 /// Fails as `not_found` if there is no such file, and as `invalid_option` if it is not a tuning file.

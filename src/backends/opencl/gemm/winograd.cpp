@@ -32,8 +32,7 @@ Result<Operand> add_filter_transform(LaunchStep& step, const Operand& plain, con
 }
 
 // `multiply` adds the launches between the two transforms.
-Status add_launches(LaunchStep& step, const Product& convolution,
-                    FunctionRef<Status(const Product&)> multiply) {
+Status add_launches(LaunchStep& step, const Gemm& convolution, FunctionRef<Status(const Gemm&)> multiply) {
   Problem patches = with_epilogue(convolution);
   const std::int64_t images = patches.rows / (patches.positions_x * patches.positions_y);
   patches.output_size = pair(patches.positions_x, patches.positions_y);
@@ -44,7 +43,7 @@ Status add_launches(LaunchStep& step, const Product& convolution,
 
   const std::int64_t inputs = std::int64_t{patches.rows} * patches.depth;
   const std::int64_t sums = std::int64_t{patches.rows} * patches.columns;
-  const Product products{
+  const Gemm products{
       .problem = {.inner_batches = points,
                   .channels = patches.depth,
                   .a_batch_strides = pair(inputs, 0),
@@ -78,7 +77,7 @@ Status add_launches(LaunchStep& step, const Product& convolution,
 }
 
 // The whole method on a sample, with the program that `middle` has for this tile.
-Status add_sample(LaunchStep& step, Product sample, const Product& middle, const Tile& tile) {
+Status add_sample(LaunchStep& step, Gemm sample, const Gemm& middle, const Tile& tile) {
   Problem& problem = sample.problem;
   problem.depth = narrow(problem.channels);
   sample.a_in_chunks = false;  // As it is for the transforms of any layer.
@@ -95,10 +94,10 @@ Status add_sample(LaunchStep& step, Product sample, const Product& middle, const
   INLAY_TRY(add_packing(step, Form::f32, packing, transformed, sample.b.slot));
   problem.packed_columns = narrow(packing.packed_columns);
   problem.b_batch_strides = pair(packing.matrix_stride(), 0);
-  return add_launches(step, sample, [&](Product products) {
+  return add_launches(step, sample, [&](Gemm products) {
     products.a_in_chunks = middle.a_in_chunks;
     products.aligned_output = middle.aligned_output;
-    return add_product(step, products, {.tile = tile});
+    return add_gemm(step, products, {.tile = tile});
   });
 }
 
@@ -109,7 +108,7 @@ bool winograd_pays(const Lowering& lowering, const WindowGeometry& geometry) {
   const std::int64_t columns = geometry.output_channels;
   if (!is_plain_three(geometry.width) || !is_plain_three(geometry.height) || std::min(channels, columns) < 32)
     return false;
-  const Hardware& device = lowering.device();
+  const DeviceProfile& device = lowering.device();
   const std::int64_t patches =
       geometry.batch * divide_up(geometry.width.output, patch) * divide_up(geometry.height.output, patch);
   const double scratch =
@@ -134,8 +133,7 @@ bool winograd_pays(const Lowering& lowering, const WindowGeometry& geometry) {
          0.9 * predict(1, geometry.batch * geometry.width.output * geometry.height.output, 9 * channels);
 }
 
-Result<Packing> pack_for_winograd(Lowering& lowering, PreparedProduct& prepared,
-                                  const op::FilterView& filter) {
+Result<Packing> pack_for_winograd(Lowering& lowering, PreparedGemm& prepared, const op::FilterView& filter) {
   INLAY_ASSIGN(const Packing packing,
                dense_packing(Form::f32, matrices, filter.group_inputs, filter.outputs, false));
   const auto transform = [&](LaunchStep& step, const Operand& plain) {
@@ -148,24 +146,23 @@ Result<Packing> pack_for_winograd(Lowering& lowering, PreparedProduct& prepared,
   return packing;
 }
 
-Status add_winograd(LaunchStep& step, PreparedProduct& prepared, const Product& convolution) {
-  Product middle;
+Status add_winograd(LaunchStep& step, PreparedGemm& prepared, const Gemm& convolution) {
+  Gemm middle;
   Choice choice;
-  INLAY_TRY(add_launches(step, convolution, [&](const Product& products) -> Status {
+  INLAY_TRY(add_launches(step, convolution, [&](const Gemm& products) -> Status {
     middle = products;
     INLAY_ASSIGN(choice, prepared.settle(step, middle));
-    return add_product(step, middle, choice);
+    return add_gemm(step, middle, choice);
   }));
   step.algorithm = "winograd, " + step.algorithm;
 
   const std::shared_ptr<Context>& context = prepared.setup().context;
   return context->programs().verify(pass_source(convolution, file), [&]() -> Result<bool> {
-    Product model = convolution;
+    Gemm model = convolution;
     model.a_in_chunks = model.aligned_output = true;
-    INLAY_ASSIGN(SampleProduct sample, SampleProduct::like(context, model));
-    return sample.is_right_unpacked([&](LaunchStep& trial, const Product& small) {
-      return add_sample(trial, small, middle, choice.tile);
-    });
+    INLAY_ASSIGN(SampleGemm sample, SampleGemm::like(context, model));
+    return sample.is_right_unpacked(
+        [&](LaunchStep& trial, const Gemm& small) { return add_sample(trial, small, middle, choice.tile); });
   });
 }
 

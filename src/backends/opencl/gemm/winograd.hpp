@@ -10,10 +10,9 @@ namespace inlay::detail::opencl {
 bool winograd_pays(const Lowering& lowering, const WindowGeometry& geometry);
 
 /// Transforms and packs the filter of such a convolution.
-Result<Packing> pack_for_winograd(Lowering& lowering, PreparedProduct& prepared,
-                                  const op::FilterView& filter);
+Result<Packing> pack_for_winograd(Lowering& lowering, PreparedGemm& prepared, const op::FilterView& filter);
 
 /// Adds the three launches that compute `convolution`, which is described as for the direct method.
-Status add_winograd(LaunchStep& step, PreparedProduct& prepared, const Product& convolution);
+Status add_winograd(LaunchStep& step, PreparedGemm& prepared, const Gemm& convolution);
 
 }  // namespace inlay::detail::opencl

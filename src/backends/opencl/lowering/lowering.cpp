@@ -1,13 +1,7 @@
 #include "src/backends/opencl/lowering/lowering.hpp"
 
-#include <algorithm>
 #include <array>
-#include <unordered_set>
 #include <utility>
-
-#include <inlay/detail/support/activity_frame.hpp>
-
-#include "src/backends/opencl/ops/rules.hpp"
 
 namespace inlay::detail::opencl {
 
@@ -19,24 +13,6 @@ Unit Lowering::unit(std::vector<NodeId> nodes, std::vector<ValueId> inputs,
     unit.storage.push_back(output == no_value ? DataType::f32 : storage(output));
   }
   return unit;
-}
-
-Result<std::vector<Unit>> lower_region(const Setup& setup, Region& region) {
-  Lowering lowering(setup, region);
-  std::vector<Unit> units;
-  std::unordered_set<NodeId> covered;
-  const std::span<const NodeId> nodes = region.nodes();
-  for (auto id = nodes.rbegin(); id != nodes.rend(); ++id) {
-    const Node& node = lowering.node(*id);
-    if (node.op.kind() == OpKind::reshape || covered.contains(*id)) continue;
-    const OperatorScope named(node.name, node.op.label());
-    INLAY_ASSIGN(Unit unit, lower_node(lowering, *id));
-    covered.insert(unit.nodes.begin(), unit.nodes.end());
-    region.release_weights(unit);
-    units.push_back(std::move(unit));
-  }
-  std::reverse(units.begin(), units.end());
-  return units;
 }
 
 std::string_view type_name(DataType type) {

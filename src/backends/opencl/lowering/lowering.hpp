@@ -12,6 +12,7 @@
 #include <inlay/detail/backend/store.hpp>
 #include <inlay/ops/functions.hpp>
 
+#include "src/backends/common/lowering.hpp"
 #include "src/backends/opencl/driver/context.hpp"
 #include "src/backends/opencl/exec/step.hpp"
 #include "src/backends/opencl/lowering/precision.hpp"
@@ -41,21 +42,20 @@ struct Setup {
   std::function<void(std::string_view)> progress;
   std::shared_ptr<Tuner> tuner;
 
-  bool chains() const { return context->device().runs_chains && gemm != GemmChoice::portable; }
+  bool batches_launches() const {
+    return context->device().batching != nullptr && gemm != GemmChoice::portable;
+  }
 };
 
 /// What a rule works with while one region is prepared.
-class Lowering {
+class Lowering : public RegionLowering {
  public:
   Lowering(const Setup& setup, Region& region)
-      : setup_(setup), region_(region), policy_(region, setup.half) {}
+      : RegionLowering(region), setup_(setup), policy_(region, setup.half) {}
 
   const Setup& setup() const { return setup_; }
   Context& context() const { return *setup_.context; }
-  const Hardware& device() const { return context().device(); }
-  Region& region() const { return region_; }
-  const Graph& graph() const { return region_.graph(); }
-  const Node& node(NodeId id) const { return graph().nodes[id]; }
+  const DeviceProfile& device() const { return context().device(); }
 
   /// The type that a value has in device memory: f16 for some f32 values under "fp16".
   DataType storage(ValueId value) const { return policy_.storage(value); }
@@ -67,7 +67,7 @@ class Lowering {
   template <class T, class Fill>
   Result<Memory> pack(const PackName& name, std::int64_t count, const Fill& fill) const {
     if (count == 0) return Memory{};
-    return region_.pack(name, count * sizeof(T), [&](void* to) { fill(static_cast<T*>(to)); });
+    return region().pack(name, count * sizeof(T), [&](void* to) { fill(static_cast<T*>(to)); });
   }
 
   /// The unit for `nodes`, in graph order, which writes the outputs of the last of them.
@@ -75,26 +75,8 @@ class Lowering {
 
  private:
   const Setup& setup_;
-  Region& region_;
   StoragePolicy policy_;
 };
-
-/// One way to run some nodes. rules.cpp lists them all; a node goes to the first that supports it.
-/// A region is lowered last node first, so a rule may also cover producers of its node.
-struct Rule {
-  bool (*matches)(const Node& node);
-  /// Why a node that matches is refused all the same.
-  Status (*supports)(const Graph& graph, const Node& node);
-  Result<Unit> (*lower)(Lowering& lowering, NodeId node);
-};
-
-template <class... Operators>
-bool is_one_of(const Node& node) {
-  return (node.op.is<Operators>() || ...);
-}
-
-Result<const Rule*> find_rule(const Graph& graph, const Node& node);
-Result<std::vector<Unit>> lower_region(const Setup& setup, Region& region);
 
 /// The name of a storage type in the kernels: "f32", "f16", "i8", ...
 std::string_view type_name(DataType type);

@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t reserved_handles = 2;
 constexpr std::size_t fewest_worth_a_program = 8;
 constexpr std::size_t most_waves = 6;
-constexpr std::size_t first_links = 12;
+constexpr std::size_t first_entries = 12;
 constexpr std::uint32_t roll_looks = 32;  // An idle device needs two or three.
 
 std::size_t units_in(std::size_t count, std::size_t unit) { return (count + unit - 1) / unit; }
@@ -32,10 +32,16 @@ cl_mem handle_at(const Command& command, std::size_t place) {
 }
 
 std::size_t bytes_in_table(const Command& command) {
-  return units_in(sizeof(Link) + command.arguments.size(), alignof(Link)) * alignof(Link);
+  return units_in(sizeof(ChainEntry) + command.arguments.size(), alignof(ChainEntry)) * alignof(ChainEntry);
 }
 
 }  // namespace
+
+Result<std::unique_ptr<LaunchBatcher>> Chain::create(Context& context, ChainProgram& program,
+                                                     ChainRules rules) {
+  INLAY_ASSIGN(Memory counter, context.zeroed_ints(sizeof(ChainCounts) / sizeof(cl_int)));
+  return std::make_unique<Chain>(context, program, std::move(counter), rules);
+}
 
 Chain::Chain(Context& context, ChainProgram& program, Memory counter, ChainRules rules)
     : context_(context),
@@ -53,45 +59,51 @@ Status Chain::launch(cl_command_queue queue, const Command& command) {
   if (!settled) survey(command);
   const ChainProgram::Member* member =
       settled && !has_given_up_ ? program_.find(command.program, command.name) : nullptr;
-  std::optional<Link> link = member != nullptr ? link_for(command, member->most_per_bay) : std::nullopt;
-  if (!link || !has_room(command, *link)) INLAY_TRY(flush(queue));
-  if (!link) {
+  std::optional<ChainEntry> entry =
+      member != nullptr ? entry_for(command, member->most_per_task) : std::nullopt;
+  if (!entry || !has_room(command, *entry)) INLAY_TRY(flush(queue));
+  if (!entry) {
     ++sent_;
     ++launches_;
     return launch_alone(context_.api(), queue, command.kernel.get(), command.grid);
   }
-  link->kernel = member->number;
-  append(command, *link);
+  entry->kernel = member->number;
+  append(command, *entry);
   return {};
 }
 
-std::optional<Link> Chain::link_for(const Command& command, std::size_t most_per_bay) const {
+std::optional<ChainEntry> Chain::entry_for(const Command& command, std::size_t most_per_task) const {
   const auto& [global, local] = command.grid;
-  if (local[1] * local[2] > 1 || local[0] > bay_size || local[0] % warp_size != 0 ||
-      bytes_in_table(command) > table_.links.size() ||
+  if (local[1] * local[2] > 1 || local[0] > task_size || local[0] % warp_size != 0 ||
+      bytes_in_table(command) > table_.entries.size() ||
       reserved_handles + command.handle_places.size() > chain_handles)
     return std::nullopt;
   const std::size_t across = global[0] / local[0];
   const std::size_t groups = across * global[1] * global[2];
-  const std::size_t per_bay = std::min({units_in(groups, units_), bay_size / local[0], most_per_bay});
-  // Links take whole waves. The work-groups of one then get ready while those of the one before are at work.
-  const std::size_t waves = units_in(groups, per_bay * units_);
+  const std::size_t per_task = std::min({units_in(groups, units_), task_size / local[0], most_per_task});
+  // Entries take whole waves. The work-groups of one then get ready while those of the one before are at
+  // work.
+  const std::size_t waves = units_in(groups, per_task * units_);
   // Only two waves fit the device at a time, which costs a larger launch more than enqueueing it would.
   if (command.is_long || waves > most_waves) return std::nullopt;
-  return Link{.groups = word(groups),
-              .groups_per_bay = word(per_bay),
-              .group_size = word(local[0]),
-              .per_warp = word(units_in(256, local[0] / warp_size)),
-              .deep = word(global[2]),
-              .bays = word(waves * units_),
-              .across = as_divisor(across),
-              .down = as_divisor(global[1])};
+  return ChainEntry{.groups = word(groups),
+                    .groups_per_task = word(per_task),
+                    .group_size = word(local[0]),
+                    .per_warp = word(units_in(256, local[0] / warp_size)),
+                    .deep = word(global[2]),
+                    .tasks = word(waves * units_),
+                    .across = as_divisor(across),
+                    .down = as_divisor(global[1])};
 }
 
 void Chain::survey(const Command& command) {
-  const bool fits = link_for(command, bay_size).has_value();
+  const bool fits = entry_for(command, task_size).has_value();
   if (std::exchange(last_fitted_, fits) && fits) ++neighbours_;
   if (fits) expect({command.program, command.name});
+}
+
+void Chain::offer(const Program& program, std::string_view name, std::size_t group_size) {
+  if (group_size <= task_size) expect({program, name});
 }
 
 void Chain::expect(const KernelName& kernel) {
@@ -112,28 +124,30 @@ void Chain::end_run(Run run) {
   last_fitted_ = false;
 }
 
-bool Chain::has_room(const Command& command, const Link& link) const {
+bool Chain::has_room(const Command& command, const ChainEntry& entry) const {
   const auto held = std::span(handles_).first(handle_count_);
   const auto is_new = [&](std::size_t place) {
     return std::ranges::find(held, handle_at(command, place)) == held.end();
   };
   // The device idles until a run's first chain is sent, so chains start short and grow.
-  return links_ < std::max(first_links, 3 * sent_) && waves_ + link.bays / units_ <= table_.waves.size() &&
-         table_bytes_ + bytes_in_table(command) <= table_.links.size() &&
+  return entries_ < std::max(first_entries, 3 * sent_) &&
+         waves_ + entry.tasks / units_ <= table_.waves.size() &&
+         table_bytes_ + bytes_in_table(command) <= table_.entries.size() &&
          handle_count_ + std::ranges::count_if(command.handle_places, is_new) <= chain_handles;
 }
 
-void Chain::append(const Command& command, Link link) {
-  if (links_++ == 0) {
+void Chain::append(const Command& command, ChainEntry entry) {
+  if (entries_++ == 0) {
     first_kernel_ = command.kernel;
     first_grid_ = command.grid;
   }
-  link.first_bay = word(waves_ * units_);
-  for (std::size_t wave = 0; wave < link.bays / units_; ++wave)
-    table_.waves[waves_++] = static_cast<std::uint16_t>(offsetof(ChainTable, links) + table_bytes_);
+  borrow(entries_ == 1 ? first_kernel_.get() : nullptr);
+  entry.first_task = word(waves_ * units_);
+  for (std::size_t wave = 0; wave < entry.tasks / units_; ++wave)
+    table_.waves[waves_++] = static_cast<std::uint16_t>(offsetof(ChainTable, entries) + table_bytes_);
 
-  std::byte* const arguments = table_.links.data() + table_bytes_ + sizeof link;
-  std::memcpy(arguments - sizeof link, &link, sizeof link);
+  std::byte* const arguments = table_.entries.data() + table_bytes_ + sizeof entry;
+  std::memcpy(arguments - sizeof entry, &entry, sizeof entry);
   std::ranges::copy(command.arguments, arguments);
   for (const std::size_t place : command.handle_places) {
     const std::uint64_t offset = hold(handle_at(command, place)) * sizeof(cl_mem);
@@ -154,10 +168,10 @@ std::size_t Chain::hold(cl_mem handle) {
 }
 
 Status Chain::flush(cl_command_queue queue) {
-  if (links_ == 0) return {};
+  if (entries_ == 0) return {};
   Status sent =
-      links_ == 1 ? launch_alone(context_.api(), queue, first_kernel_.get(), first_grid_) : send(queue);
-  sent_ += links_;
+      entries_ == 1 ? launch_alone(context_.api(), queue, first_kernel_.get(), first_grid_) : send(queue);
+  sent_ += entries_;
   ++launches_;
   clear();
   return sent;
@@ -170,7 +184,7 @@ Status Chain::send(cl_command_queue queue) {
     kernel_ = {api.clCreateKernel(program_.program().get(), "chain", &code), {api.clReleaseKernel}};
     INLAY_TRY(check(code, "create the kernel chain"));
   }
-  table_.last_bay = word(waves_ * units_ - 1);
+  table_.last_task = word(waves_ * units_ - 1);
   table_.launch_mark += 2;
   if (!pending_since_) pending_since_ = std::chrono::steady_clock::now();
   const auto set = [&](std::size_t position, std::size_t size, const void* value) {
@@ -180,11 +194,11 @@ Status Chain::send(cl_command_queue queue) {
     INLAY_TRY(set(index, sizeof(cl_mem), &handles_[index]));
   INLAY_TRY(set(chain_handles, sizeof table_, &table_));
   return launch_alone(api, queue, kernel_.get(),
-                      {{resident_waves * units_ * bay_size, 1, 1}, {bay_size, 1, 1}});
+                      {{resident_waves * units_ * task_size, 1, 1}, {task_size, 1, 1}});
 }
 
 Status Chain::take_outcome(cl_command_queue queue) {
-  // Reading the flag costs as much as a launch, and in most runs no bay has had the time to give up.
+  // Reading the flag costs as much as a launch, and in most runs no task has had the time to give up.
   constexpr std::chrono::nanoseconds quickest_look{10};
   cl_uint gave_up = 0;
   if (pending_since_ &&
@@ -206,8 +220,9 @@ void Chain::clear() {
     context_.api().clReleaseMemObject(handles_[index]);
   handles_ = {cl_memory(counter_.buffer)};
   handle_count_ = reserved_handles;
-  links_ = waves_ = table_bytes_ = 0;
+  entries_ = waves_ = table_bytes_ = 0;
   first_kernel_ = nullptr;
+  borrow(nullptr);
 }
 
 }  // namespace inlay::detail::opencl

@@ -5,43 +5,38 @@
 #include <optional>
 #include <vector>
 
-#include "src/backends/opencl/driver/command.hpp"
+#include "src/backends/opencl/driver/batching.hpp"
 #include "src/backends/opencl/nvidia/chain_program.hpp"
 #include "src/backends/opencl/nvidia/table.hpp"
 
 namespace inlay::detail::opencl {
 
-/// Holds back a queue's short launches and sends them as one, since enqueueing a launch takes the host as
-/// long as a small layer takes the device. See docs/opencl-chains.md.
-class Chain {
+/// Sends launches as one persistent kernel (a megakernel), into which their PTX is spliced. The first real
+/// run settles its program, from the kernels that it could have chained.
+class Chain final : public LaunchBatcher {
  public:
-  /// `counter` is a ChainCounts that is zero. The context and the program outlive the chain.
+  /// The context and the program outlive the chain.
+  static Result<std::unique_ptr<LaunchBatcher>> create(Context& context, ChainProgram& program,
+                                                       ChainRules rules = {});
+  /// `counter` is a ChainCounts that is zero.
   Chain(Context& context, ChainProgram& program, Memory counter, ChainRules rules = {});
   Chain(const Chain&) = delete;
   Chain& operator=(const Chain&) = delete;
-  ~Chain() { clear(); }
+  ~Chain() override { clear(); }
 
-  /// Takes the command, or sends it after those that it holds.
-  Status launch(cl_command_queue queue, const Command& command);
-  /// Sends what it holds.
-  Status flush(cl_command_queue queue);
-  /// For a queue that has finished: an error if a chain gave up waiting, after which nothing is chained.
-  Status take_outcome(cl_command_queue queue);
-  /// Whether it may yet launch `kernel` with the arguments that are set on it.
-  bool borrows(cl_kernel kernel) const { return links_ == 1 && first_kernel_.get() == kernel; }
-  bool is_settled() const { return program_.is_settled(); }
-  /// Asks for a kernel to be in the program, though the first run may not launch it.
-  void expect(const KernelName& kernel);
-  /// The first real run settles the program, from the kernels that it could have chained. A rehearsal only
-  /// builds it, for a real run of the same shapes to find.
-  enum class Run : std::uint8_t { real, rehearsed, abandoned };
-  void end_run(Run run);
+  Status launch(cl_command_queue queue, const Command& command) override;
+  Status flush(cl_command_queue queue) override;
+  Status take_outcome(cl_command_queue queue) override;
+  bool is_settled() const override { return program_.is_settled(); }
+  void offer(const Program& program, std::string_view name, std::size_t group_size) override;
+  void end_run(Run run) override;
 
  private:
-  std::optional<Link> link_for(const Command& command, std::size_t most_per_bay) const;
+  void expect(const KernelName& kernel);
+  std::optional<ChainEntry> entry_for(const Command& command, std::size_t most_per_task) const;
   void survey(const Command& command);
-  bool has_room(const Command& command, const Link& link) const;
-  void append(const Command& command, Link link);
+  bool has_room(const Command& command, const ChainEntry& entry) const;
+  void append(const Command& command, ChainEntry entry);
   std::size_t hold(cl_mem handle);
   Status send(cl_command_queue queue);
   void clear();
@@ -54,7 +49,7 @@ class Chain {
 
   ChainTable table_;
   std::array<cl_mem, chain_handles> handles_{};
-  std::size_t links_ = 0, waves_ = 0, table_bytes_ = 0, handle_count_ = 0;
+  std::size_t entries_ = 0, waves_ = 0, table_bytes_ = 0, handle_count_ = 0;
   /// A chain of one is launched as itself.
   Shared<cl_kernel> first_kernel_;
   Grid first_grid_;
@@ -65,7 +60,7 @@ class Chain {
   std::optional<std::chrono::steady_clock::time_point> pending_since_;
 
   std::vector<KernelName> surveyed_;
-  std::size_t neighbours_ = 0;  ///< Surveyed commands that could have been linked to the one before.
+  std::size_t neighbours_ = 0;  ///< Surveyed commands that could have been chained to the one before.
   bool last_fitted_ = false;
 };
 

@@ -40,9 +40,10 @@ Status ChainProgram::build(Context& context, const std::vector<KernelName>& kern
   if (members.empty()) return {};
   for (Member& member : members) {
     const std::size_t bytes = std::max<std::size_t>(local_bytes[member.number], 1);
-    if (bytes <= most_sharing_bytes) member.most_per_bay = splicer.local_bytes() / bytes;
+    if (bytes <= most_sharing_bytes) member.most_per_task = splicer.local_bytes() / bytes;
   }
-  INLAY_ASSIGN(program_, context.programs().get_ptx(splicer.finish(context.device().compute_units)));
+  INLAY_ASSIGN(program_, context.programs().get_binary(splicer.finish(context.device().compute_units),
+                                                       "spliced kernels"));
   members_ = std::move(members);
   return {};
 }

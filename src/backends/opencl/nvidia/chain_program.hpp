@@ -22,7 +22,7 @@ class ChainProgram {
   struct Member {
     KernelName kernel;
     std::uint32_t number = 0;
-    std::size_t most_per_bay = 1;  ///< The groups that a bay's local memory has room for.
+    std::size_t most_per_task = 1;  ///< The groups that a task's local memory has room for.
   };
 
   /// Builds it from the kernels of one run. Only the first call counts, so that later shapes compile nothing.

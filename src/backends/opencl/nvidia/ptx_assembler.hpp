@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "src/backends/opencl/driver/profile.hpp"
+
 namespace inlay::detail::opencl {
 
 /// Makes sm_90a the target of a program for sm_90. False if it is for another.
@@ -14,17 +16,15 @@ bool name_sm_90a(std::string& ptx);
 /// out.
 ///
 /// It holds a CUDA context of its own, current on the thread that made it, so keep it briefly.
-class PtxAssembler {
+class PtxAssembler final : public Assembler {
  public:
-  static bool is_ptx(const std::string& binary) { return binary.starts_with("//"); }
-
   /// For a device such as 90. Null where the driver has no CUDA interface, or no room for a context.
   static std::unique_ptr<PtxAssembler> open(int compute_capability);
   PtxAssembler(const PtxAssembler&) = delete;
   PtxAssembler& operator=(const PtxAssembler&) = delete;
-  ~PtxAssembler();
+  ~PtxAssembler() override;
 
-  std::optional<std::string> assemble(const std::string& ptx) const;
+  std::optional<std::string> assemble(const std::string& ptx) const override;
 
  private:
   PtxAssembler() = default;

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "kernels/opencl/sources.hpp"
+#include "src/backends/opencl/driver/command.hpp"
 #include "src/backends/opencl/nvidia/ptx_kernel.hpp"
 #include "src/backends/opencl/nvidia/table.hpp"
 
@@ -18,16 +19,16 @@ using Blanks = std::map<std::string_view, std::string>;
 /// One of kernels/opencl/chain*.ptx, with each `name` filled in.
 std::string filled(std::string_view file, Blanks blanks = {}) {
 #define INLAY_OFFSET(Struct, field) {#field, text(offsetof(Struct, field))}
-  blanks.insert({INLAY_OFFSET(Link, first_bay),
-                 INLAY_OFFSET(Link, kernel),
-                 INLAY_OFFSET(Link, groups),
-                 INLAY_OFFSET(Link, groups_per_bay),
-                 INLAY_OFFSET(Link, group_size),
-                 INLAY_OFFSET(Link, per_warp),
-                 INLAY_OFFSET(Link, deep),
-                 INLAY_OFFSET(Link, bays),
-                 INLAY_OFFSET(Link, across),
-                 INLAY_OFFSET(Link, down),
+  blanks.insert({{"first_bay", text(offsetof(ChainEntry, first_task))},
+                 INLAY_OFFSET(ChainEntry, kernel),
+                 INLAY_OFFSET(ChainEntry, groups),
+                 {"groups_per_bay", text(offsetof(ChainEntry, groups_per_task))},
+                 INLAY_OFFSET(ChainEntry, group_size),
+                 INLAY_OFFSET(ChainEntry, per_warp),
+                 INLAY_OFFSET(ChainEntry, deep),
+                 {"bays", text(offsetof(ChainEntry, tasks))},
+                 INLAY_OFFSET(ChainEntry, across),
+                 INLAY_OFFSET(ChainEntry, down),
                  INLAY_OFFSET(ChainCounts, marks),
                  INLAY_OFFSET(ChainCounts, tickets),
                  INLAY_OFFSET(ChainCounts, gave_up),
@@ -38,7 +39,7 @@ std::string filled(std::string_view file, Blanks blanks = {}) {
                  INLAY_OFFSET(ChainTable, launch_mark),
                  INLAY_OFFSET(ChainCounts, departures),
                  INLAY_OFFSET(ChainTable, patience),
-                 INLAY_OFFSET(ChainTable, last_bay),
+                 {"last_bay", text(offsetof(ChainTable, last_task))},
                  INLAY_OFFSET(ChainTable, waves)});
 #undef INLAY_OFFSET
   std::string code;
@@ -59,9 +60,11 @@ Result<std::string> locate_parameters(const PtxKernel& kernel) {
   std::size_t used = 0;
   for (const auto& [name, bytes, alignment, is_pointer] : kernel.parameters) {
     const std::size_t place = argument_place(used, bytes);
-    if (alignment > alignof(Link)) return fail(ErrorCode::unsupported, "it aligns an argument too strictly");
+    if (alignment > alignof(ChainEntry))
+      return fail(ErrorCode::unsupported, "it aligns an argument too strictly");
     used = place + bytes;
-    code += text(".reg .b64 ", name, ";\nadd.u64 ", name, ", %chain_link, ", sizeof(Link) + place, ";\n");
+    code +=
+        text(".reg .b64 ", name, ";\nadd.u64 ", name, ", %chain_link, ", sizeof(ChainEntry) + place, ";\n");
     if (is_pointer)
       code +=
           text("ld.param.u64 ", name, ", [", name, "];\nadd.u64 ", name, ", ", name, ", %chain_address;\n");
@@ -99,7 +102,7 @@ Result<std::string> translate(const PtxKernel& kernel, std::string_view word) {
   for (const auto& [from, to] : renamed) {
     if (word == from) return std::string(to);
   }
-  // The cache for constant data would keep what an earlier link has since overwritten.
+  // The cache for constant data would keep what an earlier entry has since overwritten.
   constexpr std::string_view constant_load = "ld.global.nc";
   if (word.starts_with(constant_load)) return text("ld.global", word.substr(constant_load.size()));
   constexpr std::string_view immovable[] = {"bar.",    "barrier", "call",      "exit",
@@ -140,17 +143,17 @@ Result<std::size_t> Splicer::add(std::string_view ptx, std::string_view name) {
   INLAY_ASSIGN(const PtxKernel kernel, PtxKernel::find(ptx, name));
   std::size_t bytes = 0;
   for (const PtxKernel::Variable& array : kernel.local_arrays) bytes += padded_bytes(kernel, array);
-  if (bytes > bay_local_bytes) return fail(ErrorCode::unsupported, "it needs too much local memory");
+  if (bytes > task_local_bytes) return fail(ErrorCode::unsupported, "it needs too much local memory");
   INLAY_ASSIGN(const std::string parameters, locate_parameters(kernel));
   INLAY_ASSIGN(const std::string lines, translate_lines(kernel));
 
-  const bool shares_bay = bytes <= most_sharing_bytes;
+  const bool shares_task = bytes <= most_sharing_bytes;
   const std::string label = text("chain_kernel_", count_++);
   labels_ += text(labels_.empty() ? "" : ", ", label);
   blocks_ += filled("chain_block.ptx", {{"label", label},
-                                        {"seat", shares_bay ? "%chain_seat" : "0"},
+                                        {"seat", shares_task ? "%chain_seat" : "0"},
                                         {"body", parameters + locate_local_arrays(kernel, bytes) + lines}});
-  local_bytes_ = std::max(local_bytes_, shares_bay ? 2 * bytes : bytes);
+  local_bytes_ = std::max(local_bytes_, shares_task ? 2 * bytes : bytes);
   version_ = kernel.version;
   return bytes;
 }
@@ -162,11 +165,11 @@ std::string Splicer::finish(int compute_units) const {
   return filled("chain.ptx", {{"version", version_},
                               {"handles", handles},
                               {"table_bytes", text(sizeof(ChainTable))},
-                              {"bay_size", text(bay_size)},
-                              {"bay_warps", text(bay_size / warp_size)},
+                              {"bay_size", text(task_size)},
+                              {"bay_warps", text(task_size / warp_size)},
                               // In warps of their own, away from the first, which does the waiting.
-                              {"clerk", text(bay_size - 2 * warp_size)},
-                              {"publisher", text(bay_size - warp_size)},
+                              {"clerk", text(task_size - 2 * warp_size)},
+                              {"publisher", text(task_size - warp_size)},
                               {"units", text(compute_units)},
                               {"crew", text(resident_waves * compute_units)},
                               {"resident_waves", text(resident_waves)},

@@ -8,9 +8,9 @@
 
 namespace inlay::detail::opencl {
 
-/// Joins compiled kernels, as PTX, into the one kernel "chain". Each of its work-groups takes a bay, finds
-/// that bay's Link in the table, waits for the bays of earlier links, runs the link's kernel, and starts
-/// over.
+/// Joins compiled kernels, as PTX, into the one kernel "chain". Each of its work-groups takes a task, finds
+/// that task's ChainEntry in the table, waits for the tasks of earlier entries, runs the entry's kernel, and
+/// starts over.
 class Splicer {
  public:
   /// Adds `kernel` from the program `ptx` under the next number, and gives the local memory that one of its
@@ -19,7 +19,7 @@ class Splicer {
   /// The program, for a device with this many compute units.
   std::string finish(int compute_units) const;
 
-  /// The local memory of a bay.
+  /// The local memory of a task.
   std::size_t local_bytes() const { return local_bytes_; }
 
  private:

@@ -1,23 +1,22 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 
 namespace inlay::detail::opencl {
 
-// A chain's work is made of bays: turns of a work-group of the chain kernel, each of which runs one
-// work-group of a link, or several small ones side by side. A wave is a bay for every compute unit. A
-// work-group's ticket is the number of its next bay.
+// A chain's work is made of tasks: turns of a work-group of the chain kernel, each of which runs one
+// work-group of an entry, or several small ones side by side. A wave is a task for every compute unit. A
+// work-group's ticket is the number of its next task. In the .ptx files a task is a bay, and an entry a link.
 
 constexpr std::size_t warp_size = 32;
-constexpr std::size_t bay_size = 256;
+constexpr std::size_t task_size = 256;
 /// The waves that fit the device at a time.
 constexpr std::size_t resident_waves = 2;
-/// Just under half of a compute unit's local memory, so that a bay can get ready beside one at work.
-constexpr std::size_t bay_local_bytes = 112 << 10;
-/// A kernel with more local memory than this has a bay to itself.
+/// Just under half of a compute unit's local memory, so that a task can get ready beside one at work.
+constexpr std::size_t task_local_bytes = 112 << 10;
+/// A kernel with more local memory than this has a task to itself.
 constexpr std::size_t most_sharing_bytes = 48 << 10;
 
 /// The chain kernel's arguments are this many buffers, and then a ChainTable. The first buffer is the
@@ -25,15 +24,15 @@ constexpr std::size_t most_sharing_bytes = 48 << 10;
 constexpr std::size_t chain_handles = 24;
 
 /// One launch in a chain. Its arguments follow it, where a buffer is its byte offset among the handles.
-struct alignas(16) Link {
-  std::uint32_t first_bay = 0;  ///< And so the number of bays that it waits for.
+struct alignas(16) ChainEntry {
+  std::uint32_t first_task = 0;  ///< And so the number of tasks that it waits for.
   std::uint32_t kernel = 0;
   std::uint32_t groups = 0;
-  std::uint32_t groups_per_bay = 1;
+  std::uint32_t groups_per_task = 1;
   std::uint32_t group_size = 0;
   std::uint32_t per_warp = 0;  ///< 256 over the warps of a group, rounded up.
   std::uint32_t deep = 0;
-  std::uint32_t bays = 0;                 ///< Groups are dealt out to these in turn.
+  std::uint32_t tasks = 0;                ///< Groups are dealt out to these in turn.
   std::array<std::uint32_t, 4> across{};  ///< The number of groups along the first axis, as a Divisor.
   std::array<std::uint32_t, 4> down{};
 };
@@ -42,15 +41,15 @@ constexpr std::size_t most_chain_waves = 94;
 
 /// Trials change these, to reach what an idle device never does.
 struct ChainRules {
-  /// How often a bay looks for the end of earlier links before it gives up: some twenty seconds.
+  /// How often a task looks for the end of earlier entries before it gives up: some twenty seconds.
   std::uint32_t patience = 1 << 26;
   bool always_draws_tickets = false;
 };
 
 /// A queue's chains share this, on the device. Each leaves the counts at zero.
 struct ChainCounts {
-  std::uint32_t finished_bays;
-  std::uint32_t gave_up;  ///< All ones once a bay has. It is read along with the count, and ends every wait.
+  std::uint32_t finished_tasks;
+  std::uint32_t gave_up;  ///< All ones once a task has. It is read along with the count, and ends every wait.
   /// The work-groups that have started: those of the first wave, and in the upper half the others.
   alignas(128) std::uint32_t roll;
   std::uint32_t tickets;
@@ -60,21 +59,15 @@ struct ChainCounts {
 };
 
 struct alignas(16) ChainTable {
-  std::uint32_t last_bay = 0;
+  std::uint32_t last_task = 0;
   std::uint32_t full_roll = 0;
   /// How often a work-group looks for a full roll before it settles for drawing tickets.
   std::uint32_t roll_looks = 0;
   std::uint32_t patience = 0;
   std::uint32_t launch_mark = 0;  ///< Even, and new for each chain.
   std::array<std::uint16_t, most_chain_waves>
-      waves{};  ///< Where each one's link is, from the start of the table.
-  alignas(16) std::array<std::byte, 12 << 10> links{};
+      waves{};  ///< Where each one's entry is, from the start of the table.
+  alignas(16) std::array<std::byte, 12 << 10> entries{};
 };
-
-/// Where an argument of `size` bytes goes, after others that take `used`. The host knows only sizes.
-constexpr std::size_t argument_place(std::size_t used, std::size_t size) {
-  const std::size_t alignment = std::min<std::size_t>(size & (~size + 1), 16);
-  return (used + alignment - 1) / alignment * alignment;
-}
 
 }  // namespace inlay::detail::opencl

@@ -5,14 +5,15 @@
 #include <vector>
 
 #include "src/backends/opencl/exec/step.hpp"
+#include "src/backends/opencl/nvidia/chain.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
 
-// Several groups to a bay, more than one wave, and more than one chain.
+// Several groups to a task, more than one wave, and more than one chain.
 constexpr std::int64_t group = 64, across = 13, down = 7, deep = 9;
 constexpr std::size_t count = group * across * down * deep;
-constexpr int legs = 24;
+constexpr int passes = 24;
 
 Result<std::vector<cl_uint>> run_relay(DeviceStream& stream, const Program& program) {
   std::vector<cl_uint> result(count);
@@ -24,18 +25,19 @@ Result<std::vector<cl_uint>> run_relay(DeviceStream& stream, const Program& prog
   LaunchStep step(stream);
   const std::int64_t units =
       std::min<std::int64_t>(stream.context().device().compute_units, across * down * deep / 3);
-  for (int leg = 0; leg < legs; ++leg) {
-    // After two wide legs come four of one wave, whose bays are partly without work, or all full.
-    const std::array<std::int64_t, 3> groups = leg % 6 < 2 ? std::array{across, down, deep}
-                                               : leg % 12 < 6
+  for (int pass = 0; pass < passes; ++pass) {
+    // After two wide passes come four of one wave, whose tasks are partly without work, or all full.
+    const std::array<std::int64_t, 3> groups = pass % 6 < 2 ? std::array{across, down, deep}
+                                               : pass % 12 < 6
                                                    ? std::array<std::int64_t, 3>{units / 2 + 1, 1, 1}
                                                    : std::array<std::int64_t, 3>{units, 3, 1};
     step.add(program, "relay")
-        .args(sides[leg % 2], leg, cl_int4{{1, 2, 3, 5}}, sides[1 - leg % 2])
+        .args(sides[pass % 2], pass, cl_int4{{1, 2, 3, 5}}, sides[1 - pass % 2])
         .over({group * groups[0], groups[1], groups[2]}, {group});
   }
   INLAY_TRY(step.run({}));
-  const Status read = stream.queue().read(sides[legs % 2].buffer, std::as_writable_bytes(std::span(result)));
+  const Status read =
+      stream.queue().read(sides[passes % 2].buffer, std::as_writable_bytes(std::span(result)));
   INLAY_TRY(stream.queue().finish());
   INLAY_TRY(read);
   return result;
@@ -52,7 +54,8 @@ Result<bool> chain_agrees_with_launches(const std::shared_ptr<Context>& context,
 
   chained.settle(*context, {{program, "relay"}});
   if (chained.find(program, "relay") == nullptr) return false;
-  INLAY_TRY(stream.chain_with(chained, rules));
+  INLAY_ASSIGN(std::unique_ptr<LaunchBatcher> chain, Chain::create(*context, chained, rules));
+  stream.use_batcher(std::move(chain));
   INLAY_ASSIGN(const std::vector<cl_uint> got, run_relay(stream, program));
   return got == want;
 }

@@ -30,36 +30,36 @@ struct Attention {
   bool masked = false;
 };
 
-struct AttentionTile {
-  bool tensor = false;
-  int queries = 0, keys = 0;
-  int item_queries = 0;  ///< For the portable kernel.
-  int key_teams = 1;     ///< For the tensor one.
+Source portable_source() { return Source("attention_problem.cl").file("attention_portable.cl"); }
 
-  std::int64_t group_size() const { return tensor ? queries * 2 * key_teams : queries / item_queries * 8; }
-  std::int64_t key_width(const AttentionProblem& p) const { return round_up(p.key_width, tensor ? 16 : 8); }
-  std::int64_t value_width(const AttentionProblem& p) const {
-    return round_up(p.value_width, tensor ? 16 : 32);
-  }
-  std::int64_t local_bytes(const AttentionProblem& p) const {
-    if (tensor) return 2 * ((queries + 2 * keys) * (key_width(p) + 8) + 2 * keys * (value_width(p) + 8));
-    return 4 * ((queries + keys) * (key_width(p) + 4) + keys * value_width(p) + queries * (keys + 12));
-  }
+std::int64_t portable_group_size(const AttentionTile& tile) {
+  return std::int64_t{tile.queries} / tile.item_queries * 8;
+}
 
- private:
-  static std::int64_t round_up(std::int64_t width, std::int64_t unit) {
-    return divide_up(std::max<std::int64_t>(width, 1), unit) * unit;
-  }
-};
+std::int64_t portable_local_bytes(const AttentionTile& tile, std::int64_t key_width,
+                                  std::int64_t value_width) {
+  const std::int64_t queries = tile.queries;
+  const std::int64_t keys = tile.keys;
+  return 4 * ((queries + keys) * (key_width + 4) + keys * value_width + queries * (keys + 12));
+}
 
-// Each list runs from the fastest to the one that asks least of the device.
-constexpr AttentionTile tensor_tiles[] = {{true, 64, 64}, {true, 64, 32}, {true, 32, 16}};
-/// For few queries. Its teams meet in the local memory of the values, which has room for that.
-constexpr AttentionTile spread_tile = {true, 32, 128, 0, 4};
+constexpr AttentionCore portable{"portable", portable_source,     8,
+                                 32,         portable_group_size, portable_local_bytes};
+// From the fastest to the one that asks least of the device.
 constexpr AttentionTile portable_tiles[] = {
-    {false, 32, 32, 2}, {false, 16, 16, 2}, {false, 8, 8, 1}, {false, 2, 8, 1}};
+    {&portable, 32, 32, 2}, {&portable, 16, 16, 2}, {&portable, 8, 8, 1}, {&portable, 2, 8, 1}};
 constexpr std::int64_t widest_head = 256;
 constexpr int trial_width = 64;
+
+std::int64_t padded(std::int64_t width, std::int64_t unit) {
+  return divide_up(std::max<std::int64_t>(width, 1), unit) * unit;
+}
+
+bool fits_local_memory(const DeviceProfile& device, const AttentionTile& tile, const AttentionProblem& p) {
+  const AttentionCore& core = *tile.core;
+  return core.local_bytes(tile, padded(p.key_width, core.key_unit), padded(p.value_width, core.value_unit)) <=
+         usable_local_bytes(device, &core != &portable);
+}
 
 // Whether the channels of q, k and v are dense, aligned runs of `run` elements.
 bool is_aligned(const AttentionProblem& p, int run) {
@@ -71,14 +71,13 @@ bool is_aligned(const AttentionProblem& p, int run) {
 }
 
 Source attention_source(const Attention& attention, const AttentionTile& tile) {
-  Source source = tile.tensor ? Source("ptx.cl").file("attention_problem.cl").file("attention_mma.cl")
-                              : Source("attention_problem.cl").file("attention_portable.cl");
-  return source.define("QUERIES", tile.queries)
+  return tile.core->source()
+      .define("QUERIES", tile.queries)
       .define("KEYS", tile.keys)
       .define("KEY_TEAMS", tile.key_teams)
       .define("ITEM_QUERIES", tile.item_queries)
-      .define("KEY_WIDTH", tile.key_width(attention.problem))
-      .define("VALUE_WIDTH", tile.value_width(attention.problem))
+      .define("KEY_WIDTH", padded(attention.problem.key_width, tile.core->key_unit))
+      .define("VALUE_WIDTH", padded(attention.problem.value_width, tile.core->value_unit))
       .define("Q_T", type_name(attention.q.type))
       .define("K_T", type_name(attention.k.type))
       .define("V_T", type_name(attention.v.type))
@@ -97,7 +96,7 @@ void add_launch(LaunchStep& step, const Program& program, const Attention& atten
       .bundle({attention.y.slot, attention.q.slot, attention.k.slot, attention.v.slot, attention.mask.slot})
       .args(problem)
       .over({problem.query_tiles * problem.heads * attention.batch * group}, {group});
-  step.algorithm = text(tile.tensor ? "mma " : "portable ", tile.queries, "x", tile.keys);
+  step.algorithm = text(tile.core->name, " ", tile.queries, "x", tile.keys);
 }
 
 // Runs the program on one head of made-up data, with more than a tile of queries and of keys.
@@ -152,18 +151,18 @@ Result<bool> agrees_with_host(const std::shared_ptr<Context>& context, const Pro
 
 Status add_attention(const std::shared_ptr<Context>& context, LaunchStep& step, const Attention& attention,
                      std::span<const AttentionTile> tiles) {
-  const Hardware& device = step.device();
+  const DeviceProfile& device = step.device();
   const AttentionProblem& problem = attention.problem;
   for (const AttentionTile& tile : tiles) {
     const std::int64_t group = tile.group_size();
-    if (tile.local_bytes(problem) > usable_local_bytes(device, tile.tensor) ||
+    if (!fits_local_memory(device, tile, problem) ||
         static_cast<std::int64_t>(device.group_size(group)) < group) {
       continue;
     }
     const Source source = attention_source(attention, tile);
     INLAY_ASSIGN(const Program program, context->program(source));
     if (!Launch(step.context(), program, "attention").over({group}, {group}).status()) continue;
-    if (!tile.tensor) {
+    if (tile.core == &portable) {
       INLAY_TRY(context->programs().verify(
           source, [&] { return agrees_with_host(context, program, attention, tile); }));
     }
@@ -196,21 +195,22 @@ Result<bool> agrees_with_portable(const std::shared_ptr<Context>& context,
 bool suits_tensor_cores(const std::shared_ptr<Context>& context, const Attention& attention,
                         std::span<const AttentionTile> tiles) {
   constexpr DataType half = DataType::f16;
-  return context->device().compute_capability >= 80 && attention.q.type == half && attention.k.type == half &&
-         attention.v.type == half && is_aligned(attention.problem, 8) &&
+  return attention.q.type == half && attention.k.type == half && attention.v.type == half &&
+         is_aligned(attention.problem, 8) &&
          context->passes(text("attention on tensor cores, in teams of ", tiles[0].key_teams), [&] {
            const Result<bool> agrees = agrees_with_portable(context, tiles);
            return agrees && *agrees;
          });
 }
 
-bool is_worth_spreading(const Hardware& device, const Attention& attention) {
+bool is_worth_spreading(const DeviceProfile& device, const AttentionTile& spread_tile,
+                        const Attention& attention) {
   const AttentionProblem& p = attention.problem;
   const AttentionProblem widest{.key_width = trial_width, .value_width = trial_width};
   const std::int64_t groups = divide_up(p.queries, spread_tile.queries) * p.heads * attention.batch;
   return groups <= device.compute_units && p.keys > spread_tile.keys / 2 &&
          std::max(p.key_width, p.value_width) <= trial_width &&
-         spread_tile.local_bytes(widest) <= usable_local_bytes(device, true);
+         fits_local_memory(device, spread_tile, widest);
 }
 
 // The strides of the last four axes, of which a tensor may lack the first. Broadcast axes do not move.
@@ -269,7 +269,7 @@ bool reads_strided(std::size_t input, const Layout& layout) {
   return input == 3 || (is_plain_view(layout) && layout.strides.back() == 1);
 }
 
-Result<Unit> lower(Lowering& lowering, NodeId id) {
+Result<Unit> lower(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   // The choice of tile must not follow a size that can change, since each is a program.
   const bool sizes_are_fixed = lowering.graph()[node.outputs[0]].shape.is_static() &&
@@ -278,12 +278,16 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
                                                                            LaunchStep& step) {
     const Attention attention = describe(plan, *node.op.as<op::Attention>(), node.input(3) != no_value);
     const auto add_tensor = [&](std::span<const AttentionTile> tiles) {
-      return setup.gemm != GemmChoice::portable && suits_tensor_cores(setup.context, attention, tiles) &&
+      return suits_tensor_cores(setup.context, attention, tiles) &&
              add_attention(setup.context, step, attention, tiles);
     };
-    if (sizes_are_fixed && is_worth_spreading(step.device(), attention) && add_tensor({&spread_tile, 1}))
-      return Status();
-    if (add_tensor(tensor_tiles)) return Status();
+    const TensorAttention* const tensor = step.device().tensor_attention;
+    if (tensor != nullptr && setup.gemm != GemmChoice::portable) {
+      const AttentionTile& spread = tensor->spread_tile;
+      if (sizes_are_fixed && is_worth_spreading(step.device(), spread, attention) && add_tensor({&spread, 1}))
+        return Status();
+      if (add_tensor(tensor->tiles)) return Status();
+    }
     return add_attention(setup.context, step, attention, portable_tiles);
   };
   return lowering.unit({id}, node.inputs, make_kernel(planner, reads_strided));
@@ -291,6 +295,9 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
 
 }  // namespace
 
-const Rule attention_rule = {is_one_of<op::Attention>, supports, lower};
+std::span<const Rule> attention_rules() {
+  static constexpr Rule rules[] = {{is_one_of<op::Attention>, supports, lower}};
+  return rules;
+}
 
 }  // namespace inlay::detail::opencl

@@ -80,7 +80,7 @@ Result<ChannelTerms> prepare_channel_terms(const Lowering& lowering, const Node&
   return terms;
 }
 
-Unit product_unit(const Lowering& lowering, NodeId id, bool reads_weights, Planner planner) {
+Unit gemm_unit(const Lowering& lowering, NodeId id, bool reads_weights, Planner planner) {
   const Node& node = lowering.node(id);
   return lowering.unit(
       {id},

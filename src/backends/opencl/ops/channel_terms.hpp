@@ -4,7 +4,7 @@
 
 #include "src/backends/opencl/lowering/lowering.hpp"
 
-// The host's side of channel_terms.cl: the epilogue of depthwise and quantised products.
+// The host's side of channel_terms.cl: the epilogue of depthwise and quantised GEMMs.
 
 namespace inlay::detail::opencl {
 
@@ -24,7 +24,7 @@ struct ChannelTerms {
 
 /// Whether x and the weights are both 8-bit, with one scale for x and at most one per output channel.
 bool has_byte_operands(const Graph& graph, const Node& node, int output_axis);
-/// Refuses a product whose bias or slope is not constant, or whose residual or output is not real.
+/// Refuses a GEMM whose bias or slope is not constant, or whose residual or output is not real.
 Status check_channel_terms(const Graph& graph, const Node& node);
 
 /// Packs the terms of `channels` output channels, or of 1 where all channels are alike, and adds the
@@ -34,6 +34,6 @@ Result<ChannelTerms> prepare_channel_terms(const Lowering& lowering, const Node&
                                            bool whole_sums, Source& source);
 
 /// A unit that reads x, the weights if asked, and the residual, each at its place among the node's inputs.
-Unit product_unit(const Lowering& lowering, NodeId id, bool reads_weights, Planner planner);
+Unit gemm_unit(const Lowering& lowering, NodeId id, bool reads_weights, Planner planner);
 
 }  // namespace inlay::detail::opencl

@@ -1,4 +1,4 @@
-// Conv and ConvTranspose as products whose rows are windows of the input.
+// Conv and ConvTranspose as GEMMs whose rows are windows of the input.
 
 #include <algorithm>
 #include <numeric>
@@ -8,8 +8,8 @@
 #include "src/backends/opencl/gemm/prepared.hpp"
 #include "src/backends/opencl/gemm/winograd.hpp"
 #include "src/backends/opencl/lowering/operands.hpp"
-#include "src/backends/opencl/ops/rules.hpp"
 #include "src/backends/opencl/ops/depthwise.hpp"
+#include "src/backends/opencl/ops/rules.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
@@ -119,9 +119,8 @@ bool is_pointwise(const WindowAxis& axis) {
   return axis.kernel == 1 && axis.stride == 1 && axis.before == 0 && axis.input == axis.output;
 }
 
-void describe(Product& product, const Packing& packing, const WindowGeometry& geometry,
-              const Argument& input) {
-  Problem& problem = product.problem;
+void describe(Gemm& gemm, const Packing& packing, const WindowGeometry& geometry, const Argument& input) {
+  Problem& problem = gemm.problem;
   const WindowAxis& x = geometry.width;
   const WindowAxis& y = geometry.height;
   const int last = input.shape.rank() - 1;
@@ -136,11 +135,11 @@ void describe(Product& product, const Packing& packing, const WindowGeometry& ge
   problem.b_batch_strides = pair(packing.matrix_stride(), packing.matrix_stride() * packing.inner_batches);
   problem.y_batch_strides = pair(packing.columns, 0);
 
-  (product.transposed ? place_phases : place_windows)(problem, x, y);
+  (gemm.transposed ? place_phases : place_windows)(problem, x, y);
   problem.rows = narrow(geometry.batch * problem.positions_x * problem.positions_y);
-  product.windowed = product.transposed || !input.dense || !is_pointwise(x) || !is_pointwise(y);
-  problem.a_row_stride = narrow(product.windowed ? stride(0) : geometry.input_channels);
-  if (product.windowed) {
+  gemm.windowed = gemm.transposed || !input.dense || !is_pointwise(x) || !is_pointwise(y);
+  problem.a_row_stride = narrow(gemm.windowed ? stride(0) : geometry.input_channels);
+  if (gemm.windowed) {
     problem.input_size = pair(x.input, y.input);
     problem.pixel_strides = pair(stride(last - 1), last == 3 ? stride(1) : 0);
   }
@@ -172,8 +171,8 @@ NodeId depthwise_before(const Lowering& lowering, const Node& node, const Convol
   const Region& region = lowering.region();
   const ValueId between = node.inputs[op::product_x];
   const NodeId id = region.index().producer(between);
-  // In a chain, a second launch costs less than the gathering would.
-  if (lowering.setup().chains() || id == no_node || !region.contains(id) ||
+  // In a batch, a second launch costs less than the gathering would.
+  if (lowering.setup().batches_launches() || id == no_node || !region.contains(id) ||
       region.index().only_reader(between) == no_node || region.escapes(between)) {
     return no_node;
   }
@@ -202,7 +201,7 @@ NodeId depthwise_before(const Lowering& lowering, const Node& node, const Convol
 }
 
 Result<Unit> lower_pair(Lowering& lowering, NodeId first, NodeId second,
-                        const std::shared_ptr<PreparedProduct>& prepared, const Packing& packing) {
+                        const std::shared_ptr<PreparedGemm>& prepared, const Packing& packing) {
   const Node& node = lowering.node(first);
   const Convolution depthwise(lowering.graph(), node);
   const Value& weights = lowering.graph()[node.inputs[op::product_weights]];
@@ -213,24 +212,23 @@ Result<Unit> lower_pair(Lowering& lowering, NodeId first, NodeId second,
 
   const auto planner = [=, &weights](const PlanContext& plan, LaunchStep& step) -> Status {
     const Argument& x = plan.inputs[op::product_x];
-    INLAY_ASSIGN(Product product, prepared->begin(plan, step, packing));
-    describe(product, packing, depthwise.forward->geometry(x.shape, weights.shape), x);
-    product.problem.y_row_stride = packing.columns;
-    product.problem.taps_x = depthwise.axis(0).kernel;
-    product.problem.depthwise_taps = narrow(depthwise.filter.taps);
-    product.depthwise = {
-        .filter = {Slot::fixed(filter.buffer), DataType::f32, weights.shape.count()},
-        .bias = inputs.back() == no_value ? Operand() : input_operand(plan, inputs.size() - 1),
-        .activation = depthwise.activation};
-    return prepared->finish(step, product);
+    INLAY_ASSIGN(Gemm gemm, prepared->begin(plan, step, packing));
+    describe(gemm, packing, depthwise.forward->geometry(x.shape, weights.shape), x);
+    gemm.problem.y_row_stride = packing.columns;
+    gemm.problem.taps_x = depthwise.axis(0).kernel;
+    gemm.problem.depthwise_taps = narrow(depthwise.filter.taps);
+    gemm.depthwise = {.filter = {Slot::fixed(filter.buffer), DataType::f32, weights.shape.count()},
+                      .bias = inputs.back() == no_value ? Operand() : input_operand(plan, inputs.size() - 1),
+                      .activation = depthwise.activation};
+    return prepared->finish(step, gemm);
   };
   return lowering.unit({first, second}, inputs, make_kernel(planner, nullptr, prepared->leaves_row_gaps()));
 }
 
-Result<Unit> lower(Lowering& lowering, NodeId id) {
+Result<Unit> lower(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   const Convolution conv(lowering.graph(), node);
-  const auto prepared = std::make_shared<PreparedProduct>(lowering, node, conv.activation);
+  const auto prepared = std::make_shared<PreparedGemm>(lowering, node, conv.activation);
   const Shape& input = lowering.graph()[node.inputs[op::product_x]].shape;
   const Shape filter = lowering.graph()[node.inputs[op::product_weights]].shape;
   const bool winograd = conv.forward && conv.groups == 1 && prepared->form() == Form::f32 &&
@@ -244,14 +242,14 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
 
   const auto planner = [=](const PlanContext& plan, LaunchStep& step) -> Status {
     const Argument& x = plan.inputs[op::product_x];
-    INLAY_ASSIGN(Product product, prepared->begin(plan, step, packing));
-    product.transposed = conv.transposed != nullptr;
-    product.gaps = gaps_of(packing);
+    INLAY_ASSIGN(Gemm gemm, prepared->begin(plan, step, packing));
+    gemm.transposed = conv.transposed != nullptr;
+    gemm.gaps = gaps_of(packing);
     describe(
-        product, packing,
+        gemm, packing,
         conv.forward ? conv.forward->geometry(x.shape, filter) : conv.transposed->geometry(x.shape, filter),
         x);
-    return winograd ? add_winograd(step, *prepared, product) : prepared->finish(step, product);
+    return winograd ? add_winograd(step, *prepared, gemm) : prepared->finish(step, gemm);
   };
   return lowering.unit({id}, prepared->inputs(),
                        make_kernel(planner, reads_strided, prepared->leaves_row_gaps()));
@@ -259,6 +257,9 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
 
 }  // namespace
 
-const Rule conv_rule = {is_one_of<op::Conv, op::ConvTranspose>, supports, lower};
+std::span<const Rule> conv_rules() {
+  static constexpr Rule rules[] = {{is_one_of<op::Conv, op::ConvTranspose>, supports, lower}};
+  return rules;
+}
 
 }  // namespace inlay::detail::opencl

@@ -8,8 +8,8 @@
 #include <inlay/ops/products.hpp>
 
 #include "src/backends/opencl/exec/walk.hpp"
-#include "src/backends/opencl/ops/rules.hpp"
 #include "src/backends/opencl/ops/depthwise_launch.hpp"
+#include "src/backends/opencl/ops/rules.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
@@ -46,7 +46,7 @@ DepthwiseTile choose_tile(const WindowAxis& down, const WindowAxis& across) {
   return {overlaps(down) ? 2 : 1, !overlaps(across) ? 1 : across.stride == 1 ? 4 : 2};
 }
 
-Result<Unit> lower(Lowering& lowering, NodeId id) {
+Result<Unit> lower(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   const auto& conv = *node.op.as<op::Conv>();
   const Value& weights = lowering.graph()[node.inputs[op::product_weights]];
@@ -89,13 +89,13 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
     const WindowGeometry geometry = conv.geometry(plan.inputs[0].shape, weights.shape);
     const std::int64_t vectors = plan.outputs[0].count() / width;
     DepthwiseKernel kernel = built;
-    // Tiles save loads, but only pay once the device is full without them. A chain has room for two groups
+    // Tiles save loads, but only pay once the device is full without them. A batch has room for two groups
     // on each unit at a time.
     if (vectors > resident_items(step.device()) / 2 && geometry.height.output >= largest.rows &&
         geometry.width.output >= largest.columns) {
       kernel.method = DepthwiseKernel::Method::tiles;
     } else if (has_lines &&
-               (!setup.chains() || vectors <= 2 * depthwise_teams * step.device().compute_units)) {
+               (!setup.batches_launches() || vectors <= 2 * depthwise_teams * step.device().compute_units)) {
       kernel.method = DepthwiseKernel::Method::lines;
     }
     INLAY_TRY(verify_depthwise(setup.context, kernel, geometry));
@@ -104,7 +104,7 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
                    Slot::fixed(terms.table.buffer), input_slot(node, op::product_residual), Slot::output(0)});
     return {};
   };
-  return product_unit(lowering, id, false, planner);
+  return gemm_unit(lowering, id, false, planner);
 }
 
 }  // namespace
@@ -131,6 +131,9 @@ Result<Memory> pack_depthwise_filter(const Lowering& lowering, const Value& weig
   });
 }
 
-const Rule depthwise_rule{is_one_of<op::Conv>, supports, lower};
+std::span<const Rule> depthwise_rules() {
+  static constexpr Rule rules[] = {{is_one_of<op::Conv>, supports, lower}};
+  return rules;
+}
 
 }  // namespace inlay::detail::opencl

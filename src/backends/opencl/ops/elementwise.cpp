@@ -1,4 +1,4 @@
-// Chains of element-wise operators, each as one launch.
+// Element-wise operators, with one launch for each fusion group.
 
 #include <algorithm>
 #include <set>
@@ -7,10 +7,11 @@
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/quantize.hpp>
 
+#include "src/backends/common/fusion.hpp"
 #include "src/backends/opencl/exec/walk.hpp"
 #include "src/backends/opencl/lowering/operands.hpp"
-#include "src/backends/opencl/ops/rules.hpp"
 #include "src/backends/opencl/ops/expression.hpp"
+#include "src/backends/opencl/ops/rules.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
@@ -31,11 +32,11 @@ bool has_scales_per_axis(const Graph& graph, const Node& node) {
   return per_axis(node.outputs[0]) || std::any_of(node.inputs.begin(), node.inputs.end(), per_axis);
 }
 
-std::size_t count_tensors_read(const Region& region, const std::set<NodeId>& chain) {
+std::size_t count_tensors_read(const Region& region, const std::set<NodeId>& group) {
   std::set<ValueId> tensors;
-  for (const NodeId id : chain) {
+  for (const NodeId id : group) {
     for (const ValueId input : region.graph().nodes[id].inputs) {
-      if (!chain.contains(region.index().producer(input)) && !is_scalar_constant(region.graph()[input])) {
+      if (!group.contains(region.index().producer(input)) && !is_scalar_constant(region.graph()[input])) {
         tensors.insert(input);
       }
     }
@@ -44,13 +45,13 @@ std::size_t count_tensors_read(const Region& region, const std::set<NodeId>& cha
 }
 
 /// `last` with the element-wise nodes that feed nothing else, in graph order.
-std::vector<NodeId> find_chain(const Region& region, NodeId last) {
+std::vector<NodeId> find_fusion(const Region& region, NodeId last) {
   const Graph& graph = region.graph();
   if (has_scales_per_axis(graph, graph.nodes[last])) return {last};
-  return private_ancestors(region, last, most_nodes, [&](NodeId id, std::set<NodeId> chain) {
+  return fusion_ending_at(region, last, most_nodes, [&](NodeId id, std::set<NodeId> group) {
     if (!is_elementwise(graph.nodes[id]) || has_scales_per_axis(graph, graph.nodes[id])) return false;
-    chain.insert(id);
-    return count_tensors_read(region, chain) <= most_tensors;
+    group.insert(id);
+    return count_tensors_read(region, group) <= most_tensors;
   });
 }
 
@@ -64,7 +65,7 @@ Result<Program> build(const Lowering& lowering, const Expression& expression, Va
   return lowering.context().program(with_exact_division(lowering, source));
 }
 
-struct Chain {
+struct Fusion {
   Program program;
   Expression expression;
   std::vector<Memory> tables;  ///< For each operand; empty for those that are inputs of the step.
@@ -112,14 +113,14 @@ struct Chain {
   }
 };
 
-Result<Unit> lower(Lowering& lowering, NodeId id) {
-  std::vector<NodeId> nodes = find_chain(lowering.region(), id);
-  Chain chain{.expression = write_expression(lowering, nodes)};
-  INLAY_ASSIGN(chain.program, build(lowering, chain.expression, lowering.node(id).outputs[0]));
+Result<Unit> lower(NodeId id, Lowering& lowering) {
+  std::vector<NodeId> nodes = find_fusion(lowering.region(), id);
+  Fusion fusion{.expression = write_expression(lowering, nodes)};
+  INLAY_ASSIGN(fusion.program, build(lowering, fusion.expression, lowering.node(id).outputs[0]));
 
   std::vector<ValueId> inputs;
-  for (const Expression::Operand& operand : chain.expression.operands) {
-    Memory& table = chain.tables.emplace_back();
+  for (const Expression::Operand& operand : fusion.expression.operands) {
+    Memory& table = fusion.tables.emplace_back();
     if (operand.part == Part::elements) {
       inputs.push_back(operand.value);
       continue;
@@ -136,11 +137,14 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
                         {{.quantization = lowering.graph()[operand.value].quantization}}};
     INLAY_ASSIGN(table, lowering.pack<float>(name, std::ssize(quantization.scales), fill));
   }
-  return lowering.unit(std::move(nodes), std::move(inputs), make_kernel(std::move(chain), is_cheap_to_walk));
+  return lowering.unit(std::move(nodes), std::move(inputs), make_kernel(std::move(fusion), is_cheap_to_walk));
 }
 
 }  // namespace
 
-const Rule elementwise_rule{is_elementwise, check_expressible, lower};
+std::span<const Rule> elementwise_rules() {
+  static constexpr Rule rules[] = {{is_elementwise, check_expressible, lower}};
+  return rules;
+}
 
 }  // namespace inlay::detail::opencl

@@ -208,7 +208,7 @@ Result<Unit> lower(Lowering& lowering, const Block& block, const Activation& las
 
 }  // namespace
 
-Result<Unit> fuse_excitation(Lowering& lowering, NodeId last) {
+Result<Unit> fuse_excitation(NodeId last, Lowering& lowering) {
   const Node& node = lowering.node(last);
   const auto* product = node.op.as<op::Binary>();
   const auto group = static_cast<std::int64_t>(lowering.device().group_size(256));

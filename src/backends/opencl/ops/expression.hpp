@@ -9,7 +9,7 @@
 
 namespace inlay::detail::opencl {
 
-/// Element-wise nodes written out for elementwise.cl. Numbers are parameters and not text, so chains
+/// Element-wise nodes written out for elementwise.cl. Numbers are parameters and not text, so fusion groups
 /// of the same form share a program.
 struct Expression {
   /// A tensor that the kernel reads: a value, or the scales or zero points along one of its axes.

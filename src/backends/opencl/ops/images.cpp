@@ -27,7 +27,7 @@ Status supports_pool(const Graph& graph, const Node& node) {
   return supports_picking(graph, node, op.function == op::PoolFunction::max);
 }
 
-Result<Unit> lower_pool(Lowering& lowering, NodeId id) {
+Result<Unit> lower_pool(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   const Graph& graph = lowering.graph();
   const auto& op = *node.op.as<op::Pool>();
@@ -122,7 +122,7 @@ Status add_pass(LaunchStep& step, std::span<const op::AxisSamples> axes, float e
   return {};
 }
 
-Result<Unit> lower_resize(Lowering& lowering, NodeId id) {
+Result<Unit> lower_resize(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   const Graph& graph = lowering.graph();
   const auto planner = [&graph, &node](const PlanContext& plan, LaunchStep& step) -> Status {
@@ -150,7 +150,12 @@ Result<Unit> lower_resize(Lowering& lowering, NodeId id) {
 
 }  // namespace
 
-const Rule pool_rule{is_one_of<op::Pool>, supports_pool, lower_pool};
-const Rule resize_rule{is_one_of<op::Resize>, supports_resize, lower_resize};
+std::span<const Rule> image_rules() {
+  static constexpr Rule rules[] = {
+      {is_one_of<op::Pool>, supports_pool, lower_pool},
+      {is_one_of<op::Resize>, supports_resize, lower_resize},
+  };
+  return rules;
+}
 
 }  // namespace inlay::detail::opencl

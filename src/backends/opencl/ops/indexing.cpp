@@ -6,8 +6,8 @@
 
 #include "src/backends/opencl/exec/walk.hpp"
 #include "src/backends/opencl/lowering/operands.hpp"
-#include "src/backends/opencl/ops/rules.hpp"
 #include "src/backends/opencl/ops/movement.hpp"
+#include "src/backends/opencl/ops/rules.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
@@ -92,7 +92,7 @@ Status supports_gather(const Graph& graph, const Node& node) {
   return fail(ErrorCode::unsupported, "the OpenCL kernel takes int32 or int64 indices, not ", type);
 }
 
-Result<Unit> lower_gather(Lowering& lowering, NodeId id) {
+Result<Unit> lower_gather(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   INLAY_ASSIGN(const Program program, move_program(lowering, node.inputs[0], node.outputs[0]));
   const auto planner = [program, &node](const PlanContext& plan, LaunchStep& step) -> Status {
@@ -141,7 +141,7 @@ void add_replacing(const Program& program, const Pairing& pairing, const Fault& 
 void add_combining(const Program& program, const Pairing& pairing, const Fault& fault,
                    const PlanContext& plan, LaunchStep& step) {
   const std::int64_t count = plan.outputs[0].count();
-  constexpr std::int64_t most_chained_turns = 4096;
+  constexpr std::int64_t most_batched_turns = 4096;
   const Shape update_strides = dense_strides(pairing.shape);
   Shape others = pairing.shape;
   const std::int64_t turns = std::exchange(others[pairing.free_axis], 1);
@@ -151,12 +151,12 @@ void add_combining(const Program& program, const Pairing& pairing, const Fault& 
       .args(walk.argument(), pairing.lookup(walk.strides_of(0), plan.inputs[1]), fault.flag, fault.code)
       .args(Slot::input(1), Slot::output(0), walk.strides_of(1), Slot::input(2), walk.strides_of(2))
       .args(turns, pairing.index_strides[pairing.free_axis], update_strides[pairing.free_axis])
-      .mark_long(turns > most_chained_turns)
+      .mark_long(turns > most_batched_turns)
       .over(others.count());
   step.algorithm = "scatter in turns";
 }
 
-Result<Unit> lower_scatter(Lowering& lowering, NodeId id) {
+Result<Unit> lower_scatter(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   const auto* by_elements = node.op.as<op::ScatterElements>();
   const auto function =
@@ -187,8 +187,12 @@ Result<Unit> lower_scatter(Lowering& lowering, NodeId id) {
 
 }  // namespace
 
-const Rule gather_rule{is_one_of<op::Gather, op::GatherElements, op::GatherND>, supports_gather,
-                       lower_gather};
-const Rule scatter_rule{is_one_of<op::ScatterElements, op::ScatterND>, supports_scatter, lower_scatter};
+std::span<const Rule> indexing_rules() {
+  static constexpr Rule rules[] = {
+      {is_one_of<op::Gather, op::GatherElements, op::GatherND>, supports_gather, lower_gather},
+      {is_one_of<op::ScatterElements, op::ScatterND>, supports_scatter, lower_scatter},
+  };
+  return rules;
+}
 
 }  // namespace inlay::detail::opencl

@@ -1,4 +1,4 @@
-// MatMul as a product, with its leading axes sorted into rows and batches.
+// MatMul as a GEMM, with its leading axes sorted into rows and batches.
 
 #include <algorithm>
 
@@ -76,17 +76,17 @@ std::vector<Axis> leading_axes(std::vector<Axis> axes, const Layout& a, const La
 }
 
 // With one right matrix, all leading axes are rows. Those of a view may need the three levels of a window.
-void describe_rows(Product& product, const Layout& a, const Layout& b) {
+void describe_rows(Gemm& gemm, const Layout& a, const Layout& b) {
   const int row_axis = a.shape.rank() - 2;
   std::vector<Axis> axes;
   add_outer(axes, {a.shape[row_axis], a.strides[row_axis]});
   axes = leading_axes(axes, a, b);
-  product.windowed = axes.size() > 1;
+  gemm.windowed = axes.size() > 1;
   axes.resize(3);
-  Problem& problem = product.problem;
+  Problem& problem = gemm.problem;
   problem.rows = narrow(axes[0].size * axes[1].size * axes[2].size);
-  problem.a_row_stride = narrow(axes[product.windowed ? 2 : 0].a);
-  if (!product.windowed) return;
+  problem.a_row_stride = narrow(axes[gemm.windowed ? 2 : 0].a);
+  if (!gemm.windowed) return;
   problem.positions_x = axes[0].size;
   problem.positions_y = axes[1].size;
   problem.input_size = pair(axes[0].size, axes[1].size);
@@ -95,11 +95,11 @@ void describe_rows(Product& product, const Layout& a, const Layout& b) {
 }
 
 // A launch has two batch axes. Each index of those beyond is a launch of its own.
-Status add_batches(PreparedProduct& prepared, LaunchStep& step, const Product& product,
-                   std::span<const Axis> beyond, std::int64_t matrix_stride) {
-  if (beyond.empty()) return prepared.finish(step, product);
+Status add_batches(PreparedGemm& prepared, LaunchStep& step, const Gemm& gemm, std::span<const Axis> beyond,
+                   std::int64_t matrix_stride) {
+  if (beyond.empty()) return prepared.finish(step, gemm);
   const Axis& axis = beyond.front();
-  Product part = product;
+  Gemm part = gemm;
   const auto advance = [](Operand& operand, std::int64_t elements) {
     if (operand.count > 0) operand.slot.skip += elements * size_of(operand.type);
   };
@@ -113,16 +113,16 @@ Status add_batches(PreparedProduct& prepared, LaunchStep& step, const Product& p
   return {};
 }
 
-Status plan_matmul(PreparedProduct& prepared, const PlanContext& plan, LaunchStep& step, const Layout& b) {
+Status plan_matmul(PreparedGemm& prepared, const PlanContext& plan, LaunchStep& step, const Layout& b) {
   const Layout a = as_matrices(plan.inputs[op::product_x].shape, plan.inputs[op::product_x].strides, true);
   INLAY_ASSIGN(const Packing packing, packing_of(b, prepared.form()));
-  INLAY_ASSIGN(Product product, prepared.begin(plan, step, packing));
-  Problem& problem = product.problem;
+  INLAY_ASSIGN(Gemm gemm, prepared.begin(plan, step, packing));
+  Problem& problem = gemm.problem;
   problem.a_channel_stride = narrow(a.strides.back());
   problem.y_row_stride = problem.columns;
   if (packing.batches == 1 && problem.depth > 0) {
-    describe_rows(product, a, b);
-    return prepared.finish(step, product);
+    describe_rows(gemm, a, b);
+    return prepared.finish(step, gemm);
   }
 
   std::vector<Axis> axes = leading_axes({}, a, b);
@@ -134,7 +134,7 @@ Status plan_matmul(PreparedProduct& prepared, const PlanContext& plan, LaunchSte
   problem.a_batch_strides = pair(axes[0].a, axes[1].a);
   problem.b_batch_strides = pair(axes[0].b * packing.matrix_stride(), axes[1].b * packing.matrix_stride());
   problem.y_batch_strides = pair(axes[0].y, axes[1].y);
-  return add_batches(prepared, step, product, std::span(axes).subspan(2), packing.matrix_stride());
+  return add_batches(prepared, step, gemm, std::span(axes).subspan(2), packing.matrix_stride());
 }
 
 bool reads_strided(std::size_t input, const Layout& layout) {
@@ -142,10 +142,10 @@ bool reads_strided(std::size_t input, const Layout& layout) {
   return input == op::product_weights || (input == op::product_x && layout.strides.back() == 1);
 }
 
-Result<Unit> lower(Lowering& lowering, NodeId id) {
+Result<Unit> lower(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   const op::MatMul& matmul = *node.op.as<op::MatMul>();
-  const auto prepared = std::make_shared<PreparedProduct>(lowering, node, matmul.activation);
+  const auto prepared = std::make_shared<PreparedGemm>(lowering, node, matmul.activation);
   std::optional<Layout> constant;
   if (prepared->has_constant_weights()) {
     const Shape& shape = lowering.graph()[node.inputs[op::product_weights]].shape;
@@ -163,6 +163,9 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
 
 }  // namespace
 
-const Rule matmul_rule = {is_one_of<op::MatMul>, check_float_operands, lower};
+std::span<const Rule> matmul_rules() {
+  static constexpr Rule rules[] = {{is_one_of<op::MatMul>, check_float_operands, lower}};
+  return rules;
+}
 
 }  // namespace inlay::detail::opencl

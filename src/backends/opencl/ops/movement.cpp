@@ -50,7 +50,7 @@ void add_transpose(LaunchStep& step, const Program& program, Walk walk, int row_
   step.algorithm = "tiled transpose";
 }
 
-Result<Unit> lower_copy(Lowering& lowering, NodeId id) {
+Result<Unit> lower_copy(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   INLAY_ASSIGN(const Program program, move_program(lowering, node.inputs[0], node.outputs[0]));
   const auto planner = [program](const PlanContext& plan, LaunchStep& step) {
@@ -105,7 +105,7 @@ void add_concat(LaunchStep& step, const Program& program, std::span<const Concat
   step.add(program, "concat").bundle(slots).args(sizes).over(sizes.items);
 }
 
-Result<Unit> lower_concat(Lowering& lowering, NodeId id) {
+Result<Unit> lower_concat(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   std::map<DataType, Program> programs;
   for (const ValueId input : node.inputs) {
@@ -179,7 +179,7 @@ Status plan_pad(const Program& program, const Node& node, const PlanContext& pla
   return {};
 }
 
-Result<Unit> lower_pad(Lowering& lowering, NodeId id) {
+Result<Unit> lower_pad(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   INLAY_ASSIGN(const Program program, move_program(lowering, node.inputs[0], node.outputs[0], node.input(2)));
   return lowering.unit({id}, {node.inputs[0], no_value, node.input(2)},
@@ -189,7 +189,7 @@ Result<Unit> lower_pad(Lowering& lowering, NodeId id) {
 }
 
 // A plan knows all of a Range's inputs, so the step only copies the result into place.
-Result<Unit> lower_range(Lowering& lowering, NodeId id) {
+Result<Unit> lower_range(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   INLAY_ASSIGN(const Program program, move_program(lowering, node.outputs[0], node.outputs[0]));
   const auto planner = [program, &node](const PlanContext& plan, LaunchStep& step) -> Status {
@@ -221,9 +221,14 @@ Result<Program> move_program(const Lowering& lowering, ValueId x, ValueId y, Val
   return lowering.context().program(source);
 }
 
-const Rule copy_rule{[](const Node& node) { return node.op.kind() == OpKind::strided; }, always, lower_copy};
-const Rule concat_rule{is_one_of<op::Concat>, always, lower_concat};
-const Rule pad_rule{is_one_of<op::Pad>, supports_pad, lower_pad};
-const Rule range_rule{is_one_of<op::Range>, always, lower_range};
+std::span<const Rule> movement_rules() {
+  static constexpr Rule rules[] = {
+      {[](const Node& node) { return node.op.kind() == OpKind::strided; }, always, lower_copy},
+      {is_one_of<op::Concat>, always, lower_concat},
+      {is_one_of<op::Pad>, supports_pad, lower_pad},
+      {is_one_of<op::Range>, always, lower_range},
+  };
+  return rules;
+}
 
 }  // namespace inlay::detail::opencl

@@ -1,4 +1,4 @@
-// Convolutions and matrix products of 8-bit operands, and DynamicQuantize.
+// Convolutions and GEMMs of 8-bit operands, and DynamicQuantize.
 
 #include <algorithm>
 
@@ -7,8 +7,8 @@
 
 #include "src/backends/opencl/exec/walk.hpp"
 #include "src/backends/opencl/lowering/operands.hpp"
-#include "src/backends/opencl/ops/rules.hpp"
 #include "src/backends/opencl/ops/channel_terms.hpp"
+#include "src/backends/opencl/ops/rules.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
@@ -16,7 +16,7 @@ namespace {
 using op::FilterView;
 
 /// quantized_gemm.cl, built for work-groups of `side` by `side`.
-struct ProductProgram {
+struct GemmProgram {
   Program program;
   std::int64_t side = 0;
 
@@ -35,7 +35,7 @@ struct ProblemArgument {
   float x_zero_point;
 };
 
-/// A batch of windowed products: one for each group of a convolution, or each pair of matrices.
+/// A batch of windowed GEMMs: one for each group of a convolution, or each pair of matrices.
 struct Problem {
   WindowGeometry geometry;
   FilterView filter;  ///< Of one batch.
@@ -92,8 +92,8 @@ Problem problem_of(const Op& op, const Shape& x, const Shape& weights) {
     return convolution_problem(conv->geometry(x, weights), FilterView::of(weights, op::FilterLayout::ohwi),
                                conv->groups);
   }
-  const auto* product = op.as<op::MatMul>();
-  return matrix_problem(x, weights, product != nullptr && product->transpose_b);
+  const auto* matmul = op.as<op::MatMul>();
+  return matrix_problem(x, weights, matmul != nullptr && matmul->transpose_b);
 }
 
 ProblemArgument argument_of(const Problem& problem, std::int64_t tile) {
@@ -118,8 +118,8 @@ ProblemArgument argument_of(const Problem& problem, std::int64_t tile) {
 }
 
 /// Leaves the launch's last arguments to the caller.
-Launch& add_product(LaunchStep& step, const ProductProgram& built, const Problem& problem,
-                    const ProblemArgument& argument) {
+Launch& add_gemm(LaunchStep& step, const GemmProgram& built, const Problem& problem,
+                 const ProblemArgument& argument) {
   const Walk& batches = problem.batches;
   const std::int64_t tiles = batches.sizes.count() * argument.row_tiles.s[0] * argument.column_tiles.s[0];
   step.algorithm = "8-bit implicit GEMM";
@@ -137,34 +137,34 @@ std::int64_t channels_per_tap(const Op& op, const Shape& weights) {
     return conv->layout == op::FilterLayout::ohwi ? weights.back()
                                                   : weights[conv->layout == op::FilterLayout::oihw ? 1 : 0];
   }
-  const auto* product = op.as<op::MatMul>();
+  const auto* matmul = op.as<op::MatMul>();
   const bool last =
-      op.is<op::ConvTranspose>() || weights.rank() == 1 || (product != nullptr && product->transpose_b);
+      op.is<op::ConvTranspose>() || weights.rank() == 1 || (matmul != nullptr && matmul->transpose_b);
   return weights[weights.rank() - (last ? 1 : 2)];
 }
 
-Result<ProductProgram> build(const Lowering& lowering, const Node& node, Source source) {
+Result<GemmProgram> build(const Lowering& lowering, const Node& node, Source source) {
   const std::int64_t channels = channels_per_tap(node.op, lowering.graph()[node.inputs[1]].shape);
   source.file("walk.cl").file("window.cl").file("quantized_gemm.cl");
   source.define("W_T", storage_name(lowering, node.inputs[1])).define("RUN", vector_width({channels}));
   source.define("TRANSPOSED", node.op.is<op::ConvTranspose>())
       .define("RAW_SUMS", node.op.is<op::IntegerMatMul>());
-  const auto with_side = [&](std::int64_t side) -> Result<ProductProgram> {
+  const auto with_side = [&](std::int64_t side) -> Result<GemmProgram> {
     INLAY_ASSIGN(const Program program, lowering.context().program(Source(source).define("SIDE", side)));
     Launch launch(lowering.context(), program, "quantized_product");
     INLAY_TRY(launch.over({1}, {side * side}).status());
-    return ProductProgram{program, side};
+    return GemmProgram{program, side};
   };
-  const Result<ProductProgram> wide = with_side(8);
+  const Result<GemmProgram> wide = with_side(8);
   return wide ? wide : with_side(4);
 }
 
-Status supports_product(const Graph& graph, const Node& node) {
+Status supports_quantized_gemm(const Graph& graph, const Node& node) {
   const Shape& weights = graph[node.inputs[op::product_weights]].shape;
   int output_axis = 0;
   std::int64_t depth = channels_per_tap(node.op, weights);
-  if (const auto* product = node.op.as<op::MatMul>()) {
-    output_axis = weights.rank() < 2 ? -1 : weights.rank() - (product->transpose_b ? 2 : 1);
+  if (const auto* matmul = node.op.as<op::MatMul>()) {
+    output_axis = weights.rank() < 2 ? -1 : weights.rank() - (matmul->transpose_b ? 2 : 1);
   } else {
     if (!weights.is_static()) return fail(ErrorCode::unsupported, "the filter's shape is not known");
     const auto* conv = node.op.as<op::Conv>();
@@ -182,27 +182,27 @@ Status supports_product(const Graph& graph, const Node& node) {
   return check_channel_terms(graph, node);
 }
 
-Result<Unit> lower_product(Lowering& lowering, NodeId id) {
+Result<Unit> lower_quantized_gemm(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   Source source = real_source(lowering, node.inputs[0], node.outputs[0], 1);
   INLAY_ASSIGN(const ChannelTerms terms,
                prepare_channel_terms(lowering, node, *product_activation(node.op), 1, true, source));
-  INLAY_ASSIGN(const ProductProgram program, build(lowering, node, source));
+  INLAY_ASSIGN(const GemmProgram program, build(lowering, node, source));
   const float zero_point = scaling(lowering.graph(), node.inputs[0]).s[1];
-  return product_unit(lowering, id, true, [=, &node](const PlanContext& plan, LaunchStep& step) {
+  return gemm_unit(lowering, id, true, [=, &node](const PlanContext& plan, LaunchStep& step) {
     const Problem problem = problem_of(node.op, plan.inputs[0].shape, plan.inputs[1].shape);
     ProblemArgument argument = argument_of(problem, program.tile());
     if (argument.depth > deepest) {
       return fail(ErrorCode::limit_exceeded, "an 8-bit product on OpenCL is at most ", deepest, " deep");
     }
     argument.x_zero_point = zero_point;
-    add_product(step, program, problem, argument)
+    add_gemm(step, program, problem, argument)
         .args(terms.argument, terms.table, input_slot(node, op::product_residual));
     return Status();
   });
 }
 
-Status supports_integer_product(const Graph& graph, const Node& node) {
+Status supports_integer_gemm(const Graph& graph, const Node& node) {
   for (const ValueId zero_point : {node.input(2), node.input(3)}) {
     if (zero_point == no_value) continue;
     const Shape& shape = graph[zero_point].shape;
@@ -215,9 +215,9 @@ Status supports_integer_product(const Graph& graph, const Node& node) {
   return {};
 }
 
-Result<Unit> lower_integer_product(Lowering& lowering, NodeId id) {
+Result<Unit> lower_integer_gemm(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
-  INLAY_ASSIGN(const ProductProgram program,
+  INLAY_ASSIGN(const GemmProgram program,
                build(lowering, node, real_source(lowering, node.inputs[0], node.outputs[0], 1)));
   const auto planner = [program, &node](const PlanContext& plan, LaunchStep& step) {
     const auto varies = [&](std::size_t input) {
@@ -227,7 +227,7 @@ Result<Unit> lower_integer_product(Lowering& lowering, NodeId id) {
     ProblemArgument argument = argument_of(problem, program.tile());
     argument.x_zero_step = varies(2) ? 1 : 0;
     argument.w_zero_step = varies(3) ? 1 : 0;
-    add_product(step, program, problem, argument).args(input_slot(node, 2), input_slot(node, 3));
+    add_gemm(step, program, problem, argument).args(input_slot(node, 2), input_slot(node, 3));
     return Status();
   };
   return lowering.unit({id}, node.inputs, make_kernel(planner));
@@ -238,7 +238,7 @@ Status supports_dynamic_quantize(const Graph& graph, const Node& node) {
   return x.type == DataType::f32 && node.outputs[0] != no_value ? Status() : refuse_type(x);
 }
 
-Result<Unit> lower_dynamic_quantize(Lowering& lowering, NodeId id) {
+Result<Unit> lower_dynamic_quantize(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   Source source("team.cl");
   source.file("dynamic_quantize.cl").define("X_T", storage_name(lowering, node.inputs[0]));
@@ -264,11 +264,13 @@ Result<Unit> lower_dynamic_quantize(Lowering& lowering, NodeId id) {
 
 }  // namespace
 
-const Rule quantized_product_rule{is_one_of<op::Conv, op::ConvTranspose, op::MatMul>, supports_product,
-                                  lower_product};
-const Rule integer_product_rule{is_one_of<op::IntegerMatMul>, supports_integer_product,
-                                lower_integer_product};
-const Rule dynamic_quantize_rule{is_one_of<op::DynamicQuantize>, supports_dynamic_quantize,
-                                 lower_dynamic_quantize};
+std::span<const Rule> quantized_rules() {
+  static constexpr Rule rules[] = {
+      {is_one_of<op::Conv, op::ConvTranspose, op::MatMul>, supports_quantized_gemm, lower_quantized_gemm},
+      {is_one_of<op::IntegerMatMul>, supports_integer_gemm, lower_integer_gemm},
+      {is_one_of<op::DynamicQuantize>, supports_dynamic_quantize, lower_dynamic_quantize},
+  };
+  return rules;
+}
 
 }  // namespace inlay::detail::opencl

@@ -12,9 +12,10 @@
 #include <inlay/ops/quantize.hpp>
 #include <inlay/ops/shapes.hpp>
 
+#include "src/backends/common/fusion.hpp"
 #include "src/backends/opencl/exec/walk.hpp"
-#include "src/backends/opencl/ops/rules.hpp"
 #include "src/backends/opencl/ops/movement.hpp"
+#include "src/backends/opencl/ops/rules.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
@@ -158,10 +159,10 @@ bool suits_a_table(const Lowering& lowering, const Origins& origins) {
 
 }  // namespace
 
-Result<Unit> fuse_rearrangement(Lowering& lowering, NodeId last) {
+Result<Unit> fuse_rearrangement(NodeId last, Lowering& lowering) {
   const Graph& graph = lowering.graph();
   if (!only_moves(graph, lowering.node(last))) return Unit();
-  std::vector<NodeId> nodes = private_ancestors(
+  std::vector<NodeId> nodes = fusion_ending_at(
       lowering.region(), last, most_nodes,
       [&](NodeId id, const std::set<NodeId>&) { return only_moves(graph, graph.nodes[id]); });
   if (!saves_launches(graph, nodes)) return Unit();

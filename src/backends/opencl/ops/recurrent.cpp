@@ -88,7 +88,7 @@ struct Layer {
   }
 };
 
-Result<Unit> lower(Lowering& lowering, NodeId id) {
+Result<Unit> lower(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   const auto& op = *node.op.as<op::Recurrent>();
   Source source("activations.cl");
@@ -110,6 +110,9 @@ Result<Unit> lower(Lowering& lowering, NodeId id) {
 
 }  // namespace
 
-const Rule recurrent_rule{is_one_of<op::Recurrent>, supports, lower};
+std::span<const Rule> recurrent_rules() {
+  static constexpr Rule rules[] = {{is_one_of<op::Recurrent>, supports, lower}};
+  return rules;
+}
 
 }  // namespace inlay::detail::opencl

@@ -127,7 +127,7 @@ Unit unit_of(const Lowering& lowering, NodeId id, Planner planner, StrideRule st
   return lowering.unit({id}, {lowering.node(id).inputs[0]}, make_kernel(std::move(planner), strides));
 }
 
-Result<Unit> lower_reduce(Lowering& lowering, NodeId id) {
+Result<Unit> lower_reduce(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   const op::ReduceFunction function = node.op.as<op::Reduce>()->function;
   INLAY_ASSIGN(const Prepared prepared, prepare(lowering, node, combining_source(lowering, node, function)));
@@ -140,7 +140,7 @@ Result<Unit> lower_reduce(Lowering& lowering, NodeId id) {
   return unit_of(lowering, id, planner, is_cheap_to_walk);
 }
 
-Result<Unit> lower_arg_reduce(Lowering& lowering, NodeId id) {
+Result<Unit> lower_arg_reduce(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   const auto& op = *node.op.as<op::ArgReduce>();
   // Positions are written as long, whatever Y_T is.
@@ -154,7 +154,7 @@ Result<Unit> lower_arg_reduce(Lowering& lowering, NodeId id) {
   return unit_of(lowering, id, planner, is_cheap_to_walk);
 }
 
-Result<Unit> lower_cumsum(Lowering& lowering, NodeId id) {
+Result<Unit> lower_cumsum(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   const auto& op = *node.op.as<op::CumSum>();
   const auto function = op.product ? op::ReduceFunction::product : op::ReduceFunction::sum;
@@ -181,7 +181,7 @@ Status supports_top_k(const Graph& graph, const Node& node) {
   return supports_numbers(graph, node);
 }
 
-Result<Unit> lower_top_k(Lowering& lowering, NodeId id) {
+Result<Unit> lower_top_k(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   const auto& op = *node.op.as<op::TopK>();
   const Source source = ranking_source(lowering, node.inputs[0], node.outputs[0], op.largest, false);
@@ -206,7 +206,7 @@ Source statistics_source(const Lowering& lowering, const Node& node, int width) 
   return real_source(lowering, node.inputs[0], node.outputs[0], width).file("team.cl").file("normalize.cl");
 }
 
-Result<Unit> lower_softmax(Lowering& lowering, NodeId id) {
+Result<Unit> lower_softmax(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   const auto& op = *node.op.as<op::Softmax>();
   const Shape& known = lowering.graph()[node.inputs[0]].shape;
@@ -222,7 +222,7 @@ Result<Unit> lower_softmax(Lowering& lowering, NodeId id) {
   });
 }
 
-Result<Unit> lower_normalize(Lowering& lowering, NodeId id) {
+Result<Unit> lower_normalize(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   const Graph& graph = lowering.graph();
   const auto& op = *node.op.as<op::Normalize>();
@@ -250,11 +250,16 @@ Result<Unit> lower_normalize(Lowering& lowering, NodeId id) {
 
 }  // namespace
 
-const Rule reduce_rule{is_one_of<op::Reduce>, supports_numbers, lower_reduce};
-const Rule arg_reduce_rule{is_one_of<op::ArgReduce>, supports_numbers, lower_arg_reduce};
-const Rule cumsum_rule{is_one_of<op::CumSum>, supports_numbers, lower_cumsum};
-const Rule top_k_rule{is_one_of<op::TopK>, supports_top_k, lower_top_k};
-const Rule softmax_rule{is_one_of<op::Softmax>, supports_row_statistics, lower_softmax};
-const Rule normalize_rule{is_one_of<op::Normalize>, supports_row_statistics, lower_normalize};
+std::span<const Rule> reduction_rules() {
+  static constexpr Rule rules[] = {
+      {is_one_of<op::Reduce>, supports_numbers, lower_reduce},
+      {is_one_of<op::ArgReduce>, supports_numbers, lower_arg_reduce},
+      {is_one_of<op::CumSum>, supports_numbers, lower_cumsum},
+      {is_one_of<op::TopK>, supports_top_k, lower_top_k},
+      {is_one_of<op::Softmax>, supports_row_statistics, lower_softmax},
+      {is_one_of<op::Normalize>, supports_row_statistics, lower_normalize},
+  };
+  return rules;
+}
 
 }  // namespace inlay::detail::opencl

@@ -1,45 +1,31 @@
 #pragma once
 
-#include <set>
-
+#include "src/backends/common/rules.hpp"
 #include "src/backends/opencl/lowering/lowering.hpp"
 
 namespace inlay::detail::opencl {
 
-extern const Rule attention_rule;
-extern const Rule conv_rule;
-extern const Rule matmul_rule;
-extern const Rule elementwise_rule;
-extern const Rule copy_rule;
-extern const Rule concat_rule;
-extern const Rule pad_rule;
-extern const Rule range_rule;
-extern const Rule gather_rule;
-extern const Rule scatter_rule;
-extern const Rule reduce_rule;
-extern const Rule arg_reduce_rule;
-extern const Rule cumsum_rule;
-extern const Rule top_k_rule;
-extern const Rule softmax_rule;
-extern const Rule normalize_rule;
-extern const Rule pool_rule;
-extern const Rule resize_rule;
-extern const Rule recurrent_rule;
-extern const Rule depthwise_rule;
-extern const Rule quantized_product_rule;
-extern const Rule integer_product_rule;
-extern const Rule dynamic_quantize_rule;
+/// A region is lowered last node first, so a rule may also cover producers of its node.
+using Rule = BasicRule<Lowering>;
 
-/// The unit that ends at `id`.
-Result<Unit> lower_node(Lowering& lowering, NodeId id);
+Result<const Rule*> find_rule(const Graph& graph, const Node& node);
+Result<std::vector<Unit>> lower_region(const Setup& setup, Region& region);
+
+// The families of rules that rules.cpp lists.
+std::span<const Rule> elementwise_rules();
+std::span<const Rule> movement_rules();
+std::span<const Rule> indexing_rules();
+std::span<const Rule> reduction_rules();
+std::span<const Rule> image_rules();
+std::span<const Rule> recurrent_rules();
+std::span<const Rule> depthwise_rules();
+std::span<const Rule> quantized_rules();
+std::span<const Rule> conv_rules();
+std::span<const Rule> matmul_rules();
+std::span<const Rule> attention_rules();
 
 // Patterns of several nodes, tried before the rules. Each gives a unit without nodes if none ends at `last`.
-Result<Unit> fuse_excitation(Lowering& lowering, NodeId last);
-Result<Unit> fuse_rearrangement(Lowering& lowering, NodeId last);
-
-/// `last` and the nodes that feed nothing else, as far as `joins` takes each beside those so far, in graph
-/// order.
-std::vector<NodeId> private_ancestors(const Region& region, NodeId last, std::size_t most,
-                                      FunctionRef<bool(NodeId, const std::set<NodeId>&)> joins);
+Result<Unit> fuse_excitation(NodeId last, Lowering& lowering);
+Result<Unit> fuse_rearrangement(NodeId last, Lowering& lowering);
 
 }  // namespace inlay::detail::opencl

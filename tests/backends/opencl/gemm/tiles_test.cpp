@@ -1,5 +1,6 @@
 #include "src/backends/opencl/gemm/tiles.hpp"
 
+#include "src/backends/opencl/devices.hpp"
 #include "src/backends/opencl/gemm/cores.hpp"
 #include "src/backends/opencl/gemm/launches.hpp"
 #include "src/backends/opencl/gemm/packing.hpp"
@@ -13,14 +14,14 @@ namespace {
 
 std::shared_ptr<Context> any_device() {
   const Api api = load_api().value();
-  Hardware device = choose_device(list_devices(api), "any").value();
+  DeviceProfile device = choose_device(list_devices(api), "any").value();
   device.is_gpu = true;  // Only a GPU is offered every tile.
   return Context::create(api, device).value();
 }
 
 // A 3x3 convolution of 13x11 images, with a bias and a residual. `rows` counts its output pixels.
-Product make_convolution(Trial& trial, Form form, std::int64_t channels, int rows = 2 * 13 * 11,
-                         int columns = 264) {
+Gemm make_convolution(Trial& trial, Form form, std::int64_t channels, int rows = 2 * 13 * 11,
+                      int columns = 264) {
   const int taps = channels > 8 ? 3 : 1;
   const Packing packing = dense_packing(form, 1, channels * taps * taps, columns, false).value();
   const DataType type = packed_type(form);
@@ -49,12 +50,12 @@ Product make_convolution(Trial& trial, Form form, std::int64_t channels, int row
           .aligned_output = true};
 }
 
-Operand result_of(Trial& trial, Product product, const Choice& choice) {
-  product.y = trial.random(product.residual.count, product.residual.type).value();
+Operand result_of(Trial& trial, Gemm gemm, const Choice& choice) {
+  gemm.y = trial.random(gemm.residual.count, gemm.residual.type).value();
   LaunchStep step(trial.stream());
-  REQUIRE(add_product(step, product, choice).ok());
+  REQUIRE(add_gemm(step, gemm, choice).ok());
   trial.run(step).value();
-  return product.y;
+  return gemm.y;
 }
 
 }  // namespace
@@ -63,33 +64,36 @@ TEST_CASE("every tile and split gives the same answer, and a split the same bits
   const auto context = any_device();
   const auto trial = Trial::create(context).value();
   for (const Form form : {Form::f32, Form::tensor_tf32, Form::tensor_f16}) {
-    const Core core = best_core({context}, form);
-    if (context->device().compute_capability == 90)
-      CHECK(core == (form == Form::f32 ? Core::copying : form == Form::tensor_f16 ? Core::wgmma : Core::mma));
+    const Core& core = best_core({context}, form);
+    const Core* claimed = &portable_core;
+    for (const CoreTiles& offered : context->device().vendor_cores) {
+      if (offered.form == form) claimed = offered.core;
+    }
+    CHECK(&core == claimed);
     const std::vector<Tile> tiles = tiles_for(context->device(), form, core);
     const float tolerance = form == Form::tensor_f16 ? 2e-3F : 2e-5F;
     for (const Tile& tile : tiles) {
       INFO(tile.name());
-      const Product product = make_convolution(*trial, form, tile.stages == 1 ? 8 : 72);
-      const Operand want = result_of(*trial, product, {tiles.back()});
-      CHECK(trial->agree(result_of(*trial, product, {tile}), want, tolerance).value());
+      const Gemm gemm = make_convolution(*trial, form, tile.stages == 1 ? 8 : 72);
+      const Operand want = result_of(*trial, gemm, {tiles.back()});
+      CHECK(trial->agree(result_of(*trial, gemm, {tile}), want, tolerance).value());
       if (tile.stages == 1) continue;
-      const Operand split = result_of(*trial, product, {tile, 3});
+      const Operand split = result_of(*trial, gemm, {tile, 3});
       CHECK(trial->agree(split, want, tolerance).value());
-      CHECK(trial->agree(result_of(*trial, product, {tile, 3}), split, 0).value());
+      CHECK(trial->agree(result_of(*trial, gemm, {tile, 3}), split, 0).value());
     }
   }
 }
 
 TEST_CASE("every portable tile, whole and split, on a few pixels", "[.oclgrind]") {
   const auto trial = Trial::create(any_device()).value();
-  const std::vector<Tile> tiles = tiles_for(trial->stream().context().device(), Form::f32, Core::portable);
-  const Product product = make_convolution(*trial, Form::f32, 12, 13, 12);
-  const Operand want = result_of(*trial, product, {tiles.back()});
+  const std::vector<Tile> tiles = tiles_for(trial->stream().context().device(), Form::f32, portable_core);
+  const Gemm gemm = make_convolution(*trial, Form::f32, 12, 13, 12);
+  const Operand want = result_of(*trial, gemm, {tiles.back()});
   for (const Tile& tile : tiles) {
     INFO(tile.name());
     for (const int splits : {1, 2})
-      CHECK(trial->agree(result_of(*trial, product, {tile, splits}), want, 2e-5F).value());
+      CHECK(trial->agree(result_of(*trial, gemm, {tile, splits}), want, 2e-5F).value());
   }
 }
 
@@ -104,21 +108,21 @@ TEST_CASE("a trial notices a wrong result") {
 TEST_CASE("tiles keep within a device's limits", "[no-rusticl]") {
   const std::size_t items = GENERATE(4, 64, 256);
   const std::uint64_t bytes = GENERATE(2048, 16384, 32768);
-  const Hardware device{.is_gpu = true,
-                        .max_group_size = items,
-                        .max_group_extent = {items, items, items},
-                        .local_memory_bytes = bytes};
-  const std::vector<Tile> tiles = tiles_for(device, Form::f32, Core::portable);
+  const DeviceProfile device{.is_gpu = true,
+                             .max_group_size = items,
+                             .max_group_extent = {items, items, items},
+                             .local_memory_bytes = bytes};
+  const std::vector<Tile> tiles = tiles_for(device, Form::f32, portable_core);
   REQUIRE_FALSE(tiles.empty());
   for (const Tile& tile : tiles) {
-    CHECK(tile.core == Core::portable);
+    CHECK(tile.is_portable());
     CHECK(static_cast<std::size_t>(tile.group_size()) <= items);
     CHECK(static_cast<std::uint64_t>(tile.stages * tile.stage_bytes()) <= bytes);
   }
   if (items > 4 || bytes > 2048) return;
   const auto trial = Trial::create(any_device()).value();
-  const Product product = make_convolution(*trial, Form::f32, 8);
-  const Tile usual = tiles_for(trial->stream().context().device(), Form::f32, Core::portable).back();
-  CHECK(trial->agree(result_of(*trial, product, {tiles.front()}), result_of(*trial, product, {usual}), 2e-5F)
+  const Gemm gemm = make_convolution(*trial, Form::f32, 8);
+  const Tile usual = tiles_for(trial->stream().context().device(), Form::f32, portable_core).back();
+  CHECK(trial->agree(result_of(*trial, gemm, {tiles.front()}), result_of(*trial, gemm, {usual}), 2e-5F)
             .value());
 }

@@ -81,8 +81,8 @@ TEST_CASE("a tuning file of version 1 is still followed", "[no-rusticl]") {
   const TemporaryFolder folder;
   const std::string file = folder.path + "/tunings";
   const std::string choices[] = {"portable 32x64x32x2 split 8", "copying 64x64x16x3 split 4"};
-  const Hardware device = choose_device(list_devices(load_api().value()), "any").value();
-  const std::string& choice = choices[device.compute_capability >= 80 ? 1 : 0];
+  const DeviceProfile device = choose_device(list_devices(load_api().value()), "any").value();
+  const std::string& choice = choices[device.vendor_cores.empty() ? 0 : 1];
   std::ofstream(file) << "Inlay OpenCL tunings, version 1\n"
                       << device.name << ": 1x24x48x512 f32 f32 f32 fn_identity\t" << choice << "\n";
   dense_layer().check(

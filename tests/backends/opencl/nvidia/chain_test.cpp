@@ -5,6 +5,8 @@
 #include <set>
 
 #include "src/backends/opencl/exec/launch.hpp"
+#include "src/backends/opencl/nvidia/chain.hpp"
+#include "src/backends/opencl/nvidia/profile.hpp"
 #include "tests/backends/opencl/nvidia/sample_ptx.hpp"
 #include "tests/support/catch.hpp"
 
@@ -86,11 +88,17 @@ Api stand_in() {
   return api;
 }
 
+DeviceProfile hopper() {
+  DeviceProfile device{.compute_units = units, .max_group_size = 1024, .max_group_extent = {1024, 1, 1}};
+  amend_for_nvidia(device, {.compute_capability = 90});
+  return device;
+}
+
 class Rig {
  public:
   explicit Rig(std::uint32_t patience = UINT32_MAX) {
     driver = {};
-    queue.use_chain(std::make_unique<Chain>(*context_, chained_, Memory{buffer(99)}, ChainRules{patience}));
+    queue.use_batcher(std::make_unique<Chain>(*context_, chained_, Memory{buffer(99)}, ChainRules{patience}));
   }
 
   Buffer buffer(std::size_t index) { return {&buffers_.at(index), 8 * index}; }
@@ -108,17 +116,12 @@ class Rig {
   void run(int launches, Chain::Run kind = Chain::Run::real) {
     for (int number = 0; number < launches; ++number) enqueue(launch(number));
     REQUIRE(queue.send_held().ok());
-    queue.chain()->end_run(kind);
+    queue.batcher()->end_run(kind);
     last_run = std::exchange(driver.enqueued, {}).size();
   }
 
  private:
-  std::shared_ptr<Context> context_ = std::make_shared<Context>(stand_in(),
-                                                                Hardware{.compute_units = units,
-                                                                         .compute_capability = 90,
-                                                                         .max_group_size = 1024,
-                                                                         .max_group_extent = {1024, 1, 1}},
-                                                                nullptr);
+  std::shared_ptr<Context> context_ = std::make_shared<Context>(stand_in(), hopper(), nullptr);
   Program program_ = context_->program(Source("trial.cl")).value();
   ChainProgram chained_;
   std::array<char, 100> buffers_{};
@@ -149,7 +152,7 @@ TEST_CASE("the first real run settles the chain program, and later kernels stay 
 
   for (const char* name : {"k", "k", "late", "late", "k"}) rig.enqueue(rig.launch(0, 1, name));
   REQUIRE(rig.queue.finish().ok());
-  rig.queue.chain()->end_run(Chain::Run::real);
+  rig.queue.batcher()->end_run(Chain::Run::real);
   CHECK(driver.order() == "chain late late k finish ");
   CHECK(driver.builds == 1);
 }
@@ -164,7 +167,7 @@ TEST_CASE("a short model, or a driver that refuses the program, keeps ordinary l
   CHECK(driver.builds == 0);
 }
 
-TEST_CASE("a chain's table gives each link whole waves, its arguments and its buffers") {
+TEST_CASE("a chain's table gives each entry whole waves, its arguments and its buffers") {
   Rig rig;
   rig.run(10);
   rig.enqueue(rig.launch(7, 3), 1);
@@ -177,17 +180,17 @@ TEST_CASE("a chain's table gives each link whole waves, its arguments and its bu
   REQUIRE(driver.order() == "chain ");
   const FakeKernel& chain = driver.enqueued[0];
   const auto table = chain.argument<ChainTable>(chain_handles);
-  CHECK(chain.items == bay_size * resident_waves * units);
-  CHECK(table.last_bay == 4 * units - 1);
+  CHECK(chain.items == task_size * resident_waves * units);
+  CHECK(table.last_task == 4 * units - 1);
   CHECK(table.full_roll == units * 0x10001);
   CHECK(chain.argument<cl_mem>(0) == cl_memory(rig.buffer(99)));
   CHECK(table.waves[1] == table.waves[2]);
-  for (const auto [wave, number, input, per_bay] : {std::array{0, 7, 1, 1}, {1, 8, 2, 4}, {3, 9, 1, 1}}) {
-    const auto link = read<Link>(table, table.waves[wave]);
-    const std::size_t arguments = table.waves[wave] + sizeof link;
-    CHECK(static_cast<int>(link.first_bay) == wave * units);
-    CHECK(static_cast<int>(link.groups_per_bay) == per_bay);
-    CHECK(link.bays * link.groups_per_bay >= link.groups);
+  for (const auto [wave, number, input, per_task] : {std::array{0, 7, 1, 1}, {1, 8, 2, 4}, {3, 9, 1, 1}}) {
+    const auto entry = read<ChainEntry>(table, table.waves[wave]);
+    const std::size_t arguments = table.waves[wave] + sizeof entry;
+    CHECK(static_cast<int>(entry.first_task) == wave * units);
+    CHECK(static_cast<int>(entry.groups_per_task) == per_task);
+    CHECK(entry.tasks * entry.groups_per_task >= entry.groups);
     CHECK(chain.argument<cl_mem>(read<cl_ulong>(table, arguments) / sizeof(cl_mem)) ==
           cl_memory(rig.buffer(input)));
     CHECK(read<cl_ulong>(table, arguments + 8) == rig.buffer(input).offset);
@@ -271,8 +274,8 @@ TEST_CASE("a long run is cut where buffers or waves run out, and loses no launch
   int next = 0;
   for (const FakeKernel& chain : driver.enqueued) {
     const auto table = chain.argument<ChainTable>(chain_handles);
-    for (std::size_t wave = 0; wave * units <= table.last_bay; ++wave, ++next) {
-      const std::size_t arguments = table.waves.at(wave) + sizeof(Link);
+    for (std::size_t wave = 0; wave * units <= table.last_task; ++wave, ++next) {
+      const std::size_t arguments = table.waves.at(wave) + sizeof(ChainEntry);
       REQUIRE(read<cl_int>(table, arguments + 16) == next);
       REQUIRE(chain.argument<cl_mem>(read<cl_ulong>(table, arguments) / sizeof(cl_mem)) ==
               cl_memory(rig.buffer(next % buffers)));

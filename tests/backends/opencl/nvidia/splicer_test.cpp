@@ -32,8 +32,8 @@ bar.sync 	0;
   CHECK(has(ptx,
             "@%p1 ld.global.v4.f32 {%f1, %f2, %f3, %f4}, [%rd1+16];\nbar.sync %chain_barrier, %chain_size;"));
   CHECK(has(ptx, "@%p2 bra chain_done;"));
-  CHECK(has(ptx, text("add.u64 k_param_2, %chain_link, ", sizeof(Link) + 16, ";")));
-  CHECK(has(ptx, text("add.u64 k_param_3, %chain_link, ", sizeof(Link) + 32, ";")));
+  CHECK(has(ptx, text("add.u64 k_param_2, %chain_link, ", sizeof(ChainEntry) + 16, ";")));
+  CHECK(has(ptx, text("add.u64 k_param_3, %chain_link, ", sizeof(ChainEntry) + 32, ";")));
   CHECK(has(ptx, "ld.param.u64 k_param_0, [k_param_0];"));
   CHECK(!has(ptx, "ld.param.u64 k_param_1, [k_param_1];"));
 }

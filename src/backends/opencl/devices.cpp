@@ -1,0 +1,30 @@
+// The one place outside the vendors' folders that knows a vendor or a driver by name.
+
+#include "src/backends/opencl/devices.hpp"
+
+#include "src/backends/opencl/nvidia/profile.hpp"
+
+namespace inlay::detail::opencl {
+namespace {
+
+struct KnownQuirk {
+  std::string_view driver;  ///< Part of DeviceProfile::driver.
+  bool DriverQuirks::*quirk;
+};
+
+constexpr KnownQuirk known_quirks[] = {
+    {"PoCL", &DriverQuirks::uses_finished_queues},  // Seen in PoCL 6.
+};
+
+void amend(DeviceQueries& query, DeviceProfile& device) {
+  for (const auto& [driver, quirk] : known_quirks) {
+    if (device.driver.find(driver) != std::string::npos) device.quirks.*quirk = true;
+  }
+  amend_for_nvidia(device, query_nvidia(query, device));
+}
+
+}  // namespace
+
+std::vector<DeviceProfile> list_devices(const Api& api) { return query_devices(api, amend); }
+
+}  // namespace inlay::detail::opencl

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "src/backends/opencl/driver/source.hpp"
+
+namespace inlay::detail::opencl {
+
+struct AttentionTile;
+
+/// One kernel for attention_problem.cl.
+struct AttentionCore {
+  std::string_view name;
+  Source (*source)();
+  int key_unit, value_unit;  ///< Heads are padded to multiples of these.
+  std::int64_t (*group_size)(const AttentionTile& tile);
+  /// For padded widths.
+  std::int64_t (*local_bytes)(const AttentionTile& tile, std::int64_t key_width, std::int64_t value_width);
+};
+
+/// The shape of a work-group's part of an attention.
+struct AttentionTile {
+  const AttentionCore* core = nullptr;
+  int queries = 0, keys = 0;
+  int item_queries = 0;  ///< For the portable kernel.
+  int key_teams = 1;     ///< For one on tensor cores.
+
+  std::int64_t group_size() const { return core->group_size(*this); }
+};
+
+/// Attention on tensor cores, for aligned operands in half.
+struct TensorAttention {
+  std::span<const AttentionTile> tiles;  ///< From the fastest to the one that asks least of the device.
+  AttentionTile spread_tile;             ///< For few queries.
+};
+
+}  // namespace inlay::detail::opencl

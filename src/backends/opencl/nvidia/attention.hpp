@@ -1,0 +1,10 @@
+#pragma once
+
+#include "src/backends/opencl/driver/attention_tile.hpp"
+
+namespace inlay::detail::opencl {
+
+/// attention_mma.cl, for compute capability 8.0 and later.
+const TensorAttention& mma_attention();
+
+}  // namespace inlay::detail::opencl

@@ -1,0 +1,58 @@
+#include "src/backends/opencl/nvidia/batching.hpp"
+
+#include <algorithm>
+
+#include "src/backends/opencl/exec/launch.hpp"
+#include "src/backends/opencl/nvidia/chain.hpp"
+#include "src/backends/opencl/nvidia/trial.hpp"
+
+namespace inlay::detail::opencl {
+namespace {
+
+// A chain gives a kernel fewer registers and fewer neighbours to hide its waits, which the scalar cores need
+// most.
+bool is_long(const Tile& tile, double nanoseconds) {
+  return nanoseconds > (tile.core->uses_tensor_cores ? 12000 : 8000);
+}
+
+/// In a chain, a launch's first wave gets ready while the last launch works. Later ones start cold.
+double chain_delay(const DeviceProfile& device, const Tile& tile, std::int64_t groups, double nanoseconds) {
+  if (tile.is_portable()) return 0;
+  const auto bytes = static_cast<std::size_t>(tile.stages * tile.stage_bytes());
+  const auto items = static_cast<std::size_t>(tile.group_size());
+  constexpr double alone = 4000;
+  if (is_long(tile, nanoseconds) || bytes > task_local_bytes || items > task_size) return alone;
+  const std::size_t per_task = std::clamp<std::size_t>(2 * most_sharing_bytes / bytes, 1, task_size / items);
+  constexpr double first_waves[] = {0, 0, 1200, 3500};
+  const std::int64_t waves = divide_up(groups, static_cast<std::int64_t>(per_task) * device.compute_units);
+  return waves < std::ssize(first_waves) ? first_waves[waves] : alone;
+}
+
+class ModelChains final : public ModelBatching {
+ public:
+  Result<std::unique_ptr<LaunchBatcher>> make_batcher(const std::shared_ptr<Context>& context) override {
+    if (!chains_work(context)) return std::unique_ptr<LaunchBatcher>();
+    return Chain::create(*context, program_);
+  }
+
+ private:
+  ChainProgram program_;
+};
+
+class ChainBatching final : public Batching {
+ public:
+  std::unique_ptr<ModelBatching> start_model() const override { return std::make_unique<ModelChains>(); }
+  Cost cost_of(const DeviceProfile& device, const Tile& tile, std::int64_t groups,
+               double nanoseconds) const override {
+    return {chain_delay(device, tile, groups, nanoseconds), is_long(tile, nanoseconds)};
+  }
+};
+
+}  // namespace
+
+const Batching& chain_batching() {
+  static constexpr ChainBatching batching;
+  return batching;
+}
+
+}  // namespace inlay::detail::opencl
