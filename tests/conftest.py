@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tools.catalog import UnavailableError
+from tools import catalog
 from tools.driver import Inlay, InlayError, on_backend
 
 # Why `opencl` may leave a node to another back end.
@@ -20,18 +20,32 @@ def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="also run the tests marked large")
 
 
+def is_large(item):
+    """Marked so, or given the name of a model that takes PyTorch to make."""
+    values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    exported = any(isinstance(value, str) and value in catalog.EXPORTED_MODELS for value in values)
+    return exported or item.get_closest_marker("large") is not None
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--all"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("large")])
-        items[:] = [item for item in items if not item.get_closest_marker("large")]
+        for item in filter(is_large, items):
+            item.add_marker(pytest.mark.skip(reason="slow, or needs PyTorch; ./dev test --all runs it"))
+
+
+@pytest.fixture(autouse=True)
+def exports_need_all(request, monkeypatch):
+    """Keeps a test that lacks its mark from downloading PyTorch, or passing only where that was done."""
+    if not request.config.getoption("--all"):
+        monkeypatch.setattr(catalog, "exported", lambda name: pytest.fail(f"mark it large: it needs {name}"))
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call():
     try:
         return (yield)
-    except UnavailableError as error:
-        if os.environ.get("CI") == "true":
+    except catalog.UnavailableError as error:
+        if os.environ.get("CI") == "true" and not isinstance(error, catalog.NoSharedFolderError):
             raise
         pytest.skip(str(error))
 

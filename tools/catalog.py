@@ -64,7 +64,11 @@ NAMES = (*SHARED_MODELS, *EXPORTED_MODELS)
 
 
 class UnavailableError(Exception):
-    """A model needs ../shared or a download, and that is absent."""
+    """A model, a package or a driver is absent."""
+
+
+class NoSharedFolderError(UnavailableError):
+    """There is no ../shared, which is no part of the repository."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,8 @@ class Model:
 
 
 def shared(path: str) -> Path:
+    if not SHARED.exists():
+        raise NoSharedFolderError("there is no ../shared, which holds optional real models and cases")
     if not (SHARED / path).exists():
         raise UnavailableError(f"needs ../shared/{path}")
     return SHARED / path

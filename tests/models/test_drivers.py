@@ -4,6 +4,7 @@ import json
 import platform
 import subprocess
 
+import built_models
 import numpy as np
 import pytest
 
@@ -13,7 +14,6 @@ from tools.driver import merged, on_backend
 from tools.paths import BUILD, CACHE, ROOT, SHARED
 
 HEAVY_OPERATORS = ("Conv", "MatMul", "Gemm", "Attention")
-QUICK_MODELS = [("mlperf_tiny_resnet_float", "fp16"), ("mlperf_tiny_kws_int8", "fp32")]
 MODELS = [
     (name, precision)
     for name in catalog.SHARED_MODELS
@@ -64,10 +64,12 @@ def test_kernels(driver, program, tests):
 
 
 @pytest.mark.parametrize(
-    ("name", "precision"), [model if model in QUICK_MODELS else large(*model) for model in MODELS]
+    ("name", "precision"),
+    [("cnn", "fp16"), ("cnn_qdq", "fp32"), large("encoder", "fp32"), *(large(*model) for model in MODELS)],
 )
-def test_model(inlay, name, precision):
-    model, options = catalog.load(name), on_backend("opencl", precision=precision)
+def test_model(inlay, tmp_path, name, precision):
+    model = built_models.save(name, tmp_path) if name in built_models.MODELS else catalog.load(name)
+    options = on_backend("opencl", precision=precision)
     nodes = inlay.inspect(model.path, model.inputs, options)["nodes"]
     assert {node["backend"] for node in nodes if node["op"].startswith(HEAVY_OPERATORS)} == {"opencl"}
     tolerance = samples.FP16_TOLERANCE if precision == "fp16" else samples.FP32_TOLERANCE

@@ -105,6 +105,7 @@ def test_other_sentence_shapes(inlay, name, batch, length):
     check(inlay, replace(catalog.load(name), inputs=samples.sentences(batch, length)), {"fallback": False})
 
 
+@pytest.mark.large
 def test_most_short_int8_sentences_agree_closely(inlay):
     """One flipped rounding moves any runtime by a tenth on this model; short sentences seldom have one."""
     path = catalog.load("minilm_xenova_int8").path
