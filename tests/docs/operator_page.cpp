@@ -20,8 +20,7 @@ using Words = std::vector<std::string>;
 
 constexpr const char* introduction = R"(# Operators
 
-This page is generated. After changing an importer or a back end, run `./dev build`, then
-`build/tests/docs/operator_page > docs/operators.md`.
+`./dev docs` generates this page from the importers and the back ends.
 
 Both importers lower to one small set of core operators, and back ends run those. `inlay inspect MODEL` shows
 which core operators a model becomes and where each runs.

@@ -56,7 +56,9 @@ def quotable_text():
     files = set(compiled_files())
     if not has_opencl():
         # Which sources a full build would add cannot be told from here, so that build has the last word.
-        files.update(file for name in ("examples", "src/backends/opencl") for file in (ROOT / name).rglob("*.[ch]pp"))
+        files.update(
+            file for name in ("examples", "src/backends/opencl") for file in (ROOT / name).rglob("*.[ch]pp")
+        )
     return "\0".join(unindented(file.read_text()) for file in files)
 
 
