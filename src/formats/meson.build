@@ -9,7 +9,7 @@ small_sources += files(
   'common/digest.cpp',
   'common/model_file.cpp',
   'common/refusal.cpp',
-  'common/shortfall.cpp',
+  'common/missing_features.cpp',
   'flat/flat_table.cpp',
   'formulas/term.cpp',
 )

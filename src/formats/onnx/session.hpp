@@ -6,7 +6,7 @@
 #include <inlay/detail/graph/constant_memo.hpp>
 #include <inlay/ops/custom.hpp>
 
-#include "src/formats/common/shortfall.hpp"
+#include "src/formats/common/missing_features.hpp"
 #include "src/formats/onnx/operators.hpp"
 #include "src/formats/onnx/proto.hpp"
 #include "src/formats/onnx/tensors.hpp"

@@ -2,7 +2,7 @@
 
 #include <inlay/ops/custom.hpp>
 
-#include "src/formats/tflite/file/model_file.hpp"
+#include "src/formats/tflite/file/file_model.hpp"
 #include "src/formats/tflite/operators.hpp"
 
 namespace inlay::detail::tflite {

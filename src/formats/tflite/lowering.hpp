@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "src/formats/tflite/file/model_file.hpp"
+#include "src/formats/tflite/file/file_model.hpp"
 #include "src/formats/tflite/file/stored_form.hpp"
 #include "src/formats/tflite/operators.hpp"
 

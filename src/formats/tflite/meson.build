@@ -8,7 +8,7 @@ small_sources += files(
   'shared_variables.cpp',
   'file/builtins.cpp',
   'file/custom_options.cpp',
-  'file/model_file.cpp',
+  'file/file_model.cpp',
   'file/sparse.cpp',
   'file/stored_form.cpp',
   'file/tensor_store.cpp',

@@ -7,7 +7,7 @@
 
 #include <inlay/ops/custom.hpp>
 
-#include "src/formats/common/shortfall.hpp"
+#include "src/formats/common/missing_features.hpp"
 #include "src/formats/tflite/file/tensor_store.hpp"
 #include "src/formats/tflite/lowering.hpp"
 

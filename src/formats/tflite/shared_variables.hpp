@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "src/formats/tflite/file/model_file.hpp"
+#include "src/formats/tflite/file/file_model.hpp"
 
 // The signatures of a file have their resource variables in common.
 

@@ -6,7 +6,7 @@
 
 #include <inlay/ops/custom.hpp>
 
-#include "src/formats/tflite/file/model_file.hpp"
+#include "src/formats/tflite/file/file_model.hpp"
 
 namespace inlay::detail::tflite {
 

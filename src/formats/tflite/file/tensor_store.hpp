@@ -7,7 +7,7 @@
 #include <inlay/detail/graph/imported_model.hpp>
 #include <inlay/detail/tensor/tensor.hpp>
 
-#include "src/formats/tflite/file/model_file.hpp"
+#include "src/formats/tflite/file/file_model.hpp"
 
 namespace inlay::detail::tflite {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "src/formats/tflite/file/model_file.hpp"
+#include "src/formats/tflite/file/file_model.hpp"
 
 namespace inlay::detail::tflite {
 

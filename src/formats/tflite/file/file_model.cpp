@@ -1,4 +1,4 @@
-#include "src/formats/tflite/file/model_file.hpp"
+#include "src/formats/tflite/file/file_model.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "src/formats/common/shortfall.hpp"
+#include "src/formats/common/missing_features.hpp"
 
 #include <algorithm>
 
