@@ -2,7 +2,7 @@
 
 #include "src/platform/processor.hpp"
 
-namespace inlay::detail::store {
+namespace inlay::detail {
 
 Digest digest_of(std::span<const Bytes> pieces) {
 #if defined(__x86_64__)
@@ -19,4 +19,4 @@ std::string to_string(const Digest& digest) {
   return digits;
 }
 
-}  // namespace inlay::detail::store
+}  // namespace inlay::detail

@@ -4,13 +4,10 @@
 #include <cstdint>
 #include <span>
 #include <string>
-#include <string_view>
 
-namespace inlay::detail::store {
+namespace inlay::detail {
 
 using Bytes = std::span<const std::byte>;
-
-inline Bytes bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
 
 /// An XXH3 hash of 128 bits. It shows damage, and is no defence against forgery.
 struct Digest {
@@ -27,12 +24,15 @@ inline Digest digest_of(Bytes bytes) { return digest_of({&bytes, 1}); }
 /// 32 hexadecimal digits.
 std::string to_string(const Digest& digest);
 
-/// A hash of the library's sources and architecture. The host program's own build id would not do: what
-/// `inlay compile` prepares must fit every program that links the same library.
-std::uint64_t build_id();
-
 // xxh3.cpp, compiled for each instruction set.
 Digest xxh3_baseline(std::span<const Bytes> pieces);
 Digest xxh3_avx2(std::span<const Bytes> pieces);
 
-}  // namespace inlay::detail::store
+namespace store {
+
+/// A hash of the library's sources and architecture. The host program's own build id would not do: what
+/// `inlay compile` prepares must fit every program that links the same library.
+std::uint64_t build_id();
+
+}  // namespace store
+}  // namespace inlay::detail

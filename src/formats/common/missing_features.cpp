@@ -6,16 +6,16 @@
 
 namespace inlay::detail::importing {
 
-void Shortfall::add(const std::string& need, const std::string& node_name) {
+void MissingFeatures::add(const std::string& need, const std::string& node_name) {
   if (listed_.emplace(need, node_name).second) nodes_by_need_[need].push_back(node_name);
 }
 
-void Shortfall::add_custom(const std::string& need, const std::string& node_name) {
+void MissingFeatures::add_custom(const std::string& need, const std::string& node_name) {
   add(need, node_name);
   has_custom_ = true;
 }
 
-Status Shortfall::report() const {
+Status MissingFeatures::report() const {
   constexpr std::size_t most_named = 20;
   std::string list;
   for (const auto& [need, nodes] : nodes_by_need_) {

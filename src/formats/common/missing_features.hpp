@@ -10,7 +10,7 @@
 namespace inlay::detail::importing {
 
 /// Everything that a model needs and Inlay lacks.
-class Shortfall {
+class MissingFeatures {
  public:
   /// A node is listed once, however often it is lowered.
   void add(const std::string& need, const std::string& node_name);

@@ -13,14 +13,13 @@ namespace inlay::detail {
 namespace {
 
 using platform::File;
-using store::Digest;
 
 /// Small enough to be hashed while it is still in the processor's cache.
 constexpr std::size_t block_bytes = std::size_t{256} << 10;
 
 template <class T>
 Digest digest_of_all(const std::vector<T>& items) {
-  return store::digest_of(std::as_bytes(std::span(items)));
+  return digest_of(std::as_bytes(std::span(items)));
 }
 
 template <class Outcome>
@@ -87,7 +86,7 @@ Result<Digest> ModelFile::scan(Range range, std::byte* to) {
     const std::span block(to == nullptr ? spare.data() : to + done,
                           std::min<std::uint64_t>(block_bytes, size - done));
     INLAY_TRY(fill(*file, offset + done, block));
-    blocks.push_back(store::digest_of(block));
+    blocks.push_back(digest_of(block));
   }
   const Digest digest = digest_of_all(blocks);
   const std::scoped_lock lock(mutex_);
@@ -124,7 +123,7 @@ Result<Digest> ModelFile::digest() {
   will_read(bytes_);
   std::vector<Digest> blocks;
   for (std::uint64_t done = 0; done < size_; done += block_bytes)
-    blocks.push_back(store::digest_of(bytes_.bytes.subspan(done, std::min(block_bytes, size_ - done))));
+    blocks.push_back(digest_of(bytes_.bytes.subspan(done, std::min(block_bytes, size_ - done))));
   release_pages(bytes_.owner);
   const std::scoped_lock lock(mutex_);
   return seen_[all] = digest_of_all(blocks);
@@ -148,8 +147,8 @@ Result<Digest> ModelFile::stamp() {
   }
   const std::int64_t facts[] = {static_cast<std::int64_t>(size_), as_opened_.identity, as_opened_.modified,
                                 as_opened_.touched};
-  const store::Bytes pieces[] = {std::as_bytes(std::span(facts)), sample};
-  return store::digest_of(pieces);
+  const Bytes pieces[] = {std::as_bytes(std::span(facts)), sample};
+  return digest_of(pieces);
 }
 
 }  // namespace inlay::detail

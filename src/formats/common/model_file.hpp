@@ -43,9 +43,9 @@ class ModelFile {
   Result<SharedBytes> read() { return read(0, size_); }
 
   /// A hash of every byte.
-  Result<store::Digest> digest();
+  Result<Digest> digest();
   /// A cheap hash of the file's identity, times and a sample of its bytes. It may differ for equal contents.
-  Result<store::Digest> stamp();
+  Result<Digest> stamp();
 
  private:
   using Range = std::pair<std::uint64_t, std::uint64_t>;
@@ -56,7 +56,7 @@ class ModelFile {
   Result<const platform::File*> open_file(platform::File& opened) const;
   Status fill(const platform::File& file, std::uint64_t offset, std::span<std::byte> to) const;
   /// Reads a range into `to`, or only hashes it if that is null.
-  Result<store::Digest> scan(Range range, std::byte* to);
+  Result<Digest> scan(Range range, std::byte* to);
   Result<SharedBytes> copy(Range range);
   Status changed() const;
 
@@ -68,7 +68,7 @@ class ModelFile {
   SharedBytes bytes_;
   std::mutex mutex_;
   /// What each range held when it was first read.
-  std::map<Range, store::Digest> seen_;
+  std::map<Range, Digest> seen_;
 };
 
 }  // namespace inlay::detail

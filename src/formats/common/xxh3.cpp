@@ -6,7 +6,7 @@
 
 #include "src/formats/common/digest.hpp"
 
-namespace inlay::detail::store {
+namespace inlay::detail {
 
 Digest INLAY_XXH3(std::span<const Bytes> pieces) {
   XXH3_state_t state;
@@ -17,4 +17,4 @@ Digest INLAY_XXH3(std::span<const Bytes> pieces) {
   return {hash.low64, hash.high64};
 }
 
-}  // namespace inlay::detail::store
+}  // namespace inlay::detail

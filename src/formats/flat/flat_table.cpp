@@ -6,7 +6,7 @@
 #include <flatbuffers/table.h>
 #include <flatbuffers/verifier.h>
 
-namespace inlay::detail::tflite {
+namespace inlay::detail::flat {
 namespace {
 
 using flatbuffers::uoffset_t;
@@ -115,4 +115,4 @@ std::vector<FlatTable> FlatTable::operator[](Children field) const {
   return tables;
 }
 
-}  // namespace inlay::detail::tflite
+}  // namespace inlay::detail::flat

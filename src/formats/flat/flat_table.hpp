@@ -10,7 +10,7 @@
 #include <type_traits>
 #include <vector>
 
-namespace inlay::detail::tflite {
+namespace inlay::detail::flat {
 
 static_assert(std::endian::native == std::endian::little, "numbers are read as the file stores them");
 
@@ -115,4 +115,4 @@ class FlatBuffer {
   bool damaged_ = false;
 };
 
-}  // namespace inlay::detail::tflite
+}  // namespace inlay::detail::flat

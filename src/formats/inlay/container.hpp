@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include <inlay/detail/memory/shared_bytes.hpp>
@@ -23,6 +24,8 @@ static_assert(std::endian::native == std::endian::little, "headers are read as t
 inline constexpr std::uint32_t format_version = 1;
 /// Of headers, sections and the blobs in them.
 inline constexpr std::size_t alignment = 64;
+
+inline Bytes bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
 
 struct FileHeader {
   char magic[8] = {'\x89', 'I', 'N', 'L', 'A', 'Y', '\r', '\n'};

@@ -39,7 +39,7 @@ Shape declared_shape(GraphBuilder& builder, const ValueInfoProto& input, NamedDi
   return shape;
 }
 
-/// Nothing, with a note in the shortfall, if an application could not pass the value.
+/// Nothing, with a note in the missing_features, if an application could not pass the value.
 std::optional<DataType> port_type(Session& session, const ValueInfoProto& port, const char* role) {
   try {
     if (!port.other_kind.empty()) unsupported(port.other_kind);
@@ -47,7 +47,7 @@ std::optional<DataType> port_type(Session& session, const ValueInfoProto& port, 
     return ElementType::whole(port.type);
   } catch (const Refusal& refusal) {
     if (refusal.error().code != ErrorCode::unsupported) throw;
-    session.shortfall.add(text(refusal.error().message, " for ", role, " '", port.name, "'"));
+    session.missing_features.add(text(refusal.error().message, " for ", role, " '", port.name, "'"));
     return std::nullopt;
   }
 }
@@ -126,11 +126,11 @@ Result<ImportedModel> import_model(const ImportRequest& request) {
   try {
     lower_main_graph(session, builder, *model.graph, named);
   } catch (const Unavailable&) {
-    return session.shortfall.report();
+    return session.missing_features.report();
   } catch (const Refusal&) {
-    if (session.shortfall.empty()) throw;
+    if (session.missing_features.empty()) throw;
   }
-  if (!session.shortfall.empty()) return session.shortfall.report();
+  if (!session.missing_features.empty()) return session.missing_features.report();
 
   ImportedModel imported{.format = "onnx"};
   INLAY_ASSIGN(imported.graph, std::move(builder).finish());

@@ -104,7 +104,7 @@ void Scope::lower_node(const NodeProto& node, const std::string& name) {
       if (error.node == name) error.op = node.op_type;
       throw Refusal(std::move(error));
     }
-    session_.shortfall.add(need_of(node, callee.opset, error.message), name);
+    session_.missing_features.add(need_of(node, callee.opset, error.message), name);
   }
   for (std::size_t index = 0; index < node.outputs.size(); ++index) {
     if (index < outputs.size()) {

@@ -79,7 +79,7 @@ std::int64_t Session::expanded_size(const GraphProto& graph, const FunctionProto
       require(known->second >= 0, "the function '", node.op_type, "' calls itself");
       size += known->second;
     } else if (callee.builtin == nullptr && !callee.custom) {
-      shortfall.add_custom(need_of(node, callee.opset, callee.lacking), node_name(graph, index));
+      missing_features.add_custom(need_of(node, callee.opset, callee.lacking), node_name(graph, index));
     }
     for (const AttributeProto& attribute : node.attributes) {
       if (attribute.graph) size += expanded_size(*attribute.graph, within, depth + 1);

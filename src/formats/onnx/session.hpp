@@ -40,7 +40,7 @@ class Session {
   TensorLoader tensors;
   /// Constants that lowerings have made from others, each with its value in the graph that last used it.
   ConstantMemo<std::pair<TensorInfo, ValueId>> derived;
-  Shortfall shortfall;
+  MissingFeatures missing_features;
 
  private:
   std::int64_t expanded_size(const GraphProto& graph, const FunctionProto* within, int depth);
@@ -62,7 +62,7 @@ std::string node_name(const GraphProto& graph, std::size_t index);
 
 void check_nesting(int depth);
 
-/// What a node lacks, for the shortfall. `detail` is empty if the whole operator is missing.
+/// What a node lacks, for the missing_features. `detail` is empty if the whole operator is missing.
 std::string need_of(const NodeProto& node, std::int64_t opset, const std::string& detail);
 
 }  // namespace inlay::detail::onnx

@@ -27,7 +27,7 @@ std::vector<FilePort> ports_of(const FileSubgraph& subgraph, const std::vector<s
   return ports;
 }
 
-FileSignature choose_signature(const ModelFile& file, const std::string& name) {
+FileSignature choose_signature(const FileModel& file, const std::string& name) {
   if (name.empty()) {
     const FileSubgraph& first = file.subgraphs[0];
     FileSignature entry{.inputs = ports_of(first, first.inputs, "input"),
@@ -120,7 +120,7 @@ class EntryPoint {
     Variables variables;
     for (const FileOperator* call : initializers_of(import_.file(), signature_.subgraph))
       import_.call(call->options[schema::initializer_subgraph], {}, builder, variables);
-    if (!import_.shortfall().empty()) return;
+    if (!import_.missing_features().empty()) return;
     Graph graph = builder.graph();
     evaluate_all(graph, import_.tensors());
     for (const auto& [name, value] : variables) initial_[name] = graph[value.id()];
@@ -137,7 +137,7 @@ class EntryPoint {
       const FileTensor& tensor = subgraph_.tensors[port.tensor];
       const auto info = import_.tensors().describe_if_supported(subgraph_, port.tensor);
       if (!info || tensor.is_complex() || tensor.type == schema::TensorType::resource) {
-        import_.shortfall().add(text("the type of input '", port.name, "'"));
+        import_.missing_features().add(text("the type of input '", port.name, "'"));
         continue;
       }
       const Shape shape = changing_shape(tensor, info->shape);
@@ -152,7 +152,7 @@ class EntryPoint {
       const Binding& result = results[places[i]];
       const std::string& name = signature_.outputs[i].name;
       if (result.imaginary || !result.variable.empty())
-        import_.shortfall().add(text("the type of output '", name, "'"));
+        import_.missing_features().add(text("the type of output '", name, "'"));
       builder.output(name, result.value.id());
     }
   }
@@ -167,7 +167,7 @@ class EntryPoint {
     }
     Variables after = before;
     declare_outputs(builder, import_.call(signature_.subgraph, arguments, builder, after));
-    if (!import_.shortfall().empty()) unwrap(import_.shortfall().report());
+    if (!import_.missing_features().empty()) unwrap(import_.missing_features().report());
 
     for (const auto& [name, start] : before) {
       const Term& end = after[name];
@@ -195,7 +195,7 @@ std::string short_line(Bytes data) {
   return std::all_of(line.begin(), line.end(), [](char c) { return c >= ' ' && c <= '~'; }) ? line : "";
 }
 
-void describe_model(const ModelFile& file, const FileSignature& signature, const SharedBytes& bytes,
+void describe_model(const FileModel& file, const FileSignature& signature, const SharedBytes& bytes,
                     ImportedModel& model) {
   model.format = "tflite";
   model.signature = signature.name;
@@ -222,15 +222,15 @@ void describe_model(const ModelFile& file, const FileSignature& signature, const
 }
 
 ImportedModel import_model(const ImportRequest& request, const FlatTable& root) {
-  const ModelFile file = read_model_file(request.file.bytes, root);
+  const FileModel file = read_file_model(request.file.bytes, root);
   const FileSignature signature = choose_signature(file, request.signature);
   Import import(file, request.file, request.operators);
   ImportedModel model;
   try {
     model.graph = EntryPoint(import, signature).lower();
   } catch (const Refusal&) {
-    if (import.shortfall().empty()) throw;
-    unwrap(import.shortfall().report());
+    if (import.missing_features().empty()) throw;
+    unwrap(import.missing_features().report());
   }
   describe_model(file, signature, request.file, model);
   return model;

@@ -51,7 +51,7 @@ Shape changing_shape(const FileTensor& tensor, const Shape& default_shape) {
   return shape;
 }
 
-Import::Import(const ModelFile& file, const SharedBytes& bytes, const CustomOperators& operators)
+Import::Import(const FileModel& file, const SharedBytes& bytes, const CustomOperators& operators)
     : file_(file),
       operators_(operators),
       tensors_(bytes),
@@ -136,13 +136,13 @@ void Scope::lower_operator(const FileOperator& op) {
       const std::string reason = error.message.empty() ? "" : text(" (", error.message, ")");
       const std::string need = text(title_of(op), " version ", op.version, reason);
       if (op.code == custom_code && import_.find_rule(op) == nullptr) {
-        import_.shortfall().add_custom(need, name);
+        import_.missing_features().add_custom(need, name);
       } else {
-        import_.shortfall().add(need, name);
+        import_.missing_features().add(need, name);
       }
     }
     // Once something is missing, other errors may only be its echoes.
-    if (!import_.shortfall().empty() && error.code != ErrorCode::limit_exceeded) return stand_in(op);
+    if (!import_.missing_features().empty() && error.code != ErrorCode::limit_exceeded) return stand_in(op);
     if (error.code == ErrorCode::invalid_argument) error.code = ErrorCode::invalid_model;
     if (error.node.empty()) error.node = name;
     if (error.node == name) error.op = title_of(op);

@@ -22,18 +22,18 @@ std::string variable_tensor_name(int subgraph, std::int32_t tensor);
 /// What is shared by all the subgraphs of one import.
 class Import {
  public:
-  Import(const ModelFile& file, const SharedBytes& bytes, const CustomOperators& operators);
+  Import(const FileModel& file, const SharedBytes& bytes, const CustomOperators& operators);
 
-  const ModelFile& file() const { return file_; }
+  const FileModel& file() const { return file_; }
   const CustomOperators& operators() const { return operators_; }
   TensorStore& tensors() { return tensors_; }
-  Shortfall& shortfall() { return shortfall_; }
+  MissingFeatures& missing_features() { return missing_features_; }
   /// Null if there is none.
   const OperatorRule* find_rule(const FileOperator& op) const;
   const FileSubgraph* subgraph(int index) const;
 
   /// Adds a subgraph's operators to `builder`, and gives its outputs. Unsupported operators are noted in
-  /// shortfall() and do not fail it; their outputs may then be absent.
+  /// missing_features() and do not fail it; their outputs may then be absent.
   std::vector<Binding> call(int subgraph, const std::vector<Binding>& arguments, GraphBuilder& builder,
                             Variables& variables);
   bool is_outermost() const { return callers_.size() == 1; }
@@ -41,10 +41,10 @@ class Import {
   void spend(std::size_t work);
 
  private:
-  const ModelFile& file_;
+  const FileModel& file_;
   const CustomOperators& operators_;
   TensorStore tensors_;
-  Shortfall shortfall_;
+  MissingFeatures missing_features_;
   std::vector<OperatorRule> rules_;
   std::vector<int> callers_;
   std::size_t work_left_;

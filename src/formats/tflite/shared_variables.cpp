@@ -9,7 +9,7 @@
 namespace inlay::detail::tflite {
 namespace {
 
-std::set<int> entry_subgraphs(const ModelFile& file) {
+std::set<int> entry_subgraphs(const FileModel& file) {
   std::set<int> entries = {0};
   for (const FileSignature& signature : file.signatures) entries.insert(signature.subgraph);
   return entries;
@@ -30,7 +30,7 @@ std::string variable_name(const FileOperator& handle) {
               handle.options[schema::variable_handle::name]);
 }
 
-std::vector<const FileOperator*> initializers_of(const ModelFile& file, int entry) {
+std::vector<const FileOperator*> initializers_of(const FileModel& file, int entry) {
   std::vector<const FileOperator*> calls = operators_named(file.subgraphs[entry], "CALL_ONCE");
   if (operators_named(file.subgraphs[entry], "VAR_HANDLE").empty()) return calls;
   for (const int other : entry_subgraphs(file)) {
@@ -39,7 +39,7 @@ std::vector<const FileOperator*> initializers_of(const ModelFile& file, int entr
   return calls;
 }
 
-std::set<std::string> variables_written_elsewhere(const ModelFile& file, int entry) {
+std::set<std::string> variables_written_elsewhere(const FileModel& file, int entry) {
   const std::set<int> entries = entry_subgraphs(file);
   if (entries == std::set{entry}) return {};
   std::set<int> initializers;

@@ -18,10 +18,10 @@ class Reader {
  public:
   Reader(Bytes file, FlatTable root) : file_(file), root_(root) {}
 
-  ModelFile read() {
+  FileModel read() {
     if (const auto version = root_[schema::model::version]; version != schema::model::known_version)
       unsupported("the file has TFLite schema version ", version, ", and only version 3 is known");
-    ModelFile model{.description = root_[schema::model::description]};
+    FileModel model{.description = root_[schema::model::description]};
     for (const FlatTable& buffer : root_[schema::model::buffers]) {
       buffers_.push_back(stored_bytes(buffer[schema::buffer::data], buffer[schema::buffer::offset],
                                       buffer[schema::buffer::size]));
@@ -148,7 +148,7 @@ class Reader {
 
 }  // namespace
 
-ModelFile read_model_file(Bytes file, const FlatTable& root) { return Reader(file, root).read(); }
+FileModel read_file_model(Bytes file, const FlatTable& root) { return Reader(file, root).read(); }
 
 std::string title_of(const FileOperator& op) {
   // Every node repeats this name, so the file must not choose its length.

@@ -67,7 +67,7 @@ struct FileMetadata {
   Bytes data;
 };
 
-struct ModelFile {
+struct FileModel {
   std::string_view description;
   /// At least one.
   std::vector<FileSubgraph> subgraphs;
@@ -75,7 +75,7 @@ struct ModelFile {
   std::vector<FileMetadata> metadata;
 };
 
-ModelFile read_model_file(Bytes file, const FlatTable& root);
+FileModel read_file_model(Bytes file, const FlatTable& root);
 
 /// As "CONV_2D", "custom operator FlexErf" or "builtin operator 300".
 std::string title_of(const FileOperator& op);

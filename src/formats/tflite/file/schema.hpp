@@ -7,6 +7,10 @@
 // The part of the TFLite schema that Inlay reads: a namespace per table, with its fields' numbers and
 // defaults.
 
+namespace inlay::detail::tflite {
+using namespace flat;
+}
+
 namespace inlay::detail::tflite::schema {
 
 using Flag = Scalar<bool>;

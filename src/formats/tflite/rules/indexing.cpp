@@ -111,7 +111,7 @@ void one_hot(Lowering& node) {
   node.give(where(hit, as_scalar(node.input(2)), as_scalar(node.input(3))));
 }
 
-void true_positions(Lowering& node) { node.give(transpose(emit(op::NonZero{}, {node.input(0)}), {1, 0})); }
+void nonzero_indices(Lowering& node) { node.give(transpose(emit(op::NonZero{}, {node.input(0)}), {1, 0})); }
 
 void unique(Lowering& node) {
   const Term x = node.input(0);
@@ -199,7 +199,7 @@ constexpr OperatorRule rules[] = {
     {"UNSORTED_SEGMENT_MIN", unsorted_segments<op::ScatterFunction::min>},
     {"UNSORTED_SEGMENT_PROD", unsorted_segments<op::ScatterFunction::mul>},
     {"UNSORTED_SEGMENT_SUM", unsorted_segments<op::ScatterFunction::add>},
-    {"WHERE", true_positions},
+    {"WHERE", nonzero_indices},
 };
 
 }  // namespace

@@ -39,7 +39,7 @@ void transposed_convolution(Lowering& node) {
 }
 
 /// A position is a cell of the window, counted row by row, plus a tenth so that truncation cannot lose it.
-void max_pool_with_positions(Lowering& node) {
+void max_pool_with_argmax(Lowering& node) {
   const Term x = node.input(0);
   x.expect_rank(4, "its input");
   const WindowOptions options = WindowOptions::of(node);
@@ -157,7 +157,7 @@ void landmarks_to_matrix(Lowering& node) {
 constexpr OperatorRule rules[] = {
     {"Convolution2DTransposeBias", transposed_convolution},
     {"Landmarks2TransformMatrix", landmarks_to_matrix, {}, "Version 2."},
-    {"MaxPoolingWithArgmax2D", max_pool_with_positions},
+    {"MaxPoolingWithArgmax2D", max_pool_with_argmax},
     {"MaxUnpooling2D", max_unpool, {}, "Strides equal to the window."},
     {"TransformLandmarks", transform_landmarks, {}, "Version 2."},
     {"TransformTensorBilinear", transform_image, {}, "Version 2."},

@@ -30,7 +30,7 @@ void lower_reduce(Lowering& node) {
 }
 
 template <bool largest>
-void position_of_extreme(Lowering& node) {
+void arg_reduce(Lowering& node) {
   const Term x = node.input(0);
   const int axis = node.constant_axis(1, x);
   node.give(emit(op::ArgReduce{.largest = largest, .axis = axis, .keep_dims = false}, {x}));
@@ -64,8 +64,8 @@ void top_k(Lowering& node) {
 }
 
 constexpr OperatorRule rules[] = {
-    {"ARG_MAX", position_of_extreme<true>, {}, "Constant axis."},
-    {"ARG_MIN", position_of_extreme<false>, {}, "Constant axis."},
+    {"ARG_MAX", arg_reduce<true>, {}, "Constant axis."},
+    {"ARG_MIN", arg_reduce<false>, {}, "Constant axis."},
     {"CUMSUM", cumulative_sum},
     {"L2_NORMALIZATION", l2_normalization},
     {"LOG_SOFTMAX", log_softmax},

@@ -10,7 +10,7 @@ namespace {
 
 /// The first `rows` samples' part in the first `columns` bins of a Fourier transform of `length`.
 /// As a matrix product, a transform runs on every back end.
-Binding fourier_matrix(const Lowering& node, std::int64_t length, std::int64_t rows, std::int64_t columns) {
+Binding dft_matrix(const Lowering& node, std::int64_t length, std::int64_t rows, std::int64_t columns) {
   TensorStore& tensors = node.scope().import().tensors();
   tensors.reserve(DataType::f32, {2, rows, columns});
   tensors.reserve(DataType::f32, {2, length});
@@ -37,10 +37,10 @@ Term at_most(const Term& x, int axis, std::int64_t length) {
 }
 
 /// The first half of the spectrum of each row of `x`.
-Binding row_spectra(const Lowering& node, const Term& x, std::int64_t length) {
+Binding row_rffts(const Lowering& node, const Term& x, std::int64_t length) {
   constexpr std::int64_t longest_by_matrix = 2048;
   if (length <= longest_by_matrix) {
-    const Binding matrix = fourier_matrix(node, length, x.size(-1), length / 2 + 1);
+    const Binding matrix = dft_matrix(node, length, x.size(-1), length / 2 + 1);
     return Binding{matmul(x, matrix.value), matmul(x, matrix.imaginary)};
   }
   const Term pairs =
@@ -49,18 +49,18 @@ Binding row_spectra(const Lowering& node, const Term& x, std::int64_t length) {
   return Binding{pick(pairs, -1, 0), pick(pairs, -1, 1)};
 }
 
-void real_fourier_2d(Lowering& node) {
+void rfft_2d(Lowering& node) {
   const Integers lengths = node.constant_list(1, "lengths");
   const int rank = node.input(0).rank();
   if (rank < 2 || lengths.size() != 2 || lengths[0] < 1 || lengths[1] < 1)
     malformed("it needs two positive lengths and an input of rank 2 or more");
   const Term x = at_most(at_most(node.input(0), rank - 2, lengths[0]), rank - 1, lengths[1]);
   if (!is_number(x.size(-1)) || !is_number(x.size(-2))) unsupported("on an input of unknown size");
-  const Binding rows = row_spectra(node, x, lengths[1]);
+  const Binding rows = row_rffts(node, x, lengths[1]);
   if (lengths[0] == 1 && x.size(-2) == 1) return node.give(std::vector{rows});
   const Term& real = rows.value;
   const Term& imaginary = rows.imaginary;
-  const Binding down = fourier_matrix(node, lengths[0], lengths[0], x.size(-2));
+  const Binding down = dft_matrix(node, lengths[0], lengths[0], x.size(-2));
   node.give(std::vector<Binding>{{matmul(down.value, real) - matmul(down.imaginary, imaginary),
                                   matmul(down.value, imaginary) + matmul(down.imaginary, real)}});
 }
@@ -94,7 +94,7 @@ constexpr OperatorRule rules[] = {
     {"COMPLEX_ABS", magnitude, Complex::handled},
     {"IMAG", imaginary_part, Complex::handled},
     {"REAL", real_part, Complex::handled},
-    {"RFFT2D", real_fourier_2d, {}, "Constant lengths."},
+    {"RFFT2D", rfft_2d, {}, "Constant lengths."},
 };
 
 }  // namespace

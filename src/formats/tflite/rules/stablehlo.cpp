@@ -139,7 +139,7 @@ void lower_scatter(Lowering& node) {
 }
 
 /// Puts `gap` cells of `value` between the elements along an axis.
-Term spread_out(const Term& x, int axis, const Term& gap, const Term& value) {
+Term dilate_axis(const Term& x, int axis, const Term& gap, const Term& value) {
   if (gap.known() == 0) return x;
   const Term length = dim(x, axis) * (gap + 1);
   const Term spaced = pad_axis(unsqueeze(x, {axis + 1}), axis + 1, 0, gap, value);
@@ -153,7 +153,7 @@ void dilate(Lowering& node) {
   if (dilations.size(0) != x.rank()) malformed("it needs a dilation for each of its ", x.rank(), " axes");
   const Term value = in_form(as_scalar(node.input(2)), x.form());
   for (int axis = 0; axis < dilations.size(0); ++axis)
-    x = spread_out(x, axis, entry(dilations, axis) - 1, value);
+    x = dilate_axis(x, axis, entry(dilations, axis) - 1, value);
   node.give(x);
 }
 
@@ -167,7 +167,7 @@ void lower_pad(Lowering& node) {
     malformed("it needs three paddings for each of its ", x.rank(), " axes");
   const Term value = in_form(as_scalar(node.input(1)), x.form());
   for (int axis = 0; axis < std::ssize(between); ++axis)
-    x = spread_out(x, axis, x.list({between[axis]}), value);
+    x = dilate_axis(x, axis, x.list({between[axis]}), value);
   node.give(pad(x, x.list(before), x.list(after), value));
 }
 
@@ -200,7 +200,7 @@ void reduce_window(Lowering& node) {
   Integers before;
   Integers after;
   for (int axis = 0; axis < rank; ++axis) {
-    x = spread_out(x, axis, x.list({input_dilations[axis] - 1}), initial);
+    x = dilate_axis(x, axis, x.list({input_dilations[axis] - 1}), initial);
     before.push_back(margins[2 * axis]);
     after.push_back(margins[2 * axis + 1]);
   }
