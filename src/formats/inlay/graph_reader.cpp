@@ -220,7 +220,7 @@ class GraphReader {
           Quantization{stored[schema::quantization::scales], stored[schema::quantization::zero_points],
                        static_cast<int>(axis), stored[schema::quantization::block]});
     }
-    if (table[schema::value::elements] != schema::value::computed) {
+    if (table[schema::value::elements] != schema::elements::computed) {
       INLAY_ASSIGN(tensor.data, read_elements(table, tensor));
     }
     return tensor;
@@ -230,12 +230,12 @@ class GraphReader {
     const std::optional<std::size_t> size = byte_size(tensor.type, tensor.shape);
     if (!size || tensor.shape.too_long()) return invalid("a constant has the shape ", tensor.shape);
     const std::int64_t elements = table[schema::value::elements];
-    if (elements == schema::value::left_out && left_out_ != nullptr) {
+    if (elements == schema::elements::left_out && left_out_ != nullptr) {
       INLAY_ASSIGN(const SharedBytes zeros, zeros_.take(*size));
       left_out_->insert(zeros.bytes.data());
       return std::shared_ptr<const void>(zeros.owner, zeros.bytes.data());
     }
-    if (elements != schema::value::stored) return invalid("a constant has no elements");
+    if (elements != schema::elements::stored) return invalid("a constant has no elements");
     INLAY_ASSIGN(const SharedBytes blob,
                  section_.section().blob(table[schema::value::offset], static_cast<std::int64_t>(*size)));
     if (tensor.type == DataType::boolean) INLAY_TRY(check_booleans(blob.bytes));

@@ -125,10 +125,10 @@ class GraphWriter final : public FieldVisitor {
                     .finish());
     }
     if (left_out_.contains(value.data.get())) {
-      table.set(schema::value::elements, schema::value::left_out);
+      table.set(schema::value::elements, schema::elements::left_out);
     } else if (value.is_constant()) {
       const SharedBytes elements{{value.as<std::byte>(), value.view().bytes()}, value.data};
-      table.set(schema::value::elements, schema::value::stored)
+      table.set(schema::value::elements, schema::elements::stored)
           .set(schema::value::offset, section_.add(elements));
     }
     return table.finish();

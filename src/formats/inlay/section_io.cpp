@@ -34,12 +34,12 @@ bool SectionWriter::has_room(std::size_t bytes) {
   return !overflowed_;
 }
 
-SectionWriter::Table& SectionWriter::Table::set(Integer field, std::int64_t number) {
+SectionWriter::Table& SectionWriter::Table::set(Scalar<std::int64_t> field, std::int64_t number) {
   if (number != field.fallback) integers_.emplace_back(field.id, number);
   return *this;
 }
 
-SectionWriter::Table& SectionWriter::Table::set(Real field, float number) {
+SectionWriter::Table& SectionWriter::Table::set(Scalar<float> field, float number) {
   reals_.emplace_back(field.id, number);
   return *this;
 }

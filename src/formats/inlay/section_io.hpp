@@ -6,10 +6,13 @@
 #include <utility>
 #include <vector>
 
+#include "src/formats/flat/flat_table.hpp"
 #include "src/formats/inlay/container.hpp"
-#include "src/formats/inlay/schema.hpp"
+#include "src/formats/inlay/schema_fields.hpp"
 
 namespace inlay::detail::store {
+
+using namespace flat;
 
 using TextPairs = std::vector<std::pair<std::string, std::string>>;
 using NamedBlobs = std::vector<std::pair<std::string, SharedBytes>>;
@@ -25,8 +28,8 @@ class SectionWriter {
    public:
     explicit Table(SectionWriter& section) : section_(section) {}
 
-    Table& set(Integer field, std::int64_t number);
-    Table& set(Real field, float number);
+    Table& set(Scalar<std::int64_t> field, std::int64_t number);
+    Table& set(Scalar<float> field, float number);
     Table& set(Text field, std::string_view text);
     Table& set(Child field, Reference table);
     Table& set(Children field, const std::vector<Reference>& tables);
