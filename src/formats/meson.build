@@ -7,10 +7,13 @@ small_sources += files(
   'model_files.cpp',
   'operator_names.cpp',
   'common/digest.cpp',
+  'common/missing_features.cpp',
   'common/model_file.cpp',
   'common/refusal.cpp',
-  'common/missing_features.cpp',
   'flat/flat_table.cpp',
+  'formulas/indexing.cpp',
+  'formulas/movement.cpp',
+  'formulas/norms.cpp',
   'formulas/term.cpp',
 )
 subdir('inlay')

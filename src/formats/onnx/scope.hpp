@@ -17,7 +17,8 @@ struct Frame {
   bool in_subgraph = false;
 };
 
-/// Thrown on reading a value whose node was not lowered. The cause is already in the session's missing_features.
+/// Thrown on reading a value whose node was not lowered. The cause is already in the session's
+/// missing_features.
 class Unavailable : public std::exception {};
 
 /// The names of one graph or function body, and the lowering of its nodes into a builder.

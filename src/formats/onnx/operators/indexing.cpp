@@ -3,14 +3,12 @@
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/selection.hpp>
 
+#include "src/formats/formulas/indexing.hpp"
 #include "src/formats/onnx/call.hpp"
 #include "src/formats/onnx/tensors.hpp"
 
 namespace inlay::detail::onnx {
 namespace {
-
-/// The index of each element of x along one axis, shaped to broadcast against x.
-Term positions(const Term& x, std::int64_t axis) { return along_axis(range(dim(x, axis)), x, axis); }
 
 Terms gather_op(const Call& call) { return {gather(call.input(0), call.input(1), call.integer("axis", 0))}; }
 
@@ -39,14 +37,13 @@ Terms tensor_scatter(const Call& call) {
   return {write_cache(cache, call.input(1), starts, call.integer("axis", -2), circular)};
 }
 
-Terms one_hot(const Call& call) {
+Terms one_hot_op(const Call& call) {
   const std::int64_t axis = call.integer("axis", -1);
   const Term depth = as_scalar(cast(call.input(1), DataType::i64));
   const Term values = reshape(call.input(2), {2});
   Term indices = unsqueeze(cast(call.input(0), DataType::i64), {axis});
   if (call.opset() >= 11) indices = where(less(indices, 0), indices + depth, indices);
-  return {
-      where(equal(indices, along_axis(range(depth), indices, axis)), pick(values, 0, 1), pick(values, 0, 0))};
+  return {one_hot(indices, axis, depth, pick(values, 0, 1), pick(values, 0, 0))};
 }
 
 /// Column minus row, for each element of the last two axes.
@@ -66,16 +63,13 @@ Terms eye_like(const Call& call) {
   return {cast(equal(diagonal_numbers(x), call.integer("k", 0)), type)};
 }
 
-Terms reverse_sequence(const Call& call) {
+Terms reverse_sequence_op(const Call& call) {
   const Term x = call.input(0);
   const std::int64_t time = call.integer("time_axis", 0);
   const std::int64_t batch = call.integer("batch_axis", 1);
   require((time == 0 && batch == 1) || (time == 1 && batch == 0),
           "the time and batch axes must be the first two");
-  const Term lengths = along_axis(reshape(call.input(1), {dim(x, batch)}), x, batch);
-  const Term steps = positions(x, time);
-  const Term sources = where(less(steps, lengths), lengths - 1 - steps, steps);
-  return {emit(op::GatherElements{time}, {x, expand(sources, {dims(x)})})};
+  return {reverse_sequence(x, reshape(call.input(1), {dim(x, batch)}), time, batch)};
 }
 
 Terms non_zero(const Call& call) { return {emit(op::NonZero{}, {call.input(0)})}; }
@@ -106,8 +100,8 @@ constexpr Operator table[] = {
     {"GatherND", 11, 2, "batch_dims", gather_nd},
     {"NonMaxSuppression", 10, 5, "center_point_box", non_max_suppression},
     {"NonZero", 9, 1, "", non_zero},
-    {"OneHot", 9, 3, "axis", one_hot},
-    {"ReverseSequence", 10, 2, "batch_axis time_axis", reverse_sequence},
+    {"OneHot", 9, 3, "axis", one_hot_op},
+    {"ReverseSequence", 10, 2, "batch_axis time_axis", reverse_sequence_op},
     {"Scatter", 9, 3, "axis", scatter_elements},
     {"ScatterElements", 11, 3, "axis reduction", scatter_elements},
     {"ScatterND", 11, 3, "reduction", scatter_nd},

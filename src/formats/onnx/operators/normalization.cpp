@@ -1,8 +1,6 @@
-#include <inlay/ops/image.hpp>
-
+#include "src/formats/formulas/norms.hpp"
 #include "src/formats/onnx/attributes/scaling.hpp"
 #include "src/formats/onnx/call.hpp"
-#include "src/formats/onnx/operators/reductions.hpp"
 #include "src/formats/onnx/tensors.hpp"
 
 namespace inlay::detail::onnx {
@@ -149,14 +147,9 @@ Terms lp_normalization(const Call& call) {
 Terms local_response_normalization(const Call& call) {
   const Term x = widened(call.input(0));
   const std::int64_t size = call.positive("size");
-  // An average pool whose one spatial axis is the channels, and whose channels are the pixels.
-  const op::Pool window{.function = op::PoolFunction::average,
-                        .kernel = {size},
-                        .window = {.pads_before = {(size - 1) / 2}, .pads_after = {size / 2}},
-                        .count_padding = true};
   const Term squares = reshape(unary(U::square, x), {dims(x, 0, 2), product(dims(x, 2))});
   const Term energy =
-      unary(U::affine, emit(window, {squares}), call.real("alpha", 1e-4F), call.real("bias", 1));
+      unary(U::affine, moving_average(squares, size), call.real("alpha", 1e-4F), call.real("bias", 1));
   const Term gain = binary(BinaryFunction::pow, energy, -call.real("beta", 0.75F));
   return {cast(x * reshape(gain, {dims(x)}), call.input(0).type())};
 }

@@ -1,5 +1,8 @@
 #include "src/formats/onnx/operators/reductions.hpp"
 
+#include "src/formats/formulas/indexing.hpp"
+#include "src/formats/formulas/norms.hpp"
+
 namespace inlay::detail::onnx {
 namespace {
 
@@ -83,7 +86,7 @@ Terms softmax(const Call& call) {
 Terms hardmax(const Call& call) {
   return {over_softmax_axis(call, call.opset(), call.input(0), [](const Term& x, std::int64_t axis) {
     const Term winners = emit(op::ArgReduce{.axis = axis}, {x});
-    return cast(equal(winners, along_axis(range(dim(x, axis)), x, axis)), x.type());
+    return cast(equal(winners, positions(x, axis)), x.type());
   })};
 }
 
@@ -131,14 +134,6 @@ Term over_softmax_axis(const Call& call, std::int64_t opset, const Term& x,
   const std::int64_t axis = call.integer("axis", opset < 13 ? 1 : -1);
   if (opset >= 13 || axis == -1 || (x.has_rank() && x.axis(axis) == x.rank() - 1)) return function(x, axis);
   return reshape(function(flatten(x, axis), 1), {dims(x)});
-}
-
-Term lp_norm(const Term& x, std::int64_t p, FunctionRef<Term(const Term&)> sum) {
-  if (p == 1) return sum(unary(U::abs, x));
-  const Term wide = widened(x);
-  if (p == 2) return cast(unary(U::sqrt, sum(unary(U::square, wide))), x.type());
-  const Term total = sum(binary(BinaryFunction::pow, unary(U::abs, wide), p));
-  return cast(binary(BinaryFunction::pow, total, 1 / static_cast<double>(p)), x.type());
 }
 
 std::span<const Operator> reduction_operators() { return table; }

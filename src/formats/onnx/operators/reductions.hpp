@@ -9,7 +9,4 @@ namespace inlay::detail::onnx {
 Term over_softmax_axis(const Call& call, std::int64_t opset, const Term& x,
                        FunctionRef<Term(const Term& x, std::int64_t axis)> function);
 
-/// sum(|x|^p)^(1/p), for any way of summing.
-Term lp_norm(const Term& x, std::int64_t p, FunctionRef<Term(const Term&)> sum);
-
 }  // namespace inlay::detail::onnx

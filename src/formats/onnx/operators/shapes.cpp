@@ -1,6 +1,7 @@
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/shapes.hpp>
 
+#include "src/formats/formulas/movement.hpp"
 #include "src/formats/onnx/attributes/split.hpp"
 #include "src/formats/onnx/call.hpp"
 
@@ -84,7 +85,7 @@ Terms slice_op(const Call& call) {
   return {emit(op::Slice{}, {x, starts, ends, call.list("axes", 3), call.nonempty(4)})};
 }
 
-Terms split(const Call& call) {
+Terms split_op(const Call& call) {
   const Term x = call.input(0);
   const std::int64_t axis = call.integer("axis", 0);
   const int count = call.output_count();
@@ -95,28 +96,13 @@ Terms split(const Call& call) {
   return split_by_step(x, axis, (dim(x, axis) + (count - 1)) / count, count);
 }
 
-Terms tile(const Call& call) {
+Terms tile_op(const Call& call) {
   const Term x = call.input(0);
   const std::int64_t listed = call.input(1).elements();
   const std::int64_t rank = is_number(listed) ? listed : x.rank();
   require(rank <= max_rank && (!x.has_rank() || rank == x.rank()),
           "the repeats need one entry for each axis");
-  const Term repeats = reshape(call.input(1), {rank});
-  // Each repeated axis gets a new one before it, to broadcast along.
-  Integers new_axes;
-  std::vector<Operand> broadcast;
-  std::vector<Operand> result;
-  for (int axis = 0; axis < rank; ++axis) {
-    const Term times = entry(repeats, axis);
-    const bool once = times.is_constant() && times.info().real() == 1;
-    const bool single = x.size(axis) == 1;
-    if (!once && !single) new_axes.push_back(std::ssize(broadcast));
-    if (!once) broadcast.emplace_back(times);
-    if (once || !single) broadcast.emplace_back(1);
-    result.emplace_back(once ? dim(x, axis) : dim(x, axis) * times);
-  }
-  const Term spread = expand(unsqueeze(x, new_axes), broadcast);
-  return {new_axes.empty() ? spread : reshape(spread, result)};
+  return {tile(x, reshape(call.input(1), {rank}))};
 }
 
 /// A list with an entry for each axis of x: `values` at `axes`, and zero elsewhere.
@@ -149,29 +135,12 @@ Terms center_crop_pad(const Call& call) {
   return {pad(x, per_axis(x, axes, before), per_axis(x, axes, growth - before))};
 }
 
-Terms depth_to_space(const Call& call) {
-  const Term x = call.input(0);
-  x.expect_rank(4, "the input");
+template <Term (*Formula)(const Term&, std::int64_t, BlockLayout)>
+Terms move_blocks(const Call& call) {
+  call.input(0).expect_rank(4, "the input");
   const std::int64_t block = call.positive("blocksize");
-  const Term batch = dim(x, 0);
-  const Term channels = dim(x, 1) / block / block;
-  const Term blocks =
-      call.choice("mode", {"DCR", "CRD"}) == 0
-          ? transpose(reshape(x, {batch, block, block, channels, dims(x, 2)}), {0, 3, 4, 1, 5, 2})
-          : transpose(reshape(x, {batch, channels, block, block, dims(x, 2)}), {0, 1, 4, 2, 5, 3});
-  return {reshape(blocks, {batch, channels, dim(x, 2) * block, dim(x, 3) * block})};
-}
-
-Terms space_to_depth(const Call& call) {
-  const Term x = call.input(0);
-  x.expect_rank(4, "the input");
-  const std::int64_t block = call.positive("blocksize");
-  const Term height = dim(x, 2) / block;
-  const Term width = dim(x, 3) / block;
-  const Integers order =
-      call.choice("mode", {"DCR", "CRD"}) == 0 ? Integers{0, 3, 5, 1, 2, 4} : Integers{0, 1, 3, 5, 2, 4};
-  const Term blocks = transpose(reshape(x, {dims(x, 0, 2), height, block, width, block}), order);
-  return {reshape(blocks, {dim(x, 0), dim(x, 1) * block * block, height, width})};
+  const bool dcr = call.choice("mode", {"DCR", "CRD"}) == 0;
+  return {Formula(call.input(0), block, dcr ? BlockLayout::nchw_dcr : BlockLayout::nchw_crd)};
 }
 
 constexpr Operator table[] = {
@@ -180,7 +149,7 @@ constexpr Operator table[] = {
     {"Constant", 1, 0,
      "sparse_value value value_float value_floats value_int value_ints value_string value_strings", constant},
     {"ConstantOfShape", 9, 1, "value", constant_of_shape},
-    {"DepthToSpace", 1, 1, "blocksize mode", depth_to_space},
+    {"DepthToSpace", 1, 1, "blocksize mode", move_blocks<depth_to_space>},
     {"Expand", 8, 2, "", expand_op},
     {"Flatten", 1, 1, "axis", flatten_op},
     {"Identity", 1, 1, "", identity},
@@ -192,10 +161,10 @@ constexpr Operator table[] = {
     {"Shape", 1, 1, "end start", shape},
     {"Size", 1, 1, "", size},
     {"Slice", 1, 5, "axes ends starts", slice_op},
-    {"SpaceToDepth", 1, 1, "blocksize mode", space_to_depth},
-    {"Split", 2, 2, "axis num_outputs split", split},
+    {"SpaceToDepth", 1, 1, "blocksize mode", move_blocks<space_to_depth>},
+    {"Split", 2, 2, "axis num_outputs split", split_op},
     {"Squeeze", 1, 2, "axes", squeeze_op},
-    {"Tile", 6, 2, "", tile},
+    {"Tile", 6, 2, "", tile_op},
     {"Transpose", 1, 1, "perm", transpose_op},
     {"Unsqueeze", 1, 2, "axes", unsqueeze_op},
 };

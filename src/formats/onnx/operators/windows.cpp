@@ -3,10 +3,10 @@
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/movement.hpp>
 
+#include "src/formats/formulas/norms.hpp"
 #include "src/formats/onnx/attributes/activations.hpp"
 #include "src/formats/onnx/attributes/scaling.hpp"
 #include "src/formats/onnx/attributes/sliding.hpp"
-#include "src/formats/onnx/operators/reductions.hpp"
 
 namespace inlay::detail::onnx {
 namespace {

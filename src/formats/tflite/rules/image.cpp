@@ -2,6 +2,8 @@
 
 #include <inlay/ops/reduce.hpp>
 
+#include "src/formats/formulas/movement.hpp"
+#include "src/formats/formulas/norms.hpp"
 #include "src/formats/tflite/rules/window.hpp"
 
 namespace inlay::detail::tflite {
@@ -30,8 +32,8 @@ void pool(Lowering& node) {
 }
 
 void l2_pool(Lowering& node) {
-  const Term mean = pooled(node, op::PoolFunction::average, unary(UnaryFunction::square, node.input(0)), {});
-  node.give_applied(unary(UnaryFunction::sqrt, mean), node.activation(schema::pool_2d::activation));
+  const auto mean = [&](const Term& squares) { return pooled(node, op::PoolFunction::average, squares, {}); };
+  node.give_applied(l2_norm(node.input(0), mean), node.activation(schema::pool_2d::activation));
 }
 
 void local_response_normalization(Lowering& node) {
@@ -39,15 +41,11 @@ void local_response_normalization(Lowering& node) {
   const Term x = node.input(0);
   const std::int64_t radius = node[field::radius];
   if (radius < 0) malformed("its radius is negative");
-  // The channels become the one spatial axis of a pool.
-  const op::Pool window{.function = op::PoolFunction::average,
-                        .kernel = {2 * radius + 1},
-                        .window = {.pads_before = {radius}, .pads_after = {radius}},
-                        .count_padding = true};
-  const Term mean = emit(window, {reshape(unary(UnaryFunction::square, x), {-1, dim(x, -1), 1})});
-  const Term base = reshape(mean, {dims(x)}) *
-                        (static_cast<double>(node[field::alpha]) * static_cast<double>(window.kernel[0])) +
-                    node[field::bias];
+  const std::int64_t size = 2 * radius + 1;
+  const Term mean = moving_average(reshape(unary(UnaryFunction::square, x), {-1, dim(x, -1), 1}), size);
+  const Term base =
+      reshape(mean, {dims(x)}) * (static_cast<double>(node[field::alpha]) * static_cast<double>(size)) +
+      node[field::bias];
   node.give(x * binary(BinaryFunction::pow, base, -node[field::beta]));
 }
 
@@ -78,28 +76,11 @@ void resize_nearest(Lowering& node) {
   give_resized(node, resize, corners, centres);
 }
 
-std::int64_t block_size(const Lowering& node) {
+template <Term (*formula)(const Term&, std::int64_t, BlockLayout)>
+void move_blocks(Lowering& node) {
   node.input(0).expect_rank(4, "its input");
   if (node[schema::block_size] < 1) malformed("its block size must be positive");
-  return node[schema::block_size];
-}
-
-void space_to_depth(Lowering& node) {
-  const std::int64_t block = block_size(node);
-  const Term x = node.input(0);
-  const Term rows = dim(x, 1) / block;
-  const Term columns = dim(x, 2) / block;
-  const Term run = dim(x, 3) * block;
-  const Term blocks = transpose(reshape(x, {dim(x, 0), rows, block, columns, run}), {0, 1, 3, 2, 4});
-  node.give(reshape(blocks, {dim(x, 0), rows, columns, run * block}));
-}
-
-void depth_to_space(Lowering& node) {
-  const std::int64_t block = block_size(node);
-  const Term x = node.input(0);
-  const Term run = dim(x, 3) / block;
-  const Term blocks = transpose(reshape(x, {dims(x, 0, 3), block, run}), {0, 1, 3, 2, 4});
-  node.give(reshape(blocks, {dim(x, 0), dim(x, 1) * block, dim(x, 2) * block, run / block}));
+  node.give(formula(node.input(0), node[schema::block_size], BlockLayout::nhwc));
 }
 
 /// The number of axes that SPACE_TO_BATCH_ND or its inverse splits into blocks.
@@ -166,14 +147,14 @@ void batch_to_space(Lowering& node) {
 constexpr OperatorRule rules[] = {
     {"AVERAGE_POOL_2D", pool<op::PoolFunction::average>},
     {"BATCH_TO_SPACE_ND", batch_to_space},
-    {"DEPTH_TO_SPACE", depth_to_space},
+    {"DEPTH_TO_SPACE", move_blocks<depth_to_space>},
     {"L2_POOL_2D", l2_pool},
     {"LOCAL_RESPONSE_NORMALIZATION", local_response_normalization},
     {"MAX_POOL_2D", pool<op::PoolFunction::max>},
     {"RESIZE_BILINEAR", resize_bilinear},
     {"RESIZE_NEAREST_NEIGHBOR", resize_nearest},
     {"SPACE_TO_BATCH_ND", space_to_batch},
-    {"SPACE_TO_DEPTH", space_to_depth},
+    {"SPACE_TO_DEPTH", move_blocks<space_to_depth>},
 };
 
 }  // namespace

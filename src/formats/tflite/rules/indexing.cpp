@@ -4,6 +4,7 @@
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/selection.hpp>
 
+#include "src/formats/formulas/indexing.hpp"
 #include "src/formats/tflite/lowering.hpp"
 
 namespace inlay::detail::tflite {
@@ -15,9 +16,6 @@ Term along(const Term& list, int axis, int rank) {
   others.erase(others.begin() + axis);
   return unsqueeze(list, others);
 }
-
-/// The position of each element of `x` along an axis, ready to broadcast.
-Term positions(const Term& x, int axis) { return along(range(dim(x, axis)), axis, x.rank()); }
 
 /// Rows of a table whose scales differ from row to row, as floats. The table itself stays 8-bit.
 Term dequantized_rows(const Term& table, const Term& rows) {
@@ -104,11 +102,11 @@ void dynamic_update_slice(Lowering& node) {
   node.give(reinterpret(emit(op::ScatterND{}, {plain(x), concat(coordinates, -1), plain(update)}), x.form()));
 }
 
-void one_hot(Lowering& node) {
+void lower_one_hot(Lowering& node) {
   const Term indices = cast(plain(node.input(0)), DataType::i64);
   const int axis = checked_axis(node[schema::one_hot_axis], indices.rank() + 1);
-  const Term hit = equal(unsqueeze(indices, {axis}), along(range(node.list(1)), axis, indices.rank() + 1));
-  node.give(where(hit, as_scalar(node.input(2)), as_scalar(node.input(3))));
+  node.give(one_hot(unsqueeze(indices, {axis}), axis, node.list(1), as_scalar(node.input(2)),
+                    as_scalar(node.input(3))));
 }
 
 void nonzero_indices(Lowering& node) { node.give(transpose(emit(op::NonZero{}, {node.input(0)}), {1, 0})); }
@@ -120,15 +118,12 @@ void unique(Lowering& node) {
   node.give(std::vector<Binding>{{reinterpret(found[0], x.form())}, {found[2]}});
 }
 
-void reverse_sequence(Lowering& node) {
+void lower_reverse_sequence(Lowering& node) {
   const Term x = node.input(0);
   const int axis = checked_axis(node[schema::reverse_sequence::sequence_axis], x.rank());
   const int batch_axis = checked_axis(node[schema::reverse_sequence::batch_axis], x.rank());
   if (axis == batch_axis) malformed("its sequence and batch axes are the same");
-  const Term lengths = along(node.list(1), batch_axis, x.rank());
-  const Term steps = positions(x, axis);
-  node.give(emit(op::GatherElements{axis},
-                 {x, expand(where(less(steps, lengths), lengths - 1 - steps, steps), {dims(x)})}));
+  node.give(reverse_sequence(x, node.list(1), axis, batch_axis));
 }
 
 /// `matrices` with `diagonals` written over their diagonals.
@@ -143,8 +138,7 @@ Term with_diagonals(const Term& matrices, const Term& diagonals) {
 void matrix_diagonal(Lowering& node) {
   const Term diagonals = real(node.input(0));
   if (diagonals.rank() < 1) malformed("its input must have rank 1 or more");
-  const Term row = range(dim(diagonals, -1));
-  node.give(where(equal(unsqueeze(row, {1}), row), unsqueeze(diagonals, {-1}), 0));
+  node.give(where(identity_mask(dim(diagonals, -1)), unsqueeze(diagonals, {-1}), 0));
 }
 
 void matrix_set_diagonal(Lowering& node) {
@@ -189,8 +183,8 @@ constexpr OperatorRule rules[] = {
     {"GATHER_ND", gather_nd, Complex::by_parts},
     {"MATRIX_DIAG", matrix_diagonal},
     {"MATRIX_SET_DIAG", matrix_set_diagonal},
-    {"ONE_HOT", one_hot},
-    {"REVERSE_SEQUENCE", reverse_sequence},
+    {"ONE_HOT", lower_one_hot},
+    {"REVERSE_SEQUENCE", lower_reverse_sequence},
     {"SCATTER_ND", scatter_nd},
     {"SEGMENT_SUM", segment_sum},
     {"SPARSE_TO_DENSE", sparse_to_dense},

@@ -5,6 +5,7 @@
 
 #include <inlay/ops/reduce.hpp>
 
+#include "src/formats/formulas/indexing.hpp"
 #include "src/formats/tflite/lowering.hpp"
 #include "src/formats/tflite/nested_graph.hpp"
 
@@ -72,8 +73,7 @@ Lstm read_lstm(const Lowering& node, const LstmInputs& at) {
                              : concat({weights, parameter(node, at.auxiliary_weights + gate)}, 1);
     lstm.feedback[gate] = parameter(node, at.parameters + 4 + gate);
     if (const Term diagonal = lstm.feedback[gate]; diagonal.rank() == 1) {
-      const Term cells = range(dim(diagonal, 0));
-      lstm.feedback[gate] = where(equal(unsqueeze(cells, {1}), cells), diagonal, 0);
+      lstm.feedback[gate] = where(identity_mask(dim(diagonal, 0)), diagonal, 0);
     }
     lstm.feedback[gate].expect_rank(2, "its feedback weights");
     if (gate != candidate_gate)

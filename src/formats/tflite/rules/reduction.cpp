@@ -2,6 +2,7 @@
 
 #include <inlay/ops/reduce.hpp>
 
+#include "src/formats/formulas/norms.hpp"
 #include "src/formats/tflite/lowering.hpp"
 
 namespace inlay::detail::tflite {
@@ -47,7 +48,7 @@ void log_softmax(Lowering& node) { node.give(op::Softmax{.log = true}, {node.inp
 void l2_normalization(Lowering& node) {
   constexpr double least_norm = 1e-6;
   const Term x = real(node.input(0));
-  const Term norm = unary(UnaryFunction::sqrt, sum_along(unary(UnaryFunction::square, x), -1));
+  const Term norm = l2_norm(x, [](const Term& squares) { return sum_along(squares, -1); });
   node.give_applied(x / maximum(norm, least_norm), node.activation(schema::fused::activation));
 }
 

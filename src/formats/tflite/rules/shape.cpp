@@ -1,6 +1,7 @@
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/shapes.hpp>
 
+#include "src/formats/formulas/movement.hpp"
 #include "src/formats/tflite/lowering.hpp"
 
 namespace inlay::detail::tflite {
@@ -65,26 +66,11 @@ void zeros_like(Lowering& node) {
 
 void lower_range(Lowering& node) { node.give(op::Range{}, {node.input(0), node.input(1), node.input(2)}); }
 
-void tile(Lowering& node) {
+void lower_tile(Lowering& node) {
   const Term x = node.input(0);
   const Term repeats = node.list(1);
   if (repeats.size(0) != x.rank()) malformed("it needs a count for each of its ", x.rank(), " axes");
-  // Each repeated axis gets a new one in front of it to expand, unless it has size 1 itself.
-  Integers added;
-  Sizes spread;
-  Sizes joined;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const Term count = entry(repeats, axis);
-    const bool once = count.known() == 1;
-    if (!once && x.size(axis) != 1) {
-      added.push_back(std::ssize(spread));
-      spread.push_back(count);
-    }
-    spread.push_back(x.size(axis) == 1 ? Operand(count) : Operand(1));
-    joined.push_back(once ? dim(x, axis) : dim(x, axis) * count);
-  }
-  const Term expanded = expand(unsqueeze(x, added), spread);
-  node.give(added.empty() ? expanded : reshape(expanded, joined));
+  node.give(tile(x, repeats));
 }
 
 /// The inputs, each in the output's stored form.
@@ -147,7 +133,7 @@ constexpr OperatorRule rules[] = {
     {"RESHAPE", lower_reshape, Complex::by_parts},
     {"SHAPE", shape_of, Complex::handled},
     {"SQUEEZE", lower_squeeze, Complex::by_parts},
-    {"TILE", tile, Complex::by_parts},
+    {"TILE", lower_tile, Complex::by_parts},
     {"TRANSPOSE", lower_transpose, Complex::by_parts, "Constant permutation."},
     {"ZEROS_LIKE", zeros_like, Complex::by_parts},
 };

@@ -90,10 +90,8 @@ void lower_cast(Lowering& node) {
 }
 
 constexpr OperatorRule rules[] = {
-    {"CAST", lower_cast, Complex::handled},
-    {"COMPLEX_ABS", magnitude, Complex::handled},
-    {"IMAG", imaginary_part, Complex::handled},
-    {"REAL", real_part, Complex::handled},
+    {"CAST", lower_cast, Complex::handled},       {"COMPLEX_ABS", magnitude, Complex::handled},
+    {"IMAG", imaginary_part, Complex::handled},   {"REAL", real_part, Complex::handled},
     {"RFFT2D", rfft_2d, {}, "Constant lengths."},
 };
 

@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "src/formats/formulas/movement.hpp"
 #include "src/formats/tflite/lowering.hpp"
 
 namespace inlay::detail::tflite {
@@ -92,19 +93,11 @@ void strided_slice(Lowering& node) {
 /// Gives a slice of each length in turn.
 void give_pieces(Lowering& node, const Term& x, int axis, const std::vector<Term>& lengths) {
   std::vector<Binding> pieces;
-  Term start = x.list({0});
-  for (const Term& length : lengths) {
-    if (length.known().value_or(0) < 0) malformed("a piece has a negative size");
-    const Term end = start + length;
-    pieces.push_back({slice(x, axis, start, end)});
-    start = end;
-  }
-  if (equal(start, dim(x, axis)).known() == 0)
-    malformed("its pieces do not add up to axis ", axis, " of ", x.shape());
+  for (const Term& part : split(x, axis, lengths)) pieces.push_back({part});
   node.give(pieces);
 }
 
-void split(Lowering& node) {
+void split_evenly(Lowering& node) {
   const Term x = node.input(1);
   const int axis = node.constant_axis(0, x);
   give_pieces(node, x, axis, std::vector(node.output_count(), dim(x, axis) / node.output_count()));
@@ -149,7 +142,7 @@ void reverse(Lowering& node) {
 constexpr OperatorRule rules[] = {
     {"REVERSE_V2", reverse, Complex::by_parts, "Constant axes."},
     {"SLICE", lower_slice, Complex::by_parts},
-    {"SPLIT", split, Complex::by_parts, "Constant axis."},
+    {"SPLIT", split_evenly, Complex::by_parts, "Constant axis."},
     {"SPLIT_V", split_by_sizes, Complex::by_parts, "Constant axis."},
     {"STRIDED_SLICE", strided_slice, Complex::by_parts, "Constant strides."},
     {"UNPACK", unpack, Complex::by_parts},
