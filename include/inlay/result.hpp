@@ -11,25 +11,27 @@
 
 namespace inlay {
 
+/// The kind of a failure. Test this, since the wording of messages may change.
 enum class ErrorCode : std::uint8_t {
-  invalid_argument,  ///< The caller passed something wrong: a name, shape, type, buffer or index.
-  invalid_option,
-  invalid_model,
-  not_found,
-  io,
-  unsupported,  ///< Valid, but Inlay or the chosen back ends cannot do it.
-  out_of_memory,
-  limit_exceeded,
-  unavailable,  ///< A device, driver or library is absent.
-  device,       ///< A driver call failed.
-  cancelled,
-  deadline_exceeded,
-  internal,
+  invalid_argument,   ///< The caller passed something wrong: a name, shape, type, buffer or index.
+  invalid_option,     ///< An option's key is unknown, or its value is wrong.
+  invalid_model,      ///< The file is damaged or no model, or its graph breaks an operator's rules.
+  not_found,          ///< Something that was named, such as a back end or a cache entry, does not exist.
+  io,                 ///< A file could not be read or written.
+  unsupported,        ///< Valid, but Inlay or the chosen back ends cannot do it.
+  out_of_memory,      ///< An allocation failed.
+  limit_exceeded,     ///< A limit on memory, size, nesting or the queue would be passed.
+  unavailable,        ///< A device, driver or library is absent.
+  device,             ///< A driver call failed.
+  cancelled,          ///< The run was stopped, replaced by a newer one, or its model unloaded.
+  deadline_exceeded,  ///< The run's deadline passed.
+  internal,           ///< Something unexpected, such as an exception from a kernel or a fault in Inlay.
 };
 
 /// The enumerator's own name, such as "not_found".
 std::string_view to_string(ErrorCode code);
 
+/// Why a call failed.
 struct Error {
   ErrorCode code = ErrorCode::internal;
   std::string message;  ///< One sentence that names the cause.

@@ -79,16 +79,21 @@ struct BackendAllocator {
 struct Options {
   /// In order of preference.
   std::vector<std::string> backends = {"cpu"};
+  /// Whether `cpu`, then `reference`, take the nodes that `backends` leave.
   bool fallback = true;
+  /// fp16 lets a back end store and multiply in half precision.
   Precision precision = Precision::fp32;
+  /// Allows TF32 products.
   bool fast_math = false;
   /// Input shapes to plan at load, by input name.
   std::vector<std::pair<std::string, Shape>> shapes;
+  /// Outputs that a runner feeds back as inputs.
   std::vector<StateOption> state;
   /// Which of a TFLite model's signatures to load; empty for its default.
   std::string signature;
   /// Off, the graph runs as it was imported.
   bool rewrite = true;
+  /// Paths of shared libraries that hold back ends.
   std::vector<std::string> plugins;
   /// What events, errors and dumps call the model; empty for its file's name.
   std::string name;
@@ -96,6 +101,7 @@ struct Options {
   std::vector<std::string> taps;
   /// Where graphs, and the inputs and outputs of every run, are written.
   std::string dump_dir;
+  /// How many asynchronous runs may be in flight at once.
   int async_threads = 1;
   /// How many asynchronous runs of each priority may wait.
   int async_queue = 64;
@@ -103,6 +109,7 @@ struct Options {
   std::string cache_dir;
   /// In place of `cache_dir`: an open folder, or an open file that holds one model's entry. -1 for none.
   int cache_fd = -1;
+  /// Past this size, the least recently used entries are deleted.
   std::uint64_t cache_max_bytes = std::uint64_t{4} << 30;
   /// Stands for the model in the cache, which then need not hash it.
   std::optional<CacheToken> cache_token;
@@ -114,6 +121,7 @@ struct Options {
   std::vector<std::pair<std::string, Setting>> settings;
   /// For host memory, where `backend_allocators` names none.
   Allocators allocators;
+  /// Policies for one role on one back end.
   std::vector<BackendAllocator> backend_allocators;
   /// Told, in a short line, how long work such as tuning is getting on. May be empty.
   std::function<void(std::string_view)> progress;
