@@ -71,3 +71,11 @@ def test_declared_shapes_of_results_are_not_believed(check):
     proto = one_name(nodes, inputs)
     proto.graph.value_info.append(port("both", shape=["length", 4]))
     check.gives(proto, inputs, [np.array([False])])
+
+
+@pytest.mark.parametrize("length", [0, 2])
+def test_a_size_of_zero_in_a_new_shape_copies_the_dimension(check, length):
+    inputs = {"a": floats(length), "x": floats(3, 4)}
+    reshape = [node("Shape", "a", "n"), node("Concat", "n open", "s", axis=0), node("Reshape", "x s", "r")]
+    proto = model([*reshape, node("Shape", "r", end=1)], inputs, CONSTANTS, sizes="named")
+    check.gives(proto, inputs, [int64s(length or 3)])
