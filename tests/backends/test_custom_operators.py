@@ -8,8 +8,8 @@ import pytest
 from flatbuffers import flexbuffers
 from onnx import AttributeProto, helper, numpy_helper
 
-from tests.onnx.onnx_models import graph, model, node
-from tests.tflite.tflite_builder import Model, Scale
+from tests.formats.onnx.onnx_models import graph, model, node
+from tests.formats.tflite.tflite_builder import Model, Scale
 from tools.paths import BUILD, ROOT
 
 X = {"x": np.zeros(3, np.float32)}

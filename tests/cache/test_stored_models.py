@@ -154,8 +154,9 @@ def test_a_file_for_opencl_runs_without_a_driver(
     inputs = save_product(model, weights, external=True)
     inlay.on_model("compile", model, None, options, "-o", compiled)
     (tmp_path / "weights.bin").unlink()
-    report = inlay.inspect(compiled, None, options)
-    assert (report["precompiled"], report["nodes"][0]["backend"]) == (True, "opencl")
+    for trust, precompiled in ({}, False), ({"trust_prepared": True}, True):
+        report = inlay.inspect(compiled, None, options | trust)
+        assert (report["precompiled"], report["nodes"][0]["backend"]) == (precompiled, "opencl")
 
     (tmp_path / "no_drivers").mkdir()
     monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path / "no_drivers"))

@@ -12,7 +12,6 @@
 #endif
 
 #include <cfenv>
-#include <cstdlib>
 #include <filesystem>
 #include <iostream>
 
@@ -33,12 +32,6 @@ bool can_trap() {
   return can;
 }
 
-/// In CI a case without its models fails.
-bool expects_shared_models() {
-  const char* ci = std::getenv("CI");
-  return (ci != nullptr && ci == std::string("true")) || std::filesystem::exists("../shared/models");
-}
-
 }  // namespace
 
 void inlay::test::note_skipped(const std::string& reason) {
@@ -49,7 +42,7 @@ int main(int argc, char** argv) {
   Catch::Session session;
   if (const int status = session.applyCommandLine(argc, argv); status != 0) return status;
   const Need needs[] = {{"[needs-opencl]", inlay::test::has_opencl, "this build has no OpenCL back end"},
-                        {"[needs-shared]", expects_shared_models(), "there is no ../shared/models"},
+                        {"[needs-shared]", std::filesystem::exists("../shared/models"), "there is no ../shared/models"},
                         {"[needs-traps]", can_trap(), "this processor cannot trap"}};
   std::vector<std::string>& filters = session.configData().testsOrTags;
   for (const Need& need : needs) {

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.onnx.onnx_models import floats, integers, model, node
+from tests.formats.onnx.onnx_models import floats, integers, model, node
 from tools import catalog
 from tools.compare import right_answer
 from tools.driver import Inlay

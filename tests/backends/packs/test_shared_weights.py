@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.onnx.onnx_models import floats, graph, integers, model, node, port
+from tests.formats.onnx.onnx_models import floats, graph, integers, model, node, port
 from tools.driver import on_backend
 from tools.peers import OnnxRuntime
 from tools.samples import relative_error

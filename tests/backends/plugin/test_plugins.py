@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from tests.onnx.onnx_models import model, node
+from tests.formats.onnx.onnx_models import model, node
 from tools.driver import InlayError
 from tools.paths import BUILD, ROOT
 
