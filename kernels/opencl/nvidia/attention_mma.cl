@@ -174,6 +174,7 @@ ATTENTION_KERNEL {
   if (team_key > 0) return;
 #endif
 
+  int weightless_rows = 0;
   UNROLL for (int i = 0; i < 2; ++i) {
     total[i] += from_lane_xor(total[i], 1);
     total[i] += from_lane_xor(total[i], 2);
@@ -181,8 +182,7 @@ ATTENTION_KERNEL {
     const int query = first_query + i * 8 + lane / 4;
     __global Y_T* to = y + (place.y + query * (int)p->heads.x * p->value_width);
     const bool weightless = is_weightless(p, total[i]) && query < p->queries;
-    for (int c = 0; weightless && c < VALUE_WIDTH / 4; c += 2)
-      store_weightless(p, v + place.v, to, column_of(lane, c), 2);
+    weightless_rows |= weightless << i;
     UNROLL for (int c = 0; c < VALUE_WIDTH / 4; c += 2) {
       const int channel = column_of(lane, c);
       if (query >= p->queries || channel >= p->value_width || weightless) continue;
@@ -193,5 +193,12 @@ ATTENTION_KERNEL {
         *(__global float2*)(to + channel) = pair;
       }
     }
+  }
+  // Rare, so it stays out of the loops above, and rolled up.
+#pragma unroll 1
+  for (int pair = 0; weightless_rows != 0 && pair < VALUE_WIDTH / 4; ++pair) {
+    const int i = pair % 2, query = first_query + i * 8 + lane / 4;
+    __global Y_T* to = y + (place.y + query * (int)p->heads.x * p->value_width);
+    if (weightless_rows >> i & 1) store_weightless(p, v + place.v, to, column_of(lane, pair - i), 2);
   }
 }
