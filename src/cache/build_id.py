@@ -15,7 +15,7 @@ def library_sources(root: Path) -> list[Path]:
 
 
 def main(root: Path, output: Path, depfile: Path, options: list[str]) -> None:
-    sources = library_sources(root)
+    sources = [*library_sources(root), root / "schema/inlay.fbs"]
     digest = hashlib.sha256(" ".join(options).encode())
     for path in sources:
         digest.update(path.relative_to(root).as_posix().encode() + b"\0" + path.read_bytes())
