@@ -10,6 +10,7 @@
 #include <inlay/detail/tensor/limits.hpp>
 #include <inlay/ops/custom.hpp>
 #include <inlay/ops/quantize.hpp>
+#include <inlay/ops/shapes.hpp>
 
 namespace inlay {
 
@@ -42,6 +43,25 @@ T element_nearest(double value) {
     return saturated<T>(value);
   } else {
     return T(static_cast<float>(value));
+  }
+}
+
+/// A size that turns out to be 0 makes a Reshape copy its source's dimension, so `result` keeps a name only
+/// if the source may be empty along with it: if it has that name, or a computed size, which may be a multiple
+/// of it.
+inline void forget_copied_names(const Graph& graph, const Shape& source, Shape& result) {
+  const auto has = [](const Shape& shape, std::int64_t dim) {
+    return std::find(shape.begin(), shape.end(), dim) != shape.end();
+  };
+  const auto is_computed = [&](std::int64_t dim) {
+    return !is_number(dim) && std::none_of(graph.inputs.begin(), graph.inputs.end(), [&](const Port& port) {
+      return has(graph[port.value].shape, dim);
+    });
+  };
+  for (int axis = 0; axis < std::min(source.rank(), result.rank()); ++axis) {
+    if (result[axis] < unknown_dim && !has(source, result[axis]) &&
+        std::none_of(source.begin(), source.end(), is_computed))
+      result[axis] = unknown_dim;
   }
 }
 
@@ -193,6 +213,8 @@ INLAY_INLINE std::vector<ValueId> GraphBuilder::add_many(const Op& op, const std
   }
   if (inferred) inferred = detail::infer_outputs(op, given, results);
   if (!inferred) return std::vector<ValueId>(outputs, refuse(detail::blame(inferred, node, given)));
+  if (const auto* reshape = op.as<op::Reshape>(); reshape != nullptr && !reshape->allow_zero)
+    detail::forget_copied_names(graph_, given[0]->shape, results[0].shape);
 
   const auto known = [](const TensorInfo& result) { return result.is_constant(); };
   bool folded = std::all_of(results.begin(), results.end(), known);

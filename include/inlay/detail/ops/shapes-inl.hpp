@@ -197,10 +197,6 @@ INLAY_INLINE Status Reshape::infer(OpInputs inputs, std::span<TensorInfo> output
         return detail::invalid("the new shape copies dimension ", target.rank(), ", which ", source,
                                " lacks");
       dim = source.has_rank() ? source[target.rank()] : unknown_dim;
-    } else if (!entry.known && !allow_zero && (!source.has_rank() || target.rank() < source.rank()) &&
-               std::find(source.begin(), source.end(), dim) == source.end()) {
-      // Another tensor's size may turn out to be 0, which then stands for the source's own.
-      dim = unknown_dim;
     }
     target.push_back(dim);
   }
