@@ -33,7 +33,7 @@ typedef struct {
 #define BUNDLED_START(name, first, place) ((name##_base ? name##_base : first##_base) + offsets.of[place])
 #define OPEN_BUNDLED(T, name, first, place) __global T* name = (__global T*)BUNDLED_START(name, first, place)
 
-// In a chain (src/opencl/chains), a kernel may start before the last one has ended, and waits for it at once.
+// In a chain (src/backends/opencl/nvidia), a kernel may start before the last one has ended, and waits for it at once.
 // One that can read constants first says where to wait instead. The whole work-group must get there.
 #if HAS_PTX
 #define AWAIT_EARLIER_LAUNCHES() asm volatile("//await_earlier_launches" ::: "memory")

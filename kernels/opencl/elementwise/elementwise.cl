@@ -1,15 +1,15 @@
-// A chain of element-wise operators in one pass. The host defines:
+// A fusion group of element-wise operators in one pass. The host defines:
 //
 //   OPERANDS(X)   X(name, type) for each tensor that is read
 //   CONSTANTS     further parameters, each ", float name"
-//   STATEMENTS    the chain, from one element of each operand to `result`
+//   STATEMENTS    the group, from one element of each operand to `result`
 //   Y_T           the type that is stored
 
 #define DEQUANTIZE(stored, scale, zero_point) (((float)(stored) - (zero_point)) * (scale))
 #define QUANTIZE(T, real, scale, zero_point) PASTE(round_to_, T)((real) / (scale), zero_point)
 #define CHECK_DIVISOR(b) raise_if((b) == 0, fault_base, fault_offset, fault_code)
 
-// Chains are of endless variety, so whatever may branch in one is a BRANCHING function.
+// Groups are of endless variety, so whatever may branch in one is a BRANCHING function.
 BRANCHING i8 round_to_i8(float x, float zero_point) { return convert_char_sat(rint(x) + zero_point); }
 BRANCHING u8 round_to_u8(float x, float zero_point) { return convert_uchar_sat(rint(x) + zero_point); }
 BRANCHING i16 round_to_i16(float x, float zero_point) { return convert_short_sat(rint(x) + zero_point); }

@@ -39,7 +39,7 @@ Shape declared_shape(GraphBuilder& builder, const ValueInfoProto& input, NamedDi
   return shape;
 }
 
-/// Nothing, with a note in the missing_features, if an application could not pass the value.
+/// Nothing, with a note in the list of missing features, if an application could not pass the value.
 std::optional<DataType> port_type(Session& session, const ValueInfoProto& port, const char* role) {
   try {
     if (!port.other_kind.empty()) unsupported(port.other_kind);

@@ -18,7 +18,7 @@ struct Frame {
 };
 
 /// Thrown on reading a value whose node was not lowered. The cause is already in the session's
-/// missing_features.
+/// list of missing features.
 class Unavailable : public std::exception {};
 
 /// The names of one graph or function body, and the lowering of its nodes into a builder.

@@ -62,7 +62,7 @@ std::string node_name(const GraphProto& graph, std::size_t index);
 
 void check_nesting(int depth);
 
-/// What a node lacks, for the missing_features. `detail` is empty if the whole operator is missing.
+/// What a node lacks, for the list of missing features. `detail` is empty if the whole operator is missing.
 std::string need_of(const NodeProto& node, std::int64_t opset, const std::string& detail);
 
 }  // namespace inlay::detail::onnx

@@ -16,31 +16,20 @@ constexpr std::string_view group_barrier = "bar.sync %chain_barrier, %chain_size
 
 using Blanks = std::map<std::string_view, std::string>;
 
-/// One of kernels/opencl/chain*.ptx, with each `name` filled in.
+/// One of kernels/opencl/nvidia/chain*.ptx, with each `name` filled in.
 std::string filled(std::string_view file, Blanks blanks = {}) {
 #define INLAY_OFFSET(Struct, field) {#field, text(offsetof(Struct, field))}
-  blanks.insert({{"first_bay", text(offsetof(ChainEntry, first_task))},
-                 INLAY_OFFSET(ChainEntry, kernel),
-                 INLAY_OFFSET(ChainEntry, groups),
-                 {"groups_per_bay", text(offsetof(ChainEntry, groups_per_task))},
-                 INLAY_OFFSET(ChainEntry, group_size),
-                 INLAY_OFFSET(ChainEntry, per_warp),
-                 INLAY_OFFSET(ChainEntry, deep),
-                 {"bays", text(offsetof(ChainEntry, tasks))},
-                 INLAY_OFFSET(ChainEntry, across),
-                 INLAY_OFFSET(ChainEntry, down),
-                 INLAY_OFFSET(ChainCounts, marks),
-                 INLAY_OFFSET(ChainCounts, tickets),
-                 INLAY_OFFSET(ChainCounts, gave_up),
-                 INLAY_OFFSET(ChainTable, full_roll),
-                 INLAY_OFFSET(ChainTable, roll_looks),
-                 INLAY_OFFSET(ChainCounts, roll),
-                 INLAY_OFFSET(ChainCounts, berths),
-                 INLAY_OFFSET(ChainTable, launch_mark),
-                 INLAY_OFFSET(ChainCounts, departures),
-                 INLAY_OFFSET(ChainTable, patience),
-                 {"last_bay", text(offsetof(ChainTable, last_task))},
-                 INLAY_OFFSET(ChainTable, waves)});
+  blanks.insert({INLAY_OFFSET(ChainEntry, first_task),  INLAY_OFFSET(ChainEntry, kernel),
+                 INLAY_OFFSET(ChainEntry, groups),      INLAY_OFFSET(ChainEntry, groups_per_task),
+                 INLAY_OFFSET(ChainEntry, group_size),  INLAY_OFFSET(ChainEntry, per_warp),
+                 INLAY_OFFSET(ChainEntry, deep),        INLAY_OFFSET(ChainEntry, tasks),
+                 INLAY_OFFSET(ChainEntry, across),      INLAY_OFFSET(ChainEntry, down),
+                 INLAY_OFFSET(ChainCounts, marks),      INLAY_OFFSET(ChainCounts, tickets),
+                 INLAY_OFFSET(ChainCounts, gave_up),    INLAY_OFFSET(ChainTable, full_roll),
+                 INLAY_OFFSET(ChainTable, roll_looks),  INLAY_OFFSET(ChainCounts, roll),
+                 INLAY_OFFSET(ChainCounts, berths),     INLAY_OFFSET(ChainTable, launch_mark),
+                 INLAY_OFFSET(ChainCounts, departures), INLAY_OFFSET(ChainTable, patience),
+                 INLAY_OFFSET(ChainTable, last_task),   INLAY_OFFSET(ChainTable, waves)});
 #undef INLAY_OFFSET
   std::string code;
   std::string_view rest = embedded_source(file);
@@ -64,7 +53,7 @@ Result<std::string> locate_parameters(const PtxKernel& kernel) {
       return fail(ErrorCode::unsupported, "it aligns an argument too strictly");
     used = place + bytes;
     code +=
-        text(".reg .b64 ", name, ";\nadd.u64 ", name, ", %chain_link, ", sizeof(ChainEntry) + place, ";\n");
+        text(".reg .b64 ", name, ";\nadd.u64 ", name, ", %chain_entry, ", sizeof(ChainEntry) + place, ";\n");
     if (is_pointer)
       code +=
           text("ld.param.u64 ", name, ", [", name, "];\nadd.u64 ", name, ", ", name, ", %chain_address;\n");
@@ -165,8 +154,8 @@ std::string Splicer::finish(int compute_units) const {
   return filled("chain.ptx", {{"version", version_},
                               {"handles", handles},
                               {"table_bytes", text(sizeof(ChainTable))},
-                              {"bay_size", text(task_size)},
-                              {"bay_warps", text(task_size / warp_size)},
+                              {"task_size", text(task_size)},
+                              {"task_warps", text(task_size / warp_size)},
                               // In warps of their own, away from the first, which does the waiting.
                               {"clerk", text(task_size - 2 * warp_size)},
                               {"publisher", text(task_size - warp_size)},

@@ -8,7 +8,7 @@ namespace inlay::detail::opencl {
 
 // A chain's work is made of tasks: turns of a work-group of the chain kernel, each of which runs one
 // work-group of an entry, or several small ones side by side. A wave is a task for every compute unit. A
-// work-group's ticket is the number of its next task. In the .ptx files a task is a bay, and an entry a link.
+// work-group's ticket is the number of its next task.
 
 constexpr std::size_t warp_size = 32;
 constexpr std::size_t task_size = 256;

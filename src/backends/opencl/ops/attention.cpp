@@ -1,4 +1,4 @@
-// Attention as one launch: kernels/opencl/attention_*.cl.
+// Attention as one launch: kernels/opencl/attention/.
 
 #include <algorithm>
 #include <cmath>

@@ -32,8 +32,8 @@ bar.sync 	0;
   CHECK(has(ptx,
             "@%p1 ld.global.v4.f32 {%f1, %f2, %f3, %f4}, [%rd1+16];\nbar.sync %chain_barrier, %chain_size;"));
   CHECK(has(ptx, "@%p2 bra chain_done;"));
-  CHECK(has(ptx, text("add.u64 k_param_2, %chain_link, ", sizeof(ChainEntry) + 16, ";")));
-  CHECK(has(ptx, text("add.u64 k_param_3, %chain_link, ", sizeof(ChainEntry) + 32, ";")));
+  CHECK(has(ptx, text("add.u64 k_param_2, %chain_entry, ", sizeof(ChainEntry) + 16, ";")));
+  CHECK(has(ptx, text("add.u64 k_param_3, %chain_entry, ", sizeof(ChainEntry) + 32, ";")));
   CHECK(has(ptx, "ld.param.u64 k_param_0, [k_param_0];"));
   CHECK(!has(ptx, "ld.param.u64 k_param_1, [k_param_1];"));
 }
@@ -46,7 +46,7 @@ TEST_CASE("a spliced kernel waits first, or where it says") {
   CHECK(marked.find("fence.acquire") < marked.find("second;"));
 }
 
-TEST_CASE("local arrays keep their alignment in every group of a bay") {
+TEST_CASE("local arrays keep their alignment in every group of a task") {
   Splicer splicer;
   const std::string arrays = ".shared .align 4 .b8 k_$_small[20];\n.shared .align 16 .b8 k_$_large[100];";
   CHECK(splicer.add(sample_ptx("k", arrays), "k").value() == 32 + 112);
