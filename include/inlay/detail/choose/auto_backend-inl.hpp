@@ -6,7 +6,7 @@
 
 #include <inlay/detail/backend/reference.hpp>
 #include <inlay/detail/choose/auto_backend.hpp>
-#include <inlay/detail/choose/trial.hpp>
+#include <inlay/detail/choose/timing.hpp>
 #include <inlay/detail/support/config.hpp>
 #include <inlay/detail/support/digest.hpp>
 #include <inlay/detail/support/guarded.hpp>

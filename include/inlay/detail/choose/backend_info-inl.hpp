@@ -6,7 +6,7 @@
 
 #include <inlay/detail/api/runtime.hpp>
 #include <inlay/detail/choose/probes.hpp>
-#include <inlay/detail/choose/trial.hpp>
+#include <inlay/detail/choose/timing.hpp>
 #include <inlay/detail/support/config.hpp>
 #include <inlay/detail/support/guarded.hpp>
 
