@@ -17,7 +17,7 @@ from tools.paths import BUILD, CACHE, ROOT
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 MEANINGFUL_FLAG = re.compile(r"-(I|isystem|D|U|std=|m|pthread|fno-(exceptions|rtti)|W(?!error))")
-DEFAULT_FLAGS = ("-std=c++20", "-I..", "-I../include", "-Wall")
+DEFAULT_FLAGS = ("-std=c++20", "-I.", "-I..", "-I../include", "-Wall")
 EXTRA_FLAGS = ("-Wno-unknown-warning-option",)
 
 

@@ -29,7 +29,7 @@ enum class ErrorCode : std::uint8_t {
 };
 
 /// The enumerator's own name, such as "not_found".
-std::string_view to_string(ErrorCode code);
+std::string to_string(ErrorCode code);
 
 /// Why a call failed.
 struct Error {

@@ -163,7 +163,10 @@ Status ModelArchive::check_files(const TextPairs& files) const {
     INLAY_TRY(file);
     if (has_token && *file) {
       INLAY_ASSIGN(const std::string stamp, in_digits((*file)->stamp()));
-      if (known.ends_with(stamp)) continue;
+      if (known.ends_with(stamp)) {
+        (*file)->expect(digest_from_digits(known));
+        continue;
+      }
     }
     INLAY_ASSIGN(const std::string hash, *file ? in_digits((*file)->digest()) : identify_graph());
     if (known.starts_with(hash)) continue;

@@ -28,11 +28,17 @@ std::string_view failed_download(std::span<const std::byte> file) {
   const auto mentions = [&](std::string_view word) { return text.find(word) != std::string::npos; };
   if (text.starts_with("version https://git-lfs"))
     return "a Git LFS pointer; fetch the real file with 'git lfs pull'";
-  constexpr std::string_view tags[] = {"<!doctype", "<html",   "<?xml",  "<head>",
-                                       "<body",     "<title>", "<error>"};
-  if (text.starts_with('<') && std::any_of(std::begin(tags), std::end(tags), mentions)) return web_page;
-  if (text.starts_with('{') && (mentions("\"error\"") || mentions("\"message\"") || mentions("\"detail\"")))
+  const auto mentions_any = [&](std::initializer_list<std::string_view> words) {
+    return std::any_of(words.begin(), words.end(), mentions);
+  };
+  if (text.starts_with('<') && mentions_any({"<!doctype", "<html", "<?xml", "<head", "<body", "<!--", "</h1>",
+                                             "</p>", "</div>", "</title>", "</script>", "<error"}))
+    return web_page;
+  if (text.starts_with('{') && mentions_any({"\"error\"", "\"message\"", "\"detail\""}))
     return "a JSON document, probably from a failed download";
+  if (mentions_any({"not found", "denied", "forbidden", "unauthorized", "invalid username", "bad gateway",
+                    "unavailable"}))
+    return "a server's error message, from a failed download";
   return {};
 }
 

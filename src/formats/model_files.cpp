@@ -36,7 +36,14 @@ class ModelFiles {
     INLAY_ASSIGN(main_, ModelFile::open(descriptor, [&](std::uint64_t size) { return choose(size); }));
     return {};
   }
-  void open(SharedBytes bytes) { main_ = ModelFile::of(std::move(bytes)); }
+  Status open(std::span<const std::byte> bytes, const Allocator& allocator) {
+    // A prepared file holds its weights twice.
+    INLAY_TRY(check_read(bytes.size() / (store::is_container(*ModelFile::of({bytes})) ? 2 : 1)));
+    INLAY_ASSIGN(const std::shared_ptr<void> copy, allocator.allocate_shared(bytes.size()));
+    if (!bytes.empty()) std::memcpy(copy.get(), bytes.data(), bytes.size());
+    main_ = ModelFile::of({{static_cast<const std::byte*>(copy.get()), bytes.size()}, copy});
+    return {};
+  }
 
   const std::shared_ptr<ModelFile>& main() const { return main_; }
   bool has_folder() const { return !path_.empty(); }
@@ -181,10 +188,8 @@ Result<ModelSource> open_model(int descriptor, const Options& options) {
 }
 
 Result<ModelSource> open_model(std::span<const std::byte> bytes, const Options& options) {
-  INLAY_ASSIGN(const std::shared_ptr<void> copy, options.allocators.weights.allocate_shared(bytes.size()));
-  if (!bytes.empty()) std::memcpy(copy.get(), bytes.data(), bytes.size());
   const auto files = std::make_shared<ModelFiles>(options);
-  files->open(SharedBytes{{static_cast<const std::byte*>(copy.get()), bytes.size()}, copy});
+  INLAY_TRY(files->open(bytes, options.allocators.weights));
   return source_of("model", files, options);
 }
 

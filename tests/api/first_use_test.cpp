@@ -70,6 +70,14 @@ TEST_CASE("an extra file may be text or bytes") {
   CHECK(sizes.ends_with("labels.txt=8 table=3 note=2 "));
 
   const std::vector<std::pair<std::string, std::vector<std::byte>>> listed = {{"table", table}};
+  SaveOptions more;
+  more.extra_files.push_back({"labels.txt", labels});
+  more.extra_files.push_back(listed[0]);
+  more.extra_files.emplace_back("raw", std::vector<std::uint8_t>(5));
+  CHECK(more.extra_files.back().second.size() == 5);
+  model.save(std::string_view(folder / "b.inlay"), more).value();
+  CHECK(Tensor<float>(std::vector<int>{2, 3}).shape() ==
+        Tensor<float>(std::array<std::int64_t, 2>{2, 3}).shape());
   CHECK(SaveOptions{.extra_files = listed}.extra_files.size() == 1);
   CHECK(SaveOptions{.extra_files = {{"labels.txt", labels}}}.extra_files[0].second.size() == 8);
 }

@@ -124,14 +124,18 @@ TEST_CASE_METHOD(OnOpenCl, "a .inlay file carries programs and tunings") {
   options.cache_dir.clear();
   options.set("opencl.tuning", "fast").set("opencl.gemm", "own");
   options.progress = [&](std::string_view line) { tuned += line.starts_with("tuned") ? 1 : 0; };
-  require(load(g).save(folder / "model.inlay"));
+  const Model original = load(g);
+  // Some devices build programs through binaries of Inlay's own making.
+  const int own_binaries = driver.from_binary;
+  require(original.save(folder / "model.inlay"));
   CHECK(std::exchange(tuned, 0) > 0);
 
   const Model untrusted = checked(new_runtime().load(folder / "model.inlay", options));
   CHECK_FALSE(untrusted.info().precompiled);
   CHECK(untrusted.info().cache_reason.find("trust_prepared") != std::string::npos);
   check_answers(untrusted, g);
-  CHECK(driver.from_binary == 0);
+  CHECK(driver.from_source > 0);
+  CHECK(driver.from_binary <= own_binaries);
 
   options.trust_prepared = true;
   const Model model = checked(new_runtime().load(folder / "model.inlay", options));
@@ -142,6 +146,7 @@ TEST_CASE_METHOD(OnOpenCl, "a .inlay file carries programs and tunings") {
 }
 
 TEST_CASE_METHOD(OnOpenCl, "saving does not make an untrusted file's programs the saver's own") {
+  do_without_chains();
   options.cache_dir.clear();
   require(load(softmax()).save(folder / "downloaded"));
   require(checked(new_runtime().load(folder / "downloaded")).save(folder / "mine"));

@@ -13,7 +13,9 @@ TEXT = (ROOT / "schema/options.schema.json").read_text()
 SCHEMA = json.loads(TEXT)
 VALIDATOR = Draft7Validator(SCHEMA)
 PLUGIN = BUILD / "examples/libtiny_plugin.so"
-TYPES = re.findall(r'"(b?float\d+|u?int\d+|bool)"', (ROOT / "include/inlay/detail/tensor/data_type.hpp").read_text())
+TYPES = re.findall(
+    r'"(b?float\d+|u?int\d+|bool)"', (ROOT / "include/inlay/detail/tensor/data_type.hpp").read_text()
+)
 
 
 def keys_in_the_schema():

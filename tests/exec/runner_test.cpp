@@ -224,5 +224,24 @@ TEST_CASE("threads share a model that has outlived its runtime") {
   CHECK(wrong == std::vector<int>(4));
 }
 
+TEST_CASE("an output whose size rests on an assumption may be bound at its real size") {
+  Case g;
+  const std::int64_t rows = g.dimension("rows");
+  const ValueId a = g.input("a", DataType::f32, {rows});
+  const ValueId b = g.input("b", DataType::f32, {rows});
+  const ValueId extra =
+      g.add(op::Binary{BinaryFunction::sub}, {g.add(op::ShapeOf{}, {b}), g.add(op::ShapeOf{}, {a})});
+  g.output("y", g.add(op::Expand{}, {g.constant(tensor_of(DataType::f32, {}, {7})), extra}));
+  Runner runner = checked(checked(shared_runtime().load(g.built())).runner());
+  const Tensor<float> two({2});
+  const Tensor<float> five({5});
+  Tensor<float> y({3});
+  require(runner.bind("a", two));
+  require(runner.bind("b", five));
+  require(runner.bind("y", y));
+  require(runner.run());
+  CHECK(elements_of(y) == std::vector<double>{7, 7, 7});
+}
+
 }  // namespace
 }  // namespace inlay::test

@@ -93,6 +93,23 @@ TEST_CASE_METHOD(TwoFiles, "a token is checked against a large file too") {
   CHECK(checked(answer(other, 2)) != first);
 }
 
+TEST_CASE_METHOD(TwoFiles, "new times on a large file neither hide a change nor pass for one") {
+  const bool has_token = GENERATE(false, true);
+  const Model original = save(large, !has_token);
+  Options options;
+  if (has_token) options = {.cache_dir = folder / "cache", .cache_token = CacheToken{1}};
+  checked(runtime.load(path, options));
+  const Model model = checked(runtime.load(path, options));
+  const fs::file_time_type written = fs::last_write_time(path);
+  fs::last_write_time(path, written + std::chrono::hours(1));
+  require(model.save(folder / "saved", {.prepared = false}));
+
+  overwrite(path, bytes_in(folder / "other"));
+  fs::last_write_time(path, written);
+  CHECK_FALSE(answer(model, 1).ok());
+  CHECK(checked(answer(model, 2)) == checked(answer(original, 2)));
+}
+
 TEST_CASE("the pages of a file's copy last as long as a part that lies on them") {
   const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
   SharedBytes whole = checked(detail::make_private_pages(8 * page, [](std::span<std::byte> to) {

@@ -122,6 +122,9 @@ TEST_CASE("a failed download in place of external data is named") {
     for (const char* page :
          {"<!DOCTYPE html><html>", "\xef\xbb\xbf\r\n<HTML>", "<?xml version=\"1.0\"?><Error>"})
       require_error(load_with(page, size), ErrorCode::invalid_model, "'weights' is an HTML or XML page");
+    for (const char* reply :
+         {"<h1>Gone</h1>", "<!-- x --><script>", "Entry not found", "Invalid username or password."})
+      require_error(load_with(reply, size), ErrorCode::invalid_model, "failed download");
     require_error(load_with(R"({"error": "gated"})", size), ErrorCode::invalid_model, "JSON");
   }
   CHECK(load_with("<<<<{{{{ weights may look like text", 5000).ok());

@@ -101,9 +101,14 @@ TEST_CASE("without fallback, every node that is left is reported") {
 }
 
 TEST_CASE("an exclusion must name an operator or a node") {
-  CHECK(checked(
-            placement(Fault::none, R"({"npu.exclude": ["Conv", "Gemm", "Swish", "BatchNormalization"]})")) ==
-        "cpu npu() cpu ");
+  CHECK(
+      checked(placement(
+          Fault::none,
+          R"({"npu.exclude": ["Conv", "Gemm", "Swish", "Relu", "GRU", "ArgMin", "ReduceMax", "Sub", "AveragePool"]})")) ==
+      "cpu npu() cpu ");
+  CHECK(checked(placement(Fault::none, R"({"cpu.exclude": ["MatMul+Relu"]})")) == "reference npu() cpu ");
+  require_error(placement(Fault::none, R"({"cpu.exclude": ["Einsum"]})"), ErrorCode::invalid_option,
+                "'inlay inspect'");
   require_error(placement(Fault::none, R"({"npu.exclude": ["SoftMax"]})"), ErrorCode::invalid_option,
                 "did you mean 'Softmax'");
   require_error(placement(Fault::none, R"({"cpu.exclude": ["midle"]})"), ErrorCode::invalid_option,

@@ -7,6 +7,7 @@
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/products.hpp>
+#include <inlay/ops/shapes.hpp>
 
 #include "src/platform/control_groups.hpp"
 #include "tests/support/folder.hpp"
@@ -107,6 +108,26 @@ TEST_CASE("a file that could never fit is refused unread") {
   std::filesystem::resize_file(folder / "model.onnx", std::uint64_t{1} << 30);
   require_error(shared_runtime().load(folder / "model.onnx", R"({"limits.memory_bytes": 9e8})"),
                 ErrorCode::limit_exceeded, "to be read");
+}
+
+TEST_CASE("bytes that could never fit are not copied") {
+  const TrackingAllocator weights;
+  const Options options{.memory_limit_bytes = 1 << 20, .allocators = {.weights = weights}};
+  require_error(shared_runtime().load(std::vector<std::byte>(20 << 20), options), ErrorCode::limit_exceeded,
+                "to be read");
+  CHECK(weights.usage().allocations == 0);
+}
+
+TEST_CASE("broadcast constants are left to the run where folding them would pass the limit") {
+  Case g;
+  const ValueId shape = g.constant(tensor_of(DataType::i64, {1}, {1 << 18}));
+  ValueId x = g.random_input({1 << 18});
+  for (int layer = 0; layer < 40; ++layer)
+    x = g.add(op::Binary{}, {x, g.add(op::Expand{}, {g.random_constant({1}), shape})});
+  g.expose(x);
+  const Model model = checked(shared_runtime().load(g.built(), Options{.memory_limit_bytes = 20 << 20}));
+  CHECK(model.info().memory.weight_bytes < 4 << 20);
+  CHECK(relative_error(checked(model.run({{"input0", g.fed()[0]}}))[0], checked(g.oracle())[0]) < 1e-5);
 }
 
 TEST_CASE("the limit of a parent control group counts") {

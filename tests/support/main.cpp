@@ -41,9 +41,10 @@ void inlay::test::note_skipped(const std::string& reason) {
 int main(int argc, char** argv) {
   Catch::Session session;
   if (const int status = session.applyCommandLine(argc, argv); status != 0) return status;
-  const Need needs[] = {{"[needs-opencl]", inlay::test::has_opencl, "this build has no OpenCL back end"},
-                        {"[needs-shared]", std::filesystem::exists("../shared/models"), "there is no ../shared/models"},
-                        {"[needs-traps]", can_trap(), "this processor cannot trap"}};
+  const Need needs[] = {
+      {"[needs-opencl]", inlay::test::has_opencl, "this build has no OpenCL back end"},
+      {"[needs-shared]", std::filesystem::exists("../shared/models"), "there is no ../shared/models"},
+      {"[needs-traps]", can_trap(), "this processor cannot trap"}};
   std::vector<std::string>& filters = session.configData().testsOrTags;
   for (const Need& need : needs) {
     if (need.is_met) continue;

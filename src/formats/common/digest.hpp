@@ -23,6 +23,8 @@ inline Digest digest_of(Bytes bytes) { return digest_of({&bytes, 1}); }
 
 /// 32 hexadecimal digits.
 std::string to_string(const Digest& digest);
+/// From the start of a text that to_string began.
+Digest digest_from_digits(std::string_view digits);
 
 // xxh3.cpp, compiled for each instruction set.
 Digest xxh3_baseline(std::span<const Bytes> pieces);

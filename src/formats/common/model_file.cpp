@@ -55,7 +55,7 @@ Result<std::shared_ptr<ModelFile>> ModelFile::take(Result<File> file, std::strin
     INLAY_ASSIGN(result->bytes_, reading(result->path_, map_file(result->file_)));
     result->size_ = result->bytes_.bytes.size();
   } else if (result->keep_ == Keep::bytes) {
-    INLAY_ASSIGN(result->bytes_, result->copy({0, result->size_}));
+    INLAY_ASSIGN(result->bytes_, result->read());
   }
   if (result->keep_ != Keep::descriptor) result->file_ = File();
   return result;
@@ -76,6 +76,18 @@ Status ModelFile::fill(const File& file, std::uint64_t offset, std::span<std::by
   return count == to.size() ? Status() : changed();
 }
 
+Status ModelFile::check_times(const File& file) const {
+  INLAY_ASSIGN(const platform::FileStatus now, reading(path_, file.status()));
+  return now.size == size_ && now.modified == as_opened_.modified ? Status() : changed();
+}
+
+Status ModelFile::check_unchanged() const {
+  if (!reads_copies()) return {};
+  File opened;
+  INLAY_ASSIGN(const File* file, open_file(opened));
+  return check_times(*file);
+}
+
 Result<Digest> ModelFile::scan(Range range, std::byte* to) {
   const auto [offset, size] = range;
   File opened;
@@ -93,24 +105,34 @@ Result<Digest> ModelFile::scan(Range range, std::byte* to) {
   if (const auto earlier = seen_.find(range); earlier != seen_.end())
     return earlier->second == digest ? Result<Digest>(digest) : changed();
   // Asked afterwards, so that a writer who began meanwhile is noticed too.
-  INLAY_ASSIGN(const platform::FileStatus now, reading(path_, file->status()));
-  if (now.size != size_ || now.modified != as_opened_.modified) return changed();
+  INLAY_TRY(check_times(*file));
   return seen_[range] = digest;
 }
 
-Result<SharedBytes> ModelFile::copy(Range range) {
-  const std::uint64_t size = range.second;
-  if (keep_ != Keep::bytes && size >= block_bytes)
-    return make_private_pages(size, [&](std::span<std::byte> to) { return scan(range, to.data()).status(); });
+Result<SharedBytes> ModelFile::copy(std::uint64_t size,
+                                    FunctionRef<Status(std::span<std::byte>)> write) const {
+  if (keep_ != Keep::bytes && size >= block_bytes) return make_private_pages(size, write);
   INLAY_ASSIGN(const std::shared_ptr<void> block, Allocator().allocate_shared(size));
-  auto* const start = static_cast<std::byte*>(block.get());
-  INLAY_TRY(scan(range, start));
-  return SharedBytes{{start, size}, block};
+  const std::span bytes(static_cast<std::byte*>(block.get()), size);
+  INLAY_TRY(write(bytes));
+  return SharedBytes{bytes, block};
 }
 
 Result<SharedBytes> ModelFile::read(std::uint64_t offset, std::uint64_t size) {
-  if (reads_copies()) return copy({offset, size});
-  return SharedBytes{bytes_.bytes.subspan(offset, size), bytes_.owner};
+  if (!file_ && !reads_copies()) return SharedBytes{bytes_.bytes.subspan(offset, size), bytes_.owner};
+  return copy(size, [&](std::span<std::byte> to) { return scan({offset, size}, to.data()).status(); });
+}
+
+Result<SharedBytes> ModelFile::read_unchecked(std::uint64_t offset, std::uint64_t size) {
+  if (!reads_copies()) return read(offset, size);
+  File opened;
+  INLAY_ASSIGN(const File* file, open_file(opened));
+  return copy(size, [&](std::span<std::byte> to) { return fill(*file, offset, to); });
+}
+
+void ModelFile::expect(const Digest& digest) {
+  const std::scoped_lock lock(mutex_);
+  seen_.emplace(Range(0, size_), digest);
 }
 
 Result<Digest> ModelFile::digest() {

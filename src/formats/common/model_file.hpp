@@ -42,10 +42,17 @@ class ModelFile {
   Result<SharedBytes> read(std::uint64_t offset, std::uint64_t size);
   Result<SharedBytes> read() { return read(0, size_); }
 
+  /// For bytes that carry a hash of their own, which tells a change better than the file's times do.
+  Result<SharedBytes> read_unchecked(std::uint64_t offset, std::uint64_t size);
+
   /// A hash of every byte.
   Result<Digest> digest();
+  /// Says what `digest` gave in an earlier process, so that a later read notices any change.
+  void expect(const Digest& digest);
   /// A cheap hash of the file's identity, times and a sample of its bytes. It may differ for equal contents.
   Result<Digest> stamp();
+  /// Fails if its size or its time shows that it has been written since it was opened.
+  Status check_unchanged() const;
 
  private:
   using Range = std::pair<std::uint64_t, std::uint64_t>;
@@ -57,7 +64,8 @@ class ModelFile {
   Status fill(const platform::File& file, std::uint64_t offset, std::span<std::byte> to) const;
   /// Reads a range into `to`, or only hashes it if that is null.
   Result<Digest> scan(Range range, std::byte* to);
-  Result<SharedBytes> copy(Range range);
+  Result<SharedBytes> copy(std::uint64_t size, FunctionRef<Status(std::span<std::byte>)> write) const;
+  Status check_times(const platform::File& file) const;
   Status changed() const;
 
   std::string path_;

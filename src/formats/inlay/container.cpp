@@ -50,9 +50,10 @@ FileHeader FileHeader::of(std::uint64_t file_size) {
 
 Result<Section> Section::read() const {
   Section whole = *this;
-  INLAY_ASSIGN(whole.contents, file->read(offset, header.size));
+  INLAY_ASSIGN(whole.contents, file->read_unchecked(offset, header.size));
   will_read(whole.contents);
   if (digest_of(whole.contents.bytes.subspan(sizeof(Digest))) == header.digest) return whole;
+  INLAY_TRY(file->check_unchanged());
   return damaged("a section does not match its hash");
 }
 

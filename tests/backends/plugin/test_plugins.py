@@ -19,7 +19,12 @@ TINY = str(BUILD / "tests/backends/libtiny_plugin.so")
 def build(tmp_path):
     def plugin(change="", *flags, name="negate.so"):
         strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-fvisibility=hidden"]
-        source = [ROOT / "tests/backends/plugin/negate_plugin.c", f"-I{ROOT}/include", f"-DCHANGE={change}", *flags]
+        source = [
+            ROOT / "tests/backends/plugin/negate_plugin.c",
+            f"-I{ROOT}/include",
+            f"-DCHANGE={change}",
+            *flags,
+        ]
         compiler = os.environ.get("CC", "cc").split()
         subprocess.run([*compiler, *strict, "-shared", "-fPIC", *source, "-o", tmp_path / name], check=True)
         return {"plugins": [str(tmp_path / name)], "backends": ["negate"]}

@@ -31,6 +31,9 @@ class ExtraFileList : public std::vector<std::pair<std::string, std::vector<std:
   struct Entry : value_type {
     using value_type::pair;
     Entry(const value_type& file) : value_type(file) {}
+    template <std::same_as<std::vector<std::uint8_t>> Bytes>
+    Entry(std::string name, const Bytes& contents)
+        : Entry(std::move(name), std::string(contents.begin(), contents.end())) {}
     template <std::convertible_to<std::string_view> Text>
     Entry(std::string name, const Text& contents) : value_type(std::move(name), {}) {
       for (const char letter : std::string_view(contents)) second.push_back(static_cast<std::byte>(letter));
@@ -41,6 +44,13 @@ class ExtraFileList : public std::vector<std::pair<std::string, std::vector<std:
   ExtraFileList(std::initializer_list<Entry> files) : vector(files.begin(), files.end()) {}
   template <std::same_as<vector> Files>
   ExtraFileList(Files files) : vector(std::move(files)) {}
+
+  void push_back(Entry file) { vector::push_back(std::move(file)); }
+  template <class... Arguments>
+  reference emplace_back(Arguments&&... arguments) {
+    push_back(Entry(std::forward<Arguments>(arguments)...));
+    return back();
+  }
 };
 
 /// What Model::save writes besides the portable graph and the model's metadata.
@@ -80,6 +90,10 @@ class Model {
 
   /// Writes a `.inlay` file. It appears whole or not at all.
   Status save(const std::string& path, const SaveOptions& options = {}) const;
+  template <std::same_as<std::string_view> Path>
+  Status save(Path path, const SaveOptions& options = {}) const {
+    return save(std::string(path), options);
+  }
 
  private:
   friend class Runtime;

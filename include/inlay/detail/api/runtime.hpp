@@ -84,6 +84,7 @@ class Runtime {
   /// What `info().memory` would be after a load with these options, without allocating any of it.
   Result<MemoryNeeds> memory_needs(const std::string& path, const Options& options) const;
   Result<MemoryNeeds> memory_needs(std::span<const std::byte> bytes, const Options& options) const;
+  Result<MemoryNeeds> memory_needs(FileDescriptor file, const Options& options) const;
   Result<MemoryNeeds> memory_needs(const Graph& graph, const Options& options) const;
   template <detail::Loadable Source>
   Result<MemoryNeeds> memory_needs(const Source& source, const Options& options) const {

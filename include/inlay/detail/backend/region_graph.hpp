@@ -56,7 +56,7 @@ class RegionGraph {
   }
 
   /// Appends a node that reads the last one's result, and takes over its output.
-  void chain(const Op& operation, ValueId operand = no_value) {
+  void append(const Op& operation, ValueId operand = no_value) {
     const ValueId result = graph.nodes.back().outputs[0];
     const auto between = static_cast<ValueId>(graph.values.size());
     graph.values.push_back({{graph[result].type, graph[result].shape}, {}});
@@ -66,7 +66,7 @@ class RegionGraph {
   }
 
   void activate(const Activation& activation) {
-    if (!activation.is_identity()) chain(op::Unary{activation});
+    if (!activation.is_identity()) append(op::Unary{activation});
   }
 
   /// A convolution keeps its bias, as in ONNX. A quantised epilogue rounds once, so it cannot be taken apart.
@@ -85,11 +85,11 @@ class RegionGraph {
     operands.resize(std::min(kept, operands.size()));
     if (operands.back() == no_value) operands.pop_back();
     for (std::size_t i = kept; i <= op::product_residual; ++i) {
-      if (node.input(i) != no_value) chain(op::Binary{}, node.input(i));
+      if (node.input(i) != no_value) append(op::Binary{}, node.input(i));
     }
     activate(fused->activation);
     if (node.input(op::product_slope) != no_value)
-      chain(op::Binary{BinaryFunction::prelu}, node.input(op::product_slope));
+      append(op::Binary{BinaryFunction::prelu}, node.input(op::product_slope));
   }
 
   const Graph& whole_;

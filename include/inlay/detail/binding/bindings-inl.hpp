@@ -38,7 +38,8 @@ INLAY_INLINE Result<Bindings::Named> Bindings::find_bindable(std::string_view na
     return wrong(
         "is already allocated, as the runner's state; nothing can be bound over it, but restore() sets it");
   if (type != named.port.type) return wrong("has type ", named.port.type, ", but was given ", type);
-  if (!byte_size(type, shape) || !fits(named.port.shape, shape))
+  const bool run_decides = named.is_output && execution_->compilation.outputs_may_differ;
+  if (!byte_size(type, shape) || (!run_decides && !fits(named.port.shape, shape)))
     return wrong("has shape ", named.port.shape, ", but was given ", shape);
   return named;
 }

@@ -85,14 +85,16 @@ class CostMeter {
     const std::optional<Graph> graph = is_new ? probe_graph(probe, type, quantized, size) : std::nullopt;
     if (!graph) return entry->second;
     const Options& given = runtime_->options;
-    const Options options{.backends = {backend},
-                          .fallback = false,
-                          .precision = type == DataType::f16 ? Precision::fp16 : Precision::fp32,
-                          .fast_math = given.fast_math,
-                          .memory_limit_bytes = given.memory_limit_bytes,
-                          .settings = given.settings,
-                          .allocators = given.allocators,
-                          .backend_allocators = given.backend_allocators};
+    Options options{.backends = {backend},
+                    .fallback = false,
+                    .precision = type == DataType::f16 ? Precision::fp16 : Precision::fp32,
+                    .fast_math = given.fast_math,
+                    .memory_limit_bytes = given.memory_limit_bytes,
+                    .settings = given.settings,
+                    .allocators = given.allocators,
+                    .backend_allocators = given.backend_allocators};
+    // Exclusions may name the nodes of the application's models.
+    std::erase_if(options.settings, [](const auto& setting) { return setting.first.ends_with(".exclude"); });
     const auto model = ModelState::load(
         runtime_, options, [&] { return open_graph(*graph); }, "probe");
     const Result<double> timed = model ? time_trial(*model) : model.status();

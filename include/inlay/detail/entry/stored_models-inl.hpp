@@ -69,6 +69,11 @@ INLAY_INLINE Result<MemoryNeeds> Runtime::memory_needs(std::span<const std::byte
                                [&](const Options& complete) { return detail::open_model(bytes, complete); });
 }
 
+INLAY_INLINE Result<MemoryNeeds> Runtime::memory_needs(FileDescriptor file, const Options& options) const {
+  return detail::measure_model(
+      state_, options, [&](const Options& complete) { return detail::open_model(file.value, complete); });
+}
+
 INLAY_INLINE Result<MemoryNeeds> Runtime::memory_needs(const Graph& graph, const Options& options) const {
   return detail::measure_model(state_, options, [&](const Options&) { return detail::open_graph(graph); });
 }

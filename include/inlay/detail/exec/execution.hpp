@@ -16,6 +16,8 @@ struct Compilation {
   /// The device that most steps run on, or the host.
   Space main_space = host_space;
   Detour detour;
+  /// Set if inputs that break an assumption may give outputs of other shapes than the model reports.
+  bool outputs_may_differ = false;
 
   const Graph& graph() const { return prepared.program->graph; }
 };

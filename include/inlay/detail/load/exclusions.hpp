@@ -37,12 +37,15 @@ class Exclusions {
   }
 
   Status check() const {
-    if (unmatched_.empty()) return {};
-    constexpr std::size_t longest = 200;
-    const std::string name = unmatched_.begin()->first.substr(0, longest);
-    return fail(ErrorCode::invalid_option, "option '", unmatched_.begin()->second, "' names '", name,
-                "', which is neither an operator nor a node of this model",
-                suggestion(name, {met_.begin(), met_.end()}));
+    for (const auto& [entry, key] : unmatched_) {
+      if (met_.contains(std::string(excluded_operator(entry)))) continue;
+      constexpr std::size_t longest = 200;
+      const std::string name = entry.substr(0, longest);
+      return fail(ErrorCode::invalid_option, "option '", key, "' names '", name,
+                  "', which is neither a node of this model nor an operator as 'inlay inspect' shows them",
+                  suggestion(name, {met_.begin(), met_.end()}));
+    }
+    return {};
   }
 
  private:

@@ -162,6 +162,7 @@ INLAY_INLINE Status PreparedModel::try_to_prepare(ImportedModel imported, const 
   info_.outputs = describe_ports(graph, graph.outputs);
   INLAY_TRY(resolve_state(options_, info_));
   find_named_axes();
+  compilation_->outputs_may_differ = !named_axes_.empty();
   random_draws_.find_in(graph, options_.seed);
 
   INLAY_ASSIGN(std::unique_ptr<Execution> execution, Execution::create(*compilation_));
@@ -223,6 +224,7 @@ INLAY_INLINE Result<std::unique_ptr<Compilation>> PreparedModel::compile(Graph g
                                                                          PlanFault& fault) const {
   auto compilation = std::make_unique<Compilation>();
   compilation->detour = detour;
+  compilation->outputs_may_differ = !named_axes_.empty();
   compilation->engines = std::make_unique<Engines>(options_, backends_, memory_limit_);
   Engines& engines = *compilation->engines;
   for (int engine = 0; engine < engines.size(); ++engine) {

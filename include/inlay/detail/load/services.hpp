@@ -85,7 +85,7 @@ inline std::uint64_t memory_limit_of(const Options& options) {
   return options.memory_limit_bytes != 0 ? options.memory_limit_bytes : process_memory_limit();
 }
 
-/// The names of the operators that the importers know, and the labels of the core ones. Empty if unknown.
+/// The names that steps can have, and `Gemm`. Empty if unknown.
 std::vector<std::string> known_operator_names();
 
 }  // namespace inlay::detail

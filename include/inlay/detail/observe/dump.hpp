@@ -10,7 +10,7 @@
 #include <inlay/detail/tensor/view.hpp>
 #include <inlay/result.hpp>
 
-// The files of the option `dump.dir`. Like those of platform.hpp, these functions are defined in src/.
+// The files of the option `dump.dir`. Like those of load/services.hpp, these functions are defined in src/.
 
 namespace inlay::detail {
 

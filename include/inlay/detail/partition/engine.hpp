@@ -14,6 +14,9 @@ using Space = int;
 inline constexpr Space host_space = 0;
 inline constexpr int any_engine = -1;
 
+/// What an entry of `exclude` names if it is no node: of a fused step such as "Conv+Relu", the main operator.
+inline std::string_view excluded_operator(std::string_view entry) { return entry.substr(0, entry.find('+')); }
+
 /// A back end as one model uses it.
 struct Engine {
   std::string id;

@@ -116,7 +116,7 @@ class Partitioner {
   Status offer(const Node& node, int index) {
     const Engine& engine = engines_[index];
     for (const std::string& excluded : engine.exclude) {
-      if (excluded == node.name || excluded == node.op.label() ||
+      if (excluded == node.name || excluded_operator(excluded) == node.op.label() ||
           (excluded == "Gemm" && node.op.is<op::MatMul>())) {
         return fail(ErrorCode::unsupported, "'", excluded, "' is in ", engine.id, ".exclude");
       }

@@ -150,6 +150,7 @@ INLAY_INLINE Result<Graph> rewrite(Graph graph, const RewriteOptions& options) {
   RewriteOptions bounded = options;
   bounded.memory_limit = std::min(options.memory_limit / 2, constant_allowance(size.constant_bytes));
   DerivedConstants derived;
+  derived.room = options.memory_limit - std::min<std::uint64_t>(options.memory_limit, size.constant_bytes);
   bounded.derived = &derived;
   return rewrite_nested(std::move(graph), bounded, {});
 }

@@ -338,6 +338,18 @@ INLAY_INLINE bool Rewriter::afford_scaling(const TensorInfo& weights) {
   return afford(bytes);
 }
 
+INLAY_INLINE bool Rewriter::afford_folding(std::uint64_t bytes, std::uint64_t input_bytes) {
+  // Shapes are computed from small constants, and a broadcast is cheap to leave to the run.
+  constexpr std::uint64_t free_bytes = 64 << 10;
+  constexpr std::uint64_t broadcast_factor = 8;
+  if (options_.derived == nullptr || bytes <= std::max(free_bytes, input_bytes)) return afford(bytes);
+  const std::uint64_t cost =
+      (bytes - input_bytes) * (bytes > broadcast_factor * input_bytes ? broadcast_factor : 1);
+  if (cost > options_.derived->room || !afford(bytes)) return false;
+  options_.derived->room -= cost;
+  return true;
+}
+
 INLAY_INLINE bool Rewriter::afford(std::uint64_t bytes) {
   if (bytes > budget_) return false;
   budget_ -= bytes;

@@ -24,6 +24,8 @@ struct DerivedConstants {
   ConstantMemo<std::weak_ptr<const void>> elements;
   /// How many bytes of differently scaled copies some weights have.
   ConstantMemo<std::uint64_t> scaled_bytes;
+  /// By how much folding may still enlarge the constants before they pass the limit on memory.
+  std::uint64_t room = 0;
 };
 
 /// Looks at a node with one output, just added to the new graph, and gives a value to use in its place, or
@@ -99,6 +101,8 @@ class Rewriter {
 
   /// Takes `bytes` from what this pass may spend on new constants.
   bool afford(std::uint64_t bytes);
+  /// The same for a constant that is folded from `input_bytes`, whose growth also counts for the whole model.
+  bool afford_folding(std::uint64_t bytes, std::uint64_t input_bytes);
   /// The elements that `make` gives, which may be null; or those that it gave for the same `how` and
   /// `sources` anywhere in the model.
   std::shared_ptr<const void> derive(std::string_view how, std::span<const TensorInfo> sources,

@@ -107,7 +107,9 @@ INLAY_INLINE ValueId fold_constant(Rewriter& graph, const Node& node) {
     return no_value;
   }
   const auto evaluate = [&]() -> std::shared_ptr<const void> {
-    return graph.afford(*bytes) && evaluate_constants(node.op, present, {&output, 1}) ? output.data : nullptr;
+    return graph.afford_folding(*bytes, input_bytes) && evaluate_constants(node.op, present, {&output, 1})
+               ? output.data
+               : nullptr;
   };
   if (*bytes <= always_copied_bytes) return evaluate() ? graph.constant(output) : no_value;
   // Each graph has its own copies of small operands, such as axes, so those count by their elements.

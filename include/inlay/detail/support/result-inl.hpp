@@ -11,7 +11,7 @@ INLAY_INLINE Status detail::make_failure(ErrorCode code, std::initializer_list<T
   return Error{.code = code, .message = join_pieces(pieces)};
 }
 
-INLAY_INLINE std::string_view to_string(ErrorCode code) {
+INLAY_INLINE std::string to_string(ErrorCode code) {
   constexpr const char* names[] = {
       "invalid_argument", "invalid_option",    "invalid_model",  "not_found",   "io",
       "unsupported",      "out_of_memory",     "limit_exceeded", "unavailable", "device",

@@ -20,6 +20,11 @@ inline constexpr int max_rank = 12;
 inline constexpr std::int64_t unknown_dim = -1;
 constexpr bool is_number(std::int64_t dim) { return dim >= 0; }
 
+namespace detail {
+template <class List>
+concept IntegerList = std::integral<typename List::value_type> && sizeof(typename List::value_type) >= 4;
+}
+
 /// Dimensions, or strides, held in place. A list longer than `max_rank` is marked too_long() and refused
 /// wherever it is handed in.
 class Shape {
@@ -32,6 +37,12 @@ class Shape {
   }
   template <std::same_as<std::vector<std::int64_t>> Dims>
   Shape(const Dims& dims) : Shape(std::span(dims)) {}
+  /// From any other list of integers.
+  template <detail::IntegerList Dims>
+    requires(!std::same_as<Dims, std::vector<std::int64_t>> && !std::same_as<Dims, Shape>)
+  explicit Shape(const Dims& dims) {
+    for (const auto dim : dims) push_back(static_cast<std::int64_t>(dim));
+  }
   static Shape filled(int rank, std::int64_t dim) {
     Shape shape;
     for (int axis = 0; axis < rank && !shape.too_long_; ++axis) shape.push_back(dim);

@@ -23,6 +23,8 @@ class Tensor {
     std::memset(block, 0, *bytes);
     view_ = {static_cast<T*>(block), shape};
   }
+  template <detail::IntegerList Dims>
+  explicit Tensor(const Dims& dims, Policy policy = Policy()) : Tensor(Shape(dims), std::move(policy)) {}
   explicit Tensor(std::initializer_list<std::int64_t> dims) : Tensor(Shape(dims)) {}
 
   Tensor(Tensor&& other) noexcept

@@ -48,9 +48,7 @@ Chain::Chain(Context& context, ChainProgram& program, Memory counter, ChainRules
       program_(program),
       units_(context.device().compute_units),
       counter_(std::move(counter)),
-      table_{.full_roll = rules.always_draws_tickets ? 0 : word(units_ << 16 | units_),
-             .roll_looks = rules.always_draws_tickets ? 0 : roll_looks,
-             .patience = rules.patience} {
+      table_{.roll_looks = rules.always_draws_tickets ? 0 : roll_looks, .patience = rules.patience} {
   clear();
 }
 
@@ -185,6 +183,10 @@ Status Chain::send(cl_command_queue queue) {
     INLAY_TRY(check(code, "create the kernel chain"));
   }
   table_.last_task = word(waves_ * units_ - 1);
+  const bool both_ready = table_.waves[1] == table_.waves[0];
+  table_.ready_tasks = word(both_ready ? 2 * units_ : units_);
+  // With no looks allowed, the roll is never full.
+  table_.full_roll = table_.roll_looks == 0 ? 0 : table_.ready_tasks | word(both_ready ? 0 : units_ << 16);
   table_.launch_mark += 2;
   if (!pending_since_) pending_since_ = std::chrono::steady_clock::now();
   const auto set = [&](std::size_t position, std::size_t size, const void* value) {

@@ -29,7 +29,8 @@ std::string filled(std::string_view file, Blanks blanks = {}) {
                  INLAY_OFFSET(ChainTable, roll_looks),  INLAY_OFFSET(ChainCounts, roll),
                  INLAY_OFFSET(ChainCounts, berths),     INLAY_OFFSET(ChainTable, launch_mark),
                  INLAY_OFFSET(ChainCounts, departures), INLAY_OFFSET(ChainTable, patience),
-                 INLAY_OFFSET(ChainTable, last_task),   INLAY_OFFSET(ChainTable, waves)});
+                 INLAY_OFFSET(ChainTable, last_task),   INLAY_OFFSET(ChainTable, ready_tasks),
+                 INLAY_OFFSET(ChainTable, waves)});
 #undef INLAY_OFFSET
   std::string code;
   std::string_view rest = embedded_source(file);

@@ -50,7 +50,7 @@ struct ChainRules {
 struct ChainCounts {
   std::uint32_t finished_tasks;
   std::uint32_t gave_up;  ///< All ones once a task has. It is read along with the count, and ends every wait.
-  /// The work-groups that have started: those of the first wave, and in the upper half the others.
+  /// The work-groups that have started: those with ready tasks, and in the upper half the others.
   alignas(128) std::uint32_t roll;
   std::uint32_t tickets;
   std::uint32_t berths;  ///< Those claimed: even ones, and in the upper half odd ones.
@@ -60,6 +60,8 @@ struct ChainCounts {
 
 struct alignas(16) ChainTable {
   std::uint32_t last_task = 0;
+  /// The work-groups that begin with a task of the first entry: one wave, or both.
+  std::uint32_t ready_tasks = 0;
   std::uint32_t full_roll = 0;
   /// How often a work-group looks for a full roll before it settles for drawing tickets.
   std::uint32_t roll_looks = 0;

@@ -182,6 +182,7 @@ TEST_CASE("a chain's table gives each entry whole waves, its arguments and its b
   const auto table = chain.argument<ChainTable>(chain_handles);
   CHECK(chain.items == task_size * resident_waves * units);
   CHECK(table.last_task == 4 * units - 1);
+  CHECK(table.ready_tasks == units);
   CHECK(table.full_roll == units * 0x10001);
   CHECK(chain.argument<cl_mem>(0) == cl_memory(rig.buffer(99)));
   CHECK(table.waves[1] == table.waves[2]);
