@@ -36,7 +36,7 @@ inline constexpr const char* profile = R"(Examples:
 
 inline constexpr const char* verify = R"(Examples:
   inlay verify net.onnx --input image=cat.npy
-  inlay verify net.onnx --options '{"backends": ["opencl"], "precision": "fp16"}' --all)";
+  inlay verify net.onnx --options @options.json --all)";
 
 inline constexpr const char* compile = R"(Examples:
   inlay compile net.onnx -o net.inlay --extra labels.txt

@@ -67,10 +67,11 @@ def test_counts_are_decimal(inlay, digits):
     assert json.loads(inlay.on_model("bench", digits, None, None, "--runs", "010", "--json"))["runs"] == 10
 
 
-def test_a_back_end_that_takes_nothing_is_pointed_out(inlay, digits):
+@pytest.mark.parametrize(("command", "status"), [("profile", 0), ("verify", 1)])
+def test_a_back_end_that_takes_nothing_is_pointed_out(inlay, digits, command, status):
     options = json.dumps({"backends": ["opencl"], "opencl": {"device": "no such device"}})
-    result = inlay.call("verify", digits, "--options", options)
-    assert result.returncode == 0
+    result = inlay.call(command, digits, "--options", options)
+    assert result.returncode == status
     assert re.search("nothing runs on opencl.*no such device", result.stderr)
 
 

@@ -85,9 +85,8 @@ def install(source, kind, folder):
     return folder / "prefix"
 
 
-@pytest.fixture
-def consumer(tmp_path):
-    return Path(shutil.copytree(Path(__file__).parent / "consumer", tmp_path / "consumer"))
+def copy_consumer(folder):
+    return Path(shutil.copytree(Path(__file__).parent / "consumer", folder / "consumer"))
 
 
 def check_pkg_config(consumer, prefix, shared):
@@ -120,21 +119,30 @@ def check_exports(prefix):
     assert public - exported == set()
 
 
-@pytest.mark.parametrize("kind", ["static", "shared", "both"])
-def test_installed_from_the_archive(unpacked, consumer, tmp_path, kind):
-    prefix = install(unpacked, kind, tmp_path)
+def check_installed(unpacked, kind, folder):
+    consumer = copy_consumer(folder)
+    prefix = install(unpacked, kind, folder)
     check_pkg_config(consumer, prefix, shared=kind != "static")
     check_cmake(consumer, prefix, kind)
     assert "pixels" in call(prefix / "bin/inlay", "inspect", DIGITS)
     assert (prefix / "share/inlay/options.schema.json").read_text() == call(prefix / "bin/inlay", "schema")
-    if kind == "both":
-        check_exports(prefix)
-    if kind == "shared":
-        call("meson", "test", "-C", "build", "--no-rebuild", "--print-errorlogs", cwd=unpacked)
+    return prefix
 
 
-def test_subproject_from_a_git_url(repository, consumer):
+def test_static_library_installed_from_the_archive(unpacked, tmp_path):
+    check_installed(unpacked, "static", tmp_path)
+
+
+def test_shared_library_installed_from_the_archive(unpacked, tmp_path):
+    """Alone, then beside the static one: in one test, so that two workers do not compile the same files."""
+    check_installed(unpacked, "shared", tmp_path / "shared")
+    call("meson", "test", "-C", "build", "--no-rebuild", "--print-errorlogs", cwd=unpacked)
+    check_exports(check_installed(unpacked, "both", tmp_path / "both"))
+
+
+def test_subproject_from_a_git_url(repository, tmp_path):
     """With the CPU back end alone, which makes this the minimal program whose size the manual bounds."""
+    consumer = copy_consumer(tmp_path)
     (consumer / "subprojects").mkdir()
     (consumer / "subprojects/inlay.wrap").write_text(
         f"[wrap-git]\nurl = {repository.as_uri()}\nrevision = main\n\n[provide]\ndependency_names = inlay\n"

@@ -9,6 +9,12 @@ ZEROS = {"x": np.zeros(COUNT, np.float32)}
 CHANCES = np.array([0.1, 0.6, 0.3], np.float32)
 
 
+@pytest.fixture(autouse=True)
+def seeded(check):
+    """Fresh numbers would fail these statistics now and then. test_verify.py runs without a seed."""
+    check.options = {**(check.options or {}), "seed": 1}
+
+
 @pytest.mark.parametrize(
     ("operator", "mean", "deviation", "below_mean_plus_deviation"),
     [
@@ -44,6 +50,6 @@ def test_numbers_differ_between_nodes_and_between_runs_of_one_runner(check):
         [node("RandomNormalLike", "x", "a"), node("RandomNormalLike", "x", "b")], ZEROS, outputs="a b"
     )
     first, other = check.run(proto, ZEROS)
-    second, _ = check.inlay.run(check.path, ZEROS, repeat=2)
+    second, _ = check.inlay.run(check.path, ZEROS, check.options, repeat=2)
     assert np.abs(np.corrcoef([first, other, second]) - np.eye(3)).max() < 0.02
     np.testing.assert_array_equal(check.run(proto, ZEROS)[0], first)
