@@ -78,13 +78,12 @@ if meson.is_subproject()
 endif
 
 # The command line and most tests reach past what the shared library exports.
-internals_dep = declare_dependency(
-  include_directories: private_includes, dependencies: part_deps,
-  link_with: get_option('default_library') == 'static' ? inlay_lib : static_library('internals', link_whole: parts),
-)
+internals = get_option('default_library') == 'static' ? inlay_lib : static_library('internals', link_whole: parts)
+internals_dep = declare_dependency(include_directories: private_includes, dependencies: part_deps, link_with: internals)
 
 subdir('src/cli')
-executable('inlay', link_whole: [cli_front, cli_commands], dependencies: internals_dep, install: true)
+# The linker keeps the first copy of each template, so the unoptimised front comes last.
+executable('inlay', link_whole: [internals, cli_commands, cli_front], dependencies: part_deps, install: true)
 subdir('packaging')
 if get_option('examples')
   subdir('examples')

@@ -15,6 +15,9 @@ namespace inlay::detail {
 /// `bytes` of memory, which `fill` writes. It is aligned and padded like other host memory.
 Result<SharedBytes> make_private_pages(std::size_t bytes, FunctionRef<Status(std::span<std::byte>)> fill);
 
+/// Says that all of `memory` is about to be written, which saves a fault on each new page.
+void will_write(std::span<std::byte> memory);
+
 /// `part` of `whole`. If that came from make_private_pages, the result keeps only its own pages alive.
 SharedBytes part_of(const SharedBytes& whole, std::span<const std::byte> part);
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <memory>
 #include <mutex>
 #include <vector>
 
@@ -98,6 +99,13 @@ Result<SharedBytes> make_private_pages(std::size_t bytes, FunctionRef<Status(std
   const std::span<const std::byte> all(pages->start(), bytes);
   pages->hold(all);
   return held(pages, all);
+}
+
+void will_write(std::span<std::byte> memory) {
+  const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  void* start = memory.data();
+  std::size_t size = memory.size();
+  if (std::align(page, page, start, size) != nullptr) ::madvise(start, size, MADV_POPULATE_WRITE);
 }
 
 SharedBytes part_of(const SharedBytes& whole, std::span<const std::byte> part) {

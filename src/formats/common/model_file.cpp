@@ -114,6 +114,7 @@ Result<SharedBytes> ModelFile::copy(std::uint64_t size,
   if (keep_ != Keep::bytes && size >= block_bytes) return make_private_pages(size, write);
   INLAY_ASSIGN(const std::shared_ptr<void> block, Allocator().allocate_shared(size));
   const std::span bytes(static_cast<std::byte*>(block.get()), size);
+  will_write(bytes);
   INLAY_TRY(write(bytes));
   return SharedBytes{bytes, block};
 }
