@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
+#include <utility>
 
 #include <protozero/exception.hpp>
 
 #include "src/formats/common/importers.hpp"
 #include "src/formats/common/refusal.hpp"
+#include "src/platform/private_pages.hpp"
 
 namespace inlay::detail::onnx {
 namespace {
@@ -63,30 +65,49 @@ std::size_t byte_count(const TensorProto& tensor, std::string_view digits, std::
 
 }  // namespace
 
-const SharedBytes& ExternalData::file_at(std::string_view location) {
+void ExternalData::File::note_part(std::size_t start, std::size_t end) {
+  if (has_overlap || start == end) return;
+  const auto after = parts.lower_bound(end);
+  has_overlap = after != parts.begin() && std::prev(after)->second > start;
+  parts.emplace(start, end);
+}
+
+SharedBytes ExternalData::read(std::string_view location) const {
   if (!request_.open_external) {
     refuse(ErrorCode::invalid_argument, {"the model keeps tensors in the external data file '", location,
                                          "', so it must be loaded by path"});
   }
+  return unwrap(request_.open_external(fs::path(location).lexically_normal().native()));
+}
+
+ExternalData::File& ExternalData::file_at(std::string_view location) {
   const fs::path relative = fs::path(location).lexically_normal();
   auto found = by_location_.find(relative.native());
-  if (found == by_location_.end()) {
-    found = by_location_.emplace(relative.native(), unwrap(request_.open_external(relative.native()))).first;
-  }
+  if (found == by_location_.end()) found = by_location_.emplace(relative, File{read(location)}).first;
   return found->second;
+}
+
+void ExternalData::discard(const TensorProto& tensor, std::span<const std::byte> part) {
+  File& file = file_at(tensor.location);
+  if (file.has_overlap) return;
+  discard_part(file.contents, part);
+  file.has_holes = true;
 }
 
 SharedBytes ExternalData::bytes_of(const TensorProto& tensor) {
   require(is_location(tensor.location), "tensor '", tensor.name,
           "' has external data and no valid location for it");
-  const SharedBytes& file = file_at(tensor.location);
-  const std::size_t size = file.bytes.size();
+  File& file = file_at(tensor.location);
+  const std::size_t size = file.contents.bytes.size();
   const std::size_t offset = byte_count(tensor, tensor.offset, 0);
   const std::size_t length = byte_count(tensor, tensor.length, size - std::min(offset, size));
   require(offset <= size && length <= size - offset, "tensor '", tensor.name,
           "' lies past the end of the external data file '", tensor.location, "', which has ", size,
           " bytes");
-  return {file.bytes.subspan(offset, length), file.owner};
+  file.note_part(offset, offset + length);
+  // Tensors may share bytes, and these may have been discarded. A second reading has the same size, or fails.
+  if (file.has_overlap && std::exchange(file.has_holes, false)) file.contents = read(tensor.location);
+  return {file.contents.bytes.subspan(offset, length), file.contents.owner};
 }
 
 }  // namespace inlay::detail::onnx

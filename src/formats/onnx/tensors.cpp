@@ -155,9 +155,13 @@ std::shared_ptr<const void> TensorLoader::stored_bytes(const TensorProto& tensor
   std::memcpy(aligned.get(), stored.bytes.data(), size);
   // Otherwise the weights would be in memory twice until the import ends.
   constexpr std::size_t worth_releasing = std::size_t{1} << 18;
-  if (size >= worth_releasing) release_pages(stored.owner);
-  // Each tensor is loaded once, but external ones may overlap.
-  if (size >= worth_releasing && !tensor.external) discard_part(stored, stored.bytes);
+  if (size < worth_releasing) return aligned;
+  release_pages(stored.owner);
+  if (tensor.external) {
+    external_.discard(tensor, stored.bytes);
+  } else {
+    discard_part(stored, stored.bytes);
+  }
   return aligned;
 }
 

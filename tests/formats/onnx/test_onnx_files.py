@@ -108,6 +108,22 @@ def test_external_data(check, tmp_path, entries):
     check.gives(external("données/w 1.bin", **entries), INPUTS, [X + W])
 
 
+@pytest.mark.parametrize("offsets", [(1, 4096, 1), (4096, 1, 8192), (1, (1 << 20) + 1, (2 << 20) + 4)])
+def test_misaligned_external_tensors_may_share_bytes(check, tmp_path, offsets):
+    """The file is large enough that its pages are dropped as misaligned tensors are copied out."""
+    data, count = np.random.default_rng(0).bytes(9 << 20), 1 << 18
+    (tmp_path / "w.bin").write_bytes(data)
+    inputs = {"x": np.zeros(count, np.int32)}
+    nodes = [node("Add", f"x w{i}", f"y{i}") for i in range(3)]
+    proto = model(nodes, inputs, outputs="y0 y1 y2")
+    for i, offset in enumerate(offsets):
+        tensor = proto.graph.initializer.add(name=f"w{i}", data_type=TensorProto.INT32, dims=[count])
+        tensor.data_location = TensorProto.EXTERNAL
+        for key, value in {"location": "w.bin", "offset": offset, "length": 4 * count}.items():
+            tensor.external_data.add(key=key, value=str(value))
+    check.gives(proto, inputs, [np.frombuffer(data, np.int32, count, offset) for offset in offsets])
+
+
 def test_links_as_in_a_download_cache(inlay, tmp_path):
     blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshots" / "main"
     blobs.mkdir()
