@@ -41,6 +41,7 @@
 #include <inlay/detail/memory/allocator-inl.hpp>
 #include <inlay/detail/observe/bare_dump-inl.hpp>
 #include <inlay/detail/ops/algebra-inl.hpp>
+#include <inlay/detail/ops/attention-inl.hpp>
 #include <inlay/detail/ops/control-inl.hpp>
 #include <inlay/detail/ops/custom-inl.hpp>
 #include <inlay/detail/ops/elementwise-inl.hpp>

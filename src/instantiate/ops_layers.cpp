@@ -1,4 +1,5 @@
 #include <inlay/detail/ops/algebra-inl.hpp>
+#include <inlay/detail/ops/attention-inl.hpp>
 #include <inlay/detail/ops/image-inl.hpp>
 #include <inlay/detail/ops/noise-inl.hpp>
 #include <inlay/detail/ops/products-inl.hpp>

@@ -73,9 +73,9 @@ inline Status read_backends(const std::string& key, const Json& value, Options& 
   return {};
 }
 
-inline Status read_precision(const std::string& key, const Json& value, Options& options) {
+inline Status read(const std::string& key, const Json& value, Precision& precision) {
   if (!is_word(value, "fp32") && !is_word(value, "fp16")) return wrong(key, R"("fp32" or "fp16")", value);
-  options.precision = is_word(value, "fp16") ? Precision::fp16 : Precision::fp32;
+  precision = is_word(value, "fp16") ? Precision::fp16 : Precision::fp32;
   return {};
 }
 

@@ -1,6 +1,7 @@
 #include "tests/docs/sample_nodes.hpp"
 
 #include <inlay/ops/algebra.hpp>
+#include <inlay/ops/attention.hpp>
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/noise.hpp>
@@ -115,6 +116,15 @@ void add_products(Samples& samples) {
                      false});
   samples.push_back({op::Attention{}, [](SampleBuilder& b) {
                        return Inputs{b.data(image), b.data(image), b.data(image)};
+                     }});
+  samples.push_back({op::GroupQueryAttention{.causal = true}, [](SampleBuilder& b) {
+                       return Inputs{b.data({1, 2, 8, 8}), b.data(image), b.data(image), b.indices({1})};
+                     }});
+  samples.push_back({op::CacheAppend{}, [](SampleBuilder& b) {
+                       return Inputs{b.data(image), b.data({1, 2, 8, 8}), b.indices({1})};
+                     }});
+  samples.push_back({op::Rotary{}, [](SampleBuilder& b) {
+                       return Inputs{b.data(image), b.data({1, 8, 4}), b.data({1, 8, 4})};
                      }});
   for (const auto& [cell, gates] : {std::pair{op::Cell::rnn, 1}, {op::Cell::gru, 3}, {op::Cell::lstm, 4}}) {
     const Shape weights{8 * gates, 8};

@@ -7,14 +7,14 @@ from tools.paths import ROOT
 
 # From the bottom up. A file includes only its own layer and those before it. A public header has the layer of
 # the folder of its name, or the one given here.
-HEADERS = """support memory tensor api graph ops infer passes backend partition plan observe exec binding load
+HEADERS = """support memory tensor api graph ops infer passes generate backend partition plan observe exec binding load
     async runtime choose entry"""
 CPU_KERNELS = """sse2 common copy gemm conv depthwise quantized narrow attention elementwise reduce resample
     recurrent dft"""
 PUBLIC = {
     "plugin.h": "support", "result.hpp": "support", "cache.hpp": "api", "frame.hpp": "tensor",
     "top_k.hpp": "tensor", "inlay.hpp": "api", "opencl.hpp": "api", "builder.hpp": "infer",
-    "header_only.hpp": "entry",
+    "generate.hpp": "api", "header_only.hpp": "entry",
 }  # fmt: skip
 LAYERS = [
     *(f"include/inlay/detail/{name}" for name in HEADERS.split()),

@@ -135,6 +135,10 @@ struct Options {
   std::optional<std::uint64_t> seed;
   /// Maps the model's files instead of reading them. Nothing may then write to them while the model lives.
   bool map_files = false;
+  /// Prepares a decoder for a Generator, in place of Model::run.
+  bool generation = false;
+  /// fp16 halves a generator's cache, if the model's own is fp32.
+  Precision cache_precision = Precision::fp32;
 
   /// Adds or replaces an entry of `settings`.
   Options& set(std::string key, Setting value);
