@@ -40,7 +40,6 @@
 #include <inlay/detail/load/prepared_model-inl.hpp>
 #include <inlay/detail/memory/allocator-inl.hpp>
 #include <inlay/detail/observe/bare_dump-inl.hpp>
-#include <inlay/detail/ops/algebra-inl.hpp>
 #include <inlay/detail/ops/attention-inl.hpp>
 #include <inlay/detail/ops/control-inl.hpp>
 #include <inlay/detail/ops/custom-inl.hpp>
@@ -50,7 +49,9 @@
 #include <inlay/detail/ops/movement-inl.hpp>
 #include <inlay/detail/ops/noise-inl.hpp>
 #include <inlay/detail/ops/numbers-inl.hpp>
-#include <inlay/detail/ops/products-inl.hpp>
+#include <inlay/detail/ops/products/algebra-inl.hpp>
+#include <inlay/detail/ops/products/blocks-inl.hpp>
+#include <inlay/detail/ops/products/products-inl.hpp>
 #include <inlay/detail/ops/quantize-inl.hpp>
 #include <inlay/detail/ops/recurrent-inl.hpp>
 #include <inlay/detail/ops/reduce-inl.hpp>

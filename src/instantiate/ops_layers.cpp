@@ -1,8 +1,9 @@
-#include <inlay/detail/ops/algebra-inl.hpp>
 #include <inlay/detail/ops/attention-inl.hpp>
 #include <inlay/detail/ops/image-inl.hpp>
 #include <inlay/detail/ops/noise-inl.hpp>
-#include <inlay/detail/ops/products-inl.hpp>
+#include <inlay/detail/ops/products/algebra-inl.hpp>
+#include <inlay/detail/ops/products/blocks-inl.hpp>
+#include <inlay/detail/ops/products/products-inl.hpp>
 #include <inlay/detail/ops/quantize-inl.hpp>
 #include <inlay/detail/ops/recurrent-inl.hpp>
 #include <inlay/detail/ops/sampling-inl.hpp>

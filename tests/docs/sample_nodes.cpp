@@ -2,6 +2,7 @@
 
 #include <inlay/ops/algebra.hpp>
 #include <inlay/ops/attention.hpp>
+#include <inlay/ops/blocks.hpp>
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/noise.hpp>
@@ -64,6 +65,14 @@ Inputs matrix_and_one(SampleBuilder& b) { return {b.data(matrix), b.integers({1}
 Inputs image_and_filter(SampleBuilder& b) { return {b.data(image), b.weights({8, 3, 3, 8})}; }
 Inputs matrix_and_indices(SampleBuilder& b) { return {b.data(matrix), b.indices({8, 1})}; }
 
+/// `first`, and a matrix of 8 rows with one block each.
+Inputs with_blocks(SampleBuilder& b, ValueId first) {
+  const std::vector<float> zeros(32);
+  const ValueId codes = b.constant(AnyView(DataType::u8, {8, 16}, zeros.data()));
+  return {first,    codes,    no_value,
+          no_value, no_value, b.constant(AnyView(DataType::f32, {8, 1}, zeros.data()))};
+}
+
 void add_elementwise(Samples& samples) {
   for (int code = 1; code <= static_cast<int>(UnaryFunction::is_inf); ++code) {
     const Activation function{static_cast<UnaryFunction>(code), 1, 2};
@@ -108,6 +117,12 @@ void add_products(Samples& samples) {
                      },
                      "with weights"});
   samples.push_back({op::MatMul{}, two_matrices, "of two activations"});
+  samples.push_back(
+      {op::BlockMatMul{{.depth = 8}}, [](SampleBuilder& b) { return with_blocks(b, b.data(matrix)); }});
+  samples.push_back({op::BlockGather{{.depth = 8}},
+                     [](SampleBuilder& b) { return with_blocks(b, b.indices({8})); },
+                     {},
+                     false});
   samples.push_back({op::IntegerMatMul{},
                      [](SampleBuilder& b) {
                        return Inputs{b.data(matrix), b.weights(matrix)};

@@ -2,6 +2,7 @@
 
 #include <inlay/ops/algebra.hpp>
 #include <inlay/ops/attention.hpp>
+#include <inlay/ops/blocks.hpp>
 #include <inlay/ops/control.hpp>
 #include <inlay/ops/custom.hpp>
 #include <inlay/ops/elementwise.hpp>
@@ -64,12 +65,12 @@ constexpr Enumeration enumerations[] = {
 
 const std::vector<Op>& storable_operators() {
   static const std::vector<Op> operators =
-      defaults_of<ArgReduce, Attention, Binary, CacheAppend, Cast, Concat, Conv, ConvTranspose, CumSum,
-                  Custom, Dequantize, Determinant, DynamicQuantize, Expand, Fourier, Gather, GatherElements,
-                  GatherND, GridSample, GroupQueryAttention, If, IntegerMatMul, Loop, MatMul, Noise,
-                  NonMaxSuppression, NonZero, Normalize, Pad, Pool, Quantize, Range, Recurrent, Reduce,
-                  Reinterpret, Reshape, Resize, RoiPool, Rotary, ScatterElements, ScatterND, ShapeOf, Slice,
-                  Softmax, Squeeze, TopK, Transpose, Unary, Unique, Unsqueeze, Where>();
+      defaults_of<ArgReduce, Attention, Binary, BlockGather, BlockMatMul, CacheAppend, Cast, Concat, Conv,
+                  ConvTranspose, CumSum, Custom, Dequantize, Determinant, DynamicQuantize, Expand, Fourier,
+                  Gather, GatherElements, GatherND, GridSample, GroupQueryAttention, If, IntegerMatMul, Loop,
+                  MatMul, Noise, NonMaxSuppression, NonZero, Normalize, Pad, Pool, Quantize, Range, Recurrent,
+                  Reduce, Reinterpret, Reshape, Resize, RoiPool, Rotary, ScatterElements, ScatterND, ShapeOf,
+                  Slice, Softmax, Squeeze, TopK, Transpose, Unary, Unique, Unsqueeze, Where>();
   return operators;
 }
 

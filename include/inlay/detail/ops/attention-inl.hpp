@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-#include <inlay/detail/ops/products-inl.hpp>
+#include <inlay/detail/ops/products/products-inl.hpp>
 #include <inlay/detail/support/config.hpp>
 #include <inlay/ops/attention.hpp>
 

@@ -140,7 +140,7 @@ INLAY_INLINE ValueId fuse_attention(Rewriter& graph, const Node& node) {
   return rank == 3 ? graph.add(op::Squeeze{}, {y, first_axis}) : y;
 }
 
-/// A product with constant f32 weights and bias, and the views that lead from it to an input of Attention.
+/// A product with constant float weights and bias, and the views that lead from it to an input of Attention.
 struct Projection {
   Node product;
   std::vector<Node> views;
@@ -160,7 +160,8 @@ inline std::optional<Projection> find_projection(const Rewriter& graph, ValueId 
     const auto plain_constant = [&](ValueId id) { return graph.is_constant(id) && graph.is_f32(id); };
     if (product == nullptr || !product->activation.is_identity() || node->inputs.size() > 3 ||
         !graph.is_f32(node->inputs[0]) || !graph.is_f32(node->outputs[0]) ||
-        !std::all_of(node->inputs.begin() + 1, node->inputs.end(), plain_constant) ||
+        !graph.is_constant(node->inputs[1]) || !is_float(graph[node->inputs[1]].type) ||
+        !std::all_of(node->inputs.begin() + 2, node->inputs.end(), plain_constant) ||
         graph.shape(node->inputs[1]).rank() != 2) {
       break;
     }

@@ -23,6 +23,7 @@ inline Op with_activation(const Op& op, const Activation& activation) {
   if (const auto* conv = op.as<op::Conv>()) return set(*conv);
   if (const auto* transposed = op.as<op::ConvTranspose>()) return set(*transposed);
   if (const auto* product = op.as<op::MatMul>()) return set(*product);
+  if (const auto* product = op.as<op::BlockMatMul>()) return set(*product);
   return set(*op.as<op::Binary>());
 }
 

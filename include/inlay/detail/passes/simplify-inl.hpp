@@ -8,6 +8,7 @@
 
 #include <inlay/detail/infer/evaluate.hpp>
 #include <inlay/detail/passes/permutation.hpp>
+#include <inlay/detail/passes/weights.hpp>
 #include <inlay/detail/support/config.hpp>
 #include <inlay/ops/custom.hpp>
 #include <inlay/ops/movement.hpp>
@@ -261,10 +262,18 @@ INLAY_INLINE ValueId reshape_before_product(Rewriter& graph, const Node& node) {
 }
 
 INLAY_INLINE std::span<const Rule> simplifying_rules() {
-  static constexpr Rule rules[] = {remove_identity,       merge_views,    measure_at_origin,
-                                   gather_as_slice,       respell_powers, bound_as_clamp,
-                                   merge_clamps,          skip_expand,    transpose_weights_in_place,
-                                   reshape_before_product};
+  static constexpr Rule rules[] = {remove_identity,
+                                   merge_views,
+                                   measure_at_origin,
+                                   gather_as_slice,
+                                   respell_powers,
+                                   bound_as_clamp,
+                                   merge_clamps,
+                                   skip_expand,
+                                   transpose_weights_in_place,
+                                   reshape_before_product,
+                                   multiply_narrow_weights,
+                                   gather_before_converting};
   return rules;
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include <inlay/detail/ops/matrices.hpp>
+#include <inlay/detail/ops/products/finish.hpp>
 #include <inlay/detail/ops/window-inl.hpp>
 #include <inlay/detail/support/config.hpp>
 #include <inlay/ops/products.hpp>
@@ -12,48 +13,6 @@
 // quantisation, and is exact wherever the scales leave a sum of integer products representable.
 
 namespace inlay::detail {
-
-/// Checks the types of a product on real numbers and the shapes of its epilogue, and describes its output.
-inline Status describe_product(OpInputs inputs, const Activation& activation, const Shape& shape,
-                               std::int64_t channels, std::span<TensorInfo> outputs) {
-  constexpr const char* names[] = {"the input", "the weights", "the bias", "the residual", "the slope"};
-  INLAY_TRY(check_fused(activation));
-  for (int input = 0; input < inputs.size(); ++input) {
-    if (!inputs.has(input)) continue;
-    INLAY_TRY(check_float(names[input], inputs[input]));
-    if (input > op::product_weights)
-      INLAY_TRY(check_shape(names[input], inputs[input].shape,
-                            input == op::product_residual ? shape : Shape{channels}));
-  }
-  describe(outputs, 0, inputs[op::product_x].real_type(), shape);
-  return {};
-}
-
-/// Applies the epilogue to a product in f64, and stores it.
-inline Status finish_product(AnyTensor& product, std::int64_t channels, OpInputs inputs,
-                             const Activation& activation, const OpOutputs& outputs) {
-  AnyTensor held[op::product_slope + 1];
-  for (int input = op::product_bias; input < inputs.size(); ++input) {
-    if (!inputs.has(input)) continue;
-    INLAY_ASSIGN(held[input], numbers_of(inputs[input], DataType::f64));
-  }
-  const auto* bias = static_cast<const double*>(held[op::product_bias].data());
-  const auto* residual = static_cast<const double*>(held[op::product_residual].data());
-  const auto* slope = static_cast<const double*>(held[op::product_slope].data());
-  auto* y = static_cast<double*>(product.data());
-  const std::int64_t count = product.shape().count();
-  for (std::int64_t row = 0; row < count; row += channels) {
-    for (std::int64_t channel = 0; channel < channels; ++channel) {
-      double& value = y[row + channel];
-      if (bias != nullptr) value += bias[channel];
-      if (residual != nullptr) value += residual[row + channel];
-      value = activation(value);
-      if (slope != nullptr && value < 0) value *= slope[channel];
-    }
-  }
-  store_numbers(product, outputs[0], outputs.quantizations.empty() ? nullptr : outputs.quantizations[0]);
-  return {};
-}
 
 /// A ranked filter's dimensions, which need not be numbers.
 struct FilterDims {
@@ -100,6 +59,7 @@ inline Result<int> check_convolution(OpInputs inputs, const Window& window, std:
 
 template <class Convolution>
 Status describe_convolution(const Convolution& op, int rank, OpInputs inputs, std::span<TensorInfo> outputs) {
+  INLAY_TRY(check_float("the weights", inputs[op::product_weights]));
   if (rank == 0) return describe_product(inputs, op.activation, Shape::unknown_rank(), unknown_dim, outputs);
   const WindowGeometry geometry = op.geometry(with_rank(inputs[op::product_x].shape, rank),
                                               with_rank(inputs[op::product_weights].shape, rank));
@@ -286,6 +246,7 @@ INLAY_INLINE Status MatMul::infer(OpInputs inputs, std::span<TensorInfo> outputs
     detail::describe(outputs, 0, a.type, shape);
     return {};
   }
+  INLAY_TRY(detail::check_float("the weights", b));
   const int rank = b.shape.rank();
   const std::int64_t channels = rank == 0   ? unknown_dim
                                 : rank == 1 ? 1
