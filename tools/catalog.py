@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tools import samples
+from tools import decoders, samples
 from tools.paths import CACHE, ROOT, SHARED
 from tools.samples import Array, Arrays
 
@@ -88,9 +88,11 @@ def shared(path: str) -> Path:
 
 def exported(name: str) -> Path:
     path = CACHE / "models" / f"{name}.onnx"
+    if name in decoders.NAMES:
+        name, path = "decoders", decoders.path_of(name)
     if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with (path.parent / "lock").open("w") as lock:
+        (CACHE / "models").mkdir(parents=True, exist_ok=True)
+        with (CACHE / "models" / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)  # Tests run in parallel.
             result = subprocess.run([ROOT / "dev", "export", name], stdout=subprocess.DEVNULL, check=False)
         if result.returncode == os.EX_UNAVAILABLE:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.export import Dim
 
-from tools import networks, samples
+from tools import decoders, networks, samples
 from tools.networks import Network, export, staged
 from tools.paths import CACHE
 
@@ -151,6 +151,10 @@ RECIPES = {
 
 
 def make(name: str) -> Path:
+    if name == "decoders":  # All at once, since starting the builder takes longer than they do.
+        for decoder in decoders.NAMES:
+            decoders.make(decoder)
+        return decoders.FOLDER
     path = CACHE / "models" / f"{name}.onnx"
     if not path.exists():
         RECIPES[name](path)
@@ -159,7 +163,7 @@ def make(name: str) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev export", description=__doc__)
-    parser.add_argument("models", nargs="+", choices=RECIPES)
+    parser.add_argument("models", nargs="+", choices=[*RECIPES, "decoders"])
     try:
         for name in parser.parse_args().models:
             print(make(name), flush=True)
