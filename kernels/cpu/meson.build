@@ -14,6 +14,11 @@ highway_dep = declare_dependency(dependencies: highway, compile_args: simd_args,
 
 cpu_kernel_sources = files(
   'attention/attention.cpp',
+  'attention/block_products.cpp',
+  'attention/cache_rows.cpp',
+  'attention/grouped_attention.cpp',
+  'attention/rotary.cpp',
+  'attention/running_softmax.cpp',
   'common/isa.cpp',
   'common/loop_nest.cpp',
   'common/thread_pool.cpp',

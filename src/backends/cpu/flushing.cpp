@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <inlay/ops/attention.hpp>
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/image.hpp>
 #include <inlay/ops/products.hpp>
@@ -15,11 +16,12 @@ namespace inlay::detail::cpu {
 namespace {
 
 bool is_gemm(const Op& op) { return op.is<op::Conv>() || op.is<op::ConvTranspose>() || op.is<op::MatMul>(); }
+bool is_attention(const Op& op) { return op.is<op::Attention>() || op.is<op::GroupQueryAttention>(); }
 
 // Whether an input that small disappears in the node's sums.
 bool absorbs(const Node& node, size_t input) {
   if (is_gemm(node.op)) return input == op::product_x || input == op::product_weights;
-  return node.op.is<op::Attention>() || node.op.is<op::Recurrent>() || node.op.is<op::Softmax>() ||
+  return is_attention(node.op) || node.op.is<op::Recurrent>() || node.op.is<op::Softmax>() ||
          node.op.kind() == OpKind::shape;
 }
 
@@ -31,7 +33,8 @@ bool passes_on(const Op& op) {
   if (const auto* reduce = op.as<op::Reduce>())
     return reduce->function == op::ReduceFunction::sum || reduce->function == op::ReduceFunction::mean;
   if (const auto* normalize = op.as<op::Normalize>()) return normalize->epsilon > 1e-20F;
-  return is_gemm(op) || op.is<op::Pool>() || op.is<op::Resize>() || op.traits().numbers == Numbers::moved;
+  return is_gemm(op) || op.is<op::Rotary>() || op.is<op::Pool>() || op.is<op::Resize>() ||
+         op.traits().numbers == Numbers::moved;
 }
 
 class FlushingStep final : public Step {
@@ -105,7 +108,7 @@ FlushPolicy::FlushPolicy(const Region& region) : graph_(region.graph()), hidden_
 void FlushPolicy::apply(Unit& unit) const {
   const Node& node = graph_.nodes[unit.nodes.front()];
   const bool multiplies_floats =
-      (is_gemm(node.op) || node.op.is<op::Attention>()) && graph_[node.inputs[0]].type == DataType::f32;
+      (is_gemm(node.op) || is_attention(node.op)) && graph_[node.inputs[0]].type == DataType::f32;
   if (node.op.is<op::Recurrent>() || (multiplies_floats && hidden_[unit.outputs[0]]))
     unit.kernel = std::make_unique<FlushingKernel>(std::move(unit.kernel), node);
 }

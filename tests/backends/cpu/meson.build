@@ -1,4 +1,5 @@
 suites += {'cpu': files(
+  'attention_test.cpp',
   'conv_test.cpp',
   'math_test.cpp',
   'matmul_test.cpp',
