@@ -51,6 +51,8 @@
 #include <inlay/detail/ops/numbers-inl.hpp>
 #include <inlay/detail/ops/products/algebra-inl.hpp>
 #include <inlay/detail/ops/products/blocks-inl.hpp>
+#include <inlay/detail/ops/products/experts-inl.hpp>
+#include <inlay/detail/ops/products/linear_attention-inl.hpp>
 #include <inlay/detail/ops/products/products-inl.hpp>
 #include <inlay/detail/ops/quantize-inl.hpp>
 #include <inlay/detail/ops/recurrent-inl.hpp>

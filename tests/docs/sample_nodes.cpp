@@ -4,6 +4,8 @@
 #include <inlay/ops/attention.hpp>
 #include <inlay/ops/blocks.hpp>
 #include <inlay/ops/elementwise.hpp>
+#include <inlay/ops/experts.hpp>
+#include <inlay/ops/linear_attention.hpp>
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/noise.hpp>
 #include <inlay/ops/products.hpp>
@@ -138,6 +140,19 @@ void add_products(Samples& samples) {
   samples.push_back({op::CacheAppend{}, [](SampleBuilder& b) {
                        return Inputs{b.data(image), b.data({1, 2, 8, 8}), b.indices({1})};
                      }});
+  samples.push_back({op::LinearAttention{},
+                     [](SampleBuilder& b) {
+                       return Inputs{b.data(image), b.data(image), b.data(image), b.data(image)};
+                     },
+                     {},
+                     false,
+                     2});
+  samples.push_back({op::ExpertMatMul{.experts = 2},
+                     [](SampleBuilder& b) {
+                       return Inputs{b.data({8, 1, 8}), b.weights(matrix), no_value, b.indices({8, 1})};
+                     },
+                     {},
+                     false});
   samples.push_back({op::Rotary{}, [](SampleBuilder& b) {
                        return Inputs{b.data(image), b.data({1, 8, 4}), b.data({1, 8, 4})};
                      }});

@@ -6,7 +6,9 @@
 #include <inlay/ops/control.hpp>
 #include <inlay/ops/custom.hpp>
 #include <inlay/ops/elementwise.hpp>
+#include <inlay/ops/experts.hpp>
 #include <inlay/ops/image.hpp>
+#include <inlay/ops/linear_attention.hpp>
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/noise.hpp>
 #include <inlay/ops/products.hpp>
@@ -66,11 +68,12 @@ constexpr Enumeration enumerations[] = {
 const std::vector<Op>& storable_operators() {
   static const std::vector<Op> operators =
       defaults_of<ArgReduce, Attention, Binary, BlockGather, BlockMatMul, CacheAppend, Cast, Concat, Conv,
-                  ConvTranspose, CumSum, Custom, Dequantize, Determinant, DynamicQuantize, Expand, Fourier,
-                  Gather, GatherElements, GatherND, GridSample, GroupQueryAttention, If, IntegerMatMul, Loop,
-                  MatMul, Noise, NonMaxSuppression, NonZero, Normalize, Pad, Pool, Quantize, Range, Recurrent,
-                  Reduce, Reinterpret, Reshape, Resize, RoiPool, Rotary, ScatterElements, ScatterND, ShapeOf,
-                  Slice, Softmax, Squeeze, TopK, Transpose, Unary, Unique, Unsqueeze, Where>();
+                  ConvTranspose, CumSum, Custom, Dequantize, Determinant, DynamicQuantize, Expand,
+                  ExpertMatMul, Fourier, Gather, GatherElements, GatherND, GridSample, GroupQueryAttention,
+                  If, IntegerMatMul, LinearAttention, Loop, MatMul, Noise, NonMaxSuppression, NonZero,
+                  Normalize, Pad, Pool, Quantize, Range, Recurrent, Reduce, Reinterpret, Reshape, Resize,
+                  RoiPool, Rotary, ScatterElements, ScatterND, ShapeOf, Slice, Softmax, Squeeze, TopK,
+                  Transpose, Unary, Unique, Unsqueeze, Where>();
   return operators;
 }
 

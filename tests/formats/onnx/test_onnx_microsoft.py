@@ -145,28 +145,6 @@ def test_multi_head_attention(check, operator):
 ANGLES = {"cos": np.cos(floats(12, 8)), "sin": np.sin(floats(12, 8))}
 
 
-@pytest.mark.parametrize(("past", "held", "steps"), [(0, 0, 4), (5, 5, 1), (9, 5, 1), (3, 3, 2)])
-@pytest.mark.parametrize(
-    "form",
-    [{}, {"do_rotary": 1, "softcap": 2.0}, {"do_rotary": 1, "rotary_interleaved": 1, "local_window_size": 2}],
-    ids=str,
-)
-def test_group_query_attention(check, past, held, steps, form):
-    unused = (np.arange(past) < held)[:, None]
-    inputs = {
-        "q": floats(1, steps, 64),
-        "k": floats(1, steps, 32),
-        "v": floats(1, steps, 32, seed=1),
-        "pk": floats(1, 2, past, 16) * unused,
-        "pv": floats(1, 2, past, 16, seed=1) * unused,
-        "last": int32s(held + steps - 1),
-        "total": np.int32(held + steps),
-    }
-    names = " ".join(inputs | (ANGLES if "do_rotary" in form else {}))
-    operator = node("ms:GroupQueryAttention", names, "y nk nv", num_heads=4, kv_num_heads=2, **form)
-    check.agrees(operator, inputs, ANGLES)
-
-
 @pytest.mark.parametrize("shape", [(2, 3, 32), (2, 2, 3, 16)])
 @pytest.mark.parametrize("positions", [int64s(4), int64s([0, 5, 2], [7, 1, 1])], ids=["offset", "listed"])
 @pytest.mark.parametrize("interleaved", [0, 1])

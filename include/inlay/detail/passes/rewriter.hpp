@@ -82,6 +82,8 @@ class Rewriter {
 
   /// The operator that computes `value` as its only output, or null. The pointer lasts until a node is added.
   const Op* operation(ValueId value) const;
+  /// The node that has `value` among its outputs, or null. The pointer lasts as long.
+  const Node* any_producer(ValueId value) const { return builder_.producer(value); }
   /// The node that computes `value` as its only output.
   std::optional<Node> producer(ValueId value) const;
   template <class Definition>

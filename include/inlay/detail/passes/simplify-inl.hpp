@@ -7,6 +7,7 @@
 #include <limits>
 
 #include <inlay/detail/infer/evaluate.hpp>
+#include <inlay/detail/passes/chosen_tables.hpp>
 #include <inlay/detail/passes/permutation.hpp>
 #include <inlay/detail/passes/weights.hpp>
 #include <inlay/detail/support/config.hpp>
@@ -266,6 +267,7 @@ INLAY_INLINE std::span<const Rule> simplifying_rules() {
                                    merge_views,
                                    measure_at_origin,
                                    gather_as_slice,
+                                   gather_from_both_branches,
                                    respell_powers,
                                    bound_as_clamp,
                                    merge_clamps,

@@ -6,6 +6,7 @@
 #include <inlay/detail/support/config.hpp>
 #include <inlay/ops/attention.hpp>
 #include <inlay/ops/blocks.hpp>
+#include <inlay/ops/experts.hpp>
 #include <inlay/ops/quantize.hpp>
 
 namespace inlay::detail {
@@ -15,6 +16,7 @@ inline bool stays_narrow(const Rewriter& graph, const Node& node, std::size_t in
   if (node.op.is<op::MatMul>())
     return input == op::product_weights && is_narrow_matrix(graph, node.inputs[input]);
   if (node.op.is<op::BlockMatMul>()) return input >= op::block_scales;
+  if (node.op.is<op::ExpertMatMul>()) return true;
   if (node.op.is<op::GroupQueryAttention>())
     return input == op::attention_keys || input == op::attention_values;
   return node.op.is<op::CacheAppend>() && input == 0;

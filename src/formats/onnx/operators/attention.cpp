@@ -1,6 +1,6 @@
 #include "src/formats/onnx/attributes/heads.hpp"
 #include "src/formats/onnx/attributes/scaling.hpp"
-#include "src/formats/onnx/operators/indexing.hpp"
+#include "src/formats/onnx/call.hpp"
 
 namespace inlay::detail::onnx {
 namespace {
@@ -117,6 +117,33 @@ Terms microsoft_rotary_embedding(const Call& call) {
   })};
 }
 
+/// Each token has three positions (in time, height and width), and each pair turns by one of them.
+Terms multimodal_rotary_embedding(const Call& call) {
+  call.forbid_flag("is_packed_batching");
+  const Term x = call.input(0);
+  const Term positions = call.input(1);
+  positions.expect_rank(3, "position_ids");
+  const Integers sections = call.integers("mrope_section");
+  require(sections.size() == 3, "mrope_section must have three entries");
+  for (const std::int64_t size : sections)
+    require(size >= 0 && size < 1 << 20, "a section cannot have ", size, " pairs");
+  const Term pairs = range(x.list({sections[0] + sections[1] + sections[2]}));
+  const bool alternate = call.flag("mrope_layout");
+  const auto follow = [&](int stream) {
+    return alternate ? both(equal(pairs % 3, stream), less(pairs, 3 * sections[stream]))
+                     : less_equal(stream == 1 ? sections[0] : sections[0] + sections[1], pairs);
+  };
+  const auto head_count = [&] {
+    return call.integer("num_heads", 0) != 0 ? Operand(call.positive("num_heads"))
+                                             : dim(x, 2) / (dim(call.input(2), 1) * 2);
+  };
+  return {rotate_input(call, x, head_count, [&](const Term&, int table) {
+    const Term all = slice(gather(call.input(2 + table), positions), 3, 0, dims(pairs));
+    return scaled(where(follow(2), pick(all, 0, 2), where(follow(1), pick(all, 0, 1), pick(all, 0, 0))),
+                  call.real("scale", 1));
+  })};
+}
+
 /// There, a scale of zero means the default.
 std::optional<float> given_scale(const Call& call) {
   return call.real("scale", 0) != 0 ? std::optional(call.real("scale")) : std::nullopt;
@@ -197,57 +224,6 @@ Terms multi_head_attention(const Call& call) {
   return {merge_heads(attend.result()), present[0], present[1]};
 }
 
-Attend group_query_heads(const Call& call) {
-  const std::int64_t queries = call.positive("num_heads");
-  const std::int64_t keys = call.positive("kv_num_heads");
-  if (call.optional(1)) {
-    return {split_heads(call.input(0), queries), split_heads(call.input(1), keys),
-            split_heads(call.input(2), keys)};
-  }
-  const Term all = split_heads(call.input(0), queries + 2 * keys);
-  return {slice(all, 2, 0, queries), slice(all, 2, queries, queries + keys),
-          slice(all, 2, queries + keys, to_end)};
-}
-
-Terms group_query_attention(const Call& call) {
-  call.forbid_input(11, "head_sink");
-  if (call.integer("smooth_softmax", 0) > 0) unsupported("smooth_softmax");
-  Attend attend = group_query_heads(call);
-  attend.scale = given_scale(call);
-  attend.softcap = call.real("softcap", 0);
-
-  const Term steps = dim(attend.q, 1);
-  const Term total = join(steps, {call.input(6)});
-  const Term lengths = join(steps, {call.input(5)}) + 1;
-  // A first prompt starts every batch at zero, and shorter ones are padded on the right.
-  const Term starts = where(equal(steps, total), 0, lengths - steps);
-  if (call.flag("do_rotary")) {
-    const Term positions = call.optional(9) ? call.input(9) : unsqueeze(starts, {1}) + range(steps);
-    const Term cos = gather(call.input(7), positions);
-    const Term sin = gather(call.input(8), positions);
-    for (Term* heads : {&attend.q, &attend.k}) {
-      *heads = rotate(*heads, cos, sin, dim(cos, -1), call.flag("rotary_interleaved"));
-    }
-  }
-
-  // The past may be a buffer with room to spare, or exactly as long as what it holds.
-  const auto updated = [&](const Term& past, const Term& heads) {
-    if (!past) return swap_heads(heads);
-    const Term room = join(past, {0, 0, maximum(total - dim(past, 2), 0), 0});
-    return write_cache(pad(past, past.list({0, 0, 0, 0}), room), swap_heads(heads), starts, 2, false);
-  };
-  const Terms present{updated(call.optional(3), attend.k), updated(call.optional(4), attend.v)};
-  attend.k = swap_heads(slice(present[0], 2, 0, total));
-  attend.v = swap_heads(slice(present[1], 2, 0, total));
-
-  const Term distances = key_distances(attend.q, attend.k, per_batch(starts));
-  const std::int64_t window = call.integer("local_window_size", -1);
-  const Term causal = less_equal(distances, 0);
-  attend.allow_only(window >= 0 ? both(causal, less(-window, distances)) : causal);
-  attend.add_to_mask(call.optional(10));
-  return {merge_heads(attend.result()), present[0], present[1]};
-}
-
 constexpr std::string_view projected_attributes =
     "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes rotary_embedding_dim "
     "scale "
@@ -260,10 +236,9 @@ constexpr Operator table[] = {
      attention},
     {"RotaryEmbedding", 23, 4, "interleaved num_heads rotary_embedding_dim", rotary_embedding},
     {"Attention", 1, 7, projected_attributes, microsoft_attention, microsoft},
-    {"GroupQueryAttention", 1, 12,
-     "do_rotary kv_num_heads local_window_size num_heads qk_output rotary_interleaved scale smooth_softmax "
-     "softcap",
-     group_query_attention, microsoft},
+    {"MRotaryEmbedding", 1, 4,
+     "interleaved is_packed_batching mrope_layout mrope_section num_heads rotary_embedding_dim scale",
+     multimodal_rotary_embedding, microsoft},
     {"MultiHeadAttention", 1, 10, "mask_filter_value num_heads scale unidirectional", multi_head_attention,
      microsoft},
     {"QAttention", 1, 9, projected_attributes, quantized_attention, microsoft},
