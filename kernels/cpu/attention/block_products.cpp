@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/attention/block_products.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/common/simd-inl.hpp"
+#include "kernels/cpu/attention/cache_rows-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace inlay::detail::cpu::HWY_NAMESPACE {
@@ -18,7 +18,10 @@ constexpr size_t tall_rows = has_32_registers ? 8 : 4;
 constexpr size_t few_rows = has_32_registers ? 4 : 3;
 constexpr size_t dot_columns = 4;
 
-constexpr size_t lines_of(size_t vectors) { return ceil_div(vectors * lanes, cache_line_floats); }
+template <class B>
+constexpr size_t lines_of(size_t vectors) {
+  return ceil_div(vectors * lanes * sizeof(B), cache_line_bytes);
+}
 
 // Walks over what is upcoming in `count` steps. It may overshoot, so it holds no pointer.
 class Prefetcher {
@@ -40,7 +43,7 @@ class Prefetcher {
 };
 
 // Rows past the last repeat it.
-template <size_t Rows, size_t Vectors, size_t Prefetches>
+template <class B, size_t Rows, size_t Vectors, size_t Prefetches = lines_of<B>(Vectors)>
 HWY_NOINLINE void multiply_tile(const BlockProduct& product, size_t first_row, size_t column,
                                 Prefetcher& prefetcher) {
   const float* a[Rows];
@@ -51,7 +54,7 @@ HWY_NOINLINE void multiply_tile(const BlockProduct& product, size_t first_row, s
   }
   const ptrdiff_t a_step = product.a_step;
   const ptrdiff_t b_stride = product.b_stride;
-  const float* b = product.b + column;
+  const B* b = static_cast<const B*>(product.b) + column;
   Prefetcher ahead = prefetcher;
   ptrdiff_t k = 0;
   for (size_t left = product.depth; left != 0; --left, k += a_step, b += b_stride) {
@@ -59,7 +62,7 @@ HWY_NOINLINE void multiply_tile(const BlockProduct& product, size_t first_row, s
     // The shorter side stays in registers.
     if constexpr (Vectors <= Rows) {
       Floats right[Vectors];
-      INLAY_UNROLL for (size_t i = 0; i < Vectors; ++i) right[i] = load(b + i * lanes);
+      INLAY_UNROLL for (size_t i = 0; i < Vectors; ++i) right[i] = load_widened(b + i * lanes);
       INLAY_UNROLL for (size_t row = 0; row < Rows; ++row) {
         const Floats left_value = splat(a[row][k]);
         INLAY_UNROLL for (size_t i = 0; i < Vectors; ++i) sums[row][i] =
@@ -69,7 +72,7 @@ HWY_NOINLINE void multiply_tile(const BlockProduct& product, size_t first_row, s
       Floats left_values[Rows];
       INLAY_UNROLL for (size_t row = 0; row < Rows; ++row) left_values[row] = splat(a[row][k]);
       INLAY_UNROLL for (size_t i = 0; i < Vectors; ++i) {
-        const Floats right = load(b + i * lanes);
+        const Floats right = load_widened(b + i * lanes);
         INLAY_UNROLL for (size_t row = 0; row < Rows; ++row) sums[row][i] =
             accumulate(sums[row][i], left_values[row], right);
       }
@@ -89,8 +92,9 @@ HWY_NOINLINE void multiply_tile(const BlockProduct& product, size_t first_row, s
 using Tile = void (*)(const BlockProduct&, size_t, size_t, Prefetcher&);
 
 void multiply_tall(const BlockProduct& product) {
-  static constexpr Tile by_vectors[BlockProducts::panel_vectors] = {
-      multiply_tile<tall_rows, 1, 1>, multiply_tile<tall_rows, 2, 1>, multiply_tile<tall_rows, 3, 1>};
+  static constexpr Tile by_vectors[BlockProducts::panel_vectors] = {multiply_tile<float, tall_rows, 1, 1>,
+                                                                    multiply_tile<float, tall_rows, 2, 1>,
+                                                                    multiply_tile<float, tall_rows, 3, 1>};
   Prefetcher prefetcher(product.upcoming, ceil_div(product.rows, tall_rows) * product.depth);
   for (size_t row = 0; row < product.rows; row += tall_rows)
     by_vectors[product.columns / lanes - 1](product, row, 0, prefetcher);
@@ -101,21 +105,20 @@ HWY_INLINE size_t next_rows(size_t left) {
   return left <= few_rows ? left : ceil_div(left, ceil_div(left, few_rows));
 }
 
-template <size_t Vectors>
-constexpr Tile wide_tiles[] = {
-    multiply_tile<1, Vectors, lines_of(Vectors)>, multiply_tile<2, Vectors, lines_of(Vectors)>,
-    multiply_tile<3, Vectors, lines_of(Vectors)>, multiply_tile<few_rows, Vectors, lines_of(Vectors)>};
+template <class B, size_t Vectors>
+constexpr Tile wide_tiles[] = {multiply_tile<B, 1, Vectors>, multiply_tile<B, 2, Vectors>,
+                               multiply_tile<B, 3, Vectors>, multiply_tile<B, few_rows, Vectors>};
 
+template <class B>
 void multiply_wide(const BlockProduct& product) {
   const size_t vectors = product.columns / lanes;
-  const size_t prefetches = vectors / 4 * lines_of(4) + vectors % 4 / 2 * lines_of(2) + vectors % 2;
+  const size_t prefetches = vectors / 4 * lines_of<B>(4) + vectors % 4;
   Prefetcher prefetcher(product.upcoming, ceil_div(product.rows, few_rows) * product.depth * prefetches);
   for (size_t row = 0, rows = 0; row < product.rows; row += rows) {
     rows = next_rows(product.rows - row);
     size_t done = 0;
-    for (; done + 4 <= vectors; done += 4) wide_tiles<4>[rows - 1](product, row, done * lanes, prefetcher);
-    if (vectors % 4 >= 2) wide_tiles<2>[rows - 1](product, row, done * lanes, prefetcher);
-    if (vectors % 2 == 1) wide_tiles<1>[rows - 1](product, row, (vectors - 1) * lanes, prefetcher);
+    for (; done + 4 <= vectors; done += 4) wide_tiles<B, 4>[rows - 1](product, row, done * lanes, prefetcher);
+    for (; done < vectors; ++done) wide_tiles<B, 1>[rows - 1](product, row, done * lanes, prefetcher);
   }
 }
 
@@ -137,26 +140,32 @@ HWY_INLINE void store_totals(const Floats (&sums)[dot_columns], float* to) {
   store_folded(mix(mix(sums[0], sums[2]), mix(sums[1], sums[3])), f32, to);
 }
 
-template <size_t Rows>
+template <class B, size_t Rows>
 HWY_NOINLINE void dot_rows(const BlockProduct& operands, size_t first_row, Prefetcher& prefetcher) {
   const BlockProduct product = operands;
   const float* a = product.a + to_signed(first_row) * product.a_stride;
   float* c = product.c + first_row * product.c_stride;
   Prefetcher ahead = prefetcher;
+  const B* b = static_cast<const B*>(product.b);
+  ptrdiff_t offsets[dot_columns];
+  INLAY_UNROLL for (size_t i = 0; i < dot_columns; ++i) offsets[i] = to_signed(i) * product.b_stride;
   for (size_t column = 0; column < product.columns; column += dot_columns) {
-    const float* b[dot_columns];
+    if (HWY_UNLIKELY(column + dot_columns > product.columns)) {
+      INLAY_UNROLL for (size_t i = 1; i < dot_columns; ++i) offsets[i] =
+          column + i < product.columns ? offsets[i] : 0;
+    }
+    const B* const first = b + to_signed(column) * product.b_stride;
     Floats sums[Rows][dot_columns];
     INLAY_UNROLL for (size_t i = 0; i < dot_columns; ++i) {
-      b[i] = product.b + to_signed(std::min(column + i, product.columns - 1)) * product.b_stride;
       INLAY_UNROLL for (size_t row = 0; row < Rows; ++row) sums[row][i] = hn::Zero(f32);
     }
     for (size_t k = 0; k < product.depth; k += lanes) {
-      ahead.advance<lines_of(dot_columns)>();
+      ahead.advance<lines_of<B>(dot_columns)>();
       Floats left[Rows];
       INLAY_UNROLL for (size_t row = 0; row < Rows; ++row) left[row] =
           load(a + to_signed(row) * product.a_stride + k);
       INLAY_UNROLL for (size_t i = 0; i < dot_columns; ++i) {
-        const Floats right = load(b[i] + k);
+        const Floats right = load_widened(first + k + offsets[i]);
         INLAY_UNROLL for (size_t row = 0; row < Rows; ++row) sums[row][i] =
             accumulate(sums[row][i], left[row], right);
       }
@@ -167,19 +176,26 @@ HWY_NOINLINE void dot_rows(const BlockProduct& operands, size_t first_row, Prefe
   prefetcher = ahead;
 }
 
+template <class B>
 void multiply_dots(const BlockProduct& product) {
   static constexpr void (*by_rows[])(const BlockProduct&, size_t, Prefetcher&) = {
-      dot_rows<1>, dot_rows<2>, dot_rows<3>, dot_rows<few_rows>};
+      dot_rows<B, 1>, dot_rows<B, 2>, dot_rows<B, 3>, dot_rows<B, few_rows>};
   Prefetcher prefetcher(product.upcoming, ceil_div(product.rows, few_rows) *
                                               ceil_div(product.columns, dot_columns) *
-                                              (product.depth / lanes) * lines_of(dot_columns));
+                                              (product.depth / lanes) * lines_of<B>(dot_columns));
   for (size_t row = 0, rows = 0; row < product.rows; row += rows) {
     rows = next_rows(product.rows - row);
     by_rows[rows - 1](product, row, prefetcher);
   }
 }
 
-constexpr BlockProducts products{lanes, multiply_tall, multiply_wide, multiply_dots};
+template <class B>
+constexpr TokenProducts token_products() {
+  if constexpr (std::is_same_v<B, float> || converts_halves) return {multiply_wide<B>, multiply_dots<B>};
+  return {};
+}
+
+constexpr BlockProducts products{lanes, multiply_tall, token_products<float>(), token_products<Half>()};
 
 }  // namespace
 }  // namespace inlay::detail::cpu::HWY_NAMESPACE

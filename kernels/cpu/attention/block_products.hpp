@@ -18,7 +18,7 @@ struct BlockProduct {
   const float* a;
   ptrdiff_t a_stride;
   ptrdiff_t a_step;  // along the depth
-  const float* b;
+  const void* b;
   ptrdiff_t b_stride;
   float* c;
   size_t c_stride;
@@ -29,6 +29,13 @@ struct BlockProduct {
   Upcoming upcoming;
 };
 
+// For a few rows.
+struct TokenProducts {
+  void (*wide)(const BlockProduct& product) = nullptr;
+  // c = a b^T. Here the depth is whole vectors, and the columns need not be.
+  void (*dots)(const BlockProduct& product) = nullptr;
+};
+
 struct BlockProducts {
   // What `tall` and `dots` round the rows and the columns of c up to, at most.
   static constexpr size_t padding = 8;
@@ -37,10 +44,9 @@ struct BlockProducts {
   size_t lanes;
   // For up to `panel_vectors` of columns.
   void (*tall)(const BlockProduct& product);
-  // For a few rows.
-  void (*wide)(const BlockProduct& product);
-  // c = a b^T for a few rows. Here the depth is whole vectors, and the columns need not be.
-  void (*dots)(const BlockProduct& product);
+  // By the type of b. The second is empty where no instruction widens halves.
+  TokenProducts of_floats;
+  TokenProducts of_halves;
 };
 
 const BlockProducts& block_products(Isa isa);

@@ -35,6 +35,11 @@ GroupedAttentionPlan::GroupedAttentionPlan(Isa isa, const GroupedShape& shape, T
       group_heads_(shape.heads / shape.key_heads),
       padded_key_depth_(round_up(shape.key_depth, products_.lanes)),
       padded_value_depth_(round_up(shape.value_depth, products_.lanes)),
+      token_reads_cache_(padded_key_depth_ == shape.key_depth && padded_value_depth_ == shape.value_depth &&
+                         (shape.cache == CacheType::f32 ||
+                          (shape.cache == CacheType::f16 && products_.of_halves.dots != nullptr))),
+      token_products_(token_reads_cache_ && shape.cache == CacheType::f16 ? products_.of_halves
+                                                                          : products_.of_floats),
       sums_floats_(whole_lines(group_heads_ * (padded_value_depth_ + 2))) {
   const size_t lanes = products_.lanes;
   const size_t depth = std::max(padded_key_depth_, padded_value_depth_);
@@ -118,14 +123,13 @@ Upcoming GroupedAttentionPlan::upcoming(const std::byte* rows, const HeadStrides
   return {row_at(rows, strides, keys.first), keys.count() * depth * bytes_of(shape_.cache)};
 }
 
-// With `pads`, each row may be read as whole vectors.
-GroupedAttentionPlan::Block GroupedAttentionPlan::as_floats(const std::byte* rows, const HeadStrides& strides,
-                                                            size_t depth, KeyRange keys, bool pads,
-                                                            float* staging) const {
+// Unless it is read in place, a block is copied as floats, and its rows are padded to whole vectors.
+GroupedAttentionPlan::Block GroupedAttentionPlan::block_of(const std::byte* rows, const HeadStrides& strides,
+                                                           size_t depth, KeyRange keys, bool in_place,
+                                                           float* staging) const {
   const std::byte* first = row_at(rows, strides, keys.first);
+  if (in_place) return {first, strides.row};
   const size_t padded = (depth + products_.lanes - 1) & ~(products_.lanes - 1);
-  if (shape_.cache == CacheType::f32 && (!pads || padded == depth))
-    return {reinterpret_cast<const float*>(first), strides.row};
   read_cache_({first, strides.row, staging, to_signed(padded), keys.count(), depth});
   return {staging, to_signed(padded)};
 }
@@ -139,6 +143,7 @@ void GroupedAttentionPlan::run_panel(const Group& group, size_t first_row, size_
   const RunningSums sums{scratch, scratch + width, queries + shape_.key_depth * width, shape_.value_depth};
   float* const scores = sums.values + value_rows * width;
   float* const staging = scores + panel_keys * width;
+  const bool is_float = shape_.cache == CacheType::f32;
   std::fill(scratch, scores, 0.0F);
 
   const float* q_rows[most_panel_rows];
@@ -166,9 +171,10 @@ void GroupedAttentionPlan::run_panel(const Group& group, size_t first_row, size_
   const auto block_from = [&](size_t key) { return KeyRange{key, std::min(key + panel_keys, late.end)}; };
   for (KeyRange keys = block_from(early.first); keys.count() != 0; keys = block_from(keys.end)) {
     const size_t count = keys.count();
-    const Block k = as_floats(group.k, shape_.k, shape_.key_depth, keys, false, staging);
-    products_.tall({k.data, k.stride, 1, queries, to_signed(width), scores, width, count, shape_.key_depth,
-                    width, false, upcoming(group.v, shape_.v, shape_.value_depth, keys)});
+    const Block k = block_of(group.k, shape_.k, shape_.key_depth, keys, is_float, staging);
+    products_.tall({static_cast<const float*>(k.data), k.stride, 1, queries, to_signed(width), scores, width,
+                    count, shape_.key_depth, width, false,
+                    upcoming(group.v, shape_.v, shape_.value_depth, keys)});
     if (shape_.softcap > 0) softmax_.cap(scores, count * width, shape_.softcap);
     if (group.mask != nullptr && shape_.mask.column != 0) {
       softmax_.add_to_panel({mask_rows, rows, count, scores, width}, 1);
@@ -179,9 +185,10 @@ void GroupedAttentionPlan::run_panel(const Group& group, size_t first_row, size_
     }
     if (keys.first < late.first || keys.end > early.end) hide_in_panel(group, first_row, rows, keys, scores);
     softmax_.weigh_panel(scores, count, width, sums);
-    const Block v = as_floats(group.v, shape_.v, shape_.value_depth, keys, false, staging);
-    products_.tall({v.data, 1, v.stride, scores, to_signed(width), sums.values, width, shape_.value_depth,
-                    count, width, true, upcoming(group.k, shape_.k, shape_.key_depth, block_from(keys.end))});
+    const Block v = block_of(group.v, shape_.v, shape_.value_depth, keys, is_float, staging);
+    products_.tall({static_cast<const float*>(v.data), 1, v.stride, scores, to_signed(width), sums.values,
+                    width, shape_.value_depth, count, width, true,
+                    upcoming(group.k, shape_.k, shape_.key_depth, block_from(keys.end))});
   }
   softmax_.finish_panel(width, sums, shape_.zero_masked_rows);
   softmax_.copy_from_panel({out_rows, rows, shape_.value_depth, sums.values, width});
@@ -269,9 +276,10 @@ void GroupedAttentionPlan::sum_token(const Token& token, size_t part, size_t par
   for (KeyRange keys = block_from(seen.first + part_start(seen.count(), parts, part)); keys.count() != 0;
        keys = block_from(keys.end)) {
     const size_t count = keys.count();
-    const Block k = as_floats(group.k, shape_.k, shape_.key_depth, keys, true, staging);
-    products_.dots({queries, to_signed(padded_key_depth_), 1, k.data, k.stride, scores, token_keys_, heads,
-                    padded_key_depth_, count, false, upcoming(group.v, shape_.v, shape_.value_depth, keys)});
+    const Block k = block_of(group.k, shape_.k, shape_.key_depth, keys, token_reads_cache_, staging);
+    token_products_.dots({queries, to_signed(padded_key_depth_), 1, k.data, k.stride, scores, token_keys_,
+                          heads, padded_key_depth_, count, false,
+                          upcoming(group.v, shape_.v, shape_.value_depth, keys)});
     for (size_t i = 0; (shape_.softcap > 0 || group.mask != nullptr) && i < heads; ++i) {
       float* const row = scores + i * token_keys_;
       if (shape_.softcap > 0) softmax_.cap(row, count, shape_.softcap);
@@ -282,10 +290,10 @@ void GroupedAttentionPlan::sum_token(const Token& token, size_t part, size_t par
       for (size_t key = 0; shape_.mask.column == 0 && key < count; ++key) row[key] += *mask;
     }
     softmax_.weigh_rows(scores, count, token_keys_, heads, sums);
-    const Block v = as_floats(group.v, shape_.v, shape_.value_depth, keys, true, staging);
-    products_.wide({scores, to_signed(token_keys_), 1, v.data, v.stride, sums.values, padded_value_depth_,
-                    heads, count, padded_value_depth_, true,
-                    upcoming(group.k, shape_.k, shape_.key_depth, block_from(keys.end))});
+    const Block v = block_of(group.v, shape_.v, shape_.value_depth, keys, token_reads_cache_, staging);
+    token_products_.wide({scores, to_signed(token_keys_), 1, v.data, v.stride, sums.values,
+                          padded_value_depth_, heads, count, padded_value_depth_, true,
+                          upcoming(group.k, shape_.k, shape_.key_depth, block_from(keys.end))});
   }
 }
 

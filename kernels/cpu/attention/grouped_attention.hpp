@@ -68,7 +68,7 @@ class GroupedAttentionPlan {
     size_t heads;
   };
   struct Block {
-    const float* data;
+    const void* data;
     ptrdiff_t stride;
   };
 
@@ -77,8 +77,8 @@ class GroupedAttentionPlan {
   size_t cycles(size_t keys) const;
   const std::byte* row_at(const std::byte* rows, const HeadStrides& strides, size_t key) const;
   Upcoming upcoming(const std::byte* rows, const HeadStrides& strides, size_t depth, KeyRange keys) const;
-  Block as_floats(const std::byte* rows, const HeadStrides& strides, size_t depth, KeyRange keys, bool pads,
-                  float* staging) const;
+  Block block_of(const std::byte* rows, const HeadStrides& strides, size_t depth, KeyRange keys,
+                 bool in_place, float* staging) const;
 
   void run_panel(const Group& group, size_t first_row, size_t rows, float* scratch) const;
   void hide_in_panel(const Group& group, size_t first_row, size_t rows, KeyRange keys, float* scores) const;
@@ -99,6 +99,8 @@ class GroupedAttentionPlan {
   size_t group_heads_;
   size_t padded_key_depth_;
   size_t padded_value_depth_;
+  bool token_reads_cache_;  // where it lies, and not through a copy in floats
+  TokenProducts token_products_;
   size_t token_keys_;  // in a block
   size_t panel_rows_ = 0;
   size_t threads_;  // for a full cache
