@@ -31,6 +31,10 @@ HWY_INLINE Floats bounded(Floats x, float bound) {
   return bound > 0 ? math::clamp(x, splat(-bound), splat(bound)) : x;
 }
 
+HWY_INLINE Floats flushed(Floats x) {
+  return hn::IfThenZeroElse(hn::Abs(x) < splat(std::numeric_limits<float>::min()), x);
+}
+
 HWY_INLINE Floats tanh_or(const ArrayFunction& function, Floats x) {
   return HWY_UNLIKELY(static_cast<bool>(function)) ? apply(function, x) : math::tanh(x);
 }
@@ -87,7 +91,7 @@ HWY_INLINE void gru(const CellSettings& cell, const CellRows& rows) {
 
 HWY_INLINE void gru_reset(const CellSettings& cell, const CellRows& rows) {
   for (size_t i = 0; i < cell.padded_units; i += lanes)
-    store(gate(cell, sum_at(rows, cell.padded_units + i)) * load(rows.hidden + i), rows.memory + i);
+    store(flushed(gate(cell, sum_at(rows, cell.padded_units + i)) * load(rows.hidden + i)), rows.memory + i);
 }
 
 // Even and odd units have sums of their own, which halves the wait for the last.
@@ -124,15 +128,17 @@ void run_steps(const CellSettings& settings, const Sequences& sequences, size_t 
   const size_t padded = cell.padded_units;
   for (size_t step = begin; step < end; ++step) {
     for (size_t sequence = 0; cell.feedback != nullptr && sequence < all.count; ++sequence)
-      feed_back<Gates>(cell, all.hidden + sequence * padded, all.from_state + sequence * Gates * padded);
+      feed_back<Gates>(cell, all.fed_back + sequence * padded, all.from_state + sequence * Gates * padded);
     for (size_t sequence = 0; sequence < all.count; ++sequence) {
       if (step >= all.lengths[sequence]) continue;
       const size_t row = (cell.reverse ? all.lengths[sequence] - 1 - step : step) * all.count + sequence;
       float* hidden = all.hidden + sequence * padded;
       Update(cell, {all.from_input + row * Gates * padded, all.from_state + sequence * Gates * padded, hidden,
                     all.memory + sequence * padded});
-      for (size_t i = 0; GivesOutput && i < cell.units; i += lanes)
+      for (size_t i = 0; GivesOutput && i < cell.units; i += lanes) {
+        store(flushed(load(hidden + i)), all.fed_back + sequence * padded + i);
         store_first(load(hidden + i), all.outputs + row * cell.units + i, std::min(lanes, cell.units - i));
+      }
     }
   }
 }

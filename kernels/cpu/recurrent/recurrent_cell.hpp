@@ -32,6 +32,9 @@ struct Sequences {
   const float* from_input = nullptr;  // [step, sequence, gates]: x W + bias
   float* from_state = nullptr;  // [sequence, gates]: h R + bias; the caller's work unless there is `feedback`
   float* hidden = nullptr;
+  // `hidden` without its subnormal numbers, for the product with R. A decaying state can stay subnormal for
+  // good, and would slow every step.
+  float* fed_back = nullptr;
   float* memory = nullptr;   // an LSTM's; for a GRU, the hidden state times the reset gate
   float* outputs = nullptr;  // [step, sequence, units], without padding
 };

@@ -21,8 +21,8 @@ bool is_attention(const Op& op) { return op.is<op::Attention>() || op.is<op::Gro
 // Whether an input that small disappears in the node's sums.
 bool absorbs(const Node& node, size_t input) {
   if (is_gemm(node.op)) return input == op::product_x || input == op::product_weights;
-  return is_attention(node.op) || node.op.is<op::Recurrent>() || node.op.is<op::Softmax>() ||
-         node.op.kind() == OpKind::shape;
+  if (node.op.is<op::Recurrent>()) return input == op::recurrent_x;
+  return is_attention(node.op) || node.op.is<op::Softmax>() || node.op.kind() == OpKind::shape;
 }
 
 // Whether a tiny change to an input makes only a tiny change to the results.
@@ -67,14 +67,12 @@ class FlushingKernel final : public Kernel {
   }
 
  private:
-  // Such a step would notice the two changes of mode.
   bool is_brief(const PlanContext& context) const {
-    constexpr double least_multiplications = 1 << 16;
     if (!is_gemm(node_.op)) return false;
     const Shape& result = context[node_.outputs[0]].shape;
     const auto rows = static_cast<double>(result.count(0, result.rank() - 1));
     return rows * static_cast<double>(context[node_.inputs[op::product_weights]].shape.count()) <
-           least_multiplications;
+           least_flushed_multiplications;
   }
 
   std::unique_ptr<Kernel> kernel_;
@@ -109,7 +107,7 @@ void FlushPolicy::apply(Unit& unit) const {
   const Node& node = graph_.nodes[unit.nodes.front()];
   const bool multiplies_floats =
       (is_gemm(node.op) || is_attention(node.op)) && graph_[node.inputs[0]].type == DataType::f32;
-  if (node.op.is<op::Recurrent>() || (multiplies_floats && hidden_[unit.outputs[0]]))
+  if (multiplies_floats && hidden_[unit.outputs[0]])
     unit.kernel = std::make_unique<FlushingKernel>(std::move(unit.kernel), node);
 }
 

@@ -7,6 +7,7 @@
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/image.hpp>
 #include <inlay/ops/products.hpp>
+#include <inlay/ops/recurrent.hpp>
 #include <inlay/ops/reduce.hpp>
 #include <inlay/ops/sampling.hpp>
 
@@ -149,6 +150,33 @@ TEST_CASE("a product that only another one reads flushes subnormal numbers") {
   const ValueId hidden = c.add(op::MatMul{}, {tiny, c.random_constant({64, 64})});
   c.expose(c.add(op::MatMul{}, {hidden, c.random_constant({64, 64})}));
   CHECK(elements_of(outputs_on(c, 0)[0]) == std::vector<double>(64 * 64, 0));
+}
+
+TEST_CASE("recurrent layers keep subnormal states and biases") {
+  // Small layers have a kernel of their own, and only a large product with the input changes the mode.
+  for (const std::int64_t units : {5, 100}) {
+    for (const op::Recurrent& layer : {op::Recurrent{},
+                                       {.cell = op::Cell::gru},
+                                       {.cell = op::Cell::gru, .linear_before_reset = true},
+                                       {.cell = op::Cell::rnn, .gate = {UnaryFunction::tanh}}}) {
+      CAPTURE(units, layer.label());
+      const bool is_lstm = layer.cell == op::Cell::lstm;
+      const bool is_rnn = layer.cell == op::Cell::rnn;
+      const std::int64_t rows = (is_lstm ? 4 : is_rnn ? 1 : 3) * units;
+      Case c;
+      // The state comes from a product, which must not flush it either.
+      const auto state = [&] {
+        return c.add(op::MatMul{}, {c.random_input({4, 200}, DataType::f32, 1e-20, 2e-20),
+                                    c.random_constant({200, units}, 1e-21, 2e-21)});
+      };
+      const ValueId y = c.add(layer, {c.random_input({3, 4, 64}, DataType::f32, 0, 0),
+                                      c.random_constant({rows, 64}), c.random_constant({rows, units}, 0, 0),
+                                      is_rnn ? c.random_constant({2 * rows}, 1e-39, 2e-39) : no_value,
+                                      no_value, state(), is_lstm ? state() : no_value});
+      c.expose(unary(c, UnaryFunction::log, y));
+      check_each_element(c, 1e-5, 0);
+    }
+  }
 }
 
 TEST_CASE("sampling outside an image does not read its edge") {

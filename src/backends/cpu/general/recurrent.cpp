@@ -1,13 +1,16 @@
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include <inlay/detail/infer/evaluate.hpp>
 #include <inlay/detail/ops/numbers.hpp>
 #include <inlay/ops/recurrent.hpp>
 
+#include "kernels/cpu/common/float_mode.hpp"
 #include "kernels/cpu/gemm/activation.hpp"
 #include "kernels/cpu/gemm/gemm.hpp"
 #include "kernels/cpu/recurrent/recurrent_cell.hpp"
+#include "src/backends/cpu/flushing.hpp"
 #include "src/backends/cpu/general/steps.hpp"
 #include "src/backends/cpu/rules.hpp"
 
@@ -19,6 +22,8 @@ constexpr op::RecurrentInput learned_inputs[] = {op::recurrent_weights, op::recu
 
 // So many weights stay in the first-level cache from step to step.
 constexpr size_t most_small_weights = size_t{7} * 1024;
+
+bool is_subnormal(float x) { return std::fpclassify(x) == FP_SUBNORMAL; }
 
 // A layer's weights, with each gate padded to whole vectors.
 class RecurrentKernel final : public Kernel {
@@ -145,15 +150,20 @@ class RecurrentStep final : public Step {
     input_plan_ = plan_gemm(kernel.weights, all_inputs);
     if (kernel.cell.feedback == nullptr)
       state_plan_ = plan_gemm(kernel.feedback, RowMap(batch_, kernel.cell.padded_units, row_));
+    // The input may be another layer's decayed state. The product also adds the bias, which must survive.
+    if (steps_ * batch_ * kernel.weights.depth * row_ >= least_flushed_multiplications &&
+        std::ranges::none_of(kernel.biases, is_subnormal))
+      in_input_product_ = Subnormals::flushed;
     algorithm = "packed recurrence";
-    scratch_bytes = batch_ * ((steps_ + 1) * row_ + 2 * kernel.cell.padded_units) * sizeof(float);
+    scratch_bytes = batch_ * ((steps_ + 1) * row_ + 3 * kernel.cell.padded_units) * sizeof(float);
   }
 
   Status run(const StepBuffers& buffers) override {
     const size_t padded = kernel_.cell.padded_units;
     float* hidden = buffers.scratch.host<float>();
     float* memory = hidden + batch_ * padded;
-    float* from_state = memory + batch_ * padded;
+    float* fed_back = memory + batch_ * padded;
+    float* from_state = fed_back + batch_ * padded;
     float* from_input = from_state + batch_ * row_;
     if (has(op::recurrent_lengths)) INLAY_TRY(read_lengths(buffers));
     std::fill_n(hidden, 2 * batch_ * padded, 0.0F);
@@ -161,13 +171,15 @@ class RecurrentStep final : public Step {
       copy_state(buffers.inputs[op::recurrent_hidden].host<float>(), kernel_.cell.units, hidden, padded);
     if (has(op::recurrent_memory))
       copy_state(buffers.inputs[op::recurrent_memory].host<float>(), kernel_.cell.units, memory, padded);
+    std::replace_copy_if(hidden, memory, fed_back, is_subnormal, 0.0F);
     if (steps_ != 0) {
+      const FloatMode mode(in_input_product_);
       input_plan_.run(kernel_.weights.product(buffers.inputs[op::recurrent_x].host<float>(), {from_input},
                                               {.bias = kernel_.biases.data()}),
                       kernel_.machine.pool);
     }
-    recur(
-        {batch_, lengths_.data(), from_input, from_state, hidden, memory, buffers.outputs[0].host<float>()});
+    recur({batch_, lengths_.data(), from_input, from_state, hidden, fed_back, memory,
+           buffers.outputs[0].host<float>()});
     if (kernel_.node.outputs.size() > 1)
       copy_state(hidden, padded, buffers.outputs[1].host<float>(), kernel_.cell.units);
     if (kernel_.node.outputs.size() > 2)
@@ -207,7 +219,7 @@ class RecurrentStep final : public Step {
   void multiply_state(const Sequences& all, const float* bias, bool backwards) const {
     const PackedMatrix& matrix = kernel_.feedback;
     if (state_plan_.threads() > 1)
-      return state_plan_.run(matrix.product(all.hidden, {all.from_state}, {.bias = bias}),
+      return state_plan_.run(matrix.product(all.fed_back, {all.from_state}, {.bias = bias}),
                              kernel_.machine.pool);
     constexpr size_t band_floats = size_t{16} * 1024;
     const size_t band = round_up(ceil_div(band_floats, matrix.depth + 1), 4 * matrix.kernel->panel_columns);
@@ -216,7 +228,7 @@ class RecurrentStep final : public Step {
       const size_t first = (backwards ? bands - 1 - index : index) * band;
       const PackedMatrix part{matrix.kernel, matrix.data + first * matrix.depth, matrix.depth,
                               std::min(band, matrix.columns - first)};
-      part.multiply(all.hidden, batch_, kernel_.cell.padded_units, {all.from_state + first}, row_,
+      part.multiply(all.fed_back, batch_, kernel_.cell.padded_units, {all.from_state + first}, row_,
                     {.bias = bias + first});
     }
   }
@@ -249,6 +261,7 @@ class RecurrentStep final : public Step {
   size_t row_;  // the floats of all gates
   std::vector<size_t> lengths_;
   DataType length_type_;
+  Subnormals in_input_product_ = Subnormals::kept;
   GemmPlan input_plan_;
   GemmPlan state_plan_;
 };
