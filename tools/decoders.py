@@ -15,8 +15,6 @@ from tools.paths import CACHE
 FOLDER = CACHE / "models" / "decoders"
 VOCABULARY = 320
 WINDOW = 24
-# Where LongRoPE changes from its short tables to its long ones.
-SHORT_CONTEXT = 48
 
 SIZES: dict[str, Any] = {
     "vocab_size": VOCABULARY,
@@ -44,13 +42,14 @@ class Family:
     for_builder: dict[str, Any] = field(default_factory=dict)
 
 
-def long_rope(pairs: int, **more: Any) -> dict[str, Any]:
+def long_rope(pairs: int, short_context: int, **more: Any) -> dict[str, Any]:
+    """Beyond `short_context` tokens, LongRoPE changes from its short tables to its long ones."""
     factors = {
         "short_factor": [1 + index / 50 for index in range(pairs)],
         "long_factor": [1 + index / 2 for index in range(pairs)],
     }
     return {
-        "original_max_position_embeddings": SHORT_CONTEXT,
+        "original_max_position_embeddings": short_context,
         "rope_parameters": {"rope_type": "longrope", "type": "longrope", "rope_theta": 1e4} | factors | more,
     }
 
@@ -93,8 +92,8 @@ FAMILIES = {
     ),
     "phi2": Family("PhiForCausalLM", {"num_key_value_heads": 4, "partial_rotary_factor": 0.5}),
     "phi3": Family("Phi3ForCausalLM", {"original_max_position_embeddings": 1024, "sliding_window": WINDOW}),
-    "phi3_5": Family("Phi3ForCausalLM", long_rope(16)),
-    "phi4": Family("Phi3ForCausalLM", long_rope(24, partial_rotary_factor=0.75) | {"hidden_size": 256}),
+    "phi3_5": Family("Phi3ForCausalLM", long_rope(16, 48)),
+    "phi4": Family("Phi3ForCausalLM", long_rope(24, 280, partial_rotary_factor=0.75) | {"hidden_size": 256}),
     "granite": Family(
         "GraniteForCausalLM",
         {
@@ -144,10 +143,12 @@ def path_of(name: str) -> Path:
 
 def randomise(model: Any) -> None:
     """Keeps activations near unit size, and leaves no scale at one and no bias at zero."""
+    # Tied embeddings are small, or the model would only ever repeat its last token.
+    embedding = 0.02 if model.config.tie_word_embeddings else 0.5
+    embedding /= float(getattr(model.get_input_embeddings(), "embed_scale", 1))
     for name, parameter in model.named_parameters():
         if "embed_tokens" in name:
-            # Small, or a model with tied embeddings would only ever repeat its last token.
-            parameter.normal_(0, 0.02 if model.config.tie_word_embeddings else 0.5)
+            parameter.normal_(0, embedding)
         elif parameter.dim() == 1 or name.endswith("bias"):
             parameter.add_(parameter.clone().normal_(0, 0.2))
         else:

@@ -53,6 +53,7 @@ cpu_kernel_sources = files(
   'quantized/pointwise.cpp',
   'quantized/tiles.cpp',
   'quantized/transposed_convolution.cpp',
+  'recurrent/linear_attention.cpp',
   'recurrent/recurrent_cell.cpp',
   'reduce/line_kernels.cpp',
   'reduce/norm.cpp',

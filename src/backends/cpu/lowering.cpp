@@ -31,6 +31,7 @@ constexpr RuleFamily<Rule> families[] = {
     sampling_rules,
     dft_rules,
     recurrent_rules,
+    linear_attention_rules,
     custom_rules,
 };
 

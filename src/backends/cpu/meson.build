@@ -6,6 +6,7 @@ cold_sources += files(
   'float/conv.cpp',
   'float/conv_problem.cpp',
   'float/gemm.cpp',
+  'float/linear_attention.cpp',
   'float/matmul.cpp',
   'general/copies.cpp',
   'general/custom.cpp',

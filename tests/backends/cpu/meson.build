@@ -1,6 +1,7 @@
 suites += {'cpu': files(
   'attention_test.cpp',
   'conv_test.cpp',
+  'linear_attention_test.cpp',
   'math_test.cpp',
   'matmul_test.cpp',
   'special_values_test.cpp',
