@@ -90,11 +90,17 @@ def exported(name: str) -> Path:
     path = CACHE / "models" / f"{name}.onnx"
     if name in decoders.NAMES:
         name, path = "decoders", decoders.path_of(name)
+    arguments = [name]
+    if name.startswith("optimum/"):
+        # A folder. Starting the exporter takes longer than all its models.
+        arguments, path = ["optimum"], CACHE / "models" / name
     if not path.exists():
         (CACHE / "models").mkdir(parents=True, exist_ok=True)
         with (CACHE / "models" / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)  # Tests run in parallel.
-            result = subprocess.run([ROOT / "dev", "export", name], stdout=subprocess.DEVNULL, check=False)
+            result = subprocess.run(
+                [ROOT / "dev", "export", *arguments], stdout=subprocess.DEVNULL, check=False
+            )
         if result.returncode == os.EX_UNAVAILABLE:
             raise UnavailableError(f"needs a download to make {name}")
         result.check_returncode()
