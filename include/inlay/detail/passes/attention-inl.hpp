@@ -1,11 +1,11 @@
 #pragma once
 
-// Recognises softmax(scale * q k^T + mask) v, and joins the products that feed it.
+// Recognises softmax(cap(scale * q k^T) + mask) v, and joins the products that feed it.
 
 #include <algorithm>
 #include <cmath>
 
-#include <inlay/detail/passes/rewriter.hpp>
+#include <inlay/detail/passes/grouped_heads.hpp>
 #include <inlay/detail/support/config.hpp>
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/products.hpp>
@@ -40,7 +40,8 @@ inline bool take_scale(const Rewriter& graph, ValueId& value, double& scale) {
 struct Scores {
   ValueId product = no_value;
   double scale = 1;
-  /// What is added to the scores. A Where that replaces scores is no such mask: it also hides NaNs.
+  float softcap = 0;
+  /// What is added to the scores.
   std::vector<ValueId> masks;
 };
 
@@ -63,12 +64,45 @@ inline std::optional<std::pair<ValueId, ValueId>> find_reshaped_mask(Rewriter& g
   return std::pair(there->inputs[0], graph.reshaped(mask, graph.shape(value)));
 }
 
+/// A model of 16-bit floats rounds on both sides of its softmax, which generation does without.
+inline ValueId unrounded(const Rewriter& graph, ValueId value) {
+  const auto widened = graph.is_generating() ? graph.producer<op::Cast>(value) : std::nullopt;
+  const auto rounded = widened ? graph.producer<op::Cast>(widened->inputs[0]) : std::nullopt;
+  return rounded && is_half(graph[rounded->outputs[0]].type) && graph.is_f32(rounded->inputs[0])
+             ? rounded->inputs[0]
+             : value;
+}
+
+/// The scores that a Where hides some of, and the mask to add instead. Unlike a sum, the Where also hides
+/// NaNs, and evens out a row that is all hidden. So this is only for generation, where neither arises.
+inline std::optional<std::pair<ValueId, ValueId>> find_replacing_mask(Rewriter& graph, ValueId value) {
+  constexpr double least_penalty = -1e4;
+  const auto select = graph.is_generating() ? graph.producer<op::Where>(value) : std::nullopt;
+  for (std::size_t side = 1; select && side <= 2; ++side) {
+    if (!(graph.number(select->inputs[3 - side]).value_or(0) <= least_penalty)) continue;
+    std::vector<ValueId> inputs = select->inputs;
+    const ValueId scores = std::exchange(inputs[side], graph.scalar(DataType::f32, 0));
+    if (!graph.is_constant(scores)) return std::pair(scores, graph.repeat(*select, inputs));
+  }
+  return std::nullopt;
+}
+
+/// Steps back from `scores.product` past every scale, as long as nothing else reads what it passes.
+inline bool take_scales(const Rewriter& graph, Scores& scores) {
+  while (graph.has_one_reader(scores.product)) {
+    if (!take_scale(graph, scores.product, scores.scale)) return true;
+  }
+  return false;
+}
+
 inline std::optional<Scores> find_scores(Rewriter& graph, ValueId value, int depth = 0) {
   constexpr int most_masks = 3;
-  if (!graph.has_one_reader(value)) return std::nullopt;
   Scores scores{value};
-  while (take_scale(graph, scores.product, scores.scale)) {
-    if (!graph.has_one_reader(scores.product)) return std::nullopt;
+  if (!take_scales(graph, scores)) return std::nullopt;
+  if (const auto cap = graph.producer(scores.product, UnaryFunction::tanh)) {
+    // c * tanh(x) is the cap of c * x.
+    scores = {cap->inputs[0], scores.scale, static_cast<float>(scores.scale)};
+    if (!std::isnormal(scores.softcap) || !take_scales(graph, scores)) return std::nullopt;
   }
   if (bare_product(graph, scores.product)) return scores;
   if (depth == most_masks) return std::nullopt;
@@ -77,6 +111,8 @@ inline std::optional<Scores> find_scores(Rewriter& graph, ValueId value, int dep
     terms = {{sum->inputs[0], sum->inputs[1]}, {sum->inputs[1], sum->inputs[0]}};
   } else if (const auto windowed = find_reshaped_mask(graph, value)) {
     terms = {*windowed};
+  } else if (const auto replacing = find_replacing_mask(graph, value)) {
+    terms = {*replacing};
   }
   for (const auto& [unmasked, mask] : terms) {
     std::optional<Scores> inner = find_scores(graph, unmasked, depth + 1);
@@ -98,34 +134,111 @@ inline ValueId additive_mask(Rewriter& graph, const Scores& scores) {
 inline bool masks_fit(const Rewriter& graph, const Shape& scores, const Shape& masked) {
   return std::equal(scores.begin(), scores.end(), masked.begin(), masked.end(),
                     [&](std::int64_t a, std::int64_t b) {
-                      return a == b || a > 1 || (!is_number(a) && graph.is_optimistic());
+                      return a == b || a > 1 || (!is_number(a) && graph.assumes_heads_fit());
                     });
 }
 
-INLAY_INLINE ValueId fuse_attention(Rewriter& graph, const Node& node) {
-  if (!bare_product(graph, node.outputs[0]) || !graph.has_one_reader(node.inputs[0])) return no_value;
-  op::Attention attention;
-  ValueId weights = node.inputs[0];
-  if (const auto select = graph.producer<op::Where>(weights)) {
+/// The x in x - max(x) along the last axis, which changes no softmax; or `value` itself.
+inline ValueId before_subtracting_max(const Rewriter& graph, ValueId value) {
+  const auto difference = graph.producer(value, BinaryFunction::sub);
+  const auto largest = difference ? graph.producer<op::Reduce>(difference->inputs[1]) : std::nullopt;
+  if (!largest || largest->inputs[0] != difference->inputs[0]) return value;
+  const op::Reduce& reduce = *largest->op.as<op::Reduce>();
+  const int rank = graph.shape(value).rank();
+  const bool fits = reduce.function == op::ReduceFunction::max && reduce.keep_dims &&
+                    graph.axes(largest->input(1), rank) == Axes{rank - 1};
+  return fits ? difference->inputs[0] : value;
+}
+
+/// The input of a Slice that drops the last of four axes' last element, or `no_value`.
+inline ValueId with_last_column(const Rewriter& graph, ValueId value) {
+  const auto slice = graph.producer<op::Slice>(value);
+  if (!slice || graph.shape(value).rank() != 4 || graph.number(slice->inputs[1]) != 0.0 ||
+      graph.axes(slice->input(3), 4) != Axes{3} ||
+      (slice->input(4) != no_value && graph.number(slice->inputs[4]) != 1.0))
+    return no_value;
+  const std::int64_t columns = row_length(graph.shape(slice->inputs[0]));
+  const std::optional<double> end = graph.number(slice->inputs[2]);
+  return end == -1.0 || (columns > 0 && end == static_cast<double>(columns - 1)) ? slice->inputs[0]
+                                                                                 : no_value;
+}
+
+/// The number for each head that a column of scores [batch, heads, queries, 1] repeats, or `no_value`.
+inline ValueId sinks_in(Rewriter& graph, ValueId column) {
+  const Shape shape = graph.shape(column);
+  if (shape.rank() != 4 || shape[1] <= 0 || shape[3] != 1 || !graph.is_f32(column)) return no_value;
+  if (const auto expand = graph.producer<op::Expand>(column)) column = expand->inputs[0];
+  const TensorInfo sinks = graph[column];
+  if (sinks.shape == Shape{1, shape[1], 1, 1} || sinks.shape == Shape{shape[1], 1, 1})
+    return graph.reshaped(column, {shape[1]});
+  if (!sinks.is_constant() || sinks.shape != shape || shape.count() == 0) return no_value;
+  std::vector<float> list(static_cast<std::size_t>(shape[1]));
+  for (std::int64_t i = 0; i < shape.count(); ++i) {
+    float& sink = list[i / shape[2] % shape[1]];
+    if (i < shape.count(1, 3) && i % shape[2] == 0) sink = sinks.as<float>()[i];
+    if (sink != sinks.as<float>()[i]) return no_value;
+  }
+  return graph.floats(list);
+}
+
+/// What lies between the scores and their product with the values.
+struct Weighting {
+  Node softmax;
+  ValueId scores = no_value;
+  ValueId sinks = no_value;
+  bool zero_nan_rows = false;
+};
+
+inline std::optional<Weighting> find_weighting(Rewriter& graph, ValueId weights) {
+  weights = unrounded(graph, weights);
+  const auto select = graph.producer<op::Where>(weights);
+  if (select) {
     const auto test = graph.producer(select->inputs[0], UnaryFunction::is_nan);
     weights = select->inputs[2];
-    if (!test || test->inputs[0] != weights || graph.number(select->inputs[1]) != 0.0) return no_value;
-    attention.zero_nan_rows = true;
+    if (!test || test->inputs[0] != weights || graph.number(select->inputs[1]) != 0.0) return std::nullopt;
   }
-  const auto softmax = graph.producer<op::Softmax>(weights);
+  const ValueId with_sinks = with_last_column(graph, weights);
+  const auto softmax = graph.producer<op::Softmax>(with_sinks != no_value ? with_sinks : weights);
   const int rank = graph.shape(weights).rank();
   if (!softmax || softmax->op.as<op::Softmax>()->log || (rank != 3 && rank != 4) ||
       !graph.is_f32(softmax->inputs[0]) ||
       axis_from_front(softmax->op.as<op::Softmax>()->axis, rank) != rank - 1) {
-    return no_value;
+    return std::nullopt;
   }
-  std::optional<Scores> scores = find_scores(graph, softmax->inputs[0]);
-  if (!scores || !masks_fit(graph, graph.shape(scores->product), graph.shape(weights))) return no_value;
+  Weighting weighting{*softmax, unrounded(graph, softmax->inputs[0]), no_value, select.has_value()};
+  if (with_sinks == no_value) return weighting;
+  const auto concat = graph.producer<op::Concat>(before_subtracting_max(graph, weighting.scores));
+  if (!concat || concat->inputs.size() != 2 || axis_from_front(concat->op.as<op::Concat>()->axis, 4) != 3)
+    return std::nullopt;
+  weighting.scores = concat->inputs[0];
+  weighting.sinks = sinks_in(graph, concat->inputs[1]);
+  return weighting.sinks != no_value ? std::optional(weighting) : std::nullopt;
+}
+
+/// PyTorch's exporter transposes keys as a stack of matrices, between two reshapes.
+inline ValueId with_transpose_last(Rewriter& graph, ValueId keys) {
+  const auto reshape = graph.producer<op::Reshape>(keys);
+  const auto moved = reshape ? transposition(graph, reshape->inputs[0]) : std::nullopt;
+  const ValueId sunk = moved && moved->permutation == Axes{0, 2, 1}
+                           ? sink_transpose_through_reshape(graph, *reshape)
+                           : no_value;
+  return sunk != no_value ? sunk : keys;
+}
+
+INLAY_INLINE ValueId fuse_attention(Rewriter& graph, const Node& node) {
+  if (!bare_product(graph, node.outputs[0]) || !graph.has_one_reader(node.inputs[0])) return no_value;
+  const std::optional<Weighting> weighting = find_weighting(graph, node.inputs[0]);
+  std::optional<Scores> scores = weighting ? find_scores(graph, weighting->scores) : std::nullopt;
+  if (!scores || !masks_fit(graph, graph.shape(scores->product), graph.shape(weighting->scores)))
+    return no_value;
+  const int rank = graph.shape(weighting->scores).rank();
   const Node product = *graph.producer(scores->product);
   std::vector<ValueId> inputs = {product.inputs[0], product.inputs[1], node.inputs[1]};
   for (const int side : {0, 1}) take_scale(graph, inputs[side], scores->scale);
-  attention.scale = static_cast<float>(scores->scale);
+  const op::Attention attention{.scale = static_cast<float>(scores->scale),
+                                .zero_nan_rows = weighting->zero_nan_rows};
   if (!std::isnormal(attention.scale)) return no_value;
+  if (rank == 4) inputs[1] = with_transpose_last(graph, inputs[1]);
 
   const bool features_last[] = {true, product.op.as<op::MatMul>()->transpose_b,
                                 !node.op.as<op::MatMul>()->transpose_b};
@@ -136,7 +249,14 @@ INLAY_INLINE ValueId fuse_attention(Rewriter& graph, const Node& node) {
     inputs[i] = graph.transposed(inputs[i], features_last[i] ? Axes{0, 2, 1, 3} : Axes{0, 3, 1, 2});
   }
   inputs.push_back(additive_mask(graph, *scores));
-  const ValueId y = graph.transposed(graph.add_for(*softmax, attention, inputs), {0, 2, 1, 3});
+  const op::GroupQueryAttention general{.scale = attention.scale,
+                                        .softcap = scores->softcap,
+                                        .zero_masked_rows = false,
+                                        .zero_nan_rows = attention.zero_nan_rows};
+  const ValueId heads = scores->softcap > 0 || weighting->sinks != no_value
+                            ? attend_in_groups(graph, weighting->softmax, general, inputs, weighting->sinks)
+                            : graph.add_for(weighting->softmax, attention, inputs);
+  const ValueId y = graph.transposed(heads, {0, 2, 1, 3});
   return rank == 3 ? graph.add(op::Squeeze{}, {y, first_axis}) : y;
 }
 

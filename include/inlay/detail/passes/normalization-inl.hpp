@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include <inlay/detail/passes/rewriter.hpp>
+#include <inlay/detail/passes/operands.hpp>
 #include <inlay/detail/support/config.hpp>
 #include <inlay/ops/reduce.hpp>
 
@@ -71,15 +71,6 @@ inline ValueId normalize_if_centred(Rewriter& graph, ValueId numerator, const st
                            ? numerator == spread->x
                            : difference && difference->inputs == std::vector{spread->x, spread->mean};
   return centred ? graph.add(spread->normalize, {spread->x}) : no_value;
-}
-
-/// The factor beside `known` in the product that computes `value`, or `no_value`.
-inline ValueId other_factor(const Rewriter& graph, ValueId value, ValueId known) {
-  const auto product = graph.producer(value, BinaryFunction::mul);
-  if (!product) return no_value;
-  return product->inputs[0] == known   ? product->inputs[1]
-         : product->inputs[1] == known ? product->inputs[0]
-                                       : no_value;
 }
 
 /// Keras writes x * factor + (bias - mean * factor), with factor = rsqrt(variance + epsilon) * scale.

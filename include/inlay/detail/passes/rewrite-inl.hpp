@@ -91,8 +91,8 @@ inline Result<Graph> rewrite_nested(Graph graph, const RewriteOptions& options,
                                     std::span<const TensorInfo* const> bound);
 
 inline Status rewrite_subgraphs(Graph& graph, RewriteOptions options) {
-  // The runtime checks assumptions only in the main graph.
-  options.optimistic = false;
+  // The runtime checks the other assumptions only in the main graph.
+  options.assumes_heads_fit |= std::exchange(options.optimistic, false);
   for (Node& node : graph.nodes) {
     if (node.op.kind() != OpKind::control) continue;
     const auto* loop = node.op.as<op::Loop>();

@@ -19,6 +19,10 @@ struct RewriteOptions {
   std::uint64_t memory_limit = 0;
   /// Set by `rewrite`, for all the passes and subgraphs of a model.
   DerivedConstants* derived = nullptr;
+  /// The graph is a decoder's, which will only see its own cache, and no query without a key.
+  bool generating = false;
+  /// Set by `rewrite` for the subgraphs of an optimistic one.
+  bool assumes_heads_fit = false;
 };
 
 /// An equivalent graph that is cheaper to run, with every node checked by its shape rule.

@@ -100,6 +100,10 @@ class Rewriter {
   /// Whether two shapes are the same, or may be assumed to be because they differ only in names.
   bool likely_same(const Shape& a, const Shape& b) const;
   bool is_optimistic() const { return options_.optimistic; }
+  /// Whether a rule may assume that the operands of attention or Rotary are not broadcast in a way that its
+  /// shape rule refuses. The runtime notices that in subgraphs too.
+  bool assumes_heads_fit() const { return options_.optimistic || options_.assumes_heads_fit; }
+  bool is_generating() const { return options_.generating; }
 
   /// Takes `bytes` from what this pass may spend on new constants.
   bool afford(std::uint64_t bytes);
@@ -173,6 +177,7 @@ std::span<const Rule> joining_rules();
 // Rules that serve in several passes.
 ValueId remove_identity(Rewriter& graph, const Node& node);
 ValueId merge_views(Rewriter& graph, const Node& node);
+ValueId measure_at_origin(Rewriter& graph, const Node& node);
 ValueId reshape_before_product(Rewriter& graph, const Node& node);
 ValueId fold_constant(Rewriter& graph, const Node& node);
 ValueId quantize_at_source(Rewriter& graph, const Node& node);

@@ -131,7 +131,7 @@ INLAY_INLINE ValueId fold_constant(Rewriter& graph, const Node& node) {
 
 /// Rebuilds a list of sizes from where each first appears, so that later steps are not kept apart to be
 /// measured.
-inline ValueId measure_at_origin(Rewriter& graph, const Node& node) {
+INLAY_INLINE ValueId measure_at_origin(Rewriter& graph, const Node& node) {
   const TensorInfo list = graph[node.outputs[0]];
   if (!list.elements || list.type != DataType::i64 || list.shape.rank() != 1 || node.op.is<op::Concat>())
     return no_value;
@@ -144,6 +144,21 @@ inline ValueId measure_at_origin(Rewriter& graph, const Node& node) {
     if (parts.back() == no_value) return no_value;
   }
   return parts.size() == 1 ? parts[0] : graph.add(op::Concat{0}, parts);
+}
+
+/// The same, except where a size first appears in what may be attention's scores, which a second reader would
+/// keep from being fused. Those are measured after fusing.
+inline ValueId measure_unless_at_scores(Rewriter& graph, const Node& node) {
+  const auto elements = graph[node.outputs[0]].elements;
+  const auto is_from_scores = [&](const SymbolicElement& element) {
+    const ValueId origin = element.known ? no_value : graph.origin(element.value);
+    const Op* op =
+        graph.is_f32(origin) && graph.shape(origin).rank() == 4 ? graph.operation(origin) : nullptr;
+    return op != nullptr && (op->is<op::Binary>() || op->is<op::Where>() || op->is<op::MatMul>());
+  };
+  return elements && std::none_of(elements->begin(), elements->end(), is_from_scores)
+             ? measure_at_origin(graph, node)
+             : no_value;
 }
 
 /// One constant index is a slice, which the planner can make a view.
@@ -265,7 +280,7 @@ INLAY_INLINE ValueId reshape_before_product(Rewriter& graph, const Node& node) {
 INLAY_INLINE std::span<const Rule> simplifying_rules() {
   static constexpr Rule rules[] = {remove_identity,
                                    merge_views,
-                                   measure_at_origin,
+                                   measure_unless_at_scores,
                                    gather_as_slice,
                                    gather_from_both_branches,
                                    respell_powers,

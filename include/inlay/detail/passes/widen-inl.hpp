@@ -22,11 +22,19 @@ inline bool stays_narrow(const Rewriter& graph, const Node& node, std::size_t in
   return node.op.is<op::CacheAppend>() && input == 0;
 }
 
+/// Whether the node adds to a cache that the graph is given, which would be converted both ways in every run.
+inline bool extends_cache(const Rewriter& graph, const Node& node) {
+  const auto* concat = node.op.as<op::Concat>();
+  return concat != nullptr && graph.shape(node.inputs[0]).rank() == 4 &&
+         axis_from_front(concat->axis, 4) == 2 && graph.operation(node.inputs[0]) == nullptr &&
+         !graph.is_constant(node.inputs[0]);
+}
+
 /// `graph.notes` holds the unrounded f32 value of each result so far.
 inline ValueId compute_in_f32(Rewriter& graph, const Node& node) {
   const OpTraits& traits = node.op.traits();
   const bool appends = node.op.is<op::CacheAppend>();
-  if (traits.kind == OpKind::control ||
+  if (traits.kind == OpKind::control || extends_cache(graph, node) ||
       (traits.numbers == Numbers::stored && traits.kind != OpKind::product && !appends))
     return no_value;
   std::vector<std::size_t> narrow;

@@ -6,6 +6,7 @@
 #include <inlay/detail/ops/epilogue.hpp>
 #include <inlay/detail/plan/plan.hpp>
 #include <inlay/detail/support/config.hpp>
+#include <inlay/ops/attention.hpp>
 #include <inlay/ops/custom.hpp>
 #include <inlay/ops/shapes.hpp>
 
@@ -101,7 +102,8 @@ INLAY_INLINE Status infer_stage(const PlanRequest& request) {
       outputs.push_back({graph[output].type, {}, graph[output].quantization});
     if (const Status inferred = infer_node(request, id, inputs, outputs, bytes_in_use); !inferred) {
       request.fault.assumption =
-          node.op.is<op::Attention>() || (node.op.is<op::Reshape>() && inputs[0]->shape.count() == 0) ||
+          node.op.is<op::Attention>() || node.op.is<op::GroupQueryAttention>() || node.op.is<op::Rotary>() ||
+          (node.op.is<op::Reshape>() && inputs[0]->shape.count() == 0) ||
           (activation_of(node.op) != nullptr && node.input(op::product_residual) != no_value);
       // The model passed the same rule when it was loaded, so it is these inputs that do not fit it.
       Error error = blame(inferred, node, inputs).error();

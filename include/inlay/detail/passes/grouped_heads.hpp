@@ -1,0 +1,154 @@
+#pragma once
+
+// Turns attention whose heads are repeated, or come from a cache, into GroupQueryAttention, which reads the
+// keys and values where they lie.
+
+#include <inlay/detail/passes/permutation.hpp>
+#include <inlay/detail/passes/sizes.hpp>
+#include <inlay/ops/attention.hpp>
+#include <inlay/ops/products.hpp>
+#include <inlay/ops/quantize.hpp>
+
+namespace inlay::detail {
+
+/// The x of which `value` has each slice along `axis` several times in a row, or `no_value`.
+inline ValueId before_repeating(Rewriter& graph, ValueId value, int axis) {
+  const auto last = graph.producer(value);
+  if (!last) return no_value;
+  const auto expand =
+      graph.producer<op::Expand>(last->op.kind() == OpKind::reshape ? last->inputs[0] : value);
+  if (!expand) return no_value;
+  const Shape narrow = graph.shape(expand->inputs[0]);
+  const Shape wide = graph.shape(expand->outputs[0]);
+  if (!narrow.has_rank() || narrow.rank() != wide.rank()) return no_value;
+
+  // The sizes of `narrow` that are not 1, and how many of them lie before the axis that is expanded.
+  Axes kept;
+  std::int64_t copies = 1;
+  std::size_t before = 0;
+  for (int i = 0; i < narrow.rank(); ++i) {
+    if (narrow[i] == 1 && wide[i] > 1 && copies == 1) {
+      copies = wide[i];
+      before = kept.size();
+    } else if (narrow[i] != wide[i]) {
+      return no_value;
+    } else if (narrow[i] != 1) {
+      kept.push_back(narrow[i]);
+    }
+  }
+  Shape shape = graph.shape(value);
+  if (copies == 1 || shape[axis] < copies || shape[axis] % copies != 0) return no_value;
+  shape[axis] /= copies;
+  Axes wanted;
+  for (int i = 0; i < shape.rank(); ++i) {
+    if (shape[i] != 1) wanted.push_back(shape[i]);
+    if (i == axis && wanted.size() != before) return no_value;
+  }
+  return wanted == kept ? graph.reshaped(expand->inputs[0], shape) : no_value;
+}
+
+/// Drops the copies from the keys and values among `inputs`, which have their heads along `axis`, if both
+/// have as many.
+inline bool drop_repeated_heads(Rewriter& graph, std::vector<ValueId>& inputs, int axis) {
+  std::vector<ValueId> distinct = inputs;
+  for (const int input : {op::attention_keys, op::attention_values}) {
+    ValueId& heads = distinct[input];
+    if (graph.shape(heads).rank() != 4 || graph.shape(heads)[axis] != graph.shape(inputs[1])[axis])
+      return false;
+    const auto moved = transposition(graph, heads);
+    heads = moved ? before_repeating(graph, moved->source, static_cast<int>(moved->source_axis(axis)))
+                  : before_repeating(graph, heads, axis);
+    if (heads == no_value) return false;
+    if (moved) heads = graph.transposed(heads, moved->permutation);
+  }
+  if (with_rank(graph.shape(distinct[1]), 4)[axis] != with_rank(graph.shape(distinct[2]), 4)[axis])
+    return false;
+  inputs = std::move(distinct);
+  return true;
+}
+
+/// Keys and values that are both widened from one type of 16-bit floats are read in that type.
+inline void skip_widening(Rewriter& graph, std::vector<ValueId>& inputs) {
+  const auto narrow = [&](ValueId heads) {
+    const auto moved = transposition(graph, heads);
+    const auto cast = graph.producer<op::Cast>(moved ? moved->source : heads);
+    if (!cast || !is_half(graph[cast->inputs[0]].type)) return no_value;
+    return moved ? graph.transposed(cast->inputs[0], moved->permutation) : cast->inputs[0];
+  };
+  const ValueId keys = narrow(inputs[op::attention_keys]);
+  const ValueId values = narrow(inputs[op::attention_values]);
+  if (keys == no_value || values == no_value || graph[keys].type != graph[values].type) return;
+  inputs[op::attention_keys] = keys;
+  inputs[op::attention_values] = values;
+}
+
+enum class HeadSource : std::uint8_t { computed, input, extended_input };
+
+/// Where heads [batch, tokens, heads, size] come from, if they are a view of the layout of a cache.
+inline HeadSource head_source(const Rewriter& graph, ValueId heads) {
+  constexpr int most_steps = 8;
+  const auto moved = transposition(graph, heads);
+  if (!moved || moved->permutation != Axes{0, 2, 1, 3}) return HeadSource::computed;
+  HeadSource source = HeadSource::input;
+  ValueId value = moved->source;
+  for (int step = 0; step < most_steps && !graph.is_constant(value); ++step) {
+    const auto node = graph.producer(value);
+    if (!node) return source;
+    const Op& op = node->op;
+    if (op.is<op::Concat>() || op.is<op::CacheAppend>()) {
+      source = HeadSource::extended_input;
+    } else if (op.kind() != OpKind::reshape && !op.is<op::Cast>() && !op.is<op::Slice>()) {
+      break;
+    }
+    value = node->inputs[0];
+  }
+  return HeadSource::computed;
+}
+
+/// `attention` on the inputs that Attention takes, or `no_value` if they would be broadcast, or if Attention
+/// serves as well.
+inline ValueId attend_in_groups(Rewriter& graph, const Node& original,
+                                const op::GroupQueryAttention& attention, std::vector<ValueId> inputs,
+                                ValueId sinks = no_value) {
+  for (const int input : {0, 1, 2}) {
+    if (!graph.is_f32(inputs[input]) || graph.shape(inputs[input]).rank() != 4) return no_value;
+  }
+  const Shape q = graph.shape(inputs[0]);
+  skip_widening(graph, inputs);
+  if (q[2] == graph.shape(inputs[1])[2]) drop_repeated_heads(graph, inputs, 2);
+  const Shape k = graph.shape(inputs[1]);
+  const Shape v = graph.shape(inputs[2]);
+  const bool grouped = k[2] > 0 && k[2] < q[2];
+  const HeadSource source = std::min(head_source(graph, inputs[1]), head_source(graph, inputs[2]));
+  // A graph that is given its queries too is a bare attention, and no decoder.
+  const bool cached = source == HeadSource::extended_input ||
+                      (source == HeadSource::input && head_source(graph, inputs[0]) == HeadSource::computed);
+  if (!grouped && !cached && attention.softcap == 0 && sinks == no_value) return no_value;
+  if (!heads_agree(graph, q[0], k[0]) || !heads_agree(graph, k[0], v[0]) || !heads_agree(graph, k[2], v[2]) ||
+      !(grouped || heads_agree(graph, q[2], k[2])))
+    return no_value;
+
+  const ValueId keys = graph.transposed(inputs[1], {0, 2, 1, 3});
+  ValueId mask = inputs.size() > 3 ? inputs[3] : no_value;
+  const std::int64_t length = row_length(graph.shape(mask));
+  // The operator would let a mask that is too short hide keys, where the model refuses it.
+  if (mask != no_value && length != 1 && length != k[1])
+    mask = graph.add(op::Expand{}, {mask, graph.add(op::ShapeOf{2, 3}, {keys})});
+  return graph.add_for(original, attention,
+                       {inputs[0], keys, graph.transposed(inputs[2], {0, 2, 1, 3}), no_value, mask, sinks});
+}
+
+inline ValueId group_heads(Rewriter& graph, const Node& node) {
+  if (const auto* plain = node.op.as<op::Attention>()) {
+    const op::GroupQueryAttention attention{.scale = plain->scale,
+                                            .zero_masked_rows = plain->zero_masked_rows,
+                                            .zero_nan_rows = plain->zero_nan_rows};
+    return attend_in_groups(graph, node, attention, node.inputs);
+  }
+  // An importer's own node may still be given repeated heads.
+  if (!node.op.is<op::GroupQueryAttention>()) return no_value;
+  std::vector<ValueId> inputs = node.inputs;
+  return drop_repeated_heads(graph, inputs, 1) ? graph.repeat(node, inputs) : no_value;
+}
+
+}  // namespace inlay::detail
