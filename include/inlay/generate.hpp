@@ -73,7 +73,7 @@ class Generator {
   Status set_sampling(const Sampling& sampling);
 
   /// The inputs that `set_input` must give before the first token, such as an encoder's output.
-  std::vector<PortInfo> inputs() const;
+  std::span<const PortInfo> inputs() const;
   /// Copies one of those, and empties every row. What depends on these inputs alone is computed once.
   Status set_input(std::string_view name, const AnyView& tensor);
 

@@ -27,12 +27,14 @@
 #include <inlay/detail/choose/auto_backend-inl.hpp>
 #include <inlay/detail/choose/backend_info-inl.hpp>
 #include <inlay/detail/entry/async_run-inl.hpp>
+#include <inlay/detail/entry/generator-inl.hpp>
 #include <inlay/detail/entry/runner-inl.hpp>
 #include <inlay/detail/entry/runtime-inl.hpp>
 #include <inlay/detail/entry/stored_models-inl.hpp>
 #include <inlay/detail/exec/execution-inl.hpp>
 #include <inlay/detail/exec/program_run-inl.hpp>
 #include <inlay/detail/exec/stage_run-inl.hpp>
+#include <inlay/detail/generate/step_graph-inl.hpp>
 #include <inlay/detail/infer/evaluate-inl.hpp>
 #include <inlay/detail/infer/graph-inl.hpp>
 #include <inlay/detail/infer/graph_builder-inl.hpp>
@@ -80,6 +82,7 @@
 #include <inlay/detail/passes/widen-inl.hpp>
 #include <inlay/detail/plan/planner-inl.hpp>
 #include <inlay/detail/plan/shapes-inl.hpp>
+#include <inlay/detail/runtime/generator_state-inl.hpp>
 #include <inlay/detail/runtime/model-inl.hpp>
 #include <inlay/detail/runtime/model_run-inl.hpp>
 #include <inlay/detail/runtime/runner_state-inl.hpp>

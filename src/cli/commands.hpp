@@ -8,6 +8,7 @@ namespace inlay::cli {
 
 // Each prints its results on standard output, and leaves a failure for main() to report.
 Status run(const Arguments& arguments);
+Status generate(const Arguments& arguments);
 Status bench(const Arguments& arguments);
 Status inspect(const Arguments& arguments);
 Status profile(const Arguments& arguments);

@@ -20,6 +20,12 @@ inline constexpr const char* run = R"(Examples:
 
 `inlay inspect MODEL` gives the inputs' names, types and shapes.)";
 
+inline constexpr const char* generate = R"(Examples:
+  inlay generate decoder.onnx --prompt ids.npy --new 20
+  inlay generate decoder.onnx --prompt ids.npy --new 20 --temperature 0.8 --top-p 0.9 --seed 1 --stop 2 --json
+
+Ids go in and come out; a tokeniser turns them into text. --input gives an encoder's output.)";
+
 inline constexpr const char* bench = R"(Examples:
   inlay bench net.onnx --options '{"cpu": {"threads": 2}}'
   inlay bench net.onnx --options '{"shapes": {"image": [8, 3, 224, 224]}}' --runs 100 --json

@@ -38,22 +38,22 @@ std::string describe_shape(const PortInfo& port) {
   return text + "]";
 }
 
-Status check_input_names(const Model& model, const Inputs& inputs) {
+Status check_input_names(const ModelInfo& model, const Inputs& inputs) {
   for (const Input& input : inputs) {
-    if (has_name(model.inputs(), input.name)) continue;
+    if (has_name(model.inputs, input.name)) continue;
     std::string names;
-    for (const PortInfo& port : model.inputs()) names += (names.empty() ? "'" : ", '") + port.name + "'";
+    for (const PortInfo& port : model.inputs) names += (names.empty() ? "'" : ", '") + port.name + "'";
     return fail(ErrorCode::invalid_argument, "the model has no input '", input.name, "'; it takes ",
                 names.empty() ? "none" : names);
   }
   return {};
 }
 
-Status check_none_missing(const Model& model, const Inputs& inputs) {
+Status check_none_missing(const ModelInfo& model, const Inputs& inputs, bool can_make_up) {
   std::vector<const PortInfo*> missing;
   std::string list;
-  for (const PortInfo& port : model.inputs()) {
-    if (has_name(inputs, port.name) || detail::is_state(model.info(), port.name)) continue;
+  for (const PortInfo& port : model.inputs) {
+    if (has_name(inputs, port.name) || detail::is_state(model, port.name)) continue;
     missing.push_back(&port);
     list +=
         detail::text(list.empty() ? "'" : ", '", port.name, "' (", port.type, ' ', describe_shape(port), ')');
@@ -62,19 +62,19 @@ Status check_none_missing(const Model& model, const Inputs& inputs) {
   const bool one = missing.size() == 1;
   return fail(ErrorCode::invalid_argument, one ? "input " : "inputs ", list, one ? " is" : " are",
               " missing; pass --input ", missing[0]->name, "=FILE.npy", one ? "" : " and so on",
-              ", or --make-up-inputs");
+              can_make_up ? ", or --make-up-inputs" : "");
 }
 
-Status make_up_missing(const Model& model, const Options& options, Inputs& inputs) {
+Status make_up_missing(const ModelInfo& model, const Options& options, Inputs& inputs) {
   std::minstd_rand random;
   detail::InputShapes known;
   for (const Input& input : inputs) known.emplace_back(input.name, input.tensor.shape());
   known.insert(known.end(), options.shapes.begin(), options.shapes.end());
-  const std::vector<Shape> shapes = detail::made_up_shapes(model.info(), known);
+  const std::vector<Shape> shapes = detail::made_up_shapes(model, known);
   const Inputs given = inputs;
-  for (const PortInfo& port : model.inputs()) {
-    if (has_name(given, port.name) || detail::is_state(model.info(), port.name)) continue;
-    INLAY_ASSIGN(AnyTensor tensor, AnyTensor::create(port.type, shapes[&port - model.inputs().data()]));
+  for (const PortInfo& port : model.inputs) {
+    if (has_name(given, port.name) || detail::is_state(model, port.name)) continue;
+    INLAY_ASSIGN(AnyTensor tensor, AnyTensor::create(port.type, shapes[&port - model.inputs.data()]));
     detail::fill_made_up(tensor, random);
     std::fprintf(stderr, "inlay: made up input '%s', %s %s\n", port.name.c_str(),
                  std::string(to_string(port.type)).c_str(), to_string(tensor.shape()).c_str());

@@ -4,6 +4,9 @@
 #include <filesystem>
 #include <map>
 
+#include <inlay/detail/generate/decoder_ports.hpp>
+#include <inlay/detail/generate/step_graph.hpp>
+
 #include "src/cli/files.hpp"
 #include "src/cli/progress.hpp"
 #include "src/dump/npy.hpp"
@@ -26,7 +29,7 @@ Result<Job> load_model(const std::string& path, const Options& options, bool ope
   if (open_first) runtime.backends();
   const double open_seconds = open_first ? opening.seconds() : 0;
   INLAY_ASSIGN(const Model model, runtime.load(path));
-  return Job{runtime, model, {}, stopwatch.seconds() - open_seconds, open_seconds};
+  return Job{runtime, model, {}, stopwatch.seconds() - open_seconds, open_seconds, options.generation};
 }
 
 /// Otherwise a user could time or verify a fallback, and take it for the back end that was asked for.
@@ -36,6 +39,34 @@ void warn_if_passed_over(const std::string& preferred, const ModelInfo& info) {
       std::any_of(info.nodes.begin(), info.nodes.end(), is_on_it))
     return;
   Progress::warn("nothing runs on " + preferred + " (" + info.nodes[0].reason + ")");
+}
+
+Result<Job> with_inputs(Job job, const Options& options, Inputs inputs, MissingInputs missing) {
+  ModelInfo ports = job.model.info();
+  // A generator feeds the rest itself.
+  const auto is_step = [](const PortInfo& port) { return port.name == detail::step_input_names[0]; };
+  if (job.generates)
+    ports.inputs.erase(std::find_if(ports.inputs.begin(), ports.inputs.end(), is_step), ports.inputs.end());
+  INLAY_TRY(check_input_names(ports, inputs));
+  if (missing == MissingInputs::refuse) INLAY_TRY(check_none_missing(ports, inputs, !job.generates));
+  if (missing == MissingInputs::make_up) INLAY_TRY(make_up_missing(ports, options, inputs));
+  warn_if_passed_over(options.backends[0], job.model.info());
+  job.inputs = std::move(inputs);
+  return job;
+}
+
+/// Whether the model is a decoder, and the user has said nothing about what a generator would feed it.
+bool is_left_to_generate(const Model& model, const Options& options, const Inputs& inputs) {
+  const Result<detail::DecoderPorts> ports = detail::find_decoder_ports(model.inputs(), model.outputs());
+  if (!ports || !options.state.empty() || !options.taps.empty()) return false;
+  for (std::size_t i = 0; i < ports->roles.size(); ++i) {
+    const std::string& name = model.inputs()[i].name;
+    if (ports->roles[i] != detail::InputRole::context &&
+        (std::ranges::count(inputs, name, &Input::name) != 0 ||
+         std::ranges::any_of(options.shapes, [&](const auto& shape) { return shape.first == name; })))
+      return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -70,13 +101,19 @@ void plan_for(const Inputs& inputs, Options& options) {
 Result<Job> load_job(const std::string& path, const Options& options, Inputs inputs, MissingInputs missing,
                      bool open_first) {
   INLAY_ASSIGN(Job job, load_model(path, options, open_first));
-  const Model& model = job.model;
-  INLAY_TRY(check_input_names(model, inputs));
-  if (missing == MissingInputs::refuse) INLAY_TRY(check_none_missing(model, inputs));
-  if (missing == MissingInputs::make_up) INLAY_TRY(make_up_missing(model, options, inputs));
-  warn_if_passed_over(options.backends[0], model.info());
-  job.inputs = std::move(inputs);
-  return job;
+  return with_inputs(std::move(job), options, std::move(inputs), missing);
+}
+
+Result<Job> load_job_as_used(const Arguments& arguments, const Options& options, Inputs inputs,
+                             MissingInputs missing) {
+  {
+    INLAY_ASSIGN(Job job, load_model(arguments.model, options, arguments.open_first));
+    if (job.generates || !arguments.output_dir.empty() || !is_left_to_generate(job.model, options, inputs))
+      return with_inputs(std::move(job), options, std::move(inputs), missing);
+  }
+  Options generating = options;
+  generating.generation = true;
+  return load_job(arguments.model, generating, std::move(inputs), missing, arguments.open_first);
 }
 
 Result<Job> load_job(const Arguments& arguments, MissingInputs missing) {

@@ -70,6 +70,7 @@ class CommandLine {
     app_.get_formatter()->label("Positionals", "Arguments");
     app_.require_subcommand(0, 1);
     describe_run();
+    describe_generate();
     describe_bench();
 
     CLI::App& inspecting =
@@ -80,6 +81,7 @@ class CommandLine {
     CLI::App& profiling =
         add_model_command("profile", profile, help::profile, "Show time, GFLOP/s and GB/s per step");
     add_text(profiling, "--trace", arguments_.trace_file, "FILE", "Write a trace that Perfetto opens");
+    add_decoder_flags(profiling);
 
     add_model_command("verify", verify, help::verify,
                       "Name the first node that differs from the reference back end")
@@ -149,6 +151,48 @@ class CommandLine {
     command.add_flag("--make-up-inputs", arguments_.make_up_inputs, "Make up the inputs that are not given");
   }
 
+  void describe_generate() {
+    GenerateArguments& flags = arguments_.generate;
+    CLI::App& command =
+        add_model_command("generate", generate, help::generate, "Continue a prompt of token ids");
+    command.add_option("--prompt", flags.prompt_file, "The ids: a vector, or a row for each prompt")
+        ->required()
+        ->option_text("IDS.npy");
+    add_count(command, "--new", flags.count, "Make N more tokens");
+    command.get_option("--new")->required();
+    constexpr auto most_id = std::numeric_limits<std::int64_t>::max();
+    const std::string an_id = "a token id";
+    const auto add_stops = [&flags, an_id](const CLI::results_t& words) {
+      for (const std::string& word : words)
+        flags.stop_tokens.push_back(read_number<std::int64_t>("--stop", word, 0, most_id, an_id));
+      return true;
+    };
+    command.add_option("--stop", add_stops, "End after this token; repeat for each")
+        ->take_all()
+        ->option_text("ID");
+    add_number(command, "--temperature", flags.temperature, "T",
+               "Draw tokens at random; 0 takes the likeliest", 0.0F, std::numeric_limits<float>::max(),
+               "a number from 0 up");
+    add_number(command, "--top-k", flags.top_k, "K", "Draw among the K likeliest; 0 means all", 0,
+               std::numeric_limits<int>::max(), "a whole number");
+    add_number(command, "--top-p", flags.top_p, "P", "Draw among the fewest that have this probability",
+               std::numeric_limits<float>::min(), 1.0F, "a number above 0, up to 1");
+    add_number(command, "--seed", flags.seed, "N", "Make the draws repeatable", std::uint64_t{0},
+               std::numeric_limits<std::uint64_t>::max(), "a whole number");
+    add_number(command, "--pad", flags.padding, "ID", "Leave this id out at both ends of each prompt",
+               -most_id, most_id, an_id);
+    add_count(command, "--max-length", flags.max_length, "Hold the context to N tokens");
+    add_text(command, "--logits", flags.logits_file, "FILE.npy", "Write the logits of each new token");
+    add_text(command, "--force", flags.force_file, "IDS.npy", "Take these as the new tokens, to score them");
+    add_json_flag(command);
+  }
+
+  void add_decoder_flags(CLI::App& command) {
+    add_count(command, "--context", arguments_.context,
+              "For a decoder: the tokens before a run (default 128)");
+    add_count(command, "--tokens", arguments_.tokens, "For a decoder: the tokens in a run (default 1)");
+  }
+
   void describe_bench() {
     CLI::App& command =
         add_model_command("bench", bench, help::bench, "Time warm runs, making up missing inputs");
@@ -158,6 +202,7 @@ class CommandLine {
     command.add_flag("--resident", arguments_.resident, "Keep inputs and outputs on the device");
     command.add_flag("--open-first", arguments_.open_first,
                      "Open the devices before the load, and time that apart");
+    add_decoder_flags(command);
     add_json_flag(command);
     add_output_dir(command);
   }
@@ -261,12 +306,20 @@ class CommandLine {
 
   /// CLI11 would take "010" for octal, and "nan" for a number in any range.
   template <class Number>
-  static void add_number(CLI::App& command, const char* flag, Number& value, const char* kind,
+  static Number read_number(const char* flag, const std::string& word, Number least, Number most,
+                            const std::string& expected) {
+    Number value{};
+    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
+    if (error != std::errc() || end != word.data() + word.size() || !(value >= least && value <= most))
+      throw CLI::ValidationError(flag, "expected " + expected + ", not '" + word + "'");
+    return value;
+  }
+
+  template <class Field, class Number>
+  static void add_number(CLI::App& command, const char* flag, Field& value, const char* kind,
                          const char* description, Number least, Number most, const std::string& expected) {
     const auto read = [=, &value](const std::string& word) {
-      const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
-      if (error != std::errc() || end != word.data() + word.size() || !(value >= least && value <= most))
-        throw CLI::ValidationError(flag, "expected " + expected + ", not '" + word + "'");
+      value = read_number(flag, word, least, most, expected);
     };
     command.add_option_function<std::string>(flag, read, description)->option_text(kind);
   }

@@ -85,6 +85,14 @@ std::string to_json(const BenchFigures& figures) {
                   {"cache_reason", figures.cache_reason}});
 }
 
+std::string to_json(const GenerateFigures& figures) {
+  return to_text({{"tokens", figures.tokens.size() == 1 ? Json(figures.tokens[0]) : Json(figures.tokens)},
+                  {"load_ms", figures.load_seconds * 1e3},
+                  {"prompt_ms", figures.prompt_seconds * 1e3},
+                  {"token_ms", figures.token_seconds * 1e3},
+                  {"peak_rss_bytes", figures.peak_rss_bytes}});
+}
+
 std::string to_json(const ModelInfo& info) {
   Json nodes = Json::array();
   for (const NodeInfo& node : info.nodes) {

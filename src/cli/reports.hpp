@@ -28,6 +28,15 @@ struct BenchFigures {
   std::string cache_reason;
 };
 
+struct GenerateFigures {
+  /// The new ones, by row.
+  std::vector<std::vector<std::int64_t>> tokens;
+  double load_seconds = 0;
+  double prompt_seconds = 0;
+  double token_seconds = 0;
+  std::uint64_t peak_rss_bytes = 0;
+};
+
 /// A StepReport that outlives its call.
 struct TimedStep {
   std::string name;
@@ -58,6 +67,7 @@ inline const char* name_of(MemorySource source) {
 
 // Each gives one JSON object and a newline.
 std::string to_json(const BenchFigures& figures);
+std::string to_json(const GenerateFigures& figures);
 std::string to_json(const ModelInfo& info);
 std::string to_json(const std::vector<BackendInfo>& backends, const std::vector<DeviceInfo>& devices);
 std::string to_json(const std::vector<CacheEntry>& entries);

@@ -14,8 +14,8 @@ cold_sources += files(
   'runner.cpp',
   'runtime.cpp',
 )
-small_sources += files('auto_backend.cpp', 'backend_info.cpp', 'delegate.cpp')
+small_sources += files('auto_backend.cpp', 'backend_info.cpp', 'delegate.cpp', 'step_graph.cpp')
 
 # These run at every new shape, or at every run.
-parts += static_library('inlay_execution', 'execution.cpp', 'model_run.cpp', 'plan.cpp',
+parts += static_library('inlay_execution', 'execution.cpp', 'generator.cpp', 'model_run.cpp', 'plan.cpp',
                         include_directories: private_includes, override_options: hot_code)

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cstdio>
 
+#include <inlay/detail/generate/decoder_ports.hpp>
+
 #include "src/cli/commands.hpp"
 #include "src/cli/job.hpp"
 #include "src/cli/reports.hpp"
@@ -31,6 +33,10 @@ void print_overview(const ModelInfo& info) {
   if (info.cache != CacheUse::off) table.add({"Cache", name_of(info.cache)});
   if (info.precompiled) table.add({"Prepared", "ahead of time, in the file"});
   if (!info.cache_reason.empty()) table.add({"Prepared anew", info.cache_reason});
+  if (const Result<detail::DecoderPorts> decoder = detail::find_decoder_ports(info.inputs, info.outputs)) {
+    table.add({"Decoder", detail::text(std::ranges::count(decoder->roles, detail::InputRole::past),
+                                       " inputs hold its past, which `inlay generate` carries itself")});
+  }
   table.add({"Weights", format_bytes(info.memory.weight_bytes)});
   if (info.memory.arena_bytes > 0) {
     table.add({"Per runner", format_bytes(info.memory.arena_bytes) + " of arena (" +

@@ -6,6 +6,7 @@
 #include "src/cli/progress.hpp"
 #include "src/cli/reports.hpp"
 #include "src/cli/table.hpp"
+#include "src/cli/workload.hpp"
 #include "src/platform/saving.hpp"
 
 namespace inlay::cli {
@@ -23,20 +24,20 @@ class Recorder : public StepObserver {
 };
 
 /// Runs from the initial state, so that every run takes the same branches.
-Result<std::vector<TimedStep>> record_run(Runner& runner) {
+Result<std::vector<TimedStep>> record_run(Workload& workload) {
   Recorder recorder;
-  INLAY_TRY(runner.reset());
-  INLAY_TRY(runner.run(recorder));
+  INLAY_TRY(workload.reset());
+  INLAY_TRY(workload.run({.step_observer = &recorder}));
   return std::move(recorder.steps);
 }
 
 /// Gives each step its best time of many runs, which other work on the machine disturbs least.
-Status keep_best_times(Runner& runner, std::vector<TimedStep>& steps) {
+Status keep_best_times(Workload& workload, std::vector<TimedStep>& steps) {
   constexpr int most_runs = 30;
   constexpr double budget_seconds = 1;
   const Stopwatch stopwatch;
   for (int round = 0; round < most_runs && stopwatch.seconds() < budget_seconds; ++round) {
-    INLAY_ASSIGN(const std::vector<TimedStep> again, record_run(runner));
+    INLAY_ASSIGN(const std::vector<TimedStep> again, record_run(workload));
     if (again.size() != steps.size()) break;
     for (std::size_t i = 0; i < steps.size(); ++i)
       steps[i].seconds = std::min(steps[i].seconds, again[i].seconds);
@@ -44,13 +45,12 @@ Status keep_best_times(Runner& runner, std::vector<TimedStep>& steps) {
   return {};
 }
 
-Result<std::vector<TimedStep>> time_steps(const Job& job, const std::string& trace_file) {
+Result<std::vector<TimedStep>> time_steps(Workload& workload, const std::string& trace_file) {
   const Progress progress("Timing each step");
-  INLAY_ASSIGN(Runner runner, bound_runner(job.model, job.inputs));
-  INLAY_TRY(runner.run());
-  INLAY_ASSIGN(std::vector<TimedStep> steps, record_run(runner));
+  INLAY_TRY(workload.run_first());
+  INLAY_ASSIGN(std::vector<TimedStep> steps, record_run(workload));
   if (!trace_file.empty()) INLAY_TRY(detail::platform::write_file(trace_file, {to_json(steps)}));
-  INLAY_TRY(keep_best_times(runner, steps));
+  INLAY_TRY(keep_best_times(workload, steps));
   return steps;
 }
 
@@ -108,8 +108,12 @@ void print_by_operator(const std::vector<TimedStep>& steps, const TimedStep& tot
 }  // namespace
 
 Status profile(const Arguments& arguments) {
-  INLAY_ASSIGN(const Job job, load_job(arguments, MissingInputs::make_up));
-  INLAY_ASSIGN(const std::vector<TimedStep> steps, time_steps(job, arguments.trace_file));
+  INLAY_ASSIGN(const Options options, read_options(arguments));
+  INLAY_ASSIGN(Inputs inputs, read_inputs(arguments.inputs));
+  INLAY_ASSIGN(const Job job,
+               load_job_as_used(arguments, options, std::move(inputs), MissingInputs::make_up));
+  INLAY_ASSIGN(Workload workload, Workload::create(job, arguments));
+  INLAY_ASSIGN(const std::vector<TimedStep> steps, time_steps(workload, arguments.trace_file));
 
   TimedStep total{.op = "Total"};
   for (const TimedStep& step : steps) accumulate(total, step);
@@ -118,6 +122,7 @@ Status profile(const Arguments& arguments) {
   table.print();
   std::puts("");
   print_by_operator(steps, total);
+  if (job.generates) std::printf("\nThis is %s.\n", workload.describe().c_str());
   return {};
 }
 

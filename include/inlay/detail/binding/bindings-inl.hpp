@@ -84,6 +84,11 @@ INLAY_INLINE Status Bindings::bind(std::string_view name, const ExternalTensor& 
   return {};
 }
 
+INLAY_INLINE void Bindings::lend(Binding& binding, const TensorRef& tensor) {
+  if (!binding.bound || binding.tensor.buffer != tensor.buffer || binding.tensor.shape != tensor.shape)
+    rebind(binding, tensor, tensor.space == host_space ? MemorySource::heap : MemorySource::device);
+}
+
 INLAY_INLINE Status Bindings::keep_on_device(std::string_view name) {
   INLAY_ASSIGN(const Named named, find(name));
   Binding& binding = named.binding;

@@ -18,6 +18,8 @@ class Bindings {
 
   Status bind(std::string_view name, const AnyView& tensor, bool writable);
   Status bind(std::string_view name, const ExternalTensor& tensor);
+  /// Binds memory of Inlay's own, which is known to fit. Binding the same again costs nothing.
+  void lend(Binding& binding, const TensorRef& tensor);
   Status keep_on_device(std::string_view name);
   /// Without `foreseeable`, only a run can tell.
   Result<BindingInfo> describe(std::string_view name, FunctionRef<bool()> foreseeable);

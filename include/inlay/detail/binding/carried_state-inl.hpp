@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstring>
 
 #include <inlay/detail/binding/carried_state.hpp>
 #include <inlay/detail/binding/declared_state.hpp>
@@ -66,13 +65,7 @@ INLAY_INLINE Status CarriedState::set_to_zero(const Carried& state) {
   ReusedMemory& memory = execution_->compilation.main_space == host_space ? binding.copy : binding.host_copy;
   INLAY_ASSIGN(const Buffer buffer, memory.reserve(execution_->context.engines, host_space, zeros.bytes()));
   zeros.data = buffer.host();
-  const bool shifted = port.quantization && port.quantization->per_tensor();
-  const std::int32_t zero = shifted ? port.quantization->zero_points[0] : 0;
-  if (size_of(port.type) == 2) {
-    std::fill_n(buffer.host<std::uint16_t>(), zeros.shape.count(), static_cast<std::uint16_t>(zero));
-  } else {
-    std::memset(zeros.data, size_of(port.type) == 1 ? zero : 0, zeros.bytes());
-  }
+  fill_with_zeros(port, zeros);
   return set(state, zeros);
 }
 

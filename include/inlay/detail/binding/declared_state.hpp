@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstring>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,18 @@ namespace inlay::detail {
 inline bool within(const Shape& shape, const Shape& most) {
   return shape.rank() == most.rank() &&
          std::equal(shape.begin(), shape.end(), most.begin(), [](auto a, auto b) { return a <= b; });
+}
+
+/// Writes what stands for zero in a tensor of this port.
+inline void fill_with_zeros(const PortInfo& port, const AnyMutableView& zeros) {
+  const bool shifted = port.quantization && port.quantization->per_tensor();
+  const std::int32_t zero = shifted ? port.quantization->zero_points[0] : 0;
+  if (size_of(port.type) == 2) {
+    std::fill_n(static_cast<std::uint16_t*>(zeros.data), zeros.shape.count(),
+                static_cast<std::uint16_t>(zero));
+  } else {
+    std::memset(zeros.data, size_of(port.type) == 1 ? zero : 0, zeros.bytes());
+  }
 }
 
 /// A size that the model leaves open starts at 1. With a maximum it starts at 0 instead, unless it is one

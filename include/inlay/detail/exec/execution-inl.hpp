@@ -17,6 +17,7 @@ INLAY_INLINE Result<std::unique_ptr<Execution>> Execution::create(const Compilat
     INLAY_ASSIGN(execution->context.streams[engine], engines[engine].target->stream());
   }
   execution->program = std::make_unique<ProgramRun>(*compilation.prepared.program, execution->context);
+  execution->program->keep_steady_results_in(compilation.main_space);
   return execution;
 }
 

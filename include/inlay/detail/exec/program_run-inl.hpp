@@ -53,9 +53,21 @@ INLAY_INLINE Result<Plan*> ProgramRun::plan_ahead() {
   return parts_[0].planned->plan();
 }
 
-INLAY_INLINE Status ProgramRun::run() {
-  for (Part& part : parts_) INLAY_TRY(part.planned ? part.planned->run() : run_node(*part.unplanned));
+INLAY_INLINE Status ProgramRun::run(std::uint64_t steady_version) {
+  const bool is_current = std::exchange(steady_version_, 0) == steady_version && steady_version != 0;
+  for (std::size_t i = is_current ? program_.steady_stages : 0; i < parts_.size(); ++i) {
+    if (i == program_.steady_stages) steady_version_ = steady_version;
+    INLAY_TRY(parts_[i].planned ? parts_[i].planned->run() : run_node(*parts_[i].unplanned));
+  }
   return {};
+}
+
+INLAY_INLINE void ProgramRun::keep_steady_results_in(Space space) {
+  for (const Stage& stage : std::span(program_.stages).first(program_.steady_stages)) {
+    for (const ValueId output : stage.outputs) {
+      if (is_float(program_.graph[output].type)) slots_[output].wanted = space;
+    }
+  }
 }
 
 INLAY_INLINE Status ProgramRun::run_node(NodeRun& run) {

@@ -20,7 +20,10 @@ class ProgramRun {
   Slot& input(std::size_t index) { return *inputs_[index]; }
   Slot& output(std::size_t index) { return *outputs_[index]; }
 
-  Status run();
+  /// The steady stages are skipped if they last ran with the same `steady_version`, unless that is 0.
+  Status run(std::uint64_t steady_version = 0);
+  /// Keeps the float results of the steady stages on a device, and not on the host.
+  void keep_steady_results_in(Space space);
   /// Plans the first stage if the inputs' shapes are all that it needs; null otherwise.
   Result<Plan*> plan_ahead();
 
@@ -56,6 +59,7 @@ class ProgramRun {
   std::vector<Slot*> inputs_;
   std::vector<Slot*> outputs_;
   std::vector<Part> parts_;
+  std::uint64_t steady_version_ = 0;
 };
 
 }  // namespace inlay::detail

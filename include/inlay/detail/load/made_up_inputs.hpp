@@ -9,6 +9,8 @@
 #include <vector>
 
 #include <inlay/detail/api/model_info.hpp>
+#include <inlay/detail/generate/decoder_ports.hpp>
+#include <inlay/detail/generate/step_graph.hpp>
 #include <inlay/detail/tensor/tensor.hpp>
 
 // Inputs for timing a model of which nothing is known but its signature.
@@ -33,6 +35,19 @@ inline std::int64_t usual_size(const PortInfo& port, int axis) {
   if (port.shape.rank() == 4) return 224;
   if (port.shape.rank() == 2) return is_float(port.type) ? 512 : 128;
   return 1;
+}
+
+/// A decoder's past before its first token. The present may know a size that the past only names.
+inline Shape empty_past(const PortInfo& past, const PortInfo& present,
+                        const std::map<std::string, std::int64_t>& sizes) {
+  Shape shape = past.shape;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (is_number(shape[axis])) continue;
+    const auto size = sizes.find(dimension_name(past, axis));
+    const bool is_told = axis < present.shape.rank() && is_number(present.shape[axis]);
+    shape[axis] = size != sizes.end() ? size->second : is_told ? present.shape[axis] : axis == 0 ? 1 : 0;
+  }
+  return shape;
 }
 
 /// From text such as "[1, 8]".
@@ -60,12 +75,16 @@ inline std::vector<Shape> made_up_shapes(const ModelInfo& model, const InputShap
         sizes.emplace(std::move(name), shape[axis]);
     }
   };
+  const Result<DecoderPorts> decoder = find_decoder_ports(model.inputs, model.outputs);
   const auto make_up = [&](const PortInfo& port) {
     if (port.shape.is_static()) return port.shape;
     if (const auto known = by_name.find(port.name); known != by_name.end()) return known->second;
     // A TFLite file stores a shape for an input whose sizes may change.
     if (const auto stored = metadata.find("default_shape:" + port.name); stored != metadata.end())
       return read_shape(stored->second);
+    const auto input = static_cast<std::size_t>(&port - model.inputs.data());
+    if (decoder && decoder->roles[input] == InputRole::past && !port.name.starts_with(cache_prefix))
+      return empty_past(port, model.outputs[decoder->presents[input]], sizes);
     Shape shape;
     for (int axis = 0; axis < port.shape.rank(); ++axis) {
       const auto size = sizes.find(dimension_name(port, axis));

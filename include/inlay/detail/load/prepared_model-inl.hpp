@@ -5,6 +5,8 @@
 
 #include <inlay/detail/backend/reference.hpp>
 #include <inlay/detail/binding/declared_state.hpp>
+#include <inlay/detail/generate/step_graph.hpp>
+#include <inlay/detail/graph/describe_ports.hpp>
 #include <inlay/detail/load/exclusions.hpp>
 #include <inlay/detail/load/made_up_inputs.hpp>
 #include <inlay/detail/load/model_report.hpp>
@@ -120,7 +122,12 @@ INLAY_INLINE Result<ImportedModel> PreparedModel::import_rewritten(bool optimist
   INLAY_TRY(expose_taps(model.graph, options_.taps));
   Exclusions exclusions(options_);
   exclusions.find_in(model.graph);
-  INLAY_ASSIGN(model.graph, rewrite(std::move(model.graph), {options_.rewrite, optimistic, memory_limit_}));
+  const RewriteOptions rewriting{options_.rewrite, optimistic, memory_limit_};
+  if (options_.generation) {
+    INLAY_TRY(rewrite_as_step(model, rewriting, options_.cache_precision == Precision::fp16));
+  } else {
+    INLAY_ASSIGN(model.graph, rewrite(std::move(model.graph), rewriting));
+  }
   exclusions.find_in(model.graph);
   if (optimistic) INLAY_TRY(exclusions.check());
   return model;
@@ -232,7 +239,9 @@ INLAY_INLINE Result<std::unique_ptr<Compilation>> PreparedModel::compile(Graph g
     if (compilation_ && (*compilation_->engines)[engine].space != host_space) INLAY_TRY(engines.open(engine));
     if (detour.avoids(engine)) engines[engine].unavailable = avoided_for_[engine];
   }
-  INLAY_ASSIGN(compilation->prepared, prepare_program(std::move(graph), engines, packs, fault.engine));
+  const std::size_t steady_inputs = options_.generation ? context_inputs_of(graph) : 0;
+  INLAY_ASSIGN(compilation->prepared,
+               prepare_program(std::move(graph), steady_inputs, engines, packs, fault.engine));
   compilation->main_space = busiest_space(*compilation->prepared.program, engines);
   return compilation;
 }
@@ -294,6 +303,10 @@ INLAY_INLINE bool PreparedModel::names_agree(FunctionRef<const Shape&(std::size_
 INLAY_INLINE Result<const Compilation*> PreparedModel::compilation_for(const Detour& detour,
                                                                        const Status& why) {
   if (detour == compilation_->detour) return compilation_.get();
+  // Without the assumptions a step graph could have other ports than the generator's caches were made for.
+  if (options_.generation && detour.avoids_assumptions)
+    return why ? fail(ErrorCode::invalid_argument, "the inputs differ in a size that the model names once")
+               : why;
   const std::scoped_lock lock(mutex_);
   for (const auto& known : detours_) {
     if (known->detour == detour) return known.get();

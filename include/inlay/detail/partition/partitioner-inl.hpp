@@ -24,11 +24,12 @@ struct Preparation {
 
 class Partitioner {
  public:
-  static Result<std::unique_ptr<Program>> prepare(Graph graph, Preparation& shared,
+  static Result<std::unique_ptr<Program>> prepare(Graph graph, Preparation& shared, std::size_t steady_inputs,
                                                   const Enclosure* enclosure = nullptr) {
     auto program = std::make_unique<Program>();
     program->id = shared.programs++;
     program->graph = std::move(graph);
+    program->steady_inputs = steady_inputs;
     give_outputs_nodes(program->graph);
     cut_into_stages(*program);
     INLAY_TRY(Partitioner(*program, shared, enclosure).prepare_stages());
@@ -253,7 +254,7 @@ class Partitioner {
     }
     const Enclosure enclosure{graph_, stage.first, enclosure_};
     for (const auto& subgraph : subgraphs) {
-      INLAY_ASSIGN(stage.subprograms.emplace_back(), prepare(*subgraph, shared_, &enclosure));
+      INLAY_ASSIGN(stage.subprograms.emplace_back(), prepare(*subgraph, shared_, 0, &enclosure));
     }
     return {};
   }
@@ -310,11 +311,12 @@ class Partitioner {
   std::vector<std::string> reasons_;
 };
 
-INLAY_INLINE Result<PreparedProgram> prepare_program(Graph graph, Engines& engines, Packs* packs,
-                                                     int& spoiled_by) {
+INLAY_INLINE Result<PreparedProgram> prepare_program(Graph graph, std::size_t steady_inputs, Engines& engines,
+                                                     Packs* packs, int& spoiled_by) {
   if (packs != nullptr) INLAY_TRY(packs->attach(engines));
   Preparation shared{engines, packs, spoiled_by};
-  INLAY_ASSIGN(std::unique_ptr<Program> program, Partitioner::prepare(std::move(graph), shared));
+  INLAY_ASSIGN(std::unique_ptr<Program> program,
+               Partitioner::prepare(std::move(graph), shared, steady_inputs));
   if (packs != nullptr) INLAY_TRY(packs->settle());
   return PreparedProgram{std::move(program), shared.weight_bytes};
 }

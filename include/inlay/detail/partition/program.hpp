@@ -49,6 +49,9 @@ struct Program {
   /// Per node: whether it is shape arithmetic, which the planner evaluates.
   std::vector<char> evaluated_in_plan;
   std::vector<Stage> stages;
+  /// How many of the first inputs seldom change, and how many of the first stages read no others.
+  std::size_t steady_inputs = 0;
+  std::size_t steady_stages = 0;
   /// Device copies of the constants that steps read.
   std::map<std::pair<ValueId, Space>, Memory> resident;
 };
@@ -64,7 +67,8 @@ struct PreparedProgram {
 /// Gives each node to the first engine that takes it, and has the engines prepare their regions.
 /// If an engine fails after freeing weights, `spoiled_by` names it: the model must be imported again to fall
 /// back. `packs` may be null.
-Result<PreparedProgram> prepare_program(Graph graph, Engines& engines, Packs* packs, int& spoiled_by);
+Result<PreparedProgram> prepare_program(Graph graph, std::size_t steady_inputs, Engines& engines,
+                                        Packs* packs, int& spoiled_by);
 
 /// Pointers to a node's inputs within `values`, which is indexed by ValueId.
 template <class Values>

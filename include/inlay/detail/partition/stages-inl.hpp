@@ -21,7 +21,11 @@ class StageCutter {
 
   void cut() {
     program_.evaluated_in_plan.assign(graph_.nodes.size(), 0);
-    for (NodeId id = 0; id < static_cast<NodeId>(graph_.nodes.size()); ++id) append(id);
+    const NodeId first_varying = find_first_varying();
+    for (NodeId id = 0; id < static_cast<NodeId>(graph_.nodes.size()); ++id) {
+      if (id == first_varying) program_.steady_stages = program_.stages.size();
+      append(id, id == first_varying);
+    }
     for (int stage = 0; stage < std::ssize(program_.stages); ++stage) {
       if (program_.stages[stage].planned) find_shape_arithmetic(stage);
       list_inputs(stage);
@@ -31,6 +35,18 @@ class StageCutter {
 
  private:
   int current() const { return static_cast<int>(program_.stages.size()) - 1; }
+
+  /// The first node that reads an input which is not steady.
+  NodeId find_first_varying() const {
+    if (program_.steady_inputs == 0) return 0;
+    std::vector<char> varies(graph_.values.size());
+    for (const Port& port : std::span(graph_.inputs).subspan(program_.steady_inputs)) varies[port.value] = 1;
+    const auto found = std::find_if(graph_.nodes.begin(), graph_.nodes.end(), [&](const Node& node) {
+      return std::any_of(node.inputs.begin(), node.inputs.end(),
+                         [&](ValueId input) { return input != no_value && varies[input] != 0; });
+    });
+    return static_cast<NodeId>(found - graph_.nodes.begin());
+  }
 
   /// Whether the node is never evaluated in a plan, whatever its inputs.
   static bool must_run(const Node& node) {
@@ -55,11 +71,12 @@ class StageCutter {
     return false;
   }
 
-  void append(NodeId id) {
+  void append(NodeId id, bool begins_stage) {
     const Node& node = graph_.nodes[id];
     const OpKind kind = node.op.kind();
     const bool planned = kind != OpKind::dynamic && kind != OpKind::control;
-    if (program_.stages.empty() || !planned || !program_.stages.back().planned || waits_for_data(node)) {
+    if (program_.stages.empty() || begins_stage || !planned || !program_.stages.back().planned ||
+        waits_for_data(node)) {
       program_.stages.push_back({.first = id, .planned = planned});
     }
     program_.stages.back().end = id + 1;

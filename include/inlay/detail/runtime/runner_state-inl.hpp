@@ -84,7 +84,7 @@ INLAY_INLINE Status RunnerState::run_begun() {
     INLAY_TRY(events->start_after(queued_->events, queued_->event_count, one_stage));
   }
   INLAY_TRY(bindings_.begin_run(queued_space));
-  INLAY_TRY(execution_->program->run());
+  INLAY_TRY(execution_->program->run(steady_version));
   INLAY_TRY(carried_.check_next());
   INLAY_TRY(bindings_.end_run());
   INLAY_TRY(carried_.advance());

@@ -40,6 +40,10 @@ class RunnerState {
   bool is_enqueuing() const { return queued_ != nullptr; }
   /// What the bound shapes are known to need before they are planned.
   Detour first_detour() const;
+  static RunnerState& of(Runner& runner) { return *runner.state_; }
+
+  /// See ProgramRun::run.
+  std::uint64_t steady_version = 0;
 
  private:
   Status take_detour(const Detour& detour, const Status& why);

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <algorithm>
+#include <cctype>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <inlay/detail/api/model_info.hpp>
+#include <inlay/result.hpp>
+
+// Tells what each input and output of a decoder is for, from the names that exporters use.
+
+namespace inlay::detail {
+
+enum class InputRole : std::uint8_t {
+  context,           ///< Given by the application, and the same at every step: an encoder's output.
+  tokens,            ///< [batch, count]
+  padding_mask,      ///< [batch, past + count] of ones.
+  causal_mask,       ///< [.., count, capacity], added to the scores.
+  positions,         ///< [.., batch, count]
+  shared_positions,  ///< [count]
+  past_length,
+  total_length,
+  zeros,
+  branch,        ///< Whether a merged decoder takes its branch with a past.
+  past,          ///< What an output gave at the last step.
+  context_past,  ///< What an output gave at the first step: cross-attention's keys and values.
+};
+
+inline constexpr std::size_t no_port = static_cast<std::size_t>(-1);
+
+struct DecoderPorts {
+  /// By input.
+  std::vector<InputRole> roles;
+  /// By input: the output that feeds it, or `no_port`.
+  std::vector<std::size_t> presents;
+  std::size_t logits = no_port;
+
+  std::size_t find(InputRole role) const {
+    const auto found = std::find(roles.begin(), roles.end(), role);
+    return found == roles.end() ? no_port : static_cast<std::size_t>(found - roles.begin());
+  }
+};
+
+inline bool mentions(std::string_view name, std::string_view part) { return name.find(part) != name.npos; }
+
+/// A name without the words that tell a past from its present: "past_key_values.0.key" gives "0.key.".
+inline std::string timeless(std::string name) {
+  constexpr std::string_view tenses[] = {"past", "present", "new", "next",  "updated",
+                                         "prev", "in",      "out", "input", "output"};
+  if (const std::size_t at = name.find("key_values"); at != name.npos) name.erase(at, 10);
+  std::string kept;
+  for (auto word = name.begin(); word != name.end();) {
+    const auto end = std::find_if(word, name.end(), [](unsigned char c) { return std::isalnum(c) == 0; });
+    const std::string_view letters(word, end);
+    if (!letters.empty() && std::find(std::begin(tenses), std::end(tenses), letters) == std::end(tenses))
+      kept.append(letters) += '.';
+    word = end == name.end() ? end : end + 1;
+  }
+  return kept;
+}
+
+inline InputRole role_by_name(const PortInfo& port) {
+  using enum InputRole;
+  constexpr std::pair<std::string_view, InputRole> known[] = {{"encoder", context},
+                                                              {"use_cache", branch},
+                                                              {"position_ids", positions},
+                                                              {"cache_position", shared_positions},
+                                                              {"input_pos", shared_positions},
+                                                              {"positions", positions},
+                                                              {"past_seq", past_length},
+                                                              {"write_ind", past_length},
+                                                              {"start_pos", past_length},
+                                                              {"total_seq", total_length},
+                                                              {"nonpad", total_length},
+                                                              {"logits_to_keep", zeros},
+                                                              {"token_type", zeros},
+                                                              {"input_ids", tokens},
+                                                              {"token", tokens}};
+  if (is_float(port.type))
+    return mentions(port.name, "mask") && port.shape.rank() == 4 ? causal_mask : context;
+  for (const auto& [part, role] : known) {
+    if (mentions(port.name, part)) return role;
+  }
+  return mentions(port.name, "mask") && port.shape.rank() == 2 ? padding_mask : context;
+}
+
+template <class... Pieces>
+Status no_decoder(const Pieces&... why) {
+  return fail(ErrorCode::invalid_argument, "the model is no decoder: ", why...);
+}
+
+/// `extends` is empty, or has by input the output that is known to be made from it, or `no_port`.
+inline Result<DecoderPorts> find_decoder_ports(const std::vector<PortInfo>& inputs,
+                                               const std::vector<PortInfo>& outputs,
+                                               std::vector<std::size_t> extends = {},
+                                               bool has_variables = false) {
+  using enum InputRole;
+  DecoderPorts ports{{}, std::move(extends)};
+  ports.presents.resize(inputs.size(), no_port);
+  std::vector<std::string> unpaired;
+  for (const PortInfo& output : outputs) unpaired.push_back(timeless(output.name));
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const PortInfo& input = inputs[i];
+    InputRole role = role_by_name(input);
+    const auto named = std::find(unpaired.begin(), unpaired.end(), timeless(input.name));
+    if (named != unpaired.end() && !named->empty()) ports.presents[i] = named - unpaired.begin();
+    if (role != context || !input.shape.has_rank()) ports.presents[i] = no_port;
+    if (ports.presents[i] != no_port) {
+      unpaired[ports.presents[i]].clear();
+      role = mentions(input.name, "encoder") || mentions(input.name, "cross") ? context_past : past;
+    }
+    ports.roles.push_back(role);
+  }
+  for (std::size_t i = 0; i < inputs.size() && ports.find(tokens) == no_port; ++i) {
+    if (ports.roles[i] == context && is_integer(inputs[i].type) && inputs[i].shape.rank() == 2 &&
+        !mentions(inputs[i].name, "encoder"))
+      ports.roles[i] = tokens;
+  }
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const bool feeds = std::find(ports.presents.begin(), ports.presents.end(), i) != ports.presents.end();
+    if (feeds || (!is_float(outputs[i].type) && !outputs[i].quantization)) continue;
+    if (ports.logits == no_port || outputs[i].name == "logits") ports.logits = i;
+  }
+  if (std::count(ports.roles.begin(), ports.roles.end(), tokens) != 1 ||
+      inputs[ports.find(tokens)].shape.rank() != 2)
+    return no_decoder("it needs one input of token ids, [batch, tokens], such as 'input_ids'");
+  if (ports.find(past) == no_port && !has_variables) {
+    return no_decoder(
+        "no output feeds an input, as 'present.0.key' does 'past_key_values.0.key'; "
+        "export it with its cache");
+  }
+  if (ports.logits == no_port) return no_decoder("it gives no logits");
+  if (ports.find(context_past) != no_port && ports.find(branch) == no_port) {
+    // With nothing to compute them, they are the application's to give.
+    std::replace(ports.roles.begin(), ports.roles.end(), context_past, context);
+  }
+  return ports;
+}
+
+}  // namespace inlay::detail

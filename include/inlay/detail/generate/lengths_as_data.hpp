@@ -1,0 +1,123 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include <inlay/detail/generate/causal_masks.hpp>
+#include <inlay/detail/generate/step_writer.hpp>
+
+namespace inlay::detail {
+
+/// By value: whether its elements or its shape may change with these inputs.
+inline std::vector<char> depends_on(const Graph& graph, std::span<const Port> inputs) {
+  std::vector<char> depends(graph.values.size());
+  for (const Port& port : inputs) depends[port.value] = 1;
+  for (const Node& node : graph.nodes) {
+    const bool reads = std::any_of(node.inputs.begin(), node.inputs.end(),
+                                   [&](ValueId input) { return input != no_value && depends[input] != 0; });
+    for (const ValueId output : node.outputs) depends[output] = reads ? 1 : 0;
+  }
+  return depends;
+}
+
+/// Removes the shapes that follow the length of the cache from a step graph, so that one plan serves every
+/// length: masks become attributes, and ranges and slices of positions become sums and look-ups.
+class LengthsAsData {
+ public:
+  explicit LengthsAsData(const Graph& step)
+      : step_(step), index_(step), first_(context_inputs_of(step)), copy_(step, builder_) {}
+
+  Result<Graph> write() && {
+    const std::vector<char> follows = depends_on(step_, {&step_.inputs[first_ + step_past], 1});
+    std::vector<ValueId> masks;
+    std::vector<ValueId> wanted;
+    for (const Node& node : step_.nodes) {
+      if (attends_to_cache(node) && node.input(op::attention_mask) != no_value)
+        masks.push_back(node.inputs[op::attention_mask]);
+      if ((node.op.is<op::Range>() || (node.op.is<op::Slice>() && step_[node.inputs[0]].is_constant())) &&
+          follows[node.outputs[0]] != 0) {
+        wanted.push_back(node.outputs[0]);
+        wanted.push_back(node.inputs[node.op.is<op::Range>() ? 0 : 1]);
+      }
+    }
+    wanted.insert(wanted.end(), masks.begin(), masks.end());
+    if (wanted.empty()) return step_;
+    // Three points, since sizes are sums of multiples of the past, the count and 1.
+    for (const auto& [past, count] : {std::pair(0, 3), {2, 2}, {5, 4}})
+      probes_.emplace_back(step_, wanted, past, count);
+    const std::int64_t count = probes_[1].count;
+    probes_.emplace_back(step_, masks, std::max<std::int64_t>(telling_length(step_, masks) - count, 0),
+                         count);
+    copy_.add_all([&](const Node& node) {
+      if (attends_to_cache(node)) return without_mask(node);
+      return follows[node.outputs[0]] != 0 ? at_positions(node) : no_value;
+    });
+    return std::move(builder_).finish();
+  }
+
+ private:
+  ValueId input(StepInput which) { return copy_[step_.inputs[first_ + which].value]; }
+
+  bool attends_to_cache(const Node& node) const {
+    if (!node.op.is<op::GroupQueryAttention>()) return false;
+    const NodeId keys = index_.producer(node.inputs[op::attention_keys]);
+    return keys != no_node && step_.nodes[keys].op.is<op::CacheAppend>() &&
+           step_[step_.nodes[keys].inputs[0]].name.starts_with(cache_prefix);
+  }
+
+  ValueId without_mask(const Node& node) {
+    const ValueId mask = node.input(op::attention_mask);
+    if (mask == no_value) return no_value;
+    // With `starts`, all that a mask can show after a query are the new tokens, which no decoder may see.
+    const bool later_are_hidden = node.input(op::attention_starts) != no_value;
+    const auto [known, is_new] = windows_.try_emplace({mask, later_are_hidden});
+    if (is_new) known->second = causal_window(probes_, mask, later_are_hidden);
+    const std::optional<std::int64_t> window = known->second;
+    if (!window) return no_value;
+    op::GroupQueryAttention attention = *node.op.as<op::GroupQueryAttention>();
+    attention.causal = true;
+    if (*window != 0)
+      attention.window = attention.window != 0 ? std::min(attention.window, *window) : *window;
+    std::vector<ValueId> inputs = copy_.inputs_of(node);
+    inputs[op::attention_starts] = input(step_starts);
+    inputs[op::attention_mask] = no_value;
+    return builder_.add(attention, inputs);
+  }
+
+  /// A Range, or a Slice of a table, that has one entry for each new token.
+  ValueId at_positions(const Node& node) {
+    const bool is_range = node.op.is<op::Range>();
+    if (!is_range && (!node.op.is<op::Slice>() || !step_[node.inputs[0]].is_constant())) return no_value;
+    const auto number = [&](std::size_t input, std::int64_t absent) -> std::optional<std::int64_t> {
+      if (node.input(input) == no_value) return absent;
+      const Value& value = step_[node.inputs[input]];
+      if (!value.is_constant() || value.shape.count() != 1 || value.real() != std::trunc(value.real()))
+        return std::nullopt;
+      return value.integers()[0];
+    };
+    const std::optional<std::int64_t> listed = is_range ? 0 : number(3, 0);
+    if (!listed || number(is_range ? 2 : 4, 1) != 1) return no_value;
+    const ValueId start = node.inputs[is_range ? 0 : 1];
+    const int axis = axis_from_front(*listed, step_[node.outputs[0]].shape.rank());
+    for (const StepProbe& probe : std::span(probes_).first(probes_.size() - 1)) {
+      const TensorInfo& result = probe[node.outputs[0]];
+      if (!result.shape.is_static() || result.shape[axis] != probe.count || !probe[start].is_constant() ||
+          probe[start].shape.count() != 1 || probe[start].real() < 0)
+        return no_value;
+    }
+    StepTerms terms(builder_);
+    const ValueId offsets = terms.cast(terms.range(terms.size(input(step_tokens), 1)), step_[start].type);
+    const ValueId positions = terms.sum(terms.reshape(copy_[start], {1}), offsets);
+    return is_range ? positions : builder_.add(op::Gather{axis}, {copy_[node.inputs[0]], positions});
+  }
+
+  const Graph& step_;
+  const GraphIndex index_;
+  std::size_t first_;
+  GraphBuilder builder_;
+  GraphCopy copy_;
+  std::vector<StepProbe> probes_;
+  std::map<std::pair<ValueId, bool>, std::optional<std::int64_t>> windows_;
+};
+
+}  // namespace inlay::detail

@@ -1,0 +1,214 @@
+#pragma once
+
+#include <algorithm>
+#include <set>
+
+#include <inlay/detail/generate/lengths_as_data.hpp>
+#include <inlay/detail/graph/describe_ports.hpp>
+#include <inlay/detail/passes/rewriter.hpp>
+#include <inlay/detail/support/config.hpp>
+
+namespace inlay::detail {
+
+/// Names aside, an output that extends an input is its present.
+inline Result<DecoderPorts> find_decoder_ports(const Graph& graph) {
+  const GraphIndex index(graph);
+  const std::vector<PortInfo> outputs = describe_ports(graph, graph.outputs);
+  std::vector<std::size_t> extends;
+  for (std::size_t i = 0; i + graph.initial_state.size() < graph.inputs.size(); ++i) {
+    extends.push_back(no_port);
+    for (const NodeId id : index.readers(graph.inputs[i].value)) {
+      const Node& node = graph.nodes[id];
+      if ((!node.op.is<op::Concat>() && !node.op.is<op::CacheAppend>()) ||
+          node.inputs[0] != graph.inputs[i].value)
+        continue;
+      for (std::size_t output = 0; output < outputs.size(); ++output) {
+        if (graph.outputs[output].value == node.outputs[0]) extends.back() = output;
+      }
+    }
+  }
+  return find_decoder_ports(describe_ports(graph, graph.inputs), outputs, std::move(extends),
+                            !graph.initial_state.empty());
+}
+
+/// Rewrites take dimensions of one name as equal, and exporters give one name to sizes that differ.
+inline void name_dimensions(Graph& graph, const DecoderPorts& ports) {
+  const auto name = [&](std::size_t input, int axis, std::string_view called) {
+    Shape& shape = graph.values[graph.inputs[input].value].shape;
+    if (axis < 0 || axis >= shape.rank() || is_number(shape[axis])) return;
+    graph.dimension_names.emplace_back(called);
+    shape[axis] = -1 - std::ssize(graph.dimension_names);
+  };
+  for (std::size_t i = 0; i < ports.roles.size(); ++i) {
+    const InputRole role = ports.roles[i];
+    const int rank = graph[graph.inputs[i].value].shape.rank();
+    const bool per_token = role == InputRole::tokens || role == InputRole::positions ||
+                           role == InputRole::shared_positions || role == InputRole::zeros;
+    name(i, per_token ? rank - 2 : 0, batch_name);
+    if (per_token) name(i, rank - 1, count_name);
+    if (role == InputRole::causal_mask) name(i, rank - 2, count_name);
+    if (role == InputRole::padding_mask || role == InputRole::causal_mask) name(i, rank - 1, "step:total");
+  }
+}
+
+/// A merged decoder has one branch for the first step, which also computes the keys and values of
+/// cross-attention, and one for the rest. This gives the second, reading those from the first.
+inline Result<Graph> join_branches(const Graph& merged, DecoderPorts& ports) {
+  GraphBuilder builder;
+  GraphCopy first(merged, builder);
+  GraphCopy later(merged, builder);
+  DecoderPorts joined{{}, {}, ports.logits};
+  const auto keep = [](const Node&) { return no_value; };
+  for (std::size_t i = 0; i < ports.roles.size(); ++i) {
+    const Port& port = merged.inputs[i];
+    const Value& value = merged[port.value];
+    if (ports.roles[i] == InputRole::branch || ports.roles[i] == InputRole::context_past) {
+      const ValueId ones = builder.integers(std::vector<std::int64_t>(value.shape.rank(), 1));
+      std::vector<std::int64_t> sizes(value.shape.begin(), value.shape.end());
+      for (std::int64_t& size : sizes) size = is_number(size) ? size : 1;
+      first.replace(port.value,
+                    builder.add(op::Expand{}, {builder.scalar(value.type, 0), builder.integers(sizes)}));
+      later.replace(port.value, builder.add(op::Reshape{}, {builder.scalar(value.type, 1), ones}));
+      continue;
+    }
+    later.replace(port.value, first.add_input(port));
+    joined.roles.push_back(ports.roles[i]);
+    joined.presents.push_back(ports.presents[i]);
+  }
+  if (ports.find(InputRole::context_past) != no_port) {
+    first.add_variables();
+    first.add_nodes(keep);
+    first.assign_variables();
+  }
+  for (std::size_t i = 0; i < ports.roles.size(); ++i) {
+    if (ports.roles[i] == InputRole::context_past)
+      later.replace(merged.inputs[i].value, first[merged.outputs[ports.presents[i]].value]);
+  }
+  later.add_variables();
+  later.add_nodes(keep);
+  for (std::size_t i = 0; i + merged.initial_state.size() < merged.outputs.size(); ++i)
+    builder.output(merged.outputs[i].name, later[merged.outputs[i].value]);
+  later.assign_variables();
+  ports = std::move(joined);
+  return std::move(builder).finish();
+}
+
+/// Leaves out the nodes that were replaced, and merges those that are now the same.
+inline Status tidy(Graph& graph, const RewriteOptions& options) {
+  constexpr int most_simplifying = 2;
+  for (int sweep = 0;; ++sweep) {
+    const std::span<const Rule> rules =
+        sweep < most_simplifying ? simplifying_rules() : std::span<const Rule>();
+    INLAY_ASSIGN(Rewriter::Outcome outcome, Rewriter::apply(graph, rules, options));
+    graph = std::move(outcome.graph);
+    if (!outcome.changed) return {};
+  }
+}
+
+/// Puts first the nodes that depend on the context alone. Cross-attention reads their results as a cache.
+inline Result<Graph> hoist_context(const Graph& step) {
+  const std::span<const Port> varying = std::span(step.inputs).subspan(context_inputs_of(step));
+  std::vector<char> varies = depends_on(step, varying);
+  GraphBuilder builder;
+  GraphCopy copy(step, builder);
+  copy.add_all([&](const Node& node) {
+    const auto* attention = node.op.as<op::Attention>();
+    if (attention == nullptr || varies[node.inputs[1]] != 0 || varies[node.inputs[2]] != 0) return no_value;
+    const Shape q = with_rank(step[node.inputs[0]].shape, 4);
+    for (const int input : {1, 2}) {
+      const Shape heads = with_rank(step[node.inputs[input]].shape, 4);
+      if (heads[0] != q[0] || heads[2] != q[2]) return no_value;
+    }
+    const auto as_cache = [&](int input) {
+      return builder.add(op::Transpose{{0, 2, 1, 3}}, {copy[node.inputs[input]]});
+    };
+    return builder.add(op::GroupQueryAttention{.scale = attention->scale,
+                                               .zero_masked_rows = attention->zero_masked_rows,
+                                               .zero_nan_rows = attention->zero_nan_rows},
+                       {copy[node.inputs[0]], as_cache(1), as_cache(2), no_value, copy[node.input(3)]});
+  });
+  INLAY_ASSIGN(Graph hoisted, std::move(builder).finish());
+  varies = depends_on(hoisted, std::span(hoisted.inputs).last(varying.size()));
+  std::stable_partition(hoisted.nodes.begin(), hoisted.nodes.end(),
+                        [&](const Node& node) { return varies[node.outputs[0]] == 0; });
+  return hoisted;
+}
+
+/// The length past which a look-up by position would leave its table, or a cache of a fixed size be full.
+inline std::optional<std::int64_t> find_max_length(const Graph& step) {
+  const std::size_t first = context_inputs_of(step);
+  const std::vector<char> follows = depends_on(step, std::span(step.inputs).subspan(first + step_starts, 2));
+  std::set<std::int64_t> limits;
+  std::map<std::int64_t, std::vector<ValueId>> indices;
+  for (const Node& node : step.nodes) {
+    if (node.op.is<op::CacheAppend>() && step[node.inputs[0]].name.starts_with(cache_prefix) &&
+        is_number(step[node.inputs[0]].shape[time_axis]))
+      limits.insert(step[node.inputs[0]].shape[time_axis]);
+    if (node.op.is<op::BlockGather>() && follows[node.inputs[0]] != 0)
+      indices[step[node.inputs[op::block_codes]].shape[0]].push_back(node.inputs[0]);
+    const auto* gather = node.op.as<op::Gather>();
+    if (gather == nullptr || !step[node.inputs[0]].is_constant() || follows[node.inputs[1]] == 0) continue;
+    const Shape& table = step[node.inputs[0]].shape;
+    indices[table[axis_from_front(gather->axis, table.rank())]].push_back(node.inputs[1]);
+  }
+  for (const auto& [rows, wanted] : indices) {
+    const StepProbe probe(step, wanted, rows, 1);
+    for (const ValueId value : wanted) {
+      if (!probe[value].is_constant() || probe[value].shape.count() == 0) continue;
+      const std::vector<std::int64_t> found = probe[value].integers();
+      // Some models leave their table's first rows unused.
+      const std::int64_t offset = *std::max_element(found.begin(), found.end()) - (rows + probe.count - 1);
+      if (offset >= 0 && offset < rows) limits.insert(rows - offset);
+    }
+  }
+  return limits.empty() ? std::nullopt : std::optional(*limits.begin());
+}
+
+/// Whether all attention over the past is known to be right for several tokens at once.
+inline bool is_known_causal(const Graph& step) {
+  const GraphIndex index(step);
+  return std::all_of(step.nodes.begin(), step.nodes.end(), [&](const Node& node) {
+    if (!node.op.is<op::CacheAppend>()) return true;
+    const std::span<const NodeId> readers = index.readers(node.outputs[0]);
+    return std::all_of(readers.begin(), readers.end(), [&](NodeId id) {
+      const auto* attention = step.nodes[id].op.as<op::GroupQueryAttention>();
+      return attention != nullptr && attention->causal &&
+             step.nodes[id].input(op::attention_mask) == no_value;
+    });
+  });
+}
+
+INLAY_INLINE Status rewrite_as_step(ImportedModel& model, const RewriteOptions& options, bool half_cache) {
+  Graph& graph = model.graph;
+  INLAY_ASSIGN(DecoderPorts ports, find_decoder_ports(graph));
+  name_dimensions(graph, ports);
+  const bool merged = ports.find(InputRole::branch) != no_port;
+  if (merged) {
+    INLAY_ASSIGN(graph, join_branches(graph, ports));
+  }
+  INLAY_ASSIGN(graph, rewrite(std::move(graph), options));
+  // What only the other outputs read would count as a use of the past.
+  for (std::size_t i = 0; i + graph.initial_state.size() < graph.outputs.size(); ++i) {
+    if (std::find(ports.presents.begin(), ports.presents.end(), i) == ports.presents.end())
+      graph.outputs[i].value = graph.outputs[ports.logits].value;
+  }
+  // These make no constants, and the step graph is no good without them.
+  const RewriteOptions tidying{true, true, options.memory_limit};
+  INLAY_ASSIGN(graph, StepWriter(graph, ports, half_cache).write());
+  INLAY_TRY(tidy(graph, tidying));
+  INLAY_ASSIGN(graph, LengthsAsData(graph).write());
+  if (merged && !is_known_causal(graph)) {
+    // Its branch with a past was traced on one token.
+    graph.values[graph.inputs[context_inputs_of(graph) + step_tokens].value].shape[1] = 1;
+  }
+  INLAY_TRY(tidy(graph, tidying));
+  if (context_inputs_of(graph) != 0) {
+    INLAY_ASSIGN(graph, hoist_context(graph));
+    INLAY_TRY(tidy(graph, tidying));
+  }
+  if (const std::optional<std::int64_t> length = find_max_length(graph))
+    model.metadata.emplace_back(max_length_key, text(*length));
+  return {};
+}
+
+}  // namespace inlay::detail

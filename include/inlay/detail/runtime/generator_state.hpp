@@ -1,0 +1,87 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <inlay/detail/generate/sampler.hpp>
+#include <inlay/detail/runtime/decoder_memory.hpp>
+#include <inlay/generate.hpp>
+
+namespace inlay::detail {
+
+/// What a Generator points at. The tokens of each row are what it holds; the model catches up with them when
+/// logits are needed, so a run that fails loses nothing.
+class GeneratorState {
+ public:
+  static Result<std::unique_ptr<GeneratorState>> create(const Model& model, const GeneratorOptions& options);
+  GeneratorState(Model model, Runner runner, const GeneratorOptions& options);
+
+  const Model& model() const { return model_; }
+  const ModelState& model_state() const { return runner_.model(); }
+  std::int64_t max_length() const { return max_length_; }
+  std::span<const PortInfo> inputs() const { return std::span(model_.inputs()).first(context_.size()); }
+  std::span<const TokenId> tokens(std::size_t row) const {
+    return row < rows_.size() ? rows_[row].tokens : std::span<const TokenId>();
+  }
+  Sampler& sampler() { return sampler_; }
+
+  Status set_input(std::string_view name, const AnyView& tensor);
+  Status append(std::span<const TokenId> tokens, std::size_t row);
+  Status rewind(std::int64_t length, std::size_t row);
+  Result<std::span<const float>> logits(std::size_t row, const RunOptions& options);
+  Result<TokenId> next(std::size_t row, const RunOptions& options);
+  Result<std::vector<std::vector<TokenId>>> generate(const GenerateOptions& options);
+
+ private:
+  struct Row {
+    std::vector<TokenId> tokens;
+    /// How many of them the model has seen. With states, 0 also means that those are yet to be reset.
+    std::int64_t seen = 0;
+    /// Set only if it has seen them all.
+    bool has_logits = false;
+    std::vector<float> logits;
+
+    std::int64_t length() const { return std::ssize(tokens); }
+    std::int64_t pending() const { return length() - seen; }
+  };
+
+  Status check_row(std::size_t row) const;
+  Status check_room(std::size_t row, std::int64_t more) const;
+  Status check_ready(std::size_t row) const;
+  Status reserve(std::int64_t length);
+  /// Has the model see the last token of a row again, if its logits are gone.
+  void step_back(Row& row) const;
+  std::int64_t chunk_for(const Row& row) const;
+  Status catch_up(std::size_t row, const RunOptions& options);
+  bool can_step_together(std::span<const std::size_t> rows) const;
+  Status step_together(std::span<const std::size_t> rows, const RunOptions& options);
+  /// Runs the step graph on `tokens_`, `starts_` and `scalars_`, and gives the logits of each of its rows.
+  Result<AnyView> step(std::size_t row, std::int64_t count, const RunOptions& options);
+
+  Model model_;
+  Runner owner_;
+  RunnerState& runner_;
+  DecoderMemory memory_;
+  Sampler sampler_;
+  std::vector<Row> rows_;
+  std::int64_t max_length_;
+  std::int64_t least_capacity_;
+
+  /// Those of the model's input of tokens, and of its logits; unknown where they are open.
+  Shape token_shape_;
+  std::int64_t vocabulary_;
+  /// Whether rows of different lengths can take a step together, and whether a chunk may end in padding.
+  bool is_ragged_ = false;
+  bool can_pad_ = false;
+
+  std::vector<AnyTensor> context_;
+  /// With the row, names the context that the hoisted nodes last saw.
+  std::uint64_t context_version_ = 0;
+  std::vector<TokenId> tokens_;
+  std::vector<std::int64_t> starts_;
+  /// By StepInput, for those that are one number.
+  std::int64_t scalars_[step_inputs] = {};
+};
+
+}  // namespace inlay::detail

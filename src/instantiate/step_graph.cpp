@@ -1,0 +1,1 @@
+#include <inlay/detail/generate/step_graph-inl.hpp>
