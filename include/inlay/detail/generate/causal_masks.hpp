@@ -3,6 +3,7 @@
 #include <cmath>
 #include <optional>
 
+#include <inlay/detail/generate/dependence.hpp>
 #include <inlay/detail/generate/step_probe.hpp>
 #include <inlay/detail/ops/rules.hpp>
 
@@ -15,21 +16,16 @@ namespace inlay::detail {
 inline std::int64_t telling_length(const Graph& step, std::span<const ValueId> masks) {
   constexpr std::int64_t longest = 1 << 20;
   constexpr std::int64_t least_table = 16;
-  std::vector<char> feeds(step.values.size());
-  for (const ValueId mask : masks) feeds[mask] = 1;
+  const std::vector<char> feeds = feeds_elements(step, masks);
   std::int64_t number = 0;
   std::int64_t table = 0;
-  for (auto node = step.nodes.rbegin(); node != step.nodes.rend(); ++node) {
-    if (feeds[node->outputs[0]] == 0 || node->op.kind() == OpKind::shape) continue;
-    for (const ValueId input : node->inputs) {
-      if (input == no_value || std::exchange(feeds[input], 1) != 0 || !step[input].is_constant()) continue;
-      const Value& constant = step[input];
-      if (constant.shape.count() >= least_table) table = std::max(table, constant.shape.back());
-      for (std::int64_t i = 0; constant.shape.count() < least_table && i < constant.shape.count(); ++i) {
-        // The negative floats are what hides a key.
-        const double size = is_float(constant.type) ? constant.real(i) : std::abs(constant.real(i));
-        if (size > 0 && size < longest) number = std::max(number, static_cast<std::int64_t>(size));
-      }
+  for (const Value& constant : step.values) {
+    if (!constant.is_constant() || feeds[&constant - step.values.data()] == 0) continue;
+    if (constant.shape.count() >= least_table) table = std::max(table, constant.shape.back());
+    for (std::int64_t i = 0; constant.shape.count() < least_table && i < constant.shape.count(); ++i) {
+      // The negative floats are what hides a key.
+      const double size = is_float(constant.type) ? constant.real(i) : std::abs(constant.real(i));
+      if (size > 0 && size < longest) number = std::max(number, static_cast<std::int64_t>(size));
     }
   }
   return table >= least_table ? table : number + 8;
@@ -87,7 +83,9 @@ inline std::optional<std::int64_t> causal_window(std::span<const StepProbe> prob
   const std::int64_t window = ProbedMask(probes.back(), mask).window();
   for (const StepProbe& probe : probes) {
     const ProbedMask probed(probe, mask);
-    if (!probed.is_known() || !probed.is_causal(window, later_are_hidden)) return std::nullopt;
+    // Some exports take several tokens only at the start. They mean the same mask for any later ones.
+    const bool is_optional = probe.past > 0 && probe.count > 1 && probe.count != probes.back().count;
+    if (probed.is_known() ? !probed.is_causal(window, later_are_hidden) : !is_optional) return std::nullopt;
   }
   return window;
 }

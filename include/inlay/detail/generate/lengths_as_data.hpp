@@ -8,16 +8,21 @@
 
 namespace inlay::detail {
 
-/// By value: whether its elements or its shape may change with these inputs.
-inline std::vector<char> depends_on(const Graph& graph, std::span<const Port> inputs) {
-  std::vector<char> depends(graph.values.size());
-  for (const Port& port : inputs) depends[port.value] = 1;
-  for (const Node& node : graph.nodes) {
-    const bool reads = std::any_of(node.inputs.begin(), node.inputs.end(),
-                                   [&](ValueId input) { return input != no_value && depends[input] != 0; });
-    for (const ValueId output : node.outputs) depends[output] = reads ? 1 : 0;
+inline bool attends_to_cache(const Graph& step, const GraphIndex& index, const Node& node) {
+  if (!node.op.is<op::GroupQueryAttention>()) return false;
+  const NodeId keys = index.producer(node.inputs[op::attention_keys]);
+  return keys != no_node && step.nodes[keys].op.is<op::CacheAppend>() &&
+         step[step.nodes[keys].inputs[0]].name.starts_with(cache_prefix);
+}
+
+inline std::vector<ValueId> masks_over_caches(const Graph& step) {
+  const GraphIndex index(step);
+  std::vector<ValueId> masks;
+  for (const Node& node : step.nodes) {
+    if (attends_to_cache(step, index, node) && node.input(op::attention_mask) != no_value)
+      masks.push_back(node.inputs[op::attention_mask]);
   }
-  return depends;
+  return masks;
 }
 
 /// Removes the shapes that follow the length of the cache from a step graph, so that one plan serves every
@@ -29,41 +34,33 @@ class LengthsAsData {
 
   Result<Graph> write() && {
     const std::vector<char> follows = depends_on(step_, {&step_.inputs[first_ + step_past], 1});
-    std::vector<ValueId> masks;
-    std::vector<ValueId> wanted;
+    const std::vector<ValueId> masks = masks_over_caches(step_);
+    std::vector<ValueId> wanted = masks;
     for (const Node& node : step_.nodes) {
-      if (attends_to_cache(node) && node.input(op::attention_mask) != no_value)
-        masks.push_back(node.inputs[op::attention_mask]);
       if ((node.op.is<op::Range>() || (node.op.is<op::Slice>() && step_[node.inputs[0]].is_constant())) &&
           follows[node.outputs[0]] != 0) {
         wanted.push_back(node.outputs[0]);
         wanted.push_back(node.inputs[node.op.is<op::Range>() ? 0 : 1]);
       }
     }
-    wanted.insert(wanted.end(), masks.begin(), masks.end());
     if (wanted.empty()) return step_;
-    // Three points, since sizes are sums of multiples of the past, the count and 1.
-    for (const auto& [past, count] : {std::pair(0, 3), {2, 2}, {5, 4}})
-      probes_.emplace_back(step_, wanted, past, count);
-    const std::int64_t count = probes_[1].count;
-    probes_.emplace_back(step_, masks, std::max<std::int64_t>(telling_length(step_, masks) - count, 0),
-                         count);
+    for (const auto& [past, count] : near_points) probes_.emplace_back(step_, wanted, past, count);
+    // Two in a row tell a window that slides from one that jumps.
+    const std::int64_t far = std::max<std::int64_t>(telling_length(step_, masks) - probes_[1].count, 1);
+    for (std::int64_t past = far - 1; past <= far && !masks.empty(); ++past)
+      probes_.emplace_back(step_, masks, past, 1);
     copy_.add_all([&](const Node& node) {
-      if (attends_to_cache(node)) return without_mask(node);
+      if (attends_to_cache(step_, index_, node)) return without_mask(node);
       return follows[node.outputs[0]] != 0 ? at_positions(node) : no_value;
     });
     return std::move(builder_).finish();
   }
 
  private:
-  ValueId input(StepInput which) { return copy_[step_.inputs[first_ + which].value]; }
+  /// A past and a count each. Sizes are sums of multiples of those two and of 1, so three points decide them.
+  static constexpr std::pair<int, int> near_points[] = {{0, 3}, {2, 1}, {5, 4}};
 
-  bool attends_to_cache(const Node& node) const {
-    if (!node.op.is<op::GroupQueryAttention>()) return false;
-    const NodeId keys = index_.producer(node.inputs[op::attention_keys]);
-    return keys != no_node && step_.nodes[keys].op.is<op::CacheAppend>() &&
-           step_[step_.nodes[keys].inputs[0]].name.starts_with(cache_prefix);
-  }
+  ValueId input(StepInput which) { return copy_[step_.inputs[first_ + which].value]; }
 
   ValueId without_mask(const Node& node) {
     const ValueId mask = node.input(op::attention_mask);
@@ -99,7 +96,7 @@ class LengthsAsData {
     if (!listed || number(is_range ? 2 : 4, 1) != 1) return no_value;
     const ValueId start = node.inputs[is_range ? 0 : 1];
     const int axis = axis_from_front(*listed, step_[node.outputs[0]].shape.rank());
-    for (const StepProbe& probe : std::span(probes_).first(probes_.size() - 1)) {
+    for (const StepProbe& probe : std::span(probes_).first(std::size(near_points))) {
       const TensorInfo& result = probe[node.outputs[0]];
       if (!result.shape.is_static() || result.shape[axis] != probe.count || !probe[start].is_constant() ||
           probe[start].shape.count() != 1 || probe[start].real() < 0)

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include <inlay/detail/generate/lengths_as_data.hpp>
+#include <inlay/detail/generate/biases.hpp>
 #include <inlay/detail/graph/describe_ports.hpp>
 #include <inlay/detail/passes/rewriter.hpp>
 #include <inlay/detail/support/config.hpp>
@@ -178,6 +178,11 @@ inline bool is_known_causal(const Graph& step) {
   });
 }
 
+/// Whether the shapes show that it takes one token after a past, and no more.
+inline bool takes_single_tokens(const Graph& step) {
+  return StepProbe(step, {}, 5, 4).fails && !StepProbe(step, {}, 5, 1).fails;
+}
+
 INLAY_INLINE Status rewrite_as_step(ImportedModel& model, const RewriteOptions& options, bool half_cache) {
   Graph& graph = model.graph;
   INLAY_ASSIGN(DecoderPorts ports, find_decoder_ports(graph));
@@ -197,11 +202,16 @@ INLAY_INLINE Status rewrite_as_step(ImportedModel& model, const RewriteOptions& 
   INLAY_ASSIGN(graph, StepWriter(graph, ports, half_cache).write());
   INLAY_TRY(tidy(graph, tidying));
   INLAY_ASSIGN(graph, LengthsAsData(graph).write());
-  if (merged && !is_known_causal(graph)) {
-    // Its branch with a past was traced on one token.
-    graph.values[graph.inputs[context_inputs_of(graph) + step_tokens].value].shape[1] = 1;
-  }
   INLAY_TRY(tidy(graph, tidying));
+  // A merged decoder's branch with a past was traced on one token.
+  if (!is_known_causal(graph) && (merged || takes_single_tokens(graph))) {
+    graph.values[graph.inputs[context_inputs_of(graph) + step_tokens].value].shape[1] = 1;
+    INLAY_TRY(tidy(graph, tidying));
+  }
+  if (std::optional<Graph> widened = widen_biases(graph)) {
+    graph = std::move(*widened);
+    INLAY_TRY(tidy(graph, tidying));
+  }
   if (context_inputs_of(graph) != 0) {
     INLAY_ASSIGN(graph, hoist_context(graph));
     INLAY_TRY(tidy(graph, tidying));

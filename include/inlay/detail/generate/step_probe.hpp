@@ -14,10 +14,14 @@ namespace inlay::detail {
 /// written in too many ways to match, so they are recognised by their values.
 class StepProbe {
  public:
-  /// The elements of the `wanted` values are found where they can be. A count that the graph fixes is kept.
+  /// The elements of the `wanted` values are found where they can be. Without any, all shapes are. A count
+  /// that the graph fixes is kept.
   StepProbe(const Graph& step, std::span<const ValueId> wanted, std::int64_t given_past,
             std::int64_t given_count)
-      : past(given_past), count(given_count), values_(step.values.size()), needs_(step.values.size()) {
+      : past(given_past),
+        count(given_count),
+        values_(step.values.size()),
+        needs_(step.values.size(), wanted.empty() ? Need::shape : Need::nothing) {
     for (const ValueId value : wanted) needs_[value] = Need::elements;
     for (auto node = step.nodes.rbegin(); node != step.nodes.rend(); ++node) pass_need(*node);
     for (std::size_t id = 0; id < values_.size(); ++id) {
@@ -32,8 +36,13 @@ class StepProbe {
   /// Without `data` where the elements depend on more than positions, or the step would fail.
   const TensorInfo& operator[](ValueId value) const { return values_[value]; }
 
+  /// How much room the caches have beyond the new tokens.
+  static constexpr std::int64_t spare_rows = 3;
+
   const std::int64_t past;
   std::int64_t count;
+  /// Set if some node refused its inputs.
+  bool fails = false;
 
  private:
   enum class Need : std::uint8_t { nothing, shape, elements };
@@ -66,7 +75,7 @@ class StepProbe {
         if (is_number(dim)) continue;
         dim = dim == tokens[0]                      ? batch
               : dim == tokens[1]                    ? count
-              : port.name.starts_with(cache_prefix) ? past + count
+              : port.name.starts_with(cache_prefix) ? past + count + spare_rows
                                                     : 1;
       }
     }
@@ -89,8 +98,11 @@ class StepProbe {
     for (const ValueId output : node.outputs)
       outputs.push_back({values_[output].type, {}, values_[output].quantization});
     const OpKind kind = node.op.kind();
-    if (kind == OpKind::control || node.op.is<op::Custom>() || !infer_outputs(node.op, inputs, outputs))
+    if (kind == OpKind::control || node.op.is<op::Custom>()) return;
+    if (!infer_outputs(node.op, inputs, outputs)) {
+      fails = true;
       return;
+    }
     const bool small = std::all_of(outputs.begin(), outputs.end(), [](const TensorInfo& output) {
       return output.shape.is_static() && output.shape.count() <= most_elements;
     });
