@@ -83,3 +83,58 @@ def test_spelled_out_attention_keeps_its_own_nans(check_on_each, guarded, bad_va
     want = (np.nan_to_num(weights) if guarded else weights) @ inputs["v"]
     check_on_each.gives(model(nodes, inputs, {"zero": np.float32(0)}), inputs, [want])
     assert "Attention" in check_on_each.steps()
+
+
+def reaches(check, *operators):
+    steps = set(check.steps()) - {"Transpose", "Reshape", "Sub", "Add", "Cast"}
+    assert steps == set(operators)
+
+
+@pytest.mark.parametrize(
+    "limits", [{"is_causal": 1}, {"left_window_size": 2}, {"right_window_size": 0, "left_window_size": 0}]
+)
+def test_a_past_with_limits_needs_no_mask(check_on_each, limits):
+    inputs = {"q": floats(2, 4, 3, 8), "k": floats(2, 2, 3, 8), "v": floats(2, 2, 3, 8, seed=1)}
+    inputs |= {"past_k": QKV["k"], "past_v": QKV["v"]}
+    operator = node("Attention", "q k v - past_k past_v", "y keys values", softcap=2.0, **limits)
+    wanted = follows_specification(check_on_each, operator, inputs)
+    check_on_each.gives(model(operator, inputs, opset=25), inputs, wanted)
+    reaches(check_on_each, "Concat", "GroupQueryAttention")
+
+
+def test_a_scattered_cache_is_appended_to_and_its_rest_is_not_read(check_on_each):
+    inputs = {"q": floats(2, 4, 2, 8), "new": floats(2, 2, 2, 8), "k": QKV["k"], "v": QKV["v"].copy()}
+    inputs |= {"starts": int64s(4, 1), "lengths": int64s(6, 3)}
+    nodes = [node("TensorScatter", f"{cache} new starts", f"{cache}s") for cache in "kv"]
+    nodes.append(node("Attention", "q ks vs - - - lengths", is_causal=1))
+    proto = model(nodes, inputs, opset=24)
+    wanted = check_on_each.peer(proto, inputs)
+    inputs["v"][1, :, 3:] = np.nan
+    check_on_each.gives(proto, inputs, wanted)
+    reaches(check_on_each, "CacheAppend", "GroupQueryAttention")
+
+
+def test_an_encoder_keeps_plain_attention(check):
+    inputs = {"q": floats(2, 5, 16), "k": floats(2, 7, 16), "v": floats(2, 7, 16, seed=1)}
+    check.agrees(node("Attention", "q k v", q_num_heads=2, kv_num_heads=2), inputs, opset=23, sizes=["fixed"])
+    reaches(check, "Attention")
+
+
+@pytest.mark.parametrize("interleaved", [0, 1])
+def test_rotary_embedding_is_one_node(check_on_each, interleaved):
+    inputs = {"x": floats(2, 3, 4, 12), "cos": floats(2, 4, 4), "sin": floats(2, 4, 4, seed=1)}
+    operator = node("RotaryEmbedding", "x cos sin", interleaved=interleaved, rotary_embedding_dim=8)
+    check_on_each.agrees(operator, inputs, opset=23, sizes=["named", "fixed"])
+    reaches(check_on_each, "RotaryEmbedding")
+
+
+@pytest.mark.parametrize(("beams", "tokens"), [(1, 2), (2, 1)])
+def test_multi_head_attention_in_a_shared_buffer(check_on_each, beams, tokens):
+    inputs = {name: floats(4, tokens, 16, seed=seed) for seed, name in enumerate("qkv")}
+    inputs |= {"past_k": floats(4, 2, 6, 8), "past_v": floats(4, 2, 6, 8, seed=1), "length": np.int32([3])}
+    inputs["beams"] = np.random.default_rng(0).integers(0, beams, (4 // beams, beams, 6), np.int32)
+    inputs["mask"] = np.int32(np.arange(3 + tokens) >= int64s(0, 1, 2, 0)[:, None])
+    names = "q k v - mask - past_k past_v length beams"
+    operator = node("ms:MultiHeadAttention", names, "y keys values", num_heads=2, unidirectional=1)
+    check_on_each.agrees(operator, inputs, sizes=["named", "fixed"])
+    assert {"CacheAppend", "GroupQueryAttention"} <= set(check_on_each.steps())

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include <inlay/ops/attention.hpp>
 #include <inlay/ops/products.hpp>
 
 namespace inlay::detail::onnx {
@@ -33,24 +34,15 @@ Term merge_heads(const Term& x) { return reshape(x, {dims(x, 0, 2), dim(x, 2) * 
 
 Term swap_heads(const Term& x) { return transpose(x, {0, 2, 1, 3}); }
 
-Term key_distances(const Term& queries, const Term& keys, const Operand& first_position) {
-  return range(dim(keys, 1)) - (unsqueeze(range(dim(queries, 1)), {1}) + first_position);
+bool have_same_size(const Term& a, const Term& b, int axis) {
+  return a.shape().rank() > axis && b.shape().rank() > axis && a.shape()[axis] == b.shape()[axis];
 }
 
-Term rotate(const Term& x, const Term& cos, const Term& sin, const Term& half, bool interleaved) {
-  const Term end = half * 2;
-  const Term first = interleaved ? slice(x, 3, 0, end, 2) : slice(x, 3, 0, half);
-  const Term second = interleaved ? slice(x, 3, 1, end, 2) : slice(x, 3, half, end);
-  const Term c = unsqueeze(slice(cos, -1, 0, half), {-2});
-  const Term s = unsqueeze(slice(sin, -1, 0, half), {-2});
-  Terms parts{first * c - second * s, first * s + second * c};
-  if (interleaved) {
-    parts = {reshape(concat({unsqueeze(parts[0], {4}), unsqueeze(parts[1], {4})}, 4), {dims(x, 0, 3), end})};
-  }
-  const Term rest = slice(x, 3, end, to_end);
-  if (rest.size(3) != 0) parts.push_back(rest);
-  return concat(parts, 3);
+Term key_distances(const Term& queries, const Term& key_count, const Operand& first_position) {
+  return range(key_count) - (unsqueeze(range(dim(queries, 1)), {1}) + first_position);
 }
+
+Term per_batch(const Term& list) { return reshape(cast(list, DataType::i64), {-1, 1, 1, 1}); }
 
 void Attend::add_to_mask(const Term& addend) {
   if (addend) mask = plus_optional(cast(addend, DataType::f32), mask);
@@ -61,13 +53,29 @@ void Attend::allow_only(const Term& allowed, float penalty) {
 }
 
 Term Attend::result() const {
-  if (softcap > 0 || q.type() == DataType::f64) return stages()[0];
+  if (q.type() == DataType::f64) return stages()[0];
   const auto [queries, factor] = scaled_queries(q, scale);
-  return emit(op::Attention{.scale = factor, .zero_masked_rows = true},
-              {queries, for_each_query_head(k, q), for_each_query_head(cast(v, q.type()), q), mask});
+  const Term values = cast(v, q.type());
+  const bool grouped = is_number(q.size(2)) ? q.size(2) != k.size(2) : !have_same_size(q, k, 2);
+  if (!grouped && !cached && !lengths && !causal && window == 0 && !(softcap > 0))
+    return emit(op::Attention{.scale = factor, .zero_masked_rows = true}, {queries, k, values, mask});
+  // With lengths a mask may stop short of the keys, and otherwise it may not.
+  const bool may_be_short =
+      mask && !lengths && !(mask.has_rank() && (mask.rank() == 0 || mask.size(-1) == 1));
+  const op::GroupQueryAttention op{factor, softcap > 0 ? softcap : 0, causal, window};
+  return emit(op, {queries, swap_heads(k), swap_heads(values), lengths ? lengths - dim(q, 1) : Term(),
+                   may_be_short ? expand(mask, {dim(k, 1)}) : mask});
 }
 
 Terms Attend::stages() const {
+  if (lengths || causal || window > 0) {
+    Attend masked{q, k, v, scale, mask, softcap};
+    const Term end = lengths ? per_batch(lengths) : dim(k, 1);
+    const Term distances = key_distances(q, dim(k, 1), end - dim(q, 1));
+    masked.allow_only(causal ? less_equal(distances, 0) : less(range(dim(k, 1)), end));
+    if (window > 0) masked.allow_only(less(-window, distances));
+    return masked.stages();
+  }
   const auto [queries, factor] = scaled_queries(widened(q), scale);
   const auto operand = [&](const Term& x) {
     return swap_heads(for_each_query_head(cast(x, widened(q).type()), q));

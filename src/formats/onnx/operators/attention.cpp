@@ -1,3 +1,7 @@
+#include <inlay/detail/ops/rules.hpp>
+#include <inlay/ops/attention.hpp>
+#include <inlay/ops/movement.hpp>
+
 #include "src/formats/onnx/attributes/heads.hpp"
 #include "src/formats/onnx/attributes/scaling.hpp"
 #include "src/formats/onnx/call.hpp"
@@ -17,35 +21,46 @@ Terms use_past(Attend& attend, const Term& past_keys, const Term& past_values) {
   if (past_keys) {
     attend.k = swap_heads(present[0]);
     attend.v = swap_heads(present[1]);
+    attend.cached = true;
   }
   return present;
 }
 
-void make_causal(Attend& attend, const Term& past_keys) {
-  const Operand first = past_keys ? Operand(dim(past_keys, 2)) : Operand(0);
-  attend.allow_only(less_equal(key_distances(attend.q, attend.k, first), 0));
+/// The keys that a query may see lie up to `left` before it and `right` after it; -1 is any number.
+struct Reach {
+  std::int64_t left = -1;
+  std::int64_t right = -1;
+};
+
+/// To be called before `use_past`. The first query is at the position of the first new key, unless there are
+/// lengths. Attributes are used wherever they can be, since only they let a kernel skip keys.
+void limit_keys(Attend& attend, const Term& past_keys, Reach reach) {
+  if (reach.left >= oversized) reach.left = -1;
+  if (reach.left < 0 && reach.right < 0) return;
+  if (attend.lengths || have_same_size(attend.q, attend.k, 1)) {
+    attend.window = std::exchange(reach.left, -1) + 1;
+    attend.causal = reach.right == 0;
+    if (reach.right <= 0) return;
+  }
+  const Operand past = past_keys ? Operand(dim(past_keys, 2)) : Operand(0);
+  const Operand first = attend.lengths ? Operand(per_batch(attend.lengths) - dim(attend.q, 1)) : past;
+  const Term distances = key_distances(attend.q, dim(attend.k, 1) + past, first);
+  if (reach.right >= 0) attend.allow_only(less_equal(distances, reach.right));
+  if (reach.left >= 0) attend.allow_only(less_equal(-reach.left, distances));
 }
 
-/// A list with an entry per batch, shaped to broadcast against scores.
-Term per_batch(const Term& list) { return reshape(cast(list, DataType::i64), {-1, 1, 1, 1}); }
-
-/// Hides the keys that lie outside each query's window, or past the end of their batch.
-void limit_keys(const Call& call, Attend& attend) {
-  const Term past = call.optional(4);
-  const Term lengths = call.optional(6) ? per_batch(call.input(6)) : Term();
-  if (lengths) attend.allow_only(less(range(dim(attend.k, 1)), lengths));
-  const std::int64_t left = call.integer("left_window_size", -1);
-  const std::int64_t right = call.integer("right_window_size", -1);
-  require(left >= -1 && right >= -1, "a window's size must be -1 or more");
-  const bool causal = call.flag("is_causal");
-  if (!causal && left < 0 && right < 0) return;
-  // The queries are the newest of the keys that a cache holds.
-  const Operand first = past      ? Operand(dim(past, 2))
-                        : lengths ? Operand(lengths - dim(attend.q, 1))
-                                  : Operand(0);
-  const Term distances = key_distances(attend.q, attend.k, first);
-  if (causal || right >= 0) attend.allow_only(less_equal(distances, causal ? 0 : right));
-  if (left >= 0) attend.allow_only(less_equal(-left, distances));
+void add_mask(const Call& call, Attend& attend, const Term& mask) {
+  if (mask.type() == DataType::boolean) {
+    attend.allow_only(mask);
+  } else {
+    attend.add_to_mask(mask);
+  }
+  // From opset 24 a mask may stop short of the keys, and hides the rest.
+  const Term keys = plus_optional(dim(attend.k, 1), call.optional(4) ? dim(call.input(4), 2) : Term());
+  if (call.opset() < 24 || mask.size(-1) == keys.known()) return;
+  const Term leading = mask.list(Integers(mask.rank() - 1));
+  attend.mask = pad(attend.mask, join(mask, {leading, 0}), join(mask, {leading, keys - dim(mask, -1)}),
+                    attend.mask.number(-infinity));
 }
 
 Terms attention(const Call& call) {
@@ -56,23 +71,16 @@ Terms attention(const Call& call) {
   Attend attend{heads(0, "q_num_heads"), heads(1, "kv_num_heads"), heads(2, "kv_num_heads")};
   if (call.has("scale")) attend.scale = call.real("scale");
   attend.softcap = call.real("softcap", 0);
-  const Terms present = use_past(attend, call.optional(4), call.optional(5));
-
-  if (const Term mask = call.optional(3)) {
-    if (mask.type() == DataType::boolean) {
-      attend.allow_only(mask);
-    } else {
-      attend.add_to_mask(mask);
-    }
-    // From opset 24 a mask may stop short of the keys, and hides the rest.
-    if (call.opset() >= 24 && !(is_number(mask.size(-1)) && mask.size(-1) == attend.k.size(1))) {
-      const Term leading = mask.list(Integers(mask.rank() - 1));
-      attend.mask =
-          pad(attend.mask, join(mask, {leading, 0}), join(mask, {leading, dim(attend.k, 1) - dim(mask, -1)}),
-              attend.mask.number(-infinity));
-    }
+  if (const Term lengths = call.optional(6)) {
+    require(!call.optional(4), "nonpad_kv_seqlen cannot be used with a past");
+    attend.lengths = as_list(cast(lengths, DataType::i64));
   }
-  limit_keys(call, attend);
+  if (call.optional(3)) add_mask(call, attend, call.input(3));
+  Reach reach{call.integer("left_window_size", -1), call.integer("right_window_size", -1)};
+  require(reach.left >= -1 && reach.right >= -1, "a window's size must be -1 or more");
+  if (call.flag("is_causal")) reach.right = 0;
+  limit_keys(attend, call.optional(4), reach);
+  const Terms present = use_past(attend, call.optional(4), call.optional(5));
 
   const std::int64_t stage = call.integer("qk_matmul_output_mode", 0);
   require(stage >= 0 && stage <= 3, "qk_matmul_output_mode cannot be ", stage);
@@ -88,7 +96,12 @@ Term rotate_input(const Call& call, const Term& x, FunctionRef<Operand()> head_c
   const Term heads = joined ? split_heads(x, head_count()) : swap_heads(x);
   const std::int64_t span = call.integer("rotary_embedding_dim", 0);
   const Term half = span != 0 ? x.list({call.positive("rotary_embedding_dim") / 2}) : dim(heads, 3) / 2;
-  const Term y = rotate(heads, angles(heads, 0), angles(heads, 1), half, call.flag("interleaved"));
+  const auto table = [&](int index) {
+    const Term given = cast(angles(heads, index), x.type());
+    const Term fitted = given.size(-1) == half.known() ? given : slice(given, -1, 0, half);
+    return fitted.has_rank() && fitted.rank() == 2 ? unsqueeze(fitted, {0}) : fitted;
+  };
+  const Term y = emit(op::Rotary{call.flag("interleaved")}, {heads, table(0), table(1)});
   return joined ? merge_heads(y) : swap_heads(y);
 }
 
@@ -182,10 +195,10 @@ Terms attend_projected(const Call& call, const Term& qkv, const Term& mask, cons
   Attend attend{split_heads(slice(qkv, 2, 0, keys), heads), split_heads(slice(qkv, 2, keys, values), heads),
                 split_heads(slice(qkv, 2, values, to_end), heads), given_scale(call)};
   const Term past_keys = past ? pick(past, 0, 0) : past;
+  if (call.flag("unidirectional")) limit_keys(attend, past_keys, {.right = 0});
   const Terms present = use_past(attend, past_keys, past ? pick(past, 0, 1) : past);
   apply_padding_mask(call, attend, mask);
   attend.add_to_mask(bias);
-  if (call.flag("unidirectional")) make_causal(attend, past_keys);
   const Term y = merge_heads(attend.result());
   if (!call.wants(1)) return {y};
   return {y, concat({unsqueeze(present[0], {0}), unsqueeze(present[1], {0})}, 0)};
@@ -203,9 +216,35 @@ Terms quantized_attention(const Call& call) {
   return attend_projected(call, cast(product, bias.type()) + bias, call.optional(5), call.optional(8), {});
 }
 
+/// The rows of a cache [batch * beams, heads, capacity, size] as each beam sees them. `origins`, [batch,
+/// beams, capacity], names the beam that wrote each of the first `length` rows.
+Term follow_beams(const Term& cache, const Term& origins, const Term& length) {
+  origins.expect_rank(3, "cache_indirection");
+  if (origins.size(1) == 1) return cache;
+  const Term beams = dim(origins, 1);
+  const Term own = per_batch(range(dim(cache, 0)));
+  const Term listed = reshape(cast(origins, DataType::i64), {dim(cache, 0), 1, dim(origins, 2), 1});
+  const Term is_past = unsqueeze(less(range(dim(cache, 2)), length), {1});
+  return emit(op::GatherElements{0},
+              {cache, expand(where(is_past, own - own % beams + listed, own), {dims(cache)})});
+}
+
+/// The same as `use_past`, for buffers of which only the first `past_sequence_length` rows are in use.
+Terms use_buffers(const Call& call, Attend& attend) {
+  const Term length = join(attend.q, {call.input(8)});
+  attend.lengths = length + dim(attend.k, 1);
+  attend.causal = call.flag("unidirectional");
+  Terms present;
+  for (const auto& [heads, input] : {std::pair(&attend.k, 6), std::pair(&attend.v, 7)}) {
+    present.push_back(emit(op::CacheAppend{}, {call.input(input), *heads, length}));
+    *heads =
+        swap_heads(call.optional(9) ? follow_beams(present.back(), call.input(9), length) : present.back());
+  }
+  return present;
+}
+
 Terms multi_head_attention(const Call& call) {
-  call.forbid_input(8, "past_sequence_length");
-  call.forbid_input(9, "cache_indirection");
+  require(call.optional(8) || !call.optional(9), "cache_indirection needs past_sequence_length");
   if (!call.optional(1) || !call.optional(2)) unsupported("packed keys and values");
   const std::int64_t count = call.positive("num_heads");
   const Term bias = call.optional(3);
@@ -217,10 +256,11 @@ Terms multi_head_attention(const Call& call) {
     return split_heads(bias ? x + slice(bias, 0, width * index, end) : x, count);
   };
   Attend attend{heads(0), heads(1), heads(2), given_scale(call)};
-  const Terms present = use_past(attend, call.optional(6), call.optional(7));
+  if (call.flag("unidirectional") && !call.optional(8)) limit_keys(attend, call.optional(6), {.right = 0});
+  const Terms present =
+      call.optional(8) ? use_buffers(call, attend) : use_past(attend, call.optional(6), call.optional(7));
   apply_padding_mask(call, attend, call.optional(4));
   attend.add_to_mask(call.optional(5));
-  if (call.flag("unidirectional")) make_causal(attend, call.optional(6));
   return {merge_heads(attend.result()), present[0], present[1]};
 }
 

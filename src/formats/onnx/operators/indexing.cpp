@@ -1,5 +1,4 @@
-#include "src/formats/onnx/operators/indexing.hpp"
-
+#include <inlay/ops/attention.hpp>
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/selection.hpp>
 
@@ -34,7 +33,14 @@ Terms tensor_scatter(const Call& call) {
   const Term cache = call.input(0);
   const Term starts = call.optional(2) ? call.input(2) : cache.list({0});
   const bool circular = call.choice("mode", {"linear", "circular"}) == 1;
-  return {write_cache(cache, call.input(1), starts, call.integer("axis", -2), circular)};
+  const Term update = call.input(1);
+  const std::int64_t axis = call.integer("axis", -2);
+  if (!circular && cache.shape().rank() == 4 && cache.axis(axis) == 2 && is_float(cache.type()) &&
+      !cache.is_quantized())
+    return {emit(op::CacheAppend{}, {cache, transpose(update, {0, 2, 1, 3}), cast(starts, DataType::i64)})};
+  Term targets = along_axis(starts, update, 0) + positions(update, axis);
+  if (circular) targets = targets % dim(cache, axis);
+  return {emit(op::ScatterElements{axis}, {cache, expand(targets, {dims(update)}), update})};
 }
 
 Terms one_hot_op(const Call& call) {
@@ -112,13 +118,6 @@ constexpr Operator table[] = {
 };
 
 }  // namespace
-
-Term write_cache(const Term& cache, const Term& update, const Term& starts, std::int64_t axis,
-                 bool circular) {
-  Term targets = along_axis(starts, update, 0) + positions(update, axis);
-  if (circular) targets = targets % dim(cache, axis);
-  return emit(op::ScatterElements{axis}, {cache, expand(targets, {dims(update)}), update});
-}
 
 std::span<const Operator> indexing_operators() { return table; }
 
