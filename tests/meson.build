@@ -9,7 +9,7 @@ test_support = static_library(
 
 # Each folder adds its Catch2 programs as `suites += {'name': files(...)}`.
 suites = {}
-foreach folder : ['memory', 'tensor', 'api', 'ops', 'passes', 'partition', 'observe', 'exec', 'binding', 'async',
+foreach folder : ['memory', 'tensor', 'api', 'ops', 'passes', 'generate', 'partition', 'observe', 'exec', 'binding', 'async',
                   'options', 'formats', 'cache', 'backends', 'reliability', 'fuzz', 'docs']
   subdir(folder)
 endforeach

@@ -13,13 +13,23 @@
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/reduce.hpp>
 
+#include "tests/generate/decoders.hpp"
 #include "tests/memory/footprint.hpp"
 
 #ifdef INLAY_PLAIN_HEAP
 // NOLINTBEGIN: these take the place of the C library's, and must be declared as those are.
 namespace {
 std::atomic<long> malloc_calls;
+thread_local long new_calls;
+}  // namespace
+
+void* operator new(std::size_t bytes) {
+  ++new_calls;
+  if (void* block = std::malloc(bytes)) return block;
+  throw std::bad_alloc();
 }
+void operator delete(void* block) noexcept { std::free(block); }
+void operator delete(void* block, std::size_t) noexcept { std::free(block); }
 
 extern "C" {
 void* __libc_malloc(std::size_t);
@@ -156,6 +166,29 @@ TEST_CASE("a warm run of a real model on one thread never calls malloc", "[needs
     if (file != "gtcrn_stream.onnx") continue;
     CHECK(malloc_calls_when_warm(entry, R"({"state": {"conv_cache": "conv_cache_out",
         "tra_cache": "tra_cache_out", "inter_cache": "inter_cache_out"}})") == 0);
+  }
+}
+
+// Planning allocates, so this shows that there is none. A driver has its own uses for malloc.
+TEST_CASE("a decode step plans nothing and allocates nothing") {
+  for (const DecoderForm& form : decoder_forms) {
+    const SmallDecoder decoder(form);
+    for (const std::string& backend : fast_backends()) {
+      INFO(form.name << " on " << backend);
+      const auto calls = [&] { return backend == "cpu" ? malloc_calls.load() : new_calls; };
+      Generator generator = decoder.generator(decoder.load(backend, R"({"cpu.threads": 1})"));
+      require(generator.set_sampling({.temperature = 1, .top_k = 20, .top_p = 0.9F}));
+      require(generator.append(some_tokens(16)));
+      const long cold = calls();
+      checked(generator.generate({.count = 4}));
+      const long warm = calls();
+      int made = 0;
+      while (made < 100 && generator.next()) ++made;
+      const long later = calls() - warm;
+      REQUIRE(warm > cold);
+      CHECK(made == 100);
+      CHECK(later == 0);
+    }
   }
 }
 

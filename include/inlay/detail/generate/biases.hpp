@@ -10,14 +10,13 @@
 
 namespace inlay::detail {
 
-inline bool is_total_length(const Graph& step, const Node& node) {
-  const auto* sum = node.op.as<op::Binary>();
-  const ValueId past = step.inputs[context_inputs_of(step) + step_past].value;
-  if (sum == nullptr || sum->function != BinaryFunction::add || node.inputs[0] != past) return false;
-  const auto& added = step[node.inputs[1]].elements;
-  const std::int64_t count = step[step.inputs[context_inputs_of(step) + step_tokens].value].shape[1];
-  return is_number(count) ? step[node.inputs[1]].is_constant() && step[node.inputs[1]].real() == count
-                          : added && added->size() == 1 && added->front().value == count;
+/// However it was worked out.
+inline bool is_total_length(std::span<const StepProbe> probes, ValueId value) {
+  return std::all_of(probes.begin(), probes.end(), [&](const StepProbe& probe) {
+    const TensorInfo& number = probe[value];
+    return number.is_constant() && number.type == DataType::i64 && number.shape.count() == 1 &&
+           *number.as<std::int64_t>() == probe.past + probe.count;
+  });
 }
 
 /// Whether `wide` has all of `narrow`'s columns, and the spare rows of the cache besides.
@@ -43,7 +42,12 @@ inline std::optional<Graph> widen_biases(const Graph& step) {
                           return port.name.starts_with(cache_prefix);
                         })->value;
   const std::vector<char> feeds = feeds_elements(step, masks);
+  std::vector<StepProbe> probes;
+  // The last is past the distances that a bias tells apart.
+  for (const auto& [past, count] : {std::pair(0, 3), {2, 1}, {300, 4}})
+    probes.emplace_back(step, masks, past, count);
   GraphBuilder builder;
+  StepTerms terms(builder);
   GraphCopy copy(step, builder);
   GraphCopy wide(step, builder);
   copy.add_all([&](const Node& node) {
@@ -52,9 +56,12 @@ inline std::optional<Graph> widen_biases(const Graph& step) {
         const bool is_shared = input != no_value && (feeds[input] == 0 || index.producer(input) == no_node);
         if (is_shared) wide.replace(input, copy[input]);
       }
-      is_total_length(step, node)
-          ? wide.replace(node.outputs[0], StepTerms(builder).size(copy[cache], time_axis))
-          : wide.add(node);
+      if (is_total_length(probes, node.outputs[0])) {
+        const std::vector<std::int64_t> ones(step[node.outputs[0]].shape.rank(), 1);
+        wide.replace(node.outputs[0], terms.reshape(terms.size(copy[cache], time_axis), ones));
+      } else {
+        wide.add(node);
+      }
     }
     const ValueId mask = attends_to_cache(step, index, node) ? node.input(op::attention_mask) : no_value;
     if (mask == no_value || index.producer(mask) == no_node) return no_value;
@@ -65,9 +72,8 @@ inline std::optional<Graph> widen_biases(const Graph& step) {
   Result<Graph> widened = std::move(builder).finish();
   if (!widened) return std::nullopt;
   const std::vector<ValueId> wide_masks = masks_over_caches(*widened);
-  for (const auto& [past, count] : {std::pair(0, 3), {2, 1}, {300, 4}}) {
-    const StepProbe before(step, masks, past, count);
-    const StepProbe after(*widened, wide_masks, past, count);
+  for (const StepProbe& before : probes) {
+    const StepProbe after(*widened, wide_masks, before.past, before.count);
     for (std::size_t i = 0; i < masks.size(); ++i) {
       if (!extends(after[wide_masks[i]], before[masks[i]])) return std::nullopt;
     }

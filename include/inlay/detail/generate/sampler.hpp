@@ -59,7 +59,8 @@ class Sampler {
   TokenId draw(std::span<const float> logits, float highest, double uniform) {
     // Together, the tokens below this have less than a millionth of the probability.
     constexpr float negligible = -30;
-    const float lowest = highest + negligible * sampling_.temperature;
+    const float lowest =
+        std::max(highest + negligible * sampling_.temperature, std::numeric_limits<float>::lowest());
     candidates_.clear();
     candidates_.reserve(logits.size());
     for (std::uint32_t token = 0; token < logits.size(); ++token) {

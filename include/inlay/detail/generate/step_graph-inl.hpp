@@ -93,12 +93,30 @@ inline Result<Graph> join_branches(const Graph& merged, DecoderPorts& ports) {
   return std::move(builder).finish();
 }
 
+/// One entry of a list of sizes is taken from where it came, so that it does not depend on the others.
+inline ValueId pick_size(Rewriter& graph, const Node& node) {
+  const bool gathers = node.op.is<op::Gather>();
+  const auto list =
+      gathers || node.op.is<op::Slice>() ? graph.producer<op::Concat>(node.inputs[0]) : std::nullopt;
+  const Shape result = graph.shape(node.outputs[0]);
+  if (!list || graph.shape(node.inputs[0]) != Shape{std::ssize(list->inputs)} || !result.is_static() ||
+      result.count() != 1 || !graph.number(node.inputs[1]) ||
+      !std::all_of(list->inputs.begin(), list->inputs.end(),
+                   [&](ValueId part) { return graph.shape(part)[0] == 1; }))
+    return no_value;
+  const std::int64_t index = graph[node.inputs[1]].integers()[0];
+  const std::int64_t count = std::ssize(list->inputs);
+  if (index < -count || index >= count) return no_value;
+  return graph.reshaped(list->inputs[static_cast<std::size_t>((index + count) % count)], result);
+}
+
 /// Leaves out the nodes that were replaced, and merges those that are now the same.
 inline Status tidy(Graph& graph, const RewriteOptions& options) {
   constexpr int most_simplifying = 2;
+  std::vector<Rule> rules{pick_size};
+  rules.insert(rules.end(), simplifying_rules().begin(), simplifying_rules().end());
   for (int sweep = 0;; ++sweep) {
-    const std::span<const Rule> rules =
-        sweep < most_simplifying ? simplifying_rules() : std::span<const Rule>();
+    if (sweep == most_simplifying) rules.clear();
     INLAY_ASSIGN(Rewriter::Outcome outcome, Rewriter::apply(graph, rules, options));
     graph = std::move(outcome.graph);
     if (!outcome.changed) return {};

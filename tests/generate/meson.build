@@ -1,0 +1,1 @@
+suites += {'generate': files('generator_test.cpp', 'sampler_test.cpp')}
