@@ -7,7 +7,18 @@ import subprocess
 import numpy as np
 import pytest
 
-COMMANDS = ["run", "bench", "inspect", "profile", "verify", "compile", "cache", "devices", "schema"]
+COMMANDS = [
+    "run",
+    "generate",
+    "bench",
+    "inspect",
+    "profile",
+    "verify",
+    "compile",
+    "cache",
+    "devices",
+    "schema",
+]
 
 
 def test_version(inlay):
@@ -27,11 +38,13 @@ def test_help_is_a_command_too(inlay, command):
 
 
 @pytest.mark.parametrize("command", ["", *COMMANDS])
+@pytest.mark.usefixtures("decoder")
 def test_every_example_in_the_help_works(inlay, one_node_model, tmp_path, command):
     examples = re.findall(r"^  (inlay .*)", inlay.call(*command.split(), "--help").stdout, re.MULTILINE)
     assert any(line.startswith(f"inlay {command}") for line in examples)
     one_node_model("Relu", shape=("batch", 3, 224, 224), input_name="image").rename(tmp_path / "net.onnx")
     np.save(tmp_path / "cat.npy", np.ones((1, 3, 224, 224), np.float32))
+    np.save(tmp_path / "ids.npy", [5, 6, 7])
     (tmp_path / "labels.txt").write_text("cat\n")
     (tmp_path / "options.json").write_text("{}")
     environment = {**os.environ, "PATH": f"{inlay.program.resolve().parent}:{os.environ['PATH']}"}

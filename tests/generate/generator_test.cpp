@@ -2,8 +2,6 @@
 #include <stop_token>
 #include <thread>
 
-#include <inlay/memory/policies.hpp>
-
 #include "tests/generate/decoders.hpp"
 #include "tests/support/folder.hpp"
 
@@ -258,9 +256,9 @@ TEST_CASE("generators of one model run on their own threads") {
 }
 
 TEST_CASE("a saved or cached decoder generates as its source does") {
-  const TemporaryFolder folder;
-  const std::string file = (folder.path() / "decoder.inlay").string();
-  const std::string cached = R"({"cache": {"dir": ")" + (folder.path() / "cache").string() + "\"}}";
+  const Folder folder;
+  const std::string file = folder / "decoder.inlay";
+  const std::string cached = R"({"cache": {"dir": ")" + folder / "cache" + "\"}}";
   const SmallDecoder decoder(crossed);
   require(decoder.load("cpu").save(file));
   const Runtime runtime = checked(Runtime::create());
