@@ -261,7 +261,7 @@ TEST_CASE("a saved or cached decoder generates as its source does") {
   const std::string cached = R"({"cache": {"dir": ")" + folder / "cache" + "\"}}";
   const SmallDecoder decoder(crossed);
   require(decoder.load("cpu").save(file));
-  const Runtime runtime = checked(Runtime::create());
+  const Runtime runtime = checked(Runtime::create(only_on("cpu")));
   const auto check = [&](std::string_view json) {
     const Model model = checked(Generator::load(runtime, file, json)).model();
     Generator generator = decoder.generator(model);
