@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/attention/block_products.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/attention/cache_rows-inl.hpp"
+#include "kernels/cpu/common/halves-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace inlay::detail::cpu::HWY_NAMESPACE {

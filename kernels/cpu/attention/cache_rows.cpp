@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/attention/cache_rows.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/attention/cache_rows-inl.hpp"
+#include "kernels/cpu/common/halves-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace inlay::detail::cpu::HWY_NAMESPACE {

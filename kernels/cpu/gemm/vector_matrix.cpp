@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/common/prefetch.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/gemm/vector_matrix.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/cpu/common/halves-inl.hpp"
 #include "kernels/cpu/gemm/epilogue-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -15,44 +18,93 @@ namespace {
 constexpr size_t chunk_columns = 512;
 constexpr size_t together = 4;
 
-// Adds `Count` weighted rows, from row `k` on.
-template <size_t Count>
-HWY_INLINE void add_rows(const float* row, const MatrixView& matrix, size_t k, float* sums) {
-  const float* from = matrix.data + to_signed(k) * matrix.row_stride;
-  const ptrdiff_t stride = matrix.row_stride;
-  const size_t columns = matrix.columns;
-  Floats factors[Count];
-  INLAY_UNROLL for (size_t i = 0; i < Count; ++i) factors[i] = splat(row[k + i]);
-  for (size_t column = 0; column < columns; column += lanes) {
-    Floats sum = load(sums + column);
-    INLAY_UNROLL for (size_t i = 0; i < Count; ++i) {
-      const float* at = from + to_signed(i) * stride + column;
-      sum = hn::MulAdd(factors[i], column + lanes <= columns ? load(at) : load_first(at, columns - column),
-                       sum);
-    }
-    store(sum, sums + column);
-  }
+// The first `count` elements, and zeros.
+template <class T>
+HWY_NOINLINE Floats load_rest(const T* from, size_t count) {
+  T padded[lanes] = {};
+  std::copy_n(from, count, padded);
+  return load_widened(padded);
+}
+HWY_INLINE Floats load_rest(const float* from, size_t count) { return load_first(from, count); }
+
+// From an element to the same one some lines on: far enough to hide the wait for memory.
+template <class T>
+ptrdiff_t bytes_ahead(const FloatLines& lines) {
+  const size_t groups = prefetch_bytes / (together * sizeof(T)) / (lines.length + 1) + 1;
+  return to_signed(groups * together * sizeof(T)) * lines.stride;
 }
 
-// Adds the dot products with `Count` columns, from `column` on.
-template <size_t Count>
-HWY_INLINE void add_dots(const float* row, const MatrixView& matrix, size_t column, float* sums) {
-  const float* from = matrix.data + to_signed(column) * matrix.column_stride;
+// Calls `add` with the position and the values of each vector in `Count` lines, from line `first` on.
+template <class T, size_t Count, class Add>
+HWY_INLINE void read_lines(const FloatLines& lines, size_t first, ptrdiff_t ahead, const Add& add) {
+  constexpr size_t per_fetch = cache_line_bytes / sizeof(T);
+  const ptrdiff_t stride = lines.stride;
+  const size_t length = lines.length;
+  const T* from = static_cast<const T*>(lines.data) + to_signed(first) * stride;
+  Floats values[Count];
+  size_t at = 0;
+  for (; at + lanes <= length; at += lanes) {
+    if (at % per_fetch == 0) {
+      INLAY_UNROLL for (size_t i = 0; i < Count; ++i) prefetch(from + to_signed(i) * stride + at, ahead);
+    }
+    INLAY_UNROLL for (size_t i = 0; i < Count; ++i) values[i] =
+        load_widened(from + to_signed(i) * stride + at);
+    add(at, lanes, values);
+  }
+  if (at == length) return;
+  INLAY_UNROLL for (size_t i = 0; i < Count; ++i) values[i] =
+      load_rest(from + to_signed(i) * stride + at, length - at);
+  add(at, length - at, values);
+}
+
+template <class T, size_t Count>
+HWY_INLINE void add_some_lines(const float* factors, const FloatLines& lines, size_t first, ptrdiff_t ahead,
+                               float* sums) {
+  Floats splats[Count];
+  INLAY_UNROLL for (size_t i = 0; i < Count; ++i) splats[i] = splat(factors[first + i]);
+  read_lines<T, Count>(lines, first, ahead, [&](size_t at, size_t, const Floats* values) HWY_ATTR {
+    Floats sum = load(sums + at);
+    INLAY_UNROLL for (size_t i = 0; i < Count; ++i) sum = hn::MulAdd(splats[i], values[i], sum);
+    store(sum, sums + at);
+  });
+}
+
+template <class T, size_t Count>
+HWY_INLINE void add_some_dots(const float* row, const FloatLines& lines, size_t first, ptrdiff_t ahead,
+                              float* sums) {
   Floats dots[Count];
   INLAY_UNROLL for (Floats& dot : dots) dot = hn::Zero(f32);
-  size_t k = 0;
-  for (; k + lanes <= matrix.rows; k += lanes) {
-    const Floats factors = load(row + k);
-    INLAY_UNROLL for (size_t i = 0; i < Count; ++i) {
-      dots[i] = hn::MulAdd(factors, load(from + to_signed(i) * matrix.column_stride + k), dots[i]);
-    }
-  }
-  INLAY_UNROLL for (size_t i = 0; i < Count; ++i) {
-    if (const size_t rest = matrix.rows - k; rest > 0) {
-      dots[i] = hn::MulAdd(load_first(row + k, rest),
-                           load_first(from + to_signed(i) * matrix.column_stride + k, rest), dots[i]);
-    }
-    sums[column + i] += sum_of_lanes(dots[i]);
+  read_lines<T, Count>(lines, first, ahead, [&](size_t at, size_t count, const Floats* values) HWY_ATTR {
+    const Floats factors = count == lanes ? load(row + at) : load_first(row + at, count);
+    INLAY_UNROLL for (size_t i = 0; i < Count; ++i) dots[i] = hn::MulAdd(factors, values[i], dots[i]);
+  });
+  INLAY_UNROLL for (size_t i = 0; i < Count; ++i) sums[first + i] += sum_of_lanes(dots[i]);
+}
+
+template <class T>
+HWY_NOINLINE HWY_FLATTEN void add_lines(const float* factors, const FloatLines& lines, float* sums) {
+  const ptrdiff_t ahead = bytes_ahead<T>(lines);
+  size_t done = 0;
+  for (; done + together <= lines.count; done += together)
+    add_some_lines<T, together>(factors, lines, done, ahead, sums);
+  for (; done < lines.count; ++done) add_some_lines<T, 1>(factors, lines, done, ahead, sums);
+}
+
+template <class T>
+HWY_NOINLINE HWY_FLATTEN void add_dots(const float* row, const FloatLines& lines, float* sums) {
+  const ptrdiff_t ahead = bytes_ahead<T>(lines);
+  size_t done = 0;
+  for (; done + together <= lines.count; done += together)
+    add_some_dots<T, together>(row, lines, done, ahead, sums);
+  for (; done < lines.count; ++done) add_some_dots<T, 1>(row, lines, done, ahead, sums);
+}
+
+template <class T>
+HWY_FLATTEN void widen(const FloatLines& lines, float* to) {
+  const ptrdiff_t ahead = bytes_ahead<T>(lines);
+  for (size_t line = 0; line < lines.count; ++line, to += round_up(lines.length, lanes)) {
+    read_lines<T, 1>(lines, line, ahead,
+                     [&](size_t at, size_t, const Floats* values) HWY_ATTR { store(*values, to + at); });
   }
 }
 
@@ -64,13 +116,10 @@ void multiply_vector(const float* row, const MatrixView& matrix, Output out, con
       const size_t count = std::min(lanes, chunk.columns - column);
       store(load_bias(epilogue, first + column, count), sums + column);
     }
-    size_t done = 0;
     if (chunk.row_stride == 1) {
-      for (; done + together <= chunk.columns; done += together) add_dots<together>(row, chunk, done, sums);
-      for (; done < chunk.columns; ++done) add_dots<1>(row, chunk, done, sums);
+      add_dots<float>(row, {chunk.data, chunk.columns, chunk.rows, chunk.column_stride}, sums);
     } else {
-      for (; done + together <= chunk.rows; done += together) add_rows<together>(row, chunk, done, sums);
-      for (; done < chunk.rows; ++done) add_rows<1>(row, chunk, done, sums);
+      add_lines<float>(row, {chunk.data, chunk.rows, chunk.columns, chunk.row_stride}, sums);
     }
     for (size_t column = 0; column < chunk.columns; column += lanes) {
       VectorEpilogue(epilogue, first + column, std::min(lanes, chunk.columns - column))
@@ -78,6 +127,14 @@ void multiply_vector(const float* row, const MatrixView& matrix, Output out, con
     }
   }
   if (epilogue.function) epilogue.apply_function(out.values, 1, matrix.columns);
+}
+
+template <class T>
+constexpr LineProducts products_of{add_lines<T>, add_dots<T>, widen<T>};
+
+const LineProducts& find_line_products(DataType type) {
+  if (type == DataType::f32) return products_of<float>;
+  return type == DataType::f16 ? products_of<Half> : products_of<BFloat16>;
 }
 
 }  // namespace
@@ -88,6 +145,10 @@ HWY_AFTER_NAMESPACE();
 namespace inlay::detail::cpu {
 
 VectorMatrixKernel vector_matrix_kernel(Isa isa) { return INLAY_FOR_ISA(isa, multiply_vector); }
+
+const LineProducts& line_products(Isa isa, DataType type) {
+  return INLAY_FOR_ISA(isa, find_line_products)(type);
+}
 
 }  // namespace inlay::detail::cpu
 #endif

@@ -1,173 +1,312 @@
 #include "kernels/cpu/narrow/narrow_matrix.hpp"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 #include <cstring>
+
+#include "kernels/cpu/quantized/multiplier.hpp"
 
 namespace inlay::detail::cpu {
 namespace {
 
-// Rows go through the whole matrix this many at a time, so that they stay in cache.
-constexpr size_t rows_at_once = 64;
+// Columns are shared out in units, which are whole panels on every processor.
+constexpr size_t unit_columns = 64;
+// A smaller product gains too little from rounding its inputs.
+constexpr size_t least_rounded_weights = 1 << 14;
+// Up to this many rows go through the weights one by one, and more share the work of widening them.
+constexpr size_t most_single_rows = 3;
+// The sums of this many rows stay in the second-level cache.
+constexpr size_t most_part_rows = 264;
+// A single row reads floats in long runs, which memory serves best.
+constexpr size_t widest_span = 2048;
+constexpr size_t widest_shared_span = 256;
+// A slice of a panel: unpacked codes stay in the first-level cache, and floats in the second.
+constexpr size_t unpacked_slice_bytes = 24 << 10;
+constexpr size_t float_slice_depth = 512;
+
+size_t units_of(const NarrowProduct& product) { return ceil_div(product.matrix->columns(), unit_columns); }
 
 }  // namespace
 
-NarrowMatrix::NarrowMatrix(Isa isa, const NarrowSource& source)
-    : kernels_(narrow_kernels(isa)),
-      layout_{.depth = source.depth, .columns = source.columns, .panel_columns = kernels_.panel_columns} {
-  layout_.block = source.scale_block % (2 * NarrowSource::least_block) == 0 ? 2 * NarrowSource::least_block
-                                                                            : NarrowSource::least_block;
-  layout_.blocks = ceil_div(source.depth, layout_.block);
-  layout_.blocks_per_scale = source.scale_block == 0 ? layout_.blocks : source.scale_block / layout_.block;
-
-  // Four bits come in bytes, as 0 to 15 or -8 to 7.
-  const bool is_signed = source.type == DataType::i8;
-  const auto is_nibble = [&](std::uint8_t stored) {
-    return static_cast<std::uint8_t>(stored + (is_signed ? 8 : 0)) < 16;
-  };
-  layout_.bits =
-      std::all_of(source.weights, source.weights + source.depth * source.columns, is_nibble) ? 4 : 8;
-  offset_ = is_signed ? layout_.centre() : 0;
-  layout_.has_zero_points = std::count(source.zero_points.begin(), source.zero_points.end(),
-                                       layout_.centre() - offset_) != std::ssize(source.zero_points);
-
-  const size_t width = layout_.panel_columns;
-  layout_.panels = ceil_div(source.columns, width);
-  layout_.scale_floats =
-      ceil_div(layout_.blocks, layout_.blocks_per_scale) * width * (layout_.has_zero_points ? 2 : 1);
-  layout_.panel_bytes =
-      layout_.scale_floats * sizeof(float) + layout_.blocks * layout_.block * width * layout_.bits / 8;
-  layout_.row_bytes =
-      round_up(layout_.blocks * (layout_.block * sizeof(std::int16_t) + 2 * sizeof(float)), cache_line_bytes);
+NarrowMatrix::NarrowMatrix(Isa isa, DataType type, size_t depth, size_t columns, bool transposed)
+    : gemm_(&gemm_kernel(isa)),
+      finish_(finish_row_kernel(isa)),
+      lines_(&line_products(isa, type)),
+      type_(type),
+      transposed_(transposed) {
+  layout_.depth = depth;
+  layout_.columns = columns;
+  layout_.bits = 8 * size_of(type);
 }
 
-std::string NarrowMatrix::layout() const {
-  return layout_name("narrow matrix", layout_.depth, layout_.columns, layout_.panel_columns, layout_.block,
-                     layout_.blocks_per_scale, layout_.bits, layout_.has_zero_points, offset_);
+NarrowMatrix::NarrowMatrix(Isa isa, const CodeSource& source, bool allows_bytes,
+                           std::span<const float> levels)
+    : layout_(source, gemm_kernel(isa).panel_columns),
+      gemm_(&gemm_kernel(isa)),
+      finish_(finish_row_kernel(isa)),
+      expand_(expand_kernel(isa)),
+      levels_(levels.begin(), levels.end()) {
+  if (levels.empty() && (allows_bytes || source.depth * source.columns >= least_rounded_weights))
+    codes_ = &code_kernels(isa, source.bits, allows_bytes, has_dot_products(isa));
 }
 
-void NarrowMatrix::pack_panel(const NarrowSource& source, size_t column, std::byte* panel) const {
-  const size_t width = layout_.panel_columns;
-  const size_t used = std::min(width, layout_.columns - column);
-  std::memset(panel, 0, layout_.panel_bytes);
-  auto* scales = reinterpret_cast<float*>(panel);
-  for (size_t block = 0; block < ceil_div(layout_.blocks, layout_.blocks_per_scale); ++block) {
-    for (size_t n = 0; n < used; ++n) {
-      const size_t entry = block * source.block_step + (column + n) * source.scale_step;
-      scales[n] = source.scales[entry];
-      if (layout_.has_zero_points)
-        scales[width + n] =
-            static_cast<float>(source.zero_points[entry] + offset_) / static_cast<float>(layout_.centre()) -
-            1;
-    }
-    scales += layout_.has_zero_points ? 2 * width : width;
+NarrowMatrix NarrowMatrix::part(size_t count) const {
+  NarrowMatrix narrower = *this;
+  narrower.layout_.columns = count;
+  return narrower;
+}
+
+std::string NarrowMatrix::description() const {
+  if (lines_ != nullptr) return std::string(to_string(type_)) + " weights in place";
+  const bool has_bytes = codes_ != nullptr && codes_->input_bytes == 1;
+  return std::to_string(layout_.bits) + (has_bytes ? "-bit weights, 8-bit inputs" : "-bit weights");
+}
+
+bool NarrowMatrix::shares_inputs(const NarrowMatrix& other) const {
+  return depth() == other.depth() && codes_ == other.codes_ && layout_.group == other.layout_.group;
+}
+
+// Some rows times some columns.
+struct NarrowProducts::Task {
+  const float* x;
+  const std::byte* records;
+  const bool* stays_float;  // for each row; null if all do
+  size_t row;
+  size_t rows;
+  size_t column;
+  size_t columns;
+  float* sums;  // in rows of `span_`
+  std::byte* slice;
+};
+
+NarrowProducts::NarrowProducts(std::span<const NarrowProduct> products, bool gated, size_t rows,
+                               ThreadPool& pool)
+    : pool_(&pool), gated_(gated), rows_(rows), is_tiled_(rows > most_single_rows), span_(unit_columns) {
+  const NarrowMatrix& matrix = *products[0].matrix;
+  const size_t depth = matrix.depth();
+  for (const NarrowProduct& product : products) units_ += units_of(product);
+  const size_t weights = units_ * unit_columns * depth;
+  if (gated) units_ /= 2;
+  // Reading takes a cycle for about eight bytes.
+  threads_ = pool.threads_for(weights / 64 * (matrix.layout_.bits + rows * 16 / matrix.gemm_->lanes));
+  column_parts_ = threads_ == 1 ? 1 : units_;
+  if (is_tiled_) {
+    row_parts_ = ceil_div(rows, most_part_rows);
+    const bool is_uneven = units_ * row_parts_ % threads_ != 0 && units_ * row_parts_ < 12 * threads_;
+    if (is_uneven && rows >= 8 * code_tile_rows * threads_) row_parts_ = round_up(row_parts_, threads_);
+  } else if (matrix.lines_ != nullptr) {
+    span_ = std::min(rows == 1 ? widest_span : widest_shared_span, units_ * unit_columns);
+    if (threads_ > 1)
+      column_parts_ = std::min(units_, round_up(ceil_div(units_ * unit_columns, widest_span), threads_));
   }
 
-  // A shift takes weights 2j and 2j + 1 from the lower and the upper half of a lane.
-  auto* lanes = reinterpret_cast<std::uint32_t*>(scales);
-  const size_t bits = layout_.bits;
-  const size_t lane_depth = 32 / bits;
-  for (size_t k = 0; k < layout_.depth; ++k) {
-    const std::uint8_t* from = source.weights + k * source.depth_step + column * source.column_step;
-    std::uint32_t* to = lanes + k / lane_depth * width;
-    const size_t shift = k % 2 * 16 + k % lane_depth / 2 * bits;
-    for (size_t n = 0; n < used; ++n) {
-      to[n] |= (static_cast<std::uint32_t>(from[n * source.column_step] + offset_) & ((1U << bits) - 1))
-               << shift;
-    }
+  if (matrix.codes_ != nullptr) {
+    groups_ = matrix.layout_.groups;
+    record_bytes_ = record_bytes(matrix.codes_->input_bytes);
+    tile_rows_ = is_tiled_ ? code_tile_rows : 1;
+    flags_at_ = round_up(rows, tile_rows_) * groups_ * record_bytes_;
+    shared_bytes_ = round_up(flags_at_ + rows, cache_line_bytes);
   }
+  const size_t part_rows =
+      is_tiled_ ? ceil_div(ceil_div(rows, code_tile_rows), row_parts_) * code_tile_rows : rows;
+  sums_bytes_ = part_rows * span_ * sizeof(float);
+  // A transposed slice is widened before it is packed. Unpacked codes take less than floats.
+  const size_t slice_depth = std::min(round_up(depth, CodeLayout::largest_group), float_slice_depth);
+  worker_bytes_ = (gated ? 2 : 1) * sums_bytes_ + (matrix.lines_ != nullptr ? 2 : 1) * slice_depth *
+                                                      matrix.gemm_->panel_columns * sizeof(float);
 }
 
-void NarrowMatrix::pack(const NarrowSource& source, std::byte* packed, ThreadPool& pool) const {
-  pool.for_each(layout_.panels, pool.threads_for(packed_bytes()), [&](size_t panel, size_t /*worker*/) {
-    pack_panel(source, panel * layout_.panel_columns, packed + panel * layout_.panel_bytes);
+size_t NarrowProducts::scratch_bytes(std::span<const NarrowProduct> products, bool gated, size_t most_rows,
+                                     ThreadPool& pool) {
+  const NarrowProducts largest(products, gated, most_rows, pool);
+  const size_t sums =
+      std::max(std::min(round_up(most_rows, code_tile_rows), most_part_rows) * unit_columns, widest_span) *
+      sizeof(float);
+  return largest.shared_bytes_ +
+         largest.threads_ * (largest.worker_bytes_ + (gated ? 2 : 1) * (sums - largest.sums_bytes_));
+}
+
+size_t NarrowProducts::record_at(size_t row, size_t group) const {
+  return ((row / tile_rows_ * groups_ + group) * tile_rows_ + row % tile_rows_) * record_bytes_;
+}
+
+void NarrowProducts::round_rows(const NarrowMatrix& matrix, const float* x, std::byte* scratch) const {
+  const size_t whole = rows_ / tile_rows_ * tile_rows_;
+  std::memset(scratch + record_at(whole, 0), 0, flags_at_ - record_at(whole, 0));
+  auto* stays_float = reinterpret_cast<bool*>(scratch + flags_at_);
+  const size_t threads = pool_->threads_for(rows_ * matrix.depth());
+  pool_->for_ranges(ceil_div(rows_, tile_rows_), threads, [&](size_t begin, size_t end, size_t /*worker*/) {
+    for (size_t row = begin * tile_rows_; row < std::min(end * tile_rows_, rows_); ++row) {
+      stays_float[row] = !matrix.codes_->round_row(matrix.layout_, x + row * matrix.depth(),
+                                                   scratch + record_at(row, 0), tile_rows_ * record_bytes_);
+    }
   });
 }
 
-size_t NarrowMatrix::scratch_bytes(size_t rows) const {
-  return std::min(rows, rows_at_once) * layout_.row_bytes;
-}
-
-bool NarrowMatrix::survives_narrowing(const std::byte* narrowed) const {
-  // The bits of a positive float are about its logarithm, in these units.
-  constexpr std::uint64_t most_above_mean = std::uint64_t{14} << 23;
-  constexpr float least_step = 1e-36F;  // Blocks of zeros have a smaller one.
-  const auto* factors =
-      reinterpret_cast<const float*>(narrowed + layout_.blocks * layout_.block * sizeof(std::int16_t));
-  std::uint64_t sum = 0;
-  std::uint64_t count = 0;
-  std::uint64_t largest = 0;
-  for (size_t block = 0; block < layout_.blocks; ++block) {
-    const float step = factors[2 * block];
-    if (std::isnan(step)) return false;
-    if (step < least_step) continue;
-    const std::uint64_t bits = std::bit_cast<std::uint32_t>(step);
-    largest = std::max(largest, bits);
-    sum += bits;
-    ++count;
-  }
-  return largest * count <= sum + most_above_mean * count;
-}
-
-void NarrowMatrix::multiply_floats(const float* row, const std::byte* panel, size_t column,
-                                   const Epilogue& epilogue, const Output& out) const {
-  constexpr size_t most_columns = 32;
-  const size_t width = layout_.panel_columns;
-  const size_t bits = layout_.bits;
-  const size_t lane_depth = 32 / bits;
-  const auto centre = static_cast<float>(layout_.centre());
-  const auto* all_scales = reinterpret_cast<const float*>(panel);
-  const auto* lanes = reinterpret_cast<const std::uint32_t*>(all_scales + layout_.scale_floats);
-  float sums[most_columns] = {};
-  for (size_t k = 0; k < layout_.depth; ++k) {
-    const float* scales = all_scales + k / (layout_.block * layout_.blocks_per_scale) * width *
-                                           (layout_.has_zero_points ? 2 : 1);
-    const std::uint32_t* words = lanes + k / lane_depth * width;
-    const size_t shift = k % 2 * 16 + k % lane_depth / 2 * bits;
-    for (size_t n = 0; n < width; ++n) {
-      const float zero = layout_.has_zero_points ? (scales[width + n] + 1) * centre : centre;
-      sums[n] += row[k] * ((static_cast<float>(words[n] >> shift & ((1U << bits) - 1)) - zero) * scales[n]);
+void NarrowProducts::multiply_codes(const Task& task, const NarrowProduct& product) const {
+  const CodeLayout& layout = product.matrix->layout_;
+  const CodeKernels& kernels = *product.matrix->codes_;
+  const std::byte* panel =
+      static_cast<const std::byte*>(product.data) + task.column / layout.panel_columns * layout.panel_bytes;
+  const size_t tiled =
+      is_tiled_ ? (task.rows + code_tile_rows - most_single_rows) / code_tile_rows * code_tile_rows : 0;
+  if (tiled != 0) {
+    for (size_t row = 0; row < tiled; ++row) std::fill_n(task.sums + row * span_, layout.panel_columns, 0.F);
+    const size_t most = unpacked_slice_bytes / unpacked_group_bytes(layout, kernels.input_bytes);
+    const size_t slice =
+        ceil_div(groups_, ceil_div(groups_, std::min(most, float_slice_depth / layout.group)));
+    for (size_t group = 0; group < groups_; group += slice) {
+      const size_t count = std::min(slice, groups_ - group);
+      kernels.unpack(layout, panel, group, count, task.slice);
+      const std::byte* records = task.records + record_at(task.row, group);
+      for (size_t row = 0; row < tiled;
+           row += code_tile_rows, records += code_tile_rows * groups_ * record_bytes_)
+        kernels.multiply_tile(layout, records, task.slice, count, task.sums + row * span_, span_);
     }
   }
-  epilogue.from_channel(column).finish(sums, std::min(width, layout_.columns - column), out + column);
+  for (size_t row = tiled; row < task.rows; ++row) {
+    kernels.multiply_row(layout, task.records + record_at(task.row + row, 0), tile_rows_ * record_bytes_,
+                         panel, task.sums + row * span_);
+  }
 }
 
-void NarrowMatrix::multiply(const float* a, size_t rows, const std::byte* packed, const Epilogue& epilogue,
-                            const Output& out, std::byte* scratch, ThreadPool& pool) const {
-  const size_t columns = layout_.columns;
-  const size_t row_bytes = layout_.row_bytes;
-  const size_t panel_bytes = layout_.panel_bytes;
-  for (size_t first = 0; first < rows; first += rows_at_once) {
-    const size_t count = std::min(rows_at_once, rows - first);
-    bool survives[rows_at_once];
-    pool.for_each(count, pool.threads_for(count * layout_.depth), [&](size_t row, size_t /*worker*/) {
-      kernels_.narrow_row(layout_, a + (first + row) * layout_.depth, scratch + row * row_bytes);
-      survives[row] = survives_narrowing(scratch + row * row_bytes);
-    });
-    const Output results = out + first * columns;
-    const size_t threads =
-        pool.threads_for((count + 1) * layout_.depth * columns / (2 * layout_.panel_columns));
-    pool.for_ranges(layout_.panels, threads, [&](size_t begin, size_t end, size_t /*worker*/) {
-      for (size_t panel = begin; panel < end; ++panel) {
-        const std::byte* weights = packed + panel * panel_bytes;
-        const size_t column = panel * layout_.panel_columns;
-        for (size_t row = 0; row < count; ++row) {
-          const size_t run = to_size(std::find(survives + row, survives + count, false) - survives) - row;
-          kernels_.multiply(layout_, scratch + row * row_bytes, run, weights, column, epilogue,
-                            results + row * columns);
-          if ((row += run) == count) break;
-          multiply_floats(a + (first + row) * layout_.depth, weights, column, epilogue,
-                          results + row * columns);
-        }
-      }
-      const size_t column = begin * layout_.panel_columns;
-      for (size_t row = 0; epilogue.function && row < count; ++row) {
-        epilogue.from_channel(column).apply_function(results.values + row * columns + column, 1,
-                                                     std::min(end * layout_.panel_columns, columns) - column);
-      }
-    });
+void NarrowProducts::multiply_lines(const Task& task, const NarrowProduct& product) const {
+  const NarrowMatrix& matrix = *product.matrix;
+  const size_t depth = matrix.depth();
+  const auto* data = static_cast<const std::byte*>(product.data);
+  const size_t width = size_of(matrix.type_);
+  for (size_t row = 0; row < task.rows; ++row) {
+    const float* x = task.x + (task.row + row) * depth;
+    float* sums = task.sums + row * span_;
+    std::fill_n(sums, round_up(task.columns, matrix.gemm_->lanes), 0.F);
+    if (matrix.transposed_) {
+      matrix.lines_->add_dots(x, {data + task.column * depth * width, task.columns, depth, to_signed(depth)},
+                              sums);
+    } else {
+      matrix.lines_->add_lines(
+          x, {data + task.column * width, depth, task.columns, to_signed(matrix.columns())}, sums);
+    }
   }
+}
+
+// Writes `count` rows of a panel, from row `first` on, as the float kernel packs them.
+void NarrowProducts::widen_slice(const Task& task, const NarrowProduct& product, size_t first, size_t count) {
+  const NarrowMatrix& matrix = *product.matrix;
+  const CodeLayout& layout = matrix.layout_;
+  const GemmKernel& gemm = *matrix.gemm_;
+  const auto* data = static_cast<const std::byte*>(product.data);
+  const size_t width = size_of(matrix.type_);
+  auto* slice = reinterpret_cast<float*>(task.slice);
+  if (matrix.lines_ == nullptr) {
+    matrix.expand_(layout, data + task.column / layout.panel_columns * layout.panel_bytes, matrix.levels(),
+                   first / layout.group, ceil_div(count, layout.group), ceil_div(task.columns, gemm.lanes),
+                   slice);
+  } else if (!matrix.transposed_) {
+    matrix.lines_->widen({data + (first * layout.columns + task.column) * width, count, task.columns,
+                          to_signed(layout.columns)},
+                         slice);
+  } else {
+    float* lines = slice + count * gemm.panel_columns;
+    matrix.lines_->widen(
+        {data + (task.column * layout.depth + first) * width, task.columns, count, to_signed(layout.depth)},
+        lines);
+    gemm.pack({lines, count, task.columns, 1, to_signed(round_up(count, gemm.lanes))}, slice, count, 0);
+  }
+}
+
+// The rows that stay floats, times one panel.
+void NarrowProducts::multiply_panel(const Task& task, const NarrowProduct& product) const {
+  const size_t depth = product.matrix->depth();
+  const size_t slice =
+      round_up(ceil_div(depth, ceil_div(depth, float_slice_depth)), CodeLayout::largest_group);
+  const size_t block_rows =
+      round_up(ceil_div(task.rows, ceil_div(task.rows, RowBlock::capacity)), code_tile_rows);
+  RowBlock block;
+  for (size_t first = 0; first < depth; first += slice) {
+    const size_t count = std::min(slice, depth - first);
+    widen_slice(task, product, first, count);
+    const GemmOperands operands{task.x + first,
+                                Runs{count},
+                                reinterpret_cast<const float*>(task.slice),
+                                task.columns,
+                                {task.sums, first == 0 ? nullptr : task.sums}};
+    for (size_t row = 0; row < task.rows;) {
+      for (block.count = 0; row < task.rows && block.count < block_rows; ++row) {
+        if (task.stays_float != nullptr && !task.stays_float[task.row + row]) continue;
+        block.in[block.count] = to_signed((task.row + row) * depth);
+        block.out[block.count++] = to_signed(row * span_);
+      }
+      if (block.count != 0) product.matrix->gemm_->multiply(operands, block);
+    }
+  }
+}
+
+void NarrowProducts::multiply(const Task& task, const NarrowProduct& product) const {
+  const NarrowMatrix& matrix = *product.matrix;
+  if (matrix.lines_ != nullptr && !is_tiled_) return multiply_lines(task, product);
+  const bool* flags = task.stays_float;
+  const bool has_floats =
+      flags == nullptr || std::any_of(flags + task.row, flags + task.row + task.rows, std::identity());
+  const size_t width = matrix.gemm_->panel_columns;
+  for (size_t done = 0; done < task.columns; done += width) {
+    Task panel = task;
+    panel.column += done;
+    panel.columns = std::min(width, task.columns - done);
+    panel.sums += done;
+    if (flags != nullptr) multiply_codes(panel, product);
+    if (has_floats) multiply_panel(panel, product);
+  }
+}
+
+void NarrowProducts::run_columns(Task task, const NarrowProduct* gate, const NarrowProduct& product) const {
+  const FinishRowKernel finish = product.matrix->finish_;
+  const float* gates = nullptr;
+  if (gate != nullptr) {
+    multiply(task, *gate);
+    const Epilogue epilogue = gate->epilogue.from_channel(task.column);
+    for (float* sums = task.sums; sums != task.sums + task.rows * span_; sums += span_)
+      finish(sums, task.columns, epilogue, nullptr, {sums});
+    gates = task.sums;
+    task.sums += sums_bytes_ / sizeof(float);
+  }
+  multiply(task, product);
+  const Epilogue epilogue = product.epilogue.from_channel(task.column);
+  for (size_t row = 0; row < task.rows; ++row) {
+    finish(task.sums + row * span_, task.columns, epilogue, gates != nullptr ? gates + row * span_ : nullptr,
+           product.out + ((task.row + row) * product.matrix->columns() + task.column));
+  }
+}
+
+void NarrowProducts::run(const float* x, std::span<const NarrowProduct> products, std::byte* scratch) const {
+  if (rows_ == 0) return;
+  const bool rounds = products[0].matrix->codes_ != nullptr;
+  if (rounds) round_rows(*products[0].matrix, x, scratch);
+  const size_t tiles = ceil_div(rows_, code_tile_rows);
+  const auto row_at = [&](size_t part) {
+    return std::min(part_start(tiles, row_parts_, part) * code_tile_rows, rows_);
+  };
+  pool_->for_each(row_parts_ * column_parts_, threads_, [&](size_t index, size_t worker) {
+    std::byte* own = scratch + shared_bytes_ + worker * worker_bytes_;
+    Task task{.x = x,
+              .records = scratch,
+              .stays_float = rounds ? reinterpret_cast<const bool*>(scratch + flags_at_) : nullptr,
+              .row = row_at(index / column_parts_),
+              .sums = reinterpret_cast<float*>(own),
+              .slice = own + (gated_ ? 2 : 1) * sums_bytes_};
+    task.rows = row_at(index / column_parts_ + 1) - task.row;
+    // The part's columns, counted from the start of each product in turn.
+    size_t begin = part_start(units_, column_parts_, index % column_parts_) * unit_columns;
+    size_t end = part_start(units_, column_parts_, index % column_parts_ + 1) * unit_columns;
+    for (const NarrowProduct& product : products.subspan(gated_ ? 1 : 0)) {
+      const size_t last = std::min(end, product.matrix->columns());
+      for (task.column = begin; task.column < last; task.column += span_) {
+        task.columns = std::min(span_, last - task.column);
+        run_columns(task, gated_ ? products.data() : nullptr, product);
+      }
+      const size_t passed = units_of(product) * unit_columns;
+      begin -= std::min(begin, passed);
+      end -= std::min(end, passed);
+    }
+  });
 }
 
 }  // namespace inlay::detail::cpu

@@ -1,91 +1,102 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
-#include "kernels/cpu/common/layout_name.hpp"
-#include "kernels/cpu/common/thread_pool.hpp"
-#include "kernels/cpu/gemm/epilogue.hpp"
-#include "kernels/cpu/quantized/encoding.hpp"
+#include "kernels/cpu/gemm/vector_matrix.hpp"
+#include "kernels/cpu/narrow/code_kernels.hpp"
+#include "kernels/cpu/narrow/finish.hpp"
 
-// Float rows times a matrix whose weights stay at 8 or 4 bits in memory. Each block of a row is scaled to 16
-// bits of its own and multiplied exactly, which leaves a relative error of about 2e-5. A row that is not
-// finite, or has a block that dwarfs the others, is multiplied in floats.
+// Float rows times weights that stay at their own width: packed codes, or floats where the file has them.
 
 namespace inlay::detail::cpu {
 
-// Quantised weights as the model has them.
-struct NarrowSource {
-  const std::uint8_t* weights = nullptr;
-  DataType type = DataType::i8;
-  size_t depth = 0;
-  size_t columns = 0;
-  size_t depth_step = 0;
-  size_t column_step = 0;
-  // The entry for weight (k, n) is k / scale_block * block_step + n * scale_step.
-  std::span<const float> scales;
-  std::span<const std::int32_t> zero_points;
-  size_t scale_block = 0;  // a multiple of `least_block`, or 0 for the whole depth
-  size_t block_step = 0;
-  size_t scale_step = 0;
-
-  static constexpr size_t least_block = 16;
-};
-
-// The packed form: panels of columns, each with its scales, its zero points if any, and then its weights.
-struct NarrowLayout {
-  size_t depth = 0;
-  size_t columns = 0;
-  size_t panel_columns = 0;
-  size_t block = 0;             // of a row, under one scale
-  size_t blocks_per_scale = 0;  // of the weights
-  size_t bits = 8;
-  bool has_zero_points = false;
-
-  // The stored weight that stands for zero, unless there are zero points. Those are kept as multiples of it,
-  // less one.
-  std::int32_t centre() const { return 1 << (bits - 1); }
-
-  // Worked out once, since a small product would notice the divisions.
-  size_t blocks = 0;
-  size_t panels = 0;
-  size_t scale_floats = 0;  // per panel
-  size_t panel_bytes = 0;
-  size_t row_bytes = 0;  // Its 16-bit numbers, then the scale of each block and the start of its sums.
-};
-
-struct NarrowKernels {
-  size_t panel_columns;
-  void (*narrow_row)(const NarrowLayout& layout, const float* row, std::byte* to);
-  // Everything but the epilogue's function, for the panel at `column`.
-  void (*multiply)(const NarrowLayout& layout, const std::byte* rows, size_t count, const std::byte* panel,
-                   size_t column, const Epilogue& epilogue, const Output& out);
-};
-
-const NarrowKernels& narrow_kernels(Isa isa);
-
+// How to read a matrix, whose data someone else owns. Matrices of one form can share it.
 class NarrowMatrix {
  public:
-  NarrowMatrix(Isa isa, const NarrowSource& source);
+  // Floats of `type`, as [depth, columns] or, if `transposed`, [columns, depth].
+  NarrowMatrix(Isa isa, DataType type, size_t depth, size_t columns, bool transposed);
+  // Codes, which layout() packs. Inputs are rounded to 16 bits, which leaves a relative error of about 2e-5,
+  // or to 8 if that is allowed and faster. With `levels`, a number for each code, or a small matrix, they
+  // stay floats.
+  NarrowMatrix(Isa isa, const CodeSource& source, bool allows_bytes, std::span<const float> levels = {});
 
-  size_t bits() const { return layout_.bits; }
+  // The form of any `count` of the columns, if those are packed on their own.
+  NarrowMatrix part(size_t count) const;
+
+  size_t depth() const { return layout_.depth; }
   size_t columns() const { return layout_.columns; }
-  std::string layout() const;
-  size_t packed_bytes() const { return layout_.panels * layout_.panel_bytes; }
-  void pack(const NarrowSource& source, std::byte* packed, ThreadPool& pool) const;
-
-  size_t scratch_bytes(size_t rows) const;
-  void multiply(const float* a, size_t rows, const std::byte* packed, const Epilogue& epilogue,
-                const Output& out, std::byte* scratch, ThreadPool& pool) const;
+  const CodeLayout& layout() const { return layout_; }
+  const float* levels() const { return levels_.empty() ? nullptr : levels_.data(); }
+  // For profiles.
+  std::string description() const;
+  // Whether the two take the same inputs in the same form.
+  bool shares_inputs(const NarrowMatrix& other) const;
+  // Tests reach the kernels of other processors this way.
+  void use(const CodeKernels& kernels) { codes_ = &kernels; }
 
  private:
-  void pack_panel(const NarrowSource& source, size_t column, std::byte* panel) const;
-  bool survives_narrowing(const std::byte* narrowed) const;
-  void multiply_floats(const float* row, const std::byte* panel, size_t column, const Epilogue& epilogue,
-                       const Output& out) const;
+  friend class NarrowProducts;
 
-  const NarrowKernels& kernels_;
-  NarrowLayout layout_;
-  std::int32_t offset_ = 0;  // added to the weights, so that none is negative
+  CodeLayout layout_;  // of floats, only the depth and the columns
+  const GemmKernel* gemm_;
+  FinishRowKernel finish_;
+  const CodeKernels* codes_ = nullptr;  // null if inputs stay floats
+  ExpandKernel expand_ = nullptr;       // null unless it has codes
+  std::vector<float> levels_;
+  const LineProducts* lines_ = nullptr;
+  DataType type_ = DataType::u8;
+  bool transposed_ = false;
+};
+
+struct NarrowProduct {
+  const NarrowMatrix* matrix = nullptr;
+  const void* data = nullptr;
+  Epilogue epilogue;
+  Output out;  // dense rows
+};
+
+// A plan for products of the same rows, which are rounded once for all of them. Making one allocates nothing.
+class NarrowProducts {
+ public:
+  // Only the matrices of `products` are read, which must share their inputs. If `gated` there are two, of one
+  // width, and the second's output gets both results multiplied together.
+  NarrowProducts(std::span<const NarrowProduct> products, bool gated, size_t rows, ThreadPool& pool);
+
+  size_t scratch_bytes() const { return shared_bytes_ + threads_ * worker_bytes_; }
+  // Enough for any number of rows up to `most_rows`.
+  static size_t scratch_bytes(std::span<const NarrowProduct> products, bool gated, size_t most_rows,
+                              ThreadPool& pool);
+  void run(const float* x, std::span<const NarrowProduct> products, std::byte* scratch) const;
+
+ private:
+  struct Task;
+
+  size_t record_at(size_t row, size_t group) const;
+  void round_rows(const NarrowMatrix& matrix, const float* x, std::byte* scratch) const;
+  void run_columns(Task task, const NarrowProduct* gate, const NarrowProduct& product) const;
+  void multiply(const Task& task, const NarrowProduct& product) const;
+  void multiply_codes(const Task& task, const NarrowProduct& product) const;
+  void multiply_lines(const Task& task, const NarrowProduct& product) const;
+  void multiply_panel(const Task& task, const NarrowProduct& product) const;
+  static void widen_slice(const Task& task, const NarrowProduct& product, size_t first, size_t count);
+
+  ThreadPool* pool_;
+  bool gated_;
+  size_t rows_;
+  bool is_tiled_ = false;
+  size_t threads_ = 1;
+  size_t units_ = 0;  // of columns, over all the products
+  size_t column_parts_ = 1;
+  size_t row_parts_ = 1;
+  size_t span_ = 0;  // the most columns that are summed at once
+  size_t groups_ = 0;
+  size_t record_bytes_ = 0;
+  size_t tile_rows_ = 1;  // whose records alternate
+  size_t flags_at_ = 0;   // in the scratch memory: which rows must stay floats
+  size_t shared_bytes_ = 0;
+  size_t sums_bytes_ = 0;
+  size_t worker_bytes_ = 0;
 };
 
 }  // namespace inlay::detail::cpu

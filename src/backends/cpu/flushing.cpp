@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <inlay/detail/ops/epilogue.hpp>
 #include <inlay/ops/attention.hpp>
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/image.hpp>
@@ -15,7 +16,7 @@
 namespace inlay::detail::cpu {
 namespace {
 
-bool is_gemm(const Op& op) { return op.is<op::Conv>() || op.is<op::ConvTranspose>() || op.is<op::MatMul>(); }
+bool is_gemm(const Op& op) { return activation_of(op) != nullptr; }
 bool is_attention(const Op& op) { return op.is<op::Attention>() || op.is<op::GroupQueryAttention>(); }
 
 // Whether an input that small disappears in the node's sums.
@@ -107,7 +108,7 @@ void FlushPolicy::apply(Unit& unit) const {
   const Node& node = graph_.nodes[unit.nodes.front()];
   const bool multiplies_floats =
       (is_gemm(node.op) || is_attention(node.op)) && graph_[node.inputs[0]].type == DataType::f32;
-  if (multiplies_floats && hidden_[unit.outputs[0]])
+  if (multiplies_floats && std::ranges::all_of(unit.outputs, [&](ValueId value) { return hidden_[value]; }))
     unit.kernel = std::make_unique<FlushingKernel>(std::move(unit.kernel), node);
 }
 

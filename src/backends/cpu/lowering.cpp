@@ -12,6 +12,7 @@ constexpr RuleFamily<Rule> families[] = {
     xnnpack_rules,
     integer_gemm_rules,
     narrow_gemm_rules,
+    narrow_gather_rules,
     table_rules,
     conversion_rules,
     byte_pointwise_rules,

@@ -16,21 +16,22 @@ const AttributeProto* named(const std::vector<AttributeProto>& attributes, std::
 
 }  // namespace
 
+bool Call::has_input(int index) const {
+  return index < input_count() &&
+         (inputs_[index].term || inputs_[index].sequence || inputs_[index].unread != nullptr);
+}
+
 const Binding& Call::binding(int index) const {
-  require(index < input_count() && (inputs_[index].term || inputs_[index].sequence), "input ", index,
-          " is missing");
-  return inputs_[index];
+  require(has_input(index), "input ", index, " is missing");
+  return inputs_[index].unread != nullptr ? scope_.find(node_.inputs[index]) : inputs_[index];
 }
 
 Term Call::input(int index) const {
   if (binding(index).sequence) unsupported("a sequence as input ", index);
-  return inputs_[index].term;
+  return binding(index).term;
 }
 
-Term Call::optional(int index) const {
-  const bool given = index < input_count() && (inputs_[index].term || inputs_[index].sequence);
-  return given ? input(index) : Term();
-}
+Term Call::optional(int index) const { return has_input(index) ? input(index) : Term(); }
 
 Term Call::nonempty(int index) const {
   const Term given = optional(index);

@@ -19,6 +19,8 @@ struct Binding {
   int narrow_bits = 0;
   /// Set in place of `term` for a sequence, which exists only while importing.
   std::shared_ptr<const Terms> sequence;
+  /// Set in place of `term` for an initialiser that becomes a constant only if the lowering asks for one.
+  const TensorProto* unread = nullptr;
 };
 
 /// One node, as its lowering sees it.
@@ -42,6 +44,11 @@ class Call {
   /// The inputs from `first` on, none of them optional.
   Terms inputs(int first = 0) const;
   const Binding& binding(int index) const;
+  bool has_input(int index) const;
+  /// With `reads_stored_integers`: the input's initialiser, if it has such integers and is no constant yet.
+  const TensorProto* unread(int index) const {
+    return index < input_count() ? inputs_[index].unread : nullptr;
+  }
   /// A list that older opsets give as an attribute and newer ones as an input. May be absent.
   Term list(std::string_view attribute, int index) const;
 

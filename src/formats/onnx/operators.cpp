@@ -8,23 +8,15 @@ namespace inlay::detail::onnx {
 namespace {
 
 auto families() {
-  return std::array{attention_operators(),
-                    control_operators(),
-                    elementwise_operators(),
-                    expert_operators(),
-                    grouped_attention_operators(),
-                    indexing_operators(),
-                    linear_attention_operators(),
-                    normalization_operators(),
-                    product_operators(),
-                    quantized_operators(),
-                    random_operators(),
-                    recurrent_operators(),
-                    reduction_operators(),
-                    sampling_operators(),
-                    sequence_operators(),
-                    shape_operators(),
-                    signal_operators(),
+  return std::array{attention_operators(),     block_operators(),
+                    control_operators(),       elementwise_operators(),
+                    expert_operators(),        grouped_attention_operators(),
+                    indexing_operators(),      linear_attention_operators(),
+                    normalization_operators(), product_operators(),
+                    quantized_operators(),     random_operators(),
+                    recurrent_operators(),     reduction_operators(),
+                    sampling_operators(),      sequence_operators(),
+                    shape_operators(),         signal_operators(),
                     window_operators()};
 }
 

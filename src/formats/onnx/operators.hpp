@@ -28,6 +28,8 @@ struct Operator {
   std::string_view domain;
   /// What `lower` gives is instead the items of one output, a sequence.
   bool gives_sequence = false;
+  /// It may take initialisers of small integers as the file has them: see Call::unread.
+  bool reads_stored_integers = false;
 
   bool has_attribute(std::string_view attribute) const;
 };
@@ -39,6 +41,7 @@ const Operator* find_operator(std::string_view domain, std::string_view name);
 
 // The rows of that table, each family beside its lowerings in operators/.
 std::span<const Operator> attention_operators();
+std::span<const Operator> block_operators();
 std::span<const Operator> control_operators();
 std::span<const Operator> elementwise_operators();
 std::span<const Operator> expert_operators();

@@ -77,7 +77,31 @@ const Binding& Scope::find(std::string_view name) {
   return entry.binding;
 }
 
+bool Scope::has_one_reader(std::string_view name) {
+  // Functions and loop bodies are lowered more than once.
+  if (frame_.depth != 0) return false;
+  if (readers_.empty()) {
+    for (const NodeProto& node : graph_->nodes) {
+      for (const std::string_view input : names_read(node)) ++readers_[input];
+    }
+    for (const ValueInfoProto& output : graph_->outputs) ++readers_[output.name];
+  }
+  return readers_[name] == 1;
+}
+
+Binding Scope::input_of(std::string_view name, const Callee& callee) {
+  if (name.empty()) return {};
+  const bool takes_stored = callee.builtin != nullptr && callee.builtin->reads_stored_integers &&
+                            callee.function == nullptr && !callee.custom;
+  const auto found = takes_stored ? entries_.find(name) : entries_.end();
+  const TensorProto* stored = found != entries_.end() ? found->second.stored : nullptr;
+  if (stored == nullptr || stored->sparse_indices) return find(name);
+  const DataType type = ElementType::of(stored->type).held_as;
+  return type == DataType::i8 || type == DataType::u8 ? Binding{.unread = stored} : find(name);
+}
+
 std::vector<Binding> Scope::lower(const GraphProto& graph) {
+  graph_ = &graph;
   session_.spend(own_size(graph));
   for (const TensorProto& initializer : graph.initializers)
     define(initializer.name, {.stored = &initializer});
@@ -119,7 +143,7 @@ std::vector<Binding> Scope::outputs_of(const NodeProto& node, const std::string&
   if (callee.function == nullptr && callee.builtin == nullptr && !callee.custom) return {};
   std::vector<Binding> inputs;
   inputs.reserve(node.inputs.size());
-  for (const std::string_view input : node.inputs) inputs.push_back(input.empty() ? Binding() : find(input));
+  for (const std::string_view input : node.inputs) inputs.push_back(input_of(input, callee));
   const Call call(*this, node, name, callee.opset, inputs);
   if (callee.custom) return lower_custom(call, callee.custom);
   std::vector<Binding> outputs = callee.function != nullptr ? expand_function(call, *callee.function, inputs)

@@ -35,6 +35,8 @@ class Scope {
   void bind(std::string_view name, Binding binding) { define(name, {.binding = std::move(binding)}); }
   void bind_unavailable(std::string_view name) { define(name, {.unavailable = true}); }
   const Binding& find(std::string_view name);
+  /// Whether an initialiser is sure to be read only once in the whole import.
+  bool has_one_reader(std::string_view name);
 
   /// Lowers a graph whose inputs and captures are bound, and gives its outputs. A node that needs something
   /// unsupported is noted and passed over with all that depends on it, so that one run finds the most.
@@ -49,6 +51,7 @@ class Scope {
   };
 
   void define(std::string_view name, Entry entry);
+  Binding input_of(std::string_view name, const Callee& callee);
   void lower_node(const NodeProto& node, const std::string& name);
   std::vector<Binding> outputs_of(const NodeProto& node, const std::string& name, const Callee& callee);
   std::vector<Binding> expand_function(const Call& call, const FunctionProto& function,
@@ -59,6 +62,9 @@ class Scope {
   GraphBuilder& builder_;
   Frame frame_;
   std::unordered_map<std::string_view, Entry> entries_;
+  const GraphProto* graph_ = nullptr;
+  /// Counted when first needed.
+  std::unordered_map<std::string_view, int> readers_;
 };
 
 }  // namespace inlay::detail::onnx

@@ -152,17 +152,42 @@ std::shared_ptr<const void> TensorLoader::stored_bytes(const TensorProto& tensor
     return {part_of(stored, stored.bytes).owner, stored.bytes.data()};
   }
   const std::shared_ptr<void> aligned = allocate(size);
-  std::memcpy(aligned.get(), stored.bytes.data(), size);
-  // Otherwise the weights would be in memory twice until the import ends.
+  // Piece by piece, or the weights would be in memory twice until the import ends.
+  constexpr std::size_t piece_bytes = std::size_t{4} << 20;
   constexpr std::size_t worth_releasing = std::size_t{1} << 18;
-  if (size < worth_releasing) return aligned;
-  release_pages(stored.owner);
-  if (tensor.external) {
-    external_.discard(tensor, stored.bytes);
-  } else {
-    discard_part(stored, stored.bytes);
+  for (std::size_t done = 0; done < size; done += piece_bytes) {
+    const std::span piece = stored.bytes.subspan(done, std::min(piece_bytes, size - done));
+    const std::span to(static_cast<std::byte*>(aligned.get()) + done, piece.size());
+    if (size >= worth_releasing) will_write(to);
+    std::memcpy(to.data(), piece.data(), piece.size());
+    if (size >= worth_releasing) discard(tensor, {piece, stored.owner});
   }
   return aligned;
+}
+
+void TensorLoader::discard(const TensorProto& tensor, const SharedBytes& part) {
+  release_pages(part.owner);
+  if (tensor.external) {
+    external_.discard(tensor, part.bytes);
+  } else {
+    discard_part(part, part.bytes);
+  }
+}
+
+TensorInfo TensorLoader::packed(const TensorProto& tensor) {
+  TensorInfo& known = packed_[&tensor];
+  if (known.is_constant()) return known;
+  const ElementType type = ElementType::of(tensor.type);
+  const std::size_t count = checked_size(tensor, type.held_as, Shape(tensor.dims));
+  const std::size_t size = type.narrow_bits != 0 ? (count * type.narrow_bits + 7) / 8 : count;
+  return known = {.type = DataType::u8,
+                  .shape = {static_cast<std::int64_t>(size)},
+                  .data = stored_bytes(tensor, type.held_as, size)};
+}
+
+void TensorLoader::discard(const TensorProto& tensor) {
+  const TensorInfo bytes = packed(tensor);
+  discard(tensor, {{bytes.as<std::byte>(), bytes.view().bytes()}, bytes.data});
 }
 
 TensorInfo TensorLoader::listed_elements(const TensorProto& tensor) {
@@ -170,10 +195,9 @@ TensorInfo TensorLoader::listed_elements(const TensorProto& tensor) {
   TensorInfo info{.type = type.held_as, .shape = Shape(tensor.dims)};
   const std::size_t size = checked_size(tensor, info.type, info.shape);
   if (type.narrow_bits != 0) {
-    const auto packed = stored_bytes(tensor, info.type, (size * type.narrow_bits + 7) / 8);
-    info.data = unpack_rows(packed.get(), type, 1, info.shape.count(), 0).data;
+    info.data = unpack_rows(packed(tensor).data.get(), type, 1, info.shape.count(), 0).data;
   } else {
-    info.data = stored_bytes(tensor, info.type, size);
+    info.data = packed_.contains(&tensor) ? packed(tensor).data : stored_bytes(tensor, info.type, size);
   }
   if (info.type == DataType::boolean) info.data = as_zeros_and_ones(info.data.get(), size);
   return info;

@@ -29,10 +29,15 @@ class TensorLoader {
   explicit TensorLoader(const ImportRequest& request) : file_(request.file), external_(request) {}
 
   TensorInfo load(const TensorProto& tensor);
+  /// The bytes of a dense tensor of integers of up to 8 bits, as uint8.
+  TensorInfo packed(const TensorProto& tensor);
+  /// Gives back the memory of what `packed` gave, which nothing may read again.
+  void discard(const TensorProto& tensor);
   const ExternalData& external() const { return external_; }
 
  private:
   std::shared_ptr<const void> stored_bytes(const TensorProto& tensor, DataType type, std::size_t size);
+  void discard(const TensorProto& tensor, const SharedBytes& part);
   TensorInfo listed_elements(const TensorProto& tensor);
   TensorInfo densified(const TensorProto& tensor);
 
@@ -40,6 +45,7 @@ class TensorLoader {
   ExternalData external_;
   /// Functions and loop bodies are lowered more than once.
   std::map<const TensorProto*, TensorInfo> loaded_;
+  std::map<const TensorProto*, TensorInfo> packed_;
   std::size_t sparse_allowance_ = constant_allowance(0);
 };
 

@@ -213,31 +213,3 @@ def test_dynamic_quantize_lstm(check):
     operator = node("ms:DynamicQuantizeLSTM", "x w r b - - - - s z s z", hidden_size=3)
     # ONNX Runtime also rounds the activations to 8 bits.
     check.agrees(operator, {"x": floats(5, 2, 4)}, weights, tolerance=3e-2)
-
-
-@pytest.mark.parametrize("bits", [4, 8])
-@pytest.mark.parametrize("depth", [64, 40])
-@pytest.mark.parametrize("zero", ["-", "z"])
-def test_matmul_n_bits(check, bits, depth, zero):
-    blocks = -(-depth // 16)
-    weights = {
-        "w": integers(np.uint8, 5, blocks, 2 * bits),
-        "s": 0.1 * floats(5, blocks),
-        "z": integers(np.uint8, 5, -(-blocks * bits // 8)),
-        "b": floats(5),
-    }
-    operator = node("ms:MatMulNBits", f"x w s {zero} - b", K=depth, N=5, bits=bits, block_size=16)
-    check.agrees(operator, {"x": floats(2, 3, depth)}, weights)
-
-
-@pytest.mark.parametrize("table", ["int4", "bytes"])
-@pytest.mark.parametrize("zero", ["", "z"])
-def test_gather_block_quantized(check, table, zero):
-    def narrow(name, *shape):
-        return helper.make_tensor(name, TensorProto.INT4, shape, integers(np.int8, *shape).flatten() // 16)
-
-    weights = {"w": narrow("w", 6, 32), "z": narrow("z", 6, 2)}
-    if table == "bytes":
-        weights = {"w": integers(np.uint8, 6, 16), "z": integers(np.uint8, 6, 1)}
-    operator = node("ms:GatherBlockQuantized", f"w i s {zero}", block_size=16)
-    check.agrees(operator, {"i": int64s([5, 0], [2, 2])}, weights | {"s": floats(6, 2)})

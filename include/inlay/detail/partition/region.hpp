@@ -10,6 +10,7 @@
 #include <inlay/detail/partition/program.hpp>
 #include <inlay/detail/partition/shared_weights.hpp>
 #include <inlay/detail/support/process.hpp>
+#include <inlay/ops/blocks.hpp>
 #include <inlay/ops/quantize.hpp>
 
 namespace inlay::detail {
@@ -83,22 +84,16 @@ class ProgramRegion final : public Region {
 
   void release_weights(const Unit& unit) override {
     note_packed_weights(unit);
-    constexpr std::size_t least_bytes = std::size_t{64} << 10;
     for (const NodeId id : unit.nodes) {
       const Node& node = graph_.nodes[id];
-      const ValueId weights = node.input(1);
-      if (node.op.kind() != OpKind::product || index_.only_reader(weights) != id ||
-          !graph_[weights].is_constant() || graph_[weights].view().bytes() < least_bytes ||
-          std::find(unit.inputs.begin(), unit.inputs.end(), weights) != unit.inputs.end()) {
-        continue;
+      if (node.op.kind() != OpKind::product) continue;
+      for (const std::size_t input : {op::block_codes, op::block_scales, op::block_zero_points}) {
+        const ValueId weights = node.input(input);
+        if (weights != no_value && (input == op::block_codes || node.op.is<op::BlockMatMul>()) &&
+            index_.only_reader(weights) == id &&
+            std::find(unit.inputs.begin(), unit.inputs.end(), weights) == unit.inputs.end())
+          release(weights);
       }
-      // Dropping a file's pages costs a walk over its whole mapping, so it is done now and then.
-      if (packed_bytes_ >= next_page_release_) {
-        release_pages(graph_[weights].data);
-        next_page_release_ = packed_bytes_ + std::max(least_release_interval, packed_bytes_ / 16);
-      }
-      graph_.values[weights].data = nullptr;
-      has_released_ = true;
     }
   }
 
@@ -139,6 +134,18 @@ class ProgramRegion final : public Region {
 
   static Status broken(const std::string& how) {
     return fail(ErrorCode::internal, "its units are wrong: ", how);
+  }
+
+  void release(ValueId weights) {
+    constexpr std::size_t least_bytes = std::size_t{64} << 10;
+    if (!graph_[weights].is_constant() || graph_[weights].view().bytes() < least_bytes) return;
+    // Dropping a file's pages costs a walk over its whole mapping, so it is done now and then.
+    if (packed_bytes_ >= next_page_release_) {
+      release_pages(graph_[weights].data);
+      next_page_release_ = packed_bytes_ + std::max(least_release_interval, packed_bytes_ / 16);
+    }
+    graph_.values[weights].data = nullptr;
+    has_released_ = true;
   }
 
   Result<std::shared_ptr<const void>> allocate_for_packing(std::size_t bytes) const {

@@ -304,6 +304,9 @@ inline ValueId join_projections(Rewriter& graph, const Node& node) {
     }
   }
   if (joined.size() < 2) return no_value;
+  // Joining copies the weights, which the other branch of a merged decoder still has as they were.
+  const std::size_t most_bytes = graph.is_optimistic() ? 4 << 20 : 256 << 10;
+  if (graph[joined.front().second.product.inputs[1]].view().bytes() > most_bytes) return no_value;
 
   std::vector<ValueId> weights;
   std::vector<ValueId> biases;

@@ -290,7 +290,8 @@ INLAY_INLINE std::span<const Rule> simplifying_rules() {
                                    transpose_weights_in_place,
                                    reshape_before_product,
                                    multiply_narrow_weights,
-                                   gather_before_converting};
+                                   gather_before_converting,
+                                   read_blocks};
   return rules;
 }
 

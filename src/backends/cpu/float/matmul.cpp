@@ -3,6 +3,7 @@
 #include "kernels/cpu/gemm/gemm.hpp"
 #include "kernels/cpu/gemm/vector_matrix.hpp"
 #include "src/backends/cpu/float/gemm.hpp"
+#include "src/backends/cpu/quantized/narrow_weights.hpp"
 #include "src/backends/cpu/rules.hpp"
 
 namespace inlay::detail::cpu {
@@ -199,6 +200,7 @@ Status supports_matmul(const Graph& graph, const Node& node, const Machine& /*ma
 
 Result<Unit> lower_matmul(NodeId id, Lowering& lowering) {
   const Node& node = lowering.graph().nodes[id];
+  if (is_shared_matrix(lowering, node)) return lower_narrow(id, lowering);
   const op::MatMul& matmul = *node.op.as<op::MatMul>();
   const Value& b = lowering.graph()[node.inputs[op::product_weights]];
   MatrixView matrix;

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <optional>
 
+#include <inlay/detail/ops/epilogue.hpp>
+
 #include "kernels/cpu/gemm/gemm.hpp"
 #include "src/backends/cpu/float/conv_problem.hpp"
 #include "src/backends/cpu/quantized/conversion.hpp"
@@ -277,11 +279,7 @@ int channel_axis(const Node& node, const Shape& weights) {
   return weights.rank() - (matmul != nullptr && matmul->transpose_b ? 2 : 1);
 }
 
-const Activation& gemm_activation(const Node& node) {
-  if (const auto* conv = node.op.as<op::Conv>()) return conv->activation;
-  if (const auto* transposed = node.op.as<op::ConvTranspose>()) return transposed->activation;
-  return node.op.as<op::MatMul>()->activation;
-}
+const Activation& gemm_activation(const Node& node) { return *activation_of(node.op); }
 
 Shape with_least_batch(Shape shape) {
   if (shape.rank() >= 2 && !is_number(shape[0])) shape[0] = 1;

@@ -25,7 +25,7 @@ struct IntegerGemm {
   Activation activation;
 };
 
-// Of a Conv, ConvTranspose or MatMul.
+// Of a convolution or a matrix product.
 const Activation& gemm_activation(const Node& node);
 
 // The axis of a product's weights that counts output channels; -1 if it has none or the rank is unknown.

@@ -1,10 +1,16 @@
-// Float inputs times large quantised weights, which stay narrow in memory.
+// Float inputs times large weights that stay at their own width. Products of one input share a step.
 
-#include "kernels/cpu/narrow/narrow_matrix.hpp"
+#include <algorithm>
+
+#include <inlay/ops/control.hpp>
+#include <inlay/ops/elementwise.hpp>
+#include <inlay/ops/movement.hpp>
+
 #include "src/backends/cpu/float/conv_problem.hpp"
 #include "src/backends/cpu/float/gemm.hpp"
 #include "src/backends/cpu/quantized/conversion.hpp"
 #include "src/backends/cpu/quantized/integer_gemm.hpp"
+#include "src/backends/cpu/quantized/narrow_weights.hpp"
 #include "src/backends/cpu/rules.hpp"
 
 namespace inlay::detail::cpu {
@@ -14,71 +20,64 @@ namespace {
 constexpr std::int64_t least_weights = 1 << 14;
 // With more pixels, a convolution is bound by arithmetic, and may join its neighbours in a block.
 constexpr std::int64_t most_pixels = 16;
+// Their results all take memory at once.
+constexpr size_t most_products = 4;
+// After the inputs of the first product come the weights of each, or a gap where those are packed.
+constexpr size_t first_weights = op::product_slope + 1;
 
 struct NarrowKernel final : Kernel {
-  NarrowKernel(const Machine& machine, const NarrowSource& source, GemmEpilogue finish)
-      : pool(machine.pool), matrix(machine.isa, source), epilogue(std::move(finish)) {}
+  struct Part {
+    NarrowMatrix matrix;
+    GemmEpilogue epilogue;
+    Memory packed;
+  };
+
+  explicit NarrowKernel(ThreadPool& threads) : pool(threads) {}
   Result<std::unique_ptr<Step>> plan(const PlanContext& context) const override;
 
   ThreadPool& pool;
-  NarrowMatrix matrix;
-  GemmEpilogue epilogue;
-  Memory packed;
+  std::vector<Part> parts;
+  bool gated = false;
 };
 
 class NarrowStep final : public Step {
  public:
-  NarrowStep(const NarrowKernel& kernel, size_t rows) : kernel_(kernel), rows_(rows) {
-    scratch_bytes = kernel.matrix.scratch_bytes(rows);
-    reusable_inputs = kernel.epilogue.reusable_inputs();
-    algorithm = text(kernel.matrix.bits(), "-bit weights");
+  NarrowStep(const NarrowKernel& kernel, size_t rows)
+      : kernel_(kernel), products_(products_of(kernel)), plan_(products_, kernel.gated, rows, kernel.pool) {
+    scratch_bytes = plan_.scratch_bytes();
+    reusable_inputs = kernel.parts[0].epilogue.reusable_inputs();
+    algorithm = kernel.parts[0].matrix.description();
+    if (kernel.parts.size() > 1)
+      algorithm += kernel.gated ? ", gated" : text(", ", kernel.parts.size(), " products");
   }
 
   Status run(const StepBuffers& buffers) override {
-    kernel_.matrix.multiply(buffers.inputs[op::product_x].host<float>(), rows_,
-                            kernel_.packed.buffer.host<std::byte>(), kernel_.epilogue.bound(buffers),
-                            kernel_.epilogue.output(buffers), buffers.scratch.host<std::byte>(),
-                            kernel_.pool);
+    for (size_t i = 0; i < products_.size(); ++i) {
+      const NarrowKernel::Part& part = kernel_.parts[i];
+      products_[i].data =
+          (part.packed.bytes != 0 ? part.packed.buffer : buffers.inputs[first_weights + i]).host();
+      products_[i].epilogue = part.epilogue.bound(buffers);
+      products_[i].out = part.epilogue.output(buffers);
+      if (!kernel_.gated) products_[i].out.values = buffers.outputs[i].host<float>();
+    }
+    plan_.run(buffers.inputs[op::product_x].host<float>(), products_, buffers.scratch.host<std::byte>());
     return {};
   }
 
  private:
+  static std::vector<NarrowProduct> products_of(const NarrowKernel& kernel) {
+    std::vector<NarrowProduct> products(kernel.parts.size());
+    for (size_t i = 0; i < products.size(); ++i) products[i].matrix = &kernel.parts[i].matrix;
+    return products;
+  }
+
   const NarrowKernel& kernel_;
-  size_t rows_;
+  std::vector<NarrowProduct> products_;
+  NarrowProducts plan_;
 };
 
 Result<std::unique_ptr<Step>> NarrowKernel::plan(const PlanContext& context) const {
-  return std::make_unique<NarrowStep>(*this, to_size(context.outputs[0].count()) / matrix.columns());
-}
-
-// Nothing if the scales do not follow the columns, or blocks of the depth.
-std::optional<NarrowSource> source_of(const Node& node, const Value& weights) {
-  const Quantization& quantization = *weights.quantization;
-  const int axis = channel_axis(node, weights.shape);
-  const bool by_rows = axis == 0;
-  const auto columns = to_size(weights.shape[axis]);
-  const size_t depth = to_size(weights.shape.count()) / columns;
-  NarrowSource source{.weights = weights.as<std::uint8_t>(),
-                      .type = weights.type,
-                      .depth = depth,
-                      .columns = columns,
-                      .depth_step = by_rows ? 1 : columns,
-                      .column_step = by_rows ? depth : 1,
-                      .scales = quantization.scales,
-                      .zero_points = quantization.zero_points};
-  if (quantization.per_tensor()) return source;
-  if (quantization.block == 0) {
-    source.scale_step = 1;
-    return quantization.axis == axis ? std::optional(source) : std::nullopt;
-  }
-  source.scale_block = to_size(quantization.block);
-  if (to_size(weights.shape[quantization.axis]) != depth || quantization.axis == axis ||
-      source.scale_block % NarrowSource::least_block != 0) {
-    return std::nullopt;
-  }
-  source.block_step = by_rows ? 1 : columns;
-  source.scale_step = by_rows ? ceil_div(depth, source.scale_block) : 1;
-  return source;
+  return std::make_unique<NarrowStep>(*this, to_size(context.outputs[0].count()) / parts[0].matrix.columns());
 }
 
 bool is_matrix_product(const Graph& graph, const Node& node) {
@@ -91,39 +90,129 @@ bool is_matrix_product(const Graph& graph, const Node& node) {
 
 Status supports_narrow(const Graph& graph, const Node& node, const Machine& /*machine*/) {
   const Value& weights = graph[node.inputs[op::product_weights]];
-  if (!weights.is_constant() || !weights.is_quantized() || !is_byte(weights.type) ||
-      weights.shape.count() < least_weights || !is_matrix_product(graph, node) || !source_of(node, weights)) {
-    return no_integer_kernel(node);
+  if (const auto* product = node.op.as<op::BlockMatMul>()) {
+    if (!is_constant(block_matrix_of(graph, node, product->format)) || weights.shape[0] == 0)
+      return fail(ErrorCode::unsupported, "the CPU's ", node.op.label(), " needs constant weights");
+    return check_float_gemm(graph, node);
   }
-  return check_float_gemm(graph, node);
+  if (!weights.is_constant() || weights.shape.count() < least_weights) return no_integer_kernel(node);
+  const bool is_narrow =
+      weights.is_quantized()
+          ? is_byte(weights.type) && is_matrix_product(graph, node) && source_of(node, weights)
+          : is_half(weights.type) && node.op.is<op::MatMul>() && weights.shape.rank() == 2;
+  return is_narrow ? check_float_gemm(graph, node) : no_integer_kernel(node);
 }
 
-Result<Unit> lower_narrow(NodeId id, Lowering& lowering) {
+// Whether the node is a product for this file that reads nothing at run time but `x`.
+bool can_join(const Lowering& lowering, NodeId id, ValueId x) {
+  const Node& node = lowering.node(id);
+  if (!lowering.is_free(id) || !is_one_of<op::MatMul, op::BlockMatMul>(node) ||
+      node.inputs[op::product_x] != x)
+    return false;
+  const std::vector<ValueId> inputs = gemm_inputs(lowering.graph(), node);
+  if (std::count(inputs.begin(), inputs.end(), no_value) + 1 != std::ssize(inputs)) return false;
+  const Result<const Rule*> rule = find_rule(lowering.graph(), node, lowering.machine());
+  return rule && ((*rule)->lower == lower_narrow ||
+                  ((*rule)->lower == float_matmul_rules()[0].lower && is_shared_matrix(lowering, node)));
+}
+
+// The Mul that alone reads a product's result, and its other factor's node.
+struct Gate {
+  NodeId mul = no_node;
+  NodeId partner = no_node;
+};
+
+Gate gate_of(const Lowering& lowering, NodeId id) {
   const Graph& graph = lowering.graph();
-  const Node& node = graph.nodes[id];
-  const NarrowSource source =
-      source_of(node, graph[node.inputs[op::product_weights]]).value_or(NarrowSource());
+  const ValueId result = lowering.node(id).outputs[0];
+  const NodeId reader = lowering.free_reader(result);
+  const auto* binary = reader != no_node ? lowering.node(reader).op.as<op::Binary>() : nullptr;
+  if (binary == nullptr || binary->function != BinaryFunction::mul || !binary->activation.is_identity())
+    return {};
+  const Node& mul = lowering.node(reader);
+  const ValueId other = mul.inputs[mul.inputs[0] == result ? 1 : 0];
+  const NodeId partner = lowering.region().index().producer(other);
+  if (partner == no_node || lowering.free_reader(other) != reader ||
+      graph[mul.outputs[0]].type != DataType::f32 ||
+      !can_join(lowering, partner, lowering.node(id).inputs[op::product_x]) ||
+      !graph[result].shape.has_rank() || graph[other].shape.back() != graph[result].shape.back())
+    return {};
+  return {reader, partner};
+}
+
+Status add_part(NodeId id, const NarrowWeights& weights, const Lowering& lowering, NarrowKernel& kernel,
+                Unit& unit) {
+  const Node& node = lowering.node(id);
   INLAY_ASSIGN(GemmEpilogue epilogue,
-               GemmEpilogue::of(lowering, node, gemm_activation(node), source.columns));
-  auto kernel = std::make_unique<NarrowKernel>(lowering.machine(), source, std::move(epilogue));
-  const std::string layout =
-      kernel->matrix.layout() + layout_name("from steps", source.depth_step, source.column_step);
-  INLAY_ASSIGN(kernel->packed, lowering.pack(layout, {graph[node.inputs[op::product_weights]]},
-                                             kernel->matrix.packed_bytes(), [&](void* packed) {
-                                               kernel->matrix.pack(source, static_cast<std::byte*>(packed),
-                                                                   kernel->pool);
-                                             }));
-  return Unit{.nodes = {id},
-              .inputs = gemm_inputs(graph, node),
-              .outputs = node.outputs,
-              .kernel = std::move(kernel)};
+               GemmEpilogue::of(lowering, node, gemm_activation(node), weights.matrix().columns()));
+  Memory packed;
+  if (weights.is_packed()) {
+    INLAY_ASSIGN(packed, weights.pack(lowering));
+  }
+  kernel.parts.push_back({weights.matrix(), std::move(epilogue), std::move(packed)});
+  unit.nodes.push_back(id);
+  unit.inputs.push_back(weights.is_packed() ? no_value : node.inputs[op::product_weights]);
+  unit.outputs.push_back(node.outputs[0]);
+  return {};
+}
+
+// Adds the other half of a gated layer, or else the other products of the same input.
+Status add_siblings(NodeId id, const Lowering& lowering, NarrowKernel& kernel, Unit& unit) {
+  const ValueId x = lowering.node(id).inputs[op::product_x];
+  if (!can_join(lowering, id, x)) return {};
+  const Gate gate = gate_of(lowering, id);
+  std::span<const NodeId> candidates(&gate.partner, 1);
+  if (gate.mul == no_node) {
+    // Looking at all of very many readers would take quadratic time.
+    const std::span<const NodeId> readers = lowering.region().index().readers(x);
+    candidates = {std::upper_bound(readers.begin(), readers.end(), id), readers.end()};
+    candidates = candidates.first(std::min(candidates.size(), 2 * most_products));
+  }
+  for (const NodeId other : candidates) {
+    if (kernel.parts.size() == most_products || !can_join(lowering, other, x) ||
+        (gate.mul == no_node && gate_of(lowering, other).mul != no_node))
+      continue;
+    const NarrowWeights weights = NarrowWeights::of(lowering, lowering.node(other));
+    if (weights.matrix().shares_inputs(kernel.parts[0].matrix))
+      INLAY_TRY(add_part(other, weights, lowering, kernel, unit));
+  }
+  kernel.gated = gate.mul != no_node && kernel.parts.size() == 2;
+  if (kernel.gated) {
+    unit.nodes.push_back(gate.mul);
+    unit.outputs = lowering.node(gate.mul).outputs;
+  }
+  return {};
 }
 
 }  // namespace
 
+bool is_shared_matrix(const Lowering& lowering, const Node& node) {
+  constexpr std::int64_t least_shared_weights = 1 << 17;
+  const ValueId id = node.inputs[op::product_weights];
+  const Value& weights = lowering.graph()[id];
+  if (!weights.is_constant() || weights.type != DataType::f32 || weights.shape.rank() != 2 ||
+      weights.shape.count() < least_shared_weights)
+    return false;
+  // The other branch of a merged decoder has the same weights.
+  const Enclosure* enclosure = lowering.region().enclosure();
+  if (enclosure != nullptr && enclosure->graph.nodes[enclosure->node].op.is<op::If>()) return true;
+  const std::span<const NodeId> readers = lowering.region().index().readers(id);
+  return std::ranges::any_of(readers.first(std::min<size_t>(readers.size(), 16)),
+                             [&](NodeId reader) { return lowering.node(reader).op.is<op::Gather>(); });
+}
+
+Result<Unit> lower_narrow(NodeId id, Lowering& lowering) {
+  auto kernel = std::make_unique<NarrowKernel>(lowering.machine().pool);
+  Unit unit{.inputs = gemm_inputs(lowering.graph(), lowering.node(id))};
+  INLAY_TRY(add_part(id, NarrowWeights::of(lowering, lowering.node(id)), lowering, *kernel, unit));
+  INLAY_TRY(add_siblings(id, lowering, *kernel, unit));
+  unit.kernel = std::move(kernel);
+  return unit;
+}
+
 std::span<const Rule> narrow_gemm_rules() {
-  static constexpr Rule rules[] = {{is_one_of<op::Conv>, supports_narrow, lower_narrow},
-                                   {is_one_of<op::MatMul>, supports_narrow, lower_narrow}};
+  static constexpr Rule rules[] = {
+      {is_one_of<op::Conv, op::MatMul, op::BlockMatMul>, supports_narrow, lower_narrow}};
   return rules;
 }
 

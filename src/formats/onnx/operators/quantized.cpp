@@ -1,10 +1,10 @@
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/quantize.hpp>
 
+#include "src/formats/onnx/attributes/codes.hpp"
 #include "src/formats/onnx/attributes/scaling.hpp"
 #include "src/formats/onnx/attributes/sliding.hpp"
 #include "src/formats/onnx/operators/reductions.hpp"
-#include "src/formats/onnx/scope.hpp"
 #include "src/formats/onnx/tensors.hpp"
 
 namespace inlay::detail::onnx {
@@ -19,27 +19,6 @@ Term operand(const Call& call, int first, std::int64_t axis = 0) {
 Term result_of(const Call& call, const Op& op, const Terms& inputs, int scale) {
   const Scaling scaling = Scaling::at(call, scale);
   return emit_quantized(op, inputs, scaling, (scaling.zero ? scaling.zero : call.input(0)).type());
-}
-
-/// What `make` gives; or, for weights that many nodes read, the constant that it gave for the first.
-Term once(const Call& call, std::string_view how, const Terms& operands, FunctionRef<Term()> make) {
-  std::vector<TensorInfo> sources;
-  for (const Term& operand : operands) {
-    if (operand && !operand.is_constant()) return make();
-    sources.push_back(operand ? operand.info() : Value());
-  }
-  auto& derived = call.scope().session().derived;
-  if (auto* earlier = derived.find(how, sources)) {
-    auto& [constant, id] = *earlier;
-    GraphBuilder& builder = call.scope().builder();
-    const bool is_here = id < std::ssize(builder.graph().values) && builder[id].data == constant.data &&
-                         same_form(builder[id], constant);
-    if (!is_here) id = builder.constant(constant);
-    return {builder, id};
-  }
-  const Term made = make();
-  if (made.is_constant()) derived.keep(how, sources, {made.info(), made.id()});
-  return made;
 }
 
 Scaling linear_scaling(const Call& call) {
@@ -58,17 +37,33 @@ Terms quantize_linear(const Call& call) {
   return {as_plain(quantize(call.input(0), scaling, type.held_as, type.narrow_bits))};
 }
 
+/// A large matrix with scales per block stays packed, for the products and gathers that read it.
+Term dequantize_blocks(const Call& call) {
+  constexpr std::int64_t least_weights = 1 << 14;
+  const auto integers = call.integer("block_size", 0) != 0 ? StoredIntegers::at(call, 0) : std::nullopt;
+  if (!integers || integers->shape().count() < least_weights) return {};
+  const std::int64_t axis = call.integer("axis", 1);
+  const auto matrix = BlockTerms::of(call, *integers, 1, axis, call.positive("block_size"));
+  if (!matrix) return {};
+  return axis % 2 == 0 ? transpose(matrix->all_rows(), {1, 0}) : matrix->all_rows();
+}
+
 Terms dequantize_linear(const Call& call) {
   const std::int64_t wanted = call.integer("output_dtype", 0);
   const DataType type = wanted != 0 ? ElementType::whole(wanted) : call.input(1).type();
+  if (const Term reals = dequantize_blocks(call)) return {cast(reals, type)};
+  const Term integers = call.input(0);
   const Scaling scaling = linear_scaling(call);
-  const auto meaning = [&] { return meaning_of(call.input(0), scaling); };
+  const auto meaning = [&] { return meaning_of(integers, scaling); };
   // Only scales per block take room worth sharing.
-  const Term reals = scaling.block == 0
-                         ? meaning()
-                         : once(call, text("blocks of ", scaling.block, " along ", scaling.axis),
-                                {call.input(0), scaling.scale, scaling.zero}, meaning);
-  return {cast(as_float(reals), type)};
+  if (scaling.block == 0 || !integers.is_constant() || !scaling.scale.is_constant() ||
+      (scaling.zero && !scaling.zero.is_constant()))
+    return {cast(as_float(meaning()), type)};
+  const TensorInfo sources[] = {integers.info(), scaling.scale.info(),
+                                scaling.zero ? scaling.zero.info() : Value()};
+  return {
+      cast(as_float(once(call, text("blocks of ", scaling.block, " along ", scaling.axis), sources, meaning)),
+           type)};
 }
 
 Terms dynamic_quantize(const Call& call) { return emit_many(op::DynamicQuantize{}, {call.input(0)}, 3); }
@@ -181,80 +176,15 @@ Terms qlinear_concat(const Call& call) {
   return {as_plain(concat(parts, call.integer("axis")))};
 }
 
-/// Widens the last axis of a constant that holds integers of `bits` in each byte, to `columns` of them.
-Term unpacked(const Call& call, const Term& packed, int bits, std::int64_t rows, std::int64_t columns) {
-  if (!packed.is_constant()) unsupported("packed weights that are not constant");
-  const std::int64_t row_bytes = rows > 0 ? packed.elements() / rows : 0;
-  require(packed.type() == DataType::u8 && row_bytes * rows == packed.elements() &&
-              row_bytes * 8 >= columns * bits,
-          "the packed tensor ", packed.shape(), " does not hold ", rows, " rows of ", columns, " numbers");
-  return once(call, text(rows, " rows of ", columns, " numbers of ", bits, " bits"), {packed}, [&] {
-    return call.constant(
-        unpack_rows(packed.info().data.get(), {DataType::u8, bits}, rows, columns, row_bytes));
-  });
-}
-
-int packed_bits(const Call& call) {
-  const std::int64_t bits = call.integer("bits", 4);
-  if (bits != 2 && bits != 4 && bits != 8) unsupported("bits = ", bits);
-  return static_cast<int>(bits);
-}
-
-Terms matmul_n_bits(const Call& call) {
-  call.forbid_input(4, "g_idx");
-  const Term a = call.input(0);
-  const int bits = packed_bits(call);
-  const std::int64_t depth = call.positive("K");
-  const std::int64_t columns = call.positive("N");
-  const std::int64_t block = call.positive("block_size");
-  const std::int64_t blocks = (depth + block - 1) / block;
-  Term zero = call.optional(3);
-  if (!zero) {
-    zero = a.number(DataType::u8, 1 << (bits - 1));
-  } else {
-    zero = is_float(zero.type()) ? reshape(zero, {columns, blocks})
-                                 : unpacked(call, zero, bits, columns, blocks);
-  }
-  const Scaling scaling{reshape(call.input(2), {columns, blocks}), zero, 1, block};
-  const Term integers = unpacked(call, call.input(1), bits, columns, depth);
-  const Term weights =
-      once(call, text("rows in blocks of ", block), {integers, call.input(2), call.optional(3)},
-           [&] { return meaning_of(integers, scaling); });
-  const Term bias = call.optional(5) ? cast(call.input(5), DataType::f32) : Term();
-  return {cast(matmul(cast(a, DataType::f32), weights, true, bias), a.type())};
-}
-
-Terms gather_block_quantized(const Call& call) {
-  Term table = call.input(0);
-  Scaling scaling{call.input(2), call.optional(3), table.axis(call.integer("quantize_axis", 1)),
-                  call.positive("block_size", 128)};
-  // Bytes hold packed unsigned numbers, centred on half their range unless a zero point says otherwise.
-  if (call.binding(0).narrow_bits == 0) {
-    const int bits = packed_bits(call);
-    const auto widen = [&](const Term& packed, std::int64_t columns) {
-      if (!packed.is_constant()) unsupported("packed weights that are not constant");
-      const std::int64_t rows = packed.shape().count(0, packed.rank() - 1);
-      return reshape(unpacked(call, packed, bits, rows, columns), {dims(packed, 0, -1), columns});
-    };
-    if (!is_number(scaling.scale.size(-1)))
-      unsupported("scales whose shape is not known until the model runs");
-    table = widen(table, table.size(-1) * (8 / bits));
-    scaling.zero = scaling.zero ? widen(scaling.zero, scaling.scale.size(-1)) : table.number(1 << (bits - 1));
-  }
-  // Dequantise only the rows that are picked.
-  const int axis = table.axis(call.integer("gather_axis", 0));
-  if (axis == scaling.axis) unsupported("gathering along the quantised axis");
-  const Term indices = call.input(1);
-  if (scaling.axis > axis) scaling.axis -= table.rank();
-  scaling.scale = gather(scaling.scale, indices, axis);
-  if (scaling.zero && scaling.zero.rank() > 0) scaling.zero = gather(scaling.zero, indices, axis);
-  return {cast(as_float(meaning_of(gather(table, indices, axis), scaling)), call.input(2).type())};
-}
-
 constexpr std::string_view quantize_attributes = "axis block_size output_dtype precision saturate";
 
 constexpr Operator table[] = {
-    {"DequantizeLinear", 10, 3, "axis block_size output_dtype", dequantize_linear},
+    {.name = "DequantizeLinear",
+     .since = 10,
+     .max_inputs = 3,
+     .attributes = "axis block_size output_dtype",
+     .lower = dequantize_linear,
+     .reads_stored_integers = true},
     {"DynamicQuantizeLinear", 11, 1, "", dynamic_quantize},
     {"MatMulInteger", 10, 4, "", matmul_integer},
     {"QLinearConv", 10, 9, "auto_pad dilations group kernel_shape pads strides", qlinear_conv},
@@ -262,10 +192,7 @@ constexpr Operator table[] = {
     {"QuantizeLinear", 10, 3, quantize_attributes, quantize_linear},
     {"DequantizeLinear", 1, 3, "axis", dequantize_linear, microsoft},
     {"DynamicQuantizeMatMul", 1, 5, "", dynamic_quantize_matmul, microsoft},
-    {"GatherBlockQuantized", 1, 4, "bits block_size gather_axis quantize_axis", gather_block_quantized,
-     microsoft},
     {"MatMulIntegerToFloat", 1, 7, "", matmul_integer_to_float, microsoft},
-    {"MatMulNBits", 1, 6, "K N accuracy_level bits block_size", matmul_n_bits, microsoft},
     {"QGemm", 1, 9, "alpha transA transB", qgemm, microsoft},
     {"QLinearAdd", 1, 8, "", qlinear_binary<BinaryFunction::add>, microsoft},
     {"QLinearAveragePool", 1, 5,

@@ -1,10 +1,10 @@
-// Vectors of floats in each type that a cache may have. They convert exactly as Half and BFloat16 do.
+// Vectors of floats that are stored in 32 or 16 bits. They convert exactly as Half and BFloat16 do.
 
-#if defined(INLAY_CACHE_ROWS_INL) == defined(HWY_TARGET_TOGGLE)
-#ifdef INLAY_CACHE_ROWS_INL
-#undef INLAY_CACHE_ROWS_INL
+#if defined(INLAY_HALVES_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef INLAY_HALVES_INL
+#undef INLAY_HALVES_INL
 #else
-#define INLAY_CACHE_ROWS_INL
+#define INLAY_HALVES_INL
 #endif
 
 #include <inlay/detail/tensor/half.hpp>
