@@ -24,12 +24,14 @@
 #include <inlay/detail/binding/bindings-inl.hpp>
 #include <inlay/detail/binding/carried_state-inl.hpp>
 #include <inlay/detail/binding/randomness-inl.hpp>
+#include <inlay/detail/binding/shared_state-inl.hpp>
 #include <inlay/detail/choose/auto_backend-inl.hpp>
 #include <inlay/detail/choose/backend_info-inl.hpp>
 #include <inlay/detail/entry/async_run-inl.hpp>
 #include <inlay/detail/entry/generator-inl.hpp>
 #include <inlay/detail/entry/runner-inl.hpp>
 #include <inlay/detail/entry/runtime-inl.hpp>
+#include <inlay/detail/entry/signatures-inl.hpp>
 #include <inlay/detail/entry/stored_models-inl.hpp>
 #include <inlay/detail/exec/execution-inl.hpp>
 #include <inlay/detail/exec/program_run-inl.hpp>

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "src/cache/model_archive.hpp"
+#include "src/formats/common/siblings.hpp"
 #include "src/platform/saving.hpp"
 
 namespace inlay::detail {
@@ -93,7 +94,8 @@ Result<ModelSource> open_cached_model(const Options& options) {
   return ModelSource{.name = about->name,
                      .import = [import, signature = options.signature] { return import(signature); },
                      .import_signature = import,
-                     .only_cached = true};
+                     .only_cached = true,
+                     .siblings = make_sibling_weights()};
 }
 
 }  // namespace inlay::detail

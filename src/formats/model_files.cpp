@@ -8,6 +8,7 @@
 
 #include "src/formats/common/importers.hpp"
 #include "src/formats/common/model_file.hpp"
+#include "src/formats/common/siblings.hpp"
 #include "src/formats/inlay/model_sections.hpp"
 #include "src/formats/mistaken_files.hpp"
 #include "src/platform/mapped_file.hpp"
@@ -162,6 +163,7 @@ ModelSource source_of(std::string name, const std::shared_ptr<ModelFiles>& files
   ModelSource source{
       std::move(name), [files, signature = options.signature] { return files->import(signature); },
       [files](const std::string& signature) { return files->import(signature); }, files->main()};
+  source.siblings = make_sibling_weights();
   source.external_locations = [files] { return files->locations(); };
   if (files->has_folder())
     source.open_external = [files](const std::string& location) { return files->external(location); };

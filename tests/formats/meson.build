@@ -6,3 +6,5 @@ suites += {'formats': files(
   'tflite/shared_variables_test.cpp',
   'tflite/zip_archive_test.cpp',
 ) + files('../docs/sample_nodes.cpp')}
+
+executable('run_signatures', 'tflite/run_signatures.cpp', dependencies: inlay_dep, override_options: test_code)

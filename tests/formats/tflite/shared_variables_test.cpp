@@ -42,11 +42,14 @@ class TwoSignatures {
         "TFL3");
   }
 
-  Runner runner(const std::string& backend, const std::string& signature) const {
+  Model load(const std::string& backend, const std::string& signature) const {
     Options options = only_on(backend);
     options.signature = signature;
     const std::span bytes(file_.GetBufferPointer(), file_.GetSize());
-    return checked(checked(shared_runtime().load(std::as_bytes(bytes), options)).runner());
+    return checked(shared_runtime().load(std::as_bytes(bytes), options));
+  }
+  Runner runner(const std::string& backend, const std::string& signature) const {
+    return checked(load(backend, signature).runner());
   }
 
  private:
@@ -141,6 +144,75 @@ TEST_CASE("a variable that one signature writes is state in the others") {
       reads({1, 1});
     }
   }
+}
+
+TEST_CASE("runners of sibling signatures work on one set of variables") {
+  for (const std::string& backend : built_backends()) {
+    CAPTURE(backend);
+    const Model reading = TwoSignatures(false).load(backend, "");
+    const Model writing = checked(reading.signature("write"));
+    CHECK(writing.info().signature == "write");
+    std::optional<Runner> first = checked(reading.runner());
+    Runner apart = checked(reading.runner());
+    Runner writer = checked(writing.runner(*first));
+    const auto kept = [](Runner& reader) {
+      require(reader.run());
+      return elements_of(checked(reader.output("output_0")));
+    };
+    const AnyTensor x = floats({2}, {5, 7});
+    require(writer.bind("x", x));
+    CHECK(kept(*first) == Numbers{1, 1});
+    require(writer.run());
+    CHECK(elements_of(checked(first->output("output_0"))) == Numbers{1, 1});
+    CHECK(kept(*first) == Numbers{5, 7});
+    CHECK(kept(apart) == Numbers{1, 1});
+
+    // A later runner finds the variables as they are, even once the last to use them is gone.
+    Runner reader = checked(reading.runner(writer));
+    first.reset();
+    const std::vector<StateValue> saved = checked(reader.save());
+    CHECK(elements_of(saved.at(0).tensor) == Numbers{5, 7});
+    require(writer.reset());
+    CHECK(kept(reader) == Numbers{1, 1});
+    require(writer.restore(saved));
+    CHECK(kept(reader) == Numbers{5, 7});
+
+    require(reading.unload());
+    CHECK(reading.signature("write").error().code == ErrorCode::unavailable);
+    require(writer.run());
+    CHECK(elements_of(checked(writer.output("y"))) == Numbers{5, 7});
+  }
+}
+
+TEST_CASE("runners share declared state too") {
+  for (const std::string& backend : built_backends()) {
+    CAPTURE(backend);
+    const Model model = checked(shared_runtime().load(summing(), only_on(backend, total_as_state)));
+    Runner one = checked(model.runner());
+    const AnyTensor x = floats({2}, {1, 2});
+    require(one.bind("x", x));
+    require(one.run());
+    Runner other = checked(model.runner(one));
+    CHECK(elements_of(checked(one.output("next"))) == Numbers{1, 2});
+    require(other.bind("x", x));
+    require(other.run());
+    CHECK(elements_of(checked(other.output("next"))) == Numbers{2, 4});
+    // Its memory has passed to the other runner.
+    CHECK_FALSE(one.output("next").ok());
+    require(one.run());
+    CHECK(elements_of(checked(one.output("y"))) == Numbers{9, 36});
+  }
+}
+
+TEST_CASE("what is no sibling is refused") {
+  const TwoSignatures file(true);
+  const Model model = file.load("cpu", "");
+  Runner stranger = file.runner("cpu", "write");
+  CHECK(model.runner(stranger).error().code == ErrorCode::invalid_argument);
+  CHECK(model.signature("erase").error().message.find("it has 'write'") != std::string::npos);
+  CHECK(model.signature("write", R"({"shapes": {"z": [2]}})").error().code == ErrorCode::invalid_option);
+  CHECK(checked(shared_runtime().load(squaring())).signature("write").error().code ==
+        ErrorCode::invalid_argument);
 }
 
 }  // namespace

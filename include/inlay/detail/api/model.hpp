@@ -3,6 +3,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <inlay/detail/api/future.hpp>
@@ -83,6 +84,14 @@ class Model {
   }
 
   Result<Runner> runner() const;
+  /// A runner that works on the same state as `sibling`, wherever the names agree. That is a runner of this
+  /// model, or of another of its signatures. Use all runners that share state from one thread at a time.
+  Result<Runner> runner(Runner& sibling) const;
+
+  /// Loads another signature of a TFLite file, sharing the weights that the two have in common. It has this
+  /// model's options, without `shapes`, `state`, `taps` and `cache.fd`, and with `json_options` laid over
+  /// them.
+  Result<Model> signature(std::string_view name, std::string_view json_options = {}) const;
 
   /// For all copies: refuses new runs, waits for those in flight, cancels those that wait, and frees what no
   /// runner holds. info() stays valid. If a back end refuses, the model and its queue carry on.

@@ -71,6 +71,7 @@ INLAY_INLINE Status CarriedState::set_to_zero(const Carried& state) {
 
 INLAY_INLINE Status CarriedState::reset() {
   if (count() == 0) return {};
+  INLAY_TRY(take_turn());
   // What a queued run found wrong concerns a state that is now given up.
   (void)execution_->wait_for_queued();
   const Compilation& compilation = execution_->compilation;
@@ -89,6 +90,7 @@ INLAY_INLINE Status CarriedState::reset() {
 }
 
 INLAY_INLINE Result<std::vector<StateValue>> CarriedState::save(const Allocator& allocator) {
+  INLAY_TRY(take_turn());
   INLAY_TRY(execution_->wait_for_queued());
   std::vector<StateValue> values;
   for (std::size_t i = 0; i < count(); ++i) {
@@ -115,6 +117,7 @@ INLAY_INLINE Status CarriedState::restore(std::span<const StateValue> values) {
     INLAY_TRY(check(carried(i), value.tensor.type(), value.tensor.shape(), ErrorCode::invalid_argument));
     chosen[i] = &value;
   }
+  INLAY_TRY(take_turn());
   (void)execution_->wait_for_queued();
   for (std::size_t i = 0; i < chosen.size(); ++i) {
     if (chosen[i] != nullptr) INLAY_TRY(set(carried(i), chosen[i]->tensor));

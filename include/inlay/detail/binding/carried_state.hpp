@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -26,7 +27,15 @@ class CarriedState {
   Status check_next() const;
   Status advance();
 
+  /// From now on, the state that both have under one name is one. It must not be shared yet.
+  Status share_with(CarriedState& sibling);
+  /// Brings shared state into the bindings before a run, and takes it out again.
+  Status take_turn();
+  Status end_turn();
+
  private:
+  struct Shared;
+
   /// As positions among the graph's inputs and outputs.
   struct Carried {
     std::size_t input;
@@ -40,11 +49,15 @@ class CarriedState {
   Status check(const Carried& state, DataType type, const Shape& shape, ErrorCode too_large) const;
   Status set(const Carried& state, const AnyView& tensor);
   Status set_to_zero(const Carried& state);
+  Status join(const std::shared_ptr<Shared>& shared);
 
   const ModelInfo& info_;
   const std::unique_ptr<Execution>& execution_;
   Bindings& bindings_;
   RandomDraws& draws_;
+  /// Null unless the state is shared; then each has a place among its values.
+  std::shared_ptr<Shared> shared_;
+  std::vector<std::size_t> places_;
 };
 
 }  // namespace inlay::detail

@@ -234,6 +234,9 @@ INLAY_INLINE Result<std::unique_ptr<Compilation>> PreparedModel::compile(Graph g
   compilation->outputs_may_differ = !named_axes_.empty();
   compilation->engines = std::make_unique<Engines>(options_, backends_, memory_limit_);
   Engines& engines = *compilation->engines;
+  const bool has_other_signatures =
+      std::ranges::any_of(info_.signatures, [&](const std::string& name) { return name != info_.signature; });
+  if (has_other_signatures && !source_.only_measured) engines.siblings = source_.siblings.get();
   for (int engine = 0; engine < engines.size(); ++engine) {
     // Runners of the first compilation may keep state and bindings on its devices.
     if (compilation_ && (*compilation_->engines)[engine].space != host_space) INLAY_TRY(engines.open(engine));

@@ -20,6 +20,7 @@ class PreparedModel {
                                                        ModelInfo& info);
   PreparedModel(const Options& options, ModelInfo& info) : options_(options), info_(info) {}
 
+  const ModelSource& source() const { return source_; }
   const Compilation& compilation() const { return *compilation_; }
   /// Whether input dimensions that share a name are equal in these shapes, as the rewrites assumed.
   bool names_agree(FunctionRef<const Shape&(std::size_t input)> shape_of) const;

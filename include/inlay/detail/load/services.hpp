@@ -19,6 +19,7 @@
 namespace inlay::detail {
 
 class ModelFile;
+class SiblingWeights;
 
 /// A model that can be imported again, so that a loaded one need not keep its unpacked weights.
 struct ModelSource {
@@ -36,6 +37,8 @@ struct ModelSource {
   bool only_cached = false;
   /// Set if the model is prepared only to learn what memory it needs, and will not run.
   bool only_measured = false;
+  /// With `import_signature`: the same object for all the signatures that are loaded from this source.
+  std::shared_ptr<SiblingWeights> siblings;
 };
 
 /// Tells a path from a file's contents, which people pass by mistake.

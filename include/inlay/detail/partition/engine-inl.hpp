@@ -28,6 +28,18 @@ INLAY_INLINE Status Engines::open(int index) {
   return {};
 }
 
+INLAY_INLINE std::string Engines::device_name(Space space) const {
+  if (space == host_space) return {};
+  const Engine& engine = engines_[space - 1];
+  std::string name = text(engine.id, ' ', reinterpret_cast<std::uintptr_t>(engine.backend.get()));
+  // Any other option may be the one that chooses the device.
+  for (const auto& [key, setting] : options_.settings) {
+    if (key.starts_with(engine.id + '.') && key != engine.id + ".exclude")
+      name += text(' ', key, '=', setting_text(setting));
+  }
+  return name;
+}
+
 INLAY_INLINE Status Engines::check_limit(std::uint64_t bytes, std::uint64_t in_use) const {
   if (bytes <= memory_limit_ && in_use <= memory_limit_ - bytes) return {};
   return fail(ErrorCode::limit_exceeded, "the model needs at least ", bytes + in_use,

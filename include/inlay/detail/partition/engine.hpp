@@ -9,6 +9,8 @@
 
 namespace inlay::detail {
 
+class SiblingWeights;
+
 /// Where bytes live: the host, or the device of one engine (its position plus one).
 using Space = int;
 inline constexpr Space host_space = 0;
@@ -44,6 +46,8 @@ class Engines {
 
   int space_count() const { return size() + 1; }
   Device& device(Space space) const { return *engines_[space - 1].target->device(); }
+  /// Equal for two models that can use each other's memory in that space. Empty for the host.
+  std::string device_name(Space space) const;
 
   /// Refuses `bytes` beside `in_use` others, if together they pass the model's limit.
   Status check_limit(std::uint64_t bytes, std::uint64_t in_use) const;
@@ -52,6 +56,9 @@ class Engines {
   Result<Memory> allocate(Space space, std::size_t bytes, MemoryRole role, int user = any_engine) const;
   /// Device memory that holds a copy of `bytes` from the host.
   Result<Memory> upload(Space space, const void* from, std::size_t bytes) const;
+
+  /// Null unless the model's file has other signatures.
+  SiblingWeights* siblings = nullptr;
 
  private:
   const Allocator& host_policy(MemoryRole role, int user) const;

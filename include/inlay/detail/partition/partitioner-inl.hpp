@@ -20,6 +20,8 @@ struct Preparation {
   int programs = 0;
   std::uint64_t weight_bytes = 0;
   SharedWeights weights;
+  /// So that a constant with many readers is hashed once.
+  ConstantMemo<std::string> sibling_keys;
 };
 
 class Partitioner {
@@ -38,6 +40,7 @@ class Partitioner {
 
  private:
   static constexpr int unplaced = -1;
+  static constexpr std::size_t always_kept_bytes = 1024;
 
   Partitioner(Program& program, Preparation& shared, const Enclosure* enclosure)
       : program_(program),
@@ -67,11 +70,37 @@ class Partitioner {
   }
 
   Status prepare_stages() {
+    // Before any kernel can note where a constant lies.
+    SiblingWeights* const siblings = engines_.siblings;
+    if (siblings != nullptr && !siblings->is_empty()) {
+      for_large_constants([&](TensorInfo& constant, const std::string& key) {
+        if (const std::optional<Memory> held = siblings->find(key)) constant.data = held->owner;
+      });
+    }
     INLAY_TRY(place_all());
     for (Stage& stage : program_.stages) {
       INLAY_TRY(stage.planned ? prepare_nodes(stage, stage.first, stage.end) : prepare_unplanned(stage));
     }
-    return keep_needed_constants();
+    INLAY_TRY(keep_needed_constants());
+    if (siblings == nullptr) return {};
+    for_large_constants([&](TensorInfo& constant, const std::string& key) {
+      (void)siblings->find_or_make(key, [&]() -> Result<Memory> { return Memory{{}, 0, constant.data}; });
+    });
+    return {};
+  }
+
+  /// With the key under which the model's other signatures know each in the host's memory.
+  void for_large_constants(FunctionRef<void(TensorInfo&, const std::string&)> visit) {
+    const auto visit_large = [&](TensorInfo& tensor) {
+      if (!tensor.is_constant() || tensor.view().bytes() <= always_kept_bytes) return;
+      const PackName name{"as it is", {{tensor.type, tensor.shape, nullptr, tensor.data}}};
+      const std::string* key = shared_.sibling_keys.find(name.layout, name.sources);
+      if (key == nullptr)
+        key = &shared_.sibling_keys.keep(name.layout, name.sources, engines_.siblings->key_of({}, name));
+      visit(tensor, *key);
+    };
+    for (Value& value : program_.graph.values) visit_large(value);
+    for (TensorInfo& initial : program_.graph.initial_state) visit_large(initial);
   }
 
   bool computes(NodeId id) const {
@@ -223,7 +252,12 @@ class Partitioner {
     INLAY_TRY(count_weights(view.bytes()));
     Memory memory;
     if (space != host_space && (shared_.packs == nullptr || !shared_.packs->measures())) {
-      INLAY_ASSIGN(memory, engines_.upload(space, view.data, view.bytes()));
+      const auto upload = [&] { return engines_.upload(space, view.data, view.bytes()); };
+      SiblingWeights* const siblings = engines_.siblings;
+      INLAY_ASSIGN(memory,
+                   siblings != nullptr
+                       ? siblings->find_or_make(siblings->key_of(engines_.device_name(space), name), upload)
+                       : upload());
     }
     shared_.weights.add(any_engine, name, {memory});
     return memory;
@@ -262,7 +296,6 @@ class Partitioner {
   /// Drops the constants that now exist only in packed form, and copies those that a step reads past the end
   /// of.
   Status keep_needed_constants() {
-    constexpr std::size_t always_kept_bytes = 1024;
     enum : char { unread, read, read_past };
     std::vector<char> use(graph_.values.size(), unread);
     const auto mark = [&](ValueId value, char how) {
@@ -317,6 +350,8 @@ INLAY_INLINE Result<PreparedProgram> prepare_program(Graph graph, std::size_t st
   Preparation shared{engines, packs, spoiled_by};
   INLAY_ASSIGN(std::unique_ptr<Program> program,
                Partitioner::prepare(std::move(graph), shared, steady_inputs));
+  // Even a signature that computes nothing may be handed state on the device of the first back end.
+  if (engines.siblings != nullptr) (void)engines.open(0);
   if (packs != nullptr) INLAY_TRY(packs->settle());
   return PreparedProgram{std::move(program), shared.weight_bytes};
 }

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include <inlay/detail/partition/program.hpp>
-#include <inlay/detail/partition/shared_weights.hpp>
+#include <inlay/detail/partition/sibling_weights.hpp>
 #include <inlay/detail/support/process.hpp>
 #include <inlay/ops/blocks.hpp>
 #include <inlay/ops/quantize.hpp>
@@ -54,8 +54,8 @@ class ProgramRegion final : public Region {
       INLAY_TRY(engines_.check_limit(bytes, bytes_in_use_ + packed_bytes_));
       INLAY_ASSIGN(const std::shared_ptr<const void> block, allocate_for_packing(bytes));
       void* const start = const_cast<void*>(block.get());
-      // What `fill` leaves unwritten must not carry the heap's contents into a file.
-      if (packs_ != nullptr) std::memset(start, 0, bytes);
+      // What `fill` leaves unwritten must not carry the heap's contents into a file, or into a hash.
+      if (packs_ != nullptr || engines_.siblings != nullptr) std::memset(start, 0, bytes);
       fill(start);
       return SharedBytes{{static_cast<const std::byte*>(start), bytes}, block};
     };
@@ -75,7 +75,7 @@ class ProgramRegion final : public Region {
     if (const auto earlier = weights_.find(engine_, name)) return earlier->memory;
     const std::string outer_scope = std::exchange(key_scope_, key);
     const int outer_count = std::exchange(pack_count_, 0);
-    Result<Memory> made = make();
+    Result<Memory> made = engines_.siblings != nullptr ? share_with_siblings(name, make) : make();
     key_scope_ = outer_scope;
     pack_count_ = outer_count;
     if (made) weights_.add(engine_, name, {*made});
@@ -165,14 +165,33 @@ class ProgramRegion final : public Region {
     if (const auto placed = weights_.find(engine_, packed.bytes)) return *placed;
     INLAY_TRY(engines_.check_limit(bytes, bytes_in_use_ + packed_bytes_));
     packed_bytes_ += bytes;
-    Memory memory{{}, bytes};
-    if (space_ == host_space) {
-      memory = {{const_cast<std::byte*>(packed.bytes.data())}, bytes, packed.owner};
-    } else if (packs_ == nullptr || !packs_->measures()) {
-      INLAY_ASSIGN(memory, engines_.upload(space_, packed.bytes.data(), bytes));
-    }
+    const auto put = [&]() -> Result<Memory> {
+      if (space_ == host_space)
+        return Memory{{const_cast<std::byte*>(packed.bytes.data())}, bytes, packed.owner};
+      if (packs_ != nullptr && packs_->measures()) return Memory{{}, bytes};
+      return engines_.upload(space_, packed.bytes.data(), bytes);
+    };
+    // Not by their sources, which a stored model may have left out.
+    SiblingWeights* const siblings = engines_.siblings;
+    INLAY_ASSIGN(const Memory memory,
+                 siblings != nullptr ? siblings->find_or_make(
+                                           siblings->key_of(engines_.device_name(space_), packed.bytes), put)
+                                     : put());
     if (packs_ != nullptr && packs_->replays(engine_)) weights_.add(engine_, packed.bytes, memory);
     return memory;
+  }
+
+  Result<Memory> share_with_siblings(const PackName& name, FunctionRef<Result<Memory>()> make) {
+    const std::string key = engines_.siblings->key_of(engines_.device_name(space_), name);
+    // What is stored must also serve a load that has no sibling.
+    if (packs_ != nullptr && !packs_->replays(engine_)) {
+      INLAY_ASSIGN(const Memory made, make());
+      return engines_.siblings->find_or_make(key, [&]() -> Result<Memory> { return made; });
+    }
+    const std::optional<Memory> held = engines_.siblings->find(key);
+    if (!held) return engines_.siblings->find_or_make(key, make);
+    packed_bytes_ += held->bytes;
+    return *held;
   }
 
   std::string next_key() { return text(key_scope_, ' ', pack_count_++); }

@@ -11,6 +11,23 @@
 
 namespace inlay::detail {
 
+class WeakMemory {
+ public:
+  explicit WeakMemory(const Memory& memory)
+      : buffer_(memory.buffer), bytes_(memory.bytes), owner_(memory.owner), is_owned_(memory.owner) {}
+
+  std::optional<Memory> lock() const {
+    Memory memory{buffer_, bytes_, owner_.lock()};
+    return is_owned_ && !memory.owner ? std::nullopt : std::optional(memory);
+  }
+
+ private:
+  Buffer buffer_;
+  std::size_t bytes_;
+  std::weak_ptr<const void> owner_;
+  bool is_owned_;
+};
+
 /// What one model's engines have made of its constants so far, so that a constant with many readers is
 /// packed, uploaded and counted once. It keeps neither the constants nor that memory alive.
 class SharedWeights {
@@ -42,23 +59,6 @@ class SharedWeights {
   }
 
  private:
-  class WeakMemory {
-   public:
-    explicit WeakMemory(const Memory& memory)
-        : buffer_(memory.buffer), bytes_(memory.bytes), owner_(memory.owner), is_owned_(memory.owner) {}
-
-    std::optional<Memory> lock() const {
-      Memory memory{buffer_, bytes_, owner_.lock()};
-      return is_owned_ && !memory.owner ? std::nullopt : std::optional(memory);
-    }
-
-   private:
-    Buffer buffer_;
-    std::size_t bytes_;
-    std::weak_ptr<const void> owner_;
-    bool is_owned_;
-  };
-
   struct Entry {
     WeakMemory memory;
     SharedBytes stored;

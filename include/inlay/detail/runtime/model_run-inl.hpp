@@ -66,6 +66,7 @@ INLAY_INLINE Result<std::vector<AnyTensor>> ModelState::run_once(const std::vect
 INLAY_INLINE Status ModelState::execute(RunnerState& runner, const StopSignal& signal) const {
   const RunHooks hooks{signal.options.step_observer, signal.can_stop() ? &signal : nullptr};
   if (hooks.stop != nullptr) INLAY_TRY(signal.check());
+  INLAY_TRY(runner.carried().take_turn());
   return dump_folder_.empty() ? runner.run(hooks) : execute_dumped(runner, hooks);
 }
 

@@ -26,6 +26,7 @@ class ModelState : public std::enable_shared_from_this<ModelState> {
 
   const ModelInfo& info() const { return info_; }
   const Options& options() const { return options_; }
+  const std::shared_ptr<RuntimeState>& runtime() const { return runtime_; }
   /// For an ActivityFrame.
   const ActivitySubject& subject() const { return subject_; }
 

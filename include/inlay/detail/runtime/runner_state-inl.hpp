@@ -30,6 +30,7 @@ INLAY_INLINE RunnerState::RunnerState(std::shared_ptr<ModelState> model, std::un
       carried_(model_->info(), execution_, bindings_, prepared_->random_draws()) {}
 
 INLAY_INLINE RunnerState::~RunnerState() {
+  (void)guarded([&] { return carried_.end_turn(); });
   (void)guarded([&] { return execution_->wait_for_queued(); });
   execution_->has_outputs = false;
   (void)guarded([&] {
@@ -37,6 +38,16 @@ INLAY_INLINE RunnerState::~RunnerState() {
     for (auto& other : other_executions_) prepared_->return_execution(std::move(other));
     return Status();
   });
+}
+
+INLAY_INLINE Status RunnerState::share_state_with(RunnerState& sibling) {
+  const auto& family = prepared_->source().siblings;
+  if (prepared_ != sibling.prepared_ && (!family || family != sibling.prepared_->source().siblings)) {
+    return fail(
+        ErrorCode::invalid_argument,
+        "state can be shared only with a runner of the same model, or of a signature that came from it");
+  }
+  return carried_.share_with(sibling.carried_);
 }
 
 INLAY_INLINE Detour RunnerState::first_detour() const {

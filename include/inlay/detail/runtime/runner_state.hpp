@@ -34,6 +34,9 @@ class RunnerState {
   CarriedState& carried() { return carried_; }
   Execution& execution() { return *execution_; }
 
+  /// For a runner that has just been created.
+  Status share_state_with(RunnerState& sibling);
+
   Status run(const RunHooks& hooks);
   /// Runner::run, as a queued run.
   static Status enqueue(Runner& runner, EnqueuedRun& request);
