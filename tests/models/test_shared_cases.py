@@ -17,8 +17,12 @@ def cases_in(folder):
     return [f"{folder}/{name}" for name in names]
 
 
+DECODING = ("attention_with_sinks", "causal_conv_with_state", "gqa_sliding_window_cache", "moe")
+ONCE_REFUSED = [f"faults/refused/{name}" for name in DECODING]
+
+
 @pytest.mark.parametrize("backend", ["reference", "cpu", "opencl"])
-@pytest.mark.parametrize("name", [*cases_in("cases"), *cases_in("faults/wrong")])
+@pytest.mark.parametrize("name", [*cases_in("cases"), *cases_in("faults/wrong"), *ONCE_REFUSED])
 def test_case(inlay, name, backend):
     folder = catalog.shared(name)
     case = json.loads((folder / "case.json").read_text())

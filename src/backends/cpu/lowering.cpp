@@ -13,6 +13,7 @@ constexpr RuleFamily<Rule> families[] = {
     integer_gemm_rules,
     narrow_gemm_rules,
     narrow_gather_rules,
+    expert_rules,
     table_rules,
     conversion_rules,
     byte_pointwise_rules,

@@ -20,6 +20,7 @@ cold_sources += files(
   'general/sampling.cpp',
   'general/steps.cpp',
   'quantized/conversion.cpp',
+  'quantized/experts.cpp',
   'quantized/narrow_gather.cpp',
   'quantized/narrow_gemm.cpp',
   'quantized/narrow_weights.cpp',

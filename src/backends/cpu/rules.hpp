@@ -11,6 +11,7 @@ std::span<const Rule> xnnpack_rules();
 std::span<const Rule> integer_gemm_rules();
 std::span<const Rule> narrow_gemm_rules();
 std::span<const Rule> narrow_gather_rules();
+std::span<const Rule> expert_rules();
 std::span<const Rule> table_rules();
 std::span<const Rule> conversion_rules();
 std::span<const Rule> byte_pointwise_rules();

@@ -9,7 +9,7 @@ suites += {'cpu': files(
 )}
 suites += {'cpu_general': files('general/elementwise_test.cpp', 'general/layers_test.cpp', 'general/movement_test.cpp')}
 suites += {
-  'cpu_narrow': files('quantized/narrow_test.cpp'),
+  'cpu_narrow': files('quantized/experts_test.cpp', 'quantized/narrow_test.cpp'),
   'cpu_quantized': files('quantized/quantized_pointwise_test.cpp', 'quantized/quantized_gemm_test.cpp')
                    + (get_option('xnnpack') ? files('quantized/xnnpack_test.cpp') : []),
 }

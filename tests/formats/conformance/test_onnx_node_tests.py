@@ -30,11 +30,12 @@ LEFT_OUT = re.compile(r"training|adagrad|adam|momentum|nllloss|sce_|bernoulli|tf
 
 # A case is refused if it uses one of these, or what opset 29 adds to an older operator.
 MISSING = {
-    *("CausalConvWithState", "DequantizePacked", "Expm1", "FlexAttention", "GeGLU", "GroupedMatMul"),
-    *("ImageDecoder", "LinearAttention", "Log1p", "LogCumSumExp", "Pack", "SwiGLU", "Unpack"),
+    *("DequantizePacked", "Expm1", "FlexAttention", "GeGLU", "GroupedMatMul"),
+    *("ImageDecoder", "Log1p", "LogCumSumExp", "Pack", "SwiGLU", "Unpack"),
 }
 LATER_FORMS = re.compile(
-    r"(?!.*expanded)(gemm_(linear|high_rank)|hammingwindow_alpha|mvn_epsilon|scatter.*_mean)"
+    r"(?!.*expanded)(gemm_(linear|high_rank)|hammingwindow_alpha|mvn_epsilon|scatter.*_mean"
+    r"|causal_conv_with_state_dilated|linear_attention_(compact_value|state_trajectory))"
 )
 
 

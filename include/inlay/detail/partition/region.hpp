@@ -10,7 +10,7 @@
 #include <inlay/detail/partition/program.hpp>
 #include <inlay/detail/partition/sibling_weights.hpp>
 #include <inlay/detail/support/process.hpp>
-#include <inlay/ops/blocks.hpp>
+#include <inlay/ops/experts.hpp>
 #include <inlay/ops/quantize.hpp>
 
 namespace inlay::detail {
@@ -89,7 +89,8 @@ class ProgramRegion final : public Region {
       if (node.op.kind() != OpKind::product) continue;
       for (const std::size_t input : {op::block_codes, op::block_scales, op::block_zero_points}) {
         const ValueId weights = node.input(input);
-        if (weights != no_value && (input == op::block_codes || node.op.is<op::BlockMatMul>()) &&
+        if (weights != no_value &&
+            (input == op::block_codes || node.op.is<op::BlockMatMul>() || node.op.is<op::ExpertMatMul>()) &&
             index_.only_reader(weights) == id &&
             std::find(unit.inputs.begin(), unit.inputs.end(), weights) == unit.inputs.end())
           release(weights);
