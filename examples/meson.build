@@ -2,6 +2,10 @@
 foreach name : ['digits', 'find_speech', 'quickstart']
   executable(name, name + '.cpp', dependencies: inlay_dep)
 endforeach
+# chat.py and transcribe.py are their front ends.
+foreach name : ['chat', 'transcribe']
+  executable(name, name + '.cpp', dependencies: [inlay_dep, dependency('nlohmann_json', include_type: 'system')])
+endforeach
 stb_dep = dependency('stb', include_type: 'system', required: false, disabler: true)
 foreach name : ['classify', 'detect_faces']
   executable(name, name + '.cpp', dependencies: [inlay_dep, stb_dep])
