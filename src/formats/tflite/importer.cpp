@@ -5,6 +5,7 @@
 
 #include "src/formats/common/importers.hpp"
 #include "src/formats/tflite/file/zip_archive.hpp"
+#include "src/formats/tflite/rules/decoder.hpp"
 #include "src/formats/tflite/scope.hpp"
 #include "src/formats/tflite/shared_variables.hpp"
 #include "src/platform/private_pages.hpp"
@@ -86,6 +87,7 @@ class EntryPoint {
       : import_(import), signature_(signature), subgraph_(import.file().subgraphs[signature.subgraph]) {}
 
   Graph lower() {
+    initial_ = internal_caches(import_);
     find_variable_tensors();
     run_initializers();
     // A variable stays a constant, which back ends can pack, unless another signature writes it or a lowering

@@ -14,6 +14,7 @@ small_sources += files(
   'file/tensor_store.cpp',
   'file/zip_archive.cpp',
   'rules/control.cpp',
+  'rules/decoder.cpp',
   'rules/detection.cpp',
   'rules/elementwise.cpp',
   'rules/image.cpp',

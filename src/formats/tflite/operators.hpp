@@ -30,6 +30,7 @@ std::vector<OperatorRule> supported_operators();
 
 // The families that make up that table, each in the file of its name.
 std::span<const OperatorRule> control_rules();
+std::span<const OperatorRule> decoder_rules();
 std::span<const OperatorRule> detection_rules();
 std::span<const OperatorRule> elementwise_rules();
 std::span<const OperatorRule> image_rules();

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include <inlay/detail/passes/grouped_heads.hpp>
+#include <inlay/detail/passes/operands.hpp>
 #include <inlay/detail/support/config.hpp>
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/products.hpp>
@@ -43,6 +44,9 @@ struct Scores {
   float softcap = 0;
   /// What is added to the scores.
   std::vector<ValueId> masks;
+  /// The shape of the scores once they are masked, which is the product's unless they are reshaped.
+  Shape view;
+  bool is_reshaped = false;
 };
 
 /// Windowed attention reshapes its scores, adds a constant mask, and reshapes them back. Gives the scores
@@ -62,6 +66,18 @@ inline std::optional<std::pair<ValueId, ValueId>> find_reshaped_mask(Rewriter& g
       graph.add(op::Expand{}, {sum->inputs[1], graph.integers({windows.begin(), windows.end()})});
   if (mask == no_value || !graph.is_constant(mask)) return std::nullopt;
   return std::pair(there->inputs[0], graph.reshaped(mask, graph.shape(value)));
+}
+
+/// The input of a reshape of fixed sizes that keeps the rows, or `value` itself.
+inline ValueId before_regrouping_rows(const Rewriter& graph, ValueId value) {
+  const auto node = graph.producer(value);
+  if (!node || node->op.kind() != OpKind::reshape || !graph.has_one_reader(node->inputs[0])) return value;
+  const Shape from = graph.shape(node->inputs[0]);
+  const Shape to = graph.shape(value);
+  return from.is_static() && to.is_static() && row_length(from) == row_length(to) &&
+                 graph.is_f32(node->inputs[0])
+             ? node->inputs[0]
+             : value;
 }
 
 /// A model of 16-bit floats rounds on both sides of its softmax, which generation does without.
@@ -87,10 +103,14 @@ inline std::optional<std::pair<ValueId, ValueId>> find_replacing_mask(Rewriter& 
   return std::nullopt;
 }
 
-/// Steps back from `scores.product` past every scale, as long as nothing else reads what it passes.
+/// Steps back from `scores.product` past every scale and regrouping, as long as nothing else reads what it
+/// passes.
 inline bool take_scales(const Rewriter& graph, Scores& scores) {
   while (graph.has_one_reader(scores.product)) {
-    if (!take_scale(graph, scores.product, scores.scale)) return true;
+    if (take_scale(graph, scores.product, scores.scale)) continue;
+    const ValueId earlier = before_regrouping_rows(graph, scores.product);
+    if (std::exchange(scores.product, earlier) == earlier) return true;
+    scores.is_reshaped = true;
   }
   return false;
 }
@@ -101,22 +121,29 @@ inline std::optional<Scores> find_scores(Rewriter& graph, ValueId value, int dep
   if (!take_scales(graph, scores)) return std::nullopt;
   if (const auto cap = graph.producer(scores.product, UnaryFunction::tanh)) {
     // c * tanh(x) is the cap of c * x.
-    scores = {cap->inputs[0], scores.scale, static_cast<float>(scores.scale)};
+    scores.product = cap->inputs[0];
+    scores.softcap = static_cast<float>(scores.scale);
     if (!std::isnormal(scores.softcap) || !take_scales(graph, scores)) return std::nullopt;
   }
+  scores.view = graph.shape(scores.product);
   if (bare_product(graph, scores.product)) return scores;
   if (depth == most_masks) return std::nullopt;
   std::vector<std::pair<ValueId, ValueId>> terms;
-  if (const auto sum = graph.producer(value, BinaryFunction::add)) {
-    terms = {{sum->inputs[0], sum->inputs[1]}, {sum->inputs[1], sum->inputs[0]}};
-  } else if (const auto windowed = find_reshaped_mask(graph, value)) {
+  ValueId masked = value;
+  if (const auto windowed = find_reshaped_mask(graph, value)) {
     terms = {*windowed};
   } else if (const auto replacing = find_replacing_mask(graph, value)) {
     terms = {*replacing};
+  } else {
+    masked = before_regrouping_rows(graph, value);
+    terms = commuted(graph, masked, BinaryFunction::add);
   }
   for (const auto& [unmasked, mask] : terms) {
     std::optional<Scores> inner = find_scores(graph, unmasked, depth + 1);
     if (!inner) continue;
+    inner->is_reshaped |= masked != value;
+    if (inner->is_reshaped && !inner->masks.empty() && inner->view != graph.shape(masked)) continue;
+    inner->view = graph.shape(masked);
     inner->masks.push_back(mask);
     return inner;
   }
@@ -190,7 +217,7 @@ struct Weighting {
 };
 
 inline std::optional<Weighting> find_weighting(Rewriter& graph, ValueId weights) {
-  weights = unrounded(graph, weights);
+  weights = unrounded(graph, before_regrouping_rows(graph, weights));
   const auto select = graph.producer<op::Where>(weights);
   if (select) {
     const auto test = graph.producer(select->inputs[0], UnaryFunction::is_nan);
@@ -215,49 +242,102 @@ inline std::optional<Weighting> find_weighting(Rewriter& graph, ValueId weights)
   return weighting.sinks != no_value ? std::optional(weighting) : std::nullopt;
 }
 
-/// PyTorch's exporter transposes keys as a stack of matrices, between two reshapes.
+/// Exporters transpose keys and then reshape their stack of matrices. This puts the transposition last.
 inline ValueId with_transpose_last(Rewriter& graph, ValueId keys) {
   const auto reshape = graph.producer<op::Reshape>(keys);
   const auto moved = reshape ? transposition(graph, reshape->inputs[0]) : std::nullopt;
-  const ValueId sunk = moved && moved->permutation == Axes{0, 2, 1}
-                           ? sink_transpose_through_reshape(graph, *reshape)
-                           : no_value;
+  const bool swaps = moved && (moved->permutation == Axes{0, 2, 1} || moved->permutation == Axes{0, 1, 3, 2});
+  const ValueId sunk = swaps ? sink_transpose_through_reshape(graph, *reshape) : no_value;
   return sunk != no_value ? sunk : keys;
+}
+
+/// Queries, keys and values as [batch, tokens, heads, size], from products on heads of rank 3 or 4.
+inline std::vector<ValueId> plain_heads(Rewriter& graph, const Node& mixing, Scores& scores) {
+  const Node product = *graph.producer(scores.product);
+  const int rank = scores.view.rank();
+  if ((rank != 3 && rank != 4) || !masks_fit(graph, graph.shape(scores.product), scores.view)) return {};
+  std::vector<ValueId> inputs = {product.inputs[0], product.inputs[1], mixing.inputs[1]};
+  for (const int side : {0, 1}) take_scale(graph, inputs[side], scores.scale);
+  if (rank == 4) inputs[1] = with_transpose_last(graph, inputs[1]);
+  const bool features_last[] = {true, product.op.as<op::MatMul>()->transpose_b,
+                                !mixing.op.as<op::MatMul>()->transpose_b};
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (graph.shape(inputs[i]).rank() != rank) return {};
+    if (rank == 3) inputs[i] = graph.add(op::Unsqueeze{}, {inputs[i], graph.integers({0})});
+    inputs[i] = graph.transposed(inputs[i], features_last[i] ? Axes{0, 2, 1, 3} : Axes{0, 3, 1, 2});
+  }
+  return inputs;
+}
+
+/// The same from products on stacks of matrices of fixed sizes, as TFLite's converters write them. Each
+/// matrix of queries has the rows of all the heads that share a matrix of keys.
+inline std::vector<ValueId> stacked_heads(Rewriter& graph, const Node& mixing, Scores& scores) {
+  const Node product = *graph.producer(scores.product);
+  const Shape stack = graph.shape(scores.product);
+  const Shape weights = graph.shape(mixing.inputs[0]);
+  if (!stack.is_static() || !scores.view.is_static() || !weights.is_static() || stack.count() == 0 ||
+      scores.view.count() != stack.count() || scores.view.rank() > 4 || stack.rank() < 2 ||
+      weights.rank() < 2)
+    return {};
+  Shape view = joined(Shape::filled(4 - scores.view.rank(), 1), scores.view);
+  // Masks that serve every head leave the choice of a batch free, and the operands' own needs no transposes.
+  const auto serves_all = [&](ValueId mask) {
+    const Shape shape = graph.shape(mask);
+    return shape.is_static() && shape.count(0, std::max(shape.rank() - 2, 0)) == 1;
+  };
+  if (stack.rank() == 4 && view.count(0, 2) % stack[0] == 0 &&
+      std::all_of(scores.masks.begin(), scores.masks.end(), serves_all))
+    view = {stack[0], view.count(0, 2) / stack[0], view[2], view[3]};
+  const std::int64_t rows = stack[stack.rank() - 2];
+  if (view[3] != stack.back() || weights[weights.rank() - 2] != rows || rows % view[2] != 0 ||
+      view[1] % (rows / view[2]) != 0)
+    return {};
+  std::vector<ValueId> inputs = {product.inputs[0], product.inputs[1], mixing.inputs[1]};
+  const bool features_last[] = {true, product.op.as<op::MatMul>()->transpose_b,
+                                !mixing.op.as<op::MatMul>()->transpose_b};
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (i < 2) take_scale(graph, inputs[i], scores.scale);
+    if (!features_last[i]) inputs[i] = with_transpose_last(graph, inputs[i]);
+    const Shape given = graph.shape(inputs[i]);
+    if (!given.is_static() || given.rank() < 2) return {};
+    Axes order = identity_permutation(given.rank());
+    if (!features_last[i]) std::iter_swap(order.end() - 2, order.end() - 1);
+    const std::int64_t size = given[static_cast<int>(order.back())];
+    const Shape heads = i == 0 ? Shape{view[0], view[1], view[2], size}
+                               : Shape{view[0], view[1] / (rows / view[2]), view[3], size};
+    // An operand that is broadcast has fewer elements.
+    if (given.count() != heads.count()) return {};
+    inputs[i] = graph.reshaped(graph.transposed(inputs[i], order), heads);
+    if (i < 2) take_scale(graph, inputs[i], scores.scale);
+    inputs[i] = graph.transposed(inputs[i], {0, 2, 1, 3});
+  }
+  return inputs;
 }
 
 INLAY_INLINE ValueId fuse_attention(Rewriter& graph, const Node& node) {
   if (!bare_product(graph, node.outputs[0]) || !graph.has_one_reader(node.inputs[0])) return no_value;
   const std::optional<Weighting> weighting = find_weighting(graph, node.inputs[0]);
   std::optional<Scores> scores = weighting ? find_scores(graph, weighting->scores) : std::nullopt;
-  if (!scores || !masks_fit(graph, graph.shape(scores->product), graph.shape(weighting->scores)))
-    return no_value;
-  const int rank = graph.shape(weighting->scores).rank();
-  const Node product = *graph.producer(scores->product);
-  std::vector<ValueId> inputs = {product.inputs[0], product.inputs[1], node.inputs[1]};
-  for (const int side : {0, 1}) take_scale(graph, inputs[side], scores->scale);
-  const op::Attention attention{.scale = static_cast<float>(scores->scale),
-                                .zero_nan_rows = weighting->zero_nan_rows};
-  if (!std::isnormal(attention.scale)) return no_value;
-  if (rank == 4) inputs[1] = with_transpose_last(graph, inputs[1]);
-
-  const bool features_last[] = {true, product.op.as<op::MatMul>()->transpose_b,
-                                !node.op.as<op::MatMul>()->transpose_b};
-  const ValueId first_axis = graph.integers({0});
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (graph.shape(inputs[i]).rank() != rank) return no_value;
-    if (rank == 3) inputs[i] = graph.add(op::Unsqueeze{}, {inputs[i], first_axis});
-    inputs[i] = graph.transposed(inputs[i], features_last[i] ? Axes{0, 2, 1, 3} : Axes{0, 3, 1, 2});
-  }
-  inputs.push_back(additive_mask(graph, *scores));
-  const op::GroupQueryAttention general{.scale = attention.scale,
+  if (!scores) return no_value;
+  const bool stacked = scores->is_reshaped || graph.shape(scores->product).rank() != scores->view.rank() ||
+                       before_regrouping_rows(graph, node.inputs[0]) != node.inputs[0];
+  if (stacked && weighting->sinks != no_value) return no_value;
+  std::vector<ValueId> inputs =
+      stacked ? stacked_heads(graph, node, *scores) : plain_heads(graph, node, *scores);
+  const op::GroupQueryAttention grouped{.scale = static_cast<float>(scores->scale),
                                         .softcap = scores->softcap,
                                         .zero_masked_rows = false,
-                                        .zero_nan_rows = attention.zero_nan_rows};
-  const ValueId heads = scores->softcap > 0 || weighting->sinks != no_value
-                            ? attend_in_groups(graph, weighting->softmax, general, inputs, weighting->sinks)
-                            : graph.add_for(weighting->softmax, attention, inputs);
-  const ValueId y = graph.transposed(heads, {0, 2, 1, 3});
-  return rank == 3 ? graph.add(op::Squeeze{}, {y, first_axis}) : y;
+                                        .zero_nan_rows = weighting->zero_nan_rows};
+  if (inputs.empty() || !std::isnormal(grouped.scale)) return no_value;
+  inputs.push_back(additive_mask(graph, *scores));
+  ValueId y = attend_in_groups(graph, weighting->softmax, grouped, inputs, weighting->sinks);
+  if (y == no_value && grouped.softcap == 0 && weighting->sinks == no_value) {
+    const op::Attention plain{.scale = grouped.scale, .zero_nan_rows = grouped.zero_nan_rows};
+    y = graph.add_for(weighting->softmax, plain, inputs);
+  }
+  y = graph.transposed(y, {0, 2, 1, 3});
+  if (stacked) return graph.reshaped(y, graph.shape(node.outputs[0]));
+  return scores->view.rank() == 3 ? graph.add(op::Squeeze{}, {y, graph.integers({0})}) : y;
 }
 
 /// A product with constant float weights and bias, and the views that lead from it to an input of Attention.

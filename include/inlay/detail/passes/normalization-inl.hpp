@@ -16,18 +16,26 @@ struct TrailingMean {
   std::int64_t axis;
 };
 
-inline std::optional<TrailingMean> trailing_mean(const Rewriter& graph, ValueId value) {
-  const auto node = graph.producer<op::Reduce>(value);
-  if (!node || !graph.is_f32(value) || !graph.is_f32(node->inputs[0])) return std::nullopt;
-  const op::Reduce& reduce = *node->op.as<op::Reduce>();
-  const int rank = graph.shape(node->inputs[0]).rank();
-  std::optional<Axes> axes = graph.axes(node->input(1), rank);
-  if (reduce.function != op::ReduceFunction::mean || !reduce.keep_dims || !axes || axes->empty())
+inline ValueId before_reshaping(const Rewriter& graph, ValueId value) {
+  const auto node = graph.producer(value);
+  return node && node->op.kind() == OpKind::reshape && !graph.is_quantized(node->inputs[0]) ? node->inputs[0]
+                                                                                            : value;
+}
+
+/// The axes may also be dropped, and come back by a reshape to `used`.
+inline std::optional<TrailingMean> trailing_mean(const Rewriter& graph, ValueId value, const Shape& used) {
+  const auto node = graph.producer<op::Reduce>(before_reshaping(graph, value));
+  if (!node || !graph.is_f32(node->outputs[0]) || !graph.is_f32(node->inputs[0])) return std::nullopt;
+  Shape kept = graph.shape(node->inputs[0]);
+  std::optional<Axes> axes = graph.axes(node->input(1), kept.rank());
+  if (node->op.as<op::Reduce>()->function != op::ReduceFunction::mean || !axes || axes->empty())
     return std::nullopt;
   std::sort(axes->begin(), axes->end());
   const bool trailing = std::adjacent_find(axes->begin(), axes->end()) == axes->end() &&
-                        axes->front() + std::ssize(*axes) == rank;
-  return trailing ? std::optional(TrailingMean{node->inputs[0], axes->front()}) : std::nullopt;
+                        axes->front() + std::ssize(*axes) == kept.rank();
+  std::fill(kept.begin() + axes->front(), kept.end(), 1);
+  return trailing && kept == used ? std::optional(TrailingMean{node->inputs[0], axes->front()})
+                                  : std::nullopt;
 }
 
 /// variance(x) + epsilon, or mean(x^2) + epsilon if there is no `mean`.
@@ -39,19 +47,21 @@ struct Spread {
 
 inline std::optional<Spread> spread_under(const Rewriter& graph, ValueId value, UnaryFunction root_function) {
   const auto root = graph.producer(value, root_function);
-  const auto sum = root ? graph.producer(root->inputs[0], BinaryFunction::add) : std::nullopt;
+  const auto sum =
+      root ? graph.producer(before_reshaping(graph, root->inputs[0]), BinaryFunction::add) : std::nullopt;
   if (!sum) return std::nullopt;
   const int side = graph.number(sum->inputs[0]) ? 0 : 1;
   const std::optional<double> epsilon = graph.number(sum->inputs[side]);
-  const auto variance = trailing_mean(graph, sum->inputs[1 - side]);
-  if (!epsilon || !variance || !same_shape(graph.shape(value), graph.shape(sum->inputs[1 - side])))
-    return std::nullopt;
+  const auto variance = trailing_mean(graph, sum->inputs[1 - side], graph.shape(value));
+  if (!epsilon || !variance) return std::nullopt;
 
   Spread spread{.normalize = {variance->axis, static_cast<float>(*epsilon), false}};
   const auto square = graph.producer(variance->x, UnaryFunction::square);
   const auto difference = square ? graph.producer(square->inputs[0], BinaryFunction::sub)
                                  : graph.producer(variance->x, BinaryFunction::squared_difference);
-  const auto mean = difference ? trailing_mean(graph, difference->inputs[1]) : std::nullopt;
+  const auto mean = difference
+                        ? trailing_mean(graph, difference->inputs[1], graph.shape(difference->inputs[1]))
+                        : std::nullopt;
   if (difference && mean && mean->x == difference->inputs[0] && mean->axis == variance->axis) {
     spread.x = mean->x;
     spread.mean = difference->inputs[1];

@@ -260,6 +260,12 @@ namespace loop {
 inline constexpr Int condition_subgraph{0}, body_subgraph{1};
 }
 
+namespace composite {
+inline constexpr Text name{0};
+inline constexpr Int subgraph{1};
+inline constexpr Blob attributes{2};
+}  // namespace composite
+
 namespace variable_handle {
 inline constexpr Text container{0}, name{1};
 }
@@ -288,7 +294,7 @@ inline constexpr Int body_subgraph{5};
 inline constexpr Float softmax_beta{0}, leaky_relu_alpha{0};
 inline constexpr Flag gelu_approximate{0}, reduce_keep_dims{0}, mirror_pad_symmetric{0};
 inline constexpr Int block_size{0}, one_hot_axis{0}, pack_axis{1}, unpack_axis{1};
-inline constexpr Int initializer_subgraph{0}, composite_subgraph{1};
+inline constexpr Int initializer_subgraph{0};
 inline constexpr Ints reshape_shape{0}, squeeze_axes{0};
 inline constexpr List<float> bucket_boundaries{0};
 

@@ -1,6 +1,7 @@
 #include <inlay/ops/control.hpp>
 
 #include "src/formats/tflite/nested_graph.hpp"
+#include "src/formats/tflite/rules/decoder.hpp"
 #include "src/formats/tflite/scope.hpp"
 #include "src/formats/tflite/shared_variables.hpp"
 
@@ -178,7 +179,10 @@ class WhileLoop {
 
 void lower_while(Lowering& node) { WhileLoop(node).lower(); }
 
-void composite(Lowering& node) { inline_subgraph(node, node[schema::composite_subgraph], node.inputs()); }
+void composite(Lowering& node) {
+  if (!lower_attention_composite(node))
+    inline_subgraph(node, node[schema::composite::subgraph], node.inputs());
+}
 
 /// The initialiser has already run, while the model was loaded.
 void call_once(Lowering& node) {
@@ -213,7 +217,10 @@ constexpr OperatorRule rules[] = {
     {"CALL_ONCE", call_once, {}, "In the entry subgraph."},
     {"IF", lower_if},
     {"READ_VARIABLE", read_variable},
-    {"STABLEHLO_COMPOSITE", composite, {}, "Runs its decomposition."},
+    {"STABLEHLO_COMPOSITE",
+     composite,
+     {},
+     "Runs its decomposition, unless it is `odml.scaled_dot_product_attention`."},
     {"VAR_HANDLE", variable_handle},
     {"WHILE", lower_while},
 };

@@ -6,6 +6,7 @@
 
 #include "src/formats/formulas/indexing.hpp"
 #include "src/formats/tflite/lowering.hpp"
+#include "src/formats/tflite/rules/decoder.hpp"
 
 namespace inlay::detail::tflite {
 namespace {
@@ -88,16 +89,22 @@ void dynamic_update_slice(Lowering& node) {
   const Term starts = node.list(2);
   update.expect_rank(x.rank(), "its update");
   if (starts.size(0) != x.rank()) malformed("it needs a start for each of its ", x.rank(), " axes");
+  Integers parts = axis_range(0, x.rank());
+  std::erase_if(
+      parts, [&](std::int64_t axis) { return is_number(x.size(axis)) && x.size(axis) == update.size(axis); });
+  if (parts.empty()) return node.give(update);
+  const auto start = [&](int axis) {
+    return maximum(minimum(entry(starts, axis), dim(x, axis) - dim(update, axis)), 0);
+  };
+  const auto last = static_cast<int>(parts.back());
+  if (parts.size() == 1 && x.type() == DataType::f32)
+    return node.give(append_along(x, update, last, start(last)));
   // Trailing axes that the update covers in full are moved as whole slices.
-  int partial = x.rank();
-  while (partial > 0 && is_number(x.size(partial - 1)) && x.size(partial - 1) == update.size(partial - 1))
-    --partial;
-  if (partial == 0) return node.give(update);
+  const int partial = last + 1;
   std::vector<Term> coordinates;
   for (int axis = 0; axis < partial; ++axis) {
-    const Term start = maximum(minimum(entry(starts, axis), dim(x, axis) - dim(update, axis)), 0);
-    coordinates.push_back(
-        expand(along(range(dim(update, axis)) + start, axis, partial + 1), {dims(update, 0, partial), 1}));
+    coordinates.push_back(expand(along(range(dim(update, axis)) + start(axis), axis, partial + 1),
+                                 {dims(update, 0, partial), 1}));
   }
   node.give(reinterpret(emit(op::ScatterND{}, {plain(x), concat(coordinates, -1), plain(update)}), x.form()));
 }
