@@ -22,14 +22,17 @@
            READ_ONE(T, from, c + 2, stride, width), READ_ONE(T, from, c + 3, stride, width))
 #endif
 
+#define KEY_OFFSET(p, key) ((key) * p->k_strides.y)
+#define VALUE_OFFSET(p, key) ((key) * p->v_strides.y)
+
 // Copies `rows` positions of a head from `first` on, with zeros for what the tensor does not have.
-#define STAGE(T, to, pitch, rows, quads, from, strides, first, positions, width)              \
+#define STAGE(T, to, pitch, rows, quads, from, offset, strides, first, positions, width)      \
   UNROLL for (uint turn = 0; turn < (rows * (quads) + GROUP_SIZE - 1) / GROUP_SIZE; ++turn) { \
     const uint index = turn * GROUP_SIZE + (uint)get_local_id(0);                             \
     const int row = index / (quads), channel = index % (quads)*4;                             \
     float4 quad = 0.0f;                                                                       \
     if (first + row < positions && channel < width) {                                         \
-      quad = READ_QUAD(T, from + (first + row) * strides.y, channel, strides.w, width);       \
+      quad = READ_QUAD(T, from + offset(p, first + row), channel, strides.w, width);          \
     }                                                                                         \
     if (rows * (quads) % GROUP_SIZE == 0 || row < rows) to[row * pitch + channel / 4] = quad; \
   }
@@ -66,47 +69,43 @@ INLINE void add_values(__local const float4* weights, __local const float4* valu
   }
 }
 
-#if HAS_PTX
-#define EXP(x) native_exp(x)  // within a few units in the last place there; elsewhere it promises nothing
-#else
-#define EXP(x) exp(x)
-#endif
-
 ATTENTION_KERNEL {
   OPEN_OPERANDS();
   __local float4 queries[QUERIES * KEY_PITCH], keys[KEYS * KEY_PITCH], values[KEYS * VALUE_PITCH];
   __local float4 weights[QUERIES * WEIGHT_PITCH];
   __local float4 exchange[QUERIES][ACROSS / 4];
   const Problem* p = &problem;
-  const Place place = find_place(p);
+  const Place place = find_place(p, starts, fault);
   const uint item = get_local_id(0);
   // Down in pairs and then across, so that neighbours share what they read of both operands.
   const int down = item % 2 + item / (2 * ACROSS) * 2, across = item / 2 % ACROSS;
 
   float maximum[ITEM_QUERIES], total[ITEM_QUERIES];
   float4 sums[ITEM_QUERIES][ITEM_QUADS];
+  Query owned[ITEM_QUERIES];
   UNROLL for (int i = 0; i < ITEM_QUERIES; ++i) {
+    owned[i] = find_query(p, &place, place.query + down + i * DOWN);
     maximum[i] = -INFINITY, total[i] = 0.0f;
     UNROLL for (int j = 0; j < ITEM_QUADS; ++j) sums[i][j] = 0.0f;
   }
-  STAGE(Q_T, queries, KEY_PITCH, QUERIES, KEY_WIDTH / 4, q + place.q, p->q_strides, place.query, p->queries,
-        p->key_width)
+  STAGE(Q_T, queries, KEY_PITCH, QUERIES, KEY_WIDTH / 4, q + place.q, query_offset, p->q_strides, place.query,
+        p->queries, p->key_width)
 
-  for (int first = 0; first < p->keys; first += KEYS) {
-    STAGE(K_T, keys, KEY_PITCH, KEYS, KEY_WIDTH / 4, k + place.k, p->k_strides, first, p->keys, p->key_width)
-    STAGE(V_T, values, VALUE_PITCH, KEYS, VALUE_WIDTH / 4, v + place.v, p->v_strides, first, p->keys,
-          p->value_width)
+  for (int first = place.first_key; first < place.end_key; first += KEYS) {
+    STAGE(K_T, keys, KEY_PITCH, KEYS, KEY_WIDTH / 4, k + place.k, KEY_OFFSET, p->k_strides, first,
+          place.end_key, p->key_width)
+    STAGE(V_T, values, VALUE_PITCH, KEYS, VALUE_WIDTH / 4, v + place.v, VALUE_OFFSET, p->v_strides, first,
+          place.end_key, p->value_width)
     barrier(CLK_LOCAL_MEM_FENCE);
 
     float scores[ITEM_QUERIES][ITEM_KEYS];
     score(queries + down * KEY_PITCH, keys + across * KEY_PITCH, scores);
     UNROLL for (int i = 0; i < ITEM_QUERIES; ++i) {
-      const int query = place.query + down + i * DOWN;
       float highest = maximum[i];
       UNROLL for (int j = 0; j < ITEM_KEYS; ++j) {
         const int key = first + across + j * ACROSS;
-        const float masked = add_mask(p, mask + place.mask, query, key, scores[i][j]);
-        scores[i][j] = key < p->keys ? masked : -INFINITY;
+        const float masked = score_of(p, mask, owned[i], key, scores[i][j]);
+        scores[i][j] = sees(owned[i], key) ? masked : -INFINITY;
         highest = fmax(highest, scores[i][j]);
       }
       ((__local float*)exchange[down + i * DOWN])[across] = highest;
@@ -137,16 +136,34 @@ ATTENTION_KERNEL {
   UNROLL for (int i = 0; i < ITEM_QUERIES; ++i) {
     const int row = down + i * DOWN, query = place.query + row;
     const float4 four = exchange[row][0] + exchange[row][1];
-    const float row_total = four.x + four.y + four.z + four.w, factor = normaliser(p, row_total);
-    if (is_weightless(p, row_total) && query < p->queries) {
-      __global Y_T* to = y + (place.y + query * (int)p->heads.x * p->value_width);
-      for (int j = 0; j < ITEM_QUADS; ++j) store_weightless(p, v + place.v, to, (across + j * ACROSS) * 4, 4);
+    const float row_total = four.x + four.y + four.z + four.w;
+    if (query >= p->queries) continue;
+    const float factor = normaliser(p, sinks, owned[i], maximum[i], row_total);
+    __global float* share = share_of(p, shares, owned[i], place.split);
+    if (IS_SPLIT(p) && across == 0) share[0] = maximum[i], share[1] = row_total;
+    float4 all = 0.0f;
+    UNROLL for (int j = 0; j < ITEM_QUADS; ++j) all += sums[i][j];
+    if (needs_mending(row_total, all.x + all.y + all.z + all.w)) {
+      for (int j = 0; j < 4 * ITEM_QUADS; ++j) {
+        mend(p, &place, q, k, v, mask, shares, y, query, (across + j / 4 * ACROSS) * 4 + j % 4, maximum[i], factor);
+      }
+      continue;
+    }
+    if (IS_SPLIT(p)) {
+      UNROLL for (int j = 0; j < ITEM_QUADS; ++j) {
+        const int channel = (across + j * ACROSS) * 4;
+        if (channel < p->value_width) STORE4(f32, share, SHARE_HEAD + channel, sums[i][j]);
+      }
+      continue;
+    }
+    if (is_weightless(p, row_total)) {
+      for (int j = 0; j < ITEM_QUADS; ++j) store_weightless(p, v + place.v, y, owned[i], (across + j * ACROSS) * 4, 4);
       continue;
     }
     UNROLL for (int j = 0; j < ITEM_QUADS; ++j) {
       const int channel = (across + j * ACROSS) * 4, left = p->value_width - channel;
-      if (query >= p->queries || left <= 0) continue;
-      __global Y_T* to = y + (place.y + query * (int)p->heads.x * p->value_width + channel);
+      if (left <= 0) continue;
+      __global Y_T* to = y + (owned[i].row * p->value_width + channel);
       const float4 result = sums[i][j] * factor;
 #if ALIGNED
       STORE4(Y_T, to, 0, result);

@@ -44,6 +44,7 @@ typedef struct {
 // Storage types. Halves are kept as their bits, since few devices list cl_khr_fp16.
 typedef float f32;
 typedef ushort f16;
+typedef ushort bf16;
 
 #if HAS_PTX
 INLINE float from_lane_xor(float value, int bits) {
@@ -118,6 +119,18 @@ INLINE void store4_f16(__global f16* p, float4 value) { *(__global uint2*)p = as
 INLINE void store8_f16(__global f16* p, float8 value) {
   *(__global uint4*)p = (uint4)(as_uint2(to_half4(value.lo)), as_uint2(to_half4(value.hi)));
 }
+
+INLINE float from_bfloat(ushort bits) { return as_float((uint)bits << 16); }
+INLINE ushort to_bfloat(float value) {
+  const uint bits = as_uint(value);
+  return (value != value ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+INLINE float load_bf16(__global const bf16* p) { return from_bfloat(*p); }
+INLINE float4 load4_bf16(__global const bf16* p) {
+  const uint2 bits = *(__global const uint2*)p;
+  return as_float4((uint4)(bits.x << 16, bits.x & 0xffff0000, bits.y << 16, bits.y & 0xffff0000));
+}
+INLINE void store_bf16(__global bf16* p, float value) { *p = to_bfloat(value); }
 
 // Division by a number that is fixed for a launch, as a multiplication and a shift. The host
 // passes divisor(n). Exact for dividends below 2^31.

@@ -50,6 +50,7 @@ typedef uchar b8;
 
 DEFINE_ELEMENT(f32, float4, float, , )
 DEFINE_ELEMENT(f16, ushort4, float, from_half, to_half)
+DEFINE_ELEMENT(bf16, ushort4, float, from_bfloat, to_bfloat)
 DEFINE_ELEMENT(i8, char4, char, , )
 DEFINE_ELEMENT(u8, uchar4, uchar, , )
 DEFINE_ELEMENT(b8, uchar4, uchar, , )

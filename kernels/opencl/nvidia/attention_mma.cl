@@ -12,16 +12,25 @@
 #define VALUE_PITCH (VALUE_WIDTH / 8 + 1)
 
 // Copies `rows` positions of a head from `first` on, with zeros for what the tensor does not have.
-INLINE void stage(__local uint4* to, uint pitch, uint rows, __global const f16* from, int stride, int first,
-                  int positions, int width) {
+INLINE void stage(const Problem* p, __local uint4* to, uint pitch, uint rows, __global const f16* from,
+                  bool queries, int stride, int first, int positions, int width) {
   const uint chunks = pitch - 1;
   UNROLL for (uint turn = 0; turn < (rows * chunks + GROUP_SIZE - 1) / GROUP_SIZE; ++turn) {
     const uint index = turn * GROUP_SIZE + (uint)get_local_id(0);
     const int row = index / chunks, chunk = index % chunks;
     if (rows * chunks % GROUP_SIZE != 0 && row >= rows) break;
-    start_copy(to + row * pitch + chunk, from + ((first + row) * stride + chunk * 8),
+    const int offset = queries ? query_offset(p, first + row) : (first + row) * stride;
+    start_copy(to + row * pitch + chunk, from + (offset + chunk * 8),
                (first + row < positions) & (chunk * 8 < width));
   }
+}
+
+INLINE void stage_keys(const Problem* p, const Place* place, __local uint4* keys, __local uint4* values,
+                       __global const f16* k, __global const f16* v, int first) {
+  stage(p, keys, KEY_PITCH, KEYS, k + place->k, false, p->k_strides.y, first, place->end_key, p->key_width);
+  stage(p, values, VALUE_PITCH, KEYS, v + place->v, false, p->v_strides.y, first, place->end_key,
+        p->value_width);
+  END_COPY_GROUP();
 }
 
 INLINE void score(const uint4* queries, __local const uint4* keys, uint lane, float scores[][TEAM_KEYS / 4]) {
@@ -56,7 +65,9 @@ INLINE int column_of(uint lane, int j) { return j / 2 * 8 + lane % 4 * 2 + j % 2
 
 // Scores are exponents of two from the start, unless there is a mask: it may hold the lowest float, which must
 // be subtracted before anything multiplies it. Either way the maximum itself is subtracted, with no rounding.
-#define TO_BASE_TWO (MASKED ? M_LOG2E_F : 1.0f)
+// A cap and a sink are natural exponents too.
+#define NATURAL (MASKED || GROUPED)
+#define TO_BASE_TWO (NATURAL ? M_LOG2E_F : 1.0f)
 
 // Turns one row's scores into weights, and rescales what the row has gathered so far.
 INLINE void weigh(float* scores, float* maximum, float* total, float* sums) {
@@ -116,16 +127,16 @@ ATTENTION_KERNEL {
   OPEN_OPERANDS();
   __local uint4 queries[QUERIES * KEY_PITCH], keys[2][KEYS * KEY_PITCH], values[2][KEYS * VALUE_PITCH];
   const Problem* p = &problem;
-  const Place place = find_place(p);
+  const Place place = find_place(p, starts, fault);
   const uint lane = get_local_id(0) % 32, warp_row = (uint)get_local_id(0) % TEAM_SIZE / 32 * 16;
   const int team_key = KEY_TEAMS > 1 ? (uint)get_local_id(0) / TEAM_SIZE * TEAM_KEYS : 0;
   const int first_query = place.query + warp_row;
 
-  stage(queries, KEY_PITCH, QUERIES, q + place.q, p->q_strides.y, place.query, p->queries, p->key_width);
+  stage(p, queries, KEY_PITCH, QUERIES, q + place.q, true, 0, place.query, p->queries, p->key_width);
   END_COPY_GROUP();
-  stage(keys[0], KEY_PITCH, KEYS, k + place.k, p->k_strides.y, 0, p->keys, p->key_width);
-  stage(values[0], VALUE_PITCH, KEYS, v + place.v, p->v_strides.y, 0, p->keys, p->value_width);
-  END_COPY_GROUP();
+  stage_keys(p, &place, keys[0], values[0], k, v, place.first_key);
+  const Query owned[2] = {find_query(p, &place, first_query + lane / 4),
+                          find_query(p, &place, first_query + 8 + lane / 4)};
   AWAIT_COPY_GROUPS(1);
   barrier(CLK_LOCAL_MEM_FENCE);
   uint4 held[KEY_WIDTH / 16];
@@ -137,31 +148,24 @@ ATTENTION_KERNEL {
   float maximum[2] = {-INFINITY, -INFINITY}, total[2] = {0.0f, 0.0f};
   float sums[2][VALUE_WIDTH / 4];
   UNROLL for (int c = 0; c < VALUE_WIDTH / 4; ++c) sums[0][c] = sums[1][c] = 0.0f;
-  for (int first = 0, turn = 0; first < p->keys; first += KEYS, turn ^= 1) {
+  for (int first = place.first_key, turn = 0; first < place.end_key; first += KEYS, turn ^= 1) {
     AWAIT_COPY_GROUPS(0);
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (first + KEYS < p->keys) {
-      stage(keys[turn ^ 1], KEY_PITCH, KEYS, k + place.k, p->k_strides.y, first + KEYS, p->keys,
-            p->key_width);
-      stage(values[turn ^ 1], VALUE_PITCH, KEYS, v + place.v, p->v_strides.y, first + KEYS, p->keys,
-            p->value_width);
-      END_COPY_GROUP();
-    }
+    if (first + KEYS < place.end_key) stage_keys(p, &place, keys[turn ^ 1], values[turn ^ 1], k, v, first + KEYS);
     const int first_key = first + team_key;
-    if (first_query >= p->queries || first_key >= p->keys) continue;
+    if (first_query >= p->queries || first_key >= place.end_key) continue;
 
     float scores[2][TEAM_KEYS / 4];
     score(held, keys[turn] + team_key * KEY_PITCH, lane, scores);
     UNROLL for (int i = 0; i < 2; ++i) {
-      const int query = first_query + i * 8 + lane / 4;
       UNROLL for (int j = 0; j < TEAM_KEYS / 4; ++j) {
         const int key = first_key + column_of(lane, j);
-        scores[i][j] = MASKED ? add_mask(p, mask + place.mask, query, key, scores[i][j])
-                              : scores[i][j] * (p->scale * M_LOG2E_F);
+        scores[i][j] = NATURAL ? score_of(p, mask, owned[i], key, scores[i][j])
+                               : scores[i][j] * (p->scale * M_LOG2E_F);
       }
-      if (first_key + TEAM_KEYS > p->keys) {
+      if (first_key + TEAM_KEYS > owned[i].end_key || (GROUPED && first_key < owned[i].first_key)) {
         UNROLL for (int j = 0; j < TEAM_KEYS / 4; ++j) {
-          if (first_key + column_of(lane, j) >= p->keys) scores[i][j] = -INFINITY;
+          if (!sees(owned[i], first_key + column_of(lane, j))) scores[i][j] = -INFINITY;
         }
       }
       weigh(scores[i], maximum + i, total + i, sums[i]);
@@ -174,13 +178,26 @@ ATTENTION_KERNEL {
   if (team_key > 0) return;
 #endif
 
-  int weightless_rows = 0;
+  int weightless_rows = 0, spoilt_rows = 0;
   UNROLL for (int i = 0; i < 2; ++i) {
     total[i] += from_lane_xor(total[i], 1);
     total[i] += from_lane_xor(total[i], 2);
-    const float factor = normaliser(p, total[i]);
     const int query = first_query + i * 8 + lane / 4;
-    __global Y_T* to = y + (place.y + query * (int)p->heads.x * p->value_width);
+    float all = 0.0f;
+    UNROLL for (int c = 0; c < VALUE_WIDTH / 4; ++c) all += sums[i][c];
+    spoilt_rows |= (needs_mending(total[i], all) && query < p->queries) << i;
+    if (IS_SPLIT(p)) {
+      __global float* to = share_of(p, shares, owned[i], place.split);
+      if (query < p->queries && lane % 4 == 0) *(__global float2*)to = (float2)(maximum[i], total[i]);
+      UNROLL for (int c = 0; c < VALUE_WIDTH / 4; c += 2) {
+        const int channel = column_of(lane, c);
+        if (query < p->queries && channel < p->value_width)
+          *(__global float2*)(to + SHARE_HEAD + channel) = (float2)(sums[i][c], sums[i][c + 1]);
+      }
+      continue;
+    }
+    const float factor = normaliser(p, sinks, owned[i], maximum[i], total[i]);
+    __global Y_T* to = y + owned[i].row * p->value_width;
     const bool weightless = is_weightless(p, total[i]) && query < p->queries;
     weightless_rows |= weightless << i;
     UNROLL for (int c = 0; c < VALUE_WIDTH / 4; c += 2) {
@@ -197,8 +214,16 @@ ATTENTION_KERNEL {
   // Rare, so it stays out of the loops above, and rolled up.
 #pragma unroll 1
   for (int pair = 0; weightless_rows != 0 && pair < VALUE_WIDTH / 4; ++pair) {
-    const int i = pair % 2, query = first_query + i * 8 + lane / 4;
-    __global Y_T* to = y + (place.y + query * (int)p->heads.x * p->value_width);
-    if (weightless_rows >> i & 1) store_weightless(p, v + place.v, to, column_of(lane, pair - i), 2);
+    const int i = pair % 2;
+    const Query query = find_query(p, &place, first_query + i * 8 + lane / 4);
+    if (weightless_rows >> i & 1) store_weightless(p, v + place.v, y, query, column_of(lane, pair - i), 2);
+  }
+#pragma unroll 1
+  for (int cell = 0; spoilt_rows != 0 && cell < VALUE_WIDTH / 2; ++cell) {
+    const int i = cell % 2, number = first_query + i * 8 + lane / 4;
+    if ((spoilt_rows >> i & 1) == 0) continue;
+    const float highest = i == 0 ? maximum[0] : maximum[1];
+    const float factor = normaliser(p, sinks, find_query(p, &place, number), highest, i == 0 ? total[0] : total[1]);
+    mend(p, &place, q, k, v, mask, shares, y, number, column_of(lane, cell / 2), highest, factor);
   }
 }

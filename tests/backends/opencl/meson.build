@@ -12,6 +12,11 @@ suites += {'opencl': files(
   'nvidia/profile_test.cpp',
   'nvidia/splicer_test.cpp',
 )}
+suites += {'opencl_decoder': files(
+  'decoder/cache_test.cpp',
+  'decoder/linear_attention_test.cpp',
+  'decoder/matrix_test.cpp',
+)}
 suites += {'opencl_gemm': files(
   'gemm/attention_test.cpp',
   'gemm/device_limits_test.cpp',

@@ -32,8 +32,9 @@ struct AttentionTile {
 
 /// Attention on tensor cores, for aligned operands in half.
 struct TensorAttention {
-  std::span<const AttentionTile> tiles;  ///< From the fastest to the one that asks least of the device.
-  AttentionTile spread_tile;             ///< For few queries.
+  std::span<const AttentionTile> tiles;        ///< From the fastest to the one that asks least of the device.
+  AttentionTile spread_tile;                   ///< For few queries.
+  std::span<const AttentionTile> token_tiles;  ///< For the heads of a single token; in the same order.
 };
 
 }  // namespace inlay::detail::opencl

@@ -148,6 +148,11 @@ Status Launch::check_local_memory() const {
               " bytes of local memory, and the device has ", device.local_memory_bytes);
 }
 
+Launch& Launch::unless_same(Slot from, Slot to) {
+  copied_ = {from, to};
+  return *this;
+}
+
 Launch& Launch::mark_long(bool is_long) {
   command_.is_long = is_long;
   return *this;
@@ -171,6 +176,7 @@ std::size_t Launch::max_group_size() const {
 Status Launch::enqueue(Queue& queue, const StepBuffers& buffers) {
   if (!status_.ok()) return status_;
   if (command_.grid.global[0] == 0 || command_.grid.global[1] == 0 || command_.grid.global[2] == 0) return {};
+  if (copied_ && (*copied_)[0].locate(buffers) == (*copied_)[1].locate(buffers)) return {};
   if (queue.batcher() != nullptr && queue.batcher()->borrows(command_.kernel.get()))
     INLAY_TRY(queue.send_held());
   const std::uint64_t epoch = context_->buffer_epoch();

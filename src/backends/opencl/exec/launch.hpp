@@ -64,6 +64,8 @@ class Launch {
   Launch& over(Counts items, Counts group);
   /// The same along one axis, for a kernel whose work-items do not cooperate.
   Launch& over(std::int64_t items) { return over({items}, {group_size(128)}); }
+  /// For a copy: nothing is enqueued in a run in which the two are the same memory.
+  Launch& unless_same(Slot from, Slot to);
   /// Keeps it out of batches.
   Launch& mark_long(bool is_long);
 
@@ -115,6 +117,7 @@ class Launch {
   std::vector<std::uint16_t> places_;  ///< Of each argument, in the command's copy.
   std::vector<SlotArgument> slots_;
   std::vector<SlotArgument> bundle_;
+  std::optional<std::array<Slot, 2>> copied_;
   bool bundle_is_set_ = false;
   std::uint64_t epoch_ = 0;
 };

@@ -46,7 +46,8 @@ Result<Memory> DeviceMemory::allocate_lasting(std::size_t bytes) {
 Result<Memory> DeviceMemory::allocate(std::size_t bytes, MemoryRole role) {
   // Larger weights may be here only until they are packed, and would leave a hole.
   constexpr std::size_t largest_in_a_slab = 32 << 10;
-  if (uses_slabs_ && role == MemoryRole::weights && bytes <= largest_in_a_slab) return slabs_.allocate(bytes);
+  if (uses_slabs_ && role == MemoryRole::weights && (weights_last_ || bytes <= largest_in_a_slab))
+    return slabs_.allocate(bytes);
   const std::optional<Allocator>& allocator = allocators_[static_cast<std::size_t>(role)];
   if (!allocator) return context_.allocate(bytes, default_buffer_flags(context_.device()));
   bytes = std::max(bytes, alignment());

@@ -29,6 +29,17 @@ class DeviceMemory final : public Device {
   void end_slabs() { uses_slabs_ = false; }
   /// For weights that last as long as the model.
   Result<Memory> allocate_lasting(std::size_t bytes);
+  /// While it lives, that is said of all weights that the load allocates.
+  class Lasting {
+   public:
+    explicit Lasting(DeviceMemory& memory) : memory_(memory) { memory_.weights_last_ = true; }
+    Lasting(const Lasting&) = delete;
+    Lasting& operator=(const Lasting&) = delete;
+    ~Lasting() { memory_.weights_last_ = false; }
+
+   private:
+    DeviceMemory& memory_;
+  };
   Status write(Buffer to, const void* from, std::size_t bytes) override;
   // One cache line of a GPU, which also covers every vector type that the kernels load.
   std::size_t alignment() const override { return 128; }
@@ -45,6 +56,7 @@ class DeviceMemory final : public Device {
   std::array<std::optional<Allocator>, 3> allocators_;
   Slabs slabs_;
   std::atomic<bool> uses_slabs_ = false;
+  std::atomic<bool> weights_last_ = false;
 };
 
 }  // namespace inlay::detail::opencl

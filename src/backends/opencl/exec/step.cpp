@@ -58,6 +58,22 @@ Launch& LaunchStep::add(const Program& program, const char* kernel) {
   return std::get<Launch>(work_.emplace_back(Launch(context_, program, kernel)));
 }
 
+Status LaunchStep::include(const PlanContext& plan, const Kernel& kernel, const std::vector<Placed>& inputs,
+                           const Placed& output) {
+  std::vector<Argument> arguments;
+  arguments.reserve(inputs.size());
+  for (const Placed& input : inputs) arguments.push_back(input.argument);
+  INLAY_ASSIGN(const std::shared_ptr<Step> inner,
+               kernel.plan({arguments, {&output.argument, 1}, plan.stream, plan.values}));
+  call([inner, inputs, to = output.slot, room = scratch(inner->scratch_bytes),
+        places = std::vector<Buffer>(inputs.size())](Queue& /*queue*/, const StepBuffers& buffers) mutable {
+    for (std::size_t i = 0; i < inputs.size(); ++i) places[i] = inputs[i].slot.locate(buffers);
+    const Buffer result = to.locate(buffers);
+    return inner->run({places.data(), &result, room.locate(buffers)});
+  });
+  return {};
+}
+
 Slot LaunchStep::scratch(std::size_t bytes) {
   constexpr std::size_t alignment = 64;
   const std::size_t start = (scratch_bytes + alignment - 1) / alignment * alignment;

@@ -20,6 +20,12 @@ inline DeviceStream& stream_of(const PlanContext& plan) { return static_cast<Dev
 /// Refuses arguments that reach past the 32-bit element indices of the kernels.
 Status check_index_range(const PlanContext& plan);
 
+/// An argument of a step within a step.
+struct Placed {
+  Argument argument;
+  Slot slot;
+};
+
 /// A step that is a list of launches.
 class LaunchStep final : public Step {
  public:
@@ -33,8 +39,17 @@ class LaunchStep final : public Step {
 
   /// Appends a launch, for the caller to give arguments and a grid.
   Launch& add(const Program& program, const char* kernel);
+  /// Whether the kernels that the model batches are still to be decided, by its first run.
+  bool takes_offers() const { return stream_.batcher() != nullptr && !stream_.batcher()->is_settled(); }
+  /// Asks for a kernel that only other shapes will launch to be among them. `kernel` is a literal.
+  void offer(const Program& program, const char* kernel, std::int64_t group_size) const {
+    if (takes_offers()) stream_.batcher()->offer(program, kernel, static_cast<std::size_t>(group_size));
+  }
   /// Appends work that another library enqueues.
   void call(Call call) { work_.emplace_back(std::move(call)); }
+  /// Appends the step that another kernel of this back end plans for these arguments.
+  Status include(const PlanContext& plan, const Kernel& kernel, const std::vector<Placed>& inputs,
+                 const Placed& output);
   /// Reserves scratch memory, aligned for any vector.
   Slot scratch(std::size_t bytes);
   /// Puts a table on the device for as long as the step lives.

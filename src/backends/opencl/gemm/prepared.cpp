@@ -58,7 +58,10 @@ Status check_float_operands(const Graph& graph, const Node& node) {
   for (std::size_t index = 0; index < node.inputs.size(); ++index) {
     const ValueId input = node.inputs[index];
     if (input == no_value || is_float_value(input)) continue;
-    if (index == op::product_weights && graph[input].is_constant() && graph[input].is_quantized()) continue;
+    if (index == op::product_weights && graph[input].is_constant() &&
+        (graph[input].is_quantized() || graph[input].type == DataType::bf16)) {
+      continue;
+    }
     return fail(ErrorCode::unsupported, "the OpenCL kernel takes no ", graph[input].type, " for input ",
                 index);
   }
@@ -82,7 +85,7 @@ bool is_plain_view(const Layout& layout, std::int64_t alignment) {
 
 PreparedGemm::PreparedGemm(Lowering& lowering, const Node& node, const Activation& activation)
     : setup_(lowering.setup()),
-      node_(node),
+      weights_value_(node.inputs[op::product_weights]),
       activation_(activation),
       form_(form_of(lowering, node)),
       inputs_(node.inputs) {
@@ -99,8 +102,7 @@ PreparedGemm::PreparedGemm(Lowering& lowering, const Node& node, const Activatio
 }
 
 Status PreparedGemm::pack(Lowering& lowering, const Packing& packing, const WeightTransform& transform) {
-  INLAY_ASSIGN(weights_,
-               pack_constant(lowering, node_.inputs[op::product_weights], form_, packing, transform));
+  INLAY_ASSIGN(weights_, pack_constant(lowering, weights_value_, form_, packing, transform));
   return {};
 }
 
@@ -157,11 +159,10 @@ Result<Choice> PreparedGemm::settle(LaunchStep& step, Gemm& gemm) {
 
 // Another shape may take another of the tiles, by when the kernels that the model batches are settled.
 Status PreparedGemm::offer_tiles(LaunchStep& step, const Gemm& gemm) const {
-  LaunchBatcher* const batcher = step.stream().batcher();
-  if (!sizes_vary_ || batcher == nullptr || batcher->is_settled()) return {};
+  if (!sizes_vary_ || !step.takes_offers()) return {};
   for (const Tile& tile : tiles_) {
     INLAY_ASSIGN(const Program program, step.context().program(gemm_source(gemm, tile)));
-    batcher->offer(program, "product", static_cast<std::size_t>(tile.group_size()));
+    step.offer(program, "product", tile.group_size());
   }
   return {};
 }

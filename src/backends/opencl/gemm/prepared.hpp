@@ -13,7 +13,7 @@
 namespace inlay::detail::opencl {
 
 /// Refuses a Conv, ConvTranspose or MatMul whose operands are not of floats. Constant weights may be
-/// quantised.
+/// quantised, or bfloat16.
 Status check_float_operands(const Graph& graph, const Node& node);
 
 /// An input of a step, or no operand if it has no elements.
@@ -26,6 +26,9 @@ bool is_plain_view(const Layout& layout, std::int64_t alignment = 8);
 class PreparedGemm {
  public:
   PreparedGemm(Lowering& lowering, const Node& node, const Activation& activation);
+  /// For a caller that describes the whole GEMM itself, of a fixed depth, and uses only `finish`.
+  PreparedGemm(const Setup& setup, Form form, bool rows_vary, bool columns_vary)
+      : setup_(setup), form_(form), sizes_vary_(rows_vary), columns_vary_(columns_vary) {}
 
   const Setup& setup() const { return setup_; }
   Form form() const { return form_; }
@@ -53,12 +56,12 @@ class PreparedGemm {
   Result<Choice> choose_among(const std::vector<Tile>& tiles, const Gemm& gemm, bool guessed);
 
   const Setup& setup_;
-  const Node& node_;
+  ValueId weights_value_ = no_value;
   Activation activation_;
   Form form_;
-  bool constant_weights_;
+  bool constant_weights_ = false;
   bool sizes_vary_;
-  bool depth_varies_;
+  bool depth_varies_ = false;
   bool columns_vary_;
   std::vector<ValueId> inputs_;
   Memory weights_;

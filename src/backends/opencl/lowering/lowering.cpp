@@ -1,9 +1,26 @@
 #include "src/backends/opencl/lowering/lowering.hpp"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
+#include <inlay/ops/attention.hpp>
+#include <inlay/ops/linear_attention.hpp>
+#include <inlay/ops/products.hpp>
+
+#include "src/backends/common/rules.hpp"
+
 namespace inlay::detail::opencl {
+
+// The branch of a merged decoder that has no cache yet must hold its weights as the other does.
+Lowering::Lowering(const Setup& setup, Region& region)
+    : RegionLowering(region),
+      setup_(setup),
+      policy_(region, setup.half),
+      is_in_decoder_(std::ranges::any_of(graph().nodes, [&](const Node& node) {
+        return is_one_of<op::GroupQueryAttention, op::CacheAppend, op::LinearAttention>(node) ||
+               (region.enclosure() != nullptr && node.op.is<op::Attention>());
+      })) {}
 
 Unit Lowering::unit(std::vector<NodeId> nodes, std::vector<ValueId> inputs,
                     std::unique_ptr<Kernel> kernel) const {

@@ -50,12 +50,14 @@ struct Setup {
 /// What a rule works with while one region is prepared.
 class Lowering : public RegionLowering {
  public:
-  Lowering(const Setup& setup, Region& region)
-      : RegionLowering(region), setup_(setup), policy_(region, setup.half) {}
+  Lowering(const Setup& setup, Region& region);
 
   const Setup& setup() const { return setup_; }
   Context& context() const { return *setup_.context; }
   const DeviceProfile& device() const { return context().device(); }
+
+  /// Whether the graph is a decoder or a branch of one, and so runs mostly for a single token.
+  bool is_in_decoder() const { return is_in_decoder_; }
 
   /// The type that a value has in device memory: f16 for some f32 values under "fp16".
   DataType storage(ValueId value) const { return policy_.storage(value); }
@@ -76,6 +78,7 @@ class Lowering : public RegionLowering {
  private:
   const Setup& setup_;
   StoragePolicy policy_;
+  bool is_in_decoder_;
 };
 
 /// The name of a storage type in the kernels: "f32", "f16", "i8", ...

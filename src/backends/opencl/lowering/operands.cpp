@@ -20,6 +20,8 @@ bool is_real(const TensorInfo& value) {
   return value.type == DataType::f32 || value.type == DataType::f16;
 }
 
+bool is_plain_float(const TensorInfo& value) { return is_float(value.type) && value.type != DataType::f64; }
+
 bool is_plain_integer(const TensorInfo& value) {
   return !value.is_quantized() && !is_float(value.type) && value.type != DataType::u64;
 }
@@ -33,6 +35,13 @@ Status refuse_type(const TensorInfo& value) {
 Status require_real(const Graph& graph, std::initializer_list<ValueId> values) {
   for (const ValueId value : values) {
     if (value != no_value && !is_real(graph[value])) return refuse_type(graph[value]);
+  }
+  return {};
+}
+
+Status require_plain_floats(const Graph& graph, std::initializer_list<ValueId> values) {
+  for (const ValueId value : values) {
+    if (value != no_value && !is_plain_float(graph[value])) return refuse_type(graph[value]);
   }
   return {};
 }

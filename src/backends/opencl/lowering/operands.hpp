@@ -14,11 +14,16 @@ namespace inlay::detail::opencl {
 
 /// Whether reals.cl can read and write it: f32, f16, or up to 16 bits with one scale.
 bool is_real(const TensorInfo& value);
+/// Whether it is f32, f16 or bf16, which LOAD and STORE take.
+bool is_plain_float(const TensorInfo& value);
 /// Whether it holds integers or booleans that stand for themselves and fit a long.
 bool is_plain_integer(const TensorInfo& value);
 Status refuse_type(const TensorInfo& value);
 /// Refuses the first of `values` that is present and not real.
 Status require_real(const Graph& graph, std::initializer_list<ValueId> values);
+
+/// The same for `is_plain_float`.
+Status require_plain_floats(const Graph& graph, std::initializer_list<ValueId> values);
 
 /// A value's `Scaling`; one that changes nothing where it has no quantisation, or is absent.
 cl_float2 scaling(const Graph& graph, ValueId value);

@@ -4,6 +4,9 @@
 #include <utility>
 #include <vector>
 
+#include <inlay/ops/attention.hpp>
+#include <inlay/ops/blocks.hpp>
+#include <inlay/ops/linear_attention.hpp>
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/recurrent.hpp>
 
@@ -47,7 +50,7 @@ bool is_needed_wide(const Region& region, ValueId value) {
     if (graph[view].type != DataType::f32 || region.escapes(view)) return true;
     for (const NodeId reader : region.index().readers(view)) {
       const Node& node = graph.nodes[reader];
-      if (node.op.is<op::Recurrent>()) return true;
+      if (node.op.is<op::Recurrent>() || node.op.is<op::LinearAttention>()) return true;
       if (is_view(node) && node.inputs[0] == view) views.push_back(node.outputs[0]);
     }
   }
@@ -60,8 +63,11 @@ const Activation* product_activation(const Op& op) {
   if (const auto* conv = op.as<op::Conv>()) return &conv->activation;
   if (const auto* conv = op.as<op::ConvTranspose>()) return &conv->activation;
   if (const auto* product = op.as<op::MatMul>()) return &product->activation;
+  if (const auto* product = op.as<op::BlockMatMul>()) return &product->activation;
   return nullptr;
 }
+
+bool is_attention(const Op& op) { return op.is<op::Attention>() || op.is<op::GroupQueryAttention>(); }
 
 StoragePolicy::StoragePolicy(const Region& region, bool allow_half) : graph_(region.graph()) {
   if (!allow_half) return;

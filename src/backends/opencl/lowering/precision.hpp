@@ -7,8 +7,10 @@
 
 namespace inlay::detail::opencl {
 
-/// The activation of a Conv, ConvTranspose or MatMul; null for any other operator.
+/// The activation of a Conv, ConvTranspose, MatMul or BlockMatMul; null for any other operator.
 const Activation* product_activation(const Op& op);
+/// Whether it is Attention or GroupQueryAttention, whose first inputs are q, k and v.
+bool is_attention(const Op& op);
 
 /// Decides which of a region's values "precision": "fp16" stores as half.
 class StoragePolicy {

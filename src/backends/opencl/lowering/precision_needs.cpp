@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include <inlay/ops/attention.hpp>
+#include <inlay/ops/blocks.hpp>
 #include <inlay/ops/control.hpp>
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/products.hpp>
@@ -99,7 +101,8 @@ class NeedFinder {
     if (const Activation* activation = product_activation(op))
       return visit_product(node, before(*activation, result));
     if (op.is<op::Softmax>()) return ask_all(node, digits);
-    if (op.is<op::Attention>()) {
+    if (is_attention(op)) {
+      ask(node.input(op::attention_sinks), digits);
       ask(node.inputs[0], scale);
       ask(node.inputs[1], scale);
       return ask(node.inputs[2], {.scale = result.any(), .range = result.range});
@@ -155,6 +158,7 @@ class NeedFinder {
     if (ends_range || sizes_.has_faint_weights(node)) operands |= exact;
     ask(node.inputs[op::product_x], operands);
     ask(node.inputs[op::product_weights], operands);
+    ask(node.input(op::block_scales), operands);
     ask(bias, result);
     ask(node.input(op::product_residual), ends_range ? digits | scale : result);
   }

@@ -5,8 +5,11 @@
 #include <cmath>
 #include <utility>
 
+#include <inlay/ops/attention.hpp>
+#include <inlay/ops/blocks.hpp>
 #include <inlay/ops/control.hpp>
 #include <inlay/ops/elementwise.hpp>
+#include <inlay/ops/linear_attention.hpp>
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/quantize.hpp>
@@ -76,7 +79,7 @@ Sizes::Sizes(const Graph& graph, std::span<const Size> inputs, const std::unorde
       const Spread spread = constants_[id].emplace(reads ? measure(constant) : Spread());
       sizes_[id] = {reads ? of_bound(spread.most) : Magnitude::ordinary, spread.is_mostly_normal};
     }
-    const Size result = {of_result(node), anchors(node)};
+    const Size result = {of_result(node), anchors(node), comes_from_halves(node)};
     for (const ValueId output : node.outputs) {
       if (output == no_value) continue;
       sizes_[output] = result;
@@ -141,7 +144,9 @@ bool Sizes::anchors(const Node& node) const {
   const auto is_anchored = [&](ValueId value) { return (*this)[value].is_anchored; };
   if (node.op.kind() == OpKind::control || node.inputs.empty()) return false;
   if (node.op.is<op::Normalize>() || node.op.is<op::Softmax>()) return true;
-  if (node.op.is<op::Attention>()) return is_anchored(node.inputs[2]);
+  if (node.op.is<op::BlockGather>()) return true;
+  if (node.op.is<op::CacheAppend>()) return is_anchored(node.inputs[1]);
+  if (is_attention(node.op)) return is_anchored(node.inputs[2]);
   if (node.op.is<op::Where>()) return is_anchored(node.inputs[1]) || is_anchored(node.inputs[2]);
   if (product_activation(node.op) != nullptr) {
     const auto keeps_scale = [&](ValueId value) { return is_anchored(value) || is_constant(value); };
@@ -164,6 +169,17 @@ bool Sizes::anchors(const Node& node) const {
                                   : is_anchored(node.inputs[0]);
 }
 
+bool Sizes::comes_from_halves(const Node& node) const {
+  if (product_activation(node.op) != nullptr) {
+    const ValueId weights = node.input(node.op.is<op::BlockMatMul>() ? std::size_t{op::block_scales} : 1);
+    return is_constant(weights) && graph_[weights].type == DataType::f16;
+  }
+  const auto* unary = node.op.as<op::Unary>();
+  const bool keeps = node.op.kind() == OpKind::reshape || node.op.kind() == OpKind::strided ||
+                     (unary != nullptr && unary->function.is_fusable());
+  return keeps && (*this)[node.inputs[0]].is_from_halves;
+}
+
 Magnitude Sizes::largest_of_inputs(const Node& node) const {
   Magnitude largest = Magnitude::small;
   for (const ValueId input : node.inputs) {
@@ -183,7 +199,8 @@ Magnitude Sizes::of_result(const Node& node) const {
   if (const auto* softmax = node.op.as<op::Softmax>()) {
     return softmax->log ? std::max(Magnitude::precise, magnitude(node.inputs[0])) : Magnitude::small;
   }
-  if (node.op.is<op::Attention>()) {
+  if (node.op.is<op::BlockGather>()) return Magnitude::ordinary;
+  if (is_attention(node.op)) {
     return magnitude(node.inputs[2]) == Magnitude::extreme ? Magnitude::extreme : Magnitude::ordinary;
   }
   if (node.op.is<op::Normalize>()) {
@@ -195,7 +212,7 @@ Magnitude Sizes::of_result(const Node& node) const {
     }
     return std::max(Magnitude::precise, magnitude(node.inputs[0]));
   }
-  if (node.op.is<op::Recurrent>()) return Magnitude::precise;
+  if (node.op.is<op::Recurrent>() || node.op.is<op::LinearAttention>()) return Magnitude::precise;
   if (node.op.is<op::ScatterElements>() || node.op.is<op::ScatterND>()) {
     return std::max(Magnitude::precise, largest_of_inputs(node));
   }
@@ -226,13 +243,14 @@ Magnitude Sizes::of_binary(const Node& node) const {
   const auto is_gate = [&](ValueId value) {
     return is_constant(value) ? is_modest_multiplier(value) : magnitude(value) == Magnitude::small;
   };
+  const bool is_gated_layer = a != b && (*this)[a].is_from_halves && (*this)[b].is_from_halves;
   switch (node.op.as<op::Binary>()->function) {
     case BinaryFunction::add:
     case BinaryFunction::sub:
     case BinaryFunction::min:
     case BinaryFunction::max:
     case BinaryFunction::prelu: return larger;
-    case BinaryFunction::mul: return is_gate(a) || is_gate(b) ? larger : Magnitude::extreme;
+    case BinaryFunction::mul: return is_gate(a) || is_gate(b) || is_gated_layer ? larger : Magnitude::extreme;
     case BinaryFunction::div: return is_modest_divisor(b) ? larger : Magnitude::extreme;
     default: return Magnitude::extreme;
   }

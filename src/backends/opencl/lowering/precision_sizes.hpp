@@ -24,6 +24,8 @@ struct Size {
   Magnitude magnitude = Magnitude::precise;
   /// Whether the model sets its scale, by a norm, a bias or a table, so that it cannot be tiny as a whole.
   bool is_anchored = false;
+  /// Whether it is the activated result of weights in half, and so of a model that was made to run in half.
+  bool is_from_halves = false;
 };
 
 /// Whether multiplying by `factor` leaves an activation inside half's range.
@@ -64,6 +66,7 @@ class Sizes {
   Magnitude of_binary(const Node& node) const;
   Magnitude largest_of_inputs(const Node& node) const;
   bool anchors(const Node& node) const;
+  bool comes_from_halves(const Node& node) const;
 
   const Graph& graph_;
   std::vector<Size> sizes_;

@@ -14,8 +14,10 @@ std::int64_t local_bytes(const AttentionTile& tile, std::int64_t key_width, std:
 
 constexpr AttentionCore mma{"mma", source, 16, 16, group_size, local_bytes};
 constexpr AttentionTile tiles[] = {{&mma, 64, 64}, {&mma, 64, 32}, {&mma, 32, 16}};
-// The spread tile's teams meet in the local memory of the values, which has room for that.
-constexpr TensorAttention attention{.tiles = tiles, .spread_tile = {&mma, 32, 128, 0, 4}};
+// Teams meet in the local memory of the values, which has room for that.
+constexpr AttentionTile token_tiles[] = {{&mma, 16, 64, 0, 4}, {&mma, 16, 32, 0, 2}, {&mma, 16, 16}};
+constexpr TensorAttention attention{
+    .tiles = tiles, .spread_tile = {&mma, 32, 128, 0, 4}, .token_tiles = token_tiles};
 
 }  // namespace
 

@@ -39,11 +39,11 @@ struct Block {
   Layer first, second;
 };
 
-bool is_plain_float(const Value& value) { return value.type == DataType::f32 || value.type == DataType::f16; }
+bool is_f32_or_f16(const Value& value) { return value.type == DataType::f32 || value.type == DataType::f16; }
 
 bool has_a_vector_per_image(const Value& value, std::int64_t length) {
   const Shape& shape = value.shape;
-  return is_plain_float(value) && shape.rank() >= 2 && shape.back() == length &&
+  return is_f32_or_f16(value) && shape.rank() >= 2 && shape.back() == length &&
          std::all_of(shape.begin() + 1, shape.end() - 1, [](std::int64_t size) { return size == 1; });
 }
 
@@ -102,7 +102,7 @@ const Node* step_back(const Region& region, ValueId value, std::vector<NodeId>& 
 std::optional<Block> find_block(const Region& region, NodeId last, ValueId x, ValueId gate) {
   const Graph& graph = region.graph();
   const Shape& shape = graph[x].shape;
-  if (!is_plain_float(graph[x]) || shape.rank() != 4 || vector_width(shape) != 4 ||
+  if (!is_f32_or_f16(graph[x]) || shape.rank() != 4 || vector_width(shape) != 4 ||
       graph[gate].shape.rank() != 4 || !has_a_vector_per_image(graph[gate], shape.back())) {
     return std::nullopt;
   }
@@ -215,7 +215,7 @@ Result<Unit> fuse_excitation(NodeId last, Lowering& lowering) {
   constexpr std::uint64_t local_bytes = 8 << 10;
   if (product == nullptr || product->function != BinaryFunction::mul || group < slice ||
       lowering.device().local_memory_bytes < local_bytes ||
-      !is_plain_float(lowering.graph()[node.outputs[0]])) {
+      !is_f32_or_f16(lowering.graph()[node.outputs[0]])) {
     return Unit();
   }
   for (const int side : {0, 1}) {

@@ -132,6 +132,8 @@ class Writer {
       result = text("QUANTIZE(", type_name(output.type), ", ", result, ", ", quantization(value), ")");
     } else if (output.type == DataType::f16) {
       result = text("from_half(to_half(", result, "))");
+    } else if (output.type == DataType::bf16) {
+      result = text("from_bfloat(to_bfloat(", result, "))");
     } else if (output.type == DataType::boolean) {
       result = text("(", result, ") != 0");
     }
@@ -202,12 +204,12 @@ Status check_expressible(const Graph& graph, const Node& node) {
   for (const ValueId id : node.inputs) {
     const Value& input = graph[id];
     const bool readable = input.is_quantized() ? input.quantization->block == 0 && size_of(input.type) <= 4
-                                               : is_real(input) || is_plain_integer(input);
+                                               : is_plain_float(input) || is_plain_integer(input);
     if (!readable) return refuse_type(input);
   }
   const Value& output = graph[node.outputs[0]];
   const bool writable = output.is_quantized() ? output.quantization->block == 0 && size_of(output.type) <= 2
-                                              : is_real(output) || is_plain_integer(output);
+                                              : is_plain_float(output) || is_plain_integer(output);
   if (!writable) return refuse_type(output);
 
   if (is_real_number(graph[node.inputs[0]])) return {};

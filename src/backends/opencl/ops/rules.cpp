@@ -5,13 +5,15 @@ namespace {
 
 // In order of preference.
 constexpr RuleFamily<Rule> families[] = {
-    elementwise_rules, movement_rules,  indexing_rules, reduction_rules, image_rules,     recurrent_rules,
-    depthwise_rules,   quantized_rules, conv_rules,     matmul_rules,    attention_rules,
+    elementwise_rules, movement_rules,  indexing_rules,  reduction_rules,
+    image_rules,       recurrent_rules, depthwise_rules, quantized_rules,
+    conv_rules,        matmul_rules,    attention_rules, head_rules,
+    projection_rules,  embedding_rules, expert_rules,    linear_attention_rules,
 };
 
 /// The unit that ends at `id`.
 Result<Unit> lower_node(NodeId id, Lowering& lowering) {
-  for (const auto fuse : {fuse_excitation, fuse_rearrangement}) {
+  for (const auto fuse : {fuse_excitation, fuse_rearrangement, fuse_projection, fuse_tied_gather}) {
     INLAY_ASSIGN(Unit unit, fuse(id, lowering));
     if (!unit.nodes.empty()) return unit;
   }

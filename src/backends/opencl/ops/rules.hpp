@@ -23,9 +23,16 @@ std::span<const Rule> quantized_rules();
 std::span<const Rule> conv_rules();
 std::span<const Rule> matmul_rules();
 std::span<const Rule> attention_rules();
+std::span<const Rule> head_rules();
+std::span<const Rule> projection_rules();
+std::span<const Rule> embedding_rules();
+std::span<const Rule> expert_rules();
+std::span<const Rule> linear_attention_rules();
 
 // Patterns of several nodes, tried before the rules. Each gives a unit without nodes if none ends at `last`.
 Result<Unit> fuse_excitation(NodeId last, Lowering& lowering);
 Result<Unit> fuse_rearrangement(NodeId last, Lowering& lowering);
+Result<Unit> fuse_projection(NodeId last, Lowering& lowering);
+Result<Unit> fuse_tied_gather(NodeId last, Lowering& lowering);
 
 }  // namespace inlay::detail::opencl

@@ -1,0 +1,171 @@
+#include "src/backends/opencl/decoder/matrix.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "src/backends/opencl/exec/memory.hpp"
+#include "src/backends/opencl/gemm/packing.hpp"
+#include "src/backends/opencl/lowering/operands.hpp"
+
+namespace inlay::detail::opencl {
+namespace {
+
+constexpr std::int64_t chunk_bytes = 16;
+// Leaves room for sizes that are rounded up.
+constexpr std::int64_t longest_side = 1 << 28;
+
+Result<Memory> pack_lasting(Lowering& lowering, const PackName& name, std::int64_t bytes,
+                            FunctionRef<void(std::byte*)> fill) {
+  const DeviceMemory::Lasting lasting(*lowering.setup().memory);
+  return lowering.pack<std::byte>(name, bytes, fill);
+}
+
+// In squares, so that a transposed source is read from the cache.
+template <class From, class To>
+void copy_rows(const From* from, std::int64_t rows, std::int64_t depth, bool from_columns, To* to,
+               std::int64_t pitch) {
+  const std::int64_t row_step = from_columns ? 1 : depth;
+  const std::int64_t step = from_columns ? rows : 1;
+  const std::int64_t side = from_columns ? 64 : depth;
+  for (std::int64_t top = 0; top < rows; top += side) {
+    for (std::int64_t left = 0; left < depth; left += side) {
+      for (std::int64_t row = top; row < std::min(top + side, rows); ++row) {
+        for (std::int64_t k = left; k < std::min(left + side, depth); ++k)
+          to[row * pitch + k] = static_cast<To>(from[row * row_step + k * step]);
+      }
+    }
+  }
+  for (std::int64_t row = 0; row < rows; ++row) std::fill_n(to + row * pitch + depth, pitch - depth, To());
+}
+
+void fill_floats(const Value& weights, const MatrixFormat& format, bool from_columns, std::byte* to) {
+  const Shape& shape = weights.shape;
+  const std::int64_t rows = shape[shape.rank() - (from_columns ? 1 : 2)];
+  const std::int64_t pitch = format.sizes().row_chunks * format.chunk();
+  const auto copy = [&]<class From, class To>(From, To) {
+    for (std::int64_t i = 0; i < shape.count(0, shape.rank() - 2); ++i) {
+      copy_rows(static_cast<const From*>(weights.data.get()) + i * rows * format.depth, rows, format.depth,
+                from_columns, reinterpret_cast<To*>(to) + i * rows * pitch, pitch);
+    }
+  };
+  if (weights.type != DataType::f32) return copy(std::uint16_t(), std::uint16_t());
+  if (format.type == DataType::f32) return copy(float(), float());
+  copy(float(), Half());
+}
+
+}  // namespace
+
+MatrixFormat MatrixFormat::of_floats(DataType type, std::int64_t depth) {
+  return {.depth = depth, .bits = static_cast<std::int64_t>(8 * size_of(type)), .type = type};
+}
+
+MatrixFormat MatrixFormat::of_codes(const op::BlockMatrix& matrix) {
+  Decoding decoding = matrix.levels != nullptr ? Decoding::level : Decoding::centred;
+  if (matrix.zero_points != nullptr)
+    decoding = is_float(matrix.zero_points->type) ? Decoding::float_zero : Decoding::packed_zero;
+  return {matrix.format.depth, matrix.format.bits, matrix.scales->type, matrix.format.block, decoding};
+}
+
+MatrixSizes MatrixFormat::sizes() const {
+  // Kernels read at least eight weights at a time, and a GEMM's rounds are whole.
+  const std::int64_t unit = tensor_layout ? 64 : std::max<std::int64_t>(chunk(), 8);
+  const std::int64_t blocks = block > 0 ? divide_up(depth, block) : 0;
+  return {block, narrow(depth), narrow(divide_up(depth, unit) * unit / chunk()), narrow(blocks),
+          narrow(divide_up(blocks * bits, 8))};
+}
+
+Source& MatrixFormat::describe(Source& source) const {
+  return source.file("matrix.cl")
+      .define("BITS", bits)
+      .define("BFLOAT", type == DataType::bf16)
+      .define("TENSOR_LAYOUT", tensor_layout)
+      .define("SCALE_T", type_name(type))
+      .define("GRANULE", std::gcd(block, chunk()))
+      .define("DECODING", static_cast<std::int64_t>(decoding));
+}
+
+op::BlockMatrix block_matrix(const Graph& graph, const Node& node, const op::BlockFormat& format) {
+  const auto input = [&](std::size_t index) -> const TensorInfo* {
+    return node.input(index) == no_value ? nullptr : &graph[node.input(index)];
+  };
+  return {format, input(op::block_codes), input(op::block_scales), input(op::block_zero_points),
+          input(op::block_levels)};
+}
+
+Status check_block_matrix(const op::BlockMatrix& matrix) {
+  for (const TensorInfo* part : {matrix.codes, matrix.scales, matrix.zero_points, matrix.levels}) {
+    if (part != nullptr && !part->is_constant())
+      return fail(ErrorCode::unsupported, "the OpenCL kernel takes only constant weights");
+  }
+  const Shape& codes = matrix.codes->shape;
+  if (std::max({codes.count(0, codes.rank() - 1), matrix.format.depth, matrix.format.block}) > longest_side)
+    return fail(ErrorCode::unsupported, "the weights are beyond the 32-bit indices of the OpenCL kernels");
+  return {};
+}
+
+bool keeps_weights_as_rows(const Lowering& lowering, const Node& matmul) {
+  const Graph& graph = lowering.graph();
+  const Value& weights = graph[matmul.inputs[op::product_weights]];
+  const Value& x = graph[matmul.inputs[op::product_x]];
+  return weights.is_constant() && is_plain_float(weights) && is_plain_float(x) && weights.shape.rank() == 2 &&
+         weights.shape.count() > 0 && std::max(weights.shape[0], weights.shape[1]) <= longest_side &&
+         (lowering.is_in_decoder() || (size_of(weights.type) < size_of(x.type) && !lowering.setup().half));
+}
+
+DataType row_type(const Lowering& lowering, ValueId weights) {
+  const DataType type = lowering.graph()[weights].type;
+  return type == DataType::f32 && lowering.fits_half(weights) ? DataType::f16 : type;
+}
+
+Result<DeviceMatrix> place_floats(Lowering& lowering, ValueId weights, const MatrixFormat& format,
+                                  bool from_columns) {
+  const Value& constant = lowering.graph()[weights];
+  DeviceMatrix matrix{format, constant.shape.count() / format.depth};
+  if (format.tensor_layout) {
+    INLAY_ASSIGN(const Packing packing,
+                 dense_packing(Form::tensor_f16, 1, format.depth, matrix.rows, !from_columns));
+    INLAY_ASSIGN(matrix.memory, pack_constant(lowering, weights, Form::tensor_f16, packing, {}));
+    return matrix;
+  }
+  const PackName name{text("rows of ", format.type, from_columns ? ", from columns" : ""), {constant}};
+  INLAY_ASSIGN(matrix.memory,
+               pack_lasting(lowering, name, matrix.rows * format.sizes().row_chunks * chunk_bytes,
+                            [&](std::byte* to) { fill_floats(constant, format, from_columns, to); }));
+  return matrix;
+}
+
+Result<DeviceMatrix> place_codes(Lowering& lowering, const op::BlockMatrix& source) {
+  const Shape& shape = source.codes->shape;
+  DeviceMatrix matrix{MatrixFormat::of_codes(source), shape.count(0, shape.rank() - 1)};
+  const MatrixSizes sizes = matrix.format.sizes();
+  const std::int64_t pitch = sizes.row_chunks * chunk_bytes;
+  const std::int64_t scales_at = matrix.rows * pitch;
+  const auto scale_bytes = static_cast<std::int64_t>(size_of(source.scales->type));
+  const std::int64_t decoding_at = scales_at + divide_up(matrix.rows * sizes.blocks, 8) * 8 * scale_bytes;
+  const TensorInfo* const decoding = source.levels != nullptr ? source.levels : source.zero_points;
+  const bool in_floats = decoding != nullptr && is_float(decoding->type);
+  const std::int64_t decoding_count = decoding != nullptr ? decoding->shape.count() : 0;
+
+  const auto fill = [&](std::byte* to) {
+    const std::int64_t copied = std::min(pitch, shape.back());
+    for (std::int64_t row = 0; row < matrix.rows; ++row) {
+      std::memcpy(to + row * pitch, source.codes->as<std::byte>() + row * shape.back(), copied);
+      std::memset(to + row * pitch + copied, 0, pitch - copied);
+    }
+    std::memcpy(to + scales_at, source.scales->data.get(), source.scales->view().bytes());
+    for (std::int64_t i = 0; in_floats && i < decoding_count; ++i)
+      reinterpret_cast<float*>(to + decoding_at)[i] = static_cast<float>(decoding->real(i));
+    if (decoding != nullptr && !in_floats)
+      std::memcpy(to + decoding_at, decoding->data.get(), decoding_count);
+  };
+  PackName name{text("rows of ", sizes.depth, " codes of ", source.format.bits, " bits in blocks of ",
+                     source.format.block, ", decoding ", static_cast<int>(matrix.format.decoding)),
+                {*source.codes, *source.scales}};
+  if (decoding != nullptr) name.sources.push_back(*decoding);
+  INLAY_ASSIGN(matrix.memory,
+               pack_lasting(lowering, name, decoding_at + decoding_count * (in_floats ? 4 : 1), fill));
+  return matrix;
+}
+
+}  // namespace inlay::detail::opencl
