@@ -59,6 +59,15 @@ class ProgramRegion final : public Region {
       fill(start);
       return SharedBytes{{static_cast<const std::byte*>(start), bytes}, block};
     };
+    // Packing only to find an equal pack would cost time, and leave the heap in pieces.
+    if (!earlier && packs_ == nullptr && engines_.siblings != nullptr) {
+      INLAY_ASSIGN(const Memory memory, share_with_siblings(sized, [&]() -> Result<Memory> {
+                     INLAY_ASSIGN(const SharedBytes packed, make());
+                     return place(packed);
+                   }));
+      weights_.add(engine_, sized, {memory});
+      return memory;
+    }
     // Each use is stored under a key of its own, since a later load may not see that they share a source.
     INLAY_ASSIGN(
         const SharedBytes packed,
@@ -191,6 +200,7 @@ class ProgramRegion final : public Region {
     }
     const std::optional<Memory> held = engines_.siblings->find(key);
     if (!held) return engines_.siblings->find_or_make(key, make);
+    INLAY_TRY(engines_.check_limit(held->bytes, bytes_in_use_ + packed_bytes_));
     packed_bytes_ += held->bytes;
     return *held;
   }
