@@ -21,6 +21,7 @@ NAMESPACES = {"inlay", "inlay::op", "inlay::opencl"}
 PAGES = {
     "result": "inlay/result.hpp",
     "inlay": "inlay/inlay.hpp",
+    "generate": "inlay/generate.hpp",
     "builder": "inlay/builder.hpp",
     "ops": "inlay/ops/*.hpp",
     "policies": "inlay/memory/policies.hpp",

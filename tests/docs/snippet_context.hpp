@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include <inlay/generate.hpp>
 #include <inlay/inlay.hpp>
 
 #if INLAY_WITH_OPENCL
