@@ -8,6 +8,8 @@
 #include <fstream>
 #include <limits>
 
+#include <inlay/generate.hpp>
+
 namespace inlay::fuzz {
 namespace {
 
@@ -60,6 +62,19 @@ void read_outputs(const Model& model, Runner& runner) {
   }
 }
 
+/// Nearly every file is refused at once, as no decoder.
+void generate(Bytes file) {
+  Options options = runtime().options();
+  options.generation = true;
+  const Result<Model> model = runtime().load(std::as_bytes(file), options);
+  if (!accepted(model.status())) return;
+  Result<Generator> generator = Generator::create(*model, {.batch = 2, .capacity = 1});
+  if (!accepted(generator.status())) return;
+  for (const std::size_t row : {0, 1}) accepted(generator->append(std::vector<TokenId>(1 + 4 * row, 1), row));
+  const RunOptions run{.deadline = std::chrono::steady_clock::now() + longest_run};
+  accepted(generator->generate({.count = 3, .run = run}).status());
+}
+
 }  // namespace
 
 const Runtime& runtime() {
@@ -95,6 +110,7 @@ void run_file(Bytes file) {
   const Result<Model> model = runtime().load(std::as_bytes(file));
   run_model(model);
   if (!model) return;
+  generate(file);
   Options plain = runtime().options();
   plain.backends = {"reference"};
   plain.rewrite = false;

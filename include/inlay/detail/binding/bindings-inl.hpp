@@ -28,19 +28,26 @@ INLAY_INLINE Result<Bindings::Named> Bindings::find(std::string_view name) {
               suggestion(name, names));
 }
 
-INLAY_INLINE Result<Bindings::Named> Bindings::find_bindable(std::string_view name, DataType type,
-                                                             const Shape& shape) {
-  INLAY_ASSIGN(const Named named, find(name));
+INLAY_INLINE Status Bindings::check_fit(const Named& named, DataType type, const Shape& shape) const {
   const auto wrong = [&](const auto&... why) {
     return refuse(named.binding, ErrorCode::invalid_argument, why...);
   };
-  if (named.binding.is_state && !named.is_output)
-    return wrong(
-        "is already allocated, as the runner's state; nothing can be bound over it, but restore() sets it");
   if (type != named.port.type) return wrong("has type ", named.port.type, ", but was given ", type);
   const bool run_decides = named.is_output && execution_->compilation.outputs_may_differ;
   if (!byte_size(type, shape) || (!run_decides && !fits(named.port.shape, shape)))
     return wrong("has shape ", named.port.shape, ", but was given ", shape);
+  return {};
+}
+
+INLAY_INLINE Result<Bindings::Named> Bindings::find_bindable(std::string_view name, DataType type,
+                                                             const Shape& shape) {
+  INLAY_ASSIGN(const Named named, find(name));
+  if (named.binding.is_state && !named.is_output) {
+    return refuse(
+        named.binding, ErrorCode::invalid_argument,
+        "is already allocated, as the runner's state; nothing can be bound over it, but restore() sets it");
+  }
+  INLAY_TRY(check_fit(named, type, shape));
   return named;
 }
 
@@ -84,9 +91,13 @@ INLAY_INLINE Status Bindings::bind(std::string_view name, const ExternalTensor& 
   return {};
 }
 
-INLAY_INLINE void Bindings::lend(Binding& binding, const TensorRef& tensor) {
-  if (!binding.bound || binding.tensor.buffer != tensor.buffer || binding.tensor.shape != tensor.shape)
-    rebind(binding, tensor, tensor.space == host_space ? MemorySource::heap : MemorySource::device);
+INLAY_INLINE Status Bindings::lend(const Named& named, const TensorRef& tensor) {
+  Binding& binding = named.binding;
+  if (binding.bound && binding.tensor.buffer == tensor.buffer && binding.tensor.shape == tensor.shape)
+    return {};
+  INLAY_TRY(check_fit(named, tensor.type, tensor.shape));
+  rebind(binding, tensor, tensor.space == host_space ? MemorySource::heap : MemorySource::device);
+  return {};
 }
 
 INLAY_INLINE Status Bindings::keep_on_device(std::string_view name) {

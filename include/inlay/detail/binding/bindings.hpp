@@ -18,8 +18,13 @@ class Bindings {
 
   Status bind(std::string_view name, const AnyView& tensor, bool writable);
   Status bind(std::string_view name, const ExternalTensor& tensor);
-  /// Binds memory of Inlay's own, which is known to fit. Binding the same again costs nothing.
-  void lend(Binding& binding, const TensorRef& tensor);
+  /// Binds memory of Inlay's own, by the port's position. Binding the same again costs nothing.
+  Status lend_input(std::size_t index, const TensorRef& tensor) {
+    return lend({inputs[index], info_.inputs[index], false}, tensor);
+  }
+  Status lend_output(std::size_t index, const TensorRef& tensor) {
+    return lend({outputs[index], info_.outputs[index], true}, tensor);
+  }
   Status keep_on_device(std::string_view name);
   /// Without `foreseeable`, only a run can tell.
   Result<BindingInfo> describe(std::string_view name, FunctionRef<bool()> foreseeable);
@@ -55,6 +60,8 @@ class Bindings {
 
   Result<Named> find(std::string_view name);
   Result<Named> find_bindable(std::string_view name, DataType type, const Shape& shape);
+  Status check_fit(const Named& named, DataType type, const Shape& shape) const;
+  Status lend(const Named& named, const TensorRef& tensor);
   void rebind(Binding& binding, const TensorRef& tensor, MemorySource source,
               std::unique_ptr<ImportedMemory> imported = nullptr);
   Status check_all_bound() const;

@@ -37,7 +37,7 @@ class ProbedMask {
 
   bool is_known() const {
     const int rank = mask_.shape.rank();
-    return mask_.is_constant() && rank >= 1 && mask_.shape.count() != 0 &&
+    return mask_.is_constant() && rank >= 1 && mask_.shape.count() != 0 && probe_.count <= most_queries &&
            mask_.shape.back() >= probe_.past + probe_.count &&
            (rank == 1 || mask_.shape[rank - 2] == 1 || mask_.shape[rank - 2] == probe_.count);
   }
@@ -69,6 +69,9 @@ class ProbedMask {
   }
 
  private:
+  /// A graph may fix the count, and one row may stand for them all.
+  static constexpr std::int64_t most_queries = 1024;
+
   std::int64_t rows() const { return mask_.shape.count() / mask_.shape.back(); }
   double at(std::int64_t row, std::int64_t key) const { return mask_.real(row * mask_.shape.back() + key); }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,11 +15,11 @@
 namespace inlay::detail {
 
 enum class InputRole : std::uint8_t {
-  context,           ///< Given by the application, and the same at every step: an encoder's output.
-  tokens,            ///< [batch, count]
-  padding_mask,      ///< [batch, past + count] of ones.
-  causal_mask,       ///< [.., count, capacity], added to the scores.
-  positions,         ///< [.., batch, count]
+  context,       ///< Given by the application, and the same at every step: an encoder's output.
+  tokens,        ///< [batch, count]
+  padding_mask,  ///< [batch, past + count] of ones.
+  causal_mask,   ///< [batch, 1, count, capacity]: floats to add to the scores, or else which keys are seen.
+  positions,     ///< [.., batch, count]
   shared_positions,  ///< [count]
   past_length,
   total_length,
@@ -63,27 +64,24 @@ inline std::string timeless(std::string name) {
 
 inline InputRole role_by_name(const PortInfo& port) {
   using enum InputRole;
-  constexpr std::pair<std::string_view, InputRole> known[] = {{"encoder", context},
-                                                              {"use_cache", branch},
-                                                              {"position_ids", positions},
-                                                              {"cache_position", shared_positions},
-                                                              {"input_pos", shared_positions},
-                                                              {"positions", positions},
-                                                              {"past_seq", past_length},
-                                                              {"write_ind", past_length},
-                                                              {"start_pos", past_length},
-                                                              {"total_seq", total_length},
-                                                              {"nonpad", total_length},
-                                                              {"logits_to_keep", zeros},
-                                                              {"token_type", zeros},
-                                                              {"input_ids", tokens},
-                                                              {"token", tokens}};
-  if (is_float(port.type))
-    return mentions(port.name, "mask") && port.shape.rank() == 4 ? causal_mask : context;
-  for (const auto& [part, role] : known) {
-    if (mentions(port.name, part)) return role;
+  // clang-format off
+  constexpr std::pair<std::string_view, InputRole> of_integers[] = {
+      {"use_cache", branch},        {"position_ids", positions},     {"cache_position", shared_positions},
+      {"positions", positions},     {"input_pos", shared_positions}, {"past_seq", past_length},
+      {"write_ind", past_length},   {"start_pos", past_length},      {"total_seq", total_length},
+      {"nonpad", total_length},     {"logits_to_keep", zeros},       {"token_type", zeros},
+      {"input_ids", tokens},        {"token", tokens}};
+  // clang-format on
+  if (mentions(port.name, "encoder") || mentions(port.name, "cross")) return context;
+  if (mentions(port.name, "mask")) {
+    // Another matrix of floats could as well be added to the scores.
+    const bool pads = port.shape.rank() == 2 && (!is_float(port.type) || port.name == "attention_mask");
+    return pads ? padding_mask : port.shape.rank() == 4 ? causal_mask : context;
   }
-  return mentions(port.name, "mask") && port.shape.rank() == 2 ? padding_mask : context;
+  for (const auto& [part, role] : of_integers) {
+    if (!is_float(port.type) && mentions(port.name, part)) return role;
+  }
+  return context;
 }
 
 template <class... Pieces>
@@ -99,28 +97,28 @@ inline Result<DecoderPorts> find_decoder_ports(const std::vector<PortInfo>& inpu
   using enum InputRole;
   DecoderPorts ports{{}, std::move(extends)};
   ports.presents.resize(inputs.size(), no_port);
-  std::vector<std::string> unpaired;
-  for (const PortInfo& output : outputs) unpaired.push_back(timeless(output.name));
+  std::map<std::string, std::size_t> by_name;
+  for (std::size_t i = 0; i < outputs.size(); ++i) by_name.emplace(timeless(outputs[i].name), i);
+  by_name.erase("");
+  std::vector<char> feeds(outputs.size());
+  std::size_t first_matrix = no_port;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const PortInfo& input = inputs[i];
-    InputRole role = role_by_name(input);
-    const auto named = std::find(unpaired.begin(), unpaired.end(), timeless(input.name));
-    if (named != unpaired.end() && !named->empty()) ports.presents[i] = named - unpaired.begin();
-    if (role != context || !input.shape.has_rank()) ports.presents[i] = no_port;
-    if (ports.presents[i] != no_port) {
-      unpaired[ports.presents[i]].clear();
-      role = mentions(input.name, "encoder") || mentions(input.name, "cross") ? context_past : past;
-    }
-    ports.roles.push_back(role);
+    const bool of_encoder = mentions(input.name, "encoder") || mentions(input.name, "cross");
+    std::size_t& present = ports.presents[i];
+    InputRole& role = ports.roles.emplace_back(role_by_name(input));
+    if (const auto named = by_name.find(timeless(input.name)); named != by_name.end())
+      present = named->second;
+    if (present != no_port &&
+        (role != context || !input.shape.has_rank() || std::exchange(feeds[present], 1) != 0))
+      present = no_port;
+    if (present != no_port) role = of_encoder ? context_past : past;
+    if (role == context && !of_encoder && is_integer(input.type) && input.shape.rank() == 2)
+      first_matrix = std::min(first_matrix, i);
   }
-  for (std::size_t i = 0; i < inputs.size() && ports.find(tokens) == no_port; ++i) {
-    if (ports.roles[i] == context && is_integer(inputs[i].type) && inputs[i].shape.rank() == 2 &&
-        !mentions(inputs[i].name, "encoder"))
-      ports.roles[i] = tokens;
-  }
+  if (first_matrix != no_port && ports.find(tokens) == no_port) ports.roles[first_matrix] = tokens;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const bool feeds = std::find(ports.presents.begin(), ports.presents.end(), i) != ports.presents.end();
-    if (feeds || (!is_float(outputs[i].type) && !outputs[i].quantization)) continue;
+    if (feeds[i] != 0 || (!is_float(outputs[i].type) && !outputs[i].quantization)) continue;
     if (ports.logits == no_port || outputs[i].name == "logits") ports.logits = i;
   }
   if (std::count(ports.roles.begin(), ports.roles.end(), tokens) != 1 ||

@@ -27,7 +27,9 @@ class GraphCopy {
   Shape shape_of(ValueId original) {
     Shape shape = source_[original].shape;
     for (std::int64_t& dim : shape) {
-      if (dim < unknown_dim) dim = builder_.dimension(source_.dimension_names[-2 - dim]);
+      if (dim >= unknown_dim) continue;
+      const bool is_named = -2 - dim < std::ssize(source_.dimension_names);
+      dim = is_named ? builder_.dimension(source_.dimension_names[-2 - dim]) : unknown_dim;
     }
     return shape;
   }

@@ -37,6 +37,7 @@ class LengthsAsData {
     const std::vector<ValueId> masks = masks_over_caches(step_);
     std::vector<ValueId> wanted = masks;
     for (const Node& node : step_.nodes) {
+      if (front_of_table(node) != no_value) wanted.push_back(node.inputs[1]);
       if ((node.op.is<op::Range>() || (node.op.is<op::Slice>() && step_[node.inputs[0]].is_constant())) &&
           follows[node.outputs[0]] != 0) {
         wanted.push_back(node.outputs[0]);
@@ -51,6 +52,7 @@ class LengthsAsData {
       probes_.emplace_back(step_, masks, past, 1);
     copy_.add_all([&](const Node& node) {
       if (attends_to_cache(step_, index_, node)) return without_mask(node);
+      if (front_of_table(node) != no_value) return in_whole_table(node);
       return follows[node.outputs[0]] != 0 ? at_positions(node) : no_value;
     });
     return std::move(builder_).finish();
@@ -61,6 +63,17 @@ class LengthsAsData {
   static constexpr std::pair<int, int> near_points[] = {{0, 3}, {2, 1}, {5, 4}};
 
   ValueId input(StepInput which) { return copy_[step_.inputs[first_ + which].value]; }
+
+  std::span<const StepProbe> near_probes() const { return std::span(probes_).first(std::size(near_points)); }
+
+  /// An input that is one whole number.
+  std::optional<std::int64_t> number(const Node& node, std::size_t input, std::int64_t absent) const {
+    if (node.input(input) == no_value) return absent;
+    const Value& value = step_[node.inputs[input]];
+    if (!value.is_constant() || value.shape.count() != 1 || value.real() != std::trunc(value.real()))
+      return std::nullopt;
+    return value.integers()[0];
+  }
 
   ValueId without_mask(const Node& node) {
     const ValueId mask = node.input(op::attention_mask);
@@ -81,22 +94,36 @@ class LengthsAsData {
     return builder_.add(attention, inputs);
   }
 
+  /// The constant whose first rows a Gather looks in, as older exports do in their rotary tables.
+  ValueId front_of_table(const Node& node) const {
+    const auto* gather = node.op.as<op::Gather>();
+    if (gather == nullptr || gather->axis != 0 || index_.producer(node.inputs[0]) == no_node) return no_value;
+    const Node& slice = step_.nodes[index_.producer(node.inputs[0])];
+    const bool is_front = slice.op.is<op::Slice>() && step_[slice.inputs[0]].is_constant() &&
+                          number(slice, 1, 0) == 0 && number(slice, 3, 0) == 0 && number(slice, 4, 1) == 1;
+    return is_front ? slice.inputs[0] : no_value;
+  }
+
+  ValueId in_whole_table(const Node& node) {
+    for (const StepProbe& probe : near_probes()) {
+      // Negative indices would count from another end.
+      const TensorInfo& indices = probe[node.inputs[1]];
+      if (!indices.is_constant() ||
+          std::ranges::any_of(indices.integers(), [](std::int64_t i) { return i < 0; }))
+        return no_value;
+    }
+    return copy_.repeat(node, {copy_[front_of_table(node)], copy_[node.inputs[1]]})[0];
+  }
+
   /// A Range, or a Slice of a table, that has one entry for each new token.
   ValueId at_positions(const Node& node) {
     const bool is_range = node.op.is<op::Range>();
     if (!is_range && (!node.op.is<op::Slice>() || !step_[node.inputs[0]].is_constant())) return no_value;
-    const auto number = [&](std::size_t input, std::int64_t absent) -> std::optional<std::int64_t> {
-      if (node.input(input) == no_value) return absent;
-      const Value& value = step_[node.inputs[input]];
-      if (!value.is_constant() || value.shape.count() != 1 || value.real() != std::trunc(value.real()))
-        return std::nullopt;
-      return value.integers()[0];
-    };
-    const std::optional<std::int64_t> listed = is_range ? 0 : number(3, 0);
-    if (!listed || number(is_range ? 2 : 4, 1) != 1) return no_value;
+    const std::optional<std::int64_t> listed = is_range ? 0 : number(node, 3, 0);
+    if (!listed || number(node, is_range ? 2 : 4, 1) != 1) return no_value;
     const ValueId start = node.inputs[is_range ? 0 : 1];
     const int axis = axis_from_front(*listed, step_[node.outputs[0]].shape.rank());
-    for (const StepProbe& probe : std::span(probes_).first(std::size(near_points))) {
+    for (const StepProbe& probe : near_probes()) {
       const TensorInfo& result = probe[node.outputs[0]];
       if (!result.shape.is_static() || result.shape[axis] != probe.count || !probe[start].is_constant() ||
           probe[start].shape.count() != 1 || probe[start].real() < 0)

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include <inlay/detail/generate/biases.hpp>
+#include <inlay/detail/generate/max_length.hpp>
 #include <inlay/detail/graph/describe_ports.hpp>
 #include <inlay/detail/passes/rewriter.hpp>
 #include <inlay/detail/support/config.hpp>
@@ -14,21 +16,25 @@ namespace inlay::detail {
 inline Result<DecoderPorts> find_decoder_ports(const Graph& graph) {
   const GraphIndex index(graph);
   const std::vector<PortInfo> outputs = describe_ports(graph, graph.outputs);
+  std::map<ValueId, std::size_t> by_value;
+  for (std::size_t i = 0; i < outputs.size(); ++i) by_value.emplace(graph.outputs[i].value, i);
   std::vector<std::size_t> extends;
   for (std::size_t i = 0; i + graph.initial_state.size() < graph.inputs.size(); ++i) {
     extends.push_back(no_port);
     for (const NodeId id : index.readers(graph.inputs[i].value)) {
       const Node& node = graph.nodes[id];
-      if ((!node.op.is<op::Concat>() && !node.op.is<op::CacheAppend>()) ||
-          node.inputs[0] != graph.inputs[i].value)
+      if ((!node.op.is<op::Concat>() && !node.op.is<op::CacheAppend>()) || node.outputs.empty() ||
+          node.inputs[0] != graph.inputs[i].value || graph[node.inputs[0]].shape.rank() < 3)
         continue;
-      for (std::size_t output = 0; output < outputs.size(); ++output) {
-        if (graph.outputs[output].value == node.outputs[0]) extends.back() = output;
-      }
+      if (const auto output = by_value.find(node.outputs[0]); output != by_value.end())
+        extends.back() = output->second;
     }
   }
-  return find_decoder_ports(describe_ports(graph, graph.inputs), outputs, std::move(extends),
-                            !graph.initial_state.empty());
+  // The others count the draws of random operators.
+  const bool has_variables =
+      std::any_of(graph.initial_state.begin(), graph.initial_state.end(),
+                  [](const TensorInfo& variable) { return variable.type != DataType::i64; });
+  return find_decoder_ports(describe_ports(graph, graph.inputs), outputs, std::move(extends), has_variables);
 }
 
 /// Rewrites take dimensions of one name as equal, and exporters give one name to sizes that differ.
@@ -39,9 +45,15 @@ inline void name_dimensions(Graph& graph, const DecoderPorts& ports) {
     graph.dimension_names.emplace_back(called);
     shape[axis] = -1 - std::ssize(graph.dimension_names);
   };
+  const std::vector<PortInfo> given = describe_ports(graph, graph.inputs);
+  const std::string& batch = given[ports.find(InputRole::tokens)].dimension_names[0];
   for (std::size_t i = 0; i < ports.roles.size(); ++i) {
     const InputRole role = ports.roles[i];
-    const int rank = graph[graph.inputs[i].value].shape.rank();
+    const int rank = given[i].shape.rank();
+    // A past may stack its keys and values before the batch.
+    for (int axis = 1; axis < rank && !batch.empty(); ++axis) {
+      if (given[i].dimension_names[axis] == batch) name(i, axis, batch_name);
+    }
     const bool per_token = role == InputRole::tokens || role == InputRole::positions ||
                            role == InputRole::shared_positions || role == InputRole::zeros;
     name(i, per_token ? rank - 2 : 0, batch_name);
@@ -152,36 +164,6 @@ inline Result<Graph> hoist_context(const Graph& step) {
   return hoisted;
 }
 
-/// The length past which a look-up by position would leave its table, or a cache of a fixed size be full.
-inline std::optional<std::int64_t> find_max_length(const Graph& step) {
-  const std::size_t first = context_inputs_of(step);
-  const std::vector<char> follows = depends_on(step, std::span(step.inputs).subspan(first + step_starts, 2));
-  std::set<std::int64_t> limits;
-  std::map<std::int64_t, std::vector<ValueId>> indices;
-  for (const Node& node : step.nodes) {
-    if (node.op.is<op::CacheAppend>() && step[node.inputs[0]].name.starts_with(cache_prefix) &&
-        is_number(step[node.inputs[0]].shape[time_axis]))
-      limits.insert(step[node.inputs[0]].shape[time_axis]);
-    if (node.op.is<op::BlockGather>() && follows[node.inputs[0]] != 0)
-      indices[step[node.inputs[op::block_codes]].shape[0]].push_back(node.inputs[0]);
-    const auto* gather = node.op.as<op::Gather>();
-    if (gather == nullptr || !step[node.inputs[0]].is_constant() || follows[node.inputs[1]] == 0) continue;
-    const Shape& table = step[node.inputs[0]].shape;
-    indices[table[axis_from_front(gather->axis, table.rank())]].push_back(node.inputs[1]);
-  }
-  for (const auto& [rows, wanted] : indices) {
-    const StepProbe probe(step, wanted, rows, 1);
-    for (const ValueId value : wanted) {
-      if (!probe[value].is_constant() || probe[value].shape.count() == 0) continue;
-      const std::vector<std::int64_t> found = probe[value].integers();
-      // Some models leave their table's first rows unused.
-      const std::int64_t offset = *std::max_element(found.begin(), found.end()) - (rows + probe.count - 1);
-      if (offset >= 0 && offset < rows) limits.insert(rows - offset);
-    }
-  }
-  return limits.empty() ? std::nullopt : std::optional(*limits.begin());
-}
-
 /// Whether all attention over the past is known to be right for several tokens at once.
 inline bool is_known_causal(const Graph& step) {
   const GraphIndex index(step);
@@ -209,11 +191,12 @@ INLAY_INLINE Status rewrite_as_step(ImportedModel& model, const RewriteOptions& 
   if (merged) {
     INLAY_ASSIGN(graph, join_branches(graph, ports));
   }
+  std::int64_t max_length = width_of_masks(graph, ports);
   INLAY_ASSIGN(graph, rewrite(std::move(graph), options));
   // What only the other outputs read would count as a use of the past.
+  const std::set<std::size_t> presents(ports.presents.begin(), ports.presents.end());
   for (std::size_t i = 0; i + graph.initial_state.size() < graph.outputs.size(); ++i) {
-    if (std::find(ports.presents.begin(), ports.presents.end(), i) == ports.presents.end())
-      graph.outputs[i].value = graph.outputs[ports.logits].value;
+    if (!presents.contains(i)) graph.outputs[i].value = graph.outputs[ports.logits].value;
   }
   // These make no constants, and the step graph is no good without them.
   const RewriteOptions tidying{true, true, options.memory_limit};
@@ -234,8 +217,8 @@ INLAY_INLINE Status rewrite_as_step(ImportedModel& model, const RewriteOptions& 
     INLAY_ASSIGN(graph, hoist_context(graph));
     INLAY_TRY(tidy(graph, tidying));
   }
-  if (const std::optional<std::int64_t> length = find_max_length(graph))
-    model.metadata.emplace_back(max_length_key, text(*length));
+  max_length = std::min(max_length, rows_of_tables(graph));
+  if (max_length != no_limit) model.metadata.emplace_back(max_length_key, text(max_length));
   return {};
 }
 

@@ -27,6 +27,9 @@ enum StepInput : std::uint8_t {
 
 inline constexpr const char* step_input_names[step_inputs] = {"step:tokens", "step:starts", "step:past",
                                                               "step:goal", "step:last"};
+/// The names of the dimensions that ports share.
+inline constexpr std::string_view batch_name = "step:batch";
+inline constexpr std::string_view count_name = "step:count";
 /// Starts the names of a cache's ports.
 inline constexpr std::string_view cache_prefix = "cache:";
 /// The key of the metadata that says how many positions the model has, if that is known.

@@ -13,10 +13,6 @@
 
 namespace inlay::detail {
 
-/// The names that `name_dimensions` has given a decoder's inputs, and that a step graph keeps.
-inline constexpr std::string_view batch_name = "step:batch";
-inline constexpr std::string_view count_name = "step:count";
-
 /// Small integer arithmetic in a step graph.
 class StepTerms {
  public:
@@ -120,16 +116,18 @@ class StepWriter {
     }
     const Node& append = *carried.update->append;
     const Shape rows = with_rank(decoder_[append.inputs[1]].shape, 4);
-    const Shape& declared = decoder_[port.value].shape;
+    const Shape declared = with_rank(decoder_[append.inputs[0]].shape, 4);
     const std::int64_t heads = better_known(declared[1], rows[append.op.is<op::Concat>() ? 1 : 2]);
     const std::int64_t size = better_known(declared[3], rows[3]);
     if (!is_number(heads) || !is_number(size))
       builder_.refuse(no_decoder("it does not say what size the heads of '", port.name, "' are"));
     const bool fixed = !carried.update->grows && is_number(declared[time_axis]);
+    // With one row, an importer may have counted other axes as the batch.
+    const std::int64_t rows_of_cache = batch_ == 1 && is_number(declared[0]) ? declared[0] : batch_;
     const DataType type = decoder_[port.value].type;
     carried.value = builder_.input(
         std::string(cache_prefix) + port.name, half_cache_ && type == DataType::f32 ? DataType::f16 : type,
-        {batch_, heads, fixed ? declared[time_axis] : builder_.dimension("step:capacity"), size});
+        {rows_of_cache, heads, fixed ? declared[time_axis] : builder_.dimension("step:capacity"), size});
     if (!carried.update->grows) fixed_cache_ = carried.value;
     for (const auto* values : {&carried.update->past, &carried.update->padded}) {
       for (const ValueId value : *values) copy_.replace(value, carried.value);
@@ -166,10 +164,12 @@ class StepWriter {
         return is_less(terms_.range(width_of(input)), terms_.reshape(terms_.sum(starts, count_), {-1, 1}));
       case InputRole::causal_mask: {
         const ValueId queries = builder_.add(op::Unsqueeze{}, {positions(), builder_.integers({1, 3})});
+        const ValueId seen =
+            is_less(terms_.range(width_of(input)), terms_.sum(queries, builder_.integers({1})));
+        if (!is_float(input.type)) return seen;
         return builder_.add(op::Where{},
-                            {is_less(queries, terms_.range(width_of(input))),
-                             builder_.scalar(input.type, -std::numeric_limits<double>::infinity()),
-                             builder_.scalar(input.type, 0)});
+                            {seen, builder_.scalar(input.type, 0),
+                             builder_.scalar(input.type, -std::numeric_limits<double>::infinity())});
       }
       case InputRole::positions:
       case InputRole::shared_positions:

@@ -119,6 +119,12 @@ INLAY_INLINE void PreparedModel::note_avoided(const Detour& detour, const Status
 
 INLAY_INLINE Result<ImportedModel> PreparedModel::import_rewritten(bool optimistic) const {
   INLAY_ASSIGN(ImportedModel model, source_.import());
+  // A language model's other signatures fill its cache, and give no logits.
+  if (const std::string decode = "decode"; options_.generation && options_.signature.empty() &&
+                                           model.signature != decode &&
+                                           std::ranges::count(model.signatures, decode) != 0) {
+    INLAY_ASSIGN(model, source_.import_signature(decode));
+  }
   INLAY_TRY(expose_taps(model.graph, options_.taps));
   Exclusions exclusions(options_);
   exclusions.find_in(model.graph);

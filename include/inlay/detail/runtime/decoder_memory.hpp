@@ -15,9 +15,9 @@ namespace inlay::detail {
 inline constexpr std::size_t all_rows = static_cast<std::size_t>(-1);
 
 /// One row of a tensor whose first axis is the batch.
-inline TensorRef row_of(TensorRef tensor, std::size_t row) {
+inline TensorRef row_of(TensorRef tensor, std::size_t row, std::size_t batch) {
   if (row == all_rows) return tensor;
-  tensor.shape[0] = 1;
+  tensor.shape[0] /= static_cast<std::int64_t>(batch);
   tensor.buffer = tensor.buffer + row * tensor.bytes();
   return tensor;
 }
@@ -26,20 +26,22 @@ inline TensorRef row_of(TensorRef tensor, std::size_t row) {
 /// and for each row any other state, which steps replace.
 class DecoderMemory {
  public:
-  DecoderMemory(RunnerState& runner, std::size_t batch) : runner_(runner) {
+  DecoderMemory(RunnerState& runner, std::size_t batch) : runner_(runner), batch_(batch) {
     const Graph& graph = runner.execution().compilation.graph();
     const GraphIndex index(graph);
     const std::vector<PortInfo>& inputs = runner.model().info().inputs;
     const std::size_t first = context_inputs_of(graph) + step_inputs;
-    const Shape& tokens = graph[graph.inputs[first - step_inputs].value].shape;
     has_variables_ = !graph.initial_state.empty();
     for (std::size_t input = first; input < inputs.size(); ++input) {
       const std::size_t output = 1 + input - first;
       runner.bindings().inputs[input].is_state = true;
-      TensorRef tensor{inputs[input].type, graph[graph.inputs[input].value].shape, space()};
-      for (std::int64_t& dim : tensor.shape) dim = is_number(dim) ? dim : dim == tokens[0] ? 1 : 0;
+      TensorRef tensor{inputs[input].type, inputs[input].shape, space()};
+      for (int axis = 0; axis < tensor.shape.rank(); ++axis) {
+        const bool is_batch = axis == 0 || inputs[input].dimension_names[axis] == batch_name;
+        if (!is_number(tensor.shape[axis])) tensor.shape[axis] = is_batch ? 1 : 0;
+      }
       if (inputs[input].name.starts_with(cache_prefix)) {
-        tensor.shape[0] = static_cast<std::int64_t>(batch);
+        tensor.shape[0] *= static_cast<std::int64_t>(batch);
         caches_.push_back({input, output, tensor, is_read_whole(graph, index, graph.outputs[output].value)});
       } else {
         runner.bindings().outputs[output].on_device = true;
@@ -96,13 +98,14 @@ class DecoderMemory {
   }
 
   /// Before a step. With states, it is of one row.
-  void bind(std::size_t row) {
+  Status bind(std::size_t row) {
     Bindings& bindings = runner_.bindings();
     for (const Cache& cache : caches_) {
-      bindings.lend(bindings.inputs[cache.input], row_of(cache.tensor, row));
-      bindings.lend(bindings.outputs[cache.output], row_of(cache.tensor, row));
+      INLAY_TRY(bindings.lend_input(cache.input, row_of(cache.tensor, row, batch_)));
+      INLAY_TRY(bindings.lend_output(cache.output, row_of(cache.tensor, row, batch_)));
     }
-    for (const State& state : states_) bindings.lend(bindings.inputs[state.input], state.rows[row].tensor);
+    for (const State& state : states_) INLAY_TRY(bindings.lend_input(state.input, state.rows[row].tensor));
+    return {};
   }
 
   /// After a step that succeeded.
@@ -174,6 +177,7 @@ class DecoderMemory {
   }
 
   RunnerState& runner_;
+  std::size_t batch_;
   std::vector<Cache> caches_;
   std::vector<State> states_;
   bool has_variables_ = false;

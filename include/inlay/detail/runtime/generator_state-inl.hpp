@@ -191,16 +191,16 @@ INLAY_INLINE Result<AnyView> GeneratorState::step(std::size_t row, std::int64_t 
   for (std::size_t i = 0; i < context_.size(); ++i) {
     const TensorRef whole{context_[i].type(), context_[i].shape(), host_space, {context_[i].data()}};
     const Shape& declared = model_.inputs()[i].shape;
-    bindings.lend(bindings.inputs[i],
-                  declared.rank() != 0 && !is_number(declared[0]) ? row_of(whole, row) : whole);
+    const bool per_row = declared.rank() != 0 && !is_number(declared[0]);
+    INLAY_TRY(bindings.lend_input(i, per_row ? row_of(whole, row, rows_.size()) : whole));
   }
   for (int input = 0; input < step_inputs; ++input) {
     TensorRef tensor{DataType::i64, {1}, host_space, {&scalars_[input]}};
     if (input == step_tokens) tensor = {DataType::i64, {rows, count}, host_space, {tokens_.data()}};
     if (input == step_starts) tensor = {DataType::i64, {rows}, host_space, {starts_.data()}};
-    bindings.lend(bindings.inputs[context_.size() + input], tensor);
+    INLAY_TRY(bindings.lend_input(context_.size() + input, tensor));
   }
-  memory_.bind(row);
+  INLAY_TRY(memory_.bind(row));
   runner_.steady_version = context_.empty() ? 0 : context_version_ + (row == all_rows ? rows_.size() : row);
   INLAY_TRY(owner_.run(options));
   INLAY_ASSIGN(const AnyView logits, bindings.output(0));
