@@ -9,8 +9,9 @@ namespace {
 
 constexpr float hidden = -std::numeric_limits<float>::infinity();
 constexpr size_t most_panel_rows = BlockProducts::panel_vectors * cache_line_floats;
-// A panel's scores stay in the first-level cache, beside its queries.
-constexpr size_t panel_keys = 128;
+// Enough that starting a tile costs little, while a panel's scores stay well inside the second-level cache.
+constexpr size_t panel_keys = 256;
+constexpr size_t most_token_keys = 128;
 constexpr size_t token_block_floats = 4096;
 // With this many tasks a thread, an uneven share costs little.
 constexpr size_t tasks_per_thread = 4;
@@ -52,7 +53,7 @@ GroupedAttentionPlan::GroupedAttentionPlan(Isa isa, const GroupedShape& shape, T
   if (!panels && threads_ > 1)
     most_parts_ = std::min(groups * shape.queries, tasks_per_thread * threads_) * threads_;
 
-  token_keys_ = std::min(whole_lines(ceil_div(token_block_floats, depth)), panel_keys);
+  token_keys_ = std::min(whole_lines(ceil_div(token_block_floats, depth)), most_token_keys);
   const size_t for_token =
       sums_floats_ + group_heads_ * (token_keys_ + padded_key_depth_) + token_keys_ * depth;
   const size_t for_panel =

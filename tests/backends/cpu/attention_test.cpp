@@ -95,6 +95,25 @@ TEST_CASE("attention with any number of heads in a group, and of tokens") {
   Problem{.tokens = 150, .heads = 2, .key_heads = 1, .capacity = 150, .key_size = 8, .value_size = 8}.check();
 }
 
+TEST_CASE("a prompt attends over several blocks of keys") {
+  for (const DataType type : {DataType::f32, DataType::f16}) {
+    Problem problem{.op = {.scale = 3, .causal = true},
+                    .tokens = 20,
+                    .heads = 2,
+                    .key_heads = 1,
+                    .capacity = 560,
+                    .key_size = 8,
+                    .value_size = 9,
+                    .starts = {505},
+                    .type = type,
+                    .sinks = true};
+    problem.check();
+    problem.op.window = 250;
+    problem.mask = random_tensor(DataType::f32, {20, 520}, 7, -3, 3);
+    problem.check();
+  }
+}
+
 TEST_CASE("threads split a long cache for one token") {
   Problem{.heads = 4, .capacity = 1600, .key_size = 64, .value_size = 64, .starts = {1500}, .sinks = true}
       .check();
