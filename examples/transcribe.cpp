@@ -65,7 +65,8 @@ inlay::Result<Tokens> decode(inlay::Generator& decoder, const inlay::AnyView& he
   const auto known = [&](TokenId token) { return token >= 0 && token < std::ssize(first); };
   if (!known(ids.end) || !known(ids.no_speech) || !std::ranges::all_of(ids.languages, known))
     return inlay::fail(inlay::ErrorCode::invalid_argument, "the configuration is for another model");
-  if (probability(first, ids.no_speech) > 0.8F) return Tokens{};
+  const float silent = probability(first, ids.no_speech);
+  if (silent > 0.8F) return Tokens{};
   if (!ids.languages.empty()) {
     const TokenId language = std::ranges::max(ids.languages, {}, [&](TokenId token) { return first[token]; });
     INLAY_TRY(decoder.append({&language, 1}));
@@ -73,14 +74,17 @@ inlay::Result<Tokens> decode(inlay::Generator& decoder, const inlay::AnyView& he
   INLAY_TRY(decoder.append(ids.task));
 
   Tokens text;
+  float surprise = 0;
   while (std::ssize(text) < ids.longest) {
     INLAY_ASSIGN(const std::span<const float> logits, decoder.logits());
     const TokenId token = choose(logits, ids);
+    surprise -= std::log(probability(logits, token));
     if (token == ids.end) break;
     text.push_back(token);
     INLAY_TRY(decoder.append({&token, 1}));
   }
-  return text;
+  // Whisper makes up words for noise, but is unsure of them.
+  return silent > 0.6F && surprise > float(text.size() + 1) ? Tokens{} : text;
 }
 
 inlay::Status transcribe(const char* encoder_file, const char* decoder_file, const Vocabulary& ids,

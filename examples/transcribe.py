@@ -24,6 +24,12 @@ Samples = np.typing.NDArray[np.float32]
 ENCODER, DECODER = "encoder_model.onnx", "decoder_model_merged.onnx"
 
 
+class Recording(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        """Or the library would seek after each read, which makes an MP3 click."""
+        return False
+
+
 def find_model(source: str) -> tuple[Path, Path]:
     """The folder with the tokeniser, and that with the models. Weights are exported if need be."""
     if Path(source).is_dir() or not pretrained.place(source, "speech").exists():
@@ -38,7 +44,7 @@ def find_model(source: str) -> tuple[Path, Path]:
     return folder, folder
 
 
-def pieces(sound: soundfile.SoundFile, rate: int, longest: int) -> Iterator[Samples]:
+def pieces(sound: Recording, rate: int, longest: int) -> Iterator[Samples]:
     """One channel at `rate`. A piece ends at the quietest moment of its last third, so as to cut no word."""
     resampler = soxr.ResampleStream(sound.samplerate, rate, 1)
     pending, ended, moment = np.zeros(0, np.float32), False, rate // 4
@@ -57,7 +63,7 @@ def pieces(sound: soundfile.SoundFile, rate: int, longest: int) -> Iterator[Samp
         yield pending
 
 
-def transcribe(sound: soundfile.SoundFile, settings: argparse.Namespace) -> Iterator[str]:
+def transcribe(sound: Recording, settings: argparse.Namespace) -> Iterator[str]:
     folder, models = find_model(settings.model)
     config = folder / "generation_config.json"
     tokenizer, extractor = (
@@ -96,7 +102,7 @@ def main() -> None:
         sys.exit(f"there is no file '{settings.sound}'")
     heard = False
     try:
-        with soundfile.SoundFile(settings.sound) as sound:
+        with Recording(settings.sound) as sound:
             for text in transcribe(sound, settings):
                 print(text, flush=True)
                 heard = True

@@ -53,13 +53,12 @@ class WrongTokensError(Exception):
 
 def check(mine: Outcome, oracle: Outcome, exact: bool) -> None:
     """`oracle` was made to take the tokens of `mine`, and says how good each one was."""
-    others = np.count_nonzero(oracle.shortfalls)
-    if mine.tokens != oracle.tokens:
-        raise WrongTokensError("two runs of Inlay gave different tokens")
-    if (exact and others) or not np.mean(oracle.shortfalls) <= MEAN_SHORTFALL:
+    shortfalls = oracle.shortfalls[tuple(mine.tokens)]
+    others = np.count_nonzero(shortfalls)
+    if (exact and others) or not np.mean(shortfalls) <= MEAN_SHORTFALL:
         raise WrongTokensError(
-            f"{others} of {len(mine.tokens)} tokens are not ONNX Runtime's, "
-            f"and their logits are up to {max(oracle.shortfalls):.3g} lower"
+            f"{others} of {len(shortfalls)} tokens are not ONNX Runtime's, "
+            f"and their logits are up to {max(shortfalls):.3g} lower"
         )
 
 
@@ -211,16 +210,13 @@ class Benchmark:
         for _ in self.rounds():
             for half in caches:
                 mine[half].append(self.run_inlay(request, half))
+            made = tuple(tuple(outcomes[-1].tokens) for outcomes in mine.values())
             for peer, setting in entrants:
-                forced = replace(request, model=files.file_for(peer), forced=mine[False][0].tokens)
+                others = made if (peer, setting) == entrants[0] else ()
+                forced = replace(request, model=files.file_for(peer), forced=list(made[0]), others=others)
                 theirs[peer, setting].append(by_peer(peer, setting, forced))
-        oracle = theirs[entrants[0]][0]
-        for half, outcomes in mine.items():
-            judge = oracle
-            if outcomes[0].tokens != oracle.tokens:
-                judge = by_peer(*entrants[0], replace(request, forced=outcomes[0].tokens))
-            for outcome in outcomes:
-                check(outcome, judge, exact=files.precision == "fp32" and not half)
+            for half, outcomes in mine.items():
+                check(outcomes[-1], theirs[entrants[0]][-1], exact=files.precision == "fp32" and not half)
         peers = {
             peer: best(outcome for rival in entrants if rival[0] is peer for outcome in theirs[rival])
             for peer in RIVALS
@@ -278,7 +274,7 @@ class Benchmark:
             for peer in RIVALS:
                 outcomes.append(by_peer(peer, peer.settings[0], replace(request, model=files.file_for(peer))))
             values = (divergence(np.asarray(want), np.asarray(outcome.logits)) for outcome in outcomes)
-            table.add(files.precision, *(f"{value:.2g}" for value in values))
+            table.add(files.precision, *(f"{value:#.3g}" for value in values))
 
     def speech(self) -> None:
         features = {"input_features": 0.5 * samples.images(1, 80, 3000)[:, 0]}

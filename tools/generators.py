@@ -30,6 +30,8 @@ class Request:
     # Tokens to take in place of the runtime's own choices.
     forced: list[int] | None = None
     keep_logits: bool = False
+    # Other continuations of the prompt, for a peer to judge after it has been timed.
+    others: tuple[tuple[int, ...], ...] = ()
     # What else the decoder takes: an encoder's output.
     inputs: Arrays = field(default_factory=dict)
 
@@ -42,8 +44,8 @@ class Outcome:
     token_ms: float
     peak_bytes: int
     logits: Array | None = None
-    # A peer's: how far each token's logit was below the highest.
-    shortfalls: list[float] = field(default_factory=list)
+    # A peer's: for each continuation that it took, how far each token's logit was below the highest.
+    shortfalls: dict[tuple[int, ...], list[float]] = field(default_factory=dict)
 
 
 def by_inlay(inlay: Inlay, options: Json, request: Request) -> Outcome:
@@ -105,6 +107,12 @@ class SharedCache(Decoder):
                 self.binding.bind_ortvalue_output(port.name.replace("past_key_values", "present"), value)
         self.mask, self.length = np.ones((1, capacity), np.int64), 0
         self.logits = np.empty((1, min(self.chunk, len(request.prompt)), model["vocab_size"]), dtype)
+
+    def shortfalls(self, prompt: list[int], tokens: tuple[int, ...]) -> list[float]:
+        """Reuses the cache of the prompt."""
+        self.length = len(prompt) - 1
+        rows = (self.append([token]) for token in (prompt[-1], *tokens[:-1]))
+        return [float(row.max() - row[token]) for row, token in zip(rows, tokens, strict=True)]
 
     def append(self, tokens: list[int]) -> Array:
         for start in range(0, len(tokens), self.chunk):
@@ -205,7 +213,12 @@ def in_this_process(peer: type[Decoder], setting: str, request: Request) -> Outc
             rows.append(logits.copy())
     milliseconds = times[0] * 1e3, times[1] * 1e3, statistics.median(times[2:]) * 1e3
     added = resident_bytes("VmHWM") - before
-    return Outcome(tokens, *milliseconds, added, np.stack(rows) if rows else None, shortfalls)
+    judged = {tuple(tokens): shortfalls}
+    if isinstance(decoder, SharedCache):
+        judged |= {
+            other: decoder.shortfalls(request.prompt, other) for other in {*request.others} - {*judged}
+        }
+    return Outcome(tokens, *milliseconds, added, np.stack(rows) if rows else None, judged)
 
 
 def by_peer(peer: type[Decoder], setting: str, request: Request) -> Outcome:

@@ -8,7 +8,7 @@ from tools.generators import Outcome
 
 
 def judged(*shortfalls):
-    return Outcome(list(range(len(shortfalls))), 1, 1, 1, 1, shortfalls=list(shortfalls))
+    return Outcome([7, 8, 9], 1, 1, 1, 1, shortfalls={(7, 8, 9): list(shortfalls)})
 
 
 def test_a_close_second_passes_only_with_narrow_weights():

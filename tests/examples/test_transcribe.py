@@ -78,8 +78,20 @@ def test_a_long_recording_is_cut_between_words(transcribe, sentence):
         assert words(text).count(phrase) == 2, phrase
 
 
-def test_silence_has_no_words(transcribe):
+def test_silence_and_a_tone_have_no_words(transcribe):
     assert transcribe(wav_bytes(np.zeros(3 * RATE))) == ""
+    assert transcribe(wav_bytes(0.3 * np.sin(0.17 * np.arange(5 * RATE)))) == ""
+
+
+def test_an_mp3_is_read_without_clicks(folder, sentence, tmp_path):
+    import soundfile
+
+    from examples.transcribe import Recording, pieces
+
+    soundfile.write(tmp_path / "sound.mp3", samples_of(sentence), RATE)
+    with Recording(tmp_path / "sound.mp3") as sound:
+        (piece,) = pieces(sound, RATE, 30 * RATE)
+    np.testing.assert_allclose(piece, soundfile.read(tmp_path / "sound.mp3")[0], atol=1e-4)
 
 
 def test_mistakes_are_explained(transcribe, sentence, tmp_path):
