@@ -4,6 +4,8 @@ import contextlib
 import importlib
 import importlib.util
 import io
+import logging
+import os
 import sys
 import tempfile
 from dataclasses import dataclass, field
@@ -11,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tools.paths import CACHE
+from tools.pretrained import drafted
 
 FOLDER = CACHE / "models" / "decoders"
 VOCABULARY = 320
@@ -206,8 +209,15 @@ def build(checkpoint: Path, precision: str, folder: Path, settings: dict[str, An
     scripts = str(Path(package.origin).parent / "models")
     if scripts not in sys.path:  # The builder imports its neighbours by their bare names.
         sys.path.append(scripts)
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     builder = importlib.import_module("builder")
-    with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(io.StringIO()):
+    logging.disable(logging.INFO)
+    chatter = io.StringIO()
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        contextlib.redirect_stdout(chatter),
+        contextlib.redirect_stderr(chatter),
+    ):
         arguments = (None, str(checkpoint), str(folder), precision, provider or "cpu", f"{scratch}/cache")
         options = builder.parse_extra_options(*arguments, ["hf_token=false", "exclude_embeds=false"])
         vars(options["hf_details"]["hf_config"]).update(settings or {})
@@ -219,10 +229,8 @@ def make(name: str) -> Path:
     path = path_of(name)
     if not path.exists():
         family, precision = name.split("-")
-        FOLDER.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=FOLDER) as scratch:
-            checkpoint, draft = Path(scratch, "checkpoint"), Path(scratch, "draft")
+        with drafted(path.parent) as draft:
+            checkpoint = draft.parent / "checkpoint"
             save_checkpoint(FAMILIES[family], checkpoint)
             build(checkpoint, precision, draft, FAMILIES[family].for_builder)
-            draft.rename(path.parent)
     return path

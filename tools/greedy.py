@@ -62,7 +62,8 @@ class Decoder:
         self.state = {name: self.empty(name) for name in self.ports if name.startswith("past")}
 
     def dtype(self, name: str) -> np.dtype:
-        return onnx.helper.tensor_dtype_to_np_dtype(self.ports[name].elem_type)
+        dtype: np.dtype = onnx.helper.tensor_dtype_to_np_dtype(self.ports[name].elem_type)
+        return dtype
 
     def empty(self, name: str) -> Array:
         shape = [1]
