@@ -196,6 +196,8 @@ ImportedModel ModelArchive::follow(Snapshot snapshot, const About& about, std::s
                                    const Section& section) {
   ImportedModel model = about.describe(method);
   about_ = About::of(source_.name, model);
+  model.signature = snapshot.signature;
+  model.metadata = snapshot.metadata;
   model.graph = snapshot.graph;
   mapping_ = section.file->reads_copies() ? nullptr : section.file->read()->owner;
   attempt_ = std::make_unique<Attempt>(std::move(snapshot), true);
@@ -209,7 +211,9 @@ void ModelArchive::record(ImportedModel& rewritten) {
   const Status recording = guarded([&]() -> Status {
     // Shape rules can tell more the second time, and the back ends must see the same graph in every load.
     INLAY_ASSIGN(Graph as_loaded, as_if_stored(rewritten.graph));
-    Snapshot snapshot{.graph = std::move(rewritten.graph)};
+    Snapshot snapshot{.graph = std::move(rewritten.graph),
+                      .signature = rewritten.signature,
+                      .metadata = rewritten.metadata};
     rewritten.graph = std::move(as_loaded);
     for (const std::string& location : rewritten.external_files) {
       if (saving_) break;

@@ -52,6 +52,8 @@ Result<Pieces> write_snapshot(const Snapshot& snapshot, std::uint64_t options_ha
                              .set(schema::prepared::files, section.add(snapshot.files))
                              .set(schema::prepared::graph, graph)
                              .set(schema::prepared::backends, backends)
+                             .set(schema::prepared::signature, snapshot.signature)
+                             .set(schema::prepared::metadata, section.add(snapshot.metadata))
                              .finish();
   return section.finish({.kind = SectionKind::prepared, .build = build_id(), .options = options_hash}, root);
 }
@@ -76,7 +78,9 @@ Result<Snapshot> read_snapshot(std::span<const Section> sections, const CustomOp
   SectionReader reader(prepared);
   const FlatTable root = reader.root();
   Snapshot snapshot{.model = std::string(root[schema::prepared::model]),
-                    .files = SectionReader::pairs(root[schema::prepared::files])};
+                    .files = SectionReader::pairs(root[schema::prepared::files]),
+                    .signature = std::string(root[schema::prepared::signature]),
+                    .metadata = SectionReader::pairs(root[schema::prepared::metadata])};
   for (const FlatTable& backend : root[schema::prepared::backends]) {
     INLAY_ASSIGN(snapshot.backends.emplace_back(), read_backend(reader, backend));
   }

@@ -30,6 +30,9 @@ struct Snapshot {
 
   /// Rewritten.
   Graph graph;
+  /// As rewriting left them, which for generation is not as they were imported.
+  std::string signature;
+  TextPairs metadata;
   /// The weights that are kept only as packs.
   LeftOut left_out;
   std::vector<Backend> backends;
