@@ -1,7 +1,7 @@
 """Exports decoders as optimum and torch.onnx spell them, each into a folder.
 
 They have two layers and made-up weights. A name that ends in `-eager` is traced without PyTorch's
-scaled_dot_product_attention, which gives another graph.
+scaled_dot_product_attention, which gives another graph. One that ends in `-fp16` computes in halves.
 """
 
 import argparse
@@ -80,7 +80,15 @@ TASKS = {
 }
 
 TORCH_OPSETS = {"torch20": 20, "torch23": 23}
-NAMES = [*DECODERS, "llama-eager", "gpt2-eager", "gemma2-eager", *ENCODER_DECODERS, *TORCH_OPSETS]
+NAMES = [
+    *DECODERS,
+    "llama-eager",
+    "gpt2-eager",
+    "gemma2-eager",
+    "llama-fp16",
+    *ENCODER_DECODERS,
+    *TORCH_OPSETS,
+]
 
 
 def use_optimum() -> None:
@@ -110,15 +118,17 @@ def export_made_up(name: str, folder: Path) -> None:
     import transformers
     from optimum.exporters.onnx import onnx_export_from_model
 
-    family = name.removesuffix("-eager")
+    family = name.partition("-")[0]
     if family in DECODERS:
         kind, (model_type, settings) = "AutoModelForCausalLM", DECODERS[family]
     else:
         model_type, (kind, settings) = family, ENCODER_DECODERS[family]
     config = transformers.AutoConfig.for_model(model_type, **settings)
-    attention = {} if family == name else {"attn_implementation": "eager"}
+    attention = {"attn_implementation": "eager"} if name.endswith("-eager") else {}
     model = getattr(transformers, kind).from_config(config, **attention).eval()
     randomise(model)
+    if name.endswith("-fp16"):
+        model.half()
     onnx_export_from_model(model, folder, task=TASKS[kind], do_validation=False)
 
 

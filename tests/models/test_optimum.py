@@ -13,14 +13,17 @@ pytestmark = pytest.mark.large
 
 DECODERS = [name for name in optimum_export.NAMES if name not in optimum_export.ENCODER_DECODERS]
 VOCABULARY = optimum_export.LLAMA["vocab_size"]
-# GLM's angles are repeated by a NonZero and a GatherND.
-WITHOUT_ROTARY = {"gpt2", "gpt2-eager", "glm", "whisper", "t5"}
+WITHOUT_ROTARY = {"gpt2", "gpt2-eager", "whisper", "t5"}
 
 
 def path_of(name):
     return catalog.exported(f"optimum/{name}") / (
         "model.onnx" if name in DECODERS else "decoder_model_merged.onnx"
     )
+
+
+def tolerance(name):
+    return samples.FP16_TOLERANCE if name.endswith("fp16") else samples.FP32_TOLERANCE
 
 
 def encoded(name):
@@ -49,9 +52,11 @@ def oracle(name, check=lambda inputs, outputs: None):
     return decoder
 
 
-@pytest.mark.parametrize("name", [name for name in optimum_export.NAMES if name != "gpt2-eager"])
+@pytest.mark.parametrize("name", optimum_export.NAMES)
 def test_attention_and_rotation_are_single_nodes(inlay, name):
-    steps = [step["op"] for step in inlay.inspect(path_of(name))["nodes"]]
+    # Its Where on the scores is fused only for generation.
+    options = {"generation": {"enabled": name == "gpt2-eager"}}
+    steps = [step["op"] for step in inlay.inspect(path_of(name), None, options)["nodes"]]
     assert steps.count("GroupQueryAttention") == (2 if name in DECODERS else 4)
     assert steps.count("RotaryEmbedding") == (0 if name in WITHOUT_ROTARY else 4)
     assert not {"Sqrt", "Rsqrt", "ReduceMean", "Erf"} & set(steps)
@@ -62,7 +67,7 @@ def test_attention_and_rotation_are_single_nodes(inlay, name):
 def test_plain_runs_match(inlay, name, backend):
     def check(inputs, outputs):
         got = inlay.run(path_of(name), inputs, on_backend(backend))
-        Answer(outputs, [samples.FP32_TOLERANCE] * len(outputs)).check(got)
+        Answer(outputs, [tolerance(name)] * len(outputs)).check(got)
 
     oracle(name, check).generate(greedy.prompt(2 * optimum_export.WINDOW, VOCABULARY), 2)
 
@@ -73,15 +78,16 @@ def test_a_padded_batch_matches(inlay, name):
     inputs = {key: np.concatenate([value, value]) for key, value in inputs.items()}
     inputs["attention_mask"][1, :5] = 0
     outputs = greedy.onnx_runtime(path_of(name))(inputs)
-    Answer(outputs, [samples.FP32_TOLERANCE] * len(outputs)).check(inlay.run(path_of(name), inputs))
+    Answer(outputs, [tolerance(name)] * len(outputs)).check(inlay.run(path_of(name), inputs))
 
 
 @pytest.mark.parametrize(("backend", "length"), [("cpu", 3), ("cpu", 300), ("opencl", 300)])
 @pytest.mark.parametrize("name", optimum_export.NAMES)
 def test_greedy_tokens_match(inlay, tmp_path, name, backend, length):
-    prompt = greedy.prompt(length, VOCABULARY)
-    want = oracle(name).generate(prompt, 12)
-    assert want.margins().min() > 1e-4, "a tie would make this a matter of rounding"
+    prompts = (greedy.prompt(length, VOCABULARY, seed) for seed in range(20))
+    tries = ((prompt, oracle(name).generate(prompt, 12)) for prompt in prompts)
+    # A near tie would make it a matter of rounding.
+    prompt, want = next(tried for tried in tries if tried[1].margins().min() > 5 * tolerance(name))
     np.save(tmp_path / "prompt.npy", prompt)
     flags = ["--prompt", tmp_path / "prompt.npy", "--new", "12", "--json"]
     report = inlay.on_model("generate", path_of(name), encoded(name), on_backend(backend), *flags)

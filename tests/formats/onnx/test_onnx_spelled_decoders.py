@@ -92,6 +92,17 @@ def test_a_table_must_have_each_angle_twice(check, twice):
     assert ("RotaryEmbedding" in steps_that_agree(check, f.model(inputs, [y], {}), inputs)) == twice
 
 
+def test_angles_that_a_gather_repeats(check):
+    f, inputs = Formula(), {"x": floats(1, 2, 3, 8), "angles": floats(4, 3)}
+    copies = f("Expand", f("Unsqueeze", "angles", int64s(1)), int64s(4, 2, 1))
+    cells = f("Transpose", f("NonZero", np.ones((4, 2), np.float32)))
+    angles = f("Transpose", f("GatherND", copies, cells))
+    turned = f.interleaved(f("Neg", f.part("x", 1, END, 2)), f.part("x", 0, END, 2))
+    y = f("Add", f("Mul", "x", f("Cos", angles)), f("Mul", turned, f("Sin", angles)))
+    steps = steps_that_agree(check, f.model(inputs, [y], {}), inputs)
+    assert "RotaryEmbedding" in steps and "NonZero" not in steps
+
+
 def test_a_reflection_is_no_rotation(check):
     f, inputs = Formula(), {"x": floats(1, 2, 3, 8), "angles": floats(3, 4)}
     proto = f.model(inputs, [coordinates(f, "x", "angles", combine="Add")], {})
@@ -138,6 +149,8 @@ def decoder_attention(style="plain", groups=2, dtype=np.float32):
         scores = f("Where", f("Greater", "mask", -1e30), scores, LOWEST)
     else:
         scores = f("Add", scores, "mask")
+    if style == "scaled_last":
+        scores = f("Div", scores, 3.0)
     if style == "sinks":
         column = f("Expand", floats(1, 4, 1, 1), f("Concat", f("Shape", "q", end=3), int64s(1), axis=0))
         scores = f("Concat", scores, column, axis=-1)
@@ -161,7 +174,7 @@ def decoder_attention(style="plain", groups=2, dtype=np.float32):
 
 @pytest.mark.parametrize(
     ("style", "groups"),
-    [("plain", 1), ("plain", 4), *((style, 2) for style in ("dynamo", "capped", "sinks"))],
+    [("plain", 1), ("plain", 4), *((style, 2) for style in ("dynamo", "capped", "scaled_last", "sinks"))],
 )
 def test_attention_over_a_cache_is_one_node(check_on_each, style, groups):
     f, inputs, outputs, named = decoder_attention(style, groups)

@@ -128,7 +128,7 @@ INLAY_INLINE Result<ImportedModel> PreparedModel::import_rewritten(bool optimist
   INLAY_TRY(expose_taps(model.graph, options_.taps));
   Exclusions exclusions(options_);
   exclusions.find_in(model.graph);
-  const RewriteOptions rewriting{options_.rewrite, optimistic, memory_limit_};
+  const RewriteOptions rewriting{options_.rewrite, optimistic, memory_limit_, nullptr, options_.generation};
   if (options_.generation) {
     INLAY_TRY(rewrite_as_step(model, rewriting, options_.cache_precision == Precision::fp16));
   } else {

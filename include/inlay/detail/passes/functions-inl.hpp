@@ -116,11 +116,21 @@ inline ValueId recognize_activation(Rewriter& graph, const Node& node) {
 }
 
 INLAY_INLINE std::span<const Rule> function_rules() {
-  static constexpr Rule rules[] = {
-      fold_constant,         remove_identity,         merge_views,        measure_at_origin,
-      measure_concatenation, recognize_activation,    fuse_normalization, fuse_normalization_affine,
-      fuse_quarter_turn,     fuse_turned_coordinates, fuse_unturned_rest, fuse_attention,
-      group_heads,           look_up_one_hot};
+  static constexpr Rule rules[] = {fold_constant,
+                                   remove_identity,
+                                   merge_views,
+                                   measure_at_origin,
+                                   measure_concatenation,
+                                   recognize_activation,
+                                   fuse_normalization,
+                                   fuse_normalization_affine,
+                                   gather_of_all_as_reshape,
+                                   fuse_quarter_turn,
+                                   fuse_turned_coordinates,
+                                   fuse_unturned_rest,
+                                   fuse_attention,
+                                   group_heads,
+                                   look_up_one_hot};
   return rules;
 }
 

@@ -3,6 +3,7 @@
 // Turns attention whose heads are repeated, or come from a cache, into GroupQueryAttention, which reads the
 // keys and values where they lie.
 
+#include <inlay/detail/passes/operands.hpp>
 #include <inlay/detail/passes/permutation.hpp>
 #include <inlay/detail/passes/sizes.hpp>
 #include <inlay/ops/attention.hpp>
@@ -10,42 +11,6 @@
 #include <inlay/ops/quantize.hpp>
 
 namespace inlay::detail {
-
-/// The x of which `value` has each slice along `axis` several times in a row, or `no_value`.
-inline ValueId before_repeating(Rewriter& graph, ValueId value, int axis) {
-  const auto last = graph.producer(value);
-  if (!last) return no_value;
-  const auto expand =
-      graph.producer<op::Expand>(last->op.kind() == OpKind::reshape ? last->inputs[0] : value);
-  if (!expand) return no_value;
-  const Shape narrow = graph.shape(expand->inputs[0]);
-  const Shape wide = graph.shape(expand->outputs[0]);
-  if (!narrow.has_rank() || narrow.rank() != wide.rank()) return no_value;
-
-  // The sizes of `narrow` that are not 1, and how many of them lie before the axis that is expanded.
-  Axes kept;
-  std::int64_t copies = 1;
-  std::size_t before = 0;
-  for (int i = 0; i < narrow.rank(); ++i) {
-    if (narrow[i] == 1 && wide[i] > 1 && copies == 1) {
-      copies = wide[i];
-      before = kept.size();
-    } else if (narrow[i] != wide[i]) {
-      return no_value;
-    } else if (narrow[i] != 1) {
-      kept.push_back(narrow[i]);
-    }
-  }
-  Shape shape = graph.shape(value);
-  if (copies == 1 || shape[axis] < copies || shape[axis] % copies != 0) return no_value;
-  shape[axis] /= copies;
-  Axes wanted;
-  for (int i = 0; i < shape.rank(); ++i) {
-    if (shape[i] != 1) wanted.push_back(shape[i]);
-    if (i == axis && wanted.size() != before) return no_value;
-  }
-  return wanted == kept ? graph.reshaped(expand->inputs[0], shape) : no_value;
-}
 
 /// Drops the copies from the keys and values among `inputs`, which have their heads along `axis`, if both
 /// have as many.
@@ -55,11 +20,8 @@ inline bool drop_repeated_heads(Rewriter& graph, std::vector<ValueId>& inputs, i
     ValueId& heads = distinct[input];
     if (graph.shape(heads).rank() != 4 || graph.shape(heads)[axis] != graph.shape(inputs[1])[axis])
       return false;
-    const auto moved = transposition(graph, heads);
-    heads = moved ? before_repeating(graph, moved->source, static_cast<int>(moved->source_axis(axis)))
-                  : before_repeating(graph, heads, axis);
+    heads = before_repeating(graph, heads, axis);
     if (heads == no_value) return false;
-    if (moved) heads = graph.transposed(heads, moved->permutation);
   }
   if (with_rank(graph.shape(distinct[1]), 4)[axis] != with_rank(graph.shape(distinct[2]), 4)[axis])
     return false;
@@ -71,9 +33,8 @@ inline bool drop_repeated_heads(Rewriter& graph, std::vector<ValueId>& inputs, i
 inline void skip_widening(Rewriter& graph, std::vector<ValueId>& inputs) {
   const auto narrow = [&](ValueId heads) {
     const auto moved = transposition(graph, heads);
-    const auto cast = graph.producer<op::Cast>(moved ? moved->source : heads);
-    if (!cast || !is_half(graph[cast->inputs[0]].type)) return no_value;
-    return moved ? graph.transposed(cast->inputs[0], moved->permutation) : cast->inputs[0];
+    const ValueId halves = before_widening(graph, moved ? moved->source : heads);
+    return moved && halves != no_value ? graph.transposed(halves, moved->permutation) : halves;
   };
   const ValueId keys = narrow(inputs[op::attention_keys]);
   const ValueId values = narrow(inputs[op::attention_values]);

@@ -155,12 +155,29 @@ inline ValueId one_per_pair(Rewriter& graph, ValueId value, bool interleaved, in
   const Shape x = graph.shape(inputs[0]);
   if (row_concat(graph, value))
     return inputs == std::vector{inputs[0], inputs[0]} && (!interleaved || pairs == 1) ? inputs[0] : no_value;
-  if (node->op.is<op::Expand>()) return x == shape && pairs == 1 ? inputs[0] : no_value;
+  if (const ValueId once = interleaved ? before_repeating(graph, value, shape.rank() - 1) : no_value;
+      once != no_value)
+    return graph.shape(once) == shape ? once : no_value;
   const bool reshapes = node->op.kind() == OpKind::reshape;
   if (reshapes ? !interleaved && row_length(x) != 2 * pairs : !keeps_rows(graph, *node)) return no_value;
   inputs[0] = one_per_pair(graph, inputs[0], interleaved, depth + 1);
   if (inputs[0] == no_value) return no_value;
   return reshapes ? graph.reshaped(inputs[0], shape) : graph.repeat(*node, inputs);
+}
+
+/// PyTorch spells repeat_interleave with a GatherND of every cell of two axes in turn, which only merges
+/// them.
+inline ValueId gather_of_all_as_reshape(Rewriter& graph, const Node& node) {
+  if (!node.op.is<op::GatherND>() || node.op.as<op::GatherND>()->batch_dims != 0) return no_value;
+  const TensorInfo cells = graph[node.inputs[1]];
+  const Shape x = graph.shape(node.inputs[0]);
+  if (!cells.is_constant() || x.rank() < 2 || cells.shape != Shape{multiply_dims(x[0], x[1]), 2})
+    return no_value;
+  const Axes coordinates = cells.integers();
+  for (std::int64_t i = 0; i < cells.shape[0]; ++i) {
+    if (coordinates[2 * i] != i / x[1] || coordinates[2 * i + 1] != i % x[1]) return no_value;
+  }
+  return graph.reshaped(node.inputs[0], graph.shape(node.outputs[0]));
 }
 
 /// Rotary on heads in either layout, with the angles that broadcast against one coordinate of them.

@@ -16,6 +16,7 @@
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/quantize.hpp>
 #include <inlay/ops/reduce.hpp>
+#include <inlay/ops/selection.hpp>
 
 namespace inlay::detail {
 
@@ -127,6 +128,19 @@ INLAY_INLINE ValueId fold_constant(Rewriter& graph, const Node& node) {
   sources.push_back(output);
   output.data = graph.derive(how, sources, evaluate);
   return output.is_constant() ? graph.constant(output) : no_value;
+}
+
+/// Folded before all else, since every size that comes from it is a name until then.
+inline ValueId fold_nonzero(Rewriter& graph, const Node& node) {
+  constexpr std::int64_t most_elements = 1024;
+  if (!node.op.is<op::NonZero>()) return no_value;
+  const TensorInfo x = graph[node.inputs[0]];
+  const TensorInfo* const inputs[] = {&x};
+  TensorInfo cells = graph[node.outputs[0]];
+  const bool folded = x.is_constant() && x.shape.count() <= most_elements &&
+                      graph.afford(sizeof(std::int64_t) * x.shape.count() * x.shape.rank()) &&
+                      evaluate_constants(node.op, inputs, {&cells, 1});
+  return folded ? graph.constant(cells) : no_value;
 }
 
 /// Rebuilds a list of sizes from where each first appears, so that later steps are not kept apart to be
@@ -280,6 +294,7 @@ INLAY_INLINE ValueId reshape_before_product(Rewriter& graph, const Node& node) {
 INLAY_INLINE std::span<const Rule> simplifying_rules() {
   static constexpr Rule rules[] = {remove_identity,
                                    merge_views,
+                                   fold_nonzero,
                                    measure_unless_at_scores,
                                    gather_as_slice,
                                    gather_from_both_branches,
