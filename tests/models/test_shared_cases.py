@@ -17,7 +17,14 @@ def cases_in(folder):
     return [f"{folder}/{name}" for name in names]
 
 
-DECODING = ("attention_with_sinks", "causal_conv_with_state", "gqa_sliding_window_cache", "moe")
+DECODING = (
+    "attention_25_window",
+    "attention_with_sinks",
+    "causal_conv_with_state",
+    "gqa_sliding_window_cache",
+    "mha_past_sequence_length",
+    "moe",
+)
 ONCE_REFUSED = [f"faults/refused/{name}" for name in DECODING]
 
 

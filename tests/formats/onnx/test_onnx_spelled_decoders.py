@@ -76,7 +76,7 @@ def test_rotary_embedding_is_one_node(check, spelling, interleaved, tokens_axis,
         y = f("Concat", y, f.part("x", 8, END), axis=-1)
     inputs = {"x": floats(2, 3, 5, head), "angles": floats(2, 1, 5, 4)}
     inputs = {name: value.swapaxes(2, tokens_axis).copy() for name, value in inputs.items()}
-    named = dict.fromkeys(inputs, {0: "batch", tokens_axis: "tokens"})
+    named = {name: {0: "batch", tokens_axis: "tokens"} for name in inputs}
     steps = steps_that_agree(check, f.model(inputs, [y], named), inputs)
     assert set(steps) - {"Transpose", "Reshape", "Shape", "Concat"} == {"RotaryEmbedding", "Cos", "Sin"}
 
