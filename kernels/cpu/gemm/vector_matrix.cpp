@@ -29,23 +29,33 @@ HWY_INLINE Floats load_rest(const float* from, size_t count) { return load_first
 
 // From an element to the same one some lines on: far enough to hide the wait for memory.
 template <class T>
-ptrdiff_t bytes_ahead(const FloatLines& lines) {
-  const size_t groups = prefetch_bytes / (together * sizeof(T)) / (lines.length + 1) + 1;
-  return to_signed(groups * together * sizeof(T)) * lines.stride;
+ptrdiff_t bytes_ahead(const FloatLines& lines, size_t streams) {
+  const size_t count = prefetch_bytes / (streams * sizeof(T)) / (lines.length + 1) + 1;
+  return to_signed(count * sizeof(T)) * lines.stride;
 }
 
-// Calls `add` with the position and the values of each vector in `Count` lines, from line `first` on.
+// Lines that are read together. They lie far apart, so that each is part of one long run through memory.
+struct Streams {
+  size_t first;
+  size_t apart;
+  ptrdiff_t ahead;
+
+  size_t line(size_t stream) const { return first + stream * apart; }
+};
+
+// Calls `add` with the position and the values of each vector in `Count` lines.
 template <class T, size_t Count, class Add>
-HWY_INLINE void read_lines(const FloatLines& lines, size_t first, ptrdiff_t ahead, const Add& add) {
+HWY_INLINE void read_lines(const FloatLines& lines, const Streams& streams, const Add& add) {
   constexpr size_t per_fetch = cache_line_bytes / sizeof(T);
-  const ptrdiff_t stride = lines.stride;
+  const ptrdiff_t stride = lines.stride * to_signed(streams.apart);
   const size_t length = lines.length;
-  const T* from = static_cast<const T*>(lines.data) + to_signed(first) * stride;
+  const T* from = static_cast<const T*>(lines.data) + to_signed(streams.first) * lines.stride;
   Floats values[Count];
   size_t at = 0;
   for (; at + lanes <= length; at += lanes) {
     if (at % per_fetch == 0) {
-      INLAY_UNROLL for (size_t i = 0; i < Count; ++i) prefetch(from + to_signed(i) * stride + at, ahead);
+      INLAY_UNROLL for (size_t i = 0; i < Count; ++i)
+          prefetch(from + to_signed(i) * stride + at, streams.ahead);
     }
     INLAY_UNROLL for (size_t i = 0; i < Count; ++i) values[i] =
         load_widened(from + to_signed(i) * stride + at);
@@ -58,11 +68,11 @@ HWY_INLINE void read_lines(const FloatLines& lines, size_t first, ptrdiff_t ahea
 }
 
 template <class T, size_t Count>
-HWY_INLINE void add_some_lines(const float* factors, const FloatLines& lines, size_t first, ptrdiff_t ahead,
+HWY_INLINE void add_some_lines(const float* factors, const FloatLines& lines, const Streams& streams,
                                float* sums) {
   Floats splats[Count];
-  INLAY_UNROLL for (size_t i = 0; i < Count; ++i) splats[i] = splat(factors[first + i]);
-  read_lines<T, Count>(lines, first, ahead, [&](size_t at, size_t, const Floats* values) HWY_ATTR {
+  INLAY_UNROLL for (size_t i = 0; i < Count; ++i) splats[i] = splat(factors[streams.line(i)]);
+  read_lines<T, Count>(lines, streams, [&](size_t at, size_t, const Floats* values) HWY_ATTR {
     Floats sum = load(sums + at);
     INLAY_UNROLL for (size_t i = 0; i < Count; ++i) sum = hn::MulAdd(splats[i], values[i], sum);
     store(sum, sums + at);
@@ -70,40 +80,40 @@ HWY_INLINE void add_some_lines(const float* factors, const FloatLines& lines, si
 }
 
 template <class T, size_t Count>
-HWY_INLINE void add_some_dots(const float* row, const FloatLines& lines, size_t first, ptrdiff_t ahead,
+HWY_INLINE void add_some_dots(const float* row, const FloatLines& lines, const Streams& streams,
                               float* sums) {
   Floats dots[Count];
   INLAY_UNROLL for (Floats& dot : dots) dot = hn::Zero(f32);
-  read_lines<T, Count>(lines, first, ahead, [&](size_t at, size_t count, const Floats* values) HWY_ATTR {
+  read_lines<T, Count>(lines, streams, [&](size_t at, size_t count, const Floats* values) HWY_ATTR {
     const Floats factors = count == lanes ? load(row + at) : load_first(row + at, count);
     INLAY_UNROLL for (size_t i = 0; i < Count; ++i) dots[i] = hn::MulAdd(factors, values[i], dots[i]);
   });
-  INLAY_UNROLL for (size_t i = 0; i < Count; ++i) sums[first + i] += sum_of_lanes(dots[i]);
+  INLAY_UNROLL for (size_t i = 0; i < Count; ++i) sums[streams.line(i)] += sum_of_lanes(dots[i]);
 }
 
 template <class T>
 HWY_NOINLINE HWY_FLATTEN void add_lines(const float* factors, const FloatLines& lines, float* sums) {
-  const ptrdiff_t ahead = bytes_ahead<T>(lines);
-  size_t done = 0;
-  for (; done + together <= lines.count; done += together)
-    add_some_lines<T, together>(factors, lines, done, ahead, sums);
-  for (; done < lines.count; ++done) add_some_lines<T, 1>(factors, lines, done, ahead, sums);
+  Streams streams{0, lines.count / together, bytes_ahead<T>(lines, together)};
+  for (; streams.first < streams.apart; ++streams.first)
+    add_some_lines<T, together>(factors, lines, streams, sums);
+  for (streams.first *= together; streams.first < lines.count; ++streams.first)
+    add_some_lines<T, 1>(factors, lines, streams, sums);
 }
 
 template <class T>
 HWY_NOINLINE HWY_FLATTEN void add_dots(const float* row, const FloatLines& lines, float* sums) {
-  const ptrdiff_t ahead = bytes_ahead<T>(lines);
-  size_t done = 0;
-  for (; done + together <= lines.count; done += together)
-    add_some_dots<T, together>(row, lines, done, ahead, sums);
-  for (; done < lines.count; ++done) add_some_dots<T, 1>(row, lines, done, ahead, sums);
+  Streams streams{0, lines.count / together, bytes_ahead<T>(lines, together)};
+  for (; streams.first < streams.apart; ++streams.first)
+    add_some_dots<T, together>(row, lines, streams, sums);
+  for (streams.first *= together; streams.first < lines.count; ++streams.first)
+    add_some_dots<T, 1>(row, lines, streams, sums);
 }
 
 template <class T>
 HWY_FLATTEN void widen(const FloatLines& lines, float* to) {
-  const ptrdiff_t ahead = bytes_ahead<T>(lines);
+  const ptrdiff_t ahead = bytes_ahead<T>(lines, 1);
   for (size_t line = 0; line < lines.count; ++line, to += round_up(lines.length, lanes)) {
-    read_lines<T, 1>(lines, line, ahead,
+    read_lines<T, 1>(lines, {line, 0, ahead},
                      [&](size_t at, size_t, const Floats* values) HWY_ATTR { store(*values, to + at); });
   }
 }

@@ -202,7 +202,7 @@ bool round_row(const CodeLayout& layout, const float* row, std::byte* records, s
     const std::int32_t total = hn::GetLane(hn::SumOfLanes(i32, totals));
     // After a NaN it may wrap.
     const auto start = static_cast<std::int32_t>(-std::int64_t{total} * layout.centre());
-    const GroupFactors factors{range * (1 / most), static_cast<float>(total), start};
+    const GroupFactors factors{range * (1 / most), range * (1 / most) * static_cast<float>(total), start};
     std::memcpy(records + CodeLayout::largest_group * sizeof(Input), &factors, sizeof factors);
   }
   return sum_of_lanes(poison) == 0 && spread.is_moderate();
@@ -266,7 +266,7 @@ HWY_FLATTEN void multiply_row(const CodeLayout& layout, const std::byte* records
       const Floats scale = Factors::scale(records);
       INLAY_UNROLL for (size_t v = 0; v < panel_vectors; ++v) block[v] =
           hn::MulAdd(to_floats(Method::end(sums[v], Factors::start(records))), scale, block[v]);
-      inputs_total = hn::MulAdd(Factors::total(records), scale, inputs_total);
+      inputs_total = inputs_total + Factors::total(records);
     }
     Floats numbers[panel_vectors];
     if (layout.has_zero_points) {
@@ -286,7 +286,10 @@ void unpack(const CodeLayout& layout, const std::byte* panel, size_t first, size
   const size_t bits = layout.bits;
   const Ints mask = hn::Set(i32, piece_mask(bits, InputBytes));
   for (size_t group = first; group < first + count; ++group) {
-    widen_header(layout, panel + layout.header_at(group), reinterpret_cast<float*>(to));
+    auto* header = reinterpret_cast<float*>(to);
+    widen_header(layout, panel + layout.header_at(group), header);
+    for (size_t at = 0; layout.has_zero_points && at < panel_columns; at += lanes)
+      store(load(header + at) * load(header + panel_columns + at), header + panel_columns + at);
     to += 2 * row_bytes;
     const std::byte* row = panel + layout.codes_at(group);
     for (const std::byte* end = row + layout.group_bytes(); row != end; row += row_bytes) {
@@ -300,52 +303,66 @@ void unpack(const CodeLayout& layout, const std::byte* panel, size_t first, size
   }
 }
 
+// Hides where a sum comes from and goes to, or GCC keeps two copies of it and spills a tile.
+HWY_INLINE void pin([[maybe_unused]] Ints& sum) {
+#if HWY_TARGET <= HWY_AVX2
+  asm volatile("" : "+v"(sum.raw));
+#endif
+}
+
+template <class Visit>
+HWY_INLINE void for_tile(const Visit& visit) {
+  INLAY_UNROLL for (size_t row = 0; row < code_tile_rows; ++row) {
+    INLAY_UNROLL for (size_t v = 0; v < panel_vectors; ++v) visit(row, v);
+  }
+}
+
 template <class Method>
 HWY_FLATTEN void multiply_tile(const CodeLayout& layout, const std::byte* records, const std::byte* unpacked,
-                               size_t groups, float* results, size_t stride) {
+                               size_t groups, float* results) {
   using Factors = Record<Method>;
   constexpr size_t record = record_bytes(Method::input_bytes);
   const size_t group_inputs = layout.group * Method::input_bytes;
-  const bool has_zero_points = layout.has_zero_points;
-  Ints sums[code_tile_rows][panel_vectors];
-  const auto each = [&](const auto& visit) HWY_ATTR {
-    INLAY_UNROLL for (size_t row = 0; row < code_tile_rows; ++row) {
-      INLAY_UNROLL for (size_t v = 0; v < panel_vectors; ++v) visit(sums[row][v], records + row * record, v);
-    }
+  const auto add_result = [&](size_t row, size_t v, Floats a, Floats b) HWY_ATTR {
+    float* result = results + row * code_tile_stride + v * lanes;
+    store(hn::MulAdd(a, b, load(result)), result);
   };
   for (; groups > 0; --groups, records += code_tile_rows * record) {
+    Floats numbers[panel_vectors];
+    const auto load_header = [&](const std::byte* from) HWY_ATTR {
+      INLAY_UNROLL for (size_t v = 0; v < panel_vectors; ++v) numbers[v] =
+          load_floats(from + v * vector_bytes);
+    };
     const std::byte* header = unpacked;
     unpacked += 2 * row_bytes;
-    each([&](Ints& sum, const std::byte* row, size_t) HWY_ATTR { sum = Method::begin(Factors::start(row)); });
-    size_t at = 0;
+    Ints sums[code_tile_rows][panel_vectors];
+    for_tile([&](size_t row, size_t v) HWY_ATTR {
+      sums[row][v] = Method::begin(Factors::start(records + row * record));
+      pin(sums[row][v]);
+    });
+    const std::byte* inputs = records;
     do {
       Ints pieces[panel_vectors];
       INLAY_UNROLL for (size_t v = 0; v < panel_vectors; ++v) pieces[v] =
           load_words(unpacked + v * vector_bytes);
-      each([&](Ints& sum, const std::byte* row, size_t v)
-               HWY_ATTR { sum = Method::add(sum, broadcast_lane(row + at), pieces[v]); });
+      for_tile([&](size_t row, size_t v) HWY_ATTR {
+        sums[row][v] = Method::add(sums[row][v], broadcast_lane(inputs + row * record), pieces[v]);
+      });
       unpacked += row_bytes;
-      at += sizeof(std::int32_t);
-    } while (at < group_inputs);
+      inputs += sizeof(std::int32_t);
+    } while (inputs != records + group_inputs);
+    for_tile([&](size_t row, size_t v) HWY_ATTR { pin(sums[row][v]); });
 
-    Floats scales[panel_vectors];
-    INLAY_UNROLL for (size_t v = 0; v < panel_vectors; ++v) scales[v] =
-        load_floats(header + v * vector_bytes);
-    INLAY_UNROLL for (size_t row = 0; row < code_tile_rows; ++row) {
-      const std::byte* inputs = records + row * record;
-      const Floats scale = Factors::scale(inputs);
-      Floats reals[panel_vectors];
-      INLAY_UNROLL for (size_t v = 0; v < panel_vectors; ++v) reals[v] =
-          to_floats(Method::end(sums[row][v], Factors::start(inputs)));
-      if (has_zero_points) {
-        INLAY_UNROLL for (size_t v = 0; v < panel_vectors; ++v) reals[v] =
-            hn::MulAdd(load_floats(header + row_bytes + v * vector_bytes), Factors::total(inputs), reals[v]);
-      }
-      INLAY_UNROLL for (size_t v = 0; v < panel_vectors; ++v) {
-        float* result = results + row * stride + v * lanes;
-        store(hn::MulAdd(reals[v] * scale, scales[v], load(result)), result);
-      }
-    }
+    load_header(header);
+    for_tile([&](size_t row, size_t v) HWY_ATTR {
+      const std::byte* own = records + row * record;
+      add_result(row, v, to_floats(Method::end(sums[row][v], Factors::start(own))) * Factors::scale(own),
+                 numbers[v]);
+    });
+    if (!layout.has_zero_points) continue;
+    load_header(header + row_bytes);
+    for_tile([&](size_t row, size_t v)
+                 HWY_ATTR { add_result(row, v, Factors::total(records + row * record), numbers[v]); });
   }
 }
 

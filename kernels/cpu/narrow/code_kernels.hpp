@@ -10,6 +10,8 @@ namespace inlay::detail::cpu {
 
 // Rows that are multiplied together.
 inline constexpr size_t code_tile_rows = 6;
+// Between the rows of their sums. It is whole panels on every processor.
+inline constexpr size_t code_tile_stride = 64;
 
 // One way to multiply codes of one width.
 struct CodeKernels {
@@ -25,13 +27,13 @@ struct CodeKernels {
   void (*unpack)(const CodeLayout& layout, const std::byte* panel, size_t first, size_t count, std::byte* to);
   // Adds the products of a tile of rows, whose records alternate, and unpacked groups to rows of `sums`.
   void (*multiply_tile)(const CodeLayout& layout, const std::byte* records, const std::byte* unpacked,
-                        size_t groups, float* sums, size_t stride);
+                        size_t groups, float* sums);
 };
 
 // What follows the integers in a record.
 struct GroupFactors {
   float scale;
-  float total;         // of the integers
+  float total;         // of the rounded inputs
   std::int32_t start;  // Codes have no sign, and each sum starts by making up for that.
 };
 

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "kernels/cpu/common/layout_name.hpp"
+#include "kernels/cpu/common/prefetch.hpp"
 
 namespace inlay::detail::cpu {
 namespace {
@@ -56,7 +57,7 @@ bool all_headers(const CodeSource& source, Part part, size_t blocks, const Test&
   bool all = true;
   for (size_t column = 0; column < source.columns && all; ++column) {
     read_headers(source, part, column, blocks, [&](size_t /*first*/, std::span<const float> run) {
-      for (const float number : run) all &= test(number);
+      all &= std::all_of(run.begin(), run.end(), test);
     });
   }
   return all;
@@ -111,14 +112,45 @@ void pack_words(const CodeSource& source, size_t column, size_t count, size_t in
   }
 }
 
+// Four words each of `count` packed columns, a multiple of four.
+void transpose_words(const std::uint8_t* from, size_t step, size_t count, std::uint32_t* to, size_t width) {
+  using Words [[gnu::vector_size(16)]] = std::uint32_t;
+  const auto low = [](Words a, Words b) { return Words{a[0], b[0], a[1], b[1]}; };
+  const auto high = [](Words a, Words b) { return Words{a[2], b[2], a[3], b[3]}; };
+  for (size_t n = 0; n < count; n += 4, from += 4 * step, to += 4) {
+    const auto column = [&](size_t i) {
+      Words words;
+      std::memcpy(&words, from + i * step, sizeof words);
+      return words;
+    };
+    const auto write = [&](size_t row, Words words) { std::memcpy(to + row * width, &words, sizeof words); };
+    write(0, low(low(column(0), column(2)), low(column(1), column(3))));
+    write(1, high(low(column(0), column(2)), low(column(1), column(3))));
+    write(2, low(high(column(0), column(2)), high(column(1), column(3))));
+    write(3, high(high(column(0), column(2)), high(column(1), column(3))));
+  }
+}
+
 void pack_panel(const CodeLayout& layout, const CodeSource& source, size_t column, std::byte* panel) {
-  const size_t used = std::min(layout.panel_columns, layout.columns - column);
+  const size_t width = layout.panel_columns;
+  const size_t used = std::min(width, layout.columns - column);
   const size_t words = layout.group / layout.word_depth();
-  if (used != layout.panel_columns) std::memset(panel, 0, layout.panel_bytes);
+  if (used != width) std::memset(panel, 0, layout.panel_bytes);
   for (size_t group = 0; group < layout.groups; ++group) {
     auto* to = reinterpret_cast<std::uint32_t*>(panel + layout.codes_at(group));
-    for (size_t word = 0; word < words; ++word)
-      pack_words(source, column, used, group * words + word, to + word * layout.panel_columns);
+    if (source.depth_step != 0 || words % 4 != 0 || used % 4 != 0) {
+      for (size_t word = 0; word < words; ++word)
+        pack_words(source, column, used, group * words + word, to + word * width);
+      continue;
+    }
+    const std::uint8_t* from = source.codes + column * source.column_step;
+    // The processor does not follow so many columns at once, so the next panel's are asked for in order.
+    for (size_t at = group * layout.group_bytes(); at < (group + 1) * layout.group_bytes();
+         at += cache_line_bytes)
+      prefetch(from, to_signed(width * source.column_step + at));
+    for (size_t word = 0; word < words; word += 4)
+      transpose_words(from + (group * words + word) * sizeof *to, source.column_step, used, to + word * width,
+                      width);
   }
   for (size_t n = column; n < column + used; ++n) {
     pack_headers(layout, source, Part::scales, n, panel);

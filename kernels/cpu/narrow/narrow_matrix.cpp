@@ -3,17 +3,18 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/cpu/common/prefetch.hpp"
 #include "kernels/cpu/quantized/multiplier.hpp"
 
 namespace inlay::detail::cpu {
 namespace {
 
-// Columns are shared out in units, which are whole panels on every processor.
-constexpr size_t unit_columns = 64;
+// Columns are shared out in units.
+constexpr size_t unit_columns = code_tile_stride;
 // A smaller product gains too little from rounding its inputs.
 constexpr size_t least_rounded_weights = 1 << 14;
 // Up to this many rows go through the weights one by one, and more share the work of widening them.
-constexpr size_t most_single_rows = 3;
+constexpr size_t most_single_rows = 4;
 // The sums of this many rows stay in the second-level cache.
 constexpr size_t most_part_rows = 264;
 // A single row reads floats in long runs, which memory serves best.
@@ -22,6 +23,8 @@ constexpr size_t widest_shared_span = 256;
 // A slice of a panel: unpacked codes stay in the first-level cache, and floats in the second.
 constexpr size_t unpacked_slice_bytes = 24 << 10;
 constexpr size_t float_slice_depth = 512;
+// Results go to short pieces of distant rows, which the processor does not fetch by itself.
+constexpr size_t rows_ahead = 8;
 
 size_t units_of(const NarrowProduct& product) { return ceil_div(product.matrix->columns(), unit_columns); }
 
@@ -160,7 +163,7 @@ void NarrowProducts::multiply_codes(const Task& task, const NarrowProduct& produ
       const std::byte* records = task.records + record_at(task.row, group);
       for (size_t row = 0; row < tiled;
            row += code_tile_rows, records += code_tile_rows * groups_ * record_bytes_)
-        kernels.multiply_tile(layout, records, task.slice, count, task.sums + row * span_, span_);
+        kernels.multiply_tile(layout, records, task.slice, count, task.sums + row * span_);
     }
   }
   for (size_t row = tiled; row < task.rows; ++row) {
@@ -270,9 +273,15 @@ void NarrowProducts::run_columns(Task task, const NarrowProduct* gate, const Nar
   }
   multiply(task, product);
   const Epilogue epilogue = product.epilogue.from_channel(task.column);
+  const auto ahead = to_signed(rows_ahead * product.matrix->columns() * sizeof(float));
   for (size_t row = 0; row < task.rows; ++row) {
+    const Output out = product.out + ((task.row + row) * product.matrix->columns() + task.column);
+    for (size_t at = 0; row + rows_ahead < task.rows && at < task.columns; at += cache_line_floats) {
+      prefetch(out.values + at, ahead);
+      if (out.residual != nullptr) prefetch(out.residual + at, ahead);
+    }
     finish(task.sums + row * span_, task.columns, epilogue, gates != nullptr ? gates + row * span_ : nullptr,
-           product.out + ((task.row + row) * product.matrix->columns() + task.column));
+           out);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "src/backends/cpu/flushing.hpp"
 #include "src/backends/cpu/rules.hpp"
+#include "src/platform/private_pages.hpp"
 
 namespace inlay::detail::cpu {
 namespace {
@@ -55,7 +56,11 @@ Result<std::vector<Unit>> Lowering::run() {
 
 Result<Memory> Lowering::pack(std::string_view layout, std::vector<TensorInfo> sources, size_t bytes,
                               FunctionRef<void(void*)> fill) const {
-  return region().pack({text(machine_.isa, ' ', layout), std::move(sources)}, bytes, fill);
+  constexpr size_t many_pages = 64 << 10;
+  return region().pack({text(machine_.isa, ' ', layout), std::move(sources)}, bytes, [&](void* packed) {
+    if (bytes >= many_pages) will_write({static_cast<std::byte*>(packed), bytes});
+    fill(packed);
+  });
 }
 
 Unit Lowering::unit_of(NodeId node, std::unique_ptr<Kernel> kernel) const {
