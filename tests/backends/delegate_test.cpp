@@ -29,6 +29,7 @@ class Keeper final : public Delegate {
   Result<std::vector<std::byte>> compile(const Graph& region, const CompileSpecs& specs) override {
     if (failing == "compile") return fail(ErrorCode::device, "no compiler");
     last_specs = specs;
+    last_region = region;
     Graph& graph = graphs_.emplace_back(region);
     for (std::size_t i = 0; i < graph.inputs.size(); ++i) graph.inputs[i].name = detail::text('x', i);
     for (std::size_t i = 0; i < graph.outputs.size(); ++i) graph.outputs[i].name = detail::text('y', i);
@@ -54,6 +55,7 @@ class Keeper final : public Delegate {
   std::size_t oldest_blob = 0;
   std::string compiled;
   CompileSpecs last_specs;
+  Graph last_region;
   int handles = 0;
 
  private:
@@ -124,6 +126,16 @@ TEST_CASE_METHOD(Fixture, "a delegate compiles a whole region, without Inlay's f
   CHECK(keeper->compiled == "MatMul Add Add Relu Reshape Mul Relu | ");
   CHECK(keeper->last_specs ==
         CompileSpecs{{"fast_math", "false"}, {"level", "1000000001"}, {"precision", "fp16"}});
+}
+
+TEST_CASE_METHOD(Fixture, "a delegate gets a product's weights in the type of its input", "[delegate]") {
+  Case g;
+  const ValueId weights = g.constant(random_tensor(DataType::f16, {128, 128}, 1));
+  g.expose(g.add(op::MatMul{}, {g.random_input({2, 128}), g.add(op::Cast{DataType::f32}, {weights})}));
+  CHECK(load(g) == "keeper ");
+  const Graph& region = keeper->last_region;
+  REQUIRE(region.nodes.size() == 1);
+  CHECK(region[region.nodes[0].inputs[1]].type == DataType::f32);
 }
 
 TEST_CASE_METHOD(Fixture, "what a delegate declines cuts its region", "[delegate]") {

@@ -23,6 +23,7 @@ namespace inlay::detail::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr hn::RebindToUnsigned<IntTag> u32;
+constexpr hn::RebindToUnsigned<ShortTag> u16;
 constexpr size_t row_bytes = panel_vectors * vector_bytes;
 
 // The ways to add the products of a piece and the inputs in each lane to a sum.
@@ -234,9 +235,10 @@ HWY_INLINE void add_words(const std::byte* inputs, const std::byte* row, Ints (&
   const Ints mask = hn::Set(i32, piece_mask(Bits, Method::input_bytes));
   prefetch_row(row);
   INLAY_UNROLL for (size_t v = 0; v < panel_vectors; ++v) {
-    auto words = hn::BitCast(u32, load_bytes(row + v * vector_bytes));
+    auto words = hn::BitCast(u16, load_bytes(row + v * vector_bytes));
     INLAY_UNROLL for (size_t piece = 0; piece < pieces; ++piece, words = hn::ShiftRight<Bits>(words)) {
-      const Ints codes = pieces == 1 ? hn::BitCast(i32, words) : hn::And(hn::BitCast(i32, words), mask);
+      const bool is_alone = pieces == 1 || (piece + 1) * Bits == 16;
+      const Ints codes = is_alone ? hn::BitCast(i32, words) : hn::And(hn::BitCast(i32, words), mask);
       sums[v] = Method::add(sums[v], broadcast_lane(inputs + piece * sizeof(std::int32_t)), codes);
     }
   }
@@ -407,28 +409,23 @@ void expand(const CodeLayout& layout, const std::byte* panel, const float* level
   }
 }
 
-// A single row waits on memory, so it may take a slower method than tiles do, and share its code.
-template <class Tiled, class Single, size_t Bits>
+template <class Method, size_t Bits>
 constexpr CodeKernels kernels_of{
-    Tiled::input_bytes, round_row<std::conditional_t<Tiled::input_bytes == 1, std::int8_t, std::int16_t>>,
-    multiply_row<Single, Bits>, unpack<Tiled::input_bytes>, multiply_tile<Tiled>};
+    Method::input_bytes, round_row<std::conditional_t<Method::input_bytes == 1, std::int8_t, std::int16_t>>,
+    multiply_row<Method, Bits>, unpack<Method::input_bytes>, multiply_tile<Method>};
 
-template <class Tiled, class Single>
+template <class Method>
 const CodeKernels& for_bits(size_t bits) {
-  return bits == 2   ? kernels_of<Tiled, Single, 2>
-         : bits == 4 ? kernels_of<Tiled, Single, 4>
-                     : kernels_of<Tiled, Single, 8>;
+  return bits == 2 ? kernels_of<Method, 2> : bits == 4 ? kernels_of<Method, 4> : kernels_of<Method, 8>;
 }
 
 const CodeKernels& find_code_kernels(size_t bits, [[maybe_unused]] bool allows_bytes,
                                      [[maybe_unused]] bool dot_products) {
 #if HWY_TARGET <= HWY_AVX2
-  if (dot_products)
-    return allows_bytes ? for_bits<ByteDots, ByteDots>(bits) : for_bits<WordDots, WordPairs>(bits);
-  if (allows_bytes && bits != 8)
-    return bits == 2 ? kernels_of<BytePairs, BytePairs, 2> : kernels_of<BytePairs, BytePairs, 4>;
+  if (dot_products) return allows_bytes ? for_bits<ByteDots>(bits) : for_bits<WordDots>(bits);
+  if (allows_bytes && bits != 8) return bits == 2 ? kernels_of<BytePairs, 2> : kernels_of<BytePairs, 4>;
 #endif
-  return for_bits<WordPairs, WordPairs>(bits);
+  return for_bits<WordPairs>(bits);
 }
 
 }  // namespace

@@ -195,7 +195,7 @@ void CodeLayout::pack(const CodeSource& source, std::byte* packed, ThreadPool& p
 
 void CodeLayout::read_column(const std::byte* packed, const float* levels, size_t column,
                              float* weights) const {
-  const std::byte* panel = packed + column / panel_columns * panel_bytes;
+  const std::byte* panel = packed + panel_at(column);
   const size_t place = column % panel_columns;
   const auto number = [&](size_t offset, DataType type) {
     return static_cast<float>(element_as_double(type, panel + offset, to_signed(place)));

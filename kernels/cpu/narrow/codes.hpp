@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <string>
 
@@ -56,6 +57,7 @@ struct CodeLayout {
   std::int32_t centre() const { return 1 << (bits - 1); }
   size_t word_depth() const { return 32 / bits; }
   size_t group_bytes() const { return group * bits / 8 * panel_columns; }
+  size_t panel_at(size_t column) const { return (column >> std::countr_zero(panel_columns)) * panel_bytes; }
   // Where a group has its header and its codes, in its panel.
   size_t header_at(size_t index) const {
     return index / groups_per_block * (header_bytes + groups_per_block * group_bytes());
@@ -66,7 +68,7 @@ struct CodeLayout {
 
   size_t depth = 0;
   size_t columns = 0;
-  size_t panel_columns = 0;
+  size_t panel_columns = 0;  // a power of two
   size_t bits = 8;
   // Inputs are rounded in groups of 16 or 32, each with a scale of its own.
   size_t group = 0;

@@ -20,6 +20,10 @@ constexpr size_t most_part_rows = 264;
 // A single row reads floats in long runs, which memory serves best.
 constexpr size_t widest_span = 2048;
 constexpr size_t widest_shared_span = 256;
+// Threads that shared out the columns of short lines would fetch each other's, so they share out the depth.
+constexpr size_t longest_shared_line_bytes = 16 << 10;
+constexpr size_t least_band_depth = 128;
+constexpr size_t most_bands = 8;
 // A slice of a panel: unpacked codes stay in the first-level cache, and floats in the second.
 constexpr size_t unpacked_slice_bytes = 24 << 10;
 constexpr size_t float_slice_depth = 512;
@@ -34,6 +38,7 @@ NarrowMatrix::NarrowMatrix(Isa isa, DataType type, size_t depth, size_t columns,
     : gemm_(&gemm_kernel(isa)),
       finish_(finish_row_kernel(isa)),
       lines_(&line_products(isa, type)),
+      float_lines_(&line_products(isa, DataType::f32)),
       type_(type),
       transposed_(transposed) {
   layout_.depth = depth;
@@ -71,7 +76,8 @@ bool NarrowMatrix::shares_inputs(const NarrowMatrix& other) const {
 // Some rows times some columns.
 struct NarrowProducts::Task {
   const float* x;
-  const std::byte* records;
+  const NarrowProduct* products;
+  const std::byte* shared;  // the rounded rows, or the sums of the bands
   const bool* stays_float;  // for each row; null if all do
   size_t row;
   size_t rows;
@@ -102,6 +108,18 @@ NarrowProducts::NarrowProducts(std::span<const NarrowProduct> products, bool gat
       column_parts_ = std::min(units_, round_up(ceil_div(units_ * unit_columns, widest_span), threads_));
   }
 
+  const auto has_short_lines = [](const NarrowProduct& product) {
+    const NarrowMatrix& other = *product.matrix;
+    return other.lines_ != nullptr && !other.transposed_ &&
+           other.columns() * size_of(other.type_) <= longest_shared_line_bytes;
+  };
+  // On one thread too, so that the sums do not depend on how many there are.
+  if (rows == 1 && depth >= 2 * least_band_depth && std::ranges::all_of(products, has_short_lines)) {
+    bands_ = std::min(std::bit_floor(depth / least_band_depth), most_bands);
+    band_floats_ = weights / depth;
+    shared_bytes_ = bands_ * band_floats_ * sizeof(float);
+    column_parts_ = 1;
+  }
   if (matrix.codes_ != nullptr) {
     groups_ = matrix.layout_.groups;
     record_bytes_ = record_bytes(matrix.codes_->input_bytes);
@@ -124,23 +142,44 @@ size_t NarrowProducts::scratch_bytes(std::span<const NarrowProduct> products, bo
   const size_t sums =
       std::max(std::min(round_up(most_rows, code_tile_rows), most_part_rows) * unit_columns, widest_span) *
       sizeof(float);
-  return largest.shared_bytes_ +
+  return std::max(largest.shared_bytes_, NarrowProducts(products, gated, 1, pool).shared_bytes_) +
          largest.threads_ * (largest.worker_bytes_ + (gated ? 2 : 1) * (sums - largest.sums_bytes_));
 }
 
 size_t NarrowProducts::record_at(size_t row, size_t group) const {
-  return ((row / tile_rows_ * groups_ + group) * tile_rows_ + row % tile_rows_) * record_bytes_;
+  if (!is_tiled_) return (row * groups_ + group) * record_bytes_;
+  return ((row / code_tile_rows * groups_ + group) * code_tile_rows + row % code_tile_rows) * record_bytes_;
 }
 
 void NarrowProducts::round_rows(const NarrowMatrix& matrix, const float* x, std::byte* scratch) const {
-  const size_t whole = rows_ / tile_rows_ * tile_rows_;
-  std::memset(scratch + record_at(whole, 0), 0, flags_at_ - record_at(whole, 0));
+  if (is_tiled_) {
+    const size_t last_tile = record_at(rows_ / code_tile_rows * code_tile_rows, 0);
+    std::memset(scratch + last_tile, 0, flags_at_ - last_tile);
+  }
   auto* stays_float = reinterpret_cast<bool*>(scratch + flags_at_);
   const size_t threads = pool_->threads_for(rows_ * matrix.depth());
-  pool_->for_ranges(ceil_div(rows_, tile_rows_), threads, [&](size_t begin, size_t end, size_t /*worker*/) {
-    for (size_t row = begin * tile_rows_; row < std::min(end * tile_rows_, rows_); ++row) {
+  pool_->for_each(ceil_div(rows_, code_tile_rows), threads, [&](size_t tile, size_t /*worker*/) {
+    for (size_t row = tile * code_tile_rows; row < std::min((tile + 1) * code_tile_rows, rows_); ++row) {
       stays_float[row] = !matrix.codes_->round_row(matrix.layout_, x + row * matrix.depth(),
                                                    scratch + record_at(row, 0), tile_rows_ * record_bytes_);
+    }
+  });
+}
+
+void NarrowProducts::multiply_bands(const float* x, std::span<const NarrowProduct> products,
+                                    float* band_sums) const {
+  pool_->for_each(bands_, threads_, [&](size_t band, size_t /*worker*/) {
+    float* sums = band_sums + band * band_floats_;
+    std::fill_n(sums, band_floats_, 0.F);
+    for (const NarrowProduct& product : products) {
+      const NarrowMatrix& matrix = *product.matrix;
+      const size_t first = part_start(matrix.depth(), bands_, band);
+      const size_t count = part_start(matrix.depth(), bands_, band + 1) - first;
+      const std::byte* lines =
+          static_cast<const std::byte*>(product.data) + first * matrix.columns() * size_of(matrix.type_);
+      matrix.lines_->add_lines(x + first, {lines, count, matrix.columns(), to_signed(matrix.columns())},
+                               sums);
+      sums += units_of(product) * unit_columns;
     }
   });
 }
@@ -148,8 +187,7 @@ void NarrowProducts::round_rows(const NarrowMatrix& matrix, const float* x, std:
 void NarrowProducts::multiply_codes(const Task& task, const NarrowProduct& product) const {
   const CodeLayout& layout = product.matrix->layout_;
   const CodeKernels& kernels = *product.matrix->codes_;
-  const std::byte* panel =
-      static_cast<const std::byte*>(product.data) + task.column / layout.panel_columns * layout.panel_bytes;
+  const std::byte* panel = static_cast<const std::byte*>(product.data) + layout.panel_at(task.column);
   const size_t tiled =
       is_tiled_ ? (task.rows + code_tile_rows - most_single_rows) / code_tile_rows * code_tile_rows : 0;
   if (tiled != 0) {
@@ -160,14 +198,14 @@ void NarrowProducts::multiply_codes(const Task& task, const NarrowProduct& produ
     for (size_t group = 0; group < groups_; group += slice) {
       const size_t count = std::min(slice, groups_ - group);
       kernels.unpack(layout, panel, group, count, task.slice);
-      const std::byte* records = task.records + record_at(task.row, group);
+      const std::byte* records = task.shared + record_at(task.row, group);
       for (size_t row = 0; row < tiled;
            row += code_tile_rows, records += code_tile_rows * groups_ * record_bytes_)
         kernels.multiply_tile(layout, records, task.slice, count, task.sums + row * span_);
     }
   }
   for (size_t row = tiled; row < task.rows; ++row) {
-    kernels.multiply_row(layout, task.records + record_at(task.row + row, 0), tile_rows_ * record_bytes_,
+    kernels.multiply_row(layout, task.shared + record_at(task.row + row, 0), tile_rows_ * record_bytes_,
                          panel, task.sums + row * span_);
   }
 }
@@ -181,7 +219,13 @@ void NarrowProducts::multiply_lines(const Task& task, const NarrowProduct& produ
     const float* x = task.x + (task.row + row) * depth;
     float* sums = task.sums + row * span_;
     std::fill_n(sums, round_up(task.columns, matrix.gemm_->lanes), 0.F);
-    if (matrix.transposed_) {
+    if (bands_ != 0) {
+      static constexpr float ones[most_bands] = {1, 1, 1, 1, 1, 1, 1, 1};
+      const float* first = reinterpret_cast<const float*>(task.shared) + task.column;
+      for (const NarrowProduct* earlier = task.products; earlier != &product; ++earlier)
+        first += units_of(*earlier) * unit_columns;
+      matrix.float_lines_->add_lines(ones, {first, bands_, task.columns, to_signed(band_floats_)}, sums);
+    } else if (matrix.transposed_) {
       matrix.lines_->add_dots(x, {data + task.column * depth * width, task.columns, depth, to_signed(depth)},
                               sums);
     } else {
@@ -200,9 +244,8 @@ void NarrowProducts::widen_slice(const Task& task, const NarrowProduct& product,
   const size_t width = size_of(matrix.type_);
   auto* slice = reinterpret_cast<float*>(task.slice);
   if (matrix.lines_ == nullptr) {
-    matrix.expand_(layout, data + task.column / layout.panel_columns * layout.panel_bytes, matrix.levels(),
-                   first / layout.group, ceil_div(count, layout.group), ceil_div(task.columns, gemm.lanes),
-                   slice);
+    matrix.expand_(layout, data + layout.panel_at(task.column), matrix.levels(), first / layout.group,
+                   ceil_div(count, layout.group), ceil_div(task.columns, gemm.lanes), slice);
   } else if (!matrix.transposed_) {
     matrix.lines_->widen({data + (first * layout.columns + task.column) * width, count, task.columns,
                           to_signed(layout.columns)},
@@ -289,22 +332,18 @@ void NarrowProducts::run(const float* x, std::span<const NarrowProduct> products
   if (rows_ == 0) return;
   const bool rounds = products[0].matrix->codes_ != nullptr;
   if (rounds) round_rows(*products[0].matrix, x, scratch);
-  const size_t tiles = ceil_div(rows_, code_tile_rows);
-  const auto row_at = [&](size_t part) {
-    return std::min(part_start(tiles, row_parts_, part) * code_tile_rows, rows_);
-  };
-  pool_->for_each(row_parts_ * column_parts_, threads_, [&](size_t index, size_t worker) {
+  if (bands_ != 0) multiply_bands(x, products, reinterpret_cast<float*>(scratch));
+  const auto run_part = [&](size_t row, size_t rows, size_t begin, size_t end, size_t worker) {
     std::byte* own = scratch + shared_bytes_ + worker * worker_bytes_;
     Task task{.x = x,
-              .records = scratch,
+              .products = products.data(),
+              .shared = scratch,
               .stays_float = rounds ? reinterpret_cast<const bool*>(scratch + flags_at_) : nullptr,
-              .row = row_at(index / column_parts_),
+              .row = row,
+              .rows = rows,
               .sums = reinterpret_cast<float*>(own),
               .slice = own + (gated_ ? 2 : 1) * sums_bytes_};
-    task.rows = row_at(index / column_parts_ + 1) - task.row;
-    // The part's columns, counted from the start of each product in turn.
-    size_t begin = part_start(units_, column_parts_, index % column_parts_) * unit_columns;
-    size_t end = part_start(units_, column_parts_, index % column_parts_ + 1) * unit_columns;
+    // The part's columns are counted from the start of each product in turn.
     for (const NarrowProduct& product : products.subspan(gated_ ? 1 : 0)) {
       const size_t last = std::min(end, product.matrix->columns());
       for (task.column = begin; task.column < last; task.column += span_) {
@@ -315,6 +354,18 @@ void NarrowProducts::run(const float* x, std::span<const NarrowProduct> products
       begin -= std::min(begin, passed);
       end -= std::min(end, passed);
     }
+  };
+  // A small product would notice the divisions.
+  if (row_parts_ * column_parts_ == 1) return run_part(0, rows_, 0, units_ * unit_columns, 0);
+  const size_t tiles = ceil_div(rows_, code_tile_rows);
+  const auto row_at = [&](size_t part) {
+    return std::min(part_start(tiles, row_parts_, part) * code_tile_rows, rows_);
+  };
+  const auto column_at = [&](size_t part) { return part_start(units_, column_parts_, part) * unit_columns; };
+  pool_->for_each(row_parts_ * column_parts_, threads_, [&](size_t index, size_t worker) {
+    const size_t down = index / column_parts_;
+    const size_t across = index % column_parts_;
+    run_part(row_at(down), row_at(down + 1) - row_at(down), column_at(across), column_at(across + 1), worker);
   });
 }
 

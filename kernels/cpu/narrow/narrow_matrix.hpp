@@ -44,7 +44,8 @@ class NarrowMatrix {
   const CodeKernels* codes_ = nullptr;  // null if inputs stay floats
   ExpandKernel expand_ = nullptr;       // null unless it has codes
   std::vector<float> levels_;
-  const LineProducts* lines_ = nullptr;
+  const LineProducts* lines_ = nullptr;  // null unless it has floats
+  const LineProducts* float_lines_ = nullptr;
   DataType type_ = DataType::u8;
   bool transposed_ = false;
 };
@@ -74,6 +75,7 @@ class NarrowProducts {
 
   size_t record_at(size_t row, size_t group) const;
   void round_rows(const NarrowMatrix& matrix, const float* x, std::byte* scratch) const;
+  void multiply_bands(const float* x, std::span<const NarrowProduct> products, float* band_sums) const;
   void run_columns(Task task, const NarrowProduct* gate, const NarrowProduct& product) const;
   void multiply(const Task& task, const NarrowProduct& product) const;
   void multiply_codes(const Task& task, const NarrowProduct& product) const;
@@ -89,7 +91,9 @@ class NarrowProducts {
   size_t units_ = 0;  // of columns, over all the products
   size_t column_parts_ = 1;
   size_t row_parts_ = 1;
-  size_t span_ = 0;  // the most columns that are summed at once
+  size_t span_ = 0;   // the most columns that are summed at once
+  size_t bands_ = 0;  // of the depth, if those are multiplied first
+  size_t band_floats_ = 0;
   size_t groups_ = 0;
   size_t record_bytes_ = 0;
   size_t tile_rows_ = 1;  // whose records alternate

@@ -2,6 +2,8 @@
 #include <mutex>
 #include <optional>
 
+#include <inlay/ops/blocks.hpp>
+
 #include "kernels/cpu/common/float_mode.hpp"
 #include "kernels/cpu/quantized/multiplier.hpp"
 #include "src/backends/builtin_backends.hpp"
@@ -60,7 +62,7 @@ class CpuTarget final : public Target {
   bool only_packs_weights(const Graph& graph, const Node& node) const override {
     const Result<const Rule*> rule = find_rule(graph, node, machine_);
     const auto is_chosen = [&](const Rule& other) { return &other == *rule; };
-    return rule && (std::ranges::any_of(float_conv_rules(), is_chosen) ||
+    return rule && (node.op.is<op::BlockMatMul>() || std::ranges::any_of(float_conv_rules(), is_chosen) ||
                     std::ranges::any_of(float_matmul_rules(), is_chosen));
   }
 

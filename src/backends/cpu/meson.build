@@ -21,9 +21,6 @@ cold_sources += files(
   'general/steps.cpp',
   'quantized/conversion.cpp',
   'quantized/experts.cpp',
-  'quantized/narrow_gather.cpp',
-  'quantized/narrow_gemm.cpp',
-  'quantized/narrow_weights.cpp',
   'quantized/pointwise.cpp',
   'quantized/integer_gemm.cpp',
   'quantized/integer_gemm_results.cpp',
@@ -31,6 +28,7 @@ cold_sources += files(
   'quantized/tables.cpp',
   'quantized/through_floats.cpp',
 )
+small_sources += files('quantized/narrow_gather.cpp', 'quantized/narrow_gemm.cpp', 'quantized/narrow_weights.cpp')
 
 xnnpack_sources = files('xnnpack/absent.cpp')
 xnnpack_args = ['-DINLAY_WITH_XNNPACK=@0@'.format(get_option('xnnpack').to_int())]

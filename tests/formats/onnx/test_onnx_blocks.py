@@ -1,7 +1,6 @@
 """Weights that are quantised in blocks or have 16 bits, which keep their width and are held once."""
 
 import numpy as np
-import onnx
 import pytest
 from onnx import TensorProto, helper
 from onnx_models import floats, graph, int64s, integers, model, node
@@ -146,6 +145,24 @@ def test_dequantised_blocks_stay_packed(check, kind, zero, axis, depth, columns)
     ]
     check.gives(model(nodes, {"x": x}, weights, sizes="named"), {"x": x}, [x @ matrix.T], tolerance=1e-4)
     assert check.steps() == ["MatMulNBits"]
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_blocks_that_were_already_widened_are_packed_again(check, axis):
+    codes, scales, x = integers(np.int8, 160, 160) // 16, 0.1 * floats(160, 5), floats(2, 160)
+    weights = {
+        "w": packed("w", TensorProto.INT4, codes if axis else codes.T),
+        "s": scales if axis else scales.T,
+    }
+    nodes = [
+        node("Identity", "w", "moved"),
+        node("DequantizeLinear", "moved s", "d", axis=axis, block_size=32),
+        node("Gemm", "x d", transB=axis),
+    ]
+    check.gives(
+        model(nodes, {"x": x}, weights), {"x": x}, [x @ (codes * scales.repeat(32, 1)).T], tolerance=1e-4
+    )
+    assert weight_bytes(check) < codes.size
 
 
 def test_recoded_weights_can_be_read_again(check):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
-from onnx_models import floats, int64s, integers, model, node
+from onnx_models import floats, integers, model, node
 
 BYTES = [np.uint8, np.int8]
 

@@ -191,6 +191,13 @@ def test_half_precision_weights(name, check_on_each):
     check_on_each(layer(name, lambda model: model.op("DEQUANTIZE", [np.float16(normal(*LAYERS[name][0]))])))
 
 
+def test_a_large_half_precision_matrix_stays_narrow(check):
+    model, weights = Model(), np.float16(normal(130, 128))
+    wide = model.op("DEQUANTIZE", [weights])
+    check(model.give(model.op("FULLY_CONNECTED", [model.input(normal(2, 128)), wide, normal(130)], dense())))
+    assert check.inlay.inspect(check.save(model))["memory"]["weight_bytes"] < 1.05 * weights.nbytes
+
+
 @pytest.mark.parametrize(
     ("name", "per_channel"), [*((name, True) for name in LAYERS), ("FULLY_CONNECTED", False)]
 )

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <inlay/detail/graph/graph.hpp>
+#include <inlay/detail/infer/evaluate.hpp>
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/products.hpp>
 
@@ -20,6 +21,7 @@ class RegionGraph {
     Node node{original.name, original.op};
     for (const ValueId input : original.inputs)
       node.inputs.push_back(input == no_value ? input : read(input));
+    if (node.op.is<op::MatMul>()) match_weights(node);
     for (const ValueId output : original.outputs) node.outputs.push_back(copy(output));
     graph.nodes.push_back(node);
     if (const auto* binary = node.op.as<op::Binary>(); binary != nullptr && !is_quantized(node.outputs[0])) {
@@ -53,6 +55,22 @@ class RegionGraph {
       inputs.push_back(value);
     }
     return copied;
+  }
+
+  /// Other compilers expect both operands of a product to have one type.
+  void match_weights(Node& node) {
+    ValueId& weights = node.inputs[op::product_weights];
+    const Value narrow = graph[weights];
+    if (!narrow.is_constant() || !is_half(narrow.type) ||
+        graph[node.inputs[op::product_x]].type != DataType::f32)
+      return;
+    if (!widened_.contains(weights)) {
+      const Result<AnyTensor> wide = to_float(narrow);
+      if (!wide) return;
+      widened_[weights] = static_cast<ValueId>(graph.values.size());
+      graph.values.push_back({{DataType::f32, narrow.shape, nullptr, wide->storage()}, narrow.name});
+    }
+    weights = widened_[weights];
   }
 
   /// Appends a node that reads the last one's result, and takes over its output.
@@ -94,6 +112,7 @@ class RegionGraph {
 
   const Graph& whole_;
   std::unordered_map<ValueId, ValueId> copies_;
+  std::unordered_map<ValueId, ValueId> widened_;
 };
 
 }  // namespace inlay::detail

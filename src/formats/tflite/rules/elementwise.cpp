@@ -86,7 +86,11 @@ void quantize(Lowering& node) {
 
 void dequantize(Lowering& node) {
   const Term x = node.input(0);
-  // Half-precision weights become constants here, so that back ends can pack them whatever their size.
+  // A large matrix stays narrow for the product or gather that reads it. Other half-precision weights become
+  // constants here, so that back ends can pack them whatever their size.
+  constexpr std::int64_t least_narrow_weights = 1 << 14;
+  if (x.type() == DataType::f16 && x.shape().rank() == 2 && x.elements() >= least_narrow_weights)
+    return node.give(cast(x, DataType::f32));
   node.give(x.is_quantized() ? real(x) : node.floats(x));
 }
 

@@ -67,7 +67,7 @@ TEST_CASE("blocks of every width multiply one row and many") {
       CAPTURE(blocks.format.block);
       Case words;
       Case bytes;
-      for (const std::int64_t rows : {1, 3, 4, 14}) {
+      for (const std::int64_t rows : {1, 3, 5, 14}) {
         words.expose(blocks.times(words, words.random_input({rows, blocks.format.depth})));
         bytes.expose(blocks.times(bytes, bytes.fed_input(whole_bytes(rows, blocks.format.depth)), 4));
       }
@@ -153,7 +153,7 @@ TEST_CASE("16-bit weights are read in place, in either orientation") {
     for (const bool transposed : {false, true}) {
       Case c;
       for (const auto& [rows, depth, columns] :
-           {std::tuple{1, 9, 2101}, {3, 131, 301}, {7, 531, 67}, {271, 130, 127}}) {
+           {std::tuple{1, 9, 2101}, {1, 1031, 77}, {3, 131, 301}, {7, 531, 67}, {271, 130, 127}}) {
         const ValueId weights =
             c.constant(random_tensor(type, transposed ? Shape{columns, depth} : Shape{depth, columns}, 3));
         c.expose(c.add(op::MatMul{transposed},
