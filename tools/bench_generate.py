@@ -228,14 +228,14 @@ class Benchmark:
         return [Row(files, threads, context, half, best(mine[half]), *peers.values()) for half in caches]
 
     def times(self) -> None:
-        speeds = {threads: bandwidth(threads) for threads in self.settings.threads}
-        read = ", ".join(f"{speed / 1e9:.1f} GB/s by {threads}" for threads, speed in speeds.items())
-        print(f"\nTimes in milliseconds. Memory is read at {read} threads.")
+        speeds = dict.fromkeys(self.settings.threads, 0.0)
+        print("\nTimes in milliseconds.")
         beside = ("ORT", "llama.cpp", "Ratio")
         titles = ("Weights", "Threads", "Context", "Token", *beside, "Bandwidth", "Prompt", *beside)
         table, rows = Table(*titles, name_width=16), []
         for precision in self.settings.formats:
             for threads in self.settings.threads:
+                speeds[threads] = max(speeds[threads], bandwidth(threads))
                 rivals = [(peer, setting) for peer in RIVALS for setting in peer.settings]
                 for context in sorted(self.settings.contexts):
                     try:
@@ -252,6 +252,8 @@ class Benchmark:
                         table.add(*row.heading(), *token, f"{share:.0%}", *prompt)
                     rows += new_rows
         print_summary(rows)
+        for threads, speed in speeds.items():
+            print(f"- Memory bandwidth at a thread count of {threads}: {speed / 1e9:.1f} GB/s.")
         print_load_and_memory([row for row in rows if row.threads == self.settings.threads[0]])
 
     def divergences(self) -> None:
