@@ -1,9 +1,10 @@
-cold_sources += files(
+cold_sources += files('basics.cpp', 'graph.cpp', 'ops_arithmetic.cpp', 'runner.cpp')
+small_sources += files(
   'async.cpp',
-  'basics.cpp',
-  'graph.cpp',
+  'auto_backend.cpp',
+  'backend_info.cpp',
+  'delegate.cpp',
   'model.cpp',
-  'ops_arithmetic.cpp',
   'ops_layers.cpp',
   'ops_structure.cpp',
   'partition.cpp',
@@ -11,10 +12,9 @@ cold_sources += files(
   'passes_layout.cpp',
   'passes_patterns.cpp',
   'prepared_model.cpp',
-  'runner.cpp',
   'runtime.cpp',
+  'step_graph.cpp',
 )
-small_sources += files('auto_backend.cpp', 'backend_info.cpp', 'delegate.cpp', 'step_graph.cpp')
 
 # These run at every new shape, or at every run.
 parts += static_library('inlay_execution', 'execution.cpp', 'generator.cpp', 'model_run.cpp', 'plan.cpp',

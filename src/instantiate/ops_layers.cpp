@@ -9,4 +9,3 @@
 #include <inlay/detail/ops/quantize-inl.hpp>
 #include <inlay/detail/ops/recurrent-inl.hpp>
 #include <inlay/detail/ops/sampling-inl.hpp>
-#include <inlay/detail/ops/strided_copy-inl.hpp>

@@ -59,11 +59,12 @@ inline std::optional<Spread> spread_under(const Rewriter& graph, ValueId value, 
   const auto square = graph.producer(variance->x, UnaryFunction::square);
   const auto difference = square ? graph.producer(square->inputs[0], BinaryFunction::sub)
                                  : graph.producer(variance->x, BinaryFunction::squared_difference);
-  const auto mean = difference
-                        ? trailing_mean(graph, difference->inputs[1], graph.shape(difference->inputs[1]))
-                        : std::nullopt;
-  if (difference && mean && mean->x == difference->inputs[0] && mean->axis == variance->axis) {
-    spread.x = mean->x;
+  const auto is_centred = [&](const Node& subtraction) {
+    const auto mean = trailing_mean(graph, subtraction.inputs[1], graph.shape(subtraction.inputs[1]));
+    return mean && mean->x == subtraction.inputs[0] && mean->axis == variance->axis;
+  };
+  if (difference && is_centred(*difference)) {
+    spread.x = difference->inputs[0];
     spread.mean = difference->inputs[1];
   } else if (square) {
     spread.x = square->inputs[0];
