@@ -52,6 +52,14 @@ def oracle(name, check=lambda inputs, outputs: None):
     return decoder
 
 
+def assert_placed(inlay, name, backend, generating):
+    steps = inlay.inspect(path_of(name), None, on_backend(backend, generation={"enabled": generating}))[
+        "nodes"
+    ]
+    heavy = ("MatMul", "Gemm", "GroupQueryAttention", "RotaryEmbedding", "CacheAppend")
+    assert {step["backend"] for step in steps if step["op"] in heavy} == {backend}
+
+
 @pytest.mark.parametrize("name", optimum_export.NAMES)
 def test_attention_and_rotation_are_single_nodes(inlay, name):
     # Its Where on the scores is fused only for generation.
@@ -70,6 +78,7 @@ def test_plain_runs_match(inlay, name, backend):
         Answer(outputs, [tolerance(name)] * len(outputs)).check(got)
 
     oracle(name, check).generate(greedy.prompt(2 * optimum_export.WINDOW, VOCABULARY), 2)
+    assert_placed(inlay, name, backend, generating=False)
 
 
 @pytest.mark.parametrize("name", ["llama", "llama-eager", "gpt2", "gemma2-eager", "gpt_oss"])
@@ -92,3 +101,4 @@ def test_greedy_tokens_match(inlay, tmp_path, name, backend, length):
     flags = ["--prompt", tmp_path / "prompt.npy", "--new", "12", "--json"]
     report = inlay.on_model("generate", path_of(name), encoded(name), on_backend(backend), *flags)
     assert json.loads(report)["tokens"] == want.tokens
+    assert_placed(inlay, name, backend, generating=True)
