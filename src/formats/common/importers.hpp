@@ -3,6 +3,7 @@
 #include <functional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include <inlay/detail/graph/imported_model.hpp>
 #include <inlay/ops/custom.hpp>
@@ -18,6 +19,8 @@ struct ImportRequest {
   /// The signature to import; empty for the default.
   std::string signature;
   CustomOperators operators;
+  /// The defaults that become inputs, after the model's own.
+  std::vector<std::string> replaced;
 };
 
 Result<ImportedModel> import_onnx(const ImportRequest& request);

@@ -83,6 +83,8 @@ struct ModelInfo {
   bool precompiled = false;
   /// Why the cache or a prepared section could not be used, or the cache not written; otherwise empty.
   std::string cache_reason;
+  /// The inputs that have a value in the model, and so are not among `inputs`. A run may give them by name.
+  std::vector<PortInfo> defaults;
 };
 
 }  // namespace inlay

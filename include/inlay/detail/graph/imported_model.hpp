@@ -22,6 +22,8 @@ struct ImportedModel {
   std::vector<std::pair<std::string, SharedBytes>> extra_files;
   /// The files beside the model that its tensors came from, by the location that the model gives.
   std::vector<std::string> external_files;
+  /// Has only inputs: one for each constant of `graph` that a caller may replace.
+  Graph defaults;
 };
 
 }  // namespace inlay::detail

@@ -39,6 +39,8 @@ struct ModelSource {
   bool only_measured = false;
   /// With `import_signature`: the same object for all the signatures that are loaded from this source.
   std::shared_ptr<SiblingWeights> siblings;
+  /// `import`, with these defaults as further inputs, in this order; empty if the source cannot do that.
+  std::function<Result<ImportedModel>(const std::vector<std::string>& defaults)> import_replacing;
 };
 
 /// Tells a path from a file's contents, which people pass by mistake.

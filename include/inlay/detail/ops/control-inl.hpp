@@ -73,6 +73,8 @@ INLAY_INLINE Status Loop::infer(OpInputs inputs, std::span<TensorInfo> outputs) 
                            outputs.size() + 1);
   if (carried < 0 || carried > std::max(inputs.size() - 2, 0) || carried > std::ssize(outputs))
     return detail::invalid("the loop does not have ", carried, " values to carry");
+  if (joined < 0 || joined > std::ssize(outputs) - carried)
+    return detail::invalid("the loop does not have ", joined, " values to join");
   const Graph& graph = *body;
   INLAY_TRY(detail::check_single("the body's trip number", graph[graph.inputs[0].value], DataType::i64));
   INLAY_TRY(detail::check_single("the body's condition", graph[graph.inputs[1].value], DataType::boolean));
@@ -84,10 +86,25 @@ INLAY_INLINE Status Loop::infer(OpInputs inputs, std::span<TensorInfo> outputs) 
     } else if (given.is_quantized() && !given.quantization->per_tensor()) {
       return fail(ErrorCode::unsupported, "values that are quantised per axis cannot be stacked");
     }
-    const Shape shape = index < carried
-                            ? detail::either_shape(given.shape, inputs[index + 2].shape)
-                            : detail::joined({unknown_dim}, detail::either_shape(given.shape, given.shape));
+    Shape shape = detail::either_shape(given.shape, index < carried ? inputs[index + 2].shape : given.shape);
+    if (index >= std::ssize(outputs) - joined) {
+      if (!shape.has_rank() || shape.rank() == 0)
+        return detail::invalid("a value to join needs a first axis");
+      shape[0] = unknown_dim;
+    } else if (index >= carried) {
+      shape = detail::joined({unknown_dim}, shape);
+    }
     outputs[index] = {given.type, shape, given.quantization};
+  }
+  return {};
+}
+
+INLAY_INLINE Status Assert::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
+  INLAY_TRY(detail::check_single("the condition", inputs[0], DataType::boolean));
+  if (inputs.size() != std::ssize(outputs) + 1) return detail::invalid("Assert gives one output per value");
+  for (int index = 1; index < inputs.size(); ++index) {
+    if (!inputs.has(index)) return detail::invalid("input ", index, " is missing");
+    outputs[index - 1] = {inputs[index].type, inputs[index].shape, inputs[index].quantization};
   }
   return {};
 }
