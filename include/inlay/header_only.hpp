@@ -36,6 +36,7 @@
 #include <inlay/detail/exec/execution-inl.hpp>
 #include <inlay/detail/exec/program_run-inl.hpp>
 #include <inlay/detail/exec/stage_run-inl.hpp>
+#include <inlay/detail/generate/exact_halves-inl.hpp>
 #include <inlay/detail/generate/step_graph-inl.hpp>
 #include <inlay/detail/infer/evaluate-inl.hpp>
 #include <inlay/detail/infer/graph-inl.hpp>

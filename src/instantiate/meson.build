@@ -16,6 +16,6 @@ small_sources += files(
   'step_graph.cpp',
 )
 
-# These run at every new shape, or at every run.
-parts += static_library('inlay_execution', 'execution.cpp', 'generator.cpp', 'model_run.cpp', 'plan.cpp',
+# These run at every new shape, at every run, or over all of a model's weights.
+parts += static_library('inlay_execution', 'exact_halves.cpp', 'execution.cpp', 'generator.cpp', 'model_run.cpp', 'plan.cpp',
                         include_directories: private_includes, override_options: hot_code)

@@ -1,1 +1,1 @@
-suites += {'generate': files('generator_test.cpp', 'sampler_test.cpp')}
+suites += {'generate': files('exact_halves_test.cpp', 'generator_test.cpp', 'sampler_test.cpp')}

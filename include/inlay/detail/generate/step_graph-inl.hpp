@@ -5,6 +5,7 @@
 #include <set>
 
 #include <inlay/detail/generate/biases.hpp>
+#include <inlay/detail/generate/exact_halves.hpp>
 #include <inlay/detail/generate/max_length.hpp>
 #include <inlay/detail/graph/describe_ports.hpp>
 #include <inlay/detail/passes/rewriter.hpp>
@@ -198,6 +199,7 @@ INLAY_INLINE Status rewrite_as_step(ImportedModel& model, const RewriteOptions& 
   for (std::size_t i = 0; i + graph.initial_state.size() < graph.outputs.size(); ++i) {
     if (!presents.contains(i)) graph.outputs[i].value = graph.outputs[ports.logits].value;
   }
+  if (options.optimize) INLAY_TRY(keep_exact_halves(graph));
   // These make no constants, and the step graph is no good without them.
   const RewriteOptions tidying{true, true, options.memory_limit};
   INLAY_ASSIGN(graph, StepWriter(graph, ports, half_cache).write());

@@ -1,0 +1,1 @@
+#include <inlay/detail/generate/exact_halves-inl.hpp>
