@@ -29,13 +29,16 @@ class Sampler {
   Result<TokenId> choose(std::span<const float> logits, std::size_t row, std::int64_t position) {
     float highest = -std::numeric_limits<float>::infinity();
     TokenId likeliest = -1;
-    for (const float& logit : logits) {
+    for (std::size_t token = 0; token < logits.size(); ++token) {
+      while (token % stride == 0 && token + stride < logits.size() && !has_higher(&logits[token], highest))
+        token += stride;
+      const float logit = logits[token];
       if (logit <= highest) continue;
       if (std::isnan(logit))
         return fail(ErrorCode::invalid_model, "the model gave logits that are not numbers, at position ",
                     position);
       highest = logit;
-      likeliest = &logit - logits.data();
+      likeliest = static_cast<TokenId>(token);
     }
     if (likeliest < 0)
       return fail(ErrorCode::invalid_model, "the model allows no token at position ", position);
@@ -55,6 +58,15 @@ class Sampler {
       return score != other.score ? score > other.score : token < other.token;
     }
   };
+
+  static constexpr std::size_t stride = 64;
+
+  /// Of `stride` logits, where NaN counts as higher. Compilers vectorise this, which matters beside a GPU.
+  static bool has_higher(const float* logits, float highest) {
+    std::uint32_t lower = 0;
+    for (std::size_t i = 0; i < stride; ++i) lower += logits[i] <= highest ? 1 : 0;
+    return lower != stride;
+  }
 
   TokenId draw(std::span<const float> logits, float highest, double uniform) {
     // Together, the tokens below this have less than a millionth of the probability.
