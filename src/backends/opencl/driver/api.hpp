@@ -47,6 +47,7 @@
   X(clReleaseProgram)                         \
   X(clRetainCommandQueue)                     \
   X(clRetainContext)                          \
+  X(clRetainEvent)                            \
   X(clRetainMemObject)                        \
   X(clSetKernelArg)
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <deque>
+#include <cstddef>
+#include <vector>
 
 #include "src/backends/opencl/driver/api.hpp"
 
@@ -10,15 +11,16 @@ namespace inlay::detail::opencl {
 /// terminated nowhere else: clFinish succeeds, and so may the commands after it.
 class PendingCommands {
  public:
-  void add(const Api& api, Shared<cl_event> event);
+  void add(const Api& api, Handle<cl_event> event);
   /// For a queue that has finished: the first failure since the last call.
   Status take_outcome(const Api& api);
 
  private:
-  /// Drops the oldest, unless it has yet to end.
-  bool retire_oldest(const Api& api);
+  /// Drops the oldest until `left` remain, or one has yet to end.
+  void retire(const Api& api, std::size_t left);
 
-  std::deque<Shared<cl_event>> events_;
+  /// It keeps its capacity, so that a warm run allocates nothing.
+  std::vector<Handle<cl_event>> events_;
   cl_int failure_ = CL_SUCCESS;
 };
 

@@ -51,9 +51,9 @@ Status Queue::submit(bool is_work, FunctionRef<Status(cl_event*)> enqueue) {
   cl_event event = nullptr;
   INLAY_TRY(enqueue(is_timed || follows_commands_ ? &event : nullptr));
   if (event == nullptr) return {};
-  const Shared<cl_event> owned = own(event);
-  if (is_timed) timings_.push_back({owned});
-  pending_.add(context_->api(), owned);
+  Handle<cl_event> owned = own(event);
+  if (is_timed && context_->api().clRetainEvent(event) == CL_SUCCESS) timings_.push_back({own(event)});
+  pending_.add(context_->api(), std::move(owned));
   return {};
 }
 
@@ -146,7 +146,7 @@ Status Queue::finish() {
 Result<double> Queue::take_seconds() {
   const auto timings = std::exchange(timings_, {});
   INLAY_TRY(finish());
-  const auto read_clock = [&](const Shared<cl_event>& event, cl_profiling_info moment, cl_ulong& time) {
+  const auto read_clock = [&](const Handle<cl_event>& event, cl_profiling_info moment, cl_ulong& time) {
     return check(context_->api().clGetEventProfilingInfo(event.get(), moment, sizeof time, &time, nullptr),
                  "read a kernel's time");
   };

@@ -51,8 +51,8 @@ class Queue {
 
  private:
   struct Timing {
-    Shared<cl_event> first;
-    Shared<cl_event> last;  ///< Null where one command is timed.
+    Handle<cl_event> first;
+    Handle<cl_event> last;  ///< Null where one command is timed.
   };
 
   Handle<cl_event> own(cl_event event) const;
