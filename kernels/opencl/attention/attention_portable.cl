@@ -75,6 +75,7 @@ ATTENTION_KERNEL {
   __local float4 weights[QUERIES * WEIGHT_PITCH];
   __local float4 exchange[QUERIES][ACROSS / 4];
   const Problem* p = &problem;
+  AWAIT_WITH_KEYS_COMING();
   const Place place = find_place(p, starts, fault);
   const uint item = get_local_id(0);
   // Down in pairs and then across, so that neighbours share what they read of both operands.

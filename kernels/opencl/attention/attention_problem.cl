@@ -78,7 +78,7 @@ BRANCHING Place place_of_head(const Problem* p, __global const long* starts, __g
   if (p->has_starts) {
     const long start = starts[batch * p->starts_stride];
     const bool fits = start >= -place.tokens && start <= place.start;
-    if (!fits) *fault = p->fault_code;
+    if (!fits && fault) *fault = p->fault_code;
     place.start = fits ? (int)start : -place.tokens;
   }
   place.end_key = min(place.start + place.tokens, p->mask_keys);
@@ -120,6 +120,23 @@ INLINE Place find_place(const Problem* p, __global const long* starts, __global 
 #endif
   return place;
 }
+
+// A decoder's work-group sends for its first keys and values before it waits for earlier launches. Those may yet
+// change `starts`, but a start that fits leads to no address outside the cache.
+#if HAS_PTX && GROUPED
+#define AWAIT_WITH_KEYS_COMING()                                                       \
+  {                                                                                    \
+    const Place guess = find_place(p, starts, 0);                                      \
+    const int key = guess.first_key + get_local_id(0);                                 \
+    for (int channel = 0; key < guess.end_key && channel < max(KEY_WIDTH, VALUE_WIDTH); channel += 32) { \
+      if (channel < p->key_width) PREFETCH(k + (guess.k + key * p->k_strides.y + channel));    \
+      if (channel < p->value_width) PREFETCH(v + (guess.v + key * p->v_strides.y + channel));  \
+    }                                                                                  \
+    AWAIT_EARLIER_LAUNCHES();                                                          \
+  }
+#else
+#define AWAIT_WITH_KEYS_COMING()
+#endif
 
 INLINE bool sees(Query query, int key) { return (!GROUPED | (key >= query.first_key)) & (key < query.end_key); }
 
@@ -221,15 +238,16 @@ INLINE void mend(const Problem* p, const Place* place, __global const Q_T* q, __
 #define SHARES_AT_ONCE 16
 
 // A work-item for each element of y. It adds the shares in their order, so results repeat exactly.
-__kernel void join_shares(ATTENTION_ARGUMENTS, Divisor channels, int rows) {
+__kernel void join_shares(ATTENTION_ARGUMENTS, Divisor channels, Divisor tokens, int rows) {
   OPEN_OPERANDS();
   const Problem* p = &problem;
   uint rest = get_global_id(0);
   const int channel = peel(&rest, channels), row = rest;
-  if (row >= rows) return;
   const int member = peel(&rest, p->group), head = peel(&rest, p->heads);
-  const uint tokens = divide(p->queries, p->group);
-  const Place place = place_of_head(p, starts, fault, rest / tokens, head);
+  const int token = peel(&rest, tokens);
+  AWAIT_EARLIER_LAUNCHES();
+  if (row >= rows) return;
+  const Place place = place_of_head(p, starts, fault, rest, head);
 
   float maximum = -INFINITY, total = 0.0f, sum = 0.0f;
   const int splits = p->splits.x;
@@ -250,7 +268,7 @@ __kernel void join_shares(ATTENTION_ARGUMENTS, Divisor channels, int rows) {
       sum += first + i < splits ? weight * sums[i] : 0.0f;
     }
   }
-  const Query query = find_query(p, &place, rest % tokens * p->group.x + member);
+  const Query query = find_query(p, &place, token * p->group.x + member);
   if (is_weightless(p, total)) {
     store_weightless(p, v + place.v, y, query, channel, 1);
   } else {

@@ -37,8 +37,13 @@ typedef struct {
 // One that can read constants first says where to wait instead. The whole work-group must get there.
 #if HAS_PTX
 #define AWAIT_EARLIER_LAUNCHES() asm volatile("//await_earlier_launches" ::: "memory")
+// Before that, it may have the device's cache fetch anything that it expects to read, and have an address worked out.
+#define PREFETCH(address) asm volatile("prefetch.global.L2 [%0];" ::"l"(address))
+#define HAVE_READY(pointer) asm volatile("" : "+l"(pointer))
 #else
 #define AWAIT_EARLIER_LAUNCHES()
+#define PREFETCH(address)
+#define HAVE_READY(pointer)
 #endif
 
 // Storage types. Halves are kept as their bits, since few devices list cl_khr_fp16.

@@ -28,11 +28,14 @@ typedef struct {
   __global const SCALE_T* scales;
   __global const uchar* decoding;
   long rows;
+  uint ones;  // the exponent at which a float's last bit counts as one
 } Matrix;
 
 INLINE Matrix open_matrix(const MatrixSizes* sizes, __global const uchar* start, int rows) {
   Matrix matrix;
   matrix.rows = rows;
+  // An instruction holds one constant, and a compiler that knew this one would load it anew for every code.
+  matrix.ones = (150 << 23) + (rows >> 31);
   matrix.chunks = (__global const uint4*)start;
   matrix.scales = (__global const SCALE_T*)(matrix.chunks + matrix.rows * sizes->row_chunks);
   matrix.decoding = (__global const uchar*)(matrix.scales + (matrix.rows * sizes->blocks + 7) / 8 * 8);
@@ -87,7 +90,7 @@ INLINE uint word_of(uint4 chunk, int i) { return i == 0 ? chunk.x : i == 1 ? chu
 INLINE float decode(Matrix matrix, uint4 chunk, int i, float zero_point) {
   const uint word = word_of(chunk, i * BITS / 32), shift = i * BITS % 32;
   if (DECODING == DECODE_LEVEL) return ((__global const float*)matrix.decoding)[word >> shift & CODE_MASK];
-  const uint exponent = (150 - shift % 16) << 23;
+  const uint exponent = matrix.ones - (shift % 16 << 23);
   const float raised = as_float((word >> (shift & 16) & CODE_MASK << shift % 16) | exponent);
   return DECODING == DECODE_FLOAT_ZERO ? raised - as_float(exponent) - zero_point
                                        : raised - (as_float(exponent) + zero_point);

@@ -48,23 +48,29 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void matvec(
   pair.rows[1] = min(GATED ? row : row + 1, rows - 1);
   Fetched fetched[AHEAD];
   start_tile(sizes, &pair, team, 0, fetched);
+  __global const BIAS_T* second_bias = GATED ? (__global const BIAS_T*)BUNDLED_START(bias1, y0, 7) : bias;
+  if (part.z) PREFETCH(bias + pair.rows[0]);
+  if (NORMED) PREFETCH(gains + min((int)get_local_id(0) * 16, sizes->depth - 1));
+  x += number * sizes->depth, residual += number * rows, y += number * rows + row;
+  HAVE_READY(x);
+  HAVE_READY(gains);
+  HAVE_READY(residual);
+  HAVE_READY(y);
   AWAIT_EARLIER_LAUNCHES();
 
-  __global const BIAS_T* second_bias = GATED ? (__global const BIAS_T*)BUNDLED_START(bias1, y0, 7) : bias;
   BIAS_T biases[2] = {0, 0};
   RESIDUAL_T residuals[2] = {0, 0};
   if (part.z) biases[0] = bias[pair.rows[0]];
   if (GATED ? problem.parts[1].z : part.z) biases[1] = second_bias[pair.rows[1]];
   UNROLL for (int r = 0; r < 2; ++r) {
-    if (!GATED && problem.has_residual) residuals[r] = residual[number * rows + pair.rows[r]];
+    if (!GATED && problem.has_residual) residuals[r] = residual[pair.rows[r]];
   }
 
-  float2 sums = multiply_rows(sizes, &pair, team, fetched, x + number * sizes->depth, gains, problem.epsilon,
+  float2 sums = multiply_rows(sizes, &pair, team, fetched, x, gains, problem.epsilon,
                               vector, shared);
   if (team.member != 0 || row >= rows) return;
   sums += (float2)(WIDEN(BIAS_T, biases[0]), WIDEN(BIAS_T, biases[1]));
   sums += (float2)(WIDEN(RESIDUAL_T, residuals[0]), WIDEN(RESIDUAL_T, residuals[1]));
-  y += number * rows + row;
   STORE(Y_T, y, 0, activate(sums.x, problem.alpha, problem.beta) * (GATED ? sums.y : 1.0f));
   if (!GATED && row + 1 < rows) STORE(Y_T, y, 1, activate(sums.y, problem.alpha, problem.beta));
 }

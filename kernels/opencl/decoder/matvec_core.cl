@@ -11,7 +11,11 @@
 #define GRANULES (CODED ? CHUNK / GRANULE : 1)
 // Local memory has the first quad of every chunk, then the second, so that neighbours read neighbours.
 #define PITCH (TILE / CHUNK + 1)
-#define STAGED_AT_ONCE (TILE / 4 / GROUP_SIZE < 2 * AHEAD ? TILE / 4 / GROUP_SIZE : 2 * AHEAD)
+#define MOST_STAGED (AHEAD == 1 ? 1 : NORMED ? 4 : 8)
+#define STAGED_AT_ONCE (TILE / 4 / GROUP_SIZE < MOST_STAGED ? TILE / 4 / GROUP_SIZE : MOST_STAGED)
+
+// How many calls of fetch the cache is ahead.
+#define SENT_FOR 2
 
 #define ADD(a, b) ((a) + (b))
 
@@ -26,15 +30,29 @@ typedef struct {
   Terms terms[2][GRANULES];
 } Fetched;
 
-INLINE void fetch(const MatrixSizes* sizes, const RowPair* pair, int chunk, int end, Fetched* to) {
-  if (chunk >= end) return;
-  UNROLL for (int r = 0; r < 2; ++r) {
-    to->chunks[r] = *chunk_at(sizes, pair->matrices[r], pair->rows[r], chunk);
-    UNROLL for (int g = 0; g < GRANULES; ++g) {
-      to->terms[r][g] =
-          read_terms(sizes, pair->matrices[r], pair->rows[r], block_of(sizes, chunk * CHUNK + g * GRANULE));
+// Starts reading a work-item's next AHEAD chunks, from `first` on. It then waits for all at once, since
+// a GPU counts the loads that are under way, and cannot wait for only the oldest.
+INLINE void fetch(const MatrixSizes* sizes, const RowPair* pair, Team team, int first, int end, Fetched* to) {
+  UNROLL for (int i = 0; i < AHEAD; ++i) {
+    const int chunk = min(first + i * team.size, end - 1);
+    UNROLL for (int r = 0; r < 2; ++r) {
+      to[i].chunks[r] = *chunk_at(sizes, pair->matrices[r], pair->rows[r], chunk);
+      UNROLL for (int g = 0; g < GRANULES; ++g) {
+        to[i].terms[r][g] =
+            read_terms(sizes, pair->matrices[r], pair->rows[r], block_of(sizes, chunk * CHUNK + g * GRANULE));
+      }
     }
   }
+}
+
+// Has the cache fetch a work-item's chunks from `first` on, as many as it reads in `turns` calls of fetch.
+INLINE void send_for(const MatrixSizes* sizes, const RowPair* pair, Team team, int first, int turns) {
+#if HAS_PTX
+  const int end = min(first + turns * AHEAD * team.size, sizes->row_chunks);
+  for (int chunk = first; chunk < end; chunk += team.size) {
+    UNROLL for (int r = 0; r < 2; ++r) PREFETCH(chunk_at(sizes, pair->matrices[r], pair->rows[r], chunk));
+  }
+#endif
 }
 
 INLINE float2 multiply(const MatrixSizes* sizes, const RowPair* pair, int chunk, const Fetched* from,
@@ -64,7 +82,8 @@ INLINE float2 multiply(const MatrixSizes* sizes, const RowPair* pair, int chunk,
            LOAD(T, from, min((k) + 2, (depth)-1)), LOAD(T, from, min((k) + 3, (depth)-1)))
 #endif
 
-// Copies the vector's part for `count` chunks from `first` on, and gives this work-item's sum of its squares.
+// Copies the vector's part for `count` chunks from `first` on, and zeros after it. Gives this work-item's sum of
+// its squares.
 INLINE float stage(__local float4* to, __global const X_T* x, __global const GAIN_T* gains, int depth, int first,
                    int count) {
   float4 squares = 0.0f;
@@ -78,7 +97,6 @@ INLINE float stage(__local float4* to, __global const X_T* x, __global const GAI
     UNROLL for (int i = 0; i < STAGED_AT_ONCE; ++i) {
       const uint place = base + i * GROUP_SIZE;
       const int4 exists = (int)(first * CHUNK + place * 4) + (int4)(0, 1, 2, 3) < depth;
-      if (place >= count * QUADS) continue;
       squares += select((float4)(0.0f), quads[i] * quads[i], exists);
       to[place % QUADS * PITCH + place / QUADS] = select((float4)(0.0f), quads[i] * factors[i], exists);
     }
@@ -90,8 +108,8 @@ INLINE int tile_end(const MatrixSizes* sizes, int first) { return min(first + TI
 
 // Starts the reads for the tile of chunks from `first` on. Those of the first tile need not wait for the vector.
 INLINE void start_tile(const MatrixSizes* sizes, const RowPair* pair, Team team, int first, Fetched* fetched) {
-  UNROLL for (int i = 0; i < AHEAD; ++i)
-    fetch(sizes, pair, first + team.member + i * team.size, tile_end(sizes, first), fetched + i);
+  fetch(sizes, pair, team, first + team.member, tile_end(sizes, first), fetched);
+  send_for(sizes, pair, team, first + team.member + AHEAD * team.size, SENT_FOR);
 }
 
 #define DECLARE_LOCAL_MEMORY() \
@@ -109,12 +127,15 @@ INLINE float2 multiply_rows(const MatrixSizes* sizes, const RowPair* pair, Team 
     if (first > 0) start_tile(sizes, pair, team, first, fetched);
     squares += stage(vector, x, gains, sizes->depth, first, end - first);
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int base = first + team.member; base < end; base += AHEAD * team.size) {
+    for (int base = first + team.member; base < end;) {
       UNROLL for (int i = 0; i < AHEAD; ++i) {
         const int chunk = base + i * team.size;
         if (chunk < end) sums = multiply(sizes, pair, chunk, fetched + i, vector + (chunk - first), sums);
-        fetch(sizes, pair, chunk + AHEAD * team.size, end, fetched + i);
       }
+      base += AHEAD * team.size;
+      if (base >= end) break;
+      fetch(sizes, pair, team, base, end, fetched);
+      send_for(sizes, pair, team, base + SENT_FOR * AHEAD * team.size, 1);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
   }

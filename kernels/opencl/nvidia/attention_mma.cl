@@ -127,6 +127,7 @@ ATTENTION_KERNEL {
   OPEN_OPERANDS();
   __local uint4 queries[QUERIES * KEY_PITCH], keys[2][KEYS * KEY_PITCH], values[2][KEYS * VALUE_PITCH];
   const Problem* p = &problem;
+  AWAIT_WITH_KEYS_COMING();
   const Place place = find_place(p, starts, fault);
   const uint lane = get_local_id(0) % 32, warp_row = (uint)get_local_id(0) % TEAM_SIZE / 32 * 16;
   const int team_key = KEY_TEAMS > 1 ? (uint)get_local_id(0) / TEAM_SIZE * TEAM_KEYS : 0;

@@ -112,6 +112,7 @@ class OpenClTarget final : public Target {
   }
   Result<std::vector<Unit>> prepare(Region& region) override {
     const StoredPrograms::Work work(stored_.get());
+    decodes_ = decodes_ || is_decoder(region);
     return lower_region(setup_, region);
   }
   std::string fingerprint() const override {
@@ -125,6 +126,7 @@ class OpenClTarget final : public Target {
     queues_->add(queue.shared());
     auto stream = std::make_unique<DeviceStream>(setup_.context, std::move(queue));
     stream->keep_programs_in(stored_.get());
+    if (decodes_) stream->expect_smaller_runs();
     const StoredPrograms::Work work(stored_.get());
     if (batching_) {
       INLAY_ASSIGN(std::unique_ptr<LaunchBatcher> batcher, batching_->make_batcher(setup_.context));
@@ -149,6 +151,7 @@ class OpenClTarget final : public Target {
   Shared<cl_command_queue> attached_queue_;
   std::unique_ptr<StoredPrograms> stored_;
   std::unique_ptr<ModelBatching> batching_;
+  bool decodes_ = false;
 };
 
 class OpenClBackend final : public Backend {

@@ -26,6 +26,12 @@ std::int64_t tile_size(const DeviceProfile& device, std::int64_t depth, std::int
   return std::min<std::int64_t>(largest, depth <= 2048 && device.is_gpu ? 2048 : 8192);
 }
 
+// What fits the registers, beside the scales of codes.
+std::int64_t chunks_ahead(const MatrixFormat& format) {
+  if (format.block == 0) return 8;
+  return format.bits > 2 && format.block % format.chunk() == 0 ? 4 : 2;
+}
+
 Result<MatvecCore> build_matvec(Context& context, const Matvec& matvec) {
   const Operand& y = matvec.parts[0].y;
   DataType bias = DataType::f32;
@@ -50,7 +56,7 @@ Result<MatvecCore> MatvecCore::build(Context& context, Source source, const char
   format.describe(source.file("team.cl"))
       .file("matvec_core.cl")
       .file(file)
-      .define("AHEAD", device.is_gpu ? (format.bits == 2 ? 2 : 4) : 1)
+      .define("AHEAD", device.is_gpu ? chunks_ahead(format) : 1)
       .define("X_T", type_name(x))
       .define("ALIGNED", format.depth % 4 == 0)
       .define("NORMED", gains.has_value())

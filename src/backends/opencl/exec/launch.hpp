@@ -75,6 +75,7 @@ class Launch {
   /// The largest work-group that this compiled kernel allows, which may be below the device's.
   std::size_t max_group_size() const;
 
+  const Command& command() const { return command_; }
   const Status& status() const { return status_; }
   Status enqueue(Queue& queue, const StepBuffers& buffers);
 

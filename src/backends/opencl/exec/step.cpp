@@ -24,6 +24,7 @@ class PlannedKernel final : public Kernel {
     auto step = std::make_unique<LaunchStep>(stream_of(context));
     INLAY_TRY(planner_(context, *step));
     INLAY_TRY(step->status());
+    if (step->stream().expects_smaller_runs()) step->offer_launches();
     if (step->launch_count() != 1) step->algorithm += text(", ", step->launch_count(), " launches");
     return step;
   }
@@ -56,6 +57,15 @@ Status check_index_range(const PlanContext& plan) {
 
 Launch& LaunchStep::add(const Program& program, const char* kernel) {
   return std::get<Launch>(work_.emplace_back(Launch(context_, program, kernel)));
+}
+
+void LaunchStep::offer_launches() const {
+  for (const auto& work : work_) {
+    const auto* launch = std::get_if<Launch>(&work);
+    if (launch == nullptr || launch->command().is_long) continue;
+    const Command& command = launch->command();
+    offer(command.program, command.name, static_cast<std::int64_t>(command.grid.local[0]));
+  }
 }
 
 Status LaunchStep::include(const PlanContext& plan, const Kernel& kernel, const std::vector<Placed>& inputs,

@@ -45,6 +45,8 @@ class LaunchStep final : public Step {
   void offer(const Program& program, const char* kernel, std::int64_t group_size) const {
     if (takes_offers()) stream_.batcher()->offer(program, kernel, static_cast<std::size_t>(group_size));
   }
+  /// The same for each of its launches that is not marked as long.
+  void offer_launches() const;
   /// Appends work that another library enqueues.
   void call(Call call) { work_.emplace_back(std::move(call)); }
   /// Appends the step that another kernel of this back end plans for these arguments.

@@ -13,14 +13,12 @@
 namespace inlay::detail::opencl {
 
 // The branch of a merged decoder that has no cache yet must hold its weights as the other does.
-Lowering::Lowering(const Setup& setup, Region& region)
-    : RegionLowering(region),
-      setup_(setup),
-      policy_(region, setup.half),
-      is_in_decoder_(std::ranges::any_of(graph().nodes, [&](const Node& node) {
-        return is_one_of<op::GroupQueryAttention, op::CacheAppend, op::LinearAttention>(node) ||
-               (region.enclosure() != nullptr && node.op.is<op::Attention>());
-      })) {}
+bool is_decoder(const Region& region) {
+  return std::ranges::any_of(region.graph().nodes, [&](const Node& node) {
+    return is_one_of<op::GroupQueryAttention, op::CacheAppend, op::LinearAttention>(node) ||
+           (region.enclosure() != nullptr && node.op.is<op::Attention>());
+  });
+}
 
 Unit Lowering::unit(std::vector<NodeId> nodes, std::vector<ValueId> inputs,
                     std::unique_ptr<Kernel> kernel) const {

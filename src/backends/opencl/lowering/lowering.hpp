@@ -47,16 +47,22 @@ struct Setup {
   }
 };
 
+/// Whether the region's graph is a decoder or a branch of one, and so runs mostly for a single token.
+bool is_decoder(const Region& region);
+
 /// What a rule works with while one region is prepared.
 class Lowering : public RegionLowering {
  public:
-  Lowering(const Setup& setup, Region& region);
+  Lowering(const Setup& setup, Region& region)
+      : RegionLowering(region),
+        setup_(setup),
+        policy_(region, setup.half),
+        is_in_decoder_(is_decoder(region)) {}
 
   const Setup& setup() const { return setup_; }
   Context& context() const { return *setup_.context; }
   const DeviceProfile& device() const { return context().device(); }
 
-  /// Whether the graph is a decoder or a branch of one, and so runs mostly for a single token.
   bool is_in_decoder() const { return is_in_decoder_; }
 
   /// The type that a value has in device memory: f16 for some f32 values under "fp16".

@@ -99,7 +99,7 @@ void add_launches(LaunchStep& step, const Variant& variant, const Attention& att
   if (splits == 1) return;
   step.add(variant.program, "join_shares")
       .bundle(slots)
-      .args(problem, divisor(problem.value_width), rows)
+      .args(problem, divisor(problem.value_width), divisor(problem.queries / problem.group), rows)
       .over(rows * problem.value_width);
   step.algorithm += text(" split ", splits);
 }

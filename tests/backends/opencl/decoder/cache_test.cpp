@@ -200,9 +200,9 @@ TEST_CASE("rotary embedding of whole, partial and interleaved heads") {
   }
 }
 
-TEST_CASE("keys are turned on their way into the cache") {
+TEST_CASE("one step turns queries and keys, and appends keys and values") {
   for (const std::int64_t tokens : {1, 9})
-    layer(tokens, DataType::f32, 41).check("opencl", {.step_count = 4, .algorithm = "rotation and append"});
+    layer(tokens, DataType::f32, 41).check("opencl", {.step_count = 2, .algorithm = "rotation and append"});
 }
 
 TEST_CASE("rows are rounded to a narrow cache", "[.][variants]") {
