@@ -182,7 +182,7 @@ INLAY_INLINE Status Normalize::infer(OpInputs inputs, std::span<TensorInfo> outp
   const TensorInfo& x = inputs[0];
   INLAY_TRY(detail::check_float("the input", x));
   INLAY_TRY(detail::check_axis_of(x.shape, axis));
-  if (std::isnan(epsilon) || epsilon < 0) return detail::invalid("epsilon cannot be ", epsilon);
+  if (std::isnan(epsilon)) return detail::invalid("epsilon cannot be ", epsilon);
   const Shape normalized =
       x.shape.has_rank()
           ? detail::sub_shape(x.shape, detail::axis_from_front(axis, x.shape.rank()), x.shape.rank())

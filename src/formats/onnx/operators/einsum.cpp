@@ -98,13 +98,18 @@ Term as_matrices(const Labelled& x, const Labels& batch, const Labels& rows, con
   return reshape(ordered, {sizes_of(x, batch), product(sizes_of(x, rows)), product(sizes_of(x, columns))});
 }
 
-/// An axis of size 1 that is contracted with a longer one stretches to meet it.
+/// An axis that is contracted with a longer one stretches to meet it, if its size is 1 or turns out to be.
 Labelled stretched(const Labelled& x, const Labelled& other, const Labels& inner) {
   Labelled result = x;
   for (const char label : inner) {
     const auto axis = static_cast<std::int64_t>(x.labels.find(label));
     const auto other_axis = static_cast<std::int64_t>(other.labels.find(label));
-    if (x.term.size(axis) != 1 || other.term.size(other_axis) == 1) continue;
+    const std::int64_t size = x.term.size(axis);
+    if ((is_number(size) && size != 1) || other.term.size(other_axis) == 1) continue;
+    if (x.term.has_rank() && other.term.has_rank() && x.term.shape()[axis] != unknown_dim &&
+        x.term.shape()[axis] == other.term.shape()[other_axis]) {
+      continue;
+    }
     const Integers trailing(x.labels.size() - 1 - axis, 1);
     result.term = expand(result.term, {dim(other.term, other_axis), x.term.list(trailing)});
   }

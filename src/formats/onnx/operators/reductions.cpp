@@ -1,5 +1,7 @@
 #include "src/formats/onnx/operators/reductions.hpp"
 
+#include <inlay/ops/movement.hpp>
+
 #include "src/formats/formulas/indexing.hpp"
 #include "src/formats/formulas/norms.hpp"
 
@@ -9,13 +11,20 @@ namespace {
 using U = UnaryFunction;
 using R = op::ReduceFunction;
 
+/// PyTorch treats a scalar as having one axis, and exports that.
+bool is_axis_of_scalar(const Term& x, std::int64_t axis) {
+  return x.has_rank() && x.rank() == 0 && (axis == 0 || axis == -1);
+}
+
 /// The axes and form of one Reduce node.
 class Reduction {
  public:
   explicit Reduction(const Call& call)
       : axes_(call.list("axes", 1)), keep_dims_(call.flag("keepdims", true)) {
     const Term x = call.input(0);
-    if (call.flag("noop_with_empty_axes")) {
+    if (axes_ && axes_.elements() == 1 && is_axis_of_scalar(x, axes_.known().value_or(1))) {
+      axes_ = x.list({});
+    } else if (call.flag("noop_with_empty_axes")) {
       if (!axes_) axes_ = x.list({});
     } else if (axes_ && !is_number(axes_.elements())) {
       // A list that turns out to be empty means every axis.
@@ -36,6 +45,17 @@ class Reduction {
 template <R Function>
 Terms plain(const Call& call) {
   return {Reduction(call)(Function, call.input(0))};
+}
+
+/// The standard leaves the mean of nothing open. PyTorch's is NaN, except for an empty bag of embeddings.
+Terms mean(const Call& call) {
+  const Term x = call.input(0);
+  const Term result = Reduction(call)(R::mean, x);
+  const Node* source = x.builder().producer(x.id());
+  if (source == nullptr || source->op.as<op::Gather>() == nullptr || x.elements() > 0) return {result};
+  // Whole embeddings are also normalised, and that pattern must stay as it is.
+  if (call.flag("keepdims", true)) return {result};
+  return {where(equal(as_scalar(product(dims(x))), 0), 0, result)};
 }
 
 template <int P>
@@ -71,6 +91,8 @@ Terms global_lp_pool(const Call& call) {
 
 template <bool Largest>
 Terms arg_reduce(const Call& call) {
+  if (is_axis_of_scalar(call.input(0), call.integer("axis", 0)))
+    return {call.input(0).number(DataType::i64, 0)};
   const op::ArgReduce op{Largest, call.integer("axis", 0), call.flag("keepdims", true),
                          call.flag("select_last_index")};
   return {emit(op, {call.input(0)})};
@@ -118,7 +140,7 @@ constexpr Operator table[] = {
     {"ReduceLogSum", 1, 2, reduce_attributes, log_sum},
     {"ReduceLogSumExp", 1, 2, reduce_attributes, log_sum_exp},
     {"ReduceMax", 1, 2, reduce_attributes, plain<R::max>},
-    {"ReduceMean", 1, 2, reduce_attributes, plain<R::mean>},
+    {"ReduceMean", 1, 2, reduce_attributes, mean},
     {"ReduceMin", 1, 2, reduce_attributes, plain<R::min>},
     {"ReduceProd", 1, 2, reduce_attributes, plain<R::product>},
     {"ReduceSum", 1, 2, reduce_attributes, plain<R::sum>},
