@@ -14,6 +14,7 @@ import numpy as np
 from tools import decoders, samples
 from tools.paths import CACHE, ROOT, SHARED
 from tools.samples import Array, Arrays
+from tools.torch_suite import cases as torch_cases
 
 SHARED_MODELS = (
     "mlperf_tiny_ad_int8",
@@ -94,6 +95,9 @@ def exported(name: str) -> Path:
     if name.startswith("optimum/"):
         # A folder. Starting the exporter takes longer than all its models.
         arguments, path = ["optimum"], CACHE / "models" / name
+    if name.startswith("torch/"):
+        group = name.removeprefix("torch/")
+        arguments, path = ["torch", "--group", group], torch_cases.marker(group)
     if not path.exists():
         (CACHE / "models").mkdir(parents=True, exist_ok=True)
         with (CACHE / "models" / "lock").open("w") as lock:
