@@ -198,6 +198,7 @@ ImportedModel ModelArchive::follow(Snapshot snapshot, const About& about, std::s
   about_ = About::of(source_.name, model);
   model.signature = snapshot.signature;
   model.metadata = snapshot.metadata;
+  model.defaults = snapshot.defaults;
   model.graph = snapshot.graph;
   mapping_ = section.file->reads_copies() ? nullptr : section.file->read()->owner;
   attempt_ = std::make_unique<Attempt>(std::move(snapshot), true);
@@ -213,7 +214,8 @@ void ModelArchive::record(ImportedModel& rewritten) {
     INLAY_ASSIGN(Graph as_loaded, as_if_stored(rewritten.graph));
     Snapshot snapshot{.graph = std::move(rewritten.graph),
                       .signature = rewritten.signature,
-                      .metadata = rewritten.metadata};
+                      .metadata = rewritten.metadata,
+                      .defaults = rewritten.defaults};
     rewritten.graph = std::move(as_loaded);
     for (const std::string& location : rewritten.external_files) {
       if (saving_) break;

@@ -44,6 +44,7 @@ bool Snapshot::drop_code() {
 Result<Pieces> write_snapshot(const Snapshot& snapshot, std::uint64_t options_hash) {
   SectionWriter section;
   INLAY_ASSIGN(const Reference graph, write_graph(section, snapshot.graph, snapshot.left_out));
+  INLAY_ASSIGN(const Reference defaults, write_graph(section, snapshot.defaults));
   std::vector<Reference> backends;
   for (const Snapshot::Backend& backend : snapshot.backends)
     backends.push_back(write_backend(section, backend));
@@ -54,6 +55,7 @@ Result<Pieces> write_snapshot(const Snapshot& snapshot, std::uint64_t options_ha
                              .set(schema::prepared::backends, backends)
                              .set(schema::prepared::signature, snapshot.signature)
                              .set(schema::prepared::metadata, section.add(snapshot.metadata))
+                             .set(schema::prepared::defaults, defaults)
                              .finish();
   return section.finish({.kind = SectionKind::prepared, .build = build_id(), .options = options_hash}, root);
 }
@@ -86,6 +88,7 @@ Result<Snapshot> read_snapshot(std::span<const Section> sections, const CustomOp
   }
   INLAY_ASSIGN(snapshot.graph,
                read_graph(reader, root[schema::prepared::graph], operators, &snapshot.left_out));
+  INLAY_ASSIGN(snapshot.defaults, read_graph(reader, root[schema::prepared::defaults], operators));
 
   for (const Section& section : sections.subspan(1)) {
     if (section.header.kind != SectionKind::addition) break;

@@ -33,6 +33,7 @@ struct Snapshot {
   /// As rewriting left them, which for generation is not as they were imported.
   std::string signature;
   TextPairs metadata;
+  Graph defaults;
   /// The weights that are kept only as packs.
   LeftOut left_out;
   std::vector<Backend> backends;

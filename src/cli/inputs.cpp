@@ -40,7 +40,7 @@ std::string describe_shape(const PortInfo& port) {
 
 Status check_input_names(const ModelInfo& model, const Inputs& inputs) {
   for (const Input& input : inputs) {
-    if (has_name(model.inputs, input.name)) continue;
+    if (has_name(model.inputs, input.name) || has_name(model.defaults, input.name)) continue;
     std::string names;
     for (const PortInfo& port : model.inputs) names += (names.empty() ? "'" : ", '") + port.name + "'";
     return fail(ErrorCode::invalid_argument, "the model has no input '", input.name, "'; it takes ",

@@ -112,6 +112,7 @@ std::string to_json(const ModelInfo& info) {
                   {"metadata", object_of(info.metadata)},
                   {"extra_files", extra_files},
                   {"inputs", list_of(info.inputs)},
+                  {"defaults", list_of(info.defaults)},
                   {"outputs", list_of(info.outputs)},
                   {"memory", memory},
                   {"cache", name_of(info.cache)},

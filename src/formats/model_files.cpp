@@ -63,8 +63,8 @@ class ModelFiles {
     return weight_locations(bytes);
   }
 
-  Result<ImportedModel> import(const std::string& signature) {
-    Result<ImportedModel> imported = import_by_content(signature);
+  Result<ImportedModel> import(const std::string& signature, const std::vector<std::string>& replaced = {}) {
+    Result<ImportedModel> imported = import_by_content(signature, replaced);
     // Weights that had to be copied out of a mapped file should not count twice.
     if (maps_) release_pages(main_->read()->owner);
     return imported;
@@ -122,14 +122,15 @@ class ModelFiles {
     return lend_mapping(bytes);
   }
 
-  Result<ImportedModel> import_by_content(const std::string& signature) {
+  Result<ImportedModel> import_by_content(const std::string& signature,
+                                          const std::vector<std::string>& replaced) {
     if (store::is_container(*main_)) {
       INLAY_ASSIGN(const std::vector<store::Section> sections, store::read_sections(main_));
       if (const store::Section* portable = store::find_section(sections, store::SectionKind::portable))
         INLAY_TRY(check_read(main_->reads_copies() ? portable->header.size : 0));
       return store::import_sections(sections, signature, operators_);
     }
-    ImportRequest request{.signature = signature, .operators = operators_};
+    ImportRequest request{.signature = signature, .operators = operators_, .replaced = replaced};
     INLAY_ASSIGN(request.file, read_main());
     const std::span<const std::byte> bytes = request.file.bytes;
     if (bytes.size() >= 8 && std::memcmp(&bytes[4], "TFL3", 4) == 0) return import_tflite(request);
@@ -164,6 +165,11 @@ ModelSource source_of(std::string name, const std::shared_ptr<ModelFiles>& files
       std::move(name), [files, signature = options.signature] { return files->import(signature); },
       [files](const std::string& signature) { return files->import(signature); }, files->main()};
   source.siblings = make_sibling_weights();
+  // A `.inlay` file holds a graph into which the defaults have been folded.
+  if (!store::is_container(*files->main()))
+    source.import_replacing = [files](const std::vector<std::string>& names) {
+      return files->import({}, names);
+    };
   source.external_locations = [files] { return files->locations(); };
   if (files->has_folder())
     source.open_external = [files](const std::string& location) { return files->external(location); };

@@ -41,7 +41,7 @@ unusual attribute may still send a node to the next back end.
 
 constexpr const char* without_kernels = R"(
 `Reshape`, `Squeeze`, `Unsqueeze`, `Reinterpret` and `Shape` need no kernel and take every type. The runtime
-runs `If` and `Loop` itself, and places the nodes of their bodies like any others. A `Custom` node runs
+runs `If`, `Loop` and `Assert` itself, and places the nodes of subgraphs like any others. A `Custom` node runs
 the [application's own kernel](backends.md#custom-operators), on `cpu` or `reference`.
 )";
 

@@ -1,5 +1,6 @@
 suites += {'formats': files(
   'changed_files_test.cpp',
+  'defaults_test.cpp',
   'external_data_test.cpp',
   'inlay/format_test.cpp',
   'inlay/old_files_test.cpp',

@@ -85,6 +85,7 @@ Status inspect(const Arguments& arguments) {
   }
   print_overview(info);
   print_ports("Input", info.inputs);
+  if (!info.defaults.empty()) print_ports("Input with a default", info.defaults);
   print_ports("Output", info.outputs);
   print_nodes(info.nodes);
   return {};

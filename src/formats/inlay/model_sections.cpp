@@ -21,7 +21,7 @@ void zero_masked_rows(Graph& graph) {
     if (const auto* attention = node.op.as<op::Attention>()) {
       node.op = op::Attention{attention->scale, true, attention->zero_nan_rows};
     } else if (const auto* loop = node.op.as<op::Loop>()) {
-      node.op = op::Loop{corrected(*loop->body), loop->carried};
+      node.op = op::Loop{corrected(*loop->body), loop->carried, loop->joined};
     } else if (const auto* choice = node.op.as<op::If>()) {
       node.op = op::If{corrected(*choice->then_branch), corrected(*choice->else_branch)};
     }

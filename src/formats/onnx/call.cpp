@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "src/formats/onnx/attributes/values.hpp"
 #include "src/formats/onnx/scope.hpp"
 
 namespace inlay::detail::onnx {
@@ -17,8 +18,8 @@ const AttributeProto* named(const std::vector<AttributeProto>& attributes, std::
 }  // namespace
 
 bool Call::has_input(int index) const {
-  return index < input_count() &&
-         (inputs_[index].term || inputs_[index].sequence || inputs_[index].unread != nullptr);
+  return index < input_count() && (inputs_[index].term || inputs_[index].sequence ||
+                                   inputs_[index].unread != nullptr || inputs_[index].is_present);
 }
 
 const Binding& Call::binding(int index) const {
@@ -28,7 +29,7 @@ const Binding& Call::binding(int index) const {
 
 Term Call::input(int index) const {
   if (binding(index).sequence) unsupported("a sequence as input ", index);
-  return binding(index).term;
+  return content_of(*this, binding(index)).term;
 }
 
 Term Call::optional(int index) const { return has_input(index) ? input(index) : Term(); }

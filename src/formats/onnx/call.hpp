@@ -11,6 +11,7 @@
 namespace inlay::detail::onnx {
 
 class Scope;
+struct Sequence;
 
 /// What a name in the model stands for.
 struct Binding {
@@ -18,10 +19,14 @@ struct Binding {
   /// 2 or 4 if the model's type for `term` is an integer that narrow.
   int narrow_bits = 0;
   /// Set in place of `term` for a sequence, which exists only while importing.
-  std::shared_ptr<const Terms> sequence;
+  std::shared_ptr<const Sequence> sequence;
   /// Set in place of `term` for an initialiser that becomes a constant only if the lowering asks for one.
   const TensorProto* unread = nullptr;
+  /// Set for an optional: whether it holds `term` or `sequence`. One that never can has neither.
+  Term is_present;
 };
+
+using Bindings = std::vector<Binding>;
 
 /// One node, as its lowering sees it.
 class Call {

@@ -4,6 +4,7 @@
 #include <protozero/exception.hpp>
 
 #include "src/formats/common/importers.hpp"
+#include "src/formats/onnx/attributes/values.hpp"
 #include "src/formats/onnx/scope.hpp"
 #include "src/platform/private_pages.hpp"
 
@@ -52,8 +53,38 @@ std::optional<DataType> port_type(Session& session, const ValueInfoProto& port, 
   }
 }
 
+/// An input for each initialiser that is listed among the inputs too, unless no caller could give it.
+Graph find_defaults(const GraphProto& graph) {
+  std::unordered_map<std::string_view, const TensorProto*> stored;
+  for (const TensorProto& initializer : graph.initializers) stored.emplace(initializer.name, &initializer);
+  GraphBuilder builder;
+  for (const ValueInfoProto& input : graph.inputs) {
+    const auto initializer = stored.extract(input.name);
+    if (initializer.empty()) continue;
+    try {
+      NamedDimensions ignored;
+      const DataType type = ElementType::whole(initializer.mapped()->type);
+      builder.input(std::string(input.name), type, declared_shape(builder, input, ignored));
+      unwrap(builder.take_error());
+    } catch (const Refusal&) {
+      continue;
+    }
+  }
+  return unwrap(std::move(builder).finish());
+}
+
+void bind_replaced(Scope& scope, const Graph& defaults, const std::vector<std::string>& replaced) {
+  const std::unordered_set<std::string_view> names(replaced.begin(), replaced.end());
+  GraphBuilder& builder = scope.builder();
+  for (const Port& port : defaults.inputs) {
+    if (!names.contains(port.name)) continue;
+    const Value& value = defaults[port.value];
+    scope.bind(port.name,
+               {Term(builder, builder.input(port.name, value.type, common_shape(value.shape, value.shape)))});
+  }
+}
+
 void bind_inputs(Scope& scope, const GraphProto& graph, NamedDimensions& named) {
-  // Older files list their weights among the inputs too.
   std::unordered_set<std::string_view> weights;
   for (const TensorProto& initializer : graph.initializers) weights.insert(initializer.name);
   GraphBuilder& builder = scope.builder();
@@ -69,11 +100,10 @@ void bind_inputs(Scope& scope, const GraphProto& graph, NamedDimensions& named) 
   }
 }
 
-void lower_main_graph(Session& session, GraphBuilder& builder, const GraphProto& graph,
-                      NamedDimensions& named) {
+void lower_main_graph(Scope& scope, const GraphProto& graph) {
   require(!graph.outputs.empty(), "the graph has no outputs");
-  Scope scope(session, builder);
-  bind_inputs(scope, graph, named);
+  Session& session = scope.session();
+  GraphBuilder& builder = scope.builder();
   std::vector<std::optional<DataType>> declared;
   for (const ValueInfoProto& output : graph.outputs) {
     const bool typed = output.type != 0 || !output.other_kind.empty();
@@ -82,8 +112,9 @@ void lower_main_graph(Session& session, GraphBuilder& builder, const GraphProto&
   const std::vector<Binding> outputs = scope.lower(graph);
   for (std::size_t index = 0; index < outputs.size(); ++index) {
     const std::string name(graph.outputs[index].name);
-    const Term& term = outputs[index].term;
+    Term term = outputs[index].term;
     require(static_cast<bool>(term), "output '", name, "' is not a tensor");
+    if (outputs[index].is_present) term = asserted(outputs[index].is_present, "the optional is empty", term);
     const DataType type = declared[index].value_or(term.type());
     require(type == term.type(), "output '", name, "' is declared as ", type, " and computed as ",
             term.type());
@@ -123,8 +154,12 @@ Result<ImportedModel> import_model(const ImportRequest& request) {
   session.survey(*model.graph);
   GraphBuilder builder;
   NamedDimensions named;
+  ImportedModel imported{.format = "onnx", .defaults = find_defaults(*model.graph)};
   try {
-    lower_main_graph(session, builder, *model.graph, named);
+    Scope scope(session, builder);
+    bind_inputs(scope, *model.graph, named);
+    bind_replaced(scope, imported.defaults, request.replaced);
+    lower_main_graph(scope, *model.graph);
   } catch (const Unavailable&) {
     return session.missing_features.report();
   } catch (const Refusal&) {
@@ -132,7 +167,6 @@ Result<ImportedModel> import_model(const ImportRequest& request) {
   }
   if (!session.missing_features.empty()) return session.missing_features.report();
 
-  ImportedModel imported{.format = "onnx"};
   INLAY_ASSIGN(imported.graph, std::move(builder).finish());
   for (const auto& [name, dimension] : named) imported.graph.dimension_names[-2 - dimension] = name;
   describe(model, *model.graph, request.file, imported);

@@ -9,6 +9,7 @@
 
 namespace inlay::detail::onnx {
 
+struct Binding;
 class Call;
 
 /// The newest version of the default domain whose meaning is known.
@@ -26,8 +27,8 @@ struct Operator {
   /// Gives the node's outputs in order. Those that the node does not want may be absent.
   std::vector<Term> (*lower)(const Call&) = nullptr;
   std::string_view domain;
-  /// What `lower` gives is instead the items of one output, a sequence.
-  bool gives_sequence = false;
+  /// In place of `lower`, if an output may be a sequence or an optional.
+  std::vector<Binding> (*lower_values)(const Call&) = nullptr;
   /// It may take initialisers of small integers as the file has them: see Call::unread.
   bool reads_stored_integers = false;
 

@@ -22,11 +22,8 @@ std::vector<Binding> lower_builtin(const Call& call, const Operator& builtin,
   require(call.input_count() <= builtin.max_inputs, "the node has ", call.input_count(),
           " inputs, and its operator takes at most ", builtin.max_inputs);
   call.scope().builder().name_nodes(call.name());
-  Terms terms = builtin.lower(call);
-  if (builtin.gives_sequence) {
-    call.scope().session().spend(std::ssize(terms));
-    return {{.sequence = std::make_shared<Terms>(std::move(terms))}};
-  }
+  if (builtin.lower_values != nullptr) return builtin.lower_values(call);
+  const Terms terms = builtin.lower(call);
   std::vector<Binding> outputs;
   outputs.reserve(terms.size());
   for (const Term& term : terms) outputs.push_back({term, term ? narrow_bits_of(call, inputs, term) : 0});
@@ -103,8 +100,12 @@ Binding Scope::input_of(std::string_view name, const Callee& callee) {
 std::vector<Binding> Scope::lower(const GraphProto& graph) {
   graph_ = &graph;
   session_.spend(own_size(graph));
-  for (const TensorProto& initializer : graph.initializers)
-    define(initializer.name, {.stored = &initializer});
+  for (const TensorProto& initializer : graph.initializers) {
+    // For an input that is given, it is only the default.
+    const auto known = entries_.find(initializer.name);
+    if (known == entries_.end() || known->second.stored != nullptr)
+      define(initializer.name, {.stored = &initializer});
+  }
   for (const std::size_t index : node_order(graph)) {
     lower_node(graph.nodes[index], qualified(node_name(graph, index)));
   }
@@ -116,16 +117,26 @@ std::vector<Binding> Scope::lower(const GraphProto& graph) {
 
 void Scope::lower_node(const NodeProto& node, const std::string& name) {
   const Callee callee = session_.resolve(node, frame_.function);
-  std::vector<Binding> outputs;
+  Bindings inputs;
+  Bindings outputs;
   try {
-    outputs = outputs_of(node, name, callee);
+    if (callee.function != nullptr || callee.builtin != nullptr || callee.custom) {
+      for (const std::string_view input : node.inputs) inputs.push_back(input_of(input, callee));
+      outputs = outputs_of(node, name, callee, inputs);
+    }
   } catch (const Unavailable&) {
     outputs.clear();
+  } catch (const Misfit&) {
+    throw;
   } catch (const Refusal& refusal) {
     Error error = refusal.error();
     if (error.code != ErrorCode::unsupported) {
       if (error.node.empty()) error.node = name;
       if (error.node == name) error.op = node.op_type;
+      // What is wrong with the file itself is wrong whether the node runs or not.
+      if (error.code == ErrorCode::invalid_model && error.node == name && !inputs.empty() &&
+          inputs.size() == node.inputs.size() && !error.message.starts_with("attribute '"))
+        throw Misfit(std::move(error));
       throw Refusal(std::move(error));
     }
     session_.missing_features.add(need_of(node, callee.opset, error.message), name);
@@ -139,11 +150,8 @@ void Scope::lower_node(const NodeProto& node, const std::string& name) {
   }
 }
 
-std::vector<Binding> Scope::outputs_of(const NodeProto& node, const std::string& name, const Callee& callee) {
-  if (callee.function == nullptr && callee.builtin == nullptr && !callee.custom) return {};
-  std::vector<Binding> inputs;
-  inputs.reserve(node.inputs.size());
-  for (const std::string_view input : node.inputs) inputs.push_back(input_of(input, callee));
+Bindings Scope::outputs_of(const NodeProto& node, const std::string& name, const Callee& callee,
+                           const Bindings& inputs) {
   const Call call(*this, node, name, callee.opset, inputs);
   if (callee.custom) return lower_custom(call, callee.custom);
   std::vector<Binding> outputs = callee.function != nullptr ? expand_function(call, *callee.function, inputs)

@@ -21,6 +21,12 @@ struct Frame {
 /// list of missing features.
 class Unavailable : public std::exception {};
 
+/// A node does not fit the values that it is given, which is a fault only if it runs.
+class Misfit : public Refusal {
+ public:
+  using Refusal::Refusal;
+};
+
 /// The names of one graph or function body, and the lowering of its nodes into a builder.
 class Scope {
  public:
@@ -53,7 +59,8 @@ class Scope {
   void define(std::string_view name, Entry entry);
   Binding input_of(std::string_view name, const Callee& callee);
   void lower_node(const NodeProto& node, const std::string& name);
-  std::vector<Binding> outputs_of(const NodeProto& node, const std::string& name, const Callee& callee);
+  Bindings outputs_of(const NodeProto& node, const std::string& name, const Callee& callee,
+                      const Bindings& inputs);
   std::vector<Binding> expand_function(const Call& call, const FunctionProto& function,
                                        const std::vector<Binding>& inputs);
   std::string qualified(std::string_view name) const;

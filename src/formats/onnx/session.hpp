@@ -13,6 +13,8 @@
 
 namespace inlay::detail::onnx {
 
+class Subgraph;
+
 /// What a node calls: an operator of the application's, one of the model's functions, one of Inlay's
 /// operators, or none.
 struct Callee {
@@ -41,6 +43,10 @@ class Session {
   /// Constants that lowerings have made from others, each with its value in the graph that last used it.
   ConstantMemo<std::pair<TensorInfo, ValueId>> derived;
   MissingFeatures missing_features;
+  /// Those under construction.
+  std::map<const GraphBuilder*, Subgraph*> subgraphs;
+  /// For the next random operator in a subgraph that has none. It is below those of the main graph.
+  std::int64_t next_seed = -(std::int64_t{1} << 32);
 
  private:
   std::int64_t expanded_size(const GraphProto& graph, const FunctionProto* within, int depth);

@@ -178,3 +178,44 @@ def test_functions_that_expand_too_far(check, levels, calls, cause):
         nodes = [node(f"local:F{level}", f"v{call}", f"v{call + 1}") for call in range(calls)]
         functions.append(function(f"F{level + 1}", "v0", nodes))
     assert cause in check.refusal(model(node(f"local:F{levels}", "x"), {"x": X}, functions=functions))
+
+
+@pytest.mark.parametrize(
+    "misfit",
+    [node("Reshape", "x five", "a"), node("MatMul", "x x", "a"), node("Flatten", "x", "a", axis=3)],
+    ids=lambda misfit: misfit.op_type,
+)
+def test_a_branch_that_does_not_fit_fails_only_the_run_that_takes_it(check_on_each, misfit):
+    choice = node("If", "c", "r", then_branch=branch([misfit]), else_branch=branch([node("Neg", "x", "b")]))
+    inputs = {"x": X, "c": np.array(False)}
+    proto = model([choice, node("Abs", "r")], inputs, {"five": int64s(5)})
+    check_on_each.gives(proto, inputs, [np.abs(X)])
+    assert check_on_each.inlay.inspect(check_on_each.path)["outputs"][0]["shape"] == [3, 4]
+    message = check_on_each.refusal(proto, inputs | {"c": np.array(True)})
+    assert "cannot run" in message and f"{misfit.op_type}_0" in message
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        (node("MatMul", "x x", "a"), node("MatMul", "x x", "b"), "MatMul"),
+        (node("Concat", "x x", "a"), node("Neg", "x", "b"), "attribute 'axis' is missing"),
+    ],
+    ids=["neither fits", "malformed"],
+)
+def test_branches_that_still_end_the_load(check, first, second, expected):
+    inputs = {"x": X, "c": np.array(False)}
+    choice = node("If", "c", then_branch=branch([first]), else_branch=branch([second]))
+    message = check.refusal(model(choice, inputs), inputs)
+    assert expected in message and "cannot run" not in message
+
+
+def test_a_loop_without_trips_keeps_the_shape_of_its_items(check_on_each):
+    body = graph(
+        [node("Identity", "go", "again"), node("Concat", "x x", "a", axis=0), node("Reshape", "x size", "b")],
+        TRIP,
+        [port("again", bool), port("a"), port("b")],
+    )
+    inputs = {"x": X, "n": np.int64(0), "size": int64s(2, -1)}
+    proto = model(node("Loop", "n -", "y z", body=body), inputs, sizes="named")
+    assert [y.shape for y in check_on_each.run(proto, inputs)] == [(0, 6, 4), (0, 2, 6)]

@@ -67,12 +67,6 @@ def test_nodes_in_any_order(check):
     check.gives(model(nodes, INPUTS, outputs="y"), INPUTS, [2 * X * X])
 
 
-def test_an_initializer_that_is_also_an_input(check):
-    proto = model(node("Add", "x w"), {"x": X, "w": W}, {"w": W})
-    check.gives(proto, INPUTS, [X + W])
-    assert [entry["name"] for entry in check.inlay.inspect(check.path)["inputs"]] == ["x"]
-
-
 @pytest.mark.parametrize("name", ["?", "size"])
 def test_one_name_for_dimensions_that_differ(check, name):
     proto = model(node("Shape", "x"), INPUTS)

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
-from onnx_models import model, node
+from onnx_models import graph, model, node, port
+
+from tools.driver import on_backend
 
 COUNT = 40_000
 ZEROS = {"x": np.zeros(COUNT, np.float32)}
@@ -53,3 +55,28 @@ def test_numbers_differ_between_nodes_and_between_runs_of_one_runner(check):
     second, _ = check.inlay.run(check.path, ZEROS, check.options, repeat=2)
     assert np.abs(np.corrcoef([first, other, second]) - np.eye(3)).max() < 0.02
     np.testing.assert_array_equal(check.run(proto, ZEROS)[0], first)
+
+
+def in_a_branch_in_a_loop(**attributes):
+    """Three trips, each of which draws in a branch."""
+    drawn = graph([node("RandomNormalLike", "x", "a", **attributes)], outputs=[port("a")])
+    other = graph([node("Neg", "x", "b")], outputs=[port("b")])
+    nodes = [node("Identity", "go", "again"), node("If", "go", "item", then_branch=drawn, else_branch=other)]
+    body = graph(nodes, [port("i", np.int64, []), port("go", bool, [])], [port("again", bool), port("item")])
+    return model(node("Loop", "n -", body=body), ZEROS, {"n": np.int64(3)})
+
+
+@pytest.mark.parametrize("backend", ["reference", "cpu", "opencl"])
+def test_numbers_in_a_subgraph_differ_between_trips_and_runs(check, backend):
+    check.options |= on_backend(backend)
+    [first] = check.run(in_a_branch_in_a_loop(), ZEROS)
+    [second] = check.inlay.run(check.path, ZEROS, check.options, repeat=2)
+    assert first.std(1) == pytest.approx(1, abs=0.02)
+    assert np.abs(np.corrcoef([*first, *second]) - np.eye(6)).max() < 0.03
+
+
+@pytest.mark.parametrize("attributes", [{}, {"seed": 2.0}], ids=str)
+def test_only_a_seed_repeats_the_numbers_of_a_subgraph(check, attributes):
+    check.options = None
+    first, second = (check.run(in_a_branch_in_a_loop(**attributes), ZEROS)[0] for _ in range(2))
+    assert np.array_equal(first, second) == bool(attributes)

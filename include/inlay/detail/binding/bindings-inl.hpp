@@ -21,6 +21,11 @@ INLAY_INLINE Result<Bindings::Named> Bindings::find(std::string_view name) {
     return Named{inputs[input], info_.inputs[input], false};
   if (const std::size_t output = output_names_.find(info_.outputs, name); output < info_.outputs.size())
     return Named{outputs[output], info_.outputs[output], true};
+  if (const std::size_t index = default_names_.find(info_.defaults, name); index < info_.defaults.size()) {
+    if (defaults.empty()) defaults = std::vector<Binding>(info_.defaults.size());
+    if (!defaults[index].bound) defaults[index].log = {"input", info_.defaults[index].name};
+    return Named{defaults[index], info_.defaults[index], false};
+  }
   constexpr std::size_t most_listed = 12;
   const std::vector<std::string> names = port_names(info_.inputs);
   const std::string listed = names.size() > most_listed ? "" : " (its inputs: " + quoted_list(names) + ")";
@@ -33,7 +38,8 @@ INLAY_INLINE Status Bindings::check_fit(const Named& named, DataType type, const
     return refuse(named.binding, ErrorCode::invalid_argument, why...);
   };
   if (type != named.port.type) return wrong("has type ", named.port.type, ", but was given ", type);
-  const bool run_decides = named.is_output && execution_->compilation.outputs_may_differ;
+  const bool run_decides =
+      named.is_output && (execution_->compilation.outputs_may_differ || !defaults.empty());
   if (!byte_size(type, shape) || (!run_decides && !fits(named.port.shape, shape)))
     return wrong("has shape ", named.port.shape, ", but was given ", shape);
   return {};
@@ -133,6 +139,16 @@ INLAY_INLINE Status Bindings::check_all_bound() const {
   return {};
 }
 
+INLAY_INLINE Status Bindings::for_each_input(FunctionRef<Status(Binding&, Slot&)> call) {
+  ProgramRun& program = *execution_->program;
+  for (std::size_t i = 0; i < inputs.size(); ++i) INLAY_TRY(call(inputs[i], program.input(port_of(i))));
+  if (const std::vector<std::size_t>* replaced = execution_->compilation.detour.replaced) {
+    std::size_t port = info_.inputs.size();
+    for (const std::size_t index : *replaced) INLAY_TRY(call(defaults[index], program.input(port++)));
+  }
+  return {};
+}
+
 INLAY_INLINE Status Bindings::pass_to_program(bool forbid_copies, Space unbound_space) {
   ProgramRun& program = *execution_->program;
   const Space device = execution_->compilation.main_space;
@@ -140,13 +156,12 @@ INLAY_INLINE Status Bindings::pass_to_program(bool forbid_copies, Space unbound_
     binding.log.forbidden = forbid_copies;
     binding.log.reason = {};
   };
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    Binding& input = inputs[i];
+  INLAY_TRY(for_each_input([&](Binding& input, Slot& slot) {
     begin_log(input);
     const bool overwritten = input.overwritten != Binding::Overwritten::no;
-    program.input(i).tensor = overwritten ? input.saved : input.tensor;
-    if (overwritten) INLAY_TRY(input.log.note("it overlaps an output"));
-  }
+    slot.tensor = overwritten ? input.saved : input.tensor;
+    return overwritten ? input.log.note("it overlaps an output") : Status();
+  }));
   for (std::size_t i = 0; i < program.program().graph.outputs.size(); ++i) {
     Slot& slot = program.output(i);
     slot.destination = nullptr;
@@ -208,9 +223,8 @@ INLAY_INLINE Result<BindingInfo> Bindings::describe(std::string_view name, Funct
   return BindingInfo{binding.source, !binding.log.reason.empty(), binding.log.reason};
 }
 
-INLAY_INLINE Result<AnyView> Bindings::input(std::size_t index) {
+INLAY_INLINE Result<AnyView> Bindings::input(Binding& binding) {
   INLAY_TRY(check_all_bound());
-  Binding& binding = inputs[index];
   if (binding.tensor.space == host_space && !binding.is_shared()) return binding.tensor.view();
   INLAY_ASSIGN(const TensorRef copied,
                copy_out(*execution_, binding, binding.unlogged(), binding.host_copy, host_space));
@@ -245,12 +259,20 @@ INLAY_INLINE Result<AnyView> Bindings::output(std::size_t index) {
 INLAY_INLINE Status Bindings::check() {
   if (!rebound) return {};
   INLAY_TRY(check_all_bound());
-  return overlaps_.find(*execution_, inputs, outputs);
+  INLAY_TRY(overlaps_.find(*execution_, outputs));
+  for (Binding& input : inputs) overlaps_.mark(input);
+  replaced_.clear();
+  for (std::size_t i = 0; i < defaults.size(); ++i) {
+    if (!defaults[i].bound) continue;
+    overlaps_.mark(defaults[i]);
+    replaced_.push_back(i);
+  }
+  return {};
 }
 
 INLAY_INLINE Status Bindings::for_each_import(Status (*call)(const Execution&, Binding&)) {
   Status outcome;
-  for (std::vector<Binding>* list : {&inputs, &outputs}) {
+  for (std::vector<Binding>* list : {&inputs, &defaults, &outputs}) {
     for (std::size_t i = 0; has_imports_ && i < list->size(); ++i) {
       const Status called = call(*execution_, (*list)[i]);
       if (outcome) outcome = called;
@@ -262,7 +284,8 @@ INLAY_INLINE Status Bindings::for_each_import(Status (*call)(const Execution&, B
 INLAY_INLINE Status Bindings::begin_run(Space unbound_space) {
   INLAY_TRY(pass_to_program(copies_forbidden, unbound_space));
   INLAY_TRY(for_each_import(acquire));
-  INLAY_TRY(Overlaps::save(*execution_, inputs));
+  INLAY_TRY(
+      for_each_input([&](Binding& input, Slot& slot) { return Overlaps::save(*execution_, input, slot); }));
   has_saved_ = true;
   return {};
 }
@@ -274,7 +297,10 @@ INLAY_INLINE Status Bindings::end_run() {
 }
 
 INLAY_INLINE void Bindings::undo() {
-  if (std::exchange(has_saved_, false)) Overlaps::restore(*execution_, inputs);
+  if (std::exchange(has_saved_, false)) {
+    Overlaps::restore(*execution_, inputs);
+    Overlaps::restore(*execution_, defaults);
+  }
   (void)for_each_import(release);
 }
 

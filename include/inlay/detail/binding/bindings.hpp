@@ -29,8 +29,16 @@ class Bindings {
   /// Without `foreseeable`, only a run can tell.
   Result<BindingInfo> describe(std::string_view name, FunctionRef<bool()> foreseeable);
 
+  /// The positions of the defaults that are bound, as `check` last found them.
+  const std::vector<std::size_t>& replaced() const { return replaced_; }
+  /// The position of one of `inputs` among the program's, where replaced defaults come before the variables.
+  std::size_t port_of(std::size_t input) const {
+    const std::vector<std::size_t>* replaced = execution_->compilation.detour.replaced;
+    return input < info_.inputs.size() || replaced == nullptr ? input : input + replaced->size();
+  }
+
   /// An input as the next run will read it, and an output of the last, on the host.
-  Result<AnyView> input(std::size_t index);
+  Result<AnyView> input(Binding& binding);
   Result<AnyView> output(std::size_t index);
   Result<std::size_t> output_index(std::string_view name);
 
@@ -44,6 +52,8 @@ class Bindings {
   /// The model's inputs, then its variables.
   std::vector<Binding> inputs;
   std::vector<Binding> outputs;
+  /// Empty until one of them is named.
+  std::vector<Binding> defaults;
   bool copies_forbidden = false;
   bool rebound = true;
   /// Whether the next run may need another plan, and so other memory, than the last.
@@ -66,6 +76,7 @@ class Bindings {
               std::unique_ptr<ImportedMemory> imported = nullptr);
   Status check_all_bound() const;
   Status pass_to_program(bool forbid_copies, Space unbound_space);
+  Status for_each_input(FunctionRef<Status(Binding&, Slot&)> call);
   Status collect_outputs();
   Status for_each_import(Status (*call)(const Execution&, Binding&));
 
@@ -73,6 +84,8 @@ class Bindings {
   const std::unique_ptr<Execution>& execution_;
   PortFinder input_names_;
   PortFinder output_names_;
+  PortFinder default_names_;
+  std::vector<std::size_t> replaced_;
   Overlaps overlaps_;
   bool has_imports_ = false;
   /// Whether inputs that this run writes over have been copied aside.

@@ -32,7 +32,7 @@ INLAY_INLINE CarriedState::Carried CarriedState::carried(std::size_t index) cons
 INLAY_INLINE Status CarriedState::check(const Carried& state, DataType type, const Shape& shape,
                                         ErrorCode too_large) const {
   const Graph& graph = execution_->compilation.graph();
-  const Port& port = graph.inputs[state.input];
+  const Port& port = graph.inputs[bindings_.port_of(state.input)];
   const Value& declared = graph[port.value];
   if (type != declared.type || !byte_size(type, shape) || !fits(declared.shape, shape)) {
     return fail(ErrorCode::invalid_argument, "state '", port.name, "' cannot change from ", declared.type,

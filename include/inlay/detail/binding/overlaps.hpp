@@ -13,9 +13,8 @@ namespace inlay::detail {
 /// read.
 class Overlaps {
  public:
-  /// Marks the inputs that a run would write over, and refuses outputs that overlap.
-  Status find(const Execution& execution, std::span<Binding> inputs, std::span<const Binding> outputs) {
-    using enum Binding::Overwritten;
+  /// Finds the memory that a run would write, and refuses outputs that overlap.
+  Status find(const Execution& execution, std::span<const Binding> outputs) {
     written_.clear();
     written_.reserve(outputs.size());
     for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -32,27 +31,27 @@ class Overlaps {
         return refuse(*output, ErrorCode::invalid_argument, "overlaps output '", written_[i].output->log.name,
                       '\'');
     }
-    for (Binding& input : inputs) {
-      input.overwritten = no;
-      const Extent read = input.extent();
-      const auto first = std::partition_point(written_.begin(), written_.end(),
-                                              [&](const Written& w) { return w.extent.end <= read.start; });
-      if (input.is_state || read.start == read.end || first == written_.end() ||
-          first->extent.start >= read.end)
-        continue;
-      input.overwritten = first->output->bound ? as_bound_output : as_own_output;
-      input.saved = input.unlogged();
-    }
     return {};
   }
 
-  static Status save(const Execution& execution, std::span<Binding> inputs) {
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      Binding& input = inputs[i];
-      if (input.overwritten == Binding::Overwritten::no) continue;
-      INLAY_ASSIGN(input.saved, execution.context.copy(input.copy, input.tensor.space, input.unlogged()));
-      execution.program->input(i).tensor = input.saved;
-    }
+  /// After `find`: notes whether a run would write over an input.
+  void mark(Binding& input) const {
+    using enum Binding::Overwritten;
+    input.overwritten = no;
+    const Extent read = input.extent();
+    const auto first = std::partition_point(written_.begin(), written_.end(),
+                                            [&](const Written& w) { return w.extent.end <= read.start; });
+    if (input.is_state || read.start == read.end || first == written_.end() ||
+        first->extent.start >= read.end)
+      return;
+    input.overwritten = first->output->bound ? as_bound_output : as_own_output;
+    input.saved = input.unlogged();
+  }
+
+  static Status save(const Execution& execution, Binding& input, Slot& slot) {
+    if (input.overwritten == Binding::Overwritten::no) return {};
+    INLAY_ASSIGN(input.saved, execution.context.copy(input.copy, input.tensor.space, input.unlogged()));
+    slot.tensor = input.saved;
     return {};
   }
 

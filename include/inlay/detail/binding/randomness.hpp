@@ -12,6 +12,7 @@ namespace inlay::detail {
 /// Starts the variables that count the draws of a model's unseeded random operators.
 class RandomDraws {
  public:
+  /// Before the graph is prepared, which takes its subgraphs away.
   void find_in(const Graph& graph, std::optional<std::uint64_t> seed);
 
   /// For a position among the graph's inputs; nothing if it is no such variable. Without a seed, no two calls

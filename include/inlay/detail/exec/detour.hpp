@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include <inlay/detail/plan/plan.hpp>
 
@@ -8,11 +9,14 @@ namespace inlay::detail {
 
 /// What a compilation of a model does without, because a more direct one failed. This is the one way to try
 /// again: after a failure to prepare, to plan or to warm up, and for inputs that break a rewrite's
-/// assumption.
+/// assumption or replace a default.
 struct Detour {
   /// A bit for each engine that is given no nodes.
   std::uint64_t avoided_engines = 0;
   bool avoids_assumptions = false;
+  /// The positions, in ModelInfo::defaults, of those that it takes as inputs; null for none. The model keeps
+  /// one list for each such set.
+  const std::vector<std::size_t>* replaced = nullptr;
 
   friend bool operator==(const Detour&, const Detour&) = default;
 

@@ -76,7 +76,11 @@ INLAY_INLINE Status ProgramRun::run_node(NodeRun& run) {
   const OperatorScope named(run.node.name, operation.label());
   Status ran = guarded([&]() -> Status {
     INLAY_TRY(context_.check_stop());
-    if (loop != nullptr) return run_loop(run, static_cast<std::size_t>(loop->carried));
+    if (loop != nullptr) {
+      return run_loop(run, static_cast<std::size_t>(loop->carried),
+                      run.outputs.size() - static_cast<std::size_t>(loop->joined));
+    }
+    if (const auto* assertion = operation.as<op::Assert>()) return run_assert(run, assertion->message);
     return operation.is<op::If>() ? run_if(run) : run_dynamic(run);
   });
   return ran ? ran : blame(ran, run.node, {});
@@ -168,28 +172,66 @@ INLAY_INLINE Status ProgramRun::run_if(NodeRun& run) {
   return {};
 }
 
-INLAY_INLINE Status ProgramRun::stack(Slot& stacked, ReusedMemory& spare, const TensorRef& item,
-                                      std::int64_t trip) {
-  Shape shape{trip};
+INLAY_INLINE Status ProgramRun::run_assert(NodeRun& run, const std::string& message) {
+  INLAY_ASSIGN(const std::int64_t holds, scalar(*run.inputs[0], "condition"));
+  if (holds == 0) return fail(ErrorCode::invalid_argument, message);
+  for (std::size_t i = 0; i < run.outputs.size(); ++i) {
+    Slot& slot = *run.outputs[i];
+    INLAY_ASSIGN(slot.tensor, context_.copy(slot.memory, host_space, run.inputs[i + 1]->tensor));
+  }
+  return {};
+}
+
+INLAY_INLINE Status ProgramRun::append(Slot& whole, ReusedMemory& spare, const TensorRef& item, bool is_first,
+                                       bool adds_axis) {
+  Shape shape = adds_axis ? Shape{1} : Shape();
   for (const std::int64_t dim : item.shape) shape.push_back(dim);
-  if (shape.too_long() || (trip != 0 && shape != stacked.tensor.shape)) {
+  const std::int64_t earlier = is_first ? 0 : whole.tensor.shape[0];
+  const std::int64_t added = std::exchange(shape[0], earlier);
+  if (shape.too_long() || (!is_first && shape != whole.tensor.shape)) {
     return fail(ErrorCode::invalid_argument, "a loop cannot stack ", item.shape, " onto ",
-                stacked.tensor.shape);
+                whole.tensor.shape);
   }
-  const std::size_t used = item.bytes() * static_cast<std::size_t>(trip);
-  if (trip != 0 && used + item.bytes() > stacked.memory.capacity()) {
-    INLAY_ASSIGN(const Buffer larger, spare.reserve(context_.engines, host_space, 2 * used));
-    INLAY_TRY(context_.copy(host_space, larger, stacked.tensor));
-    std::swap(stacked.memory, spare);
+  shape[0] += added;
+  if (!byte_size(item.type, shape))
+    return fail(ErrorCode::limit_exceeded, "the result is too large: ", shape);
+  const std::size_t used = is_first ? 0 : whole.tensor.bytes();
+  const std::size_t needed = used + item.bytes();
+  if (used != 0 && needed > whole.memory.capacity()) {
+    INLAY_ASSIGN(const Buffer larger,
+                 spare.reserve(context_.engines, host_space, std::max(2 * used, needed)));
+    INLAY_TRY(context_.copy(host_space, larger, whole.tensor));
+    std::swap(whole.memory, spare);
   }
-  INLAY_ASSIGN(const Buffer buffer,
-               stacked.memory.reserve(context_.engines, host_space, used + item.bytes()));
-  ++shape[0];
-  stacked.tensor = {item.type, shape, host_space, buffer};
+  INLAY_ASSIGN(const Buffer buffer, whole.memory.reserve(context_.engines, host_space, needed));
+  whole.tensor = {item.type, shape, host_space, buffer};
   return context_.copy(host_space, buffer + used, item);
 }
 
-INLAY_INLINE Status ProgramRun::run_loop(NodeRun& run, std::size_t carried) {
+INLAY_INLINE Result<Shape> ProgramRun::shape_without_trips(NodeRun& run, std::size_t output, bool adds_axis) {
+  ProgramRun& body = *run.subprograms[0];
+  const Graph& graph = body.program().graph;
+  Shape item = graph[graph.outputs[1 + output].value].shape;
+  if (!item.is_static()) {
+    for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+      Slot& input = body.input(i);
+      AnyView elements(input.tensor.type, input.tensor.shape, nullptr);
+      if (ForeseenShapes::may_hold_sizes({elements.type, elements.shape})) {
+        INLAY_ASSIGN(elements, context_.on_host(input.tensor, input.host_copy));
+      }
+      run.foreseen.set_input(i, elements.shape, elements.data, elements.bytes());
+    }
+    const Shape& foreseen = run.foreseen.of(graph, 1 + output);
+    if (foreseen.has_rank() && fits(item, foreseen)) item = foreseen;
+  }
+  Shape shape{0};
+  for (int axis = adds_axis ? 0 : 1; axis < item.rank(); ++axis)
+    shape.push_back(std::max<std::int64_t>(item[axis], 0));
+  if (shape.too_long()) return fail(ErrorCode::invalid_argument, "a loop cannot stack ", item);
+  return shape;
+}
+
+INLAY_INLINE Status ProgramRun::run_loop(NodeRun& run, std::size_t carried, std::size_t first_joined) {
   ProgramRun& body = *run.subprograms[0];
   const Graph& graph = body.program().graph;
   std::int64_t most_trips = std::numeric_limits<std::int64_t>::max();
@@ -218,7 +260,8 @@ INLAY_INLINE Status ProgramRun::run_loop(NodeRun& run, std::size_t carried) {
     INLAY_TRY(body.run());
     INLAY_ASSIGN(proceed, scalar(body.output(0), "condition"));
     for (std::size_t i = carried; i < run.outputs.size(); ++i) {
-      INLAY_TRY(stack(*run.outputs[i], run.spare[i], body.output(1 + i).tensor, counters.trip));
+      INLAY_TRY(append(*run.outputs[i], run.spare[i], body.output(1 + i).tensor, counters.trip == 0,
+                       i < first_joined));
     }
     for (std::size_t i = 0; i < carried; ++i) {
       INLAY_ASSIGN(const TensorRef next, context_.take_over(body.output(1 + i), run.spare[i]));
@@ -233,10 +276,7 @@ INLAY_INLINE Status ProgramRun::run_loop(NodeRun& run, std::size_t carried) {
       // Without a trip the result would be the caller's own memory, which it may reuse.
       INLAY_ASSIGN(result, context_.copy(slot.memory, host_space, body.input(2 + i).tensor));
     } else if (counters.trip == 0) {
-      const Shape& declared = program_.graph[run.node.outputs[i]].shape;
-      result.shape = declared.has_rank() ? declared : Shape{0};
-      for (std::int64_t& dim : result.shape) dim = std::max<std::int64_t>(dim, 0);
-      result.shape[0] = 0;
+      INLAY_ASSIGN(result.shape, shape_without_trips(run, i, i < first_joined));
       INLAY_ASSIGN(result.buffer, slot.memory.reserve(context_.engines, host_space, 0));
     }
     INLAY_TRY(take_result(slot, program_.graph[run.node.outputs[i]], result));

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include <inlay/detail/exec/foreseen_shapes.hpp>
 #include <inlay/detail/exec/stage_run.hpp>
 
 namespace inlay::detail {
@@ -37,6 +38,7 @@ class ProgramRun {
     std::vector<std::unique_ptr<ProgramRun>> subprograms;
     /// A loop's second buffer per output: what the next trip reads, or room for a stack to grow into.
     std::vector<ReusedMemory> spare;
+    ForeseenShapes foreseen;
   };
   /// One of the two is set.
   struct Part {
@@ -48,8 +50,11 @@ class ProgramRun {
   Status run_node(NodeRun& run);
   Status run_dynamic(NodeRun& run);
   Status run_if(NodeRun& run);
-  Status run_loop(NodeRun& run, std::size_t carried);
-  Status stack(Slot& stacked, ReusedMemory& spare, const TensorRef& item, std::int64_t trip);
+  Status run_assert(NodeRun& run, const std::string& message);
+  /// The outputs from `first_joined` on get no new axis.
+  Status run_loop(NodeRun& run, std::size_t carried, std::size_t first_joined);
+  Status append(Slot& whole, ReusedMemory& spare, const TensorRef& item, bool is_first, bool adds_axis);
+  Result<Shape> shape_without_trips(NodeRun& run, std::size_t output, bool adds_axis);
   Result<std::int64_t> scalar(Slot& slot, std::string_view what);
 
   const Program& program_;

@@ -91,7 +91,7 @@ INLAY_INLINE Status PreparedModel::prepare(Archive* archive) {
   MeasuredPacks measured;
   return with_detours({}, [&](const Detour& detour, PlanFault& fault) -> Status {
     compilation_ = nullptr;
-    INLAY_ASSIGN(ImportedModel rewritten, import_rewritten(true));
+    INLAY_ASSIGN(ImportedModel rewritten, import_rewritten({}));
     INLAY_TRY(check_memory_ahead(rewritten, detour));
     if (archive != nullptr) archive->record(rewritten);
     Packs* const packs = archive != nullptr ? archive->packs() : source_.only_measured ? &measured : nullptr;
@@ -117,8 +117,29 @@ INLAY_INLINE void PreparedModel::note_avoided(const Detour& detour, const Status
   }
 }
 
-INLAY_INLINE Result<ImportedModel> PreparedModel::import_rewritten(bool optimistic) const {
-  INLAY_ASSIGN(ImportedModel model, source_.import());
+INLAY_INLINE Result<ImportedModel> PreparedModel::import_replacing(
+    const std::vector<std::size_t>& defaults) const {
+  std::vector<std::string> names;
+  for (const std::size_t index : defaults) names.push_back(info_.defaults[index].name);
+  Result<ImportedModel> model = source_.import_replacing(names);
+  if (!model) {
+    const ErrorCode code = model.error().code;
+    return fail(code == ErrorCode::invalid_model ? ErrorCode::unsupported : code, "the model cannot take ",
+                quoted_list(names), " at run time: ", model.error());
+  }
+  // A runner's bindings and state must fit every compilation.
+  const Graph& own = compilation_->graph();
+  if (model->graph.initial_state.size() == own.initial_state.size() &&
+      model->graph.inputs.size() == own.inputs.size() + names.size())
+    return model;
+  return fail(ErrorCode::unsupported, "the model cannot take ", quoted_list(names),
+              " at run time, which would switch random operators on");
+}
+
+INLAY_INLINE Result<ImportedModel> PreparedModel::import_rewritten(const Detour& detour) const {
+  const bool optimistic = !detour.avoids_assumptions;
+  INLAY_ASSIGN(ImportedModel model,
+               detour.replaced != nullptr ? import_replacing(*detour.replaced) : source_.import());
   // A language model's other signatures fill its cache, and give no logits.
   if (const std::string decode = "decode"; options_.generation && options_.signature.empty() &&
                                            model.signature != decode &&
@@ -169,6 +190,9 @@ INLAY_INLINE Status PreparedModel::try_to_prepare(ImportedModel imported, const 
   info_.signatures = std::move(imported.signatures);
   info_.metadata = std::move(imported.metadata);
   info_.extra_files = std::move(imported.extra_files);
+  if (source_.import_replacing && !options_.generation)
+    info_.defaults = describe_ports(imported.defaults, imported.defaults.inputs);
+  random_draws_.find_in(imported.graph, options_.seed);
   INLAY_ASSIGN(compilation_, compile(std::move(imported.graph), detour, packs, fault));
   const Graph& graph = compilation_->graph();
   info_.inputs = describe_ports(graph, graph.inputs);
@@ -176,7 +200,6 @@ INLAY_INLINE Status PreparedModel::try_to_prepare(ImportedModel imported, const 
   INLAY_TRY(resolve_state(options_, info_));
   find_named_axes();
   compilation_->outputs_may_differ = !named_axes_.empty();
-  random_draws_.find_in(graph, options_.seed);
 
   INLAY_ASSIGN(std::unique_ptr<Execution> execution, Execution::create(*compilation_));
   if (source_.only_measured) execution->rehearse();
@@ -262,6 +285,7 @@ INLAY_INLINE Result<const Plan*> PreparedModel::plan_at_load(Execution& executio
     const std::vector<std::string> names = port_names(info_.inputs);
     const auto input = static_cast<std::size_t>(std::find(names.begin(), names.end(), name) - names.begin());
     if (input == names.size()) {
+      if (find_port(info_.defaults, name) < info_.defaults.size()) continue;
       return fail(ErrorCode::invalid_option, "option 'shapes' names '", name, "', which is no input",
                   suggestion(name, names));
     }
@@ -309,6 +333,13 @@ INLAY_INLINE bool PreparedModel::names_agree(FunctionRef<const Shape&(std::size_
   });
 }
 
+INLAY_INLINE const std::vector<std::size_t>* PreparedModel::replacing(
+    const std::vector<std::size_t>& defaults) {
+  if (defaults.empty()) return nullptr;
+  const std::scoped_lock lock(mutex_);
+  return &*replaced_sets_.insert(defaults).first;
+}
+
 INLAY_INLINE Result<const Compilation*> PreparedModel::compilation_for(const Detour& detour,
                                                                        const Status& why) {
   if (detour == compilation_->detour) return compilation_.get();
@@ -323,7 +354,7 @@ INLAY_INLINE Result<const Compilation*> PreparedModel::compilation_for(const Det
   note_avoided(detour, why);
   std::unique_ptr<Compilation> made;
   INLAY_TRY(with_detours(detour, [&](const Detour& wider, PlanFault& fault) -> Status {
-    INLAY_ASSIGN(ImportedModel imported, import_rewritten(!wider.avoids_assumptions));
+    INLAY_ASSIGN(ImportedModel imported, import_rewritten(wider));
     INLAY_ASSIGN(made, compile(std::move(imported.graph), wider, nullptr, fault));
     return {};
   }));

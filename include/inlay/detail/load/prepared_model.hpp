@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <mutex>
+#include <set>
 #include <vector>
 
 #include <inlay/detail/api/model.hpp>
@@ -26,6 +27,8 @@ class PreparedModel {
   bool names_agree(FunctionRef<const Shape&(std::size_t input)> shape_of) const;
   /// The compilation for a detour, which is prepared on first use. `why` is what its avoided engines did.
   Result<const Compilation*> compilation_for(const Detour& detour, const Status& why);
+  /// For Detour::replaced.
+  const std::vector<std::size_t>* replacing(const std::vector<std::size_t>& defaults);
   RandomDraws& random_draws() { return random_draws_; }
 
   /// Writes a `.inlay` file. For the prepared sections, a twin of the model is prepared.
@@ -46,7 +49,8 @@ class PreparedModel {
 
   /// `archive` may be null.
   Status prepare(Archive* archive);
-  Result<ImportedModel> import_rewritten(bool optimistic) const;
+  Result<ImportedModel> import_rewritten(const Detour& detour) const;
+  Result<ImportedModel> import_replacing(const std::vector<std::size_t>& defaults) const;
   /// Calls `attempt` with ever wider detours, until it succeeds or its fault leaves no way around.
   Status with_detours(Detour detour, FunctionRef<Status(const Detour&, PlanFault&)> attempt);
   void note_avoided(const Detour& detour, const Status& why);
@@ -70,6 +74,7 @@ class PreparedModel {
   RandomDraws random_draws_;
   std::unique_ptr<Compilation> compilation_;
   std::mutex mutex_;
+  std::set<std::vector<std::size_t>> replaced_sets_;
   std::vector<std::unique_ptr<Compilation>> detours_;
   std::vector<std::unique_ptr<Execution>> idle_;
 };

@@ -278,8 +278,8 @@ class Partitioner {
       node.op = op::If{};
     } else if (const auto* loop = node.op.as<op::Loop>()) {
       subgraphs = {loop->body};
-      node.op = op::Loop{nullptr, loop->carried};
-    } else {
+      node.op = op::Loop{nullptr, loop->carried, loop->joined};
+    } else if (node.op.kind() != OpKind::control) {
       stage.tasks.push_back({{{stage.first}, node.inputs, node.outputs},
                              engine_of_[stage.first],
                              stage.first,

@@ -94,8 +94,8 @@ inline Status rewrite_subgraphs(Graph& graph, RewriteOptions options) {
   // The runtime checks the other assumptions only in the main graph.
   options.assumes_heads_fit |= std::exchange(options.optimistic, false);
   for (Node& node : graph.nodes) {
-    if (node.op.kind() != OpKind::control) continue;
     const auto* loop = node.op.as<op::Loop>();
+    if (loop == nullptr && !node.op.is<op::If>()) continue;
     const std::size_t skipped = loop != nullptr ? 0 : 1;
     const std::size_t first_argument = loop != nullptr ? 2 + static_cast<std::size_t>(loop->carried) : 1;
     std::vector<const TensorInfo*> bound(node.inputs.size());
@@ -112,7 +112,7 @@ inline Status rewrite_subgraphs(Graph& graph, RewriteOptions options) {
     };
     if (loop != nullptr) {
       INLAY_ASSIGN(auto body, rewritten(*loop->body));
-      node.op = op::Loop{std::move(body), loop->carried};
+      node.op = op::Loop{std::move(body), loop->carried, loop->joined};
     } else {
       INLAY_ASSIGN(auto then_branch, rewritten(*node.op.as<op::If>()->then_branch));
       INLAY_ASSIGN(auto else_branch, rewritten(*node.op.as<op::If>()->else_branch));

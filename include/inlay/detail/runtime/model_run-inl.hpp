@@ -87,12 +87,20 @@ INLAY_INLINE Status ModelState::execute_dumped(RunnerState& runner, const RunHoo
       });
     }
   };
-  dump_ports("input_", info_.inputs, [&](std::size_t i) -> Result<AnyView> {
-    const Binding& input = runner.bindings().inputs[i];
+  const auto read_input = [&](Binding& input) -> Result<AnyView> {
     if (runner.is_enqueuing() && input.imported)
       return refuse(input, ErrorCode::unavailable, "may not be written yet, since its run waits for events");
-    return runner.bindings().input(i);
-  });
+    return runner.bindings().input(input);
+  };
+  dump_ports("input_", info_.inputs, [&](std::size_t i) { return read_input(runner.bindings().inputs[i]); });
+  std::vector<PortInfo> replaced;
+  std::vector<Binding*> replacements;
+  for (Binding& input : runner.bindings().defaults) {
+    if (!input.bound) continue;
+    replaced.push_back({std::string(input.log.name)});
+    replacements.push_back(&input);
+  }
+  dump_ports("default_", replaced, [&](std::size_t i) { return read_input(*replacements[i]); });
   Status outcome = runner.run(hooks);
   if (outcome) {
     dump_ports("output_", info_.outputs, [&](std::size_t i) { return runner.bindings().output(i); });

@@ -54,6 +54,7 @@ INLAY_INLINE Detour RunnerState::first_detour() const {
   Detour detour = prepared_->compilation().detour;
   detour.avoids_assumptions = !prepared_->names_agree(
       [&](std::size_t input) -> const Shape& { return bindings_.inputs[input].tensor.shape; });
+  detour.replaced = prepared_->replacing(bindings_.replaced());
   return detour;
 }
 

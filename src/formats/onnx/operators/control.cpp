@@ -1,5 +1,6 @@
 #include <inlay/ops/control.hpp>
 
+#include "src/formats/onnx/attributes/appending.hpp"
 #include "src/formats/onnx/attributes/subgraph.hpp"
 
 namespace inlay::detail::onnx {
@@ -10,26 +11,69 @@ Terms joined(Terms first, const Terms& second) {
   return first;
 }
 
-Terms if_op(const Call& call) {
+/// Ends a subgraph that cannot run on the shapes it is given. It is at fault only in a run that enters it.
+Terms failing(GraphBuilder& builder, const Misfit& misfit, const Terms& outputs) {
+  const Term never(builder, builder.scalar(DataType::boolean, 0));
+  return emit_many(op::Assert{text("the subgraph cannot run: ", misfit.error())}, joined({never}, outputs),
+                   static_cast<int>(outputs.size()));
+}
+
+/// One branch of an If.
+struct Branch {
+  Branch(const Call& call, const Captures& captures, const GraphProto& source) : graph(call) {
+    require(std::ssize(source.outputs) == call.output_count(),
+            "each branch must have as many outputs as the node");
+    try {
+      outputs = captures.lower_values(source, graph.builder(), {}, graph.inputs_like(captures.arguments()));
+    } catch (const Misfit& cause) {
+      graph.builder().name_nodes(call.name());
+      misfit = cause;
+      outputs.resize(source.outputs.size());
+    }
+  }
+
+  std::shared_ptr<const Graph> finish(const Call& call, const std::vector<ValueType>& types) {
+    Terms tensors;
+    for (std::size_t index = 0; index < types.size(); ++index)
+      types[index].spread(call, graph.builder(), outputs[index], tensors);
+    return graph.finish(misfit ? failing(graph.builder(), *misfit, tensors) : tensors);
+  }
+
+  Subgraph graph;
+  Bindings outputs;
+  std::optional<Misfit> misfit;
+};
+
+Bindings if_op(const Call& call) {
   const Term condition = as_scalar(call.input(0));
   require(condition.type() == DataType::boolean, "the condition must be a boolean");
-  const GraphProto& then_branch = call.graph("then_branch");
-  const GraphProto& else_branch = call.graph("else_branch");
+  const GraphProto& then_source = call.graph("then_branch");
+  const GraphProto& else_source = call.graph("else_branch");
   if (condition.is_constant()) {
-    const GraphProto& taken = condition.info().real() != 0 ? then_branch : else_branch;
+    const GraphProto& taken = condition.info().real() != 0 ? then_source : else_source;
     const Captures captures(call, {&taken});
-    return captures.lower(taken, condition.builder(), {}, captures.arguments());
+    return captures.lower_values(taken, condition.builder(), {}, captures.arguments());
   }
-  require(std::ssize(then_branch.outputs) == call.output_count() &&
-              std::ssize(else_branch.outputs) == call.output_count(),
-          "each branch must have as many outputs as the node");
-  const Captures captures(call, {&then_branch, &else_branch});
-  const auto lower = [&](const GraphProto& branch) {
-    Subgraph graph(call);
-    return graph.finish(captures.lower(branch, graph.builder(), {}, graph.inputs_like(captures.arguments())));
-  };
-  const op::If op{lower(then_branch), lower(else_branch)};
-  return emit_many(op, joined({condition}, captures.arguments()), call.output_count());
+  const Captures captures(call, {&then_source, &else_source});
+  Branch a(call, captures, then_source);
+  Branch b(call, captures, else_source);
+  if (a.misfit && b.misfit) throw Misfit(*a.misfit);
+  std::vector<ValueType> types;
+  types.reserve(a.outputs.size());
+  for (std::size_t index = 0; index < a.outputs.size(); ++index) {
+    types.push_back(ValueType::of((a.misfit ? b : a).outputs[index])
+                        .either(ValueType::of((b.misfit ? a : b).outputs[index])));
+  }
+  if (a.graph.has_draws() != b.graph.has_draws()) (a.graph.has_draws() ? b : a).graph.draw(false);
+  Terms inputs = joined({condition}, captures.arguments());
+  a.graph.append_draws(condition.builder(), inputs);
+  const op::If choice{a.finish(call, types), b.finish(call, types)};
+  const Terms results = emit_many(choice, inputs, static_cast<int>(choice.then_branch->outputs.size()));
+  auto next = results.begin();
+  Bindings outputs;
+  for (const ValueType& type : types)
+    outputs.push_back(type.collect([&](DataType, const Shape&) { return *next++; }));
+  return outputs;
 }
 
 /// A body may declare its trip number or condition as a list of one.
@@ -38,24 +82,106 @@ Term as_declared(const Term& scalar, const GraphProto& body, std::size_t index) 
   return shape && shape->size() == 1 ? as_list(scalar) : scalar;
 }
 
-Terms loop(const Call& call) {
-  const GraphProto& body = call.graph("body");
-  require(body.inputs.size() >= 2 && !body.outputs.empty(), "the body lacks its trip number or condition");
-  const Captures captures(call, {&body});
-  const bool always = true;
-  const Term trips = call.optional(0) ? as_scalar(call.input(0)) : Term();
-  const Term condition =
-      call.optional(1) ? as_scalar(call.input(1)) : call.constant(AnyView(DataType::boolean, {}, &always));
-  return emit_loop(
-      call, trips, condition, call.inputs(2), captures.arguments(), [&](const LoopBodyInputs& in) {
-        const Terms inputs =
-            joined({as_declared(in.trip, body, 0), as_declared(in.condition, body, 1)}, in.carried);
-        Terms outputs = captures.lower(body, in.trip.builder(), inputs, in.arguments);
-        // With trips and no condition it is a for loop, which ignores the body's condition.
-        outputs[0] = trips && !call.optional(1) ? in.condition : as_scalar(outputs[0]);
-        return outputs;
-      });
-}
+/// A sequence that is only appended to is not carried, which would copy it on every trip. Each trip starts
+/// from an empty one, and the loop joins what they add.
+class Loop {
+ public:
+  explicit Loop(const Call& call) : call_(call), body_(call.graph("body")), captures_(call, {&body_}, true) {
+    const bool always = true;
+    if (call.optional(0)) trips_ = as_scalar(call.input(0));
+    condition_ =
+        call.optional(1) ? as_scalar(call.input(1)) : call.constant(AnyView(DataType::boolean, {}, &always));
+    for (int index = 2; index < call.input_count(); ++index) {
+      const Binding& value = initial_.emplace_back(call.binding(index));
+      const bool is_joined = value.sequence && !value.is_present && only_appends(call, body_, index);
+      added_.push_back(is_joined ? value.sequence : nullptr);
+    }
+    require(body_.inputs.size() >= 2 && !body_.outputs.empty(),
+            "the body lacks its trip number or condition");
+    require(body_.outputs.size() > initial_.size(), "the body has too few outputs");
+  }
+
+  Bindings lower() {
+    Bindings carried;
+    for (std::size_t index = 0; index < initial_.size(); ++index) {
+      if (!added_[index]) carried.push_back(initial_[index]);
+    }
+    const LoopOutputs results = emit_value_loop(call_, trips_, condition_, carried, captures_.arguments(),
+                                                [&](const TripInputs& in) { return trip(in); });
+    Bindings outputs;
+    auto next_carried = results.carried.begin();
+    auto next_joined = results.joined.begin();
+    for (std::size_t index = 0; index < initial_.size(); ++index) {
+      if (!added_[index]) {
+        outputs.push_back(*next_carried++);
+        continue;
+      }
+      const Sequence added = repacked(*added_[index], next_joined[0], next_joined[1]);
+      outputs.push_back(binding_of(followed_by(call_, *initial_[index].sequence, added)));
+      next_joined += 2;
+    }
+    for (const Term& stacked : results.stacked) outputs.push_back({stacked});
+    return outputs;
+  }
+
+ private:
+  LoopOutputs trip(const TripInputs& in) {
+    GraphBuilder& builder = in.trip.builder();
+    Bindings inputs = bindings_of({as_declared(in.trip, body_, 0), as_declared(in.condition, body_, 1)});
+    auto next = in.carried.begin();
+    for (const auto& added : added_)
+      inputs.push_back(added ? binding_of(empty_sequence(builder, added->type)) : *next++);
+    const Bindings values = lower_body(in, inputs);
+    LoopOutputs outputs{.condition = values[0].term,
+                        .stacked = tensors_of(call_, std::span(values).subspan(1 + added_.size()))};
+    for (std::size_t index = 0; index < added_.size(); ++index) {
+      const Binding& value = values[1 + index];
+      if (added_[index]) {
+        require(value.sequence != nullptr, "a sequence is carried on as something else");
+        added_[index] = value.sequence;
+        ValueType::of(value).spread(call_, builder, value, outputs.joined);
+      } else {
+        outputs.carried.push_back(value);
+      }
+    }
+    return outputs;
+  }
+
+  Bindings lower_body(const TripInputs& in, const Bindings& inputs) const {
+    GraphBuilder& builder = in.trip.builder();
+    try {
+      Bindings values = captures_.lower_values(body_, builder, inputs, in.arguments);
+      // With trips and no condition it is a for loop, which ignores the body's condition.
+      values[0] = {trips_ && !call_.has_input(1) ? in.condition : as_scalar(values[0].term)};
+      return values;
+    } catch (const Misfit& misfit) {
+      if (condition_.known() == 1 && (!trips_ || trips_.known() > 0)) throw;
+      builder.name_nodes(call_.name());
+      Bindings values(inputs.begin() + 1, inputs.end());
+      values[0] = {failing(builder, misfit, {in.condition})[0]};
+      // Only the file can tell what it would have stacked.
+      for (const ValueInfoProto& output : std::span(body_.outputs).subspan(values.size())) {
+        if (output.type == 0 || !output.shape) throw;
+        Integers sizes;
+        for (const DimensionProto& size : *output.shape)
+          sizes.push_back(std::max<std::int64_t>(size.size, 0));
+        values.push_back({expand(in.trip.number(ElementType::whole(output.type), 0), {in.trip.list(sizes)})});
+      }
+      return values;
+    }
+  }
+
+  const Call& call_;
+  const GraphProto& body_;
+  Captures captures_;
+  Term trips_;
+  Term condition_;
+  Bindings initial_;
+  /// Per initial value: null if it is carried, and otherwise what the last trip to be lowered added.
+  std::vector<std::shared_ptr<const Sequence>> added_;
+};
+
+Bindings loop(const Call& call) { return Loop(call).lower(); }
 
 std::int64_t entry_or_zero(const Integers& list, std::size_t index) {
   return index < list.size() ? list[index] : 0;
@@ -67,7 +193,7 @@ class Scan {
   explicit Scan(const Call& call)
       : call_(call),
         body_(call.graph("body")),
-        captures_(call, {&body_}),
+        captures_(call, {&body_}, true),
         axes_(call.integers("scan_input_axes")),
         reversed_(call.integers(call.opset() < 9 ? "directions" : "scan_input_directions")) {
     const Terms inputs = call.inputs(call.opset() < 9 ? 1 : 0);
@@ -137,8 +263,8 @@ class Scan {
 Terms scan(const Call& call) { return Scan(call).lower(); }
 
 constexpr Operator table[] = {
-    {"If", 1, 1, "else_branch then_branch", if_op},
-    {"Loop", 1, any_count, "body", loop},
+    {"If", 1, 1, "else_branch then_branch", nullptr, "", if_op},
+    {"Loop", 1, any_count, "body", nullptr, "", loop},
     {"Scan", 8, any_count,
      "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
      "scan_output_directions",

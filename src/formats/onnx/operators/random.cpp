@@ -2,20 +2,17 @@
 
 #include <inlay/ops/noise.hpp>
 
-#include "src/formats/onnx/scope.hpp"
+#include "src/formats/onnx/attributes/subgraph.hpp"
 
 namespace inlay::detail::onnx {
 namespace {
 
 /// Numbers in the shape of `like` that differ on each run of a runner.
 Term noise(const Call& call, const Term& like, bool normal = false) {
-  if (call.scope().frame().in_subgraph) unsupported("a place inside a branch or loop");
-  GraphBuilder& builder = like.builder();
-  const Term draw(builder, builder.variable(call.name() + "/draw", like.number(DataType::i64, 0).id()));
-  builder.assign(draw.id(), (draw + 1).id());
+  const Term draw = next_draw(call, like.builder(), call.has("seed"));
   // Nodes without a seed differ from each other, and from every node with one.
-  const std::int64_t seed =
-      call.has("seed") ? std::int64_t{std::bit_cast<std::uint32_t>(call.real("seed"))} : -1 - draw.id();
+  std::int64_t seed = call.scope().frame().in_subgraph ? call.scope().session().next_seed-- : -1 - draw.id();
+  if (call.has("seed")) seed = std::bit_cast<std::uint32_t>(call.real("seed"));
   return emit(op::Noise{seed, normal}, {like, draw});
 }
 

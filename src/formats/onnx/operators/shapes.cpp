@@ -35,13 +35,6 @@ Terms constant_of_shape(const Call& call) {
       expand(call.has("value") ? as_scalar(call.tensor("value")) : shape.number(DataType::f32, 0), {shape})};
 }
 
-Terms identity(const Call& call) { return {call.input(0)}; }
-
-Terms has_element(const Call& call) {
-  const bool present = static_cast<bool>(call.optional(0));
-  return {call.constant(AnyView(DataType::boolean, {}, &present))};
-}
-
 Terms shape(const Call& call) {
   return {dims(call.input(0), call.integer("start", 0), call.integer("end", to_end))};
 }
@@ -152,9 +145,6 @@ constexpr Operator table[] = {
     {"DepthToSpace", 1, 1, "blocksize mode", move_blocks<depth_to_space>},
     {"Expand", 8, 2, "", expand_op},
     {"Flatten", 1, 1, "axis", flatten_op},
-    {"Identity", 1, 1, "", identity},
-    {"OptionalGetElement", 18, 1, "", identity},
-    {"OptionalHasElement", 18, 1, "", has_element},
     {"Pad", 2, 4, "mode pads value", pad_op},
     {"Range", 11, 3, "stash_type", range_op},
     {"Reshape", 5, 2, "allowzero", reshape_op},
