@@ -61,6 +61,9 @@ cpu_kernel_sources = files(
   'reduce/norm.cpp',
   'reduce/reduce.cpp',
   'resample/resample.cpp',
+  'selection/distinct.cpp',
+  'selection/nonzero.cpp',
+  'selection/suppression.cpp',
 )
 
 parts += static_library(

@@ -106,8 +106,8 @@ Result<Words> supported_types(const SampleNode& sample, const Targets& targets) 
     if (!graph) continue;
     const Node& node = graph->nodes.back();
     for (std::size_t i = 0; i < targets.size(); ++i) {
-      // The runtime gives only the reference back end nodes whose sizes depend on the data.
-      if (node.op.kind() == OpKind::dynamic ? i == 0 : targets[i]->supports(*graph, node).ok())
+      if (node.op.kind() == OpKind::dynamic ? targets[i]->dynamic_kernel(*graph, node) != nullptr
+                                            : targets[i]->supports(*graph, node).ok())
         types[i].push_back(form.name);
     }
   }

@@ -10,7 +10,7 @@ from tools.paths import ROOT
 HEADERS = """support memory tensor api graph ops infer passes generate backend partition plan observe exec binding load
     async runtime choose entry"""
 CPU_KERNELS = """sse2 common copy gemm conv depthwise quantized narrow attention elementwise reduce resample
-    recurrent dft"""
+    recurrent dft selection trees"""
 PUBLIC = {
     "plugin.h": "support", "result.hpp": "support", "cache.hpp": "api", "frame.hpp": "tensor",
     "top_k.hpp": "tensor", "inlay.hpp": "api", "opencl.hpp": "api", "builder.hpp": "infer",

@@ -14,6 +14,10 @@
 
 namespace inlay {
 
+/// Runs a `dynamic` node on host memory, as `Op::run` does. It may ask `scratch` once for aligned memory.
+using DynamicKernel = Status (*)(const Op& op, OpInputs inputs, const OpOutputs& outputs,
+                                 FunctionRef<Result<void*>(std::size_t bytes)> scratch);
+
 /// A back end set up for one model. It outlives that model's kernels, streams and device memory.
 class Target {
  public:
@@ -23,6 +27,8 @@ class Target {
   /// holds for whatever they turn out to be. Not asked about `reshape`, `shape`, `dynamic` or `control`
   /// nodes.
   virtual Status supports(const Graph& graph, const Node& node) const = 0;
+  /// For a node whose output sizes depend on the data, which is in no region. Null declines it.
+  virtual DynamicKernel dynamic_kernel(const Graph& /*graph*/, const Node& /*node*/) const { return nullptr; }
   /// On failure the region's nodes go to the next back end.
   virtual Result<std::vector<Unit>> prepare(Region& region) = 0;
   /// Makes one runner's stream.

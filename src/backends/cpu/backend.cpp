@@ -7,6 +7,7 @@
 #include "kernels/cpu/common/float_mode.hpp"
 #include "kernels/cpu/quantized/multiplier.hpp"
 #include "src/backends/builtin_backends.hpp"
+#include "src/backends/cpu/general/selection.hpp"
 #include "src/backends/cpu/rules.hpp"
 #include "src/options/backend_options.hpp"
 #include "src/platform/process.hpp"
@@ -49,6 +50,9 @@ class CpuTarget final : public Target {
 
   Status supports(const Graph& graph, const Node& node) const override {
     return find_rule(graph, node, machine_).status();
+  }
+  DynamicKernel dynamic_kernel(const Graph& graph, const Node& node) const override {
+    return selection_kernel(graph, node);
   }
   Result<std::vector<Unit>> prepare(Region& region) override { return Lowering(region, machine_).run(); }
   Result<std::unique_ptr<Stream>> stream() override { return std::make_unique<CpuStream>(); }

@@ -81,6 +81,14 @@ INLAY_INLINE std::unique_ptr<Kernel> make_plain_kernel(const Node& node) {
 class ReferenceTarget final : public Target {
  public:
   Status supports(const Graph& /*graph*/, const Node& /*node*/) const override { return {}; }
+  DynamicKernel dynamic_kernel(const Graph& /*graph*/, const Node& /*node*/) const override {
+    return
+        [](const Op& op, OpInputs inputs, const OpOutputs& outputs, FunctionRef<Result<void*>(std::size_t)>) {
+          std::vector<const TensorInfo*> present(inputs.size());
+          for (int i = 0; i < inputs.size(); ++i) present[i] = inputs.has(i) ? &inputs[i] : nullptr;
+          return evaluate(op, present, outputs);
+        };
+  }
 
   Result<std::vector<Unit>> prepare(Region& region) override {
     std::vector<Unit> units;

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <limits>
 
-#include <inlay/detail/backend/reference.hpp>
+#include <inlay/detail/exec/dynamic_run.hpp>
 #include <inlay/detail/exec/program_run.hpp>
-#include <inlay/detail/exec/step_reports.hpp>
 #include <inlay/detail/infer/evaluate.hpp>
 #include <inlay/detail/support/config.hpp>
 #include <inlay/detail/support/guarded.hpp>
@@ -29,6 +28,8 @@ INLAY_INLINE ProgramRun::ProgramRun(const Program& program, RunContext& context)
     const Node& node = program.graph.nodes[stage.first];
     part.unplanned = std::make_unique<NodeRun>(NodeRun{node, slots_of(node.inputs), slots_of(node.outputs)});
     part.unplanned->spare.resize(node.outputs.size());
+    if (node.op.kind() == OpKind::dynamic)
+      part.unplanned->dynamic = std::make_shared<DynamicRun>(program, stage.tasks[0], context);
     for (const auto& subprogram : stage.subprograms) {
       part.unplanned->subprograms.push_back(std::make_unique<ProgramRun>(*subprogram, context));
     }
@@ -81,48 +82,9 @@ INLAY_INLINE Status ProgramRun::run_node(NodeRun& run) {
                       run.outputs.size() - static_cast<std::size_t>(loop->joined));
     }
     if (const auto* assertion = operation.as<op::Assert>()) return run_assert(run, assertion->message);
-    return operation.is<op::If>() ? run_if(run) : run_dynamic(run);
+    return operation.is<op::If>() ? run_if(run) : run.dynamic->run(run.inputs, run.outputs);
   });
   return ran ? ran : blame(ran, run.node, {});
-}
-
-INLAY_INLINE Status ProgramRun::run_dynamic(NodeRun& run) {
-  const Graph& graph = program_.graph;
-  const Node& node = run.node;
-  const double start = context_.observer != nullptr ? context_.seconds() : 0;
-  std::vector<TensorInfo> inputs(node.inputs.size());
-  std::vector<const TensorInfo*> present(inputs.size());
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (run.inputs[i] == nullptr) continue;
-    INLAY_ASSIGN(const AnyView input, context_.on_host(run.inputs[i]->tensor, run.inputs[i]->host_copy));
-    inputs[i] = {
-        input.type, input.shape, graph[node.inputs[i]].quantization, {std::shared_ptr<void>(), input.data}};
-    present[i] = &inputs[i];
-  }
-  std::vector<TensorInfo> inferred;
-  for (const ValueId id : node.outputs) inferred.push_back({graph[id].type, {}, graph[id].quantization});
-  if (const Status valid = infer_outputs(node.op, present, inferred); !valid)
-    return blame(valid, node, present);
-
-  std::vector<AnyMutableView> outputs;
-  std::vector<const Quantization*> quantizations;
-  for (const TensorInfo& output : inferred) {
-    outputs.emplace_back(output.type, output.shape, nullptr);
-    quantizations.push_back(output.quantization.get());
-  }
-  const auto allocate = [&](int index, const Shape& shape) -> Result<void*> {
-    Slot& slot = *run.outputs[index];
-    const auto bytes = byte_size(slot.tensor.type, shape);
-    if (!bytes) return fail(ErrorCode::limit_exceeded, "the result is too large: ", shape);
-    INLAY_ASSIGN(const Buffer buffer, slot.memory.reserve(context_.engines, host_space, *bytes));
-    slot.tensor = {slot.tensor.type, shape, host_space, buffer};
-    return buffer.host();
-  };
-  INLAY_TRY(evaluate(node.op, present, {outputs, quantizations, allocate}));
-  if (context_.observer == nullptr) return {};
-  return report_step(context_, program_,
-                     {node.name, node.op.label(), reference_id, {}, start, context_.seconds() - start},
-                     node.outputs, [&](std::size_t output) { return run.outputs[output]->tensor; });
 }
 
 INLAY_INLINE Result<std::int64_t> ProgramRun::scalar(Slot& slot, std::string_view what) {

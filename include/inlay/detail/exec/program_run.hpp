@@ -9,6 +9,8 @@
 
 namespace inlay::detail {
 
+class DynamicRun;
+
 /// One runner's state for one program: its slots, its plans and those of its subprograms.
 class ProgramRun {
  public:
@@ -39,6 +41,7 @@ class ProgramRun {
     /// A loop's second buffer per output: what the next trip reads, or room for a stack to grow into.
     std::vector<ReusedMemory> spare;
     ForeseenShapes foreseen;
+    std::shared_ptr<DynamicRun> dynamic;
   };
   /// One of the two is set.
   struct Part {
@@ -48,7 +51,6 @@ class ProgramRun {
 
   std::vector<Slot*> slots_of(const std::vector<ValueId>& values);
   Status run_node(NodeRun& run);
-  Status run_dynamic(NodeRun& run);
   Status run_if(NodeRun& run);
   Status run_assert(NodeRun& run, const std::string& message);
   /// The outputs from `first_joined` on get no new axis.

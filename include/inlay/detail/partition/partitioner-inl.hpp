@@ -156,7 +156,7 @@ class Partitioner {
       return fail(ErrorCode::unsupported, "it takes nothing inside an If or a Loop");
     const OperatorScope named(node.name, node.op.label());
     if (node.op.kind() != OpKind::dynamic) return engine.target->supports(graph_, node);
-    return engine.id == reference_id
+    return engine.target->dynamic_kernel(graph_, node) != nullptr
                ? Status()
                : fail(ErrorCode::unsupported, "the size of its result depends on the data");
   }
