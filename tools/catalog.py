@@ -98,6 +98,8 @@ def exported(name: str) -> Path:
     if name.startswith("torch/"):
         group = name.removeprefix("torch/")
         arguments, path = ["torch", "--group", group], torch_cases.marker(group)
+    if name == "tabular":
+        path = CACHE / "models" / name
     if not path.exists():
         (CACHE / "models").mkdir(parents=True, exist_ok=True)
         with (CACHE / "models" / "lock").open("w") as lock:

@@ -64,6 +64,7 @@ cpu_kernel_sources = files(
   'selection/distinct.cpp',
   'selection/nonzero.cpp',
   'selection/suppression.cpp',
+  'trees/forest.cpp',
 )
 
 parts += static_library(

@@ -47,6 +47,7 @@ opencl_kernels = files(
   'reduce/reduce.cl',
   'resample/pool.cl',
   'resample/resize.cl',
+  'trees/trees.cl',
 )
 
 opencl_embedded = custom_target(

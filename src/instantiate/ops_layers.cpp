@@ -6,6 +6,7 @@
 #include <inlay/detail/ops/products/experts-inl.hpp>
 #include <inlay/detail/ops/products/linear_attention-inl.hpp>
 #include <inlay/detail/ops/products/products-inl.hpp>
+#include <inlay/detail/ops/products/trees-inl.hpp>
 #include <inlay/detail/ops/quantize-inl.hpp>
 #include <inlay/detail/ops/recurrent-inl.hpp>
 #include <inlay/detail/ops/sampling-inl.hpp>

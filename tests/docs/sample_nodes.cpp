@@ -15,6 +15,7 @@
 #include <inlay/ops/sampling.hpp>
 #include <inlay/ops/selection.hpp>
 #include <inlay/ops/shapes.hpp>
+#include <inlay/ops/trees.hpp>
 
 namespace inlay::test {
 
@@ -162,6 +163,17 @@ void add_products(Samples& samples) {
                          return Inputs{b.data({4, 1, 8}), b.weights(weights), b.weights(weights)};
                        }});
   }
+  samples.push_back(
+      {op::TreeEnsemble{.features = 1},
+       [](SampleBuilder& b) {
+         const std::int32_t node[] = {0, -1, -1};
+         const ValueId zero = b.constant(AnyView(DataType::i32, {1}, node));
+         return Inputs{
+             b.data(matrix),    zero, b.constant(AnyView(DataType::i32, {1, 3}, node)), b.weights({1, 2}),
+             b.weights({1, 1}), zero};
+       },
+       {},
+       false});
   samples.push_back({op::Determinant{}, one_matrix});
   samples.push_back({op::Fourier{}, [](SampleBuilder& b) {
                        return Inputs{b.data({1, 8, 2}), b.integers({1})};

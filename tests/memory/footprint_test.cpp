@@ -12,6 +12,7 @@
 #include <inlay/memory/policies.hpp>
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/reduce.hpp>
+#include <inlay/ops/selection.hpp>
 
 #include "tests/generate/decoders.hpp"
 #include "tests/memory/footprint.hpp"
@@ -167,6 +168,23 @@ TEST_CASE("a warm run of a real model on one thread never calls malloc", "[needs
     CHECK(malloc_calls_when_warm(entry, R"({"state": {"conv_cache": "conv_cache_out",
         "tra_cache": "tra_cache_out", "inter_cache": "inter_cache_out"}})") == 0);
   }
+}
+
+TEST_CASE("a warm step whose size depends on data never calls malloc") {
+  Case g;
+  const ValueId scores = g.random_input({1, 2, 50});
+  g.expose(g.add(op::NonZero{}, {scores}));
+  g.expose(g.add(op::Unique{2}, {scores}));
+  g.expose(g.add(op::NonMaxSuppression{}, {g.random_input({1, 50, 4}), scores, g.integers({9})}));
+  const Model model = checked(shared_runtime().load(g.built(), only_on("cpu")));
+  Runner runner = checked(model.runner());
+  for (std::size_t i = 0; i < g.fed().size(); ++i) require(runner.bind(model.inputs()[i].name, g.fed()[i]));
+  require(runner.run());
+  const long warm = malloc_calls;
+  const Status ran = runner.run();
+  const long calls = malloc_calls - warm;
+  require(ran);
+  CHECK(calls == 0);
 }
 
 // Planning allocates, so this shows that there is none. A driver has its own uses for malloc.

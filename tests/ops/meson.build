@@ -1,1 +1,1 @@
-suites += {'ops': files('arithmetic_test.cpp', 'layers_test.cpp', 'structure_test.cpp')}
+suites += {'ops': files('arithmetic_test.cpp', 'layers_test.cpp', 'structure_test.cpp', 'trees_test.cpp')}

@@ -35,6 +35,7 @@ constexpr RuleFamily<Rule> families[] = {
     dft_rules,
     recurrent_rules,
     linear_attention_rules,
+    tree_rules,
     custom_rules,
 };
 

@@ -30,7 +30,7 @@ cold_sources += files(
 )
 small_sources += files('quantized/narrow_gather.cpp', 'quantized/narrow_gemm.cpp', 'quantized/narrow_weights.cpp')
 
-small_sources += files('general/selection.cpp')
+small_sources += files('general/selection.cpp', 'general/trees.cpp')
 
 xnnpack_sources = files('xnnpack/absent.cpp')
 xnnpack_args = ['-DINLAY_WITH_XNNPACK=@0@'.format(get_option('xnnpack').to_int())]

@@ -32,6 +32,7 @@ std::span<const Rule> sampling_rules();
 std::span<const Rule> dft_rules();
 std::span<const Rule> recurrent_rules();
 std::span<const Rule> linear_attention_rules();
+std::span<const Rule> tree_rules();
 std::span<const Rule> custom_rules();
 
 }  // namespace inlay::detail::cpu

@@ -44,6 +44,7 @@ cold_sources += files(
   'gemm/tuner.cpp',
   'gemm/tunings.cpp',
   'gemm/winograd.cpp',
+  'general/trees.cpp',
   'lowering/lowering.cpp',
   'lowering/operands.cpp',
   'lowering/precision.cpp',

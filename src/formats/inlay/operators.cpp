@@ -18,6 +18,7 @@
 #include <inlay/ops/sampling.hpp>
 #include <inlay/ops/selection.hpp>
 #include <inlay/ops/shapes.hpp>
+#include <inlay/ops/trees.hpp>
 
 namespace inlay::detail::store {
 namespace {
@@ -73,7 +74,7 @@ const std::vector<Op>& storable_operators() {
                   If, IntegerMatMul, LinearAttention, Loop, MatMul, Noise, NonMaxSuppression, NonZero,
                   Normalize, Pad, Pool, Quantize, Range, Recurrent, Reduce, Reinterpret, Reshape, Resize,
                   RoiPool, Rotary, ScatterElements, ScatterND, ShapeOf, Slice, Softmax, Squeeze, TopK,
-                  Transpose, Unary, Unique, Unsqueeze, Where>();
+                  Transpose, TreeEnsemble, Unary, Unique, Unsqueeze, Where>();
   return operators;
 }
 

@@ -5,6 +5,7 @@
 
 #include "src/formats/common/importers.hpp"
 #include "src/formats/onnx/attributes/values.hpp"
+#include "src/formats/onnx/ml/labels.hpp"
 #include "src/formats/onnx/scope.hpp"
 #include "src/platform/private_pages.hpp"
 
@@ -147,10 +148,11 @@ void describe(const ModelProto& model, const GraphProto& graph, const SharedByte
 
 Result<ImportedModel> import_model(const ImportRequest& request) {
   const std::span<const std::byte> bytes = request.file.bytes;
-  const ModelProto model = decode_model({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  ModelProto model = decode_model({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
   if (!model.graph) return fail(ErrorCode::invalid_model, "the file is not an ONNX model: it holds no graph");
 
   Session session(model, TensorLoader(request), request.operators);
+  const auto labels = index_labels(*model.graph, session.missing_features);
   session.survey(*model.graph);
   GraphBuilder builder;
   NamedDimensions named;
@@ -170,6 +172,7 @@ Result<ImportedModel> import_model(const ImportRequest& request) {
   INLAY_ASSIGN(imported.graph, std::move(builder).finish());
   for (const auto& [name, dimension] : named) imported.graph.dimension_names[-2 - dimension] = name;
   describe(model, *model.graph, request.file, imported);
+  imported.metadata.insert(imported.metadata.end(), labels.begin(), labels.end());
   for (const auto& file : session.tensors.external().files()) imported.external_files.push_back(file.first);
   return imported;
 }

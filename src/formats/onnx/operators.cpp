@@ -17,7 +17,8 @@ auto families() {
                     recurrent_operators(),     reduction_operators(),
                     sampling_operators(),      sequence_operators(),
                     shape_operators(),         signal_operators(),
-                    window_operators()};
+                    window_operators(),        feature_operators(),
+                    linear_model_operators(),  tree_operators()};
 }
 
 }  // namespace

@@ -15,6 +15,7 @@ class Call;
 /// The newest version of the default domain whose meaning is known.
 inline constexpr std::int64_t newest_opset = 28;
 inline constexpr std::string_view microsoft = "com.microsoft";
+inline constexpr std::string_view machine_learning = "ai.onnx.ml";
 
 /// An ONNX operator that Inlay imports.
 struct Operator {
@@ -60,5 +61,9 @@ std::span<const Operator> sequence_operators();
 std::span<const Operator> shape_operators();
 std::span<const Operator> signal_operators();
 std::span<const Operator> window_operators();
+// And in ml/.
+std::span<const Operator> feature_operators();
+std::span<const Operator> linear_model_operators();
+std::span<const Operator> tree_operators();
 
 }  // namespace inlay::detail::onnx

@@ -24,7 +24,7 @@ void check_node_count(std::int64_t nodes) {
 
 std::string what_is_lacking(const Operator& builtin, const NodeProto& node, std::int64_t opset) {
   if (opset < builtin.since) return text("an opset older than ", builtin.since);
-  const std::int64_t newest = node.domain.empty() ? newest_opset : 1;
+  const std::int64_t newest = node.domain.empty() ? newest_opset : node.domain == machine_learning ? 5 : 1;
   if (opset > newest) return text("an opset newer than ", newest);
   for (const AttributeProto& attribute : node.attributes) {
     // The specification leaves names with two underscores to tools.
@@ -94,6 +94,8 @@ std::int64_t own_size(const GraphProto& graph) {
   std::size_t entries = graph.inputs.size() + graph.outputs.size() + graph.initializers.size();
   for (const NodeProto& node : graph.nodes) {
     entries += node.inputs.size() + node.outputs.size() + node.attributes.size();
+    // A forest may have millions of nodes, and is one of Inlay's. It counts itself where it can be repeated.
+    if (node.domain == machine_learning && node.op_type.starts_with("TreeEnsemble")) continue;
     for (const AttributeProto& attribute : node.attributes) {
       entries += attribute.integers.size() + attribute.reals.size() + attribute.texts.size();
     }

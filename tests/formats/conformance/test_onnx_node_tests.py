@@ -76,7 +76,7 @@ def operators_in(graph):
 
 
 def is_refused(name):
-    return bool("ai_onnx_ml" in name or LATER_FORMS.match(name) or MISSING & operators_in(GRAPHS[name]))
+    return bool(LATER_FORMS.match(name) or MISSING & operators_in(GRAPHS[name]))
 
 
 GRAPHS = {case.name: onnx.load(case / "model.onnx").graph for case in sorted(FOLDER.iterdir())}

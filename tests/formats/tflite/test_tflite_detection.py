@@ -5,6 +5,8 @@ import pytest
 from flatbuffers import flexbuffers
 from tflite_builder import Model, Scale, ints, normal
 
+from tools.driver import on_backend
+
 COUNT, CLASSES = 60, 4
 CENTRES, SIZES = normal(COUNT, 2, scale=0.2), np.abs(normal(COUNT, 2, scale=0.1)) + 0.3
 BOXES = np.concatenate([CENTRES - SIZES / 2, CENTRES + SIZES / 2], axis=1)
@@ -67,6 +69,8 @@ def test_detection_postprocess(settings, quantized, check_on_each):
     for rows in want[:3]:  # LiteRT does not clear the rows that it leaves unused.
         rows[:, int(want[3][0]) * (defaults | settings)["max_classes_per_detection"] :] = 0
     check_on_each(model, want)
+    placed = check_on_each.inlay.inspect(check_on_each.path, None, on_backend("cpu", fallback=False))["nodes"]
+    assert [step["backend"] for step in placed if step["op"] == "NonMaxSuppression"] == ["cpu"]
 
 
 SAME, VALID = 1, 2

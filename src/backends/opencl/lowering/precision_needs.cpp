@@ -11,6 +11,7 @@
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/reduce.hpp>
 #include <inlay/ops/sampling.hpp>
+#include <inlay/ops/trees.hpp>
 
 #include "src/backends/opencl/lowering/precision.hpp"
 
@@ -112,6 +113,8 @@ class NeedFinder {
       ask(node.input(1), result);
       return ask(node.input(2), result);
     }
+    // A tree's bounds are of any size, and lie just beside values that it was trained on.
+    if (op.is<op::TreeEnsemble>()) return ask(node.inputs[op::tree_x], range | digits | exact);
     if (op.is<op::GridSample>()) ask(node.inputs[1], digits);
     if (const auto* cast = op.as<op::Cast>(); cast != nullptr && !is_float(cast->to)) result = digits;
     const auto* reduce = op.as<op::Reduce>();

@@ -16,6 +16,7 @@
 #include <inlay/ops/recurrent.hpp>
 #include <inlay/ops/reduce.hpp>
 #include <inlay/ops/shapes.hpp>
+#include <inlay/ops/trees.hpp>
 
 #include "src/backends/opencl/lowering/precision.hpp"
 
@@ -220,7 +221,7 @@ Magnitude Sizes::of_result(const Node& node) const {
   const bool from_integers =
       !node.inputs.empty() && !is_float(graph_[node.inputs[0]].real_type()) && !node.op.is<op::Where>();
   if (from_integers || node.op.is<op::CumSum>() || node.op.is<op::Range>() ||
-      node.op.is<op::DynamicQuantize>())
+      node.op.is<op::DynamicQuantize>() || node.op.is<op::TreeEnsemble>())
     return Magnitude::extreme;
   return largest_of_inputs(node);
 }

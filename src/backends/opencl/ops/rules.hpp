@@ -18,6 +18,7 @@ std::span<const Rule> indexing_rules();
 std::span<const Rule> reduction_rules();
 std::span<const Rule> image_rules();
 std::span<const Rule> recurrent_rules();
+std::span<const Rule> tree_rules();
 std::span<const Rule> depthwise_rules();
 std::span<const Rule> quantized_rules();
 std::span<const Rule> conv_rules();
