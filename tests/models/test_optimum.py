@@ -62,9 +62,7 @@ def assert_placed(inlay, name, backend, generating):
 
 @pytest.mark.parametrize("name", optimum_export.NAMES)
 def test_attention_and_rotation_are_single_nodes(inlay, name):
-    # Its Where on the scores is fused only for generation.
-    options = {"generation": {"enabled": name == "gpt2-eager"}}
-    steps = [step["op"] for step in inlay.inspect(path_of(name), None, options)["nodes"]]
+    steps = [step["op"] for step in inlay.inspect(path_of(name))["nodes"]]
     assert steps.count("GroupQueryAttention") == (2 if name in DECODERS else 4)
     assert steps.count("RotaryEmbedding") == (0 if name in WITHOUT_ROTARY else 4)
     assert not {"Sqrt", "Rsqrt", "ReduceMean", "Erf"} & set(steps)

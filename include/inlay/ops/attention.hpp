@@ -38,10 +38,11 @@ enum AttentionInput : std::uint8_t {
   attention_values,
   attention_starts,
   attention_mask,
-  attention_sinks
+  attention_sinks,
+  attention_replaced
 };
 
-/// (q [B, S, H, D], k [B, G, C, D], v [B, G, C, E], starts?, mask?, sinks?) -> [B, S, H, E]:
+/// (q [B, S, H, D], k [B, G, C, D], v [B, G, C, E], starts?, mask?, sinks?, replaced?) -> [B, S, H, E]:
 /// softmax(cap(scale * q k^T) + mask) v, where each run of H / G query heads shares a head of k and v. Those
 /// two have one type, which may be narrower than q's.
 ///
@@ -49,10 +50,11 @@ enum AttentionInput : std::uint8_t {
 /// from starts + S on, and those that `causal` or `window` hide, may hold anything. The mask is f32 and
 /// broadcasts to [B, H, S, T]; unless T is 1, it hides the keys from T on. `sinks` is f32 [H]: one more score
 /// for each head, whose value is zero. A query that is left no key gives zeros, and the last two attributes
-/// are as in Attention.
+/// are as in Attention. `replaced` is boolean, in the mask's shape: where it is set, the mask takes the place
+/// of the score, even of a NaN, and is not added to it.
 struct GroupQueryAttention {
   static constexpr OpTraits traits{
-      .name = "GroupQueryAttention", .kind = OpKind::product, .min_inputs = 3, .max_inputs = 6};
+      .name = "GroupQueryAttention", .kind = OpKind::product, .min_inputs = 3, .max_inputs = 7};
   float scale = 1;
   /// Above zero, cap(x) is softcap * tanh(x / softcap).
   float softcap = 0;

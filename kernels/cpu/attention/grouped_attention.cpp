@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 namespace inlay::detail::cpu {
@@ -102,7 +103,8 @@ GroupedAttentionPlan::Group GroupedAttentionPlan::group_at(const GroupedBuffers&
           buffers.mask == nullptr ? nullptr : buffers.mask + offset(shape_.mask, head),
           buffers.sinks == nullptr ? nullptr : buffers.sinks + head,
           buffers.out + (batch * shape_.queries * shape_.heads + head) * shape_.value_depth,
-          buffers.starts[batch]};
+          buffers.starts[batch],
+          buffers.replaced == nullptr ? nullptr : buffers.replaced + offset(shape_.mask, head)};
 }
 
 // Both ends rise with the query.
@@ -133,6 +135,23 @@ GroupedAttentionPlan::Block GroupedAttentionPlan::block_of(const std::byte* rows
   const size_t padded = (depth + products_.lanes - 1) & ~(products_.lanes - 1);
   read_cache_({first, strides.row, staging, to_signed(padded), keys.count(), depth});
   return {staging, to_signed(padded)};
+}
+
+// Zeroes the scores of one query that are to be just their entries of `mask`.
+void GroupedAttentionPlan::clear_replaced(const Group& group, const float* mask, size_t keys, float* scores,
+                                          size_t stride) const {
+  const std::uint8_t* flags = group.replaced + (mask - group.mask);
+  const size_t step = to_size(shape_.mask.column);
+  for (size_t key = 0; key < keys;) {
+    // Most flags come in long runs.
+    std::uint64_t eight = 1;
+    if (step == 1 && key + sizeof eight <= keys) std::memcpy(&eight, flags + key, sizeof eight);
+    const size_t end = std::min(key + sizeof eight, keys);
+    for (; eight != 0 && key < end; ++key) {
+      if (flags[key * step] != 0) scores[key * stride] = 0;
+    }
+    key = end;
+  }
 }
 
 // A group's rows are the heads of its first query, then those of its second, and so on.
@@ -177,6 +196,8 @@ void GroupedAttentionPlan::run_panel(const Group& group, size_t first_row, size_
                     count, shape_.key_depth, width, false,
                     upcoming(group.v, shape_.v, shape_.value_depth, keys)});
     if (shape_.softcap > 0) softmax_.cap(scores, count * width, shape_.softcap);
+    for (size_t row = 0; group.replaced != nullptr && row < rows; ++row)
+      clear_replaced(group, mask_rows[row], count, scores + row, width);
     if (group.mask != nullptr && shape_.mask.column != 0) {
       softmax_.add_to_panel({mask_rows, rows, count, scores, width}, 1);
       for (size_t row = 0; row < rows; ++row) mask_rows[row] += count;
@@ -287,6 +308,8 @@ void GroupedAttentionPlan::sum_token(const Token& token, size_t part, size_t par
       if (group.mask == nullptr) continue;
       const float* mask =
           group.mask + to_signed(query) * shape_.mask.row + to_signed(first_head + i) * shape_.mask.head;
+      if (group.replaced != nullptr)
+        clear_replaced(group, mask + to_signed(keys.first) * shape_.mask.column, count, row, 1);
       if (shape_.mask.column != 0) softmax_.scale(mask + keys.first, 1, row, count, true);
       for (size_t key = 0; shape_.mask.column == 0 && key < count; ++key) row[key] += *mask;
     }

@@ -28,6 +28,7 @@ struct GroupedBuffers {
   const float* sinks;          // or null
   float* out;
   float* scratch;
+  const std::uint8_t* replaced = nullptr;  // or flags with the mask's strides
 };
 
 // Takes the live keys a block at a time, with a running softmax, so that memory does not grow with the cache.
@@ -59,6 +60,7 @@ class GroupedAttentionPlan {
     const float* sinks;
     float* out;
     std::int64_t start;
+    const std::uint8_t* replaced;
   };
   // Some of a group's heads, for one query.
   struct Token {
@@ -80,6 +82,7 @@ class GroupedAttentionPlan {
   Block block_of(const std::byte* rows, const HeadStrides& strides, size_t depth, KeyRange keys,
                  bool in_place, float* staging) const;
 
+  void clear_replaced(const Group& group, const float* mask, size_t keys, float* scores, size_t stride) const;
   void run_panel(const Group& group, size_t first_row, size_t rows, float* scratch) const;
   void hide_in_panel(const Group& group, size_t first_row, size_t rows, KeyRange keys, float* scores) const;
 

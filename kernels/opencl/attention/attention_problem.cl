@@ -6,6 +6,7 @@
 //   KEY_WIDTH, VALUE_WIDTH      the sizes of a head, rounded up
 //   Q_T, K_T, V_T, MASK_T, Y_T  storage types
 //   MASKED, CAPPED              whether there is a mask, and a soft cap
+//   REPLACES                    whether flags say where the mask takes the place of the score
 //   GROUPED                     whether it is a decoder's attention
 //
 // In a decoder's, the queries of a head of k and v are (token, head of its group), so that they share one pass.
@@ -140,12 +141,30 @@ INLINE Place find_place(const Problem* p, __global const long* starts, __global 
 
 INLINE bool sees(Query query, int key) { return (!GROUPED | (key >= query.first_key)) & (key < query.end_key); }
 
+#if REPLACES
+typedef struct {
+  __global const MASK_T* numbers;
+  __global const uchar* flags;
+} Mask;
+#define MASKED_SCORE(score, mask, at) ((mask.flags[at] ? 0.0f : score) + LOAD(MASK_T, mask.numbers, at))
+#define FLAGS_HANDLE HANDLE(flags),
+#define OPEN_MASK()                           \
+  OPEN_BUNDLED(const MASK_T, mask_numbers, y, 4); \
+  OPEN_BUNDLED(const uchar, flags, y, 9);     \
+  const Mask mask = {mask_numbers, flags}
+#else
+typedef __global const MASK_T* Mask;
+#define MASKED_SCORE(score, mask, at) (score + LOAD(MASK_T, mask, at))
+#define FLAGS_HANDLE
+#define OPEN_MASK() OPEN_BUNDLED(const MASK_T, mask_numbers, y, 4); const Mask mask = mask_numbers
+#endif
+
 // The score of a key that the query does not see means nothing.
-INLINE float score_of(const Problem* p, __global const MASK_T* mask, Query query, int key, float product) {
+INLINE float score_of(const Problem* p, Mask mask, Query query, int key, float product) {
   float score = product * p->scale;
   if (CAPPED) score = p->softcap * tanh(score / p->softcap);
-  if (MASKED) score += LOAD(MASK_T, mask, query.mask + min(key, min(p->keys, p->mask_keys) - 1) * p->mask_strides.w);
-  return score;
+  const int at = query.mask + min(key, min(p->keys, p->mask_keys) - 1) * p->mask_strides.w;
+  return MASKED ? MASKED_SCORE(score, mask, at) : score;
 }
 
 // What to subtract from the scores: their maximum, unless all are masked so far.
@@ -189,7 +208,7 @@ INLINE __global float* share_of(const Problem* p, __global float* shares, Query 
 INLINE bool needs_mending(float total, float sum_of_sums) { return GROUPED && !isnan(total) && isnan(sum_of_sums); }
 
 INLINE void mend(const Problem* p, const Place* place, __global const Q_T* q, __global const K_T* k,
-                 __global const V_T* v, __global const MASK_T* mask, __global float* shares, __global Y_T* y,
+                 __global const V_T* v, Mask mask, __global float* shares, __global Y_T* y,
                  int number, int channel, float maximum, float factor) {
   if (channel >= p->value_width) return;
   const Query query = find_query(p, place, number);
@@ -219,7 +238,7 @@ INLINE void mend(const Problem* p, const Place* place, __global const Q_T* q, __
 #endif
 
 #define ATTENTION_ARGUMENTS \
-  HANDLE(y), HANDLE(q), HANDLE(k), HANDLE(v), HANDLE(mask), MORE_HANDLES Offsets offsets, Problem problem
+  HANDLE(y), HANDLE(q), HANDLE(k), HANDLE(v), HANDLE(mask_numbers), MORE_HANDLES FLAGS_HANDLE Offsets offsets, Problem problem
 #define ATTENTION_KERNEL \
   __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void attention(ATTENTION_ARGUMENTS)
 
@@ -228,7 +247,7 @@ INLINE void mend(const Problem* p, const Place* place, __global const Q_T* q, __
   OPEN_BUNDLED(const Q_T, q, y, 1);       \
   OPEN_BUNDLED(const K_T, k, y, 2);       \
   OPEN_BUNDLED(const V_T, v, y, 3);       \
-  OPEN_BUNDLED(const MASK_T, mask, y, 4); \
+  OPEN_MASK();                            \
   OPEN_MORE(const long, starts, 5);       \
   OPEN_MORE(const float, sinks, 6);       \
   OPEN_MORE(float, shares, 7);            \

@@ -208,12 +208,55 @@ def test_heads_that_take_turns_are_not_grouped(check):
     assert "GroupQueryAttention" not in steps_that_agree(check, f.model(inputs, outputs, named), inputs)
 
 
-def test_a_where_on_the_scores_hides_a_bad_key(check):
+def test_a_where_on_the_scores_hides_a_bad_key(check_on_each):
+    check = check_on_each
     f, inputs, outputs, named = decoder_attention("replaced")
     inputs["k"][0, :, 2] = np.nan
     proto = f.model(inputs, outputs, named)
     assert np.isfinite(check.peer(proto, inputs)[0][0, :, 0]).all()
-    steps_that_agree(check, proto, inputs)
+    assert "GroupQueryAttention" in steps_that_agree(check, proto, inputs)
+
+
+def masked_encoder(style, fill, tokens):
+    """Self-attention whose padding is hidden with masked_fill. The second sequence is all padding."""
+    f = Formula()
+    q, k, v = (
+        f(
+            "Transpose",
+            f("Reshape", f("MatMul", "x", floats(16, 16, seed=seed)), int64s(0, 0, 2, 8)),
+            perm=order,
+        )
+        for seed, order in enumerate(([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]))
+    )
+    scores = f("Mul", f("MatMul", q, k), 0.2)
+    if style == "biased":
+        scores = f("Add", scores, floats(2, tokens, tokens))
+    if style == "twice":
+        scores = f("Where", np.tri(tokens, dtype=bool), scores, -2e4)
+    scores = f("Where", "padding", fill, scores)
+    if style == "added_to":
+        scores = f("Add", f("Div", scores, 2.0), np.round(floats(tokens, 1) * floats(tokens) * 4))
+    padding = np.arange(tokens) >= np.reshape([tokens // 2, 0, tokens], (3, 1, 1, 1))
+    inputs = {"x": floats(3, tokens, 16) / 2, "padding": padding}
+    return f, inputs, [f("MatMul", f("Softmax", scores), v)]
+
+
+@pytest.mark.parametrize(
+    ("style", "fill", "tokens"),
+    [
+        ("plain", -1e4, 270),
+        ("plain", -np.inf, 1),
+        ("biased", LOWEST, 19),
+        ("twice", -1e9, 19),
+        ("added_to", -1e4, 2),
+    ],
+)
+def test_an_encoder_with_masked_fill_is_fused(check_on_each, style, fill, tokens):
+    f, inputs, outputs = masked_encoder(style, float(fill), tokens)
+    named = {"x": {0: "batch", 1: "tokens"}, "padding": {0: "masks", 3: "keys"}} if style == "plain" else {}
+    steps = steps_that_agree(check_on_each, f.model(inputs, outputs, named), inputs)
+    # The one product makes q, k and v.
+    assert (steps.count("GroupQueryAttention"), steps.count("MatMul"), steps.count("Softmax")) == (1, 1, 0)
 
 
 def test_a_mask_that_is_too_short_is_refused(check):

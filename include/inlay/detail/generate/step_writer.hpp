@@ -238,6 +238,8 @@ class StepWriter {
     const auto values = in_place_.find(node.inputs[op::attention_values]);
     if (keys == in_place_.end() || values == in_place_.end()) return no_value;
     std::vector<ValueId> inputs = copy_.inputs_of(node);
+    // This drops the flags of replaced scores: a mask that hides keys will become attributes, which skip
+    // them.
     inputs.resize(op::attention_sinks + 1, no_value);
     inputs[op::attention_keys] = keys->second->appended;
     inputs[op::attention_values] = values->second->appended;

@@ -57,6 +57,7 @@ class GroupedHeads {
     if (!inputs_.has(op::attention_mask)) return score;
     std::int64_t offset = 0;
     for (int axis = 0; axis < 4; ++axis) offset += at[axis] * mask_strides_[axis];
+    if (inputs_.has(op::attention_replaced) && inputs_[op::attention_replaced].real(offset) != 0) score = 0;
     // The sum is rounded as the separate operators would: the lowest float swallows any score.
     return static_cast<float>(score + inputs_[op::attention_mask].real(offset));
   }
@@ -156,6 +157,13 @@ INLAY_INLINE Status GroupQueryAttention::infer(OpInputs inputs, std::span<Tensor
     const Shape scores{q[0], q[2], q[1], mask.shape.rank() > 0 ? mask.shape.back() : 1};
     INLAY_ASSIGN(const Shape masked, detail::broadcast_shapes(mask.shape, scores));
     INLAY_TRY(detail::check_shape("the broadcast mask", masked, scores));
+  }
+  if (inputs.has(attention_replaced)) {
+    if (!inputs.has(attention_mask)) return detail::invalid("scores cannot be replaced without a mask");
+    const TensorInfo& replaced = inputs[attention_replaced];
+    INLAY_TRY(detail::check_same_type("the flags", replaced, DataType::boolean));
+    if (const Shape& mask = inputs[attention_mask].shape; mask.has_rank())
+      INLAY_TRY(detail::check_shape("the flags", replaced.shape, mask));
   }
   if (inputs.has(attention_sinks)) {
     INLAY_TRY(detail::check_same_type("the sinks", inputs[attention_sinks], DataType::f32));

@@ -102,8 +102,9 @@ INLAY_INLINE ValueId fuse_attention(Rewriter& graph, const Node& node) {
                                         .zero_nan_rows = weighting->zero_nan_rows};
   if (inputs.empty() || !std::isnormal(grouped.scale)) return no_value;
   inputs.push_back(additive_mask(graph, *scores));
-  ValueId y = attend_in_groups(graph, weighting->softmax, grouped, inputs, weighting->sinks);
-  if (y == no_value && grouped.softcap == 0 && weighting->sinks == no_value) {
+  ValueId y =
+      attend_in_groups(graph, weighting->softmax, grouped, inputs, weighting->sinks, scores->replaced);
+  if (y == no_value && grouped.softcap == 0 && weighting->sinks == no_value && scores->replaced == no_value) {
     const op::Attention plain{.scale = grouped.scale, .zero_nan_rows = grouped.zero_nan_rows};
     y = graph.add_for(weighting->softmax, plain, inputs);
   }
@@ -144,7 +145,10 @@ inline std::optional<Projection> find_projection(const Rewriter& graph, ValueId 
 
 /// One wide product in place of those for q, k and v, whose slices Attention reads through strides.
 inline ValueId join_projections(Rewriter& graph, const Node& node) {
-  if (!node.op.is<op::Attention>()) return no_value;
+  // An encoder's attention is a GroupQueryAttention if it replaces scores.
+  if (!node.op.is<op::Attention>() &&
+      !(node.op.is<op::GroupQueryAttention>() && node.input(op::attention_replaced) != no_value))
+    return no_value;
   std::vector<std::pair<std::size_t, Projection>> joined;
   for (const std::size_t input : {2, 1, 0}) {
     std::optional<Projection> projection = find_projection(graph, node.inputs[input]);

@@ -70,7 +70,7 @@ inline HeadSource head_source(const Rewriter& graph, ValueId heads) {
 /// serves as well.
 inline ValueId attend_in_groups(Rewriter& graph, const Node& original,
                                 const op::GroupQueryAttention& attention, std::vector<ValueId> inputs,
-                                ValueId sinks = no_value) {
+                                ValueId sinks = no_value, ValueId replaced = no_value) {
   for (const int input : {0, 1, 2}) {
     if (!graph.is_f32(inputs[input]) || graph.shape(inputs[input]).rank() != 4) return no_value;
   }
@@ -84,7 +84,8 @@ inline ValueId attend_in_groups(Rewriter& graph, const Node& original,
   // A graph that is given its queries too is a bare attention, and no decoder.
   const bool cached = source == HeadSource::extended_input ||
                       (source == HeadSource::input && head_source(graph, inputs[0]) == HeadSource::computed);
-  if (!grouped && !cached && attention.softcap == 0 && sinks == no_value) return no_value;
+  if (!grouped && !cached && attention.softcap == 0 && sinks == no_value && replaced == no_value)
+    return no_value;
   if (!heads_agree(graph, q[0], k[0]) || !heads_agree(graph, k[0], v[0]) || !heads_agree(graph, k[2], v[2]) ||
       !(grouped || heads_agree(graph, q[2], k[2])))
     return no_value;
@@ -95,8 +96,15 @@ inline ValueId attend_in_groups(Rewriter& graph, const Node& original,
   // The operator would let a mask that is too short hide keys, where the model refuses it.
   if (mask != no_value && length != 1 && length != k[1])
     mask = graph.add(op::Expand{}, {mask, graph.add(op::ShapeOf{2, 3}, {keys})});
-  return graph.add_for(original, attention,
-                       {inputs[0], keys, graph.transposed(inputs[2], {0, 2, 1, 3}), no_value, mask, sinks});
+  if (replaced != no_value) {
+    if (mask == no_value) return no_value;
+    if (!same_shape(graph.shape(replaced), graph.shape(mask)))
+      replaced = graph.add(op::Expand{}, {replaced, graph.add(op::ShapeOf{}, {mask})});
+    if (replaced == no_value) return no_value;
+  }
+  return graph.add_for(
+      original, attention,
+      {inputs[0], keys, graph.transposed(inputs[2], {0, 2, 1, 3}), no_value, mask, sinks, replaced});
 }
 
 inline ValueId group_heads(Rewriter& graph, const Node& node) {

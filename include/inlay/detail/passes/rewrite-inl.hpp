@@ -7,6 +7,7 @@
 #include <inlay/detail/passes/rewriter.hpp>
 #include <inlay/detail/support/config.hpp>
 #include <inlay/detail/tensor/limits.hpp>
+#include <inlay/ops/attention.hpp>
 #include <inlay/ops/control.hpp>
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/quantize.hpp>
@@ -46,7 +47,7 @@ inline constexpr Pass passes[] = {
     {simplifying_rules, always, 2},  {arctangent_rules, has_arctangent, 1},
     {widening_rules, has_halves, 1}, {quantizing_rules, has_any<op::Dequantize, op::Reinterpret>, 3},
     {function_rules, always, 2},     {layout_rules, has_any<op::Transpose>, 3},
-    {epilogue_rules, always, 3},     {joining_rules, has_any<op::Attention>, 1},
+    {epilogue_rules, always, 3},     {joining_rules, has_any<op::Attention, op::GroupQueryAttention>, 1},
 };
 
 struct GraphSize {

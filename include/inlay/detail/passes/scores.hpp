@@ -43,6 +43,8 @@ struct Scores {
   float softcap = 0;
   /// What is added to the scores.
   std::vector<ValueId> masks;
+  /// Booleans that say where the masks' sum takes the place of the score.
+  ValueId replaced = no_value;
   /// The shape of the scores once they are masked, which is the product's unless they are reshaped.
   Shape view;
   bool is_reshaped = false;
@@ -88,18 +90,39 @@ inline ValueId unrounded(const Rewriter& graph, ValueId value) {
   return value;
 }
 
-/// The scores that a Where hides some of, and the mask to add instead. Unlike a sum, the Where also hides
-/// NaNs, and evens out a row that is all hidden. So this is only for generation, where neither arises.
-inline std::optional<std::pair<ValueId, ValueId>> find_replacing_mask(Rewriter& graph, ValueId value) {
+inline ValueId additive_mask(Rewriter& graph, const Scores& scores) {
+  ValueId total = no_value;
+  for (const ValueId mask : scores.masks)
+    total = total == no_value ? mask : graph.add(op::Binary{BinaryFunction::add}, {total, mask});
+  return total;
+}
+
+/// The scores that a Where hides some of, as masked_fill does, or `no_value`.
+inline ValueId before_hiding(const Rewriter& graph, ValueId value) {
+  // Generation takes a mask of such numbers to hide keys outright.
   constexpr double least_penalty = -1e4;
-  const auto select = graph.is_generating() ? graph.producer<op::Where>(value) : std::nullopt;
+  const auto select = graph.producer<op::Where>(value);
   for (std::size_t side = 1; select && side <= 2; ++side) {
-    if (!(graph.number(select->inputs[3 - side]).value_or(0) <= least_penalty)) continue;
-    std::vector<ValueId> inputs = select->inputs;
-    const ValueId scores = std::exchange(inputs[side], graph.scalar(DataType::f32, 0));
-    if (!graph.is_constant(scores)) return std::pair(scores, graph.repeat(*select, inputs));
+    if (graph.number(select->inputs[3 - side]).value_or(0) <= least_penalty &&
+        !graph.is_constant(select->inputs[side]) && graph.is_f32(select->inputs[side]))
+      return select->inputs[side];
   }
-  return std::nullopt;
+  return no_value;
+}
+
+/// Applies a Where on `unmasked` to the masks instead, and notes the scores that it replaces.
+inline bool take_where(Rewriter& graph, const Node& select, ValueId unmasked, Scores& scores) {
+  const bool keeps_if_true = select.inputs[1] == unmasked;
+  std::vector<ValueId> inputs = select.inputs;
+  inputs[keeps_if_true ? 1 : 2] =
+      scores.masks.empty() ? graph.scalar(DataType::f32, 0) : additive_mask(graph, scores);
+  scores.masks = {graph.repeat(select, inputs)};
+  ValueId replaced =
+      keeps_if_true ? graph.add(op::Unary{{UnaryFunction::logical_not}}, {inputs[0]}) : inputs[0];
+  if (scores.replaced != no_value)
+    replaced = graph.add(op::Binary{BinaryFunction::bitwise_or}, {scores.replaced, replaced});
+  scores.replaced = replaced;
+  return replaced != no_value && scores.masks[0] != no_value;
 }
 
 /// Steps back from `scores.product` past every scale and regrouping, as long as nothing else reads what it
@@ -133,8 +156,8 @@ inline std::optional<Scores> find_scores(Rewriter& graph, ValueId value, bool in
   if (const auto windowed = find_reshaped_mask(graph, value)) {
     terms = {*windowed};
     scores = {.view = graph.shape(value)};
-  } else if (const auto replacing = find_replacing_mask(graph, scores.product)) {
-    terms = {*replacing};
+  } else if (const ValueId shown = before_hiding(graph, scores.product); shown != no_value) {
+    terms = {{shown, no_value}};
   }
   for (const auto& [unmasked, mask] : terms) {
     std::optional<Scores> inner = find_scores(graph, unmasked, in_halves, depth + 1);
@@ -142,7 +165,12 @@ inline std::optional<Scores> find_scores(Rewriter& graph, ValueId value, bool in
     inner->is_reshaped |= scores.is_reshaped;
     if (inner->is_reshaped && !inner->masks.empty() && inner->view != scores.view) continue;
     inner->view = scores.view;
-    inner->masks.push_back(mask);
+    if (mask != no_value) {
+      inner->masks.push_back(mask);
+    } else if (const auto select = graph.producer<op::Where>(scores.product);
+               !select || !take_where(graph, *select, unmasked, *inner)) {
+      continue;
+    }
     if (scores.scale == 1) return inner;
     // A scale that comes after the masks applies to them too.
     inner->scale *= scores.scale;
@@ -152,13 +180,6 @@ inline std::optional<Scores> find_scores(Rewriter& graph, ValueId value, bool in
     return inner;
   }
   return std::nullopt;
-}
-
-inline ValueId additive_mask(Rewriter& graph, const Scores& scores) {
-  ValueId total = no_value;
-  for (const ValueId mask : scores.masks)
-    total = total == no_value ? mask : graph.add(op::Binary{BinaryFunction::add}, {total, mask});
-  return total;
 }
 
 /// Whether masking left the scores their shape.

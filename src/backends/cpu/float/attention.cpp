@@ -242,6 +242,7 @@ Planned plan_grouped(const NodePlanning& planning) {
   const Shape& out = planning.output().shape;
   const bool masked = planning.has(op::attention_mask);
   const bool has_sinks = planning.has(op::attention_sinks);
+  const bool replaces = planning.has(op::attention_replaced);
   GroupedShape shape{{.batch = to_size(out[0]),
                       .heads = to_size(out[2]),
                       .queries = to_size(out[1]),
@@ -275,9 +276,19 @@ Planned plan_grouped(const NodePlanning& planning) {
                                in[op::attention_values].host(), start,
                                masked ? in[op::attention_mask].host<float>() : nullptr,
                                has_sinks ? in[op::attention_sinks].host<float>() : nullptr,
-                               buffers.outputs[0].host<float>(), buffers.scratch.host<float>()});
+                               buffers.outputs[0].host<float>(), buffers.scratch.host<float>(),
+                               replaces ? in[op::attention_replaced].host<std::uint8_t>() : nullptr});
                      return {};
                    });
+}
+
+// The flags of replaced scores are read at the mask's offsets, so then both are dense.
+Result<Unit> lower_grouped(NodeId id, Lowering& lowering) {
+  using enum op::AttentionInput;
+  if (lowering.graph().nodes[id].input(attention_replaced) != no_value)
+    return lower_rows<plan_grouped, attention_queries, attention_keys, attention_values>(id, lowering);
+  return lower_rows<plan_grouped, attention_queries, attention_keys, attention_values, attention_mask>(
+      id, lowering);
 }
 
 }  // namespace
@@ -286,9 +297,7 @@ std::span<const Rule> attention_rules() {
   static constexpr Rule rules[] = {{is_one_of<op::Attention>, supports_attention, lower_attention},
                                    {is_one_of<op::Rotary>, supports_f32, lower_rows<plan_rotary, 0, 1, 2>},
                                    {is_one_of<op::CacheAppend>, supports_append, lower_rows<plan_append, 1>},
-                                   {is_one_of<op::GroupQueryAttention>, supports_grouped,
-                                    lower_rows<plan_grouped, op::attention_queries, op::attention_keys,
-                                               op::attention_values, op::attention_mask>}};
+                                   {is_one_of<op::GroupQueryAttention>, supports_grouped, lower_grouped}};
   return rules;
 }
 

@@ -15,8 +15,10 @@ namespace inlay::detail::opencl {
 // The branch of a merged decoder that has no cache yet must hold its weights as the other does.
 bool is_decoder(const Region& region) {
   return std::ranges::any_of(region.graph().nodes, [&](const Node& node) {
-    return is_one_of<op::GroupQueryAttention, op::CacheAppend, op::LinearAttention>(node) ||
-           (region.enclosure() != nullptr && node.op.is<op::Attention>());
+    // An encoder's attention is a GroupQueryAttention too, if it replaces scores.
+    return (node.op.is<op::GroupQueryAttention>() && node.input(op::attention_replaced) == no_value) ||
+           is_one_of<op::CacheAppend, op::LinearAttention>(node) ||
+           (region.enclosure() != nullptr && is_attention(node.op));
   });
 }
 

@@ -63,6 +63,7 @@ Result<Attention> describe_grouped(const PlanContext& plan, const Node& node, La
     const Shape& mask = plan.inputs[op::attention_mask].shape;
     if (mask.rank() > 0 && mask.back() != 1) p.mask_keys = narrow(mask.back());
   }
+  if (attention.masked) attention.replaced = input_slot(node, op::attention_replaced);
   if (node.input(op::attention_sinks) != no_value) {
     p.has_sinks = 1;
     attention.sinks = Slot::input(op::attention_sinks);
@@ -122,7 +123,11 @@ Result<Unit> lower_grouped(NodeId id, Lowering& lowering) {
     INLAY_ASSIGN(const Attention attention, describe_grouped(plan, node, step));
     return add_attention(setup, step, attention, fixed);
   };
-  return lowering.unit({id}, node.inputs, make_kernel(planner, reads_strided<op::attention_mask>));
+  // The flags of replaced scores are read at the mask's offsets, so then both are dense.
+  const bool replaces = node.input(op::attention_replaced) != no_value;
+  return lowering.unit(
+      {id}, node.inputs,
+      make_kernel(planner, replaces ? reads_strided<SIZE_MAX> : reads_strided<op::attention_mask>));
 }
 
 }  // namespace

@@ -66,6 +66,7 @@ Source attention_source(const Attention& attention, const AttentionTile& tile) {
       .define("MASK_T", type_name(attention.mask.type))
       .define("Y_T", type_name(attention.y.type))
       .define("MASKED", attention.masked)
+      .define("REPLACES", attention.replaced.has_value())
       .define("GROUPED", attention.grouped)
       .define("CAPPED", attention.problem.softcap > 0)
       .define("ALIGNED", is_aligned(attention.problem, 4));
@@ -90,6 +91,7 @@ void add_launches(LaunchStep& step, const Variant& variant, const Attention& att
                           attention.mask.slot};
   if (attention.grouped)
     slots.insert(slots.end(), {attention.starts, attention.sinks, shares, attention.fault});
+  if (attention.replaced) slots.push_back(*attention.replaced);
   const std::int64_t group = tile.group_size();
   step.add(variant.program, "attention")
       .bundle(slots)
@@ -150,8 +152,11 @@ Result<bool> agrees_with_host(const std::shared_ptr<Context>& context, const Var
     float total = 0;
     for (std::int64_t key = 0; key < (sample.grouped ? query + 1 : positions); ++key) {
       const float* const left = &q[query * key_width];
+      const bool is_replaced = sample.replaced && (query * positions + key) % 4 == 3;
       const float score =
-          std::inner_product(left, left + key_width, &k[key * key_width], 0.0F) * sample.problem.scale;
+          is_replaced
+              ? 0
+              : std::inner_product(left, left + key_width, &k[key * key_width], 0.0F) * sample.problem.scale;
       const float weight =
           std::exp((cap > 0 ? cap * std::tanh(score / cap) : score) + mask[query * positions + key]);
       total += weight;
@@ -165,6 +170,11 @@ Result<bool> agrees_with_host(const std::shared_ptr<Context>& context, const Var
   INLAY_ASSIGN(sample.k, trial->upload(k, sample.k.type));
   INLAY_ASSIGN(sample.v, trial->upload(v, sample.v.type));
   INLAY_ASSIGN(sample.mask, trial->upload(mask, sample.mask.type));
+  if (sample.replaced) {
+    // Only the last of the four bytes of 2.0 is set.
+    INLAY_ASSIGN(const Operand flags, trial->upload(std::vector<float>(mask.size(), 2), DataType::f32));
+    sample.replaced = flags.slot;
+  }
   for (int splits = 1; splits <= (sample.grouped ? 2 : 1); ++splits) {
     INLAY_ASSIGN(sample.y, trial->upload(std::vector<float>(want.size(), NAN), sample.y.type));
     LaunchStep step(trial->stream());

@@ -30,6 +30,8 @@ struct Attention {
   bool masked = false;
   bool grouped = false;  ///< Whether it is a decoder's.
   Slot starts = Slot::fixed(), sinks = Slot::fixed(), fault = Slot::fixed();
+  /// Flags at the mask's offsets, for a decoder's attention that replaces scores.
+  std::optional<Slot> replaced;
 };
 
 /// The strides of the last four axes, of which a tensor may lack the first. Broadcast axes do not move.
