@@ -10,9 +10,9 @@ from tools.driver import Inlay, InlayError, on_backend
 
 # Why `opencl` may leave a node to another back end.
 OPENCL_GAPS = re.compile(
-    r"(does not take|takes no) .*(float64|uint64|bfloat16)|takes no int16 for input"
-    r"|no OpenCL kernel for (DFT|Det|GridSample|MaxRoiPool|Pow on these types|RoiAlign)"
-    r"|the size of its result depends on the data|has no third spatial axis|ranks rows of a known length"
+    r"(does not take|takes no) .*(float64|uint64|bfloat16)"
+    r"|no OpenCL kernel for (Det|GridSample|MaxRoiPool|Pow on these types|RoiAlign)"
+    r"|the size of its result depends on the data|ranks rows of a known length"
 )
 
 

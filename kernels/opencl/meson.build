@@ -30,6 +30,7 @@ opencl_kernels = files(
   'gemm/gemm_passes.cl',
   'gemm/gemm_problem.cl',
   'gemm/gemm_winograd.cl',
+  'gemm/implicit_gemm.cl',
   'gemm/trial.cl',
   'nvidia/attention_mma.cl',
   'nvidia/chain.ptx',
@@ -40,7 +41,6 @@ opencl_kernels = files(
   'nvidia/gemm_tensor_layout.cl',
   'nvidia/ptx.cl',
   'quantized/dynamic_quantize.cl',
-  'quantized/quantized_gemm.cl',
   'recurrent/recurrent.cl',
   'reduce/excitation.cl',
   'reduce/normalize.cl',
@@ -48,6 +48,8 @@ opencl_kernels = files(
   'resample/pool.cl',
   'resample/resize.cl',
   'trees/trees.cl',
+  'signal/fourier.cl',
+  'signal/noise.cl',
 )
 
 opencl_embedded = custom_target(

@@ -40,12 +40,6 @@ std::vector<AnyTensor> wanted_after(const Case& g, const std::vector<AnyTensor>&
   return run(checked(shared_runtime().load(graph, R"({"backends": ["reference"], "rewrite": false})")), fed);
 }
 
-/// The one kind of node here that OpenCL has no kernel for.
-bool is_int16_product(const NodeInfo& node) {
-  return (node.op.starts_with("Conv") || node.op.starts_with("MatMul")) &&
-         node.reason.ends_with("takes no int16 for input 0");
-}
-
 void check_quantized(const Case& g, const std::string& backend) {
   INFO("on " << backend << '\n' << to_string(g.graph()));
   Options options = shared_runtime().options();
@@ -54,7 +48,7 @@ void check_quantized(const Case& g, const std::string& backend) {
   std::string steps;
   for (const NodeInfo& node : model.info().nodes) {
     INFO(node.name << ": " << node.reason);
-    CHECK(node.backend == (backend == "opencl" && is_int16_product(node) ? "cpu" : backend));
+    CHECK(node.backend == backend);
     steps += node.name + ':' + node.op + ' ';
   }
   INFO("steps: " << steps);

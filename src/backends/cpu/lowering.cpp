@@ -33,6 +33,7 @@ constexpr RuleFamily<Rule> families[] = {
     resampling_rules,
     sampling_rules,
     dft_rules,
+    noise_rules,
     recurrent_rules,
     linear_attention_rules,
     tree_rules,

@@ -16,6 +16,7 @@ cold_sources += files(
   'general/indexing.cpp',
   'general/recurrent.cpp',
   'general/reductions.cpp',
+  'general/noise.cpp',
   'general/resampling.cpp',
   'general/sampling.cpp',
   'general/steps.cpp',

@@ -30,6 +30,7 @@ std::span<const Rule> reduction_rules();
 std::span<const Rule> resampling_rules();
 std::span<const Rule> sampling_rules();
 std::span<const Rule> dft_rules();
+std::span<const Rule> noise_rules();
 std::span<const Rule> recurrent_rules();
 std::span<const Rule> linear_attention_rules();
 std::span<const Rule> tree_rules();

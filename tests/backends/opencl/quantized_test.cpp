@@ -70,6 +70,40 @@ TEST_CASE("integer products are exact past 2^24") {
   c.check("opencl");
 }
 
+TEST_CASE("16-bit products: dense, depthwise, transposed and of two computed operands") {
+  const StoredAs stored{i16, quantized(0.0005F, 0)};
+  Case c;
+  const ValueId x = c.fed_input(random_tensor(i16, {2, 9, 7, 12}, 3, -32768, 32767), quantized(0.0001F, 5));
+  const Window window{.strides = {2, 1}, .padding = Padding::same_upper};
+  c.expose(
+      c.add(op::Conv{window}, {x, byte_weights(c, i8, {39, 3, 3, 12}, 0), c.random_constant({39})}, stored));
+  c.expose(
+      c.add(op::Conv{window, 12}, {x, byte_weights(c, u8, {24, 3, 3, 1}, 0), c.random_input({24})}, stored));
+  c.expose(c.add(op::ConvTranspose{window}, {x, byte_weights(c, i8, {5, 2, 3, 12}, 0)}, stored));
+  c.expose(c.add(op::MatMul{.transpose_b = true}, {x, x}, {i16, quantized(0.003F, 0)}));
+  c.check("opencl", {.algorithm = "16-bit"});
+}
+
+TEST_CASE("16-bit sums are exact past 2^31") {
+  const DataType type = GENERATE(i8, i16);
+  // The second half of each sum cancels the first, but for one term.
+  constexpr std::int64_t half = 1200;
+  std::vector<double> x = elements_of(random_tensor(i16, {half}, 1, 32000, 32767));
+  std::vector<double> weights(half, type == i8 ? 127 : 32767);
+  for (std::int64_t i = half - 1; i >= 0; --i) {
+    x.push_back(x[i * 7 % half]);
+    weights.push_back(-weights[0]);
+  }
+  x.push_back(3);
+  weights.push_back(5);
+  Case c;
+  c.expose(c.add(op::MatMul{},
+                 {c.fed_input(tensor_of(i16, {1, 2 * half + 1}, x), quantized(1, 0)),
+                  c.constant(AnyView(tensor_of(type, {2 * half + 1, 1}, weights)), quantized(1, 0))},
+                 {i16, quantized(1, 0)}));
+  c.check("opencl", {.steps = 0, .algorithm = "16-bit"});
+}
+
 TEST_CASE("dynamic quantisation finds the range") {
   const auto [low, high] = GENERATE(std::pair(-3.0, 5.0), std::pair(1.0, 2.0), std::pair(0.0, 0.0));
   Case c;

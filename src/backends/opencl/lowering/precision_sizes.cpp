@@ -5,12 +5,14 @@
 #include <cmath>
 #include <utility>
 
+#include <inlay/ops/algebra.hpp>
 #include <inlay/ops/attention.hpp>
 #include <inlay/ops/blocks.hpp>
 #include <inlay/ops/control.hpp>
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/linear_attention.hpp>
 #include <inlay/ops/movement.hpp>
+#include <inlay/ops/noise.hpp>
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/quantize.hpp>
 #include <inlay/ops/recurrent.hpp>
@@ -213,14 +215,15 @@ Magnitude Sizes::of_result(const Node& node) const {
     }
     return std::max(Magnitude::precise, magnitude(node.inputs[0]));
   }
-  if (node.op.is<op::Recurrent>() || node.op.is<op::LinearAttention>()) return Magnitude::precise;
+  if (node.op.is<op::Recurrent>() || node.op.is<op::LinearAttention>() || node.op.is<op::Noise>())
+    return Magnitude::precise;
   if (node.op.is<op::ScatterElements>() || node.op.is<op::ScatterND>()) {
     return std::max(Magnitude::precise, largest_of_inputs(node));
   }
-  // Casts, running sums, ranges and scales are numbers of any size.
+  // Casts, running sums, spectra, ranges and scales are numbers of any size.
   const bool from_integers =
       !node.inputs.empty() && !is_float(graph_[node.inputs[0]].real_type()) && !node.op.is<op::Where>();
-  if (from_integers || node.op.is<op::CumSum>() || node.op.is<op::Range>() ||
+  if (from_integers || node.op.is<op::CumSum>() || node.op.is<op::Fourier>() || node.op.is<op::Range>() ||
       node.op.is<op::DynamicQuantize>() || node.op.is<op::TreeEnsemble>())
     return Magnitude::extreme;
   return largest_of_inputs(node);

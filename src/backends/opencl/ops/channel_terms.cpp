@@ -24,15 +24,16 @@ Result<std::vector<float>> list_of(const Graph& graph, ValueId id) {
 
 }  // namespace
 
-bool has_byte_operands(const Graph& graph, const Node& node, int output_axis) {
-  const Value& x = graph[node.inputs[op::product_x]];
-  const Value& weights = graph[node.inputs[op::product_weights]];
-  if (!x.is_quantized() || !weights.is_quantized() || size_of(x.type) != 1 || size_of(weights.type) != 1) {
-    return false;
-  }
+bool has_channel_scales(const Value& weights, int output_axis, std::size_t most_bytes) {
+  if (!weights.is_quantized() || size_of(weights.type) > most_bytes) return false;
   const Quantization& scales = *weights.quantization;
-  return x.quantization->per_tensor() &&
-         (scales.per_tensor() || (scales.axis == output_axis && scales.block == 0));
+  return scales.per_tensor() || (scales.axis == output_axis && scales.block == 0);
+}
+
+bool has_whole_operands(const Graph& graph, const Node& node, int output_axis, std::size_t most_bytes) {
+  const Value& x = graph[node.inputs[op::product_x]];
+  return x.is_quantized() && size_of(x.type) <= most_bytes && x.quantization->per_tensor() &&
+         has_channel_scales(graph[node.inputs[op::product_weights]], output_axis, most_bytes);
 }
 
 Status check_channel_terms(const Graph& graph, const Node& node) {
@@ -78,15 +79,6 @@ Result<ChannelTerms> prepare_channel_terms(const Lowering& lowering, const Node&
                lowering.pack<float>({"channel terms"},
                                     biases.empty() || slopes.empty() ? 0 : term_count * channels, fill));
   return terms;
-}
-
-Unit gemm_unit(const Lowering& lowering, NodeId id, bool reads_weights, Planner planner) {
-  const Node& node = lowering.node(id);
-  return lowering.unit(
-      {id},
-      {node.inputs[op::product_x], reads_weights ? node.inputs[op::product_weights] : no_value, no_value,
-       node.input(op::product_residual)},
-      make_kernel(std::move(planner)));
 }
 
 }  // namespace inlay::detail::opencl

@@ -22,8 +22,10 @@ struct ChannelTerms {
   Memory table;
 };
 
-/// Whether x and the weights are both 8-bit, with one scale for x and at most one per output channel.
-bool has_byte_operands(const Graph& graph, const Node& node, int output_axis);
+/// Whether the weights are quantised, with at most one scale per output channel.
+bool has_channel_scales(const Value& weights, int output_axis, std::size_t most_bytes);
+/// The same, and x is quantised too, with one scale.
+bool has_whole_operands(const Graph& graph, const Node& node, int output_axis, std::size_t most_bytes);
 /// Refuses a GEMM whose bias or slope is not constant, or whose residual or output is not real.
 Status check_channel_terms(const Graph& graph, const Node& node);
 
@@ -32,8 +34,5 @@ Status check_channel_terms(const Graph& graph, const Node& node);
 Result<ChannelTerms> prepare_channel_terms(const Lowering& lowering, const Node& node,
                                            const Activation& activation, std::int64_t channels,
                                            bool whole_sums, Source& source);
-
-/// A unit that reads x, the weights if asked, and the residual, each at its place among the node's inputs.
-Unit gemm_unit(const Lowering& lowering, NodeId id, bool reads_weights, Planner planner);
 
 }  // namespace inlay::detail::opencl

@@ -150,10 +150,10 @@ Status supports(const Graph& graph, const Node& node) {
   const Shape& filter = graph[node.inputs[op::product_weights]].shape;
   if (!filter.is_static())
     return fail(ErrorCode::unsupported, "the OpenCL kernel needs the filter's shape in advance");
-  if (filter.rank() > 4) return fail(ErrorCode::unsupported, "the OpenCL kernel has no third spatial axis");
   if (filter.count() == 0 || filter.count() > INT32_MAX) {
     return fail(ErrorCode::unsupported, "the OpenCL kernel takes no filter of shape ", filter);
   }
+  if (filter.rank() > 4) INLAY_TRY(supports_volume(graph, node));
   const Convolution conv(graph, node);
   return check_window(conv.window, conv.filter.kernel);
 }
@@ -228,6 +228,7 @@ Result<Unit> lower_pair(Lowering& lowering, NodeId first, NodeId second,
 Result<Unit> lower(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   const Convolution conv(lowering.graph(), node);
+  if (conv.filter.kernel.rank() > 2) return lower_implicit_gemm(id, lowering);
   const auto prepared = std::make_shared<PreparedGemm>(lowering, node, conv.activation);
   const Shape& input = lowering.graph()[node.inputs[op::product_x]].shape;
   const Shape filter = lowering.graph()[node.inputs[op::product_weights]].shape;

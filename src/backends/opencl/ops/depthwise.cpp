@@ -30,7 +30,7 @@ Status supports(const Graph& graph, const Node& node) {
   if (conv.groups == 1 || filter.group_inputs != 1 || filter.taps > most_taps || weights.shape.count() == 0) {
     return fail(ErrorCode::unsupported, "the convolution is not a small depthwise one");
   }
-  if (x.is_quantized() ? !has_byte_operands(graph, node, filter.output_axis) : !is_real(x))
+  if (x.is_quantized() ? !has_whole_operands(graph, node, filter.output_axis, 1) : !is_real(x))
     return refuse_type(x);
   INLAY_TRY(check_window(conv.window, filter.kernel));
   return check_channel_terms(graph, node);
@@ -104,7 +104,9 @@ Result<Unit> lower(NodeId id, Lowering& lowering) {
                    Slot::fixed(terms.table.buffer), input_slot(node, op::product_residual), Slot::output(0)});
     return {};
   };
-  return gemm_unit(lowering, id, false, planner);
+  return lowering.unit({id},
+                       {node.inputs[op::product_x], no_value, no_value, node.input(op::product_residual)},
+                       make_kernel(planner));
 }
 
 }  // namespace

@@ -21,6 +21,9 @@ std::span<const Rule> recurrent_rules();
 std::span<const Rule> tree_rules();
 std::span<const Rule> depthwise_rules();
 std::span<const Rule> quantized_rules();
+std::span<const Rule> dynamic_quantize_rules();
+std::span<const Rule> fourier_rules();
+std::span<const Rule> noise_rules();
 std::span<const Rule> conv_rules();
 std::span<const Rule> matmul_rules();
 std::span<const Rule> attention_rules();
@@ -29,6 +32,10 @@ std::span<const Rule> projection_rules();
 std::span<const Rule> embedding_rules();
 std::span<const Rule> expert_rules();
 std::span<const Rule> linear_attention_rules();
+
+// The rule for float convolutions hands those with three spatial axes to the kernel of `quantized_rules`.
+Status supports_volume(const Graph& graph, const Node& node);
+Result<Unit> lower_implicit_gemm(NodeId id, Lowering& lowering);
 
 // Patterns of several nodes, tried before the rules. Each gives a unit without nodes if none ends at `last`.
 Result<Unit> fuse_excitation(NodeId last, Lowering& lowering);

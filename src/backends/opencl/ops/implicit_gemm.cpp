@@ -1,4 +1,4 @@
-// Convolutions and GEMMs of 8-bit operands, and DynamicQuantize.
+// The products that read their weights in place: those of quantised operands, and 3-D convolutions.
 
 #include <algorithm>
 
@@ -15,10 +15,14 @@ namespace {
 
 using op::FilterView;
 
-/// quantized_gemm.cl, built for work-groups of `side` by `side`.
+/// How products are added. Mirrors implicit_gemm.cl.
+enum class Sums : std::uint8_t { floats, bytes, short_by_byte, shorts };
+
+/// implicit_gemm.cl, built for work-groups of `side` by `side`.
 struct GemmProgram {
   Program program;
   std::int64_t side = 0;
+  Sums sums = Sums::bytes;
 
   std::int64_t group_size() const { return side * side; }
   std::int64_t tile() const { return 4 * side; }
@@ -45,6 +49,13 @@ struct Problem {
 
 // Deeper than this, sums of products of bytes could pass int32.
 constexpr std::int64_t deepest = INT32_MAX / (255 * 255);
+
+Sums sums_of(const Graph& graph, const Node& node) {
+  const DataType x = graph[node.inputs[0]].type;
+  if (is_float(x)) return Sums::floats;
+  const std::size_t bytes = size_of(x) + size_of(graph[node.inputs[1]].type);
+  return bytes == 2 ? Sums::bytes : bytes == 3 ? Sums::short_by_byte : Sums::shorts;
+}
 
 Problem convolution_problem(const WindowGeometry& geometry, FilterView filter, std::int64_t groups) {
   filter.outputs /= groups;
@@ -122,12 +133,16 @@ Launch& add_gemm(LaunchStep& step, const GemmProgram& built, const Problem& prob
                  const ProblemArgument& argument) {
   const Walk& batches = problem.batches;
   const std::int64_t tiles = batches.sizes.count() * argument.row_tiles.s[0] * argument.column_tiles.s[0];
-  step.algorithm = "8-bit implicit GEMM";
-  return step.add(built.program, "quantized_product")
-      .args(argument, batches.argument(), Slot::input(0), batches.strides_of(0), Slot::input(1),
-            batches.strides_of(1))
-      .args(Slot::output(0), batches.strides_of(2))
-      .over({tiles * built.group_size()}, {built.group_size()});
+  // Groups of one or two outputs, as in a depthwise convolution, would leave a tile nearly empty.
+  const bool direct = problem.group_columns != 0 && problem.group_columns <= 2 && batches.sizes.count() > 1;
+  step.algorithm = built.sums == Sums::floats ? "" : built.sums == Sums::bytes ? "8-bit " : "16-bit ";
+  step.algorithm += direct ? "direct convolution" : "implicit GEMM";
+  Launch& launch = step.add(built.program, direct ? "direct_product" : "tiled_product")
+                       .args(argument, batches.argument(), Slot::input(0), batches.strides_of(0),
+                             Slot::input(1), batches.strides_of(1))
+                       .args(Slot::output(0), batches.strides_of(2));
+  if (direct) return launch.over(std::int64_t{argument.rows} * argument.y_row_stride);
+  return launch.over({tiles * built.group_size()}, {built.group_size()});
 }
 
 /// The size of the weights' axis that runs along x's channels, or `unknown_dim`.
@@ -145,18 +160,27 @@ std::int64_t channels_per_tap(const Op& op, const Shape& weights) {
 
 Result<GemmProgram> build(const Lowering& lowering, const Node& node, Source source) {
   const std::int64_t channels = channels_per_tap(node.op, lowering.graph()[node.inputs[1]].shape);
-  source.file("walk.cl").file("window.cl").file("quantized_gemm.cl");
+  const Sums sums = sums_of(lowering.graph(), node);
+  source.file("walk.cl").file("window.cl").file("implicit_gemm.cl").define("SUMS", static_cast<int>(sums));
   source.define("W_T", storage_name(lowering, node.inputs[1])).define("RUN", vector_width({channels}));
   source.define("TRANSPOSED", node.op.is<op::ConvTranspose>())
       .define("RAW_SUMS", node.op.is<op::IntegerMatMul>());
   const auto with_side = [&](std::int64_t side) -> Result<GemmProgram> {
     INLAY_ASSIGN(const Program program, lowering.context().program(Source(source).define("SIDE", side)));
-    Launch launch(lowering.context(), program, "quantized_product");
+    Launch launch(lowering.context(), program, "tiled_product");
     INLAY_TRY(launch.over({1}, {side * side}).status());
-    return GemmProgram{program, side};
+    return GemmProgram{program, side, sums};
   };
   const Result<GemmProgram> wide = with_side(8);
   return wide ? wide : with_side(4);
+}
+
+/// The kernel reads a float bias that is no constant itself, and not from the table of terms.
+Node without_changing_bias(const Graph& graph, Node node) {
+  const ValueId bias = node.input(op::product_bias);
+  if (bias != no_value && !graph[bias].is_constant() && is_plain_float(graph[bias]))
+    node.inputs[op::product_bias] = no_value;
+  return node;
 }
 
 Status supports_quantized_gemm(const Graph& graph, const Node& node) {
@@ -175,31 +199,13 @@ Status supports_quantized_gemm(const Graph& graph, const Node& node) {
     output_axis = filter.output_axis;
     depth *= filter.taps;
   }
-  if (!has_byte_operands(graph, node, output_axis) || depth > deepest) {
-    return fail(ErrorCode::unsupported, "the quantised OpenCL product takes 8-bit operands up to ", deepest,
+  if (!has_whole_operands(graph, node, output_axis, 2) ||
+      (sums_of(graph, node) == Sums::bytes && depth > deepest)) {
+    return fail(ErrorCode::unsupported,
+                "the quantised OpenCL product takes 16-bit operands, or 8-bit ones up to ", deepest,
                 " deep, with scales per tensor or per output channel");
   }
-  return check_channel_terms(graph, node);
-}
-
-Result<Unit> lower_quantized_gemm(NodeId id, Lowering& lowering) {
-  const Node& node = lowering.node(id);
-  Source source = real_source(lowering, node.inputs[0], node.outputs[0], 1);
-  INLAY_ASSIGN(const ChannelTerms terms,
-               prepare_channel_terms(lowering, node, *product_activation(node.op), 1, true, source));
-  INLAY_ASSIGN(const GemmProgram program, build(lowering, node, source));
-  const float zero_point = scaling(lowering.graph(), node.inputs[0]).s[1];
-  return gemm_unit(lowering, id, true, [=, &node](const PlanContext& plan, LaunchStep& step) {
-    const Problem problem = problem_of(node.op, plan.inputs[0].shape, plan.inputs[1].shape);
-    ProblemArgument argument = argument_of(problem, program.tile());
-    if (argument.depth > deepest) {
-      return fail(ErrorCode::limit_exceeded, "an 8-bit product on OpenCL is at most ", deepest, " deep");
-    }
-    argument.x_zero_point = zero_point;
-    add_gemm(step, program, problem, argument)
-        .args(terms.argument, terms.table, input_slot(node, op::product_residual));
-    return Status();
-  });
+  return check_channel_terms(graph, without_changing_bias(graph, node));
 }
 
 Status supports_integer_gemm(const Graph& graph, const Node& node) {
@@ -233,42 +239,50 @@ Result<Unit> lower_integer_gemm(NodeId id, Lowering& lowering) {
   return lowering.unit({id}, node.inputs, make_kernel(planner));
 }
 
-Status supports_dynamic_quantize(const Graph& graph, const Node& node) {
-  const Value& x = graph[node.inputs[0]];
-  return x.type == DataType::f32 && node.outputs[0] != no_value ? Status() : refuse_type(x);
+}  // namespace
+
+Status supports_volume(const Graph& graph, const Node& node) {
+  const Value& weights = graph[node.inputs[op::product_weights]];
+  const auto* conv = node.op.as<op::Conv>();
+  const FilterView filter =
+      FilterView::of(weights.shape, conv != nullptr ? conv->layout : op::FilterLayout::ohwi);
+  if (weights.is_quantized() && !has_channel_scales(weights, filter.output_axis, 2))
+    return refuse_type(weights);
+  return check_channel_terms(graph, without_changing_bias(graph, node));
 }
 
-Result<Unit> lower_dynamic_quantize(NodeId id, Lowering& lowering) {
+Result<Unit> lower_implicit_gemm(NodeId id, Lowering& lowering) {
+  const Graph& graph = lowering.graph();
   const Node& node = lowering.node(id);
-  Source source("team.cl");
-  source.file("dynamic_quantize.cl").define("X_T", storage_name(lowering, node.inputs[0]));
-  INLAY_ASSIGN(const Program program, lowering.context().program(with_exact_division(lowering, source)));
-  const auto planner = [program, &node](const PlanContext& plan, LaunchStep& step) {
-    constexpr std::int64_t most_shares = 32;
-    const std::int64_t count = plan.inputs[0].count();
-    Launch& find = step.add(program, "find_ranges");
-    const std::int64_t group = find.group_size(Teams::largest_group);
-    const std::int64_t shares = std::clamp<std::int64_t>(count / (4 * group), 1, most_shares);
-    const Slot ranges = step.scratch(shares * sizeof(cl_float2));
-    find.args(Teams(step.device(), group, 1, group, true).shape, count, Slot::input(0), ranges)
-        .over({shares * group}, {group});
-    step.add(program, "quantize_by_range")
-        .args(count, shares, ranges, Slot::input(0), Slot::output(0), output_slot(node, 1),
-              output_slot(node, 2))
-        .over(std::max<std::int64_t>(count, 1));
-    step.algorithm = "range, then rounding";
+  const Node tabled = without_changing_bias(graph, node);
+  const ValueId bias = tabled.input(op::product_bias) == no_value ? node.input(op::product_bias) : no_value;
+  const ValueId weights = node.inputs[op::product_weights];
+  Source source = real_source(lowering, node.inputs[0], node.outputs[0], 1);
+  source.define("READS_BIAS", bias != no_value).define("BIAS_T", storage_name(lowering, bias));
+  INLAY_ASSIGN(const ChannelTerms terms, prepare_channel_terms(lowering, tabled, *product_activation(node.op),
+                                                               1, graph[weights].is_quantized(), source));
+  INLAY_ASSIGN(const GemmProgram program, build(lowering, node, source));
+  const float zero_point = scaling(graph, node.inputs[0]).s[1];
+  const auto planner = [=, &node](const PlanContext& plan, LaunchStep& step) {
+    const Problem problem = problem_of(node.op, plan.inputs[0].shape, plan.inputs[1].shape);
+    ProblemArgument argument = argument_of(problem, program.tile());
+    if (program.sums == Sums::bytes && argument.depth > deepest) {
+      return fail(ErrorCode::limit_exceeded, "an 8-bit product on OpenCL is at most ", deepest, " deep");
+    }
+    argument.x_zero_point = zero_point;
+    add_gemm(step, program, problem, argument)
+        .args(terms.argument, terms.table, input_slot(node, op::product_residual),
+              bias != no_value ? Slot::input(op::product_bias) : Slot::fixed());
     return Status();
   };
-  return lowering.unit({id}, node.inputs, make_kernel(planner));
+  return lowering.unit({id}, {node.inputs[op::product_x], weights, bias, node.input(op::product_residual)},
+                       make_kernel(planner));
 }
-
-}  // namespace
 
 std::span<const Rule> quantized_rules() {
   static constexpr Rule rules[] = {
-      {is_one_of<op::Conv, op::ConvTranspose, op::MatMul>, supports_quantized_gemm, lower_quantized_gemm},
+      {is_one_of<op::Conv, op::ConvTranspose, op::MatMul>, supports_quantized_gemm, lower_implicit_gemm},
       {is_one_of<op::IntegerMatMul>, supports_integer_gemm, lower_integer_gemm},
-      {is_one_of<op::DynamicQuantize>, supports_dynamic_quantize, lower_dynamic_quantize},
   };
   return rules;
 }
