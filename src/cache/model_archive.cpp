@@ -118,7 +118,7 @@ Result<std::string> ModelArchive::identify_file() const {
 }
 
 Result<std::string> ModelArchive::identify_graph() const {
-  INLAY_ASSIGN(const Portable portable, write_portable(source_));
+  INLAY_ASSIGN(const Portable portable, write_portable(source_, options_.signature));
   return "graph " + to_string(digest_of_section(portable.section));
 }
 
@@ -239,7 +239,7 @@ Status ModelArchive::write_entry() {
   Portable portable{about_};
   if (options_.cache_token) {
     // With the token alone there is no other source, should the model have to be prepared again.
-    INLAY_ASSIGN(portable, write_portable(source_));
+    INLAY_ASSIGN(portable, write_portable(source_, options_.signature));
   }
   portable.about.cache_name = model_;
   INLAY_ASSIGN(Pieces sections, write_about(portable.about));

@@ -53,7 +53,7 @@ Status save_model(const ModelSource& source, const Options& options, const std::
   using namespace store;
   if (!is_path(path))
     return fail(ErrorCode::invalid_argument, "the model cannot be saved to what is no path");
-  INLAY_ASSIGN(Portable portable, write_portable(source));
+  INLAY_ASSIGN(Portable portable, write_portable(source, options.signature));
   portable.about.format = "inlay";
   INLAY_TRY(add_extra_files(portable.about.extra_files, extra_files));
   INLAY_ASSIGN(Pieces sections, write_about(portable.about));
@@ -85,14 +85,15 @@ Result<ModelSource> open_cached_model(const Options& options) {
   // One open file holds whichever model came last.
   if (about->cache_name != model)
     return needs_model(fail(ErrorCode::not_found, "the entry is another model's"));
-  const auto import = [sections = *sections,
-                       operators = options.operators](const std::string& signature) -> Result<ImportedModel> {
+  const auto import = [sections = *sections, operators = options.operators](
+                          const std::string& signature,
+                          const decltype(Options::shapes)& /*already_applied*/) -> Result<ImportedModel> {
     Result<ImportedModel> imported = import_sections(sections, signature, operators);
     if (!imported) return needs_model(imported.status());
     return imported;
   };
   return ModelSource{.name = about->name,
-                     .import = [import, signature = options.signature] { return import(signature); },
+                     .import = [import, signature = options.signature] { return import(signature, {}); },
                      .import_signature = import,
                      .only_cached = true,
                      .siblings = make_sibling_weights()};

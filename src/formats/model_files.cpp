@@ -16,6 +16,8 @@
 namespace inlay::detail {
 namespace {
 
+using Shapes = decltype(Options::shapes);
+
 /// A model's own file and its external data, each opened once: the model may be imported again long after
 /// they have been replaced or deleted, or the working directory has changed.
 class ModelFiles {
@@ -63,8 +65,9 @@ class ModelFiles {
     return weight_locations(bytes);
   }
 
-  Result<ImportedModel> import(const std::string& signature, const std::vector<std::string>& replaced = {}) {
-    Result<ImportedModel> imported = import_by_content(signature, replaced);
+  Result<ImportedModel> import(const std::string& signature, const Shapes& shapes,
+                               const std::vector<std::string>& replaced = {}) {
+    Result<ImportedModel> imported = import_by_content(signature, shapes, replaced);
     // Weights that had to be copied out of a mapped file should not count twice.
     if (maps_) release_pages(main_->read()->owner);
     return imported;
@@ -122,7 +125,7 @@ class ModelFiles {
     return lend_mapping(bytes);
   }
 
-  Result<ImportedModel> import_by_content(const std::string& signature,
+  Result<ImportedModel> import_by_content(const std::string& signature, const Shapes& shapes,
                                           const std::vector<std::string>& replaced) {
     if (store::is_container(*main_)) {
       INLAY_ASSIGN(const std::vector<store::Section> sections, store::read_sections(main_));
@@ -130,7 +133,8 @@ class ModelFiles {
         INLAY_TRY(check_read(main_->reads_copies() ? portable->header.size : 0));
       return store::import_sections(sections, signature, operators_);
     }
-    ImportRequest request{.signature = signature, .operators = operators_, .replaced = replaced};
+    ImportRequest request{
+        .signature = signature, .operators = operators_, .shapes = shapes, .replaced = replaced};
     INLAY_ASSIGN(request.file, read_main());
     const std::span<const std::byte> bytes = request.file.bytes;
     if (bytes.size() >= 8 && std::memcmp(&bytes[4], "TFL3", 4) == 0) return import_tflite(request);
@@ -161,14 +165,19 @@ class ModelFiles {
 };
 
 ModelSource source_of(std::string name, const std::shared_ptr<ModelFiles>& files, const Options& options) {
-  ModelSource source{
-      std::move(name), [files, signature = options.signature] { return files->import(signature); },
-      [files](const std::string& signature) { return files->import(signature); }, files->main()};
+  ModelSource source{std::move(name),
+                     [files, signature = options.signature, shapes = options.shapes] {
+                       return files->import(signature, shapes);
+                     },
+                     [files](const std::string& signature, const Shapes& shapes) {
+                       return files->import(signature, shapes);
+                     },
+                     files->main()};
   source.siblings = make_sibling_weights();
   // A `.inlay` file holds a graph into which the defaults have been folded.
   if (!store::is_container(*files->main()))
     source.import_replacing = [files](const std::vector<std::string>& names) {
-      return files->import({}, names);
+      return files->import({}, {}, names);
     };
   source.external_locations = [files] { return files->locations(); };
   if (files->has_folder())

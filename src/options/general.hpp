@@ -84,7 +84,8 @@ inline constexpr GeneralOption declared[] = {
      []() -> std::string {
        return R"({"type": "object", "additionalProperties": {"$ref": "#/definitions/shape"}})";
      },
-     "Input shapes to plan at load, by input name. Other shapes still run."},
+     "Input shapes to plan at load, by input name. Other shapes still run. A shape that a TFLite input does "
+     "not allow resizes it."},
     {"state", read_state,
      []() -> std::string {
        return R"({"type": "object", "additionalProperties": {"$ref": "#/definitions/state"}})";

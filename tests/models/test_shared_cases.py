@@ -26,6 +26,7 @@ DECODING = (
     "moe",
 )
 ONCE_REFUSED = [f"faults/refused/{name}" for name in DECODING]
+ONCE_REFUSED += [name for name in cases_in("faults/refused") if "/tflite_" in name]
 
 
 @pytest.mark.parametrize("backend", ["reference", "cpu", "opencl"])

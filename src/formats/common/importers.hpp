@@ -19,6 +19,8 @@ struct ImportRequest {
   /// The signature to import; empty for the default.
   std::string signature;
   CustomOperators operators;
+  /// The option `shapes`, with which TFLite's inputs can be resized.
+  std::vector<std::pair<std::string, Shape>> shapes;
   /// The defaults that become inputs, after the model's own.
   std::vector<std::string> replaced;
 };

@@ -112,14 +112,15 @@ Result<About> read_about(std::span<const Section> sections) {
   return about;
 }
 
-Result<Portable> write_portable(const ModelSource& source) {
+Result<Portable> write_portable(const ModelSource& source, const std::string& loaded) {
   INLAY_ASSIGN(const ImportedModel main, source.import());
   About about = About::of(source.name, main);
   SectionWriter section;
   std::vector<Reference> graphs;
   for (About::Method& method : about.methods) {
+    const std::string signature = method.only_default ? "" : method.signature;
     const Result<ImportedModel> imported =
-        main.signatures.empty() ? main : source.import_signature(method.only_default ? "" : method.signature);
+        main.signatures.empty() || signature == loaded ? main : source.import_signature(signature, {});
     if (imported) {
       method.signature = imported->signature;
       method.metadata = imported->metadata;

@@ -47,7 +47,8 @@ struct Portable {
 };
 
 /// Imports each of the source's signatures, whichever it was opened with.
-Result<Portable> write_portable(const ModelSource& source);
+/// `loaded` is the signature that `source.import` gives, the only one whose inputs may have been resized.
+Result<Portable> write_portable(const ModelSource& source, const std::string& loaded);
 
 Result<ImportedModel> import_sections(std::span<const Section> sections, std::string_view signature,
                                       const CustomOperators& operators);

@@ -2,10 +2,12 @@
 #include <set>
 
 #include <inlay/detail/infer/evaluate.hpp>
+#include <inlay/detail/ops/rules.hpp>
 
 #include "src/formats/common/importers.hpp"
 #include "src/formats/tflite/file/zip_archive.hpp"
 #include "src/formats/tflite/rules/decoder.hpp"
+#include "src/formats/tflite/rules/random.hpp"
 #include "src/formats/tflite/scope.hpp"
 #include "src/formats/tflite/shared_variables.hpp"
 #include "src/platform/private_pages.hpp"
@@ -80,14 +82,30 @@ void evaluate_all(Graph& graph, TensorStore& tensors) {
   }
 }
 
+/// What an input becomes if `wanted` does not fit it. Dimensions that could change still can.
+std::optional<Shape> resized(const Shape& declared, DataType type, Shape wanted) {
+  if (!wanted.is_static() || !byte_size(type, wanted) || std::ranges::equal(declared, wanted, may_equal))
+    return std::nullopt;
+  for (int axis = 0; declared.rank() == wanted.rank() && axis < wanted.rank(); ++axis) {
+    if (!is_number(declared[axis])) wanted[axis] = unknown_dim;
+  }
+  return wanted;
+}
+
 /// Lowers one entry point, with its variables.
 class EntryPoint {
  public:
-  EntryPoint(Import& import, const FileSignature& signature)
-      : import_(import), signature_(signature), subgraph_(import.file().subgraphs[signature.subgraph]) {}
+  EntryPoint(Import& import, const FileSignature& signature, const ImportRequest& request)
+      : import_(import),
+        signature_(signature),
+        request_(request),
+        subgraph_(import.file().subgraphs[signature.subgraph]) {}
+
+  bool resizes_inputs() const { return resizes_inputs_; }
 
   Graph lower() {
     initial_ = internal_caches(import_);
+    initial_.merge(draw_counters(import_.file()));
     find_variable_tensors();
     run_initializers();
     // A variable stays a constant, which back ends can pack, unless another signature writes it or a lowering
@@ -142,7 +160,13 @@ class EntryPoint {
         import_.missing_features().add(text("the type of input '", port.name, "'"));
         continue;
       }
-      const Shape shape = changing_shape(tensor, info->shape);
+      Shape shape = changing_shape(tensor, info->shape);
+      for (const auto& [name, wanted] : request_.shapes) {
+        const std::optional<Shape> other =
+            name == port.name ? resized(shape, info->type, wanted) : std::nullopt;
+        shape = other.value_or(shape);
+        resizes_inputs_ |= other.has_value();
+      }
       arguments[places[i]].value = {builder, builder.input(port.name, info->type, shape, info->quantization)};
     }
     return arguments;
@@ -183,9 +207,11 @@ class EntryPoint {
 
   Import& import_;
   const FileSignature& signature_;
+  const ImportRequest& request_;
   const FileSubgraph& subgraph_;
   std::map<std::string, TensorInfo> initial_;
   std::set<std::string> changing_;
+  bool resizes_inputs_ = false;
 };
 
 /// The text of a metadata entry that is one short, perhaps padded, line; otherwise empty.
@@ -214,10 +240,11 @@ void describe_model(const FileModel& file, const FileSignature& signature, const
     model.extra_files.emplace_back(entry.name, part_of(bytes, entry.data));
   }
   for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
-    if (model.graph[model.graph.inputs[i].value].shape.is_static()) continue;
-    Shape shape;
-    for (const auto dim : file.subgraphs[signature.subgraph].tensors[signature.inputs[i].tensor].shape) {
-      shape.push_back(dim < 0 ? 1 : dim);
+    Shape shape = model.graph[model.graph.inputs[i].value].shape;
+    if (shape.is_static()) continue;
+    const auto& stored = file.subgraphs[signature.subgraph].tensors[signature.inputs[i].tensor].shape;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (!is_number(shape[axis])) shape[axis] = stored[axis] < 0 ? 1 : stored[axis];
     }
     model.metadata.emplace_back("default_shape:" + signature.inputs[i].name, to_string(shape));
   }
@@ -228,11 +255,16 @@ ImportedModel import_model(const ImportRequest& request, const FlatTable& root) 
   const FileSignature signature = choose_signature(file, request.signature);
   Import import(file, request.file, request.operators);
   ImportedModel model;
+  EntryPoint entry(import, signature, request);
   try {
-    model.graph = EntryPoint(import, signature).lower();
-  } catch (const Refusal&) {
-    if (import.missing_features().empty()) throw;
-    unwrap(import.missing_features().report());
+    model.graph = entry.lower();
+  } catch (const Refusal& refusal) {
+    if (!import.missing_features().empty()) unwrap(import.missing_features().report());
+    Error error = refusal.error();
+    if (!entry.resizes_inputs() || error.code != ErrorCode::invalid_model) throw;
+    error.code = ErrorCode::invalid_option;
+    error.message = "with the inputs resized by option 'shapes', " + error.message;
+    throw Refusal(error);
   }
   describe_model(file, signature, request.file, model);
   return model;

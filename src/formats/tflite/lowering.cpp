@@ -76,13 +76,20 @@ std::int64_t Lowering::channels(int index) const {
   return is_number(inferred) || declared.empty() ? inferred : declared.back();
 }
 
+Term Lowering::saturated(const Term& x, int index) const {
+  const int bits = scope_.subgraph().tensors[op_.outputs[index]].packed_bits();
+  if (bits == 0) return x;
+  const int lowest = form(index).type == DataType::i8 ? -(1 << (bits - 1)) : 0;
+  return reinterpret(minimum(maximum(plain(x), lowest), lowest + (1 << bits) - 1), x.form());
+}
+
 void Lowering::give(const std::vector<Binding>& outputs) {
   if (outputs.size() != declared_.size())
     malformed("it has ", declared_.size(), " outputs instead of ", outputs.size());
   outputs_ = outputs;
   for (int index = 0; index < output_count(); ++index) {
     for (Term* part : {&outputs_[index].value, &outputs_[index].imaginary}) {
-      if (*part) *part = in_form(*part, form(index));
+      if (*part) *part = saturated(in_form(*part, form(index)), index);
     }
   }
 }

@@ -62,6 +62,8 @@ class Lowering {
   /// The default shape that the file declares for an output.
   Shape declared_shape(int index = 0) const { return declared_[index].shape; }
   StoredAs form(int index = 0) const { return {declared_[index].type, declared_[index].quantization}; }
+  /// Limits the numbers that `x` stores to those of an output of under 8 bits, which is held in bytes.
+  Term saturated(const Term& x, int index = 0) const;
   /// Sets the outputs, converting each to its declared form.
   void give(const std::vector<Binding>& outputs);
   void give(const Term& value) { return give(std::vector<Binding>{{value}}); }

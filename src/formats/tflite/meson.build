@@ -21,6 +21,7 @@ small_sources += files(
   'rules/indexing.cpp',
   'rules/mediapipe.cpp',
   'rules/product.cpp',
+  'rules/random.cpp',
   'rules/recurrent.cpp',
   'rules/reduction.cpp',
   'rules/shape.cpp',

@@ -37,6 +37,7 @@ std::span<const OperatorRule> image_rules();
 std::span<const OperatorRule> indexing_rules();
 std::span<const OperatorRule> mediapipe_rules();
 std::span<const OperatorRule> product_rules();
+std::span<const OperatorRule> random_rules();
 std::span<const OperatorRule> recurrent_rules();
 std::span<const OperatorRule> reduction_rules();
 std::span<const OperatorRule> shape_rules();

@@ -152,3 +152,20 @@ def test_half_precision_activations(check_on_each):
     x = model.input(np.float16(X))
     y = model.op("ADD", [x, np.float16(ROW)], options("Add"), "float16")
     check_on_each(model.give(y), [np.float16(X) + np.float16(ROW)])
+
+
+WIDE_RANGE = np.float32([-300, -8.6, -7.4, -1.6, -0.4, 0.6, 1.2, 2.7, 14.2, 300, 6])
+
+
+@pytest.mark.parametrize("dtype", ["int4", "uint4"])
+def test_quantising_to_four_bits(dtype, check_on_each):
+    model = Model()
+    narrow = model.op("QUANTIZE", [model.input(WIDE_RANGE)], dtype=dtype, scale=Scale(0.9, 1), shape=[11])
+    check_on_each(model.give(narrow, model.op("DEQUANTIZE", [narrow])), tolerance=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["int4", "uint4", "int2"])
+def test_casting_to_under_eight_bits(dtype, check_on_each):
+    model = Model()
+    narrow = model.op("CAST", [model.input(WIDE_RANGE)], dtype=dtype, shape=[11])
+    check_on_each(model.give(model.op("CAST", [narrow])))

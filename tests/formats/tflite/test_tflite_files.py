@@ -141,7 +141,7 @@ def test_one_report_of_everything_missing(check):
         return graph.operator(name, [x], [graph.tensor(dtype, X.shape, name=node)], settings, version)[0]
 
     inner = model.subgraph()
-    inner.give(step("MULTINOMIAL", inner.parameter(), "sample", graph=inner))
+    inner.give(step("LSH_PROJECTION", inner.parameter(), "sample", graph=inner))
     x = step("FlexErf", step("TANH", step("FlexErf", x, "erf_1"), "fine"), "erf_2")
     x = step("FLOOR", x, "future", version=99)
     x = step("STABLEHLO_COMPOSITE", x, "call", options("StableHLOComposite", decomposition_subgraph_index=1))
@@ -152,7 +152,7 @@ def test_one_report_of_everything_missing(check):
     for need in [
         "custom operator FlexErf version 1 at nodes 'erf_1', 'erf_2'",
         "FLOOR version 99 (the newest known version is 1) at node 'future'",
-        "MULTINOMIAL version 1 at node 'sample'",
+        "LSH_PROJECTION version 1 at node 'sample'",
         "L2_NORMALIZATION version 1 (fused activation 5) at node 'signs'",
         "builtin operator 999 version 1 at node 'newer'",
         "SKIP_GRAM version 1 at node 'words'",

@@ -79,3 +79,33 @@ def test_reduce_window(function, initial, check_on_each):
     check_on_each(
         model.give(model.op("STABLEHLO_REDUCE_WINDOW", [model.input(X), np.float32(initial)], settings))
     )
+
+
+def test_a_decomposition_in_stablehlo(check_on_each):
+    """LiteRT has no kernels for most of these."""
+    model, a, b = Model(), normal(3, 4), np.abs(normal(4, 3).T) + 0.5
+    body = model.subgraph()
+    x, y, p, q = (body.parameter(dtype, a.shape) for dtype in ("float32", "float32", "bool", "bool"))
+    cases = [
+        ("ABS", [x], np.abs(a)),
+        ("CLAMP", [np.float32(-0.5), x, y], np.clip(a, -0.5, b)),
+        ("COSINE", [x], np.cos(a)),
+        ("DIVIDE", [x, y], a / b),
+        ("EXPONENTIAL", [x], np.exp(a)),
+        ("FLOOR", [x], np.floor(a)),
+        ("LOG", [y], np.log(b)),
+        ("LOGISTIC", [x], 1 / (1 + np.exp(-a))),
+        ("NEGATE", [x], -a),
+        ("OR", [p, q], (a > 0) | (b > 1)),
+        ("POWER", [y, x], b**a),
+        ("RSQRT", [y], b**-0.5),
+        ("SELECT", [p, x, y], np.where(a > 0, a, b)),
+        ("SUBTRACT", [x, y], a - b),
+        ("TANH", [x], np.tanh(a)),
+    ]
+    body.give(*(body.op(f"STABLEHLO_{name}", inputs, dtype=want.dtype) for name, inputs, want in cases))
+    settings = options("StableHLOComposite", name="test.all", decomposition_subgraph_index=body.index)
+    inputs = [model.input(values) for values in (a, b, a > 0, b > 1)]
+    outputs = [model.tensor(want.dtype) for _, _, want in cases]
+    model.give(*model.operator("STABLEHLO_COMPOSITE", inputs, outputs, settings))
+    check_on_each(model, [want for _, _, want in cases])

@@ -27,9 +27,8 @@ INLAY_INLINE Result<Model> Model::signature(std::string_view name, std::string_v
     inherited.cache_fd = -1;
     INLAY_ASSIGN(Options options, inherited.with(json_options));
     options.signature = name;
-    source->import = [import = source->import_signature, signature = options.signature] {
-      return import(signature);
-    };
+    source->import = [import = source->import_signature, signature = options.signature,
+                      shapes = options.shapes] { return import(signature, shapes); };
     INLAY_ASSIGN(auto sibling,
                  detail::load_model(
                      state_->runtime(), options, [&](const Options&) { return source; }, source->name));

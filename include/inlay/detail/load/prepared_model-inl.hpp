@@ -144,7 +144,7 @@ INLAY_INLINE Result<ImportedModel> PreparedModel::import_rewritten(const Detour&
   if (const std::string decode = "decode"; options_.generation && options_.signature.empty() &&
                                            model.signature != decode &&
                                            std::ranges::count(model.signatures, decode) != 0) {
-    INLAY_ASSIGN(model, source_.import_signature(decode));
+    INLAY_ASSIGN(model, source_.import_signature(decode, options_.shapes));
   }
   INLAY_TRY(expose_taps(model.graph, options_.taps));
   Exclusions exclusions(options_);

@@ -25,8 +25,10 @@ class SiblingWeights;
 struct ModelSource {
   std::string name;
   std::function<Result<ImportedModel>()> import;
-  /// The same for another of its signatures; empty if it can have none.
-  std::function<Result<ImportedModel>(const std::string& signature)> import_signature;
+  /// The same for another of its signatures, with the option `shapes` for that one; empty if it can have
+  /// none.
+  std::function<Result<ImportedModel>(const std::string& signature, const decltype(Options::shapes)& shapes)>
+      import_signature;
   /// The model's own file, if it has one.
   std::shared_ptr<ModelFile> file;
   /// With a file: the locations of external data that it shows without being imported.

@@ -30,6 +30,11 @@ struct FileTensor {
   bool is_complex() const {
     return type == schema::TensorType::complex64 || type == schema::TensorType::complex128;
   }
+  /// The width of elements that share a byte; 0 for the others.
+  int packed_bits() const {
+    if (type == schema::TensorType::int2) return 2;
+    return type == schema::TensorType::int4 || type == schema::TensorType::uint4 ? 4 : 0;
+  }
 };
 
 struct FileOperator {

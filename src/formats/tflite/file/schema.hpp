@@ -252,6 +252,10 @@ inline constexpr Int rank{0};
 inline constexpr ActivationField activation{1};
 }  // namespace svdf
 
+namespace random {
+inline constexpr Scalar<std::int64_t> seed{0}, second_seed{1};
+}
+
 namespace branches {
 inline constexpr Int then_subgraph{0}, else_subgraph{1};
 }

@@ -40,12 +40,6 @@ DataType data_type(TensorType type) {
   unsupported("it has element type ", static_cast<int>(type));
 }
 
-/// The width of elements that share a byte; 0 for the others.
-int packed_bits(TensorType type) {
-  if (type == TensorType::int2) return 2;
-  return type == TensorType::int4 || type == TensorType::uint4 ? 4 : 0;
-}
-
 Shape default_shape(const FileTensor& tensor, DataType type) {
   Shape shape;
   for (const std::int32_t dim : tensor.shape) shape.push_back(dim);
@@ -137,8 +131,6 @@ TensorInfo TensorStore::read(const FileSubgraph& subgraph, const FileTensor& ten
 
   if (!tensor.data.empty() || tensor.sparsity) {
     read_data(tensor, info);
-  } else if (packed_bits(tensor.type) != 0) {
-    unsupported("only constants may have elements of under 8 bits");
   } else if (tensor.is_variable || info.shape.count() == 0) {
     AnyTensor initial = zeros(info.type, info.shape);
     if (info.is_quantized() && size_of(info.type) == 1)
@@ -200,7 +192,7 @@ void TensorStore::read_data(const FileTensor& tensor, TensorInfo& info) {
   if (tensor.is_complex()) unsupported("it is a complex constant");
   std::shared_ptr<const void> owner = owner_;
   Bytes stored = tensor.data;
-  if (packed_bits(tensor.type) != 0) {
+  if (tensor.packed_bits() != 0) {
     const AnyTensor unpacked = unpack(tensor);
     owner = unpacked.storage();
     stored = {static_cast<const std::byte*>(unpacked.data()), unpacked.bytes()};
@@ -230,7 +222,7 @@ void TensorStore::read_data(const FileTensor& tensor, TensorInfo& info) {
 
 /// A byte for each element. The first element of a byte is in its low bits.
 AnyTensor TensorStore::unpack(const FileTensor& tensor) {
-  const int bits = packed_bits(tensor.type);
+  const int bits = tensor.packed_bits();
   AnyTensor unpacked = zeros(DataType::i8, {std::ssize(tensor.data) * (8 / bits)});
   const int sign = tensor.type == TensorType::uint4 ? 0 : 1 << (bits - 1);
   auto* next = static_cast<std::int8_t*>(unpacked.data());

@@ -67,6 +67,10 @@ void add_all(Lowering& node) {
   node.give(sum);
 }
 
+void clamp_between(Lowering& node) {
+  node.give(minimum(maximum(real(node.input(1)), real(node.input(0))), real(node.input(2))));
+}
+
 void select_broadcast(Lowering& node) {
   node.give(op::Where{}, {node.input(0), node.input(1), node.input(2)});
 }
@@ -207,12 +211,27 @@ constexpr OperatorRule rules[] = {
     {"SQRT", lower_unary<Unary::sqrt>},
     {"SQUARE", lower_unary<Unary::square>},
     {"SQUARED_DIFFERENCE", lower_binary<Binary::squared_difference>},
+    {"STABLEHLO_ABS", lower_unary<Unary::abs>},
     {"STABLEHLO_ADD", lower_binary<Binary::add>},
     {"STABLEHLO_AND", lower_binary<Binary::bitwise_and>},
+    {"STABLEHLO_CLAMP", clamp_between},
+    {"STABLEHLO_COSINE", lower_unary<Unary::cos>},
+    {"STABLEHLO_DIVIDE", lower_binary<Binary::div>},
+    {"STABLEHLO_EXPONENTIAL", lower_unary<Unary::exp>},
+    {"STABLEHLO_FLOOR", lower_unary<Unary::floor>},
+    {"STABLEHLO_LOG", lower_unary<Unary::log>},
+    {"STABLEHLO_LOGISTIC", lower_unary<Unary::sigmoid>},
     {"STABLEHLO_MAXIMUM", lower_binary<Binary::max>},
     {"STABLEHLO_MINIMUM", lower_binary<Binary::min>},
     {"STABLEHLO_MULTIPLY", lower_binary<Binary::mul>},
+    {"STABLEHLO_NEGATE", lower_unary<Unary::neg>},
+    {"STABLEHLO_OR", lower_binary<Binary::bitwise_or>},
+    {"STABLEHLO_POWER", lower_binary<Binary::pow>},
+    {"STABLEHLO_RSQRT", lower_unary<Unary::rsqrt>},
+    {"STABLEHLO_SELECT", select_broadcast},
     {"STABLEHLO_SHIFT_LEFT", lower_binary<Binary::shift_left>},
+    {"STABLEHLO_SUBTRACT", lower_binary<Binary::sub>},
+    {"STABLEHLO_TANH", lower_unary<Unary::tanh>},
     {"SUB", arithmetic<Binary::sub>, Complex::by_parts},
     {"TANH", lower_unary<Unary::tanh>},
 };

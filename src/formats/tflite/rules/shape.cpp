@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include <inlay/detail/ops/rules.hpp>
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/shapes.hpp>
 
@@ -7,15 +10,44 @@
 namespace inlay::detail::tflite {
 namespace {
 
+/// What a -1 among `sizes` stands for. Beside a 0 any size would do, and LiteRT then leaves out both shapes'
+/// zeros.
+Term open_size(const Term& x, const Term& sizes) {
+  const Term elements = where(equal(product(sizes), 0), product(maximum(dims(x), 1)), product(dims(x)));
+  return elements / product(maximum(sizes, 1));
+}
+
+/// Reshape refuses a -1 beside a 0, so where that may arise the size is worked out first.
+Term reshape_to(const Term& x, const Term& sizes) {
+  const auto tracked = elements_of(sizes.info());
+  const auto is_data = [](const SymbolicElement& size) { return !size.known && size.value == unknown_dim; };
+  if (!tracked || (!tracked->empty() && std::ranges::all_of(*tracked, is_data)))
+    return reshape(x, {where(equal(sizes, -1), open_size(x, sizes), sizes)});
+  const auto is_open = [](const SymbolicElement& size) { return size.known && size.value == -1; };
+  const auto may_be_zero = [](const SymbolicElement& size) { return !size.known || size.value == 0; };
+  const auto open = static_cast<int>(std::ranges::find_if(*tracked, is_open) - tracked->begin());
+  if (open == std::ssize(*tracked) || std::ranges::none_of(*tracked, may_be_zero)) return reshape(x, {sizes});
+  // A size that shape rules can tell in advance stays known.
+  const Shape source = x.shape();
+  const Shape inferred = sizes.is_constant() ? Shape() : reshape(x, {sizes}).shape();
+  const std::int64_t wanted = open < inferred.rank() ? inferred[open] : unknown_dim;
+  const auto same = std::find(source.begin(), source.end(), wanted) - source.begin();
+  const Term size = is_number(wanted)                               ? x.list({wanted})
+                    : wanted != unknown_dim && same < source.rank() ? dim(x, same)
+                                                                    : open_size(x, sizes);
+  return reshape(x, {slice(sizes, 0, 0, open), size, slice(sizes, 0, open + 1, to_end)});
+}
+
 void lower_reshape(Lowering& node) {
   const Term x = node.input(0);
   const Term target = node.input(1);
-  if (target && target.rank() == 1 && is_integer(target.type())) return node.give(reshape(x, {node.list(1)}));
+  if (target && target.rank() == 1 && is_integer(target.type()))
+    return node.give(reshape_to(x, node.list(1)));
   const std::vector<std::int32_t> listed = node[schema::reshape_shape];
   // Old converters wrote a scalar's shape as [0].
   if (listed == std::vector{0}) return node.give(as_scalar(x));
-  if (listed.empty() && target && target.size(0) == 1) return node.give(reshape(x, {node.list(1)}));
-  node.give(reshape(x, Sizes(listed.begin(), listed.end())));
+  if (listed.empty() && target && target.size(0) == 1) return node.give(reshape_to(x, node.list(1)));
+  node.give(reshape_to(x, x.list(Integers(listed.begin(), listed.end()))));
 }
 
 void lower_squeeze(Lowering& node) {
@@ -34,10 +66,36 @@ void lower_squeeze(Lowering& node) {
 
 void expand_dims(Lowering& node) { node.give(emit(op::Unsqueeze{}, {node.input(0), node.list(1)})); }
 
+/// Brings one axis after another to its place. Each move swaps the middle two of four merged axes, so that
+/// only sizes depend on the permutation.
+Term transpose_at_run_time(Term x, const Term& listed) {
+  const int rank = x.rank();
+  const Term sizes = dims(x);
+  const Term axes = x.list(axis_range(0, rank));
+  const Term moves = unsqueeze(axes, {1});
+  const Term moved = unsqueeze(where(less(listed, 0), listed + rank, listed), {1});
+  // From here on, a matrix has a row for each move and a column for each axis.
+  const Term is_moved = cast(equal(moved, axes), DataType::i64);
+  const Term place = sum_along(is_moved * moves, 0);
+  const Term part =
+      where(less(place, moves), x.list({0}), where(less(axes, moved), x.list({1}), 3 - is_moved));
+  const Term is_in_part = equal(unsqueeze(part, {1}), unsqueeze(x.list({0, 1, 2, 3}), {1}));
+  const Term merged = reduce(op::ReduceFunction::product, where(is_in_part, sizes, 1), x.list({2}), false);
+  // An axis that is not listed exactly once gives an index that is out of range.
+  const Term result = gather(sizes, where(equal(as_list(sum_along(is_moved, 0)), 1), listed, rank));
+  Terms shapes;
+  for (int move = 0; move + 1 < rank; ++move) shapes.push_back(pick(merged, 0, move));
+  for (const Term& shape : shapes) x = transpose(reshape(x, {shape}), {0, 2, 1, 3});
+  return reshape(x, {result});
+}
+
 void lower_transpose(Lowering& node) {
   const Term x = node.input(0);
-  Integers permutation = node.constant_list(1, "permutation");
-  if (std::ssize(permutation) != x.rank()) malformed("its permutation must list ", x.rank(), " axes");
+  const Term listed = node.list(1);
+  if (!may_equal(listed.size(0), x.rank())) malformed("its permutation must list ", x.rank(), " axes");
+  if (!listed.is_constant())
+    return node.give(x.rank() == 0 ? x : transpose_at_run_time(x, reshape(listed, {x.rank()})));
+  Integers permutation = listed.info().integers();
   for (std::int64_t& axis : permutation) {
     axis = checked_axis(axis, x.rank());
   }
@@ -134,7 +192,7 @@ constexpr OperatorRule rules[] = {
     {"SHAPE", shape_of, Complex::handled},
     {"SQUEEZE", lower_squeeze, Complex::by_parts},
     {"TILE", lower_tile, Complex::by_parts},
-    {"TRANSPOSE", lower_transpose, Complex::by_parts, "Constant permutation."},
+    {"TRANSPOSE", lower_transpose, Complex::by_parts},
     {"ZEROS_LIKE", zeros_like, Complex::by_parts},
 };
 

@@ -83,7 +83,8 @@ void magnitude(Lowering& node) {
 /// A complex number casts to its real part.
 void lower_cast(Lowering& node) {
   const Binding x = node.binding(0);
-  Binding y{cast(plain(x.value), node.form().type)};
+  const Term numbers = plain(x.value);
+  Binding y{cast(is_float(numbers.type()) ? node.saturated(numbers) : numbers, node.form().type)};
   if (node.scope().subgraph().tensors[node.op().outputs[0]].is_complex())
     y.imaginary = x.imaginary ? x.imaginary : expand(y.value.number(0), {dims(y.value)});
   node.give(std::vector{y});

@@ -1,5 +1,7 @@
 #include <bit>
 
+#include <inlay/ops/shapes.hpp>
+
 #include "src/formats/formulas/movement.hpp"
 #include "src/formats/tflite/lowering.hpp"
 
@@ -11,15 +13,18 @@ struct Bounds {
   Integers axes;
   Sizes starts;
   Sizes ends;
-  Integers steps;
+  Sizes steps;
 
-  void add(int axis, const Operand& start, const Operand& end, std::int64_t step = 1) {
+  void add(int axis, const Operand& start, const Operand& end, const Operand& step = 1) {
     axes.push_back(axis);
     starts.push_back(start);
     ends.push_back(end);
     steps.push_back(step);
   }
-  Term cut(const Term& x) const { return slice_axes(x, axes, starts, ends, steps); }
+  Term cut(const Term& x) const {
+    if (axes.empty()) return x;
+    return emit(op::Slice{}, {x, join(x, starts), join(x, ends), x.list(axes), join(x, steps)});
+  }
 };
 
 void lower_slice(Lowering& node) {
@@ -48,8 +53,8 @@ void strided_slice(Lowering& node) {
   const Term begins = node.list(1);
   const Term ends = node.list(2);
   const int count = known_length(begins, mask_bits - 1, "list of starts");
-  const Integers steps = node.constant_list(3, "strides");
-  if (ends.size(0) != count || std::ssize(steps) != count) malformed("its three lists differ in length");
+  const Term steps = node.list(3);
+  if (ends.size(0) != count || steps.size(0) != count) malformed("its three lists differ in length");
   const std::uint32_t used = (1U << count) - 1;
   const std::uint32_t ellipsis = node[field::ellipsis_mask] & used;
   const std::uint32_t new_axes = node[field::new_axis_mask] & used & ~ellipsis;
@@ -71,15 +76,18 @@ void strided_slice(Lowering& node) {
       added.push_back(axis - std::ssize(dropped) + std::ssize(added));
       continue;
     }
-    const std::int64_t step = steps[i];
+    const Term step = entry(steps, i);
+    const auto by_direction = [&](std::int64_t forward, std::int64_t backward) {
+      return where(less(0, step), x.list({forward}), x.list({backward}));
+    };
     const bool whole_start = has(node[field::begin_mask]);
     const bool whole_end = has(node[field::end_mask]);
-    const Term start = whole_start ? x.list({step > 0 ? 0 : -1}) : entry(begins, i);
+    const Term start = whole_start ? by_direction(0, -1) : entry(begins, i);
     if (has(node[field::shrink_axis_mask])) {
       bounds.add(axis, start, where(equal(start, -1), to_end, start + 1));
       dropped.push_back(axis);
     } else if (whole_end) {
-      if (!whole_start || step != 1) bounds.add(axis, start, step > 0 ? to_end : -to_end, step);
+      if (!whole_start || step.known() != 1) bounds.add(axis, start, by_direction(to_end, -to_end), step);
     } else if (node[field::end_is_offset]) {
       bounds.add(axis, start, where(less(start, 0), start + dim(x, axis), start) + entry(ends, i), step);
     } else {
@@ -130,21 +138,19 @@ void unpack(Lowering& node) {
 
 void reverse(Lowering& node) {
   const Term x = node.input(0);
-  const Integers axes = node.constant_list(1, "axes");
-  Bounds bounds;
-  for (const std::int64_t named : axes) {
-    const int axis = checked_axis(named, x.rank());
-    bounds.add(axis, -1, -to_end, -1);
-  }
-  node.give(bounds.cut(x));
+  const Term axes = node.list(1);
+  const auto each = [&](std::int64_t number) {
+    return x.list(Integers(known_length(axes, x.rank(), "axes"), number));
+  };
+  node.give(axes.size(0) == 0 ? x : emit(op::Slice{}, {x, each(-1), each(-to_end), axes, each(-1)}));
 }
 
 constexpr OperatorRule rules[] = {
-    {"REVERSE_V2", reverse, Complex::by_parts, "Constant axes."},
+    {"REVERSE_V2", reverse, Complex::by_parts},
     {"SLICE", lower_slice, Complex::by_parts},
     {"SPLIT", split_evenly, Complex::by_parts, "Constant axis."},
     {"SPLIT_V", split_by_sizes, Complex::by_parts, "Constant axis."},
-    {"STRIDED_SLICE", strided_slice, Complex::by_parts, "Constant strides."},
+    {"STRIDED_SLICE", strided_slice, Complex::by_parts},
     {"UNPACK", unpack, Complex::by_parts},
 };
 
