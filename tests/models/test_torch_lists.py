@@ -43,12 +43,12 @@ def modules(torch, exporter):
     class Recurrence(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            self.cell = torch.nn.Linear(12, 8)
+            self.entry, self.cell = torch.nn.Linear(4, 8), torch.nn.Linear(8, 8)
 
         def forward(self, x):
             steps, state, states = x.unbind(0), torch.zeros(x.size(1), 8), []
             for step in range(len(steps)):
-                state = torch.tanh(self.cell(torch.cat([steps[step], state], 1)))
+                state = torch.tanh(self.entry(steps[step]) + self.cell(state))
                 states.append(state)
             return torch.stack(states, 1)
 

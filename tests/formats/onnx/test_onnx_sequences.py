@@ -105,6 +105,7 @@ def test_positions_that_are_inputs_among_items_of_different_rank(check, insert, 
     [
         ("<axis = 1>(x)", 0),
         ("<axis = -1, keepdims = 0>(x)", 0),
+        ("<keepdims = 0>(x, one)", 0),
         ("(x, s)", 2),
         ("<axis = 1>(x, s)", [1, 0, 2]),
     ],

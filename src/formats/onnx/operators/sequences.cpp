@@ -76,9 +76,11 @@ Sequence split_sequence(const Call& call) {
   constexpr std::int64_t most_parts = 1 << 16;
   const Term x = call.input(0);
   const std::int64_t axis = call.integer("axis", 0);
-  if (!call.has_input(1)) return cut_sequence({x, axis, call.flag("keepdims", true)});
+  const bool lists_sizes = call.has_input(1) && call.input(1).rank() > 0;
+  // PyTorch writes `unbind` with a size of 1, and counts on `keepdims`, which any other size overrides.
+  if (!call.has_input(1) || (!lists_sizes && call.input(1).known() == 1))
+    return cut_sequence({x, axis, call.flag("keepdims", true)});
   require(is_integer(call.input(1).type()), "the sizes of the parts must be integers");
-  const bool lists_sizes = call.input(1).rank() > 0;
   const Term whole = dim(x, axis);
   Term sizes = join(x, {call.input(1)});
   if (!lists_sizes) sizes = asserted(less(0, sizes), "the size of a part must be positive", sizes);
