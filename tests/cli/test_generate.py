@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 
 from tools import greedy
@@ -127,6 +128,19 @@ def test_the_other_commands_know_a_decoder(inlay, decoder):
     assert "[1, 2, 128, 16]" in output("run", "--make-up-inputs")
     with pytest.raises(InlayError, match="at most 300"):
         output("bench", "--context", "300")
+
+
+@pytest.mark.parametrize("cache", ["fp32", "fp16"])
+def test_verify_follows_a_prompt_and_a_token(inlay, decoder, cache):
+    # Such a cache cannot be empty, so no made-up past would do.
+    proto = onnx.load(decoder)
+    attention = next(node for node in proto.graph.node if node.op_type == "GroupQueryAttention")
+    for name, value in (("local_window_size", 4), ("sliding_window_cache", 1)):
+        attention.attribute.append(onnx.helper.make_attribute(name, value))
+    onnx.save(proto, decoder)
+    report = inlay.on_model("verify", decoder, None, {"generation": {"cache_precision": cache}}, "--all")
+    assert " ".join(report.split()).count("GroupQueryAttention cpu") == 2
+    assert "logits of a prompt" in report and "logits of a token" in report
 
 
 def test_a_given_cache_is_run_as_it_is(inlay, decoder):

@@ -3,12 +3,14 @@
 #include <cstdio>
 #include <limits>
 #include <map>
+#include <numeric>
 #include <random>
 
 #include "src/cli/commands.hpp"
 #include "src/cli/job.hpp"
 #include "src/cli/progress.hpp"
 #include "src/cli/table.hpp"
+#include "src/cli/workload.hpp"
 
 namespace inlay::cli {
 namespace {
@@ -34,17 +36,11 @@ class Recording : public StepObserver {
   /// A value's id, and how many times a loop has written it before.
   using Key = std::pair<std::uint64_t, int>;
 
-  static Result<Recording> of(const Model& model, const Inputs& inputs, const char* task,
-                              bool with_steps = true) {
+  static Result<Recording> of(const Job& job, const char* task, bool with_steps = true) {
     const Progress progress(task);
     Recording recording;
-    INLAY_ASSIGN(Runner runner, bound_runner(model, inputs));
-    INLAY_TRY(with_steps ? runner.run(recording) : runner.run());
-    for (const PortInfo& port : model.outputs()) {
-      INLAY_ASSIGN(const AnyView output, runner.output(recording.outputs.size()));
-      const Quantization* quantization = port.quantization ? &*port.quantization : nullptr;
-      recording.outputs.push_back(recording.keep({port.name, "output"}, output, quantization));
-    }
+    const RunOptions options{.step_observer = with_steps ? &recording : nullptr};
+    INLAY_TRY(job.generates ? recording.generate(job, options) : recording.run(job, options));
     INLAY_TRY(recording.status_);
     return recording;
   }
@@ -53,7 +49,11 @@ class Recording : public StepObserver {
 
   void on_step(const StepReport& report) override {
     Progress::note(detail::text("step ", ++steps_seen_, ", ", report.op));
+    rounds_inputs = rounds_inputs || report.algorithm.find("8-bit inputs") != std::string_view::npos;
     for (const TappedValue& value : report.outputs) {
+      has_halves = has_halves || value.tensor.type == DataType::f16 || value.tensor.type == DataType::bf16;
+      // A generator's cache may hold anything past its tokens. The attention that reads it is compared.
+      if (skips_caches_ && report.op.find("CacheAppend") != std::string_view::npos) continue;
       order.emplace_back(value.id, writes_[value.id]++);
       const Value label{std::string(report.name), std::string(report.op), std::string(report.backend)};
       steps[order.back()] = keep(label, value.tensor, value.quantization);
@@ -65,8 +65,37 @@ class Recording : public StepObserver {
   std::vector<Value> outputs;
   /// Whether anything was rounded to a few bits on the way.
   bool quantized = false;
+  bool rounds_inputs = false;
+  bool has_halves = false;
 
  private:
+  Status run(const Job& job, const RunOptions& options) {
+    INLAY_ASSIGN(Runner runner, bound_runner(job.model, job.inputs));
+    INLAY_TRY(runner.run(options));
+    for (const PortInfo& port : job.model.outputs()) {
+      INLAY_ASSIGN(const AnyView output, runner.output(outputs.size()));
+      const Quantization* quantization = port.quantization ? &*port.quantization : nullptr;
+      outputs.push_back(keep({port.name, "output"}, output, quantization));
+    }
+    return {};
+  }
+
+  /// A made-up prompt and then one token, since those take different kernels.
+  Status generate(const Job& job, const RunOptions& options) {
+    constexpr std::int64_t prompt_length = 8;
+    skips_caches_ = true;
+    INLAY_ASSIGN(Generator generator, fed_generator(job, {.capacity = prompt_length + 1}));
+    for (const std::int64_t count : {prompt_length, std::int64_t{1}}) {
+      std::vector<TokenId> tokens(static_cast<std::size_t>(count));
+      std::iota(tokens.begin(), tokens.end(), 1);
+      INLAY_TRY(generator.append(tokens));
+      INLAY_ASSIGN(const std::span<const float> logits, generator.logits(0, options));
+      outputs.push_back(keep({count == 1 ? "logits of a token" : "logits of a prompt", "output"},
+                             AnyView(DataType::f32, {std::ssize(logits)}, logits.data()), nullptr));
+    }
+    return {};
+  }
+
   Value keep(Value value, const AnyView& tensor, const Quantization* quantization) {
     const auto copy = AnyTensor::copy_of(tensor);
     if (copy) value.tensor = *copy;
@@ -79,6 +108,7 @@ class Recording : public StepObserver {
 
   std::map<std::uint64_t, int> writes_;
   std::size_t steps_seen_ = 0;
+  bool skips_caches_ = false;
   Status status_;
 };
 
@@ -190,9 +220,12 @@ void print(std::span<const Finding> findings) {
   table.print();
 }
 
-double tolerance_for(const Options& options, bool quantized) {
-  if (quantized) return quantized_tolerance;
-  bool coarse = options.precision == Precision::fp16 || options.fast_math;
+double tolerance_for(const Job& job, const Recording& run, const Recording& reference) {
+  // Only the run tells whether a file's leave to round inputs to 8 bits was taken.
+  if (reference.quantized || run.rounds_inputs) return quantized_tolerance;
+  const Options& options = job.runtime.options();
+  bool coarse =
+      options.precision == Precision::fp16 || options.fast_math || (job.generates && reference.has_halves);
   for (const auto& [key, setting] : options.settings) {
     coarse = coarse || (key.ends_with(".precision") && setting.text == "fp16") ||
              (key.ends_with(".fast_math") && setting.number != 0);
@@ -200,7 +233,7 @@ double tolerance_for(const Options& options, bool quantized) {
   return coarse ? fp16_tolerance : fp32_tolerance;
 }
 
-Result<Model> load_on_reference(const Job& job, const std::string& path, bool rewrite) {
+Result<Job> load_on_reference(Job job, const std::string& path, bool rewrite) {
   const Progress progress("Loading the reference");
   Options options = job.runtime.options();
   options.backends = {"reference"};
@@ -210,7 +243,8 @@ Result<Model> load_on_reference(const Job& job, const std::string& path, bool re
   options.cache_fd = -1;
   options.dump_dir.clear();
   options.trust_prepared = false;
-  return job.runtime.load(path, options);
+  INLAY_ASSIGN(job.model, job.runtime.load(path, options));
+  return job;
 }
 
 /// A fallback that agrees with the reference says nothing of the back end that was asked for.
@@ -240,16 +274,16 @@ Status verify(const Arguments& arguments) {
   // Random operators must draw the same numbers in each run.
   options.seed = options.seed.value_or(0);
   INLAY_ASSIGN(Inputs inputs, read_inputs(arguments.inputs));
-  INLAY_ASSIGN(const Job job, load_job(arguments.model, options, std::move(inputs), MissingInputs::make_up));
-  INLAY_ASSIGN(const Recording run, Recording::of(job.model, job.inputs, "Running the model"));
+  INLAY_ASSIGN(const Job job,
+               load_job_as_used(arguments, options, std::move(inputs), MissingInputs::make_up));
+  INLAY_ASSIGN(const Recording run, Recording::of(job, "Running the model"));
   INLAY_TRY(check_ran_there(options.backends[0], job.model.info(), run));
-  INLAY_ASSIGN(const Model rewritten, load_on_reference(job, arguments.model, true));
-  INLAY_ASSIGN(const Recording reference, Recording::of(rewritten, job.inputs, "Running the reference"));
-  INLAY_ASSIGN(const Model imported, load_on_reference(job, arguments.model, false));
-  INLAY_ASSIGN(const Recording original,
-               Recording::of(imported, job.inputs, "Running the graph as imported", false));
+  INLAY_ASSIGN(Job rewritten, load_on_reference(job, arguments.model, true));
+  INLAY_ASSIGN(const Recording reference, Recording::of(rewritten, "Running the reference"));
+  INLAY_ASSIGN(const Job imported, load_on_reference(job, arguments.model, false));
+  INLAY_ASSIGN(const Recording original, Recording::of(imported, "Running the graph as imported", false));
 
-  const double tolerance = tolerance_for(job.runtime.options(), reference.quantized);
+  const double tolerance = tolerance_for(job, run, reference);
   std::vector<Finding> of_backends;
   std::vector<Finding> of_rewrites;
   const auto judge = [&](const Recording* shaken) {
@@ -259,9 +293,9 @@ Status verify(const Arguments& arguments) {
     return first_difference(of_backends) == nullptr && first_difference(of_rewrites) == nullptr;
   };
   if (!judge(nullptr)) {
-    INLAY_ASSIGN(const Inputs moved, jittered(job.model, job.inputs));
+    INLAY_ASSIGN(rewritten.inputs, jittered(job.model, job.inputs));
     INLAY_ASSIGN(const Recording shaken,
-                 Recording::of(rewritten, moved, "Running the reference on jittered inputs"));
+                 Recording::of(rewritten, "Running the reference on jittered inputs"));
     judge(&shaken);
   }
 
