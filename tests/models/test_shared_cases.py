@@ -21,7 +21,9 @@ DECODING = (
     "attention_25_window",
     "attention_with_sinks",
     "causal_conv_with_state",
+    "four_bit_groups_out_of_order",
     "gqa_sliding_window_cache",
+    "matmul_bnb4",
     "mha_past_sequence_length",
     "moe",
 )
