@@ -33,6 +33,8 @@ struct DecoderForm {
   bool recurrent = false;
   /// Attends to an encoder's output too.
   bool crossed = false;
+  /// Above zero, embeds tokens in another way once a run reaches this position, as LongRoPE does.
+  std::int64_t long_from = 0;
 };
 
 inline constexpr DecoderForm decoder_forms[] = {
@@ -81,6 +83,12 @@ class SmallDecoder : Case {
     }
     ValueId x = apply(BinaryFunction::add, add(op::Gather{}, {random_constant({vocabulary, width}), ids}),
                       add(op::Gather{}, {random_constant({positions, width}), places}));
+    if (form.long_from != 0) {
+      const ValueId highest = add(op::Reduce{op::ReduceFunction::max, false}, {places});
+      const ValueId limit = scalar(DataType::i64, static_cast<double>(form.long_from));
+      x = add(op::Where{},
+              {apply(BinaryFunction::less, highest, limit), x, apply(BinaryFunction::add, x, x)});
+    }
     std::vector<std::pair<std::string, ValueId>> presents;
     for (const ValueId past : pasts) {
       const ValueId rows = heads(x, 2);

@@ -96,6 +96,15 @@ TEST_CASE("rewinding gives what a fresh generator would") {
   }
 }
 
+TEST_CASE("a rewind to a short context leaves no keys that were made for a long one") {
+  const SmallDecoder decoder({.long_from = 280});
+  Generator generator = decoder.generator(decoder.load("cpu"));
+  require(generator.append(some_tokens(300)));
+  check_logits(decoder, generator);
+  require(generator.rewind(100));
+  check_logits(decoder, generator);
+}
+
 TEST_CASE("rows of different lengths each give their own tokens, and end on their own") {
   const std::int64_t lengths[] = {3, 126, 3};
   for (const DecoderForm& form : decoder_forms) {

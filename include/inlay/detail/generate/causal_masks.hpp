@@ -6,6 +6,8 @@
 #include <inlay/detail/generate/dependence.hpp>
 #include <inlay/detail/generate/step_probe.hpp>
 #include <inlay/detail/ops/rules.hpp>
+#include <inlay/ops/products.hpp>
+#include <inlay/ops/reduce.hpp>
 
 // Finds out whether a mask only hides the keys after a query, and those outside a window.
 
@@ -31,6 +33,28 @@ inline std::int64_t telling_length(const Graph& step, std::span<const ValueId> m
   return table >= least_table ? table : number + 8;
 }
 
+/// What is added to the scores of any attention, whether that is one node or still spelled out.
+inline std::vector<ValueId> masks_of_scores(const Graph& step) {
+  const GraphIndex index(step);
+  const std::vector<char> reads_past =
+      depends_on(step, std::span(step.inputs).subspan(context_inputs_of(step) + step_inputs));
+  std::vector<ValueId> masks;
+  for (const Node& node : step.nodes) {
+    if (node.op.is<op::GroupQueryAttention>()) masks.push_back(node.input(op::attention_mask));
+    if (node.op.is<op::Attention>()) masks.push_back(node.input(3));
+    if (!node.op.is<op::Softmax>() || index.producer(node.inputs[0]) == no_node) continue;
+    const Node& sum = step.nodes[index.producer(node.inputs[0])];
+    const auto* binary = sum.op.as<op::Binary>();
+    if (binary == nullptr || binary->function != BinaryFunction::add) continue;
+    for (const int side : {0, 1}) {
+      if (reads_past[sum.inputs[side]] == 0 && reads_past[sum.inputs[1 - side]] != 0)
+        masks.push_back(sum.inputs[side]);
+    }
+  }
+  std::erase(masks, no_value);
+  return masks;
+}
+
 class ProbedMask {
  public:
   ProbedMask(const StepProbe& probe, ValueId mask) : probe_(probe), mask_(probe[mask]) {}
@@ -41,6 +65,9 @@ class ProbedMask {
            mask_.shape.back() >= probe_.past + probe_.count &&
            (rank == 1 || mask_.shape[rank - 2] == 1 || mask_.shape[rank - 2] == probe_.count);
   }
+
+  /// No decoder means that.
+  bool hides_own_key() const { return is_known() && !(at(0, probe_.past) > hidden); }
 
   /// How many keys the last query sees, or 0 if that is all of them.
   std::int64_t window() const {
@@ -53,8 +80,6 @@ class ProbedMask {
   /// Whether it shows just the keys up to each query that are in the window. With `later_are_hidden`, the
   /// operator sees to the keys after the query.
   bool is_causal(std::int64_t window, bool later_are_hidden) const {
-    // No score makes up for this.
-    constexpr double hidden = -1e4;
     const int rank = mask_.shape.rank();
     const std::int64_t queries = rank > 1 ? mask_.shape[rank - 2] : 1;
     for (std::int64_t row = 0; row < rows() / queries * probe_.count; ++row) {
@@ -69,6 +94,8 @@ class ProbedMask {
   }
 
  private:
+  /// No score makes up for this.
+  static constexpr double hidden = -1e4;
   /// A graph may fix the count, and one row may stand for them all.
   static constexpr std::int64_t most_queries = 1024;
 

@@ -89,6 +89,22 @@ Status no_decoder(const Pieces&... why) {
   return fail(ErrorCode::invalid_argument, "the model is no decoder: ", why...);
 }
 
+/// A generator can make one causal mask. Any other would hide keys by a rule that only the application knows.
+inline Status check_masks(const std::vector<PortInfo>& inputs, const DecoderPorts& ports) {
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (ports.roles[i] != InputRole::causal_mask) continue;
+    const std::string& name = inputs[i].name;
+    if (i != ports.find(InputRole::causal_mask) || mentions(name, "local") || mentions(name, "sliding") ||
+        mentions(name, "window")) {
+      return fail(ErrorCode::unsupported, "the model does not say which keys its input '", name,
+                  "' hides; export it with its sliding window built in");
+    }
+    if (inputs[i].quantization)
+      return fail(ErrorCode::unsupported, "cannot generate with the quantised mask '", name, '\'');
+  }
+  return {};
+}
+
 /// `extends` is empty, or has by input the output that is known to be made from it, or `no_port`.
 inline Result<DecoderPorts> find_decoder_ports(const std::vector<PortInfo>& inputs,
                                                const std::vector<PortInfo>& outputs,
@@ -130,6 +146,7 @@ inline Result<DecoderPorts> find_decoder_ports(const std::vector<PortInfo>& inpu
         "export it with its cache");
   }
   if (ports.logits == no_port) return no_decoder("it gives no logits");
+  INLAY_TRY(check_masks(inputs, ports));
   if (ports.find(context_past) != no_port && ports.find(branch) == no_port) {
     // With nothing to compute them, they are the application's to give.
     std::replace(ports.roles.begin(), ports.roles.end(), context_past, context);

@@ -136,6 +136,23 @@ inline Status tidy(Graph& graph, const RewriteOptions& options) {
   }
 }
 
+/// Only what a model does with a causal mask that it is given tells which form of it the model means.
+inline Result<Graph> write_step(const Graph& decoder, const DecoderPorts& ports, bool half_cache,
+                                const RewriteOptions& tidying) {
+  const std::size_t given = ports.find(InputRole::causal_mask);
+  for (const MaskForm form : {MaskForm::usual, MaskForm::opposite}) {
+    INLAY_ASSIGN(Graph step, StepWriter(decoder, ports, half_cache, form).write());
+    INLAY_TRY(tidy(step, tidying));
+    const std::vector<ValueId> masks = given == no_port ? std::vector<ValueId>() : masks_of_scores(step);
+    if (masks.empty()) return step;
+    const StepProbe probe(step, masks, 2, 1);
+    if (std::ranges::none_of(masks, [&](ValueId mask) { return ProbedMask(probe, mask).hides_own_key(); }))
+      return step;
+  }
+  return fail(ErrorCode::unsupported, "cannot tell how the mask '", decoder.inputs[given].name,
+              "' marks the keys to attend to");
+}
+
 /// Puts first the nodes that depend on the context alone. Cross-attention reads their results as a cache.
 inline Result<Graph> hoist_context(const Graph& step) {
   const std::span<const Port> varying = std::span(step.inputs).subspan(context_inputs_of(step));
@@ -202,8 +219,7 @@ INLAY_INLINE Status rewrite_as_step(ImportedModel& model, const RewriteOptions& 
   if (options.optimize) INLAY_TRY(keep_exact_halves(graph));
   // These make no constants, and the step graph is no good without them.
   const RewriteOptions tidying{true, true, options.memory_limit};
-  INLAY_ASSIGN(graph, StepWriter(graph, ports, half_cache).write());
-  INLAY_TRY(tidy(graph, tidying));
+  INLAY_ASSIGN(graph, write_step(graph, ports, half_cache, tidying));
   INLAY_ASSIGN(graph, LengthsAsData(graph).write());
   INLAY_TRY(tidy(graph, tidying));
   // A merged decoder's branch with a past was traced on one token.

@@ -36,16 +36,23 @@ class StepTerms {
   GraphBuilder& builder_;
 };
 
+/// How a causal mask that is an input marks the keys that a query sees.
+enum class MaskForm : std::uint8_t {
+  usual,     ///< With 0 among floats that are added to the scores, and otherwise with 1.
+  opposite,  ///< With 1 among floats that are otherwise 0, and with 0 among integers or booleans.
+};
+
 /// Writes a rewritten decoder as a step graph that means the same. Each of its inputs is defined by the
 /// step's, and each size that grows becomes data. What still needs such a size as a shape stays right, but
 /// makes the step be planned for every length.
 class StepWriter {
  public:
-  StepWriter(const Graph& decoder, const DecoderPorts& ports, bool half_cache)
+  StepWriter(const Graph& decoder, const DecoderPorts& ports, bool half_cache, MaskForm mask_form)
       : decoder_(decoder),
         index_(decoder),
         ports_(ports),
         half_cache_(half_cache),
+        mask_form_(mask_form),
         copy_(decoder, builder_) {}
 
   Result<Graph> write() && {
@@ -59,7 +66,7 @@ class StepWriter {
     total_ = terms_.sum(inputs_[step_past], count_);
     for (std::size_t i = 0; i < ports_.roles.size(); ++i) {
       const ValueId input = decoder_.inputs[i].value;
-      if (const ValueId given = define(ports_.roles[i], decoder_[input]); given != no_value)
+      if (const ValueId given = define(ports_.roles[i], input); given != no_value)
         copy_.replace(input, terms_.cast(given, decoder_[input].type));
     }
     note_sizes();
@@ -156,21 +163,33 @@ class StepWriter {
   }
   ValueId is_less(ValueId a, ValueId b) { return builder_.add(op::Binary{BinaryFunction::less}, {a, b}); }
 
-  ValueId define(InputRole role, const Value& input) {
+  ValueId causal_mask(const Value& input) {
+    const ValueId queries = builder_.add(op::Unsqueeze{}, {positions(), builder_.integers({1, 3})});
+    const ValueId keys = terms_.range(width_of(input));
+    if (mask_form_ == MaskForm::opposite && !is_float(input.type)) return is_less(queries, keys);
+    const ValueId seen = is_less(keys, terms_.sum(queries, builder_.integers({1})));
+    if (mask_form_ == MaskForm::opposite || !is_float(input.type)) return seen;
+    return builder_.add(op::Where{}, {seen, builder_.scalar(input.type, 0),
+                                      builder_.scalar(input.type, -std::numeric_limits<double>::infinity())});
+  }
+
+  /// `logits_to_keep` is a count, with 0 for all, unless the export took it for the indices of tokens.
+  ValueId logits_to_keep(ValueId input) {
+    const bool picks = std::ranges::any_of(decoder_.nodes, [&](const Node& node) {
+      return node.op.is<op::Gather>() && !decoder_[node.inputs[0]].is_constant() &&
+             source_of(decoder_, index_, node.inputs[1]) == input;
+    });
+    return scalar_like(picks ? inputs_[step_last] : builder_.integers({0}), decoder_[input]);
+  }
+
+  ValueId define(InputRole role, ValueId id) {
+    const Value& input = decoder_[id];
     const ValueId starts = inputs_[step_starts];
     switch (role) {
       case InputRole::tokens: return inputs_[step_tokens];
       case InputRole::padding_mask:
         return is_less(terms_.range(width_of(input)), terms_.reshape(terms_.sum(starts, count_), {-1, 1}));
-      case InputRole::causal_mask: {
-        const ValueId queries = builder_.add(op::Unsqueeze{}, {positions(), builder_.integers({1, 3})});
-        const ValueId seen =
-            is_less(terms_.range(width_of(input)), terms_.sum(queries, builder_.integers({1})));
-        if (!is_float(input.type)) return seen;
-        return builder_.add(op::Where{},
-                            {seen, builder_.scalar(input.type, 0),
-                             builder_.scalar(input.type, -std::numeric_limits<double>::infinity())});
-      }
+      case InputRole::causal_mask: return causal_mask(input);
       case InputRole::positions:
       case InputRole::shared_positions:
         if (input.shape.rank() == 1) return terms_.sum(inputs_[step_past], terms_.range(count_));
@@ -183,7 +202,7 @@ class StepWriter {
       case InputRole::total_length: return length_as(input.shape, terms_.sum(starts, count_), total_);
       case InputRole::zeros:
         if (input.shape.rank() == 2) return fill(0, {terms_.size(inputs_[step_tokens], 0), count_});
-        return builder_.scalar(DataType::i64, 0);
+        return logits_to_keep(id);
       default: return no_value;
     }
   }
@@ -317,8 +336,10 @@ class StepWriter {
       const bool multiplies = node.op.is<op::BlockMatMul>() ||
                               (node.op.is<op::MatMul>() && decoder_[node.inputs[1]].shape.rank() == 2);
       const auto is_per_channel = [&](ValueId other) {
-        return other == no_value ||
-               (decoder_[other].is_constant() && (multiplies || decoder_[other].shape.rank() <= 1));
+        if (other == no_value) return true;
+        // The weights may be a Cast or a Transpose of a constant.
+        if (multiplies && other == node.inputs[1]) return true;
+        return decoder_[other].is_constant() && (multiplies || decoder_[other].shape.rank() <= 1);
       };
       if ((multiplies || node.op.is<op::Unary>() || node.op.is<op::Binary>() || node.op.is<op::Cast>()) &&
           decoder_[node.inputs[0]].shape.rank() == 3 &&
@@ -336,6 +357,7 @@ class StepWriter {
   const GraphIndex index_;
   const DecoderPorts& ports_;
   bool half_cache_;
+  MaskForm mask_form_;
   GraphBuilder builder_;
   GraphCopy copy_;
   StepTerms terms_{builder_};

@@ -79,7 +79,8 @@ INLAY_INLINE GeneratorState::GeneratorState(Model model, Runner runner, const Ge
     return !index.readers(graph.inputs[context_.size() + input].value).empty();
   };
   token_shape_ = model_.inputs()[context_.size()].shape;
-  is_ragged_ = !is_read(step_past) && !is_read(step_goal);
+  reads_goal_ = is_read(step_goal);
+  is_ragged_ = !is_read(step_past) && !reads_goal_;
   can_pad_ = is_read(step_last) && !memory_.has_states();
 }
 
@@ -153,6 +154,8 @@ INLAY_INLINE Status GeneratorState::rewind(std::int64_t length, std::size_t row)
   rewound.has_logits &= length == rewound.length();
   rewound.tokens.resize(static_cast<std::size_t>(length));
   if (length < rewound.seen) rewound.seen = memory_.has_states() ? 0 : length;
+  // The keys that are left may have been turned for a longer context.
+  if (length < rewound.goal) rewound.seen = rewound.goal = 0;
   return {};
 }
 
@@ -217,6 +220,7 @@ INLAY_INLINE Status GeneratorState::catch_up(std::size_t index, const RunOptions
   INLAY_TRY(
       reserve(std::min(row.length() + (is_number(token_shape_[1]) ? token_shape_[1] - 1 : 0), max_length_)));
   if (row.seen == 0) INLAY_TRY(memory_.reset(index));
+  if (reads_goal_ && row.pending() > 1) row.goal = row.length();
   while (row.pending() != 0) {
     const std::int64_t count = chunk_for(row);
     const std::int64_t real = std::min(count, row.pending());

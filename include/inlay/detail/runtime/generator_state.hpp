@@ -38,6 +38,8 @@ class GeneratorState {
     std::vector<TokenId> tokens;
     /// How many of them the model has seen. With states, 0 also means that those are yet to be reset.
     std::int64_t seen = 0;
+    /// Where the last prompt ended, for a model that reads each token by the length of its whole prompt.
+    std::int64_t goal = 0;
     /// Set only if it has seen them all.
     bool has_logits = false;
     std::vector<float> logits;
@@ -74,6 +76,8 @@ class GeneratorState {
   /// Whether rows of different lengths can take a step together, and whether a chunk may end in padding.
   bool is_ragged_ = false;
   bool can_pad_ = false;
+  /// Whether its rotary embedding changes with the length, as LongRoPE does.
+  bool reads_goal_ = false;
 
   std::vector<AnyTensor> context_;
   /// With the row, names the context that the hoisted nodes last saw.
