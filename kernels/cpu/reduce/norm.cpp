@@ -24,6 +24,20 @@ HWY_INLINE void map_row(const float* in, size_t size, float* out, const Change& 
   if (i < size) store_first(change(load_first(in + i, size - i), i, size - i), out + i, size - i);
 }
 
+// A logarithm's sum leaves out the terms that are 1, and counts them instead. They would round away the
+// others, which are all of a confident answer's loss.
+HWY_INLINE Floats unless_top(Floats shifted, Floats power) {
+  return hn::IfThenZeroElse(shifted == hn::Zero(f32), power);
+}
+HWY_INLINE Floats one_if_top(Floats shifted) {
+  return hn::IfThenElseZero(shifted == hn::Zero(f32), splat(1.0F));
+}
+
+HWY_INLINE Floats log_of_sum(Floats tops, Floats rest) {
+  const Floats sum = tops + rest;
+  return math::log(sum) + (rest - (sum - tops)) / sum;
+}
+
 void softmax_rows(const float* in, size_t rows, size_t size, bool log, float* out) {
   float highest[most_rows];
   float sums[most_rows];
@@ -34,10 +48,14 @@ void softmax_rows(const float* in, size_t rows, size_t size, bool log, float* ou
             [&](Floats x, size_t, size_t) HWY_ATTR { return log ? x - top : math::exp_bounded(x - top); });
   }
   for (size_t row = 0; row < rows; ++row)
-    sums[row] = reduce_row<Reduction::sum>(out + row * size, size,
-                                           [&](Floats x) HWY_ATTR { return log ? math::exp_bounded(x) : x; });
+    sums[row] = reduce_row<Reduction::sum>(out + row * size, size, [&](Floats x) HWY_ATTR {
+      return log ? unless_top(x, math::exp_bounded(x)) : x;
+    });
   for (size_t row = 0; row < rows; ++row) {
-    const Floats correction = splat(log ? std::log(sums[row]) : 1 / sums[row]);
+    const auto tops = [](Floats x) HWY_ATTR { return one_if_top(x); };
+    const Floats correction =
+        log ? log_of_sum(splat(reduce_row<Reduction::sum>(out + row * size, size, tops)), splat(sums[row]))
+            : splat(1 / sums[row]);
     map_row(out + row * size, size, out + row * size,
             [&](Floats x, size_t, size_t) HWY_ATTR { return log ? x - correction : x * correction; });
   }
@@ -52,9 +70,11 @@ void softmax_side_by_side(const float* in, const Lines& lines, bool log, float* 
     const size_t count = std::min(band, lines.count - first);
     HWY_ALIGN float highest[band];
     HWY_ALIGN float sums[band];
+    HWY_ALIGN float tops[band];
     for (size_t i = 0; i < count; i += lanes) {
       store(splat(-infinity), highest + i);
       store(hn::Zero(f32), sums + i);
+      store(hn::Zero(f32), tops + i);
     }
     for (size_t row = first; row < end; row += stride) {
       for (size_t i = 0; i < count; i += lanes)
@@ -64,12 +84,13 @@ void softmax_side_by_side(const float* in, const Lines& lines, bool log, float* 
       map_row(in + row, count, out + row, [&](Floats x, size_t i, size_t) HWY_ATTR {
         const Floats shifted = x - load(highest + i);
         const Floats power = math::exp_bounded(shifted);
-        store(load(sums + i) + power, sums + i);
+        store(load(sums + i) + (log ? unless_top(shifted, power) : power), sums + i);
+        if (log) store(load(tops + i) + one_if_top(shifted), tops + i);
         return log ? shifted : power;
       });
     }
     for (size_t i = 0; i < count; i += lanes)
-      store(log ? math::log(load(sums + i)) : splat(1.0F) / load(sums + i), sums + i);
+      store(log ? log_of_sum(load(tops + i), load(sums + i)) : splat(1.0F) / load(sums + i), sums + i);
     for (size_t row = first; row < end; row += stride)
       map_row(out + row, count, out + row, [&](Floats x, size_t i, size_t) HWY_ATTR {
         return log ? x - load(sums + i) : x * load(sums + i);

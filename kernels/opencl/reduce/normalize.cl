@@ -27,12 +27,28 @@ __kernel void softmax(TeamShape shape, Rows rows, IN(x), Scaling x_scaling, OUT(
   float largest = MAX_OF(largests);
   COMBINE_FLOATS(team, first_shared, largest, fmax)
 
-  Reals sums = 0.0f;
-  FOR_ROW(at) sums += exp(READ(X_T, x, at, x_scaling) - largest);
+  // A logarithm counts the terms that are 1 apart, since they would round the others away.
+  Reals sums = 0.0f, ones = 0.0f;
+  FOR_ROW(at) {
+    const Reals shifted = READ(X_T, x, at, x_scaling) - largest;
+#if LOGARITHM
+    ones += shifted == 0.0f ? (Reals)1.0f : (Reals)0.0f;
+    sums += shifted == 0.0f ? (Reals)0.0f : exp(shifted);
+#else
+    sums += exp(shifted);
+#endif
+  }
   float sum = SUM_OF(sums);
   COMBINE_FLOATS(team, second_shared, sum, ADD)
 
-  const float norm = LOGARITHM ? log(sum) : 1.0f / sum;
+#if LOGARITHM
+  __local float third_shared[MAX_GROUP_SIZE];
+  float tops = SUM_OF(ones);
+  COMBINE_FLOATS(team, third_shared, tops, ADD)
+  const float norm = log1p(sum + (tops - 1.0f));
+#else
+  const float norm = 1.0f / sum;
+#endif
   FOR_ROW(at) {
     const Reals shifted = READ(X_T, x, at, x_scaling) - largest;
     WRITE(Y_T, y, at, y_scaling, LOGARITHM ? shifted - norm : exp(shifted) * norm);

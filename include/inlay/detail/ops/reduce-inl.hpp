@@ -171,10 +171,12 @@ INLAY_INLINE Status Softmax::infer(OpInputs inputs, std::span<TensorInfo> output
 INLAY_INLINE Status Softmax::run(OpInputs inputs, const OpOutputs& outputs) const {
   const detail::AxisSplit split(inputs[0].shape, detail::axis_from_front(axis, inputs[0].shape.rank()));
   return detail::change_lines<double>(inputs[0], split, outputs[0], [&](std::span<double> line) {
-    const double highest = *std::max_element(line.begin(), line.end());
-    double sum = 0;
-    for (const double x : line) sum += std::exp(x - highest);
-    for (double& x : line) x = log ? x - highest - std::log(sum) : std::exp(x - highest) / sum;
+    const auto top = std::max_element(line.begin(), line.end());
+    const double highest = *top;
+    // The largest term is 1, and would round the others away before the logarithm.
+    double rest = 0;
+    for (const double& x : line) rest += &x == &*top ? std::expm1(x - highest) : std::exp(x - highest);
+    for (double& x : line) x = log ? x - highest - std::log1p(rest) : std::exp(x - highest) / (1 + rest);
   });
 }
 

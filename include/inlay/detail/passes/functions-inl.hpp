@@ -115,6 +115,29 @@ inline ValueId recognize_activation(Rewriter& graph, const Node& node) {
   return no_value;
 }
 
+/// s - log(sum(exp(s))), where s = x - max(x). Spelled out, the sum rounds a small logarithm to zero.
+inline ValueId recognize_log_softmax(Rewriter& graph, const Node& node) {
+  const auto result = graph.producer(node.outputs[0], BinaryFunction::sub);
+  const auto shift = result ? graph.producer(result->inputs[0], BinaryFunction::sub) : std::nullopt;
+  const auto log = result ? graph.producer(result->inputs[1], UnaryFunction::log) : std::nullopt;
+  if (!shift || !log) return no_value;
+  const auto highest = graph.producer<op::Reduce>(shift->inputs[1]);
+  const auto sum = graph.producer<op::Reduce>(log->inputs[0]);
+  const auto powers = sum ? graph.producer(sum->inputs[0], UnaryFunction::exp) : std::nullopt;
+  const ValueId x = shift->inputs[0];
+  if (!highest || !sum || !powers || highest->inputs[0] != x || powers->inputs[0] != shift->outputs[0] ||
+      !is_float(graph[x].type) || !graph.shape(x).has_rank())
+    return no_value;
+  const auto axes_of = [&](const Node& reduction, op::ReduceFunction function) {
+    const op::Reduce& how = *reduction.op.as<op::Reduce>();
+    if (how.function != function || !how.keep_dims) return Axes();
+    return graph.axes(reduction.input(1), graph.shape(x).rank()).value_or(Axes());
+  };
+  const Axes axes = axes_of(*highest, op::ReduceFunction::max);
+  if (axes.size() != 1 || axes != axes_of(*sum, op::ReduceFunction::sum)) return no_value;
+  return graph.add(op::Softmax{axes[0], true}, {x});
+}
+
 INLAY_INLINE std::span<const Rule> function_rules() {
   static constexpr Rule rules[] = {fold_constant,
                                    remove_identity,
@@ -122,6 +145,7 @@ INLAY_INLINE std::span<const Rule> function_rules() {
                                    measure_at_origin,
                                    measure_concatenation,
                                    recognize_activation,
+                                   recognize_log_softmax,
                                    fuse_normalization,
                                    fuse_normalization_affine,
                                    gather_of_all_as_reshape,
