@@ -285,4 +285,28 @@ Term pad_axis(const Term& x, std::int64_t axis, const Operand& before, const Ope
   return emit(op::Pad{}, {x, join(x, pads), value});
 }
 
+Term Term::list(std::initializer_list<std::int64_t> values) const { return list(Integers(values)); }
+
+Term emit(const Op& op, std::initializer_list<Term> inputs) { return emit(op, Terms(inputs)); }
+
+Term join(const Term& context, std::initializer_list<Operand> pieces) {
+  return join(context, std::vector(pieces));
+}
+
+Term reshape(const Term& x, std::initializer_list<Operand> sizes) { return reshape(x, std::vector(sizes)); }
+
+Term expand(const Term& x, std::initializer_list<Operand> sizes) { return expand(x, std::vector(sizes)); }
+
+Term concat(std::initializer_list<Term> parts, std::int64_t axis) { return concat(Terms(parts), axis); }
+
+Term squeeze(const Term& x, std::initializer_list<std::int64_t> axes) { return squeeze(x, Integers(axes)); }
+
+Term unsqueeze(const Term& x, std::initializer_list<std::int64_t> axes) {
+  return unsqueeze(x, Integers(axes));
+}
+
+Term transpose(const Term& x, std::initializer_list<std::int64_t> permutation) {
+  return transpose(x, Integers(permutation));
+}
+
 }  // namespace inlay::detail::importing

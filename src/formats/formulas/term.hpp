@@ -1,5 +1,6 @@
 #pragma once
 
+#include <initializer_list>
 #include <limits>
 #include <optional>
 #include <type_traits>
@@ -54,6 +55,7 @@ class Term {
   Term number(double value) const { return number(info().real_type(), value); }
   Term number(DataType of_type, double value) const;
   Term list(const Integers& values) const;
+  Term list(std::initializer_list<std::int64_t> values) const;
   Term floats(const std::vector<float>& values, const Shape& of_shape) const;
 
  private:
@@ -157,5 +159,15 @@ Term pad(const Term& x, const Operand& before, const Operand& after, const Term&
 /// The same along one axis.
 Term pad_axis(const Term& x, std::int64_t axis, const Operand& before, const Operand& after,
               const Term& value = {});
+
+// The same for lists in braces. With no vector to build and destroy at each call, the importers are smaller.
+Term emit(const Op& op, std::initializer_list<Term> inputs);
+Term join(const Term& context, std::initializer_list<Operand> pieces);
+Term reshape(const Term& x, std::initializer_list<Operand> sizes);
+Term expand(const Term& x, std::initializer_list<Operand> sizes);
+Term concat(std::initializer_list<Term> parts, std::int64_t axis);
+Term squeeze(const Term& x, std::initializer_list<std::int64_t> axes);
+Term unsqueeze(const Term& x, std::initializer_list<std::int64_t> axes);
+Term transpose(const Term& x, std::initializer_list<std::int64_t> permutation);
 
 }  // namespace inlay::detail::importing
