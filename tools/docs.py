@@ -1,10 +1,10 @@
-"""Writes the generated parts of the manual, and the options' schema."""
+"""Writes the generated parts of the manual, the options' schema and the table of ONNX's opsets."""
 
 import json
 import subprocess
 from pathlib import Path
 
-from tools import api_reference, option_tables
+from tools import api_reference, opset_table, option_tables
 from tools.catalog import UnavailableError
 from tools.paths import BUILD, ROOT
 
@@ -28,7 +28,12 @@ def operators() -> dict[Path, str]:
     return {ROOT / "docs" / "operators.md": output_of(generator)}
 
 
-GENERATORS = {"reference": api_reference.pages, "options": options, "operators": operators}
+GENERATORS = {
+    "reference": api_reference.pages,
+    "options": options,
+    "operators": operators,
+    "opsets": opset_table.files,
+}
 
 
 def stale(files: dict[Path, str]) -> list[Path]:

@@ -1,6 +1,7 @@
 """The onnx package's node tests, which it ships as code, written out once as files."""
 
 import fcntl
+import json
 import shutil
 import warnings
 from pathlib import Path
@@ -27,6 +28,7 @@ def write_cases(target: Path) -> None:
         home = target / case.name.removeprefix("test_")
         home.mkdir(parents=True)
         onnx.save(case.model, home / "model.onnx")
+        (home / "tolerance.json").write_text(json.dumps({"rtol": case.rtol, "atol": case.atol}))
         graph = case.model.graph
         if not all(port.type.HasField("tensor_type") for port in (*graph.input, *graph.output)):
             continue
@@ -37,8 +39,8 @@ def write_cases(target: Path) -> None:
 
 
 def folder() -> Path:
-    """Holds a folder for each case, with its model and, if they are all tensors, its inputs and outputs."""
-    path: Path = CACHE / "node_tests" / onnx.__version__
+    """Holds a folder for each case, with its model, its tolerance and, if they are tensors, its data."""
+    path: Path = CACHE / "node_tests" / f"onnx-{onnx.__version__}"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with (path.parent / "lock").open("w") as lock:
@@ -49,6 +51,12 @@ def folder() -> Path:
                 write_cases(draft)
                 draft.rename(path)
     return path
+
+
+def tolerance(case: Path) -> tuple[float, float]:
+    """Relative, and absolute."""
+    stored = json.loads((case / "tolerance.json").read_text())
+    return stored["rtol"], stored["atol"]
 
 
 def tensors(case: Path, kind: str) -> list[Array]:

@@ -9,6 +9,7 @@
 
 #include "src/backends/builtin_backends.hpp"
 #include "src/formats/onnx/operators.hpp"
+#include "src/formats/onnx/versions.hpp"
 #include "src/formats/tflite/operators.hpp"
 #include "tests/docs/sample_nodes.hpp"
 
@@ -165,7 +166,7 @@ std::string onnx_section() {
     by_domain[op.domain].push_back(text("`", op.name, "`", op.since > 1 ? text(" (", op.since, ")") : ""));
   }
   std::string section =
-      text("\n## ONNX\n\nThe default domain is known up to opset ", detail::onnx::newest_opset,
+      text("\n## ONNX\n\nThe default domain is known up to opset ", detail::onnx::newest_opset(""),
            ". A number is the first opset in which the operator is imported.\n");
   for (const auto& [domain, names] : by_domain) {
     section += text("\n### ", domain.empty() ? "ai.onnx" : domain, ": ", names.size(), " operators\n\n",

@@ -16,8 +16,8 @@ struct Sequence;
 /// What a name in the model stands for.
 struct Binding {
   Term term;
-  /// 2 or 4 if the model's type for `term` is an integer that narrow.
-  int narrow_bits = 0;
+  /// ONNX's number for the type of `term`, if that is narrower than what holds it: see ElementType.
+  std::int64_t narrow_type = 0;
   /// Set in place of `term` for a sequence, which exists only while importing.
   std::shared_ptr<const Sequence> sequence;
   /// Set in place of `term` for an initialiser that becomes a constant only if the lowering asks for one.
@@ -69,6 +69,9 @@ class Call {
   std::int64_t positive(std::string_view attribute, std::optional<std::int64_t> otherwise = {}) const;
   bool flag(std::string_view attribute, bool otherwise = false) const;
   float real(std::string_view attribute, std::optional<float> otherwise = {}) const;
+  std::optional<float> optional_real(std::string_view attribute) const {
+    return has(attribute) ? std::optional(real(attribute)) : std::nullopt;
+  }
   std::string_view text(std::string_view attribute, std::optional<std::string_view> otherwise = {}) const;
   /// The position of a text attribute among `names`. Its default is the first.
   int choice(std::string_view attribute, std::initializer_list<std::string_view> names) const;

@@ -12,8 +12,6 @@ namespace inlay::detail::onnx {
 struct Binding;
 class Call;
 
-/// The newest version of the default domain whose meaning is known.
-inline constexpr std::int64_t newest_opset = 28;
 inline constexpr std::string_view microsoft = "com.microsoft";
 inline constexpr std::string_view machine_learning = "ai.onnx.ml";
 
@@ -30,11 +28,12 @@ struct Operator {
   std::string_view domain;
   /// In place of `lower`, if an output may be a sequence or an optional.
   std::vector<Binding> (*lower_values)(const Call&) = nullptr;
-  /// It may take initialisers of small integers as the file has them: see Call::unread.
+  /// It may take initialisers of small integers and floats as the file has them: see Call::unread.
   bool reads_stored_integers = false;
-
-  bool has_attribute(std::string_view attribute) const;
 };
+
+/// Whether a list of names between spaces has this one.
+bool has_word(std::string_view list, std::string_view word);
 
 /// Every operator, sorted by domain and then by name.
 std::vector<Operator> operators();
@@ -44,13 +43,21 @@ const Operator* find_operator(std::string_view domain, std::string_view name);
 // The rows of that table, each family beside its lowerings in operators/.
 std::span<const Operator> attention_operators();
 std::span<const Operator> block_operators();
+std::span<const Operator> cast_operators();
 std::span<const Operator> control_operators();
 std::span<const Operator> elementwise_operators();
 std::span<const Operator> expert_operators();
+std::span<const Operator> flex_attention_operators();
+std::span<const Operator> gguf_operators();
 std::span<const Operator> grouped_attention_operators();
 std::span<const Operator> indexing_operators();
+std::span<const Operator> legacy_operators();
 std::span<const Operator> linear_attention_operators();
+std::span<const Operator> loss_operators();
+std::span<const Operator> ngram_operators();
 std::span<const Operator> normalization_operators();
+std::span<const Operator> optimizer_operators();
+std::span<const Operator> packing_operators();
 std::span<const Operator> product_operators();
 std::span<const Operator> quantized_operators();
 std::span<const Operator> random_operators();

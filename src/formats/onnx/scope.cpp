@@ -7,14 +7,22 @@
 namespace inlay::detail::onnx {
 namespace {
 
-/// Narrow integers stay narrow from a Constant through every operator that only moves them.
-int narrow_bits_of(const Call& call, const std::vector<Binding>& inputs, const Term& output) {
-  if (const AttributeProto* value = call.find("value"); value != nullptr && value->tensor) {
-    return ElementType::of(value->tensor->type).narrow_bits;
-  }
+std::int64_t if_narrow(std::int64_t type) {
+  return type != 0 && ElementType::of(type).narrow_bits != 0 ? type : 0;
+}
+
+/// A narrow type lasts from a constant or a conversion through every operator that only moves elements.
+std::int64_t narrow_type_of(const Call& call, const std::vector<Binding>& inputs, const Term& output) {
+  const std::string_view name = call.node().op_type;
+  if (const AttributeProto* value = call.find("value"); value != nullptr && value->tensor)
+    return if_narrow(value->tensor->type);
+  if (name == "Cast" || name == "BitCast") return if_narrow(call.integer("to"));
+  if (name == "CastLike") return inputs[1].narrow_type;
+  if (name == "QuantizeLinear")
+    return call.nonempty(2) ? inputs[2].narrow_type : if_narrow(call.integer("output_dtype", 0));
   const bool moved = !inputs.empty() && inputs[0].term && inputs[0].term.type() == output.type() &&
-                     !call.node().op_type.starts_with("Cast");
-  return moved ? inputs[0].narrow_bits : 0;
+                     name != "DequantizeLinear";
+  return moved ? inputs[0].narrow_type : 0;
 }
 
 std::vector<Binding> lower_builtin(const Call& call, const Operator& builtin,
@@ -26,7 +34,7 @@ std::vector<Binding> lower_builtin(const Call& call, const Operator& builtin,
   const Terms terms = builtin.lower(call);
   std::vector<Binding> outputs;
   outputs.reserve(terms.size());
-  for (const Term& term : terms) outputs.push_back({term, term ? narrow_bits_of(call, inputs, term) : 0});
+  for (const Term& term : terms) outputs.push_back({term, term ? narrow_type_of(call, inputs, term) : 0});
   for (int index = 0; index < call.output_count(); ++index) {
     if (call.wants(index) && (index >= std::ssize(terms) || !terms[index])) unsupported("output ", index);
   }
@@ -69,7 +77,7 @@ const Binding& Scope::find(std::string_view name) {
   if (entry.stored != nullptr) {
     const Term term(builder_, builder_.constant(session_.tensors.load(*entry.stored)));
     builder_.name_value(term.id(), std::string(name));
-    entry = {.binding = {term, ElementType::of(entry.stored->type).narrow_bits}};
+    entry = {.binding = {term, if_narrow(entry.stored->type)}};
   }
   return entry.binding;
 }
@@ -86,6 +94,15 @@ bool Scope::has_one_reader(std::string_view name) {
   return readers_[name] == 1;
 }
 
+const NodeProto* Scope::first_reader(std::string_view name) {
+  if (first_readers_.empty()) {
+    for (const NodeProto& node : graph_->nodes) {
+      for (const std::string_view input : node.inputs) first_readers_.emplace(input, &node);
+    }
+  }
+  return first_readers_[name];
+}
+
 Binding Scope::input_of(std::string_view name, const Callee& callee) {
   if (name.empty()) return {};
   const bool takes_stored = callee.builtin != nullptr && callee.builtin->reads_stored_integers &&
@@ -93,8 +110,8 @@ Binding Scope::input_of(std::string_view name, const Callee& callee) {
   const auto found = takes_stored ? entries_.find(name) : entries_.end();
   const TensorProto* stored = found != entries_.end() ? found->second.stored : nullptr;
   if (stored == nullptr || stored->sparse_indices) return find(name);
-  const DataType type = ElementType::of(stored->type).held_as;
-  return type == DataType::i8 || type == DataType::u8 ? Binding{.unread = stored} : find(name);
+  const ElementType type = ElementType::of(stored->type);
+  return type.bits() <= 8 && type.held_as != DataType::boolean ? Binding{.unread = stored} : find(name);
 }
 
 std::vector<Binding> Scope::lower(const GraphProto& graph) {

@@ -43,6 +43,8 @@ class Scope {
   const Binding& find(std::string_view name);
   /// Whether an initialiser is sure to be read only once in the whole import.
   bool has_one_reader(std::string_view name);
+  /// The first node of this graph that has the value as an input. May be null.
+  const NodeProto* first_reader(std::string_view name);
 
   /// Lowers a graph whose inputs and captures are bound, and gives its outputs. A node that needs something
   /// unsupported is noted and passed over with all that depends on it, so that one run finds the most.
@@ -72,6 +74,7 @@ class Scope {
   const GraphProto* graph_ = nullptr;
   /// Counted when first needed.
   std::unordered_map<std::string_view, int> readers_;
+  std::unordered_map<std::string_view, const NodeProto*> first_readers_;
 };
 
 }  // namespace inlay::detail::onnx

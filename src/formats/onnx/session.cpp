@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "src/formats/common/refusal.hpp"
+#include "src/formats/onnx/versions.hpp"
 
 namespace inlay::detail::onnx {
 namespace {
@@ -24,11 +25,16 @@ void check_node_count(std::int64_t nodes) {
 
 std::string what_is_lacking(const Operator& builtin, const NodeProto& node, std::int64_t opset) {
   if (opset < builtin.since) return text("an opset older than ", builtin.since);
-  const std::int64_t newest = node.domain.empty() ? newest_opset : node.domain == machine_learning ? 5 : 1;
-  if (opset > newest) return text("an opset newer than ", newest);
+  if (const std::int64_t implemented = implemented_opset(node.domain); opset > implemented) {
+    // Nothing says what an opset beyond the table changes.
+    const std::int64_t newest = newest_opset(node.domain);
+    if (opset > newest) return text("an opset newer than ", newest);
+    const std::int64_t version = operator_version(node.domain, node.op_type, opset);
+    if (version > implemented) return text("the changes of opset ", version);
+  }
   for (const AttributeProto& attribute : node.attributes) {
     // The specification leaves names with two underscores to tools.
-    if (!attribute.name.starts_with("__") && !builtin.has_attribute(attribute.name)) {
+    if (!attribute.name.starts_with("__") && !has_word(builtin.attributes, attribute.name)) {
       return text("the attribute '", attribute.name, "'");
     }
   }

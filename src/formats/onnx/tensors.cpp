@@ -22,7 +22,18 @@ struct TypeEntry {
   std::optional<ElementType> type;
 };
 
-constexpr std::array<TypeEntry, 27> types{{
+using Specials = SmallFloat::Specials;
+
+constexpr SmallFloat e4m3fn{4, 3, 7, Specials::finite};
+constexpr SmallFloat e4m3fnuz{4, 3, 8, Specials::unsigned_zero};
+constexpr SmallFloat e5m2{5, 2, 15, Specials::infinite};
+constexpr SmallFloat e5m2fnuz{5, 2, 16, Specials::unsigned_zero};
+constexpr SmallFloat e8m0{8, 0, 127, Specials::powers};
+constexpr SmallFloat e2m1{2, 1, 1};
+constexpr SmallFloat e2m3{2, 3, 1};
+constexpr SmallFloat e3m2{3, 2, 3};
+
+constexpr std::array<TypeEntry, 29> types{{
     {"undefined"},
     {"float32", {{DataType::f32}}},
     {"uint8", {{DataType::u8}}},
@@ -40,16 +51,18 @@ constexpr std::array<TypeEntry, 27> types{{
     {"complex64"},
     {"complex128"},
     {"bfloat16", {{DataType::bf16}}},
-    {"float8e4m3fn"},
-    {"float8e4m3fnuz"},
-    {"float8e5m2"},
-    {"float8e5m2fnuz"},
+    {"float8e4m3fn", {{DataType::f32, 8, &e4m3fn}}},
+    {"float8e4m3fnuz", {{DataType::f32, 8, &e4m3fnuz}}},
+    {"float8e5m2", {{DataType::f32, 8, &e5m2}}},
+    {"float8e5m2fnuz", {{DataType::f32, 8, &e5m2fnuz}}},
     {"uint4", {{DataType::u8, 4}}},
     {"int4", {{DataType::i8, 4}}},
-    {"float4e2m1"},
-    {"float8e8m0"},
+    {"float4e2m1", {{DataType::f32, 4, &e2m1}}},
+    {"float8e8m0", {{DataType::f32, 8, &e8m0}}},
     {"uint2", {{DataType::u8, 2}}},
     {"int2", {{DataType::i8, 2}}},
+    {"float6e2m3", {{DataType::f32, 6, &e2m3}}},
+    {"float6e3m2", {{DataType::f32, 6, &e3m2}}},
 }};
 
 NumberField field_for(DataType type) {
@@ -61,6 +74,12 @@ NumberField field_for(DataType type) {
     case DataType::u64: return NumberField::uint64s;
     default: return NumberField::int32s;
   }
+}
+
+/// The room that each number of up to 8 bits takes. Those of 6 bits are packed only in raw data.
+int stored_bits(const TensorProto& tensor) {
+  const int bits = ElementType::of(tensor.type).bits();
+  return bits == 6 && !tensor.raw && !tensor.external ? 8 : bits;
 }
 
 std::shared_ptr<void> allocate(std::size_t bytes) {
@@ -107,7 +126,7 @@ ElementType ElementType::of(std::int64_t code) {
 
 DataType ElementType::whole(std::int64_t code) {
   const ElementType type = of(code);
-  if (type.narrow_bits != 0) unsupported("element type ", types[code].name, " outside weights");
+  if (type.narrow_bits != 0) unsupported("element type ", types[code].name, " here");
   return type.held_as;
 }
 
@@ -177,12 +196,11 @@ void TensorLoader::discard(const TensorProto& tensor, const SharedBytes& part) {
 TensorInfo TensorLoader::packed(const TensorProto& tensor) {
   TensorInfo& known = packed_[&tensor];
   if (known.is_constant()) return known;
-  const ElementType type = ElementType::of(tensor.type);
-  const std::size_t count = checked_size(tensor, type.held_as, Shape(tensor.dims));
-  const std::size_t size = type.narrow_bits != 0 ? (count * type.narrow_bits + 7) / 8 : count;
+  const std::size_t count = checked_size(tensor, DataType::u8, Shape(tensor.dims));
+  const std::size_t size = (count * stored_bits(tensor) + 7) / 8;
   return known = {.type = DataType::u8,
                   .shape = {static_cast<std::int64_t>(size)},
-                  .data = stored_bytes(tensor, type.held_as, size)};
+                  .data = stored_bytes(tensor, DataType::u8, size)};
 }
 
 void TensorLoader::discard(const TensorProto& tensor) {
@@ -190,8 +208,23 @@ void TensorLoader::discard(const TensorProto& tensor) {
   discard(tensor, {{bytes.as<std::byte>(), bytes.view().bytes()}, bytes.data});
 }
 
+TensorInfo TensorLoader::decoded(const TensorProto& tensor, const SmallFloat& format) {
+  const auto* bytes = packed(tensor).as<std::uint8_t>();
+  const std::vector<float> levels = format.levels();
+  const int bits = stored_bits(tensor);
+  AnyTensor result = unwrap(AnyTensor::create(DataType::f32, Shape(tensor.dims)));
+  auto* out = static_cast<float*>(result.data());
+  for (std::int64_t bit = 0, end = result.shape().count() * bits; bit < end; bit += bits) {
+    // A code may end in the next byte.
+    const unsigned pair = bytes[bit / 8] | bytes[(bit + bits - 1) / 8] << 8;
+    *out++ = levels[pair >> (bit % 8) & (levels.size() - 1)];
+  }
+  return {.type = DataType::f32, .shape = result.shape(), .data = result.storage()};
+}
+
 TensorInfo TensorLoader::listed_elements(const TensorProto& tensor) {
   const ElementType type = ElementType::of(tensor.type);
+  if (type.format != nullptr) return decoded(tensor, *type.format);
   TensorInfo info{.type = type.held_as, .shape = Shape(tensor.dims)};
   const std::size_t size = checked_size(tensor, info.type, info.shape);
   if (type.narrow_bits != 0) {

@@ -4,18 +4,28 @@
 
 #include "src/formats/onnx/external_data.hpp"
 #include "src/formats/onnx/proto.hpp"
+#include "src/formats/onnx/small_floats.hpp"
 
 namespace inlay::detail::onnx {
 
-/// One of ONNX's element types. Integers of 2 and 4 bits are held in 8.
+// Numbers of TensorProto.DataType.
+inline constexpr std::int64_t float8e4m3fn = 17;
+inline constexpr std::int64_t float4e2m1 = 23;
+inline constexpr std::int64_t float8e8m0 = 24;
+
+/// One of ONNX's element types. Integers of 2 and 4 bits are held in 8, and floats of under 16 bits as f32.
 struct ElementType {
   DataType held_as = DataType::f32;
-  /// 2 or 4 for those; otherwise 0.
+  /// The width of those; otherwise 0.
   int narrow_bits = 0;
+  /// Set for those floats.
+  const SmallFloat* format = nullptr;
 
-  /// From a TensorProto.DataType. Refuses text, complex numbers and floats of under 16 bits.
+  int bits() const { return narrow_bits != 0 ? narrow_bits : 8 * static_cast<int>(size_of(held_as)); }
+
+  /// From a TensorProto.DataType. Refuses text and complex numbers.
   static ElementType of(std::int64_t code);
-  /// The same where a narrow integer would lose its meaning.
+  /// The same where a narrow type would lose its meaning.
   static DataType whole(std::int64_t code);
 };
 
@@ -29,7 +39,7 @@ class TensorLoader {
   explicit TensorLoader(const ImportRequest& request) : file_(request.file), external_(request) {}
 
   TensorInfo load(const TensorProto& tensor);
-  /// The bytes of a dense tensor of integers of up to 8 bits, as uint8.
+  /// The bytes of a dense tensor of numbers of up to 8 bits, as uint8.
   TensorInfo packed(const TensorProto& tensor);
   /// Gives back the memory of what `packed` gave, which nothing may read again.
   void discard(const TensorProto& tensor);
@@ -39,6 +49,7 @@ class TensorLoader {
   std::shared_ptr<const void> stored_bytes(const TensorProto& tensor, DataType type, std::size_t size);
   void discard(const TensorProto& tensor, const SharedBytes& part);
   TensorInfo listed_elements(const TensorProto& tensor);
+  TensorInfo decoded(const TensorProto& tensor, const SmallFloat& format);
   TensorInfo densified(const TensorProto& tensor);
 
   SharedBytes file_;

@@ -41,7 +41,7 @@ def damaged_tensor(value, choose):
 def damaged(seed):
     choose = random.Random(seed).choice
     model, inputs = load(choose(SINGLE_NODES))
-    graph, node = model.graph, model.graph.node[0]
+    graph, node = model.graph, choose(model.graph.node)
     kind = choose(["attribute", "attribute", "tensor", "tensor", "tensor", "absent"])
     if kind == "attribute" and node.attribute:
         damage_attribute(choose(node.attribute), choose)

@@ -1,18 +1,18 @@
-"""The node tests of the installed onnx package. Each is right, or is listed here and refused."""
+"""The node tests of the installed onnx package. Each on numeric tensors is right, or is listed here."""
 
 import re
 from functools import partial
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 from tools import node_tests
 from tools.driver import InlayError, on_backend
 
 FOLDER = node_tests.folder()
-NEWEST_OPSET = 28
 
 PLAIN_TYPES = {
     getattr(TensorProto, name)
@@ -25,18 +25,18 @@ PLAIN_TYPES = {
     )
 }
 
-# Training, losses, randomness, text, sequences and optionals.
-LEFT_OUT = re.compile(r"training|adagrad|adam|momentum|nllloss|sce_|bernoulli|tfidf|sequence_|optional")
-
-# A case is refused if it uses one of these, or what opset 29 adds to an older operator.
-MISSING = {
-    *("DequantizePacked", "Expm1", "FlexAttention", "GeGLU", "GroupedMatMul"),
-    *("ImageDecoder", "Log1p", "LogCumSumExp", "Pack", "SwiGLU", "Unpack"),
+NUMERIC_TYPES = set(TensorProto.DataType.values()) - {
+    TensorProto.UNDEFINED,
+    TensorProto.STRING,
+    TensorProto.COMPLEX64,
+    TensorProto.COMPLEX128,
 }
-LATER_FORMS = re.compile(
-    r"(?!.*expanded)(gemm_(linear|high_rank)|hammingwindow_alpha|mvn_epsilon|scatter.*_mean"
-    r"|causal_conv_with_state_dilated|linear_attention_(compact_value|state_trajectory))"
-)
+
+REFUSED = re.compile(r"image_decoder")
+# The stored answers are draws of NumPy's generator, which the specification does not prescribe.
+RANDOM = re.compile(r"bernoulli|training_dropout(?!_zero_ratio)")
+# The specification leaves floats outside the range undefined.
+FLOAT_TO_NARROW_INTEGER = re.compile(r"cast(like)?_FLOAT(16)?_to_U?INT[24]")
 
 
 def inverse_transform(x, axis=1):
@@ -51,59 +51,69 @@ def dilated_average(x):
     return x.astype(np.float32)
 
 
-def hamming(size, period):
-    return np.float32(25 / 46 - 21 / 46 * np.cos(2 * np.pi * np.arange(size) / period))
-
-
 CORRECTED = {
     # The stored answers hold rounding noise, larger than the tolerance, where the answer is zero.
     **dict.fromkeys(("dft_inverse", "dft_inverse_opset19"), inverse_transform),
     # The stored answer counts cells past the end as padding, though the node has none.
     "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": dilated_average,
-    # Opset 29 changes the coefficients.
-    "hammingwindow": lambda size: hamming(size, size),
-    "hammingwindow_symmetric": lambda size: hamming(size, size - 1),
 }
 
 
-def has_plain_tensors(graph):
-    return all(port.type.tensor_type.elem_type in PLAIN_TYPES for port in (*graph.input, *graph.output))
+def port_types(graph):
+    return {port.type.tensor_type.elem_type for port in (*graph.input, *graph.output)}
 
 
-def operators_in(graph):
-    nested = (operators_in(field.g) for node in graph.node for field in node.attribute if field.HasField("g"))
-    return {node.op_type for node in graph.node}.union(*nested)
-
-
-def is_refused(name):
-    return bool(LATER_FORMS.match(name) or MISSING & operators_in(GRAPHS[name]))
-
-
-GRAPHS = {case.name: onnx.load(case / "model.onnx").graph for case in sorted(FOLDER.iterdir())}
-CASES = [name for name, graph in GRAPHS.items() if not LEFT_OUT.search(name) and has_plain_tensors(graph)]
-ACCEPTED = [name for name in CASES if not is_refused(name)]
+TYPES = {case.name: port_types(onnx.load(case / "model.onnx").graph) for case in sorted(FOLDER.iterdir())}
+CASES = [name for name, types in TYPES.items() if types <= NUMERIC_TYPES]
+ACCEPTED = [name for name in CASES if not REFUSED.match(name) and not RANDOM.match(name)]
 
 
 def load(name):
-    """The model and its inputs. A later opset than Inlay's is stamped down, to check the operator anyway."""
+    """The model and its inputs. Ports of types that NumPy's files lack become float32, behind a Cast."""
     model = onnx.load(FOLDER / name / "model.onnx")
-    for opset in model.opset_import:
-        if not opset.domain:
-            opset.version = min(opset.version, NEWEST_OPSET)
-    names = [port.name for port in model.graph.input]
-    return model, dict(zip(names, node_tests.tensors(FOLDER / name, "input"), strict=True))
+    graph, inputs = model.graph, {}
+    for port, value in zip(graph.input, node_tests.tensors(FOLDER / name, "input"), strict=True):
+        kind = port.type.tensor_type.elem_type
+        if kind not in PLAIN_TYPES:
+            exact = {"saturate": 0} if kind == TensorProto.FLOAT8E5M2 else {}
+            graph.node.insert(
+                0, helper.make_node("Cast", [f"{port.name}/f32"], [port.name], to=kind, **exact)
+            )
+            port.name, port.type.tensor_type.elem_type = f"{port.name}/f32", TensorProto.FLOAT
+        inputs[port.name] = plain(value)
+    for port in graph.output:
+        if port.type.tensor_type.elem_type not in PLAIN_TYPES:
+            graph.node.append(
+                helper.make_node("Cast", [port.name], [f"{port.name}/f32"], to=TensorProto.FLOAT)
+            )
+            port.name, port.type.tensor_type.elem_type = f"{port.name}/f32", TensorProto.FLOAT
+    return model, inputs
+
+
+def plain(value):
+    return value if helper.np_dtype_to_tensor_dtype(value.dtype) in PLAIN_TYPES else value.astype(np.float32)
+
+
+def outputs_of(run, folder, name):
+    model, inputs = load(name)
+    onnx.save(model, folder / f"{name}.onnx")
+    return inputs, run(folder / f"{name}.onnx", inputs)
 
 
 def check(run, folder, name):
-    model, inputs = load(name)
-    onnx.save(model, folder / f"{name}.onnx")
-    outputs = run(folder / f"{name}.onnx", inputs)
+    inputs, outputs = outputs_of(run, folder, name)
     stored = node_tests.tensors(FOLDER / name, "output")
     wanted = [CORRECTED[name](*inputs.values())] if name in CORRECTED else stored
+    rtol, atol = node_tests.tolerance(FOLDER / name)
     for got, want in zip(outputs, wanted, strict=True):
-        assert (got.dtype, got.shape) == (want.dtype, want.shape)
-        if want.dtype.kind == "f":
-            np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-7)  # The package's own tolerance.
+        assert (got.dtype, got.shape) == (plain(want).dtype, want.shape)
+        if FLOAT_TO_NARROW_INTEGER.match(name):
+            x, limits = next(iter(inputs.values())), ml_dtypes.iinfo(want.dtype)
+            defined = (x >= limits.min) & (x <= limits.max)
+            np.testing.assert_array_equal(got[defined], plain(want)[defined])
+        elif got.dtype.kind == "f":
+            least = 2**-6 if want.dtype.name == "bfloat16" else 0  # As in the package's own runner.
+            np.testing.assert_allclose(got, plain(want), rtol=max(rtol, least), atol=atol)
         else:
             np.testing.assert_array_equal(got, want)
 
@@ -151,27 +161,22 @@ def test_right_answer_on_opencl(run_on_opencl, tmp_path, name):
     check(run_on_opencl, tmp_path, name)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if is_refused(name)])
+@pytest.mark.parametrize("name", [name for name in CASES if RANDOM.match(name)])
+def test_random_answer_is_a_possible_one(inlay, tmp_path, name):
+    inputs, (y, *_) = outputs_of(inlay.run, tmp_path, name)
+    x, *settings = inputs.values()
+    assert (y.dtype, y.shape) == (node_tests.tensors(FOLDER / name, "output")[0].dtype, x.shape)
+    kept = x / (1 - settings[0]) if settings else np.ones_like(y)
+    np.testing.assert_allclose(y, np.where(y == 0, 0, kept), rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if REFUSED.match(name)])
 def test_refused(inlay, tmp_path, name):
-    with pytest.raises(InlayError, match=r"does not support|A must have 2 dimensions") as refusal:
+    with pytest.raises(InlayError, match="does not support") as refusal:
         check(inlay.run, tmp_path, name)
     assert refusal.value.status == 1
 
 
-def test_nearly_all_are_supported(inlay, tmp_path):
-    """Counts what Inlay gets right of the cases up to its newest opset, whatever the lists above say."""
-
-    def is_right(name):
-        try:
-            check(inlay.run, tmp_path, name)
-        except (InlayError, AssertionError):
-            return False
-        return name not in CORRECTED
-
-    def newest_opset(name):
-        return max(opset.version for opset in onnx.load(FOLDER / name / "model.onnx").opset_import)
-
-    names = [name for name in CASES if newest_opset(name) <= NEWEST_OPSET]
-    right = sum(map(is_right, names))
-    assert len(names) >= 1400
-    assert right >= 0.95 * len(names), f"{right} of {len(names)}"
+def test_the_lists_above_leave_out_little():
+    assert len(ACCEPTED) >= 2000
+    assert len(CASES) - len(ACCEPTED) + len(CORRECTED) <= 30

@@ -226,6 +226,6 @@ def test_one_report_of_everything_missing(check):
         assert expected in message
 
 
-@pytest.mark.parametrize(("opset", "cause"), [(6, "older than 7"), (29, "newer than 28")])
+@pytest.mark.parametrize(("opset", "cause"), [(6, "older than 7"), (99, "an opset newer than")])
 def test_opsets_whose_meaning_is_not_known(check, opset, cause):
     assert cause in check.refusal(single(node("Add", "x x"), opset=opset))

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "src/formats/formulas/term.hpp"
-
 namespace inlay::detail::onnx {
 namespace {
 
@@ -43,6 +41,20 @@ Activation named_activation(std::string_view name, std::optional<float> alpha, s
   if (known.parameters > 0) activation.alpha = alpha.value_or(activation.alpha);
   if (known.parameters > 1) activation.beta = beta.value_or(activation.beta);
   return activation;
+}
+
+Term apply_activation(const Term& x, std::string_view name, std::optional<float> alpha,
+                      std::optional<float> beta) {
+  using U = UnaryFunction;
+  const float first = alpha.value_or(1);
+  if (name == "Celu") return where(less(x, 0), (unary(U::exp, x / first) - 1) * first, x);
+  if (name == "ParametricSoftplus" || name == "ScaledTanh")
+    return scaled(unary(name == "ScaledTanh" ? U::tanh : U::softplus, scaled(x, beta.value_or(1))), first);
+  if (name == "Selu")
+    return scaled(unary(U::elu, x, alpha.value_or(1.67326319F)), beta.value_or(1.05070102F));
+  if (name == "Softsign") return x / (unary(U::abs, x) + 1);
+  if (name == "ThresholdedRelu") return where(less(first, x), x, 0);
+  return activated(x, named_activation(name, alpha, beta));
 }
 
 int parameter_count(std::string_view name) { return find_activation(name).parameters; }

@@ -86,13 +86,14 @@ Term once(const Call& call, std::string_view how, std::span<const TensorInfo> so
   return made;
 }
 
-std::optional<StoredIntegers> StoredIntegers::at(const Call& call, int input) {
+std::optional<StoredIntegers> StoredIntegers::at(const Call& call, int input, bool floats) {
   StoredIntegers integers(call, input);
   if (const TensorProto* tensor = call.unread(input)) {
     const ElementType type = ElementType::of(tensor->type);
+    if (type.format != nullptr && !floats) return std::nullopt;
     integers.bytes_ = call.scope().session().tensors.packed(*tensor);
     integers.shape_ = Shape(tensor->dims);
-    integers.stored_bits_ = integers.bits_ = type.narrow_bits != 0 ? type.narrow_bits : 8;
+    integers.stored_bits_ = integers.bits_ = type.bits();
     integers.is_signed_ = type.held_as == DataType::i8;
     return integers;
   }
@@ -101,7 +102,8 @@ std::optional<StoredIntegers> StoredIntegers::at(const Call& call, int input) {
     return std::nullopt;
   integers.bytes_ = term.info();
   integers.shape_ = term.shape();
-  if (call.binding(input).narrow_bits != 0) integers.bits_ = call.binding(input).narrow_bits;
+  if (const std::int64_t narrow = call.binding(input).narrow_type)
+    integers.bits_ = ElementType::of(narrow).bits();
   integers.is_signed_ = term.type() == DataType::i8;
   return integers;
 }

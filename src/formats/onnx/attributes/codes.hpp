@@ -12,8 +12,9 @@ namespace inlay::detail::onnx {
 /// A constant input that holds integers of up to 8 bits.
 class StoredIntegers {
  public:
-  /// Nothing if the input is anything else.
-  static std::optional<StoredIntegers> at(const Call& call, int input);
+  /// Nothing if the input is anything else. With `floats`, the codes of an unread initialiser of small floats
+  /// count too.
+  static std::optional<StoredIntegers> at(const Call& call, int input, bool floats = false);
 
   const Shape& shape() const { return shape_; }
   int bits() const { return bits_; }

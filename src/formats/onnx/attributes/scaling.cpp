@@ -53,7 +53,8 @@ std::shared_ptr<const Quantization> quantization_of(const Term& x, DataType type
   return check_quantization(*result, type, x.shape()) ? result : nullptr;
 }
 
-/// A scale or zero point as `type`, shaped to broadcast against x.
+}  // namespace
+
 Term spread(const Term& parameter, DataType type, const Term& x, const Scaling& scaling) {
   const Term values = cast(parameter, type);
   if (values.elements() == 1) return as_scalar(values);
@@ -72,7 +73,11 @@ Term spread(const Term& parameter, DataType type, const Term& x, const Scaling& 
   return along_axis(values, x, scaling.axis);
 }
 
-}  // namespace
+Term dequantized(const Term& x, const Scaling& scaling) {
+  Term steps = cast(x, DataType::f32);
+  if (scaling.zero) steps = steps - spread(scaling.zero, DataType::f32, x, scaling);
+  return steps * spread(scaling.scale, DataType::f32, x, scaling);
+}
 
 Term meaning_of(const Term& integers, const Scaling& scaling) {
   const DataType type = integers.type();
@@ -82,9 +87,7 @@ Term meaning_of(const Term& integers, const Scaling& scaling) {
   if (const auto quantization = quantization_of(integers, type, scaling)) {
     return emit(op::Reinterpret{}, {integers}, {type, quantization});
   }
-  Term steps = cast(integers, DataType::f32);
-  if (scaling.zero) steps = steps - spread(scaling.zero, DataType::f32, integers, scaling);
-  return steps * spread(scaling.scale, DataType::f32, integers, scaling);
+  return dequantized(integers, scaling);
 }
 
 Term as_float(const Term& meaning) {

@@ -20,6 +20,11 @@ struct Scaling {
   }
 };
 
+/// A scale or zero point as `type`, shaped to broadcast against x.
+Term spread(const Term& parameter, DataType type, const Term& x, const Scaling& scaling);
+/// (x - zero) * scale, in f32.
+Term dequantized(const Term& x, const Scaling& scaling);
+
 /// The real numbers that plain integers stand for: a quantised value if possible, and otherwise f32.
 Term meaning_of(const Term& integers, const Scaling& scaling);
 /// A result of `meaning_of` as f32.

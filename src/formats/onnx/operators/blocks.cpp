@@ -216,7 +216,7 @@ Terms gather_block_quantized(const Call& call) {
   Term table = call.input(0);
   Scaling scaling{call.input(2), call.optional(3), table.axis(call.integer("quantize_axis", 1)), block};
   // Bytes hold packed unsigned numbers, centred on half their range unless a zero point says otherwise.
-  if (call.binding(0).narrow_bits == 0) {
+  if (call.binding(0).narrow_type == 0) {
     const int bits = packed_bits(call);
     const auto widen = [&](const Term& packed, std::int64_t columns) {
       if (!packed.is_constant()) unsupported("packed weights that are not constant");

@@ -1,10 +1,7 @@
 #include <cmath>
 
-#include <inlay/ops/quantize.hpp>
-
 #include "src/formats/onnx/attributes/activations.hpp"
 #include "src/formats/onnx/call.hpp"
-#include "src/formats/onnx/tensors.hpp"
 
 namespace inlay::detail::onnx {
 namespace {
@@ -52,26 +49,9 @@ Terms is_inf(const Call& call) {
                 call.flag("detect_negative", true) ? 1 : 0)};
 }
 
-Terms cast_op(const Call& call) { return {cast(call.input(0), ElementType::whole(call.integer("to")))}; }
-
-Terms cast_like(const Call& call) {
-  if (call.binding(1).narrow_bits != 0) unsupported("a target type of under 8 bits");
-  return {cast(call.input(0), call.input(1).type())};
-}
-
-Terms bit_cast(const Call& call) {
-  if (call.binding(0).narrow_bits != 0) unsupported("an input type of under 8 bits");
-  const DataType type = ElementType::whole(call.integer("to"));
-  // A boolean must hold 0 or 1.
-  const DataType bytes = type == DataType::boolean ? DataType::u8 : type;
-  return {cast(emit(op::Reinterpret{}, {call.input(0)}, {bytes}), type)};
-}
-
 Terms activation(const Call& call) {
-  const std::string_view name = call.node().op_type;
-  const Activation defaults = named_activation(name);
-  return {unary(defaults.function, call.input(0), call.real("alpha", defaults.alpha),
-                call.real("beta", defaults.beta))};
+  return {apply_activation(call.input(0), call.node().op_type, call.optional_real("alpha"),
+                           call.optional_real(call.has("gamma") ? "gamma" : "beta"))};
 }
 
 Terms relu(const Call& call) {
@@ -94,21 +74,6 @@ Terms clip(const Call& call) {
   return {high ? minimum(raised, as_scalar(high)) : raised};
 }
 
-Terms selu(const Call& call) {
-  return {
-      scaled(unary(U::elu, call.input(0), call.real("alpha", 1.67326319F)), call.real("gamma", 1.05070102F))};
-}
-
-Terms celu(const Call& call) {
-  const Term x = call.input(0);
-  const float alpha = call.real("alpha", 1);
-  return {where(less(x, 0), (unary(U::exp, x / alpha) - 1) * alpha, x)};
-}
-
-Terms thresholded_relu(const Call& call) {
-  return {where(less(call.real("alpha", 1), call.input(0)), call.input(0), 0)};
-}
-
 Terms shrink(const Call& call) {
   const Term x = widened(call.input(0));
   const float bias = call.real("bias", 0);
@@ -117,7 +82,19 @@ Terms shrink(const Call& call) {
   return {cast(where(less(x, -threshold), x + bias, above), call.input(0).type())};
 }
 
-Terms softsign(const Call& call) { return {call.input(0) / (unary(U::abs, call.input(0)) + 1)}; }
+/// Halving these would lose bits, and both functions below give them back unchanged.
+Term unless_tiny(const Term& x, const Term& y) { return where(less(unary(U::abs, x), 1e-20), x, y); }
+
+Terms exp_minus_one(const Call& call) {
+  const Term x = widened(call.input(0));
+  return {cast(unless_tiny(x, unary(U::tanh, x * 0.5) * (unary(U::exp, x) + 1)), call.input(0).type())};
+}
+
+Terms log_of_one_plus(const Call& call) {
+  const Term x = widened(call.input(0));
+  const Term near_zero = unless_tiny(x, unary(U::atanh, x / (x + 2)) * 2);
+  return {cast(where(less(unary(U::abs, x), 0.5), near_zero, unary(U::log, x + 1)), call.input(0).type())};
+}
 
 Terms mish(const Call& call) { return {call.input(0) * unary(U::tanh, unary(U::softplus, call.input(0)))}; }
 
@@ -138,14 +115,10 @@ Terms after_bias(const Call& call) {
   return {unary(Function, plus_optional(call.input(0), call.optional(1)))};
 }
 
-Terms dropout(const Call& call) {
-  const Term x = call.input(0);
-  if (const Term training = call.nonempty(2);
-      training && !(training.is_constant() && training.info().real() == 0)) {
-    unsupported("training_mode");
-  }
-  if (!call.wants(1)) return {x};
-  return {x, expand(x.number(call.opset() < 10 ? x.type() : DataType::boolean, 1), {dims(x)})};
+/// The activation of the first input, times the second.
+template <Terms (*Gate)(const Call&)>
+Terms gated(const Call& call) {
+  return {Gate(call)[0] * call.input(1)};
 }
 
 constexpr Operator table[] = {
@@ -153,31 +126,30 @@ constexpr Operator table[] = {
     {"Acos", 7, 1, "", one_operand<U::acos>},
     {"Acosh", 9, 1, "", one_operand<U::acosh>},
     {"Add", 7, 2, "", two_operands<B::add>},
+    {"Affine", 1, 1, "alpha beta", activation},
     {"And", 7, 2, "", two_operands<B::bitwise_and>},
     {"Asin", 7, 1, "", one_operand<U::asin>},
     {"Asinh", 9, 1, "", one_operand<U::asinh>},
     {"Atan", 7, 1, "", one_operand<U::atan>},
     {"Atanh", 9, 1, "", one_operand<U::atanh>},
-    {"BitCast", 26, 1, "to", bit_cast},
     {"BitShift", 11, 2, "direction", bit_shift},
     {"BitwiseAnd", 18, 2, "", two_operands<B::bitwise_and>},
     {"BitwiseNot", 18, 1, "", one_operand<U::bitwise_not>},
     {"BitwiseOr", 18, 2, "", two_operands<B::bitwise_or>},
     {"BitwiseXor", 18, 2, "", two_operands<B::bitwise_xor>},
-    {"Cast", 6, 1, "round_mode saturate to", cast_op},
-    {"CastLike", 15, 2, "round_mode saturate", cast_like},
     {"Ceil", 1, 1, "", one_operand<U::ceil>},
-    {"Celu", 12, 1, "alpha", celu},
+    {"Celu", 12, 1, "alpha", activation},
     {"Clip", 6, 3, "max min", clip},
     {"Cos", 7, 1, "", one_operand<U::cos>},
     {"Cosh", 9, 1, "", one_operand<U::cosh>},
     {"Div", 7, 2, "", two_operands<B::div>},
-    {"Dropout", 7, 3, "ratio seed", dropout},
     {"Elu", 1, 1, "alpha", activation},
     {"Equal", 7, 2, "", two_operands<B::equal>},
     {"Erf", 9, 1, "", one_operand<U::erf>},
     {"Exp", 1, 1, "", one_operand<U::exp>},
+    {"Expm1", 29, 1, "", exp_minus_one},
     {"Floor", 1, 1, "", one_operand<U::floor>},
+    {"GeGLU", 29, 2, "approximate", gated<gelu>},
     {"Gelu", 20, 1, "approximate", gelu},
     {"Greater", 7, 2, "", two_operands<B::greater>},
     {"GreaterOrEqual", 12, 2, "", two_operands<B::greater_equal>},
@@ -189,6 +161,7 @@ constexpr Operator table[] = {
     {"Less", 7, 2, "", two_operands<B::less>},
     {"LessOrEqual", 12, 2, "", two_operands<B::less_equal>},
     {"Log", 1, 1, "", one_operand<U::log>},
+    {"Log1p", 29, 1, "", log_of_one_plus},
     {"Max", 6, any_count, "", any_operands<B::max>},
     {"Mean", 6, any_count, "", mean},
     {"Min", 6, any_count, "", any_operands<B::min>},
@@ -199,25 +172,28 @@ constexpr Operator table[] = {
     {"Not", 1, 1, "", one_operand<U::logical_not>},
     {"Or", 7, 2, "", two_operands<B::bitwise_or>},
     {"PRelu", 7, 2, "", two_operands<B::prelu>},
+    {"ParametricSoftplus", 1, 1, "alpha beta", activation},
     {"Pow", 7, 2, "", two_operands<B::pow>},
     {"Reciprocal", 1, 1, "", one_operand<U::reciprocal>},
     {"Relu", 1, 1, "", relu},
     {"Round", 11, 1, "", one_operand<U::round>},
-    {"Selu", 6, 1, "alpha gamma", selu},
+    {"ScaledTanh", 1, 1, "alpha beta", activation},
+    {"Selu", 6, 1, "alpha gamma", activation},
     {"Shrink", 9, 1, "bias lambd", shrink},
     {"Sigmoid", 1, 1, "", activation},
     {"Sign", 9, 1, "", one_operand<U::sign>},
     {"Sin", 7, 1, "", one_operand<U::sin>},
     {"Sinh", 9, 1, "", one_operand<U::sinh>},
     {"Softplus", 1, 1, "", activation},
-    {"Softsign", 1, 1, "", softsign},
+    {"Softsign", 1, 1, "", activation},
     {"Sqrt", 1, 1, "", one_operand<U::sqrt>},
     {"Sub", 7, 2, "", two_operands<B::sub>},
     {"Sum", 6, any_count, "", any_operands<B::add>},
+    {"SwiGLU", 28, 2, "alpha", gated<swish>},
     {"Swish", 24, 1, "alpha", swish},
     {"Tan", 7, 1, "", one_operand<U::tan>},
     {"Tanh", 1, 1, "", activation},
-    {"ThresholdedRelu", 1, 1, "alpha", thresholded_relu},
+    {"ThresholdedRelu", 1, 1, "alpha", activation},
     {"Where", 9, 3, "", where_op},
     {"Xor", 7, 2, "", two_operands<B::bitwise_xor>},
     {"BiasGelu", 1, 2, "", after_bias<U::gelu>, microsoft},

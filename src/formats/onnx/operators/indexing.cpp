@@ -19,15 +19,35 @@ Terms gather_nd(const Call& call) {
   return {emit(op::GatherND{call.integer("batch_dims", 0)}, call.inputs())};
 }
 
-op::ScatterFunction scatter_function(const Call& call) {
-  return static_cast<op::ScatterFunction>(call.choice("reduction", {"none", "add", "mul", "min", "max"}));
+Terms scatter(const Call& call, FunctionRef<Op(op::ScatterFunction)> with) {
+  const int reduction = call.choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
+  if (call.text("reduction", "") != "mean")
+    return {emit(with(static_cast<op::ScatterFunction>(reduction)), call.inputs())};
+  const DataType type = call.input(0).type();
+  require(type != DataType::boolean, "booleans have no mean");
+  const auto wide = [&](int index) {
+    return is_float(type) ? widened(call.input(index))
+                          : cast(call.input(index), type == DataType::u64 ? type : DataType::i64);
+  };
+  const auto ones = [](const Term& like) { return expand(like.number(1), {dims(like)}); };
+  const Op add = with(op::ScatterFunction::add);
+  const Term x = wide(0);
+  const Term updates = wide(2);
+  return {
+      cast(binary(is_float(type) ? BinaryFunction::div : BinaryFunction::floor_div,
+                  emit(add, {x, call.input(1), updates}), emit(add, {ones(x), call.input(1), ones(updates)})),
+           type)};
 }
 
 Terms scatter_elements(const Call& call) {
-  return {emit(op::ScatterElements{call.integer("axis", 0), scatter_function(call)}, call.inputs())};
+  return scatter(call, [&](op::ScatterFunction function) -> Op {
+    return op::ScatterElements{call.integer("axis", 0), function};
+  });
 }
 
-Terms scatter_nd(const Call& call) { return {emit(op::ScatterND{scatter_function(call)}, call.inputs())}; }
+Terms scatter_nd(const Call& call) {
+  return scatter(call, [](op::ScatterFunction function) -> Op { return op::ScatterND{function}; });
+}
 
 Terms tensor_scatter(const Call& call) {
   const Term cache = call.input(0);

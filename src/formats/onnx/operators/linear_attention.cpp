@@ -3,6 +3,7 @@
 #include <inlay/ops/linear_attention.hpp>
 #include <inlay/ops/products.hpp>
 
+#include "src/formats/formulas/indexing.hpp"
 #include "src/formats/onnx/attributes/heads.hpp"
 #include "src/formats/onnx/call.hpp"
 
@@ -49,7 +50,7 @@ Terms causal_conv_with_state(const Call& call) {
   const Term past = call.optional(3) ? reshape(rows(call.input(3)), past_sizes) : zeros(x, past_sizes);
   const Term all = concat({past, x}, 1);
   const op::Conv conv{{.dilations = {dilation}}, filter.size(0), op::FilterLayout::oihw};
-  Term y = reshape(emit(conv, {all, filter, call.optional(2)}), {dims(x)});
+  Term y = x.size(1) == 0 ? x : reshape(emit(conv, {all, filter, call.optional(2)}), {dims(x)});
   if (call.choice("activation", {"none", "silu", "swish"}) != 0) y = unary(U::silu, y);
   return {restored(y), restored(reshape(slice(all, 1, dim(x, 1), to_end), past_sizes))};
 }
@@ -80,7 +81,8 @@ Terms recur(const Call& call, Terms operands) {
 Terms linear_attention(const Call& call) {
   forbid_attributes(call, {"state_window"});
   const UpdateRule rule(call);
-  const std::int64_t heads = call.positive("kv_num_heads");
+  const std::int64_t heads =
+      call.positive(call.integer("v_num_heads", 0) != 0 ? "v_num_heads" : "kv_num_heads");
   const Term q = split_heads(as_f32(call.input(0)), call.positive("q_num_heads"));
   const Term k = split_heads(as_f32(call.input(1)), dim(call.input(1), 2) / dim(q, 3));
   const Term v = split_heads(as_f32(call.input(2)), heads);
@@ -89,7 +91,18 @@ Terms linear_attention(const Call& call) {
   const Term beta = rule.corrects ? expand(as_f32(call.input(5)), {heads}) : Term();
   const Terms results = recur(call, {q, k, v, as_f32(past), decay, beta});
   const DataType type = call.input(0).type();
-  return {cast(merge_heads(results[0]), type), cast(results[1], past ? past.type() : type)};
+  const DataType state_type = past ? past.type() : type;
+  Terms outputs{cast(merge_heads(results[0]), type), cast(results[1], state_type)};
+  if (!call.wants(2)) return outputs;
+  // Unit vectors as queries read each token's state, row by row.
+  const Term size = dim(q, 3);
+  const Term units = expand(as_f32(identity_mask(size)), {dims(v, 0, 3), size, size});
+  const Term start = past ? as_f32(past) : zeros(v, {dims(results[1])});
+  const Terms rows =
+      emit_many(op::LinearAttention{},
+                {reshape(units, {dims(v, 0, 2), size * heads, size}), k, v, start, decay, beta}, 2);
+  outputs.push_back(cast(reshape(rows[0], {dims(v, 0, 3), size, dim(v, 3)}), state_type));
+  return outputs;
 }
 
 /// The logarithm of GatedDeltaNet's decay, from its input as [batch, tokens, heads, 1 or size].
@@ -162,8 +175,9 @@ Terms gated_rms_norm(const Call& call) {
 }
 
 constexpr Operator table[] = {
-    {"CausalConvWithState", 27, 4, "activation", causal_conv_with_state},
-    {"LinearAttention", 27, 6, "chunk_size kv_num_heads q_num_heads scale update_rule", linear_attention},
+    {"CausalConvWithState", 27, 4, "activation dilation", causal_conv_with_state},
+    {"LinearAttention", 27, 6, "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads",
+     linear_attention},
     {"CausalConvWithState", 1, 4,
      "activation channels_last dilation input_channel_offset input_channels ndim state_channels_last "
      "state_length state_update_capacity state_window",

@@ -17,8 +17,35 @@ Term per_channel(const Term& x, const Term& scale, const Term& bias) {
   return x * spread(scale) + spread(bias);
 }
 
+/// On the batch's own statistics. Also gives the running mean and variance, and then the batch's.
+Terms train_batch_normalization(const Call& call) {
+  const Term input = call.input(0);
+  const bool is_list = input.has_rank() && input.rank() == 1;
+  const Term x = widened(is_list ? unsqueeze(input, {1}) : input);
+  const bool spatial = call.flag("spatial", true);
+  const Term axes = spatial ? join(x, {0, axes_from(x, 2)}) : x.list({0});
+  const Term mean = reduce(R::mean, x, axes);
+  const Term centred = x - mean;
+  const Term variance = reduce(R::mean, unary(U::square, centred), axes);
+  const auto parameter = [&](int index) { return reshape(cast(call.input(index), x.type()), {dims(mean)}); };
+  const Term y =
+      centred * (parameter(1) / unary(U::sqrt, variance + call.real("epsilon", 1e-5F))) + parameter(2);
+  Terms outputs{cast(is_list ? squeeze(y, {1}) : y, input.type())};
+  const double momentum = call.real("momentum", 0.9F);
+  for (int index = 0; index < (call.opset() < 14 ? 4 : 2) && index + 1 < call.output_count(); ++index) {
+    const Term running = call.input(3 + index % 2);
+    Term value = index % 2 == 0 ? mean : variance;
+    if (index < 2) value = parameter(3 + index) * momentum + value * (1 - momentum);
+    outputs.push_back(cast(reshape(value, {dims(running)}), running.type()));
+  }
+  return outputs;
+}
+
 Terms batch_normalization(const Call& call) {
-  call.forbid_flag("training_mode");
+  // Before there was an attribute, the extra outputs were the sign of training.
+  if (call.opset() < 14 ? call.wants(1) || call.wants(2) || call.wants(3) || call.wants(4)
+                        : call.flag("training_mode"))
+    return train_batch_normalization(call);
   const Term x = call.input(0);
   const DataType wide = widened(call.input(1)).type();
   const auto parameter = [&](int index) { return cast(call.input(index), wide); };
@@ -130,10 +157,13 @@ Terms quantized_embed_layer_normalization(const Call& call) {
 
 Terms mean_variance_normalization(const Call& call) {
   const Term x = widened(call.input(0));
-  const Term axes = x.list(call.has("axes") ? call.integers("axes") : Integers{0, 2, 3});
-  const Term centred = x - reduce(R::mean, x, axes);
-  const Term deviation = unary(U::sqrt, reduce(R::mean, unary(U::square, centred), axes));
-  return {cast(centred / (deviation + 1e-9), call.input(0).type())};
+  const Integers usual = call.flag("across_channels") ? Integers{0, 1, 2, 3} : Integers{0, 2, 3};
+  const Integers listed = call.has("axes") ? call.integers("axes") : usual;
+  const Term axes = listed.empty() ? Term() : x.list(listed);
+  Term y = x - reduce(R::mean, x, axes);
+  if (call.flag("normalize_variance", true))
+    y = y / (unary(U::sqrt, reduce(R::mean, unary(U::square, y), axes)) + call.real("epsilon", 1e-9F));
+  return {cast(y, call.input(0).type())};
 }
 
 Terms lp_normalization(const Call& call) {
@@ -165,7 +195,8 @@ constexpr Operator table[] = {
     {"LayerNormalization", 1, 3, layer_attributes, layer_normalization<false>},
     {"SimplifiedLayerNormalization", 1, 2, layer_attributes, layer_normalization<true>},
     {"LpNormalization", 1, 1, "axis p", lp_normalization},
-    {"MeanVarianceNormalization", 9, 1, "axes", mean_variance_normalization},
+    {"MeanVarianceNormalization", 1, 1, "across_channels axes epsilon normalize_variance",
+     mean_variance_normalization},
     {"RMSNormalization", 23, 2, layer_attributes, layer_normalization<true>},
     {"EmbedLayerNormalization", 1, 9, "epsilon mask_index_type", embed_layer_normalization, microsoft},
     {"QEmbedLayerNormalization", 1, 18, "epsilon mask_index_type", quantized_embed_layer_normalization,

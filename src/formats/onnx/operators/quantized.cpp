@@ -2,7 +2,7 @@
 #include <inlay/ops/quantize.hpp>
 
 #include "src/formats/onnx/attributes/codes.hpp"
-#include "src/formats/onnx/attributes/scaling.hpp"
+#include "src/formats/onnx/attributes/narrow.hpp"
 #include "src/formats/onnx/attributes/sliding.hpp"
 #include "src/formats/onnx/operators/reductions.hpp"
 #include "src/formats/onnx/tensors.hpp"
@@ -30,10 +30,11 @@ Terms quantize_linear(const Call& call) {
   const Scaling scaling = linear_scaling(call);
   ElementType type{DataType::u8};
   if (scaling.zero) {
-    type = {scaling.zero.type(), call.binding(2).narrow_bits};
+    type = type_of_input(call, 2);
   } else if (call.integer("output_dtype", 0) != 0) {
     type = ElementType::of(call.integer("output_dtype"));
   }
+  if (type.format != nullptr) return {quantize_to_floats(call, scaling, type)};
   return {as_plain(quantize(call.input(0), scaling, type.held_as, type.narrow_bits))};
 }
 
@@ -51,6 +52,8 @@ Term dequantize_blocks(const Call& call) {
 Terms dequantize_linear(const Call& call) {
   const std::int64_t wanted = call.integer("output_dtype", 0);
   const DataType type = wanted != 0 ? ElementType::whole(wanted) : call.input(1).type();
+  if (type_of_input(call, 0).format != nullptr)
+    return {cast(dequantize_floats(call, linear_scaling(call)), type)};
   if (const Term reals = dequantize_blocks(call)) return {cast(reals, type)};
   const Term integers = call.input(0);
   const Scaling scaling = linear_scaling(call);

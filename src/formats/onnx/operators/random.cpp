@@ -7,12 +7,18 @@
 namespace inlay::detail::onnx {
 namespace {
 
+/// Dropout's is an integer, and the others' a float.
+std::int64_t given_seed(const Call& call) {
+  if (call.node().op_type == "Dropout") return call.integer("seed") & to_end;
+  return std::bit_cast<std::uint32_t>(call.real("seed"));
+}
+
 /// Numbers in the shape of `like` that differ on each run of a runner.
 Term noise(const Call& call, const Term& like, bool normal = false) {
   const Term draw = next_draw(call, like.builder(), call.has("seed"));
   // Nodes without a seed differ from each other, and from every node with one.
   std::int64_t seed = call.scope().frame().in_subgraph ? call.scope().session().next_seed-- : -1 - draw.id();
-  if (call.has("seed")) seed = std::bit_cast<std::uint32_t>(call.real("seed"));
+  if (call.has("seed")) seed = given_seed(call);
   return emit(op::Noise{seed, normal}, {like, draw});
 }
 
@@ -55,8 +61,24 @@ Terms multinomial(const Call& call) {
       in_dtype(call, emit(op::ArgReduce{.axis = 2, .keep_dims = false}, {logits + gumbel}), DataType::i32)};
 }
 
+Terms dropout(const Call& call) {
+  const Term x = call.input(0);
+  const Term training = call.nonempty(2);
+  const auto is_zero = [](const Term& term) { return term.is_constant() && term.info().real() == 0; };
+  if (!training || is_zero(training) || (call.nonempty(1) && is_zero(call.input(1)))) {
+    if (!call.wants(1)) return {x};
+    return {x, expand(x.number(call.opset() < 10 ? x.type() : DataType::boolean, 1), {dims(x)})};
+  }
+  const Term wide = widened(x);
+  const Term given = call.nonempty(1) ? as_scalar(cast(call.input(1), wide.type())) : wide.number(0.5);
+  const Term ratio = where(as_scalar(training), given, 0);
+  const Term mask = less_equal(cast(ratio, DataType::f32), noise(call, x));
+  return {cast(wide * where(mask, 1 / (1 - ratio), 0), x.type()), mask};
+}
+
 constexpr Operator table[] = {
     {"Bernoulli", 15, 1, "dtype seed", bernoulli},
+    {"Dropout", 7, 3, "ratio seed", dropout},
     {"Multinomial", 7, 1, "dtype sample_size seed", multinomial},
     {"RandomNormal", 1, 0, "dtype mean scale seed shape", random_normal},
     {"RandomNormalLike", 1, 1, "dtype mean scale seed", random_normal},

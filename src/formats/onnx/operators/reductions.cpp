@@ -4,6 +4,7 @@
 
 #include "src/formats/formulas/indexing.hpp"
 #include "src/formats/formulas/norms.hpp"
+#include "src/formats/onnx/attributes/subgraph.hpp"
 
 namespace inlay::detail::onnx {
 namespace {
@@ -117,6 +118,27 @@ Terms cumulative(const Call& call) {
   return {emit(op::CumSum{call.flag("exclusive"), call.flag("reverse"), Product}, call.inputs())};
 }
 
+/// Each trip joins every prefix to the one that ends `reach` places before it, and doubles that.
+Terms log_cum_sum_exp(const Call& call) {
+  const Term x = widened(call.input(0));
+  const std::int64_t axis = call.integer("axis", 0);
+  const Term always = x.number(DataType::boolean, 1);
+  const Terms results =
+      emit_loop(call, {}, always, {x, x.number(DataType::i64, 1)}, {}, [&](const LoopBodyInputs& in) {
+        const Term y = in.carried[0];
+        const Term reach = in.carried[1];
+        const Term length = as_scalar(dim(y, axis));
+        const Term earlier = where(less(positions(y, axis), reach), -infinity,
+                                   gather(y, maximum(range(length) - reach, 0), axis));
+        const Term high = maximum(y, earlier);
+        // Two equal infinities have no difference.
+        const Term gap = where(equal(y, earlier), 0, minimum(y, earlier) - high);
+        return Terms{less(reach * 2, length), reshape(high + unary(UnaryFunction::softplus, gap), {dims(y)}),
+                     reach * 2};
+      });
+  return {cast(reshape(results[0], {dims(x)}), call.input(0).type())};
+}
+
 Terms top_k(const Call& call) {
   const Term x = call.input(0);
   const Term k = call.opset() < 10 ? x.list({call.integer("k")}) : call.input(1);
@@ -134,6 +156,7 @@ constexpr Operator table[] = {
     {"GlobalLpPool", 2, 1, "p", global_lp_pool},
     {"GlobalMaxPool", 1, 1, "", global_pool<R::max>},
     {"Hardmax", 1, 1, "axis", hardmax},
+    {"LogCumSumExp", 29, 1, "axis", log_cum_sum_exp},
     {"LogSoftmax", 1, 1, "axis", softmax<true>},
     {"ReduceL1", 1, 2, reduce_attributes, norm<1>},
     {"ReduceL2", 1, 2, reduce_attributes, norm<2>},

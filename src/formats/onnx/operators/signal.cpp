@@ -24,8 +24,12 @@ Terms cosine_window(const Call& call, double a0, double a1, double a2) {
 }
 
 Terms hann(const Call& call) { return cosine_window(call, 0.5, 0.5, 0); }
-Terms hamming(const Call& call) { return cosine_window(call, 25.0 / 46, 21.0 / 46, 0); }
 Terms blackman(const Call& call) { return cosine_window(call, 0.42, 0.5, 0.08); }
+
+Terms hamming(const Call& call) {
+  if (call.opset() < 29) return cosine_window(call, 25.0 / 46, 21.0 / 46, 0);
+  return cosine_window(call, call.real("alpha", 0.54F), call.real("beta", 0.46F), 0);
+}
 
 Terms mel_weight_matrix(const Call& call) {
   constexpr double corner_hertz = 700;
@@ -72,7 +76,7 @@ Terms stft(const Call& call) {
 constexpr Operator table[] = {
     {"BlackmanWindow", 17, 1, "output_datatype periodic", blackman},
     {"DFT", 17, 3, "axis inverse onesided", dft},
-    {"HammingWindow", 17, 1, "output_datatype periodic", hamming},
+    {"HammingWindow", 17, 1, "alpha beta output_datatype periodic", hamming},
     {"HannWindow", 17, 1, "output_datatype periodic", hann},
     {"MelWeightMatrix", 17, 5, "output_datatype", mel_weight_matrix},
     {"STFT", 17, 4, "onesided", stft},

@@ -24,7 +24,7 @@ Terms fused_conv(const Call& call) {
   const auto parameter = [&](std::size_t index) {
     return index < given.size() ? std::optional(given[index]) : std::nullopt;
   };
-  return {emit(op::Unary{named_activation(call.text("activation"), parameter(0), parameter(1))}, {y})};
+  return {apply_activation(y, call.text("activation"), parameter(0), parameter(1))};
 }
 
 Terms conv_transpose(const Call& call) {
