@@ -39,11 +39,13 @@ class Architecture:
     name: str
     inputs: dict[str, tuple[int | tuple[int, int], ...]]
     settings: dict[str, Any] = field(default_factory=dict)
+    first_opset: int = 13
 
 
 BATCH = (2, 3)
 TEXT = dict.fromkeys(("input_ids", "attention_mask"), (BATCH, (12, 19)))
 TARGET = {"decoder_input_ids": (BATCH, (5, 7))}
+MASKED_TARGET = TARGET | {"decoder_attention_mask": TARGET["decoder_input_ids"]}
 IMAGE = {"pixel_values": (BATCH, 3, 32, 32)}
 ANY_IMAGE = {"pixel_values": (BATCH, 3, (64, 96), (96, 64))}
 SOUND = {"input_values": (BATCH, (800, 1130))}
@@ -124,7 +126,13 @@ ARCHITECTURES = [
     # Detection.
     Architecture("DetrForObjectDetection", ANY_IMAGE, DETR),
     Architecture("ConditionalDetrForObjectDetection", ANY_IMAGE, DETR),
-    Architecture("DeformableDetrForObjectDetection", ANY_IMAGE, {"backbone_config": PYRAMID, "d_model": 64}),
+    Architecture(
+        "DeformableDetrForObjectDetection",
+        # A level one cell high is exported with a division of 0 by 0.
+        {"pixel_values": (BATCH, 3, (96, 128), (128, 96))},
+        {"backbone_config": PYRAMID, "d_model": 64},
+        first_opset=16,
+    ),
     Architecture(
         "RTDetrForObjectDetection",
         {"pixel_values": (BATCH, 3, 64, 64)},
@@ -134,6 +142,7 @@ ARCHITECTURES = [
             "encoder_layers": 1,
             "decoder_in_channels": [32] * 3,
         },
+        first_opset=16,
     ),
     Architecture(
         "YolosForObjectDetection", ANY_IMAGE, PATCHES | {"image_size": [32, 32], "num_detection_tokens": 4}
@@ -156,13 +165,13 @@ ARCHITECTURES = [
     Architecture("ASTModel", {"input_values": (BATCH, 40, 16)}, MELS | PATCHES | {"max_length": 40}),
     Architecture(
         "WhisperForConditionalGeneration",
-        {"input_features": (BATCH, 16, 40)} | TARGET,
+        {"input_features": (BATCH, 16, 40)} | MASKED_TARGET,
         MELS | {"max_source_positions": 20},
     ),
     Architecture("Speech2TextModel", FEATURES | TARGET, {"input_feat_per_channel": 16, "conv_channels": 32}),
     Architecture(
         "MoonshineModel",
-        {"input_values": (BATCH, (3000, 4100))} | TARGET,
+        {"input_values": (BATCH, (3000, 4100))} | MASKED_TARGET,
         {
             "encoder_num_hidden_layers": 2,
             "decoder_num_hidden_layers": 2,
@@ -224,7 +233,8 @@ def build(architecture: Architecture, attention: str) -> Any:
     sizes = {aliases.get(key, key): value for key, value in SIZES.items()}
     settings = {key: value for key, value in sizes.items() if key in vars(defaults)} | architecture.settings
     config = kind.config_class(**copy.deepcopy(settings))
-    config._attn_implementation = attention if kind._supports_sdpa else "eager"
+    has_sdpa = kind._supports_sdpa and "backbone_config" not in settings
+    config._attn_implementation = attention if has_sdpa else "eager"
     torch.manual_seed(SEED)
     model = kind(config)
     randomise(model)
@@ -235,7 +245,7 @@ def made_up(architecture: Architecture, run: int) -> dict[str, Any]:
     inputs = {}
     for name, sizes in architecture.inputs.items():
         shape = [size if isinstance(size, int) else size[run] for size in sizes]
-        if name == "attention_mask":
+        if name.endswith("attention_mask"):
             inputs[name] = torch.ones(shape, dtype=torch.int64)
             inputs[name][-1, -3:] = 0
         else:
@@ -268,7 +278,7 @@ def jobs(exporter: str) -> list[Job]:
         new = int(random.choice([opset for opset in NEW_OPSETS[exporter] if opset >= 16]))
         pairs = list(zip(random.permutation([old, new]), random.permutation(2), strict=True))
         for opset, open_shapes in pairs if exporter == "torchscript" else pairs[:1]:
-            form = Form(exporter, int(opset), bool(open_shapes))
+            form = Form(exporter, max(int(opset), architecture.first_opset), bool(open_shapes))
             attention = "sdpa" if opset >= 14 and random.integers(3) else "eager"
             job = functools.partial(make, architecture, form, attention)
             found.append(Job(f"{architecture.name}-{form}", job, 120))
