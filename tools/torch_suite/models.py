@@ -13,10 +13,13 @@ from tools.torch_suite.cases import SEED, draw
 from tools.torch_suite.exporting import NEW_OPSETS, OLD_OPSETS, Form, Job, as_array, export, tensors_in
 from tools.torch_suite.oracles import Trial, store_cases
 
+Shapes = dict[str, tuple[int | tuple[int, int], ...]]
+Settings = dict[str, Any]
+
 VOCABULARY = 96
 
 # Each configuration takes those that it has.
-SIZES: dict[str, Any] = {
+SIZES: Settings = {
     **dict.fromkeys(("hidden_size", "d_model", "embedding_size", "projection_dim", "pooler_hidden_size"), 32),
     **dict.fromkeys(("intermediate_size", "d_ff", "encoder_ffn_dim", "decoder_ffn_dim", "hidden_dim"), 48),
     **dict.fromkeys(("num_hidden_layers", "encoder_layers", "decoder_layers", "num_decoder_layers"), 2),
@@ -37,34 +40,39 @@ class Architecture:
     """A model class, and the shapes of its inputs. A size given as a pair is open, and takes both values."""
 
     name: str
-    inputs: dict[str, tuple[int | tuple[int, int], ...]]
-    settings: dict[str, Any] = field(default_factory=dict)
+    inputs: Shapes
+    settings: Settings = field(default_factory=dict)
     first_opset: int = 13
 
 
 BATCH = (2, 3)
-TEXT = dict.fromkeys(("input_ids", "attention_mask"), (BATCH, (12, 19)))
-TARGET = {"decoder_input_ids": (BATCH, (5, 7))}
-MASKED_TARGET = TARGET | {"decoder_attention_mask": TARGET["decoder_input_ids"]}
-IMAGE = {"pixel_values": (BATCH, 3, 32, 32)}
-ANY_IMAGE = {"pixel_values": (BATCH, 3, (64, 96), (96, 64))}
-SOUND = {"input_values": (BATCH, (800, 1130))}
-FEATURES = {"input_features": (BATCH, (40, 52), 16)}
+TEXT: Shapes = dict.fromkeys(("input_ids", "attention_mask"), (BATCH, (12, 19)))
+TARGET: Shapes = {"decoder_input_ids": (BATCH, (5, 7))}
+MASKED_TARGET: Shapes = TARGET | {"decoder_attention_mask": TARGET["decoder_input_ids"]}
+IMAGE: Shapes = {"pixel_values": (BATCH, 3, 32, 32)}
+ANY_IMAGE: Shapes = {"pixel_values": (BATCH, 3, (64, 96), (96, 64))}
+SOUND: Shapes = {"input_values": (BATCH, (800, 1130))}
+FEATURES: Shapes = {"input_features": (BATCH, (40, 52), 16)}
 
-STAGES = {"depths": [1, 1], "hidden_sizes": [16, 32], "num_stages": 2}
-RESNET = {"model_type": "resnet", "embedding_size": 16, "depths": [1] * 4, "hidden_sizes": [16, 16, 32, 32]}
-PYRAMID = RESNET | {"out_features": ["stage2", "stage3", "stage4"]}
+STAGES: Settings = {"depths": [1, 1], "hidden_sizes": [16, 32], "num_stages": 2}
+RESNET: Settings = {
+    "model_type": "resnet",
+    "embedding_size": 16,
+    "depths": [1] * 4,
+    "hidden_sizes": [16, 16, 32, 32],
+}
+PYRAMID: Settings = RESNET | {"out_features": ["stage2", "stage3", "stage4"]}
 DETR = {"backbone_config": RESNET | {"out_features": ["stage4"]}}
-PATCHES = {"patch_size": 8}
-SWIN = {"embed_dim": 16, "depths": [2, 1], "num_heads": [2, 4], "window_size": 4, "patch_size": 2}
-WAVE = {
+PATCHES: Settings = {"patch_size": 8}
+SWIN: Settings = {"embed_dim": 16, "depths": [2, 1], "num_heads": [2, 4], "window_size": 4, "patch_size": 2}
+WAVE: Settings = {
     "conv_dim": [16, 16],
     "conv_stride": [5, 4],
     "conv_kernel": [10, 4],
     "num_conv_pos_embeddings": 16,
     "num_conv_pos_embedding_groups": 4,
 }
-MELS = {"num_mel_bins": 16}
+MELS: Settings = {"num_mel_bins": 16}
 
 ARCHITECTURES = [
     # Text.
