@@ -157,8 +157,8 @@ def decoder_attention(style="plain", groups=2, dtype=np.float32):
         weights = f.part(f("Softmax", f("Sub", scores, f("ReduceMax", scores, int64s(-1)))), 0, -1)
     else:
         weights = f("Softmax", scores)
-    if style == "dynamo":
-        weights = f("Where", f("IsNaN", weights), 0.0, weights)
+    if style in ("dynamo", "guarded"):
+        weights = f("Where", f("IsNaN", weights), np.zeros((), dtype), weights)
     inputs = {"q": floats(2, 4, 3, 8), "mask": floats(2, 1, 3, 8)}
     for seed, name in enumerate("kv"):
         inputs |= {
@@ -195,8 +195,9 @@ def test_attention_with_fixed_sizes_repeats_nothing(check, style):
     assert set(steps) - {"Transpose"} == {"Concat", "GroupQueryAttention"}
 
 
-def test_a_cache_of_halves_is_not_widened(check):
-    f, inputs, outputs, _ = decoder_attention(dtype=np.float16)
+@pytest.mark.parametrize("style", ["plain", "guarded"])
+def test_a_cache_of_halves_is_not_widened(check, style):
+    f, inputs, outputs, _ = decoder_attention(style, dtype=np.float16)
     inputs["mask"][1, 0, 1] = 0
     steps = steps_that_agree(check, f.model(inputs, outputs, {}), inputs, 2e-3)
     # The queries, the mask and the result.

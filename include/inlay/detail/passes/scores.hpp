@@ -249,8 +249,13 @@ inline std::optional<Weighting> find_weighting(Rewriter& graph, ValueId weights,
   const auto select = graph.producer<op::Where>(weights);
   if (select) {
     const auto test = graph.producer(select->inputs[0], UnaryFunction::is_nan);
-    weights = select->inputs[2];
-    if (!test || test->inputs[0] != weights || graph.number(select->inputs[1]) != 0.0) return std::nullopt;
+    if (!test || graph.number(select->inputs[1]) != 0.0) return std::nullopt;
+    weights = in_halves ? unrounded(graph, select->inputs[2]) : select->inputs[2];
+    ValueId tested = in_halves ? unrounded(graph, test->inputs[0]) : test->inputs[0];
+    // Rounding keeps a NaN.
+    if (const auto rounded = graph.producer<op::Cast>(tested); rounded && is_half(graph[tested].type))
+      tested = rounded->inputs[0];
+    if (tested != weights) return std::nullopt;
   }
   const ValueId with_sinks = with_last_column(graph, weights);
   const auto softmax = graph.producer<op::Softmax>(with_sinks != no_value ? with_sinks : weights);
