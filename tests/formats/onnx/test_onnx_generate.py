@@ -158,3 +158,34 @@ def test_a_head_that_is_kept_in_halves_takes_only_the_last_token(inlay, tmp_path
     onnx.save(proto, tmp_path / "model.onnx")
     steps = inlay.inspect(tmp_path / "model.onnx", None, {"generation": {"enabled": True}})["nodes"]
     assert [step["op"] for step in steps[-2:]] == ["Gather", "MatMul"]
+
+
+def test_a_head_that_quantises_its_input_sees_one_token_of_one_row(inlay, tmp_path):
+    proto = sliced_table()[0]
+    proto.graph.node.pop()
+    proto.graph.node.extend(
+        [
+            node("DynamicQuantizeLinear", "y", "bytes step zero_point"),
+            node("MatMulInteger", "bytes codes zero_point", "sums"),
+            node("Cast", "sums", "counted", to=onnx.TensorProto.FLOAT),
+            node("Mul", "counted step", "logits"),
+        ]
+    )
+    codes = np.round(floats(WIDTH, 4096) * 15).astype(np.int8)
+    proto.graph.initializer.append(numpy_helper.from_array(codes, "codes"))
+    table = next(tensor for tensor in proto.graph.initializer if tensor.name == "embedding")
+    table.CopyFrom(numpy_helper.from_array(floats(4096, WIDTH), "embedding"))
+    made, logits = generate(inlay, tmp_path, proto)
+    path, tokens = tmp_path / "model.onnx", PROMPT + made[:-1]
+    feeds = {"input_ids": np.array([tokens]), **sliced_table()[1](len(tokens))}
+    assert relative_error(logits, OnnxRuntime(path, mode="plain").run(feeds)[0][0, len(PROMPT) - 1 :]) < 3e-2
+    steps = [step["op"] for step in inlay.inspect(path, None, {"generation": {"enabled": True}})["nodes"]]
+    assert steps[steps.index("DynamicQuantizeLinear") - 1] == "Gather"
+
+    def continued(prompts):
+        np.save(tmp_path / "ids.npy", prompts)
+        flags = ["--prompt", tmp_path / "ids.npy", "--new", "30", "--json"]
+        return json.loads(inlay.on_model("generate", path, None, None, *flags))["tokens"]
+
+    prompts = np.arange(24).reshape(6, 4)
+    assert continued(prompts) == [continued(prompt) for prompt in prompts]

@@ -3,12 +3,15 @@
 #include <limits>
 #include <map>
 #include <optional>
+#include <ranges>
+#include <set>
 
 #include <inlay/detail/generate/caches.hpp>
 #include <inlay/detail/generate/graph_copy.hpp>
 #include <inlay/detail/generate/step_graph.hpp>
 #include <inlay/detail/ops/rules.hpp>
 #include <inlay/ops/blocks.hpp>
+#include <inlay/ops/quantize.hpp>
 #include <inlay/ops/reduce.hpp>
 
 namespace inlay::detail {
@@ -77,8 +80,7 @@ class StepWriter {
     const Shape shape = builder_[copy_[logits.value]].shape;
     if (shape.rank() != 2 && shape.rank() != 3)
       return no_decoder("its output '", logits.name, "' is ", shape, ", and not [batch, tokens, vocabulary]");
-    const ValueId last =
-        shape.rank() == 3 && shape[1] != 1 ? last_position(logits.value) : copy_[logits.value];
+    const ValueId last = shape.rank() == 3 && shape[1] != 1 ? last_logits(logits.value) : copy_[logits.value];
     builder_.output("logits", builder_[last].is_quantized() ? builder_.add(op::Unary{}, {last})
                                                             : terms_.cast(last, DataType::f32));
     for (const Carried& carried : carried_) {
@@ -341,16 +343,48 @@ class StepWriter {
         if (multiplies && other == node.inputs[1]) return true;
         return decoder_[other].is_constant() && (multiplies || decoder_[other].shape.rank() <= 1);
       };
-      if ((multiplies || node.op.is<op::Unary>() || node.op.is<op::Binary>() || node.op.is<op::Cast>()) &&
-          decoder_[node.inputs[0]].shape.rank() == 3 &&
+      if ((multiplies || is_elementwise(node)) && decoder_[node.inputs[0]].shape.rank() == 3 &&
           std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_per_channel)) {
         std::vector<ValueId> inputs = copy_.inputs_of(node);
         inputs[0] = last_position(node.inputs[0], multiplies ? deepest : depth + 1);
         return copy_.repeat(node, inputs)[0];
       }
     }
+    return last_row(value);
+  }
+
+  ValueId last_row(ValueId value) {
     builder_.name_nodes("last token");
     return builder_.add(op::Gather{1}, {copy_[value], inputs_[step_last]});
+  }
+
+  /// A head that quantises its input at run time is repeated on the last token, from that quantising on.
+  ValueId last_logits(ValueId logits) {
+    const auto quantizes = [](const Node& node) { return node.op.is<op::DynamicQuantize>(); };
+    const auto head = std::find_if(decoder_.nodes.rbegin(), decoder_.nodes.rend(), quantizes);
+    if (head == decoder_.nodes.rend() || decoder_[head->inputs[0]].shape.rank() != 3)
+      return last_position(logits);
+    GraphCopy last(decoder_, builder_);
+    last.replace(head->inputs[0], last_row(head->inputs[0]));
+    last.add(*head);
+    std::set<ValueId> repeated(head->outputs.begin(), head->outputs.end());
+    for (const Node& node : std::ranges::subrange(head.base(), decoder_.nodes.end())) {
+      const bool multiplies = node.op.is<op::IntegerMatMul>();
+      const auto is_at_hand = [&](ValueId input) {
+        if (input == no_value || repeated.contains(input)) return true;
+        const int most_axes = multiplies && input == node.inputs[1] ? 2 : 1;
+        return decoder_[input].is_constant() && decoder_[input].shape.rank() <= most_axes;
+      };
+      if ((multiplies || is_elementwise(node)) && std::ranges::all_of(node.inputs, is_at_hand)) {
+        last.add(node);
+        repeated.insert(node.outputs[0]);
+      }
+    }
+    return repeated.contains(logits) ? last[logits] : last_position(logits);
+  }
+
+  static bool is_elementwise(const Node& node) {
+    return node.op.is<op::Unary>() || node.op.is<op::Binary>() || node.op.is<op::Cast>();
   }
 
   const Graph& decoder_;

@@ -8,6 +8,7 @@
 
 #include <inlay/detail/runtime/generator_state.hpp>
 #include <inlay/detail/support/config.hpp>
+#include <inlay/ops/quantize.hpp>
 
 namespace inlay::detail {
 
@@ -79,6 +80,8 @@ INLAY_INLINE GeneratorState::GeneratorState(Model model, Runner runner, const Ge
     return !index.readers(graph.inputs[context_.size() + input].value).empty();
   };
   token_shape_ = model_.inputs()[context_.size()].shape;
+  mixes_rows_ =
+      std::ranges::any_of(graph.nodes, [](const Node& node) { return node.op.is<op::DynamicQuantize>(); });
   reads_goal_ = is_read(step_goal);
   is_ragged_ = !is_read(step_past) && !reads_goal_;
   can_pad_ = is_read(step_last) && !memory_.has_states();
@@ -245,7 +248,8 @@ INLAY_INLINE Status GeneratorState::catch_up(std::size_t index, const RunOptions
 
 /// The other rows ride along, and write only past what they have seen.
 INLAY_INLINE bool GeneratorState::can_step_together(std::span<const std::size_t> rows) const {
-  if (rows.size() < 2 || memory_.has_states() || is_number(token_shape_[0]) || token_shape_[1] > 1)
+  if (rows.size() < 2 || memory_.has_states() || mixes_rows_ || is_number(token_shape_[0]) ||
+      token_shape_[1] > 1)
     return false;
   const std::int64_t seen = rows_[rows[0]].seen;
   const auto is_level = [&](std::size_t row) { return rows_[row].seen == seen; };

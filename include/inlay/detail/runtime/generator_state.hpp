@@ -76,6 +76,8 @@ class GeneratorState {
   /// Whether rows of different lengths can take a step together, and whether a chunk may end in padding.
   bool is_ragged_ = false;
   bool can_pad_ = false;
+  /// Whether it quantises activations by their range, which the rows of a step would share.
+  bool mixes_rows_ = false;
   /// Whether its rotary embedding changes with the length, as LongRoPE does.
   bool reads_goal_ = false;
 
