@@ -52,6 +52,7 @@ def driver(request, monkeypatch, inlay):
         ("opencl_test", "every binary function*"),
         large("opencl_gemm_test", "~[.]"),
         large("opencl_test", "~[.]"),
+        large("opencl_decoder_test", "~[.]"),
     ],
 )
 def test_kernels(driver, program, tests):

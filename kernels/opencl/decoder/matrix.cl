@@ -27,7 +27,7 @@ typedef struct {
   __global const uint4* chunks;
   __global const SCALE_T* scales;
   __global const uchar* decoding;
-  long rows;
+  uint rows;
   uint ones;  // the exponent at which a float's last bit counts as one
 } Matrix;
 
@@ -37,15 +37,15 @@ INLINE Matrix open_matrix(const MatrixSizes* sizes, __global const uchar* start,
   // An instruction holds one constant, and a compiler that knew this one would load it anew for every code.
   matrix.ones = (150 << 23) + (rows >> 31);
   matrix.chunks = (__global const uint4*)start;
-  matrix.scales = (__global const SCALE_T*)(matrix.chunks + matrix.rows * sizes->row_chunks);
-  matrix.decoding = (__global const uchar*)(matrix.scales + (matrix.rows * sizes->blocks + 7) / 8 * 8);
+  matrix.scales = (__global const SCALE_T*)(matrix.chunks + (long)rows * sizes->row_chunks);
+  matrix.decoding = (__global const uchar*)(matrix.scales + ((long)rows * sizes->blocks + 7) / 8 * 8);
   return matrix;
 }
 
 INLINE __global const uint4* chunk_at(const MatrixSizes* sizes, Matrix matrix, uint row, uint chunk) {
 #if TENSOR_LAYOUT
   const uint place = (row & ~30) | (row & 6) << 2 | (row & 24) >> 2;
-  return matrix.chunks + ((chunk / 8 * (((uint)matrix.rows + 31) & ~31) + place) * 8 + (chunk % 8 ^ place % 8));
+  return matrix.chunks + ((chunk / 8 * ((matrix.rows + 31) & ~31) + place) * 8 + (chunk % 8 ^ place % 8));
 #else
   return matrix.chunks + (ulong)row * (uint)sizes->row_chunks + chunk;
 #endif

@@ -126,10 +126,10 @@ class OpenClTarget final : public Target {
     queues_->add(queue.shared());
     auto stream = std::make_unique<DeviceStream>(setup_.context, std::move(queue));
     stream->keep_programs_in(stored_.get());
-    if (decodes_) stream->expect_smaller_runs();
     const StoredPrograms::Work work(stored_.get());
     if (batching_) {
       INLAY_ASSIGN(std::unique_ptr<LaunchBatcher> batcher, batching_->make_batcher(setup_.context));
+      if (batcher && decodes_) batcher->expect_smaller_runs();
       stream->use_batcher(std::move(batcher));
     }
     return stream;

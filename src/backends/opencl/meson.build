@@ -16,6 +16,7 @@ cold_sources += files(
   'decoder/matrix_gemm.cpp',
   'decoder/matvec.cpp',
   'decoder/projection.cpp',
+  'decoder/sample_matrix.cpp',
   'driver/api.cpp',
   'driver/context.cpp',
   'driver/device.cpp',

@@ -54,6 +54,25 @@ void fill_floats(const Value& weights, const MatrixFormat& format, bool from_col
   copy(float(), Half());
 }
 
+void fill_codes(const op::BlockMatrix& source, const MatrixFormat::Places& places, std::byte* to) {
+  const Shape& shape = source.codes->shape;
+  if (shape[0] == 0) return;
+  const std::int64_t copied = std::min(places.pitch, shape[1]);
+  for (std::int64_t row = 0; row < shape[0]; ++row) {
+    std::memcpy(to + row * places.pitch, source.codes->as<std::byte>() + row * shape[1], copied);
+    std::memset(to + row * places.pitch + copied, 0, places.pitch - copied);
+  }
+  std::memcpy(to + places.scales, source.scales->data.get(), source.scales->view().bytes());
+  const TensorInfo* const decoding = source.zero_points != nullptr ? source.zero_points : source.levels;
+  if (decoding == nullptr) return;
+  if (!is_half(decoding->type)) {
+    std::memcpy(to + places.decoding, decoding->data.get(), places.end - places.decoding);
+    return;
+  }
+  for (std::int64_t i = 0; i < decoding->shape.count(); ++i)
+    reinterpret_cast<float*>(to + places.decoding)[i] = static_cast<float>(decoding->real(i));
+}
+
 }  // namespace
 
 MatrixFormat MatrixFormat::of_floats(DataType type, std::int64_t depth) {
@@ -73,6 +92,18 @@ MatrixSizes MatrixFormat::sizes() const {
   const std::int64_t blocks = block > 0 ? divide_up(depth, block) : 0;
   return {block, narrow(depth), narrow(divide_up(depth, unit) * unit / chunk()), narrow(blocks),
           narrow(divide_up(blocks * bits, 8))};
+}
+
+MatrixFormat::Places MatrixFormat::places(std::int64_t rows) const {
+  const MatrixSizes counts = sizes();
+  const std::int64_t pitch = counts.row_chunks * chunk_bytes;
+  const std::int64_t scales_end =
+      rows * pitch + divide_up(rows * counts.blocks, 8) * 8 * static_cast<std::int64_t>(size_of(type));
+  const std::int64_t decoding_bytes = decoding == Decoding::packed_zero  ? rows * counts.zero_point_bytes
+                                      : decoding == Decoding::float_zero ? rows * counts.blocks * 4
+                                      : decoding == Decoding::level      ? std::int64_t{4} << bits
+                                                                         : 0;
+  return {pitch, rows * pitch, scales_end, scales_end + decoding_bytes};
 }
 
 Source& MatrixFormat::describe(Source& source) const {
@@ -130,41 +161,22 @@ Result<DeviceMatrix> place_floats(Lowering& lowering, ValueId weights, const Mat
   }
   const PackName name{text("rows of ", format.type, from_columns ? ", from columns" : ""), {constant}};
   INLAY_ASSIGN(matrix.memory,
-               pack_lasting(lowering, name, matrix.rows * format.sizes().row_chunks * chunk_bytes,
+               pack_lasting(lowering, name, format.places(matrix.rows).end,
                             [&](std::byte* to) { fill_floats(constant, format, from_columns, to); }));
   return matrix;
 }
 
 Result<DeviceMatrix> place_codes(Lowering& lowering, const op::BlockMatrix& source) {
-  const Shape& shape = source.codes->shape;
-  DeviceMatrix matrix{MatrixFormat::of_codes(source), shape.count(0, shape.rank() - 1)};
-  const MatrixSizes sizes = matrix.format.sizes();
-  const std::int64_t pitch = sizes.row_chunks * chunk_bytes;
-  const std::int64_t scales_at = matrix.rows * pitch;
-  const auto scale_bytes = static_cast<std::int64_t>(size_of(source.scales->type));
-  const std::int64_t decoding_at = scales_at + divide_up(matrix.rows * sizes.blocks, 8) * 8 * scale_bytes;
-  const TensorInfo* const decoding = source.levels != nullptr ? source.levels : source.zero_points;
-  const bool in_floats = decoding != nullptr && is_float(decoding->type);
-  const std::int64_t decoding_count = decoding != nullptr ? decoding->shape.count() : 0;
-
-  const auto fill = [&](std::byte* to) {
-    const std::int64_t copied = std::min(pitch, shape.back());
-    for (std::int64_t row = 0; row < matrix.rows; ++row) {
-      std::memcpy(to + row * pitch, source.codes->as<std::byte>() + row * shape.back(), copied);
-      std::memset(to + row * pitch + copied, 0, pitch - copied);
-    }
-    std::memcpy(to + scales_at, source.scales->data.get(), source.scales->view().bytes());
-    for (std::int64_t i = 0; in_floats && i < decoding_count; ++i)
-      reinterpret_cast<float*>(to + decoding_at)[i] = static_cast<float>(decoding->real(i));
-    if (decoding != nullptr && !in_floats)
-      std::memcpy(to + decoding_at, decoding->data.get(), decoding_count);
-  };
-  PackName name{text("rows of ", sizes.depth, " codes of ", source.format.bits, " bits in blocks of ",
-                     source.format.block, ", decoding ", static_cast<int>(matrix.format.decoding)),
-                {*source.codes, *source.scales}};
-  if (decoding != nullptr) name.sources.push_back(*decoding);
-  INLAY_ASSIGN(matrix.memory,
-               pack_lasting(lowering, name, decoding_at + decoding_count * (in_floats ? 4 : 1), fill));
+  DeviceMatrix matrix{MatrixFormat::of_codes(source), source.codes->shape[0]};
+  const MatrixFormat& format = matrix.format;
+  PackName name{text("rows of ", format.depth, " codes of ", format.bits, " bits in blocks of ", format.block,
+                     ", decoding ", static_cast<int>(format.decoding))};
+  for (const TensorInfo* part : {source.codes, source.scales, source.zero_points, source.levels}) {
+    if (part != nullptr) name.sources.push_back(*part);
+  }
+  const MatrixFormat::Places places = format.places(matrix.rows);
+  INLAY_ASSIGN(matrix.memory, pack_lasting(lowering, name, places.end,
+                                           [&](std::byte* to) { fill_codes(source, places, to); }));
   return matrix;
 }
 

@@ -33,6 +33,11 @@ struct MatrixFormat {
   /// The weights in 16 bytes.
   std::int64_t chunk() const { return 128 / bits; }
   MatrixSizes sizes() const;
+  /// In bytes: the distance between rows, where the scales and the zero points or levels start, and the size.
+  struct Places {
+    std::int64_t pitch = 0, scales = 0, decoding = 0, end = 0;
+  };
+  Places places(std::int64_t rows) const;
   /// Adds matrix.cl and its definitions.
   Source& describe(Source& source) const;
   friend bool operator==(const MatrixFormat&, const MatrixFormat&) = default;

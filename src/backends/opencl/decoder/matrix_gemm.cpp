@@ -1,8 +1,11 @@
 #include "src/backends/opencl/decoder/matrix_gemm.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
+#include "src/backends/opencl/decoder/sample_matrix.hpp"
+#include "src/backends/opencl/gemm/trial.hpp"
 #include "src/backends/opencl/gemm/tuner.hpp"
 
 namespace inlay::detail::opencl {
@@ -16,6 +19,43 @@ std::int64_t stripe_columns(const DeviceProfile& device, const DeviceMatrix& mat
   const std::int64_t most = std::max(room / column_bytes / unit * unit, unit);
   if (matrix.format.tensor_layout || matrix.rows <= most) return matrix.rows;
   return divide_up(divide_up(matrix.rows, divide_up(matrix.rows, most)), unit) * unit;
+}
+
+Source expansion_source(const MatrixFormat& format, Form form) {
+  Source source("types.cl");
+  return format.describe(source)
+      .file("matrix_passes.cl")
+      .define("Y_T", type_name(packed_type(form)))
+      .define("ROUND", is_tensor(form) ? 8 * chunk_of(form) : 0);
+}
+
+Status add_expansion(LaunchStep& step, const DeviceMatrix& matrix, Form form, std::int64_t first,
+                     const Packing& packing, Slot stripe) {
+  INLAY_ASSIGN(const Program program, step.context().program(expansion_source(matrix.format, form)));
+  const std::int64_t items = packing.matrix_stride() / 8;
+  step.add(program, "expand")
+      .args(matrix.slot(), stripe, matrix.format.sizes(), matrix.rows, first, packing.columns,
+            packing.packed_columns, items)
+      .over(items);
+  return {};
+}
+
+// Expands the last rows of a made-up matrix for the portable core.
+Result<bool> agrees_with_host(const std::shared_ptr<Context>& context, const MatrixFormat& format,
+                              Form form) {
+  constexpr std::int64_t rows = 5;
+  constexpr std::int64_t first = 2;
+  INLAY_ASSIGN(const SampleMatrix made, SampleMatrix::like(*context, format, rows));
+  INLAY_ASSIGN(const Packing packing, dense_packing(form, 1, format.depth, rows - first, true));
+  std::vector<float> want(packing.matrix_stride());
+  for (std::int64_t i = first * format.depth; i < rows * format.depth; ++i)
+    want[i % format.depth * packing.packed_columns + ((i / format.depth - first) ^ 1)] = made.weights[i];
+  INLAY_ASSIGN(const std::unique_ptr<Trial> trial, Trial::create(context));
+  INLAY_ASSIGN(const Operand stripe, trial->upload(std::vector<float>(want.size(), NAN), packed_type(form)));
+  LaunchStep step(trial->stream());
+  INLAY_TRY(add_expansion(step, made.matrix, form, first, packing, stripe.slot));
+  INLAY_TRY(trial->run(step));
+  return trial->agree(stripe, want, 1e-3F);
 }
 
 }  // namespace
@@ -34,32 +74,20 @@ std::size_t MatrixGemm::stripe_bytes() const {
                                                   : packing->count * size_of(packed_type(prepared_.form()));
 }
 
-Status MatrixGemm::add_expansion(LaunchStep& step, std::int64_t first, const Packing& packing,
-                                 Slot stripe) const {
-  const Form form = prepared_.form();
-  Source source("types.cl");
-  matrix_.format.describe(source)
-      .file("matrix_passes.cl")
-      .define("Y_T", type_name(packed_type(form)))
-      .define("ROUND", is_tensor(form) ? 8 * chunk_of(form) : 0);
-  INLAY_ASSIGN(const Program program, step.context().program(source));
-  const std::int64_t items = packing.matrix_stride() / 8;
-  step.add(program, "expand")
-      .args(matrix_.slot(), stripe, matrix_.format.sizes(), matrix_.rows, first, packing.columns,
-            packing.packed_columns, items)
-      .over(items);
-  return {};
-}
-
 Status MatrixGemm::add(LaunchStep& step, Gemm gemm, Slot stripe) {
   const std::int64_t depth = matrix_.format.depth;
   const std::int64_t rows = gemm.a.count / depth;
   const bool expands = !matrix_.format.tensor_layout;
   gemm.form = prepared_.form();
+  if (!is_tensor(gemm.form)) {
+    INLAY_TRY(step.context().programs().verify(expansion_source(matrix_.format, gemm.form), [&] {
+      return agrees_with_host(setup().context, matrix_.format, gemm.form);
+    }));
+  }
   for (std::int64_t first = 0; first < matrix_.rows; first += stripe_columns_) {
     const std::int64_t columns = std::min(stripe_columns_, matrix_.rows - first);
     INLAY_ASSIGN(const Packing packing, dense_packing(gemm.form, 1, depth, columns, true));
-    if (expands) INLAY_TRY(add_expansion(step, first, packing, stripe));
+    if (expands) INLAY_TRY(add_expansion(step, matrix_, gemm.form, first, packing, stripe));
     Gemm part = gemm;
     part.problem = {.channels = depth,
                     .rows = narrow(rows),

@@ -11,6 +11,7 @@ class MatrixGemm {
  public:
   MatrixGemm(const Setup& setup, DeviceMatrix matrix, Form form, bool rows_vary);
 
+  const Setup& setup() const { return prepared_.setup(); }
   const DeviceMatrix& matrix() const { return matrix_; }
   /// What `add` needs as its `stripe`.
   std::size_t stripe_bytes() const;
@@ -18,8 +19,6 @@ class MatrixGemm {
   Status add(LaunchStep& step, Gemm gemm, Slot stripe);
 
  private:
-  Status add_expansion(LaunchStep& step, std::int64_t first, const Packing& packing, Slot stripe) const;
-
   DeviceMatrix matrix_;
   std::int64_t stripe_columns_;
   PreparedGemm prepared_;

@@ -19,6 +19,7 @@ class MatvecCore {
   /// How many work-items share each of `pairs` pairs of rows, as a power of two.
   int team_size_log2(const DeviceProfile& device, const MatrixFormat& format, std::int64_t pairs) const;
 
+  Source source;
   Program program;
   std::int64_t group_size = 1;
 };
@@ -41,7 +42,7 @@ struct Matvec {
   bool gated = false;
 };
 
-Status add_matvec(LaunchStep& step, const Matvec& matvec);
+Status add_matvec(const std::shared_ptr<Context>& context, LaunchStep& step, const Matvec& matvec);
 /// For a step of many rows: lets later steps of few be batched.
 void offer_matvec(LaunchStep& step, const Matvec& matvec);
 

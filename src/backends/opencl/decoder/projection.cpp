@@ -150,7 +150,7 @@ class Projection {
     // Each vector reads the weights again, if only from the cache.
     const std::int64_t most_vectors = gemms_[0].matrix().format.tensor_layout ? 2 : 8;
     if (input(plan, 0, op::product_slope).count == 0) {
-      if (matvec.vectors <= most_vectors) return add_matvec(step, matvec);
+      if (matvec.vectors <= most_vectors) return add_matvec(gemms_[0].setup().context, step, matvec);
       if (rows_vary_) offer_matvec(step, matvec);
     }
     return add_gemms(plan, step);

@@ -27,6 +27,9 @@ class LaunchBatcher {
   virtual bool is_settled() const = 0;
   /// Asks for a kernel to be among them, though the first run may not launch it. `name` is a literal.
   virtual void offer(const Program& program, std::string_view name, std::size_t group_size) = 0;
+  /// For a decoder, whose first run is a prompt: a launch that is too large for a batch is small for a token.
+  void expect_smaller_runs() { expects_smaller_runs_ = true; }
+  bool expects_smaller_runs() const { return expects_smaller_runs_; }
   /// The first real run settles them. A rehearsal only builds, for a real run of the same shapes to find.
   enum class Run : std::uint8_t { real, rehearsed, abandoned };
   virtual void end_run(Run run) = 0;
@@ -37,6 +40,7 @@ class LaunchBatcher {
 
  private:
   cl_kernel borrowed_ = nullptr;
+  bool expects_smaller_runs_ = false;
 };
 
 /// What the batchers of one model's queues share. It outlives them, and any thread may use it.

@@ -24,7 +24,7 @@ class PlannedKernel final : public Kernel {
     auto step = std::make_unique<LaunchStep>(stream_of(context));
     INLAY_TRY(planner_(context, *step));
     INLAY_TRY(step->status());
-    if (step->stream().expects_smaller_runs()) step->offer_launches();
+    if (step->takes_offers() && step->stream().batcher()->expects_smaller_runs()) step->offer_launches();
     if (step->launch_count() != 1) step->algorithm += text(", ", step->launch_count(), " launches");
     return step;
   }

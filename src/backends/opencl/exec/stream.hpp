@@ -50,9 +50,6 @@ class DeviceStream final : public EventStream {
 
   /// Has short launches sent together.
   void use_batcher(std::unique_ptr<LaunchBatcher> batcher) { queue_.use_batcher(std::move(batcher)); }
-  /// For a decoder, whose first run is a prompt: a launch that is too large for a batch is small for a token.
-  void expect_smaller_runs() { expects_smaller_runs_ = true; }
-  bool expects_smaller_runs() const { return expects_smaller_runs_; }
   /// May be null.
   LaunchBatcher* batcher() const { return queue_.batcher(); }
 
@@ -88,7 +85,6 @@ class DeviceStream final : public EventStream {
   StoredPrograms* stored_ = nullptr;
   std::optional<Queue> timed_queue_;
   bool rehearses_ = false;
-  bool expects_smaller_runs_ = false;
   bool abandoned_ = false;
   bool timed_ = false;
   bool busy_ = false;  ///< Whether the queue has been handed out since the last wait.

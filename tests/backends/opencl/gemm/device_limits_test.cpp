@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <inlay/ops/blocks.hpp>
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/quantize.hpp>
 #include <inlay/ops/reduce.hpp>
@@ -93,6 +94,9 @@ TEST_CASE("kernels take smaller work-groups where the driver allows them no more
   c.expose(c.add(op::Softmax{}, {x}));
   c.expose(c.add(op::Reduce{op::ReduceFunction::max}, {x, c.integers({1})}));
   c.expose(c.add(op::Transpose{}, {x}));
+  c.expose(c.add(op::BlockMatMul{{4, 32, 300}},
+                 {c.random_input({1, 300}), c.constant(random_tensor(DataType::u8, {6, 160}, 1, 0, 255)),
+                  no_value, no_value, no_value, c.random_constant({6, 10})}));
   c.expose(c.add(op::Conv{.groups = 8}, {c.random_input({1, 6, 5, 8}), c.random_constant({8, 5, 3, 1})}));
   check_on_device(c);
 }

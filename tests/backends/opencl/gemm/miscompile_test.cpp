@@ -1,5 +1,6 @@
 // A driver that gets a portable kernel wrong must cost a fallback, never a wrong answer.
 
+#include <inlay/ops/blocks.hpp>
 #include <inlay/ops/products.hpp>
 
 #include "tests/backends/opencl/gemm/faulty_driver.hpp"
@@ -86,6 +87,17 @@ TEST_CASE("miscompiled attention is a reported fallback", "[miscompiled]") {
   c.expose(c.add(op::Attention{.scale = 0.4F},
                  {c.random_input({1, 3, 2, 8}), c.random_input({1, 9, 2, 8}), c.random_input({1, 9, 2, 8})}));
   check_fallback(runtime_with(miscompiling_driver), c, "miscompiles attention_portable.cl");
+}
+
+TEST_CASE("a miscompiled product with codes is a reported fallback", "[miscompiled]") {
+  fault = {"(CODE_MASK + 1) / 2", "CODE_MASK / 2"};
+  const std::int64_t rows = GENERATE(1, 9);
+  Case c;
+  c.expose(c.add(op::BlockMatMul{{4, 32, 64}},
+                 {c.random_input({rows, 64}), c.constant(random_tensor(DataType::u8, {6, 32}, 1, 0, 255)),
+                  no_value, no_value, no_value, c.random_constant({6, 2})}));
+  check_fallback(runtime_with(miscompiling_driver), c,
+                 rows == 1 ? "miscompiles matvec.cl" : "miscompiles matrix_passes.cl");
 }
 
 TEST_CASE("a passed trial is not repeated, by its runtime or after a cached load", "[miscompiled]") {
