@@ -4,6 +4,7 @@
 
 #include <protozero/pbf_writer.hpp>
 
+#include "tests/memory/fixtures.hpp"
 #include "tests/support/harness.hpp"
 #include "tests/support/results.hpp"
 
