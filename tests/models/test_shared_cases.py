@@ -29,6 +29,16 @@ DECODING = (
 )
 ONCE_REFUSED = [f"faults/refused/{name}" for name in DECODING]
 ONCE_REFUSED += [name for name in cases_in("faults/refused") if "/tflite_" in name]
+CONTROL_FLOW = (
+    "empty_stack_of_open_items",
+    "initialiser_given_at_run_time",
+    "list_built_in_loop",
+    "list_read_at_trip_number",
+    "optional_carried_by_loop",
+    "split_open_axis_to_list",
+    "untaken_branch_does_not_fit",
+)
+ONCE_REFUSED += [f"faults/refused/{name}" for name in CONTROL_FLOW]
 
 
 @pytest.mark.parametrize("backend", ["reference", "cpu", "opencl"])
