@@ -18,7 +18,9 @@ def check_on_each(inlay, tmp_path, request):
 
 
 # PoCL takes seconds to compile each form of attention, and other tests run the kernels that these reach.
-RARELY_ON_OPENCL = re.compile(r"over_a_cache_is_one_node|a_past_with_limits|in_a_shared_buffer")
+RARELY_ON_OPENCL = re.compile(
+    r"over_a_cache_is_one_node|a_past_with_limits|in_a_shared_buffer|masked_fill_is_fused(?!.*twice)"
+)
 
 
 def pytest_itemcollected(item):

@@ -67,6 +67,7 @@ inline std::optional<Graph> widen_biases(const Graph& step) {
     if (mask == no_value || index.producer(mask) == no_node) return no_value;
     std::vector<ValueId> inputs = copy.inputs_of(node);
     inputs[op::attention_mask] = wide[mask];
+    inputs.resize(std::min<std::size_t>(inputs.size(), op::attention_replaced));
     return copy.repeat(node, inputs)[0];
   });
   Result<Graph> widened = std::move(builder).finish();

@@ -89,6 +89,7 @@ class LengthsAsData {
     if (*window != 0)
       attention.window = attention.window != 0 ? std::min(attention.window, *window) : *window;
     std::vector<ValueId> inputs = copy_.inputs_of(node);
+    inputs.resize(std::min<std::size_t>(inputs.size(), op::attention_replaced));
     inputs[op::attention_starts] = input(step_starts);
     inputs[op::attention_mask] = no_value;
     return builder_.add(attention, inputs);
