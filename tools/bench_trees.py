@@ -21,8 +21,8 @@ from tools.samples import FP32_TOLERANCE, relative_error
 def measure(settings: argparse.Namespace, model: Path, batch: int, threads: int) -> tuple[float, float]:
     """Inlay's and ONNX Runtime's microseconds."""
     inputs = {"X": np.load(model.with_suffix(".npy"))[:batch]}
-    peer = OnnxRuntime(model, threads)
-    wanted, call = peer.run(inputs), peer.bind(inputs)
+    # On more threads ONNX Runtime adds in another order, which breaks ties between classes at random.
+    wanted, call = OnnxRuntime(model).run(inputs), OnnxRuntime(model, threads).bind(inputs)
     options = {"backends": ["cpu"], "fallback": False, "cpu": {"threads": threads}}
     own = other = math.inf
     for _ in range(settings.rounds):

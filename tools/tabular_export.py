@@ -48,7 +48,12 @@ class Data:
 
     def __init__(self, rows: int, features: int, unseen: int, classes: int = 3) -> None:
         x, labels = datasets.make_classification(
-            rows + unseen, features, n_informative=features * 2 // 3, n_classes=classes, random_state=0
+            rows + unseen,
+            features,
+            n_informative=features * 2 // 3,
+            n_redundant=0,
+            n_classes=classes,
+            random_state=0,
         )
         self.x, self.unseen = np.split(x.astype(np.float32), [rows])
         self.many = labels[:rows]
@@ -111,7 +116,9 @@ def classifiers() -> Iterator[Export]:
         "perceptron": lambda: neural_network.MLPClassifier((8,), max_iter=20),
         "one_vs_rest": lambda: multiclass.OneVsRestClassifier(logistic()),
         "calibrated": lambda: calibration.CalibratedClassifierCV(svm.LinearSVC(), cv=2),
-        "stacking": lambda: ensemble.StackingClassifier([("a", logistic()), ("b", svm.SVC())], cv=2),
+        "stacking": lambda: ensemble.StackingClassifier(
+            [("a", logistic()), ("b", naive_bayes.GaussianNB())], cv=2
+        ),
         "lightgbm": lambda: lightgbm.LGBMClassifier(n_estimators=10, verbose=-1, n_jobs=1),
     }
     data = small()
@@ -143,8 +150,8 @@ def regressors() -> Iterator[Export]:
     }.items():
         yield data.export(name, model, None)
     data = small().in_doubles()
-    yield data.export("forest-double", ensemble.RandomForestRegressor(5), data.real)
-    yield data.export("logistic-double", linear_model.LogisticRegression(), data.many)
+    yield data.export("forest-double", ensemble.RandomForestClassifier(5), data.many)
+    yield data.export("logistic-double", linear_model.LogisticRegression(), data.many, TENSORS)
 
 
 def preprocessors() -> Iterator[Export]:
@@ -194,7 +201,10 @@ def benchmarks() -> Iterator[Export]:
     boosting = ensemble.GradientBoostingRegressor(max_features=5)
     yield data.export("bench-gradient_boosting", boosting, data.real)
     yield data.export("bench-xgboost_2_classes", xgboost.XGBClassifier(n_jobs=1), data.two)
-    yield data.export("bench-lightgbm_4_classes", lightgbm.LGBMClassifier(**lgbm), data.many, TENSORS)
+    boosted = data.export("bench-lightgbm_4_classes", lightgbm.LGBMClassifier(**lgbm), data.many, TENSORS)
+    # The exporter declares one label for any batch, and ONNX Runtime would then bind no more.
+    boosted[1].graph.output[0].type.tensor_type.shape.dim[0].Clear()
+    yield boosted
     data.with_categories(10, 24).with_gaps()
     model = lightgbm.LGBMRegressor(**lgbm)
     yield data.export("bench-lightgbm_categories", model, data.real, categorical_feature=list(range(10)))

@@ -11,6 +11,11 @@ from onnx_models import floats, int64s, node
 TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"]
 CODES = np.float32([[3, -1, 0, 7], [0, 0, 0, 0], [-2, -5, -1, -3], [7, 2, 3, 4]])
 
+# PoCL takes seconds to compile the kernels of these models.
+slow_on_opencl = pytest.mark.parametrize(
+    "check_on_each", ["reference", "cpu", pytest.param("opencl", marks=pytest.mark.large)], indirect=True
+)
+
 
 def side_by_side(*nodes):
     """One model for several nodes, since each model costs a process."""
@@ -19,6 +24,7 @@ def side_by_side(*nodes):
     return {"nodes": list(nodes), "outputs": " ".join(name for each in nodes for name in each.output)}
 
 
+@slow_on_opencl
 def test_features(check_on_each):
     x = CODES.copy()
     x[0, 1] = np.nan
@@ -69,7 +75,7 @@ def test_a_list_is_one_row(check):
 
 def test_a_value_of_no_category_fails_the_run(check):
     proto = model(ml("OneHotEncoder", cats_int64s=[3, 0], zeros=0), {"x": CODES})
-    assert "out of range" in check.refusal(proto, {"x": CODES})
+    assert "none of the categories" in check.refusal(proto, {"x": CODES})
 
 
 @pytest.mark.parametrize("count", [2, 3, 7, 100])
@@ -83,6 +89,7 @@ def test_label_encoder_finds_every_key(check, count):
     check.gives(model(encoder, {"x": x}, version=4), {"x": x}, [np.int16([places.get(v, -7) for v in x])])
 
 
+@slow_on_opencl
 def test_linear_models(check_on_each):
     weights = {"coefficients": floats(12) / 20, "intercepts": [0.4, 0.5, 0.6]}
     nodes = [
@@ -131,6 +138,7 @@ def machine(counts, kernel, gamma=0.3, centre=0, **more):
     )
 
 
+@slow_on_opencl
 def test_support_vector_classifiers(check_on_each):
     nodes = [machine([3, 1, 4, 2], kernel) for kernel in ("LINEAR", "POLY", "RBF", "SIGMOID")]
     nodes += [machine([3, 2], "RBF"), machine([2, 0, 2], "RBF", post_transform="SOFTMAX")]
@@ -149,6 +157,7 @@ def test_a_radial_kernel_far_from_the_origin(check, spread):
     agrees(check, regressor, vectors + floats(20, 4, seed=1) / 2)
 
 
+@slow_on_opencl
 def test_support_vector_regressors_and_distances(check_on_each):
     how = {"rho": [0.2], "kernel_params": [0.3, 1, 2]}
     vectors = {"n_supports": 5, "support_vectors": floats(20), "coefficients": floats(5), **how}

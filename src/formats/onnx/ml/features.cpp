@@ -6,6 +6,7 @@
 
 #include <inlay/detail/ops/numbers.hpp>
 
+#include "src/formats/onnx/attributes/values.hpp"
 #include "src/formats/onnx/ml/scores.hpp"
 
 namespace inlay::detail::onnx {
@@ -117,8 +118,8 @@ Terms one_hot_encoder(const Call& call) {
   const Term x = unsqueeze(cast(call.input(0), DataType::i64), {-1});
   const Term y = cast(equal(x, x.list(call.integers("cats_int64s"))), DataType::f32);
   if (call.flag("zeros", true)) return {y};
-  // A value of no category must fail the run, which it does as an index out of range.
-  return {y * gather(y.floats({1}, {1}), cast(1 - largest_along(y, -1), DataType::i64))};
+  const Term strays = reduce(op::ReduceFunction::sum, 1 - largest_along(y, -1), {}, false);
+  return {asserted(equal(strays, 0), "a value is in none of the categories", y)};
 }
 
 Terms scaler(const Call& call) {
