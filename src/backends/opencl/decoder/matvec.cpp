@@ -32,9 +32,6 @@ std::int64_t tile_size(const DeviceProfile& device, std::int64_t depth, std::int
   return std::min<std::int64_t>(largest, depth <= 2048 && device.is_gpu ? 2048 : 8192);
 }
 
-// Whether a launch reads so much that it needs more work-groups at a time than a batch would let it have.
-bool is_long(const MatrixFormat& format, std::int64_t pairs) { return 2 * pairs * format.depth > 16 << 20; }
-
 // What fits the registers, beside the scales of codes.
 std::int64_t chunks_ahead(const MatrixFormat& format) {
   if (format.block == 0) return 8;
@@ -86,7 +83,6 @@ void add_launch(LaunchStep& step, const MatvecCore& core, const Matvec& matvec) 
   step.add(core.program, "matvec")
       .bundle(slots)
       .args(problem)
-      .mark_long(is_long(format, pairs * matvec.vectors))
       .over({groups * matvec.vectors * core.group_size}, {core.group_size});
   step.algorithm = text(matvec.gated ? "gated " : "", "matrix-vector, ", format.bits, " bits, teams of ",
                         1 << problem.team_size_log2);
@@ -178,11 +174,11 @@ Result<MatvecCore> MatvecCore::build(Context& context, Source source, const char
 int MatvecCore::team_size_log2(const DeviceProfile& device, const MatrixFormat& format,
                                std::int64_t pairs) const {
   // A processor's core streams a row best alone. On a GPU eight neighbours read a line of the cache, and more
-  // share a row while that leaves no compute unit with two work-groups, or a long launch with too many.
+  // share a row while that leaves no compute unit with two work-groups.
   if (!device.is_gpu) return 0;
   std::int64_t size = std::min<std::int64_t>(8, group_size);
   while (size < group_size && size < format.sizes().row_chunks &&
-         divide_up(pairs * 2 * size, group_size) <= device.compute_units * (is_long(format, pairs) ? 4 : 1)) {
+         divide_up(pairs * 2 * size, group_size) <= device.compute_units) {
     size *= 2;
   }
   return std::countr_zero(static_cast<std::uint64_t>(size));

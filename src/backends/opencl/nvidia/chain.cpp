@@ -113,7 +113,7 @@ void Chain::end_run(Run run) {
   if (launches_ < sent_ && !std::exchange(has_reported_, true))
     log_line(LogLevel::debug, sent_, " kernels were sent as ", launches_, " launches");
   if (sent_ > 0 && run != Run::abandoned && !program_.is_settled()) {
-    if (neighbours_ < fewest_worth_a_program && !expects_smaller_runs()) surveyed_.clear();
+    if (neighbours_ < fewest_worth_a_program) surveyed_.clear();
     ChainProgram unkept;
     (run == Run::real ? program_ : unkept).settle(context_, surveyed_);
   }
