@@ -28,6 +28,8 @@ EXCLUDED_TYPES = re.compile(r"\b(strings?|complex(64|128)?)\b", re.IGNORECASE)
 # Files that neither oracle can run, and that do not say what PyTorch computed.
 KNOWN_FAULTS = {
     r"/logsumexp-": "the export keeps integers, which PyTorch turns into floats",
+    r"/any-": "the export casts floats to integers before it compares them with zero",
+    r"/masked.normalize-": "the export casts float64 to float32",
     r"/randint_like-": "the export casts to int64 whatever the input's type",
     r"/nn.functional.interpolate.\w*linear-opset(9|10)-": "these opsets have no half-pixel coordinates",
 }

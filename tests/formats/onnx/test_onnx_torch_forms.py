@@ -42,3 +42,11 @@ def test_any_other_mean_of_nothing_is_nan(check):
     inputs = {"x": floats(0, 5)}
     proto = model(node("ReduceMean", "x", axes=[0], keepdims=0), inputs, opset=13)
     check.gives(proto, inputs, [np.full(5, np.nan, np.float32)])
+
+
+@pytest.mark.parametrize(("op", "oracle"), [("ArgMax", np.argmax), ("ArgMin", np.argmin)])
+def test_a_nan_is_both_the_largest_and_the_smallest(check_on_each, op, oracle):
+    rows = [[np.nan, -1, 2, np.nan], [1, -np.inf, np.inf, np.nan], [3, -2, -2, 3]]
+    inputs = {"x": np.array(rows, np.float32)}
+    proto = model(node(op, "x", axis=1, keepdims=0), inputs)
+    check_on_each.gives(proto, inputs, [oracle(inputs["x"], axis=1)])

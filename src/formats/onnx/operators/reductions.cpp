@@ -94,9 +94,12 @@ template <bool Largest>
 Terms arg_reduce(const Call& call) {
   if (is_axis_of_scalar(call.input(0), call.integer("axis", 0)))
     return {call.input(0).number(DataType::i64, 0)};
-  const op::ArgReduce op{Largest, call.integer("axis", 0), call.flag("keepdims", true),
+  // The core ranks a NaN highest. PyTorch and NumPy also take it for the smallest.
+  const Term x = call.input(0);
+  const bool negate = !Largest && is_float(x.type());
+  const op::ArgReduce op{Largest || negate, call.integer("axis", 0), call.flag("keepdims", true),
                          call.flag("select_last_index")};
-  return {emit(op, {call.input(0)})};
+  return {emit(op, {negate ? unary(U::neg, x) : x})};
 }
 
 template <bool Log>
