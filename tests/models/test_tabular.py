@@ -10,6 +10,14 @@ from tools.driver import InlayError, on_backend
 from tools.peers import OnnxRuntime
 from tools.samples import FP32_TOLERANCE, relative_error
 
+NEEDS_FALLBACK = {
+    "reference": (),
+    # It multiplies no matrices of doubles.
+    "cpu": ("logistic-double",),
+    # It takes no doubles, and ranks no rows whose length only a loop decides.
+    "opencl": ("forest-double", "logistic-double", "lightgbm-poisson", "neighbours-two", "neighbours-words"),
+}
+
 
 def compare(inlay, model, options):
     inputs = {"X": np.load(model.with_suffix(".npy"))}
@@ -34,8 +42,7 @@ def test_exports_agree_with_onnx_runtime(inlay, backend):
     models, faults = sorted(catalog.exported("tabular").glob("*.onnx")), []
     assert len(models) > 60
     for model in models:
-        # OpenCL takes no doubles, and the CPU multiplies no matrices of them.
-        options = on_backend(backend, fallback=model.stem.endswith("double"))
+        options = on_backend(backend, fallback=model.stem in NEEDS_FALLBACK[backend])
         try:
             compare(inlay, model, options)
         except (AssertionError, InlayError) as error:
