@@ -39,6 +39,15 @@ CONTROL_FLOW = (
     "untaken_branch_does_not_fit",
 )
 ONCE_REFUSED += [f"faults/refused/{name}" for name in CONTROL_FLOW]
+OPERATOR_FORMS = (
+    "batch_norm_without_running_statistics",
+    "dropout_kept_on",
+    "eight_bit_float_weights",
+    "legacy_crop",
+    "legacy_image_scaler",
+    "opset_27",
+)
+ONCE_REFUSED += [f"faults/refused/{name}" for name in OPERATOR_FORMS]
 
 
 @pytest.mark.parametrize("backend", ["reference", "cpu", "opencl"])
