@@ -1,4 +1,4 @@
-cold_sources += files('common/fusion.cpp', 'common/lowering.cpp')
+small_sources += files('common/fusion.cpp', 'common/lowering.cpp')
 subdir('cpu')
 if get_option('opencl')
   subdir('opencl')

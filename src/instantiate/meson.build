@@ -1,9 +1,10 @@
-cold_sources += files('basics.cpp', 'graph.cpp', 'ops_arithmetic.cpp', 'runner.cpp')
+cold_sources += files('basics.cpp', 'ops_arithmetic.cpp', 'runner.cpp')
 small_sources += files(
   'async.cpp',
-  'auto_backend.cpp',
-  'backend_info.cpp',
+  'carried_state.cpp',
+  'choose.cpp',
   'delegate.cpp',
+  'graph.cpp',
   'model.cpp',
   'ops_layers.cpp',
   'ops_structure.cpp',
@@ -12,8 +13,10 @@ small_sources += files(
   'passes_layout.cpp',
   'passes_patterns.cpp',
   'prepared_model.cpp',
+  'runner_calls.cpp',
   'runtime.cpp',
   'step_graph.cpp',
+  'stored_models.cpp',
 )
 
 # These run at every new shape, at every run, or over all of a model's weights.

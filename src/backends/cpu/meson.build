@@ -1,37 +1,42 @@
+# These have loops over elements, or run between the kernels of the smallest models.
 cold_sources += files(
-  'backend.cpp',
-  'flushing.cpp',
-  'lowering.cpp',
-  'float/attention.cpp',
   'float/conv.cpp',
-  'float/conv_problem.cpp',
   'float/gemm.cpp',
-  'float/linear_attention.cpp',
   'float/matmul.cpp',
   'general/copies.cpp',
-  'general/custom.cpp',
   'general/dft.cpp',
-  'general/element_compiler.cpp',
   'general/elementwise.cpp',
   'general/indexing.cpp',
   'general/recurrent.cpp',
   'general/reductions.cpp',
-  'general/noise.cpp',
   'general/resampling.cpp',
   'general/sampling.cpp',
   'general/steps.cpp',
   'quantized/conversion.cpp',
-  'quantized/experts.cpp',
-  'quantized/pointwise.cpp',
-  'quantized/integer_gemm.cpp',
   'quantized/integer_gemm_results.cpp',
+  'quantized/pointwise.cpp',
+)
+small_sources += files(
+  'backend.cpp',
+  'flushing.cpp',
+  'lowering.cpp',
+  'float/attention.cpp',
+  'float/conv_problem.cpp',
+  'float/linear_attention.cpp',
+  'general/custom.cpp',
+  'general/element_compiler.cpp',
+  'general/noise.cpp',
+  'general/selection.cpp',
+  'general/trees.cpp',
+  'quantized/experts.cpp',
+  'quantized/integer_gemm.cpp',
   'quantized/integer_gemm_rules.cpp',
+  'quantized/narrow_gather.cpp',
+  'quantized/narrow_gemm.cpp',
+  'quantized/narrow_weights.cpp',
   'quantized/tables.cpp',
   'quantized/through_floats.cpp',
 )
-small_sources += files('quantized/narrow_gather.cpp', 'quantized/narrow_gemm.cpp', 'quantized/narrow_weights.cpp')
-
-small_sources += files('general/selection.cpp', 'general/trees.cpp')
 
 xnnpack_sources = files('xnnpack/absent.cpp')
 xnnpack_args = ['-DINLAY_WITH_XNNPACK=@0@'.format(get_option('xnnpack').to_int())]
@@ -46,5 +51,5 @@ endif
 
 parts += static_library(
   'inlay_xnnpack', xnnpack_sources,
-  cpp_args: xnnpack_args, include_directories: private_includes, override_options: cold_code,
+  cpp_args: xnnpack_args, include_directories: private_includes, override_options: small_code,
 )

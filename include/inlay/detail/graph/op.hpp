@@ -91,7 +91,8 @@ class Op {
  public:
   template <class Definition>
     requires requires { Definition::traits; }
-  Op(Definition definition) : held_(std::make_shared<Holder<Definition>>(std::move(definition))) {}
+  Op(Definition definition)
+      : Op(std::unique_ptr<const Interface>(new Holder<Definition>(std::move(definition)))) {}
 
   const OpTraits& traits() const { return *held_->traits; }
   OpKind kind() const { return traits().kind; }
@@ -169,6 +170,9 @@ class Op {
 
     Definition definition;
   };
+
+  /// `make_shared` would compile a control block for each operator.
+  explicit Op(std::unique_ptr<const Interface> held) : held_(std::move(held)) {}
 
   std::shared_ptr<const Interface> held_;
 };

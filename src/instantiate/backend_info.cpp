@@ -1,1 +1,0 @@
-#include <inlay/detail/choose/backend_info-inl.hpp>

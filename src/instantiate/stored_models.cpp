@@ -1,0 +1,2 @@
+#include <inlay/detail/entry/signatures-inl.hpp>
+#include <inlay/detail/entry/stored_models-inl.hpp>
