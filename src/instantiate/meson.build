@@ -16,7 +16,6 @@ small_sources += files(
   'runner_calls.cpp',
   'runtime.cpp',
   'step_graph.cpp',
-  'stored_models.cpp',
 )
 
 # These run at every new shape, at every run, or over all of a model's weights.

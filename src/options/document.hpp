@@ -20,7 +20,10 @@ class Document final : nlohmann::json_sax<Json> {
     if (json.starts_with("\xff\xfe") || json.starts_with("\xfe\xff"))
       return fail(ErrorCode::invalid_option, "the options are in UTF-16; save them as UTF-8");
     json_sax* const listener = this;
-    Json::sax_parse(json.begin(), json.end(), listener, Json::input_format_t::json, true, true);
+    // Json::sax_parse would also link the readers of five binary formats, which are 1% of a small program.
+    auto input = nlohmann::detail::input_adapter(json.begin(), json.end());
+    nlohmann::detail::parser<Json, decltype(input)>(std::move(input), nullptr, true, true)
+        .sax_parse(listener);
     return status_;
   }
   const Json& root() const { return root_; }

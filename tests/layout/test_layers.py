@@ -7,8 +7,8 @@ from tools.paths import ROOT
 
 # From the bottom up. A file includes only its own layer and those before it. A public header has the layer of
 # the folder of its name, or the one given here.
-HEADERS = """support memory tensor api graph ops infer passes generate backend partition plan observe exec binding load
-    async runtime choose entry"""
+HEADERS = """support memory tensor api graph ops infer passes generate backend partition plan observe exec
+    binding load async runtime choose entry"""
 CPU_KERNELS = """sse2 common copy gemm conv depthwise quantized narrow attention elementwise reduce resample
     recurrent dft selection trees"""
 PUBLIC = {

@@ -1,2 +1,0 @@
-#include <inlay/detail/entry/signatures-inl.hpp>
-#include <inlay/detail/entry/stored_models-inl.hpp>
