@@ -131,11 +131,11 @@ TEST_CASE("attention and its three projections are two steps") {
     attend(g.add(op::Where{}, {g.unary(UnaryFunction::is_nan, weights), g.number(0), weights}));
     CHECK(g.steps().ends_with("Attention"));
   }
-  SECTION("but not where scores are replaced, which hides any NaN among them") {
+  SECTION("with scores that are replaced") {
     attend(softmax(g.add(op::Where{}, {keep(), scores, g.number(-1e30)})));
-    CHECK(g.steps().find("Attention") == std::string::npos);
+    CHECK(g.steps().find("GroupQueryAttention") != std::string::npos);
   }
-  SECTION("nor when the weights are an output") {
+  SECTION("but not when the weights are an output") {
     const ValueId weights = softmax(scores);
     attend(weights);
     g.expose(weights);

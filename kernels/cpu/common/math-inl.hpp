@@ -133,10 +133,12 @@ HWY_INLINE Floats tanh(Floats x) {
   return hn::CopySign(e / (e + splat(2.0F)), x);
 }
 
+// Good to the last bit near 1, since exporters write erfc as 1 - erf.
 HWY_INLINE Floats erf(Floats x) {
   const Floats a = at_most(hn::Abs(x), splat(4.2F));
-  const Floats log_erfc = a * polynomial(a, -1.1283794F, -0.63660372F, -0.10294756F, 0.0198165298F,
-                                         -0.00104028649F, -0.000560369856F, 0.000108279378F);
+  const Floats log_erfc =
+      a * polynomial(a, -1.12837923F, -0.636619806F, -0.102771275F, 0.0191176906F, 0.000253074133F,
+                     -0.00179937284F, 0.000740701507F, -0.000167488208F, 2.13563508e-05F, -1.19347078e-06F);
   return hn::CopySign(expm1(log_erfc), x);
 }
 

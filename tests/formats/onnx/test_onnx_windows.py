@@ -130,7 +130,11 @@ def test_resize(check, coordinates, mode):
 @pytest.mark.parametrize("align_corners", [0, 1])
 def test_grid_sample(check, mode, padding_mode, align_corners):
     operator = node("GridSample", "x g", mode=mode, padding_mode=padding_mode, align_corners=align_corners)
-    follows_specification(check, operator, {"x": floats(2, 2, 4, 5), "g": floats(2, 3, 4, 2)}, {})
+    inputs = {"x": floats(2, 2, 4, 5), "g": floats(2, 3, 4, 2)}
+    if (mode, padding_mode) == ("cubic", "border"):
+        check.agrees(operator, inputs)  # As PyTorch does. onnx's evaluator clamps the position too.
+    else:
+        follows_specification(check, operator, inputs, {})
 
 
 def test_deform_conv_with_groups(check):

@@ -48,7 +48,10 @@ inline void grid_cells(const op::GridSample& op, double coordinate, std::int64_t
     if (op.outside == op::Outside::reflection) return reflected(at, -margin, last + margin);
     return op.outside == op::Outside::border ? std::clamp(at, 0.0, last) : at;
   };
-  if (position < -margin || position > last + margin) position = folded(position);
+  // PyTorch, which the standard refers to, holds each cubic tap to the border, and not the position.
+  const bool folds_taps_only =
+      op.interpolation == op::Interpolation::cubic && op.outside == op::Outside::border;
+  if (!folds_taps_only && (position < -margin || position > last + margin)) position = folded(position);
 
   const op::Resize filter{op.interpolation};
   const int taps = op.interpolation == op::Interpolation::nearest  ? 1
