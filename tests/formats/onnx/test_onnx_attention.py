@@ -86,8 +86,8 @@ def test_spelled_out_attention_keeps_its_own_nans(check_on_each, guarded, bad_va
 
 
 def reaches(check, *operators):
-    steps = set(check.steps()) - {"Transpose", "Reshape", "Sub", "Add", "Cast"}
-    assert steps == set(operators)
+    found = {operator for step in check.steps() for operator in step.split("+")}
+    assert found - {"Transpose", "Reshape", "Sub", "Add", "Cast"} == set(operators)
 
 
 @pytest.mark.parametrize(
