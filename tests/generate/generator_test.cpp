@@ -272,7 +272,7 @@ TEST_CASE("a saved or cached decoder generates as its source does") {
   require(decoder.load("cpu").save(file));
   const Runtime runtime = checked(Runtime::create(only_on("cpu")));
   const auto check = [&](std::string_view json) {
-    const Model model = checked(Generator::load(runtime, file, json)).model();
+    Model model = checked(Generator::load(runtime, file, json)).model();
     Generator generator = decoder.generator(model);
     CHECK(generator.max_length() == SmallDecoder::positions);
     require(generator.append(some_tokens(9)));

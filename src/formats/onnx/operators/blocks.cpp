@@ -19,9 +19,9 @@ Term unpacked(const Call& call, const Term& packed, int bits, std::int64_t rows,
   require(packed.type() == DataType::u8 && row_bytes * rows == packed.elements() &&
               row_bytes * 8 >= columns * bits,
           "the packed tensor ", packed.shape(), " does not hold ", rows, " rows of ", columns, " numbers");
-  const TensorInfo source = packed.info();
-  return once(call, text(rows, " rows of ", columns, " numbers of ", bits, " bits"), {&source, 1}, [&] {
-    return call.constant(unpack_rows(source.data.get(), {DataType::u8, bits}, rows, columns, row_bytes));
+  const TensorInfo sources[] = {packed.info()};
+  return once(call, text(rows, " rows of ", columns, " numbers of ", bits, " bits"), sources, [&] {
+    return call.constant(unpack_rows(sources[0].data.get(), {DataType::u8, bits}, rows, columns, row_bytes));
   });
 }
 

@@ -87,7 +87,8 @@ class Blocks {
   Term field(const Field& where) const {
     const Term runs = reshape(slice(bytes_, 1, where.first, where.first + where.bytes),
                               {count_, where.bytes / where.run, 1, where.run});
-    const Term shifts = unsqueeze(range(bytes_.number(8 / where.bits)) * where.bits, {1});
+    const int per_byte = 8 / where.bits;
+    const Term shifts = unsqueeze(range(bytes_.number(per_byte)) * where.bits, {1});
     return reshape(
         both(binary(BinaryFunction::shift_right, runs, shifts), bytes_.number((1 << where.bits) - 1)),
         {count_, where.bytes * 8 / where.bits});
