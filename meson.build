@@ -83,7 +83,15 @@ internals_dep = declare_dependency(include_directories: private_includes, depend
 
 subdir('src/cli')
 # The linker keeps the first copy of each template, so the unoptimised front comes last.
-executable('inlay', link_whole: [internals, cli_commands, cli_front], dependencies: part_deps, install: true)
+executable('inlay', 'src/cli/entry.cpp', include_directories: private_includes,
+           link_whole: [internals, cli_commands, cli_front], dependencies: part_deps, install: true)
+
+# The static libraries of the delegates and providers that the Python package carries.
+host_parts = []
+
+if get_option('python') != ''
+  subdir('src/python')
+endif
 subdir('packaging')
 if get_option('examples')
   subdir('examples')

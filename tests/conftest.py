@@ -2,11 +2,17 @@
 
 import os
 import re
+import sys
 
 import pytest
 
 from tools import catalog
 from tools.driver import Inlay, InlayError, on_backend
+from tools.paths import PYTHON_PACKAGES
+
+# `import inlay_runtime` finds the build folder's package, in the tests and in the processes that they start.
+sys.path.insert(0, str(PYTHON_PACKAGES))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(PYTHON_PACKAGES), os.environ.get("PYTHONPATH")]))
 
 # Why `opencl` may leave a node to another back end.
 OPENCL_GAPS = re.compile(

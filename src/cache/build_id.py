@@ -6,11 +6,12 @@ from pathlib import Path
 
 
 def library_sources(root: Path) -> list[Path]:
+    users = {root / "src/cli", root / "src/python"}
     files = (path for folder in ("include", "src", "kernels") for path in (root / folder).rglob("*"))
     return sorted(
         path
         for path in files
-        if path.suffix in {".hpp", ".cpp", ".cl", ".ptx"} and root / "src/cli" not in path.parents
+        if path.suffix in {".hpp", ".cpp", ".cl", ".ptx"} and users.isdisjoint(path.parents)
     )
 
 

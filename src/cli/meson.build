@@ -21,7 +21,7 @@ cli_commands = static_library('cli_commands', cli_sources, cpp_pch: '../pch/stan
 
 # These hold the heavy third-party headers and run once, so they are not worth optimising.
 cli_front = static_library(
-  'cli_front', 'main.cpp', 'reports.cpp', 'commands/schema.cpp',
+  'cli_front', 'command_line.cpp', 'reports.cpp', 'commands/schema.cpp',
   include_directories: private_includes, override_options: ['optimization=0'],
   dependencies: [dependency('CLI11'), dependency('nlohmann_json')],
 )

@@ -25,7 +25,7 @@ LAYERS = [
     "src/backends/common", "src/backends/plugin", "src/backends", "src/backends/cpu",
     *(f"src/backends/opencl/{name}" for name in ("driver", "exec", "lowering", "gemm", "ops", "general")),
     "src/backends/opencl/decoder", "src/backends/opencl/nvidia",
-    "src/backends/opencl", "src/cli",
+    "src/backends/opencl", "src/cli", "src/python",
 ]  # fmt: skip
 # Neither of a pair includes the other.
 STRANGERS = [

@@ -1,5 +1,7 @@
 // Parses the command line. CLI11 is slow to compile, so nothing else lives here.
 
+#include "src/cli/command_line.hpp"
+
 #include <algorithm>
 #include <charconv>
 #include <cstdio>
@@ -330,13 +332,14 @@ class CommandLine {
 };
 
 }  // namespace
-}  // namespace inlay::cli
 
-int main(int argc, char** argv) {
+int execute(int argc, char** argv) {
   try {
-    return inlay::cli::CommandLine().execute(argc, argv);
+    return CommandLine().execute(argc, argv);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "inlay: %s\n", error.what());
-    return inlay::cli::exit_refusal;
+    return exit_refusal;
   }
 }
+
+}  // namespace inlay::cli

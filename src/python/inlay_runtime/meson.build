@@ -1,0 +1,19 @@
+# This folder of the build is the package too, so that it can be imported without being installed.
+package_files = [
+  '__init__.py',
+  '_hosts.py',
+  '_native.pyi',
+  'py.typed',
+]
+
+package = [python.extension_module(
+  '_native', binding_sources, include_directories: private_includes, dependencies: [nanobind_dep, part_deps],
+  link_whole: [internals, host_parts, cli_commands, cli_front], link_with: nanobind_lib,
+  link_args: ['-Wl,--version-script=' + binding_exports, '-Wl,--gc-sections'], link_depends: binding_exports,
+  override_options: cold_code, subdir: 'inlay_runtime', install: true, install_tag: 'python-runtime',
+)]
+foreach file : package_files
+  package += import('fs').copyfile(file)
+endforeach
+python.install_sources(package_files, subdir: 'inlay_runtime')
+alias_target('python', package)
