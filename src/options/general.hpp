@@ -18,7 +18,7 @@ inline std::string schema_of(bool usual) {
   return text(R"({"type": "boolean", "default": )", usual ? "true}" : "false}");
 }
 inline std::string schema_of(Precision /*usual*/) {
-  return R"({"enum": ["fp32", "fp16"], "default": "fp32"})";
+  return R"({"enum": ["fp32", "fp16", "bf16"], "default": "fp32"})";
 }
 inline std::string schema_of(Trust /*usual*/) { return R"({"type": "boolean"})"; }
 inline std::string schema_of(const std::string& /*usual*/) { return R"({"type": "string"})"; }
@@ -77,8 +77,9 @@ inline constexpr GeneralOption declared[] = {
                                         "leave. If not, that is an error which lists the nodes."),
     plain<&Options::precision, prepares>(
         "precision",
-        "`\"fp16\"` lets a back end store and multiply in half precision. Sums, statistics and values that "
-        "need the range stay fp32, and `cpu` always uses fp32."),
+        "`\"fp16\"` lets a back end store and multiply in half precision, and `\"bf16\"` in bfloat16. Sums, "
+        "statistics and values that need the range stay fp32. Where the hardware has no such unit, the "
+        "nearest wider format serves."),
     plain<&Options::fast_math, prepares>("fast_math", "Allows TF32 products."),
     {"shapes", read_shapes,
      []() -> std::string {
@@ -94,9 +95,10 @@ inline constexpr GeneralOption declared[] = {
     plain<&Options::generation, prepares>(
         "generation.enabled",
         "Prepares a decoder for `inlay::Generator`, in place of `Model::run`. `Generator::load` sets it."),
-    plain<&Options::cache_precision, prepares>(
-        "generation.cache_precision",
-        "`\"fp16\"` halves the keys and values that a generator keeps, if the model's own are fp32."),
+    with_bearing<&Options::cache_precision, prepares>(
+        {"generation.cache_precision", read_cache_precision,
+         []() -> std::string { return R"({"enum": ["fp32", "fp16"], "default": "fp32"})"; },
+         "`\"fp16\"` halves the keys and values that a generator keeps, if the model's own are fp32."}),
     plain<&Options::plugins>("plugins", "Paths of shared libraries that hold back ends."),
     plain<&Options::signature, prepares>("signature",
                                          "Which signature of a TFLite model to load; by default the first."),

@@ -74,9 +74,15 @@ inline Status read_backends(const std::string& key, const Json& value, Options& 
 }
 
 inline Status read(const std::string& key, const Json& value, Precision& precision) {
-  if (!is_word(value, "fp32") && !is_word(value, "fp16")) return wrong(key, R"("fp32" or "fp16")", value);
-  precision = is_word(value, "fp16") ? Precision::fp16 : Precision::fp32;
+  const auto* name = std::ranges::find_if(precision_names, [&](auto word) { return is_word(value, word); });
+  if (name == std::end(precision_names)) return wrong(key, R"("fp32", "fp16" or "bf16")", value);
+  precision = static_cast<Precision>(name - precision_names);
   return {};
+}
+
+inline Status read_cache_precision(const std::string& key, const Json& value, Options& options) {
+  if (!is_word(value, "fp32") && !is_word(value, "fp16")) return wrong(key, R"("fp32" or "fp16")", value);
+  return read(key, value, options.cache_precision);
 }
 
 inline Status read(const std::string& key, const Json& value, Shape& shape) {

@@ -26,6 +26,7 @@ Processor ask_processor() {
                     __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw"),
           .avx_vnni = (ask(7, 1)[0] >> 4 & 1) != 0,
           .avx512_vnni = (ask(7, 0)[2] >> 11 & 1) != 0,
+          .fast_avx512_bf16 = (ask(7, 1)[0] >> 5 & 1) != 0 && __builtin_cpu_is("amd"),
           .one_multiplier =
               __builtin_cpu_is("amdfam17h") || __builtin_cpu_is("haswell") || __builtin_cpu_is("broadwell")};
 #elif defined(__aarch64__) && defined(__linux__)

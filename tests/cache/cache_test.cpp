@@ -75,9 +75,10 @@ TEST_CASE_METHOD(Cached, "the key covers weights, shapes and options, but not th
   load();
   check_use(load(two_layers(2, true)), CacheUse::miss);
   const Options plain = options;
-  for (const char* json : {R"({"shapes": {"input0": [3, 64]}})", R"({"precision": "fp16"})",
-                           R"({"rewrite": false})", R"({"cpu": {"isa": "baseline"}})",
-                           R"({"backends": ["reference"]})", R"({"cpu": {"exclude": ["MatMul"]}})"}) {
+  for (const char* json :
+       {R"({"shapes": {"input0": [3, 64]}})", R"({"precision": "fp16"})", R"({"precision": "bf16"})",
+        R"({"rewrite": false})", R"({"cpu": {"isa": "baseline"}})", R"({"backends": ["reference"]})",
+        R"({"cpu": {"exclude": ["MatMul"]}})"}) {
     INFO(json);
     options = checked(plain.with(json));
     check_use(load(), CacheUse::miss);

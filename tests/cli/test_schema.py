@@ -36,7 +36,7 @@ KEYS = [
     *(f"{backend}.{key}" for backend in ("cpu", "opencl", "reference", "tiny") for key in COMMON_KEYS),
     *("$schema", "shapes.x", "state.x"),
 ]
-VALUES = [None, True, -1, 0, 0.5, 2.0, "", "text", "fp16", "auto", "aB" * 32, [], ["cpu"], [1, 2], {}]
+VALUES = [None, True, -1, 0, 0.5, 2.0, "", "text", "fp16", "bf16", "auto", "aB" * 32, [], ["cpu"], [1, 2], {}]
 EDGES = {
     "backends": [["auto"], ["auto", "cpu"], ["npu", "cpu"], ["cpu", 1]],
     "cpu.threads": [1024, 1025],

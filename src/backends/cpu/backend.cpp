@@ -45,8 +45,8 @@ class CpuStream final : public Stream {
 
 class CpuTarget final : public Target {
  public:
-  CpuTarget(Isa isa, std::shared_ptr<ThreadPool> pool, GemmChoice gemm)
-      : pool_(std::move(pool)), machine_{isa, *pool_, gemm} {}
+  CpuTarget(Isa isa, std::shared_ptr<ThreadPool> pool, GemmChoice gemm, Precision precision)
+      : pool_(std::move(pool)), machine_{isa, *pool_, gemm, precision} {}
 
   Status supports(const Graph& graph, const Node& node) const override {
     return find_rule(graph, node, machine_).status();
@@ -91,7 +91,7 @@ class CpuBackend final : public Backend {
     const CpuOptions options = read_options(settings);
     const size_t threads = options.threads == 0 ? platform::usable_cores() : options.threads;
     return std::make_unique<CpuTarget>(std::min(best_isa(), options.highest_isa), pool_of(threads),
-                                       options.gemm);
+                                       options.gemm, settings.precision());
   }
 
  private:

@@ -20,6 +20,7 @@ struct Machine {
   Isa isa;
   ThreadPool& pool;
   GemmChoice gemm;
+  Precision precision;
 };
 
 class Lowering;

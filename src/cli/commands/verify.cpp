@@ -17,6 +17,7 @@ namespace {
 
 constexpr double fp32_tolerance = 1e-4;
 constexpr double fp16_tolerance = 1e-2;
+constexpr double bf16_tolerance = 3e-2;
 constexpr double quantized_tolerance = 3e-2;
 constexpr double widest_tolerance = 0.25;
 
@@ -226,7 +227,9 @@ double tolerance_for(const Job& job, const Recording& run, const Recording& refe
   const Options& options = job.runtime.options();
   bool coarse =
       options.precision == Precision::fp16 || options.fast_math || (job.generates && reference.has_halves);
+  if (options.precision == Precision::bf16) return bf16_tolerance;
   for (const auto& [key, setting] : options.settings) {
+    if (key.ends_with(".precision") && setting.text == "bf16") return bf16_tolerance;
     coarse = coarse || (key.ends_with(".precision") && setting.text == "fp16") ||
              (key.ends_with(".fast_math") && setting.number != 0);
   }

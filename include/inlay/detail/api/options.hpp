@@ -20,7 +20,11 @@ namespace inlay {
 class Observer;
 struct CustomOperator;
 
-enum class Precision : std::uint8_t { fp32, fp16 };
+enum class Precision : std::uint8_t { fp32, fp16, bf16 };
+
+namespace detail {
+inline constexpr std::string_view precision_names[] = {"fp32", "fp16", "bf16"};
+}
 
 /// The value of one back-end option.
 struct Setting {
@@ -81,7 +85,8 @@ struct Options {
   std::vector<std::string> backends = {"cpu"};
   /// Whether `cpu`, then `reference`, take the nodes that `backends` leave.
   bool fallback = true;
-  /// fp16 lets a back end store and multiply in half precision.
+  /// fp16 lets a back end store and multiply in half precision, and bf16 in bfloat16. Where the hardware has
+  /// no such unit, the nearest wider format serves.
   Precision precision = Precision::fp32;
   /// Allows TF32 products.
   bool fast_math = false;
@@ -137,7 +142,7 @@ struct Options {
   bool map_files = false;
   /// Prepares a decoder for a Generator, in place of Model::run.
   bool generation = false;
-  /// fp16 halves a generator's cache, if the model's own is fp32.
+  /// fp16 halves a generator's cache, if the model's own is fp32. The others leave it as it is.
   Precision cache_precision = Precision::fp32;
 
   /// Adds or replaces an entry of `settings`.

@@ -14,7 +14,7 @@ namespace inlay {
 namespace detail {
 
 inline CompileSpecs specs_of(const Settings& settings, const std::string& id) {
-  CompileSpecs specs = {{"precision", settings.precision() == Precision::fp16 ? "fp16" : "fp32"},
+  CompileSpecs specs = {{"precision", text(precision_names[static_cast<int>(settings.precision())])},
                         {"fast_math", settings.fast_math() ? "true" : "false"}};
   for (const auto& [name, setting] : settings.options().settings) {
     if (!name.starts_with(id + '.')) continue;

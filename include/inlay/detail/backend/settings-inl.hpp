@@ -31,7 +31,7 @@ INLAY_INLINE Settings::Settings(const Options& options, std::string id, Store* s
       precision_(options.precision),
       fast_math_(options.fast_math) {
   if (find("precision") != nullptr)
-    precision_ = static_cast<Precision>(choice("precision", {"fp32", "fp16"}));
+    precision_ = static_cast<Precision>(choice("precision", detail::precision_names));
   fast_math_ = flag("fast_math", fast_math_);
   list("exclude");
 }
