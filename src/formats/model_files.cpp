@@ -35,8 +35,8 @@ class ModelFiles {
     if (error) path_ = path;
     return {};
   }
-  Status open(int descriptor) {
-    INLAY_ASSIGN(main_, ModelFile::open(descriptor, [&](std::uint64_t size) { return choose(size); }));
+  Status open(const FileDescriptor& file) {
+    INLAY_ASSIGN(main_, ModelFile::open(file, [&](std::uint64_t size) { return choose(size); }));
     return {};
   }
   Status open(std::span<const std::byte> bytes, const Allocator& allocator) {
@@ -69,7 +69,7 @@ class ModelFiles {
                                const std::vector<std::string>& replaced = {}) {
     Result<ImportedModel> imported = import_by_content(signature, shapes, replaced);
     // Weights that had to be copied out of a mapped file should not count twice.
-    if (maps_) release_pages(main_->read()->owner);
+    if (maps_ && !main_->reads_copies()) release_pages(main_->read()->owner);
     return imported;
   }
 
@@ -198,9 +198,9 @@ Result<ModelSource> open_model(const std::string& path, const Options& options) 
   return source_of(std::string(name_from_path(path)), files, options);
 }
 
-Result<ModelSource> open_model(int descriptor, const Options& options) {
+Result<ModelSource> open_model(const FileDescriptor& file, const Options& options) {
   const auto files = std::make_shared<ModelFiles>(options);
-  INLAY_TRY(files->open(descriptor));
+  INLAY_TRY(files->open(file));
   return source_of("model", files, options);
 }
 

@@ -5,6 +5,7 @@
 #if defined(__x86_64__)
 #include <cpuid.h>
 #elif defined(__aarch64__) && defined(__linux__)
+#include <asm/hwcap.h>
 #include <sys/auxv.h>
 #endif
 
@@ -31,6 +32,8 @@ Processor ask_processor() {
               __builtin_cpu_is("amdfam17h") || __builtin_cpu_is("haswell") || __builtin_cpu_is("broadwell")};
 #elif defined(__aarch64__) && defined(__linux__)
   return {.arm_dot_products = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0};
+#elif defined(__aarch64__) && defined(__APPLE__)
+  return {.arm_dot_products = true};  // Every Mac has them.
 #else
   return {};
 #endif

@@ -34,7 +34,7 @@ STRANGERS = [
     ("src/backends", "src/formats"), ("src/backends", "src/cache"), ("kernels", "src/formats"),
     ("kernels", "include/inlay/detail/graph"),
 ]  # fmt: skip
-SYSTEM = re.compile(r"(sys|linux|mach)/.*|(unistd|fcntl|dirent|dlfcn|sched|pthread|signal|cpuid|windows)\.h")
+SYSTEM = re.compile(r"(sys|linux|asm|mach)/.*|(unistd|fcntl|dirent|dlfcn|sched|pthread|signal|cpuid|windows)\.h")
 
 FILES = sorted(
     path.relative_to(ROOT).as_posix()

@@ -9,10 +9,10 @@
 #include <vector>
 
 #include <inlay/detail/support/activity_frame.hpp>
+#include <inlay/detail/support/process.hpp>
 
 #include "kernels/cpu/common/float_mode.hpp"
-
-#include <inlay/detail/support/process.hpp>
+#include "src/platform/process.hpp"
 
 namespace inlay::detail::cpu {
 namespace {
@@ -52,7 +52,7 @@ bool spin_until(const Ready& ready) {
 
 class ThreadPool::Workers {
  public:
-  explicit Workers(size_t threads) : shares_(threads) {
+  explicit Workers(size_t threads) : shares_(threads), cores_(platform::big_cores_for(threads)) {
     threads_.reserve(threads - 1);
     for (size_t worker = 1; worker < threads; ++worker) {
       try {
@@ -131,6 +131,7 @@ class ThreadPool::Workers {
   }
 
   void serve(size_t worker) {
+    platform::keep_thread_to(cores_);
     FloatMode mode(Subnormals::kept);
     for (std::uint32_t seen = 0;;) {
       if (!spin_until([&] { return epoch_.load(std::memory_order_relaxed) != seen; })) {
@@ -160,6 +161,7 @@ class ThreadPool::Workers {
 
   alignas(cache_line_bytes) std::atomic<bool> taken_{false};
   alignas(cache_line_bytes) std::vector<Share> shares_;
+  std::vector<int> cores_;
   std::vector<std::thread> threads_;
   std::int64_t process_ = process_id();
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include <inlay/detail/api/runtime.hpp>
 #include <inlay/detail/memory/allocator.hpp>
 #include <inlay/detail/support/process.hpp>
 
@@ -30,11 +31,11 @@ Outcome reading(const std::string& path, Outcome outcome) {
 }  // namespace
 
 Result<std::shared_ptr<ModelFile>> ModelFile::open(const std::string& path, Choose choose) {
-  return take(File::open(path), path, choose);
+  return take(File::open(path), path, {}, choose);
 }
 
-Result<std::shared_ptr<ModelFile>> ModelFile::open(int descriptor, Choose choose) {
-  return take(File::duplicate(descriptor), text("descriptor ", descriptor), choose);
+Result<std::shared_ptr<ModelFile>> ModelFile::open(const FileDescriptor& file, Choose choose) {
+  return take(File::duplicate(file.value), text("descriptor ", file.value), file, choose);
 }
 
 std::shared_ptr<ModelFile> ModelFile::of(SharedBytes bytes) {
@@ -44,16 +45,26 @@ std::shared_ptr<ModelFile> ModelFile::of(SharedBytes bytes) {
   return file;
 }
 
-Result<std::shared_ptr<ModelFile>> ModelFile::take(Result<File> file, std::string path, Choose choose) {
+Result<std::shared_ptr<ModelFile>> ModelFile::take(Result<File> file, std::string path,
+                                                   const FileDescriptor& part, Choose choose) {
   auto result = std::make_shared<ModelFile>();
   INLAY_ASSIGN(result->file_, reading(path, std::move(file)));
   INLAY_ASSIGN(result->as_opened_, reading(path, result->file_.regular_status()));
+  const auto whole = static_cast<std::int64_t>(result->as_opened_.size);
+  if (part.offset < 0 || part.offset > whole || part.length < -1 || part.length > whole - part.offset)
+    return fail(ErrorCode::invalid_argument, "offset ", part.offset, " and length ", part.length,
+                " do not lie inside ", path, ", which has ", whole, " bytes");
   result->path_ = std::move(path);
-  result->size_ = result->as_opened_.size;
+  result->origin_ = part.offset;
+  result->size_ = part.length == -1 ? whole - part.offset : part.length;
   result->keep_ = choose(result->size_);
+  // An archive may put a file anywhere, and mapped weights must be aligned.
+  if (result->keep_ == Keep::mapping && result->origin_ % host_alignment != 0)
+    result->keep_ = Keep::descriptor;
   if (result->keep_ == Keep::mapping) {
     INLAY_ASSIGN(result->bytes_, reading(result->path_, map_file(result->file_)));
-    result->size_ = result->bytes_.bytes.size();
+    if (result->bytes_.bytes.size() != result->as_opened_.size) return result->changed();
+    result->bytes_.bytes = result->bytes_.bytes.subspan(result->origin_, result->size_);
   } else if (result->keep_ == Keep::bytes) {
     INLAY_ASSIGN(result->bytes_, result->read());
   }
@@ -72,13 +83,13 @@ Result<const File*> ModelFile::open_file(File& opened) const {
 }
 
 Status ModelFile::fill(const File& file, std::uint64_t offset, std::span<std::byte> to) const {
-  INLAY_ASSIGN(const std::size_t count, reading(path_, file.read_at(offset, to)));
+  INLAY_ASSIGN(const std::size_t count, reading(path_, file.read_at(origin_ + offset, to)));
   return count == to.size() ? Status() : changed();
 }
 
 Status ModelFile::check_times(const File& file) const {
   INLAY_ASSIGN(const platform::FileStatus now, reading(path_, file.status()));
-  return now.size == size_ && now.modified == as_opened_.modified ? Status() : changed();
+  return now.size == as_opened_.size && now.modified == as_opened_.modified ? Status() : changed();
 }
 
 Status ModelFile::check_unchanged() const {
@@ -168,8 +179,8 @@ Result<Digest> ModelFile::stamp() {
       std::copy_n(bytes_.bytes.data() + offset, sample_bytes, to.data());
     }
   }
-  const std::int64_t facts[] = {static_cast<std::int64_t>(size_), as_opened_.identity, as_opened_.modified,
-                                as_opened_.touched};
+  const std::int64_t facts[] = {static_cast<std::int64_t>(origin_), static_cast<std::int64_t>(size_),
+                                as_opened_.identity, as_opened_.modified, as_opened_.touched};
   const Bytes pieces[] = {std::as_bytes(std::span(facts)), sample};
   return digest_of(pieces);
 }

@@ -13,6 +13,10 @@
 #include "src/formats/common/digest.hpp"
 #include "src/platform/file.hpp"
 
+namespace inlay {
+struct FileDescriptor;
+}
+
 namespace inlay::detail {
 
 /// A file that a model comes from. It can be read again long after the load, from any thread, and then gives
@@ -31,7 +35,7 @@ class ModelFile {
 
   static Result<std::shared_ptr<ModelFile>> open(const std::string& path, Choose choose);
   /// The descriptor may be closed afterwards.
-  static Result<std::shared_ptr<ModelFile>> open(int descriptor, Choose choose);
+  static Result<std::shared_ptr<ModelFile>> open(const FileDescriptor& file, Choose choose);
   static std::shared_ptr<ModelFile> of(SharedBytes bytes);
 
   std::uint64_t size() const { return size_; }
@@ -58,7 +62,7 @@ class ModelFile {
   using Range = std::pair<std::uint64_t, std::uint64_t>;
 
   static Result<std::shared_ptr<ModelFile>> take(Result<platform::File> file, std::string path,
-                                                 Choose choose);
+                                                 const FileDescriptor& part, Choose choose);
   /// Gives the file that is kept open, or one that `opened` then owns.
   Result<const platform::File*> open_file(platform::File& opened) const;
   Status fill(const platform::File& file, std::uint64_t offset, std::span<std::byte> to) const;
@@ -70,6 +74,8 @@ class ModelFile {
 
   std::string path_;
   Keep keep_ = Keep::bytes;
+  /// Where the model starts in the file.
+  std::uint64_t origin_ = 0;
   std::uint64_t size_ = 0;
   platform::FileStatus as_opened_;
   platform::File file_;

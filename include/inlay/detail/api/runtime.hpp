@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -39,9 +40,12 @@ concept Loadable = requires(const Source& source) { detail::as_loadable(source);
 
 }  // namespace detail
 
-/// An open file. Inlay neither closes it nor moves its position.
+/// An open file, or a part of one, such as an Android asset. Inlay neither closes it nor moves its position.
 struct FileDescriptor {
   int value = -1;
+  std::int64_t offset = 0;
+  /// In bytes; -1 for the rest of the file.
+  std::int64_t length = -1;
 };
 
 /// Holds the back ends, with their threads and devices, and the default options. Copies share all of that.

@@ -35,7 +35,7 @@ inline Result<MemoryNeeds> measure_model(const std::shared_ptr<RuntimeState>& ru
 
 INLAY_INLINE Result<Model> Runtime::load(FileDescriptor file, const Options& options) const {
   INLAY_ASSIGN(auto model, detail::load_model(state_, options, [&](const Options& complete) {
-                 return detail::open_model(file.value, complete);
+                 return detail::open_model(file, complete);
                }));
   return Model(std::move(model));
 }
@@ -70,8 +70,8 @@ INLAY_INLINE Result<MemoryNeeds> Runtime::memory_needs(std::span<const std::byte
 }
 
 INLAY_INLINE Result<MemoryNeeds> Runtime::memory_needs(FileDescriptor file, const Options& options) const {
-  return detail::measure_model(
-      state_, options, [&](const Options& complete) { return detail::open_model(file.value, complete); });
+  return detail::measure_model(state_, options,
+                               [&](const Options& complete) { return detail::open_model(file, complete); });
 }
 
 INLAY_INLINE Result<MemoryNeeds> Runtime::memory_needs(const Graph& graph, const Options& options) const {

@@ -31,7 +31,7 @@ inline Result<ModelSource> open_model(std::span<const std::byte> /*bytes*/, cons
   return no_importers();
 }
 
-inline Result<ModelSource> open_model(int /*descriptor*/, const Options& /*options*/) {
+inline Result<ModelSource> open_model(const FileDescriptor& /*file*/, const Options& /*options*/) {
   return no_importers();
 }
 inline Result<ModelSource> open_cached_model(const Options& /*options*/) { return no_importers(); }

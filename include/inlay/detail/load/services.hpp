@@ -16,6 +16,10 @@
 
 // What needs more than standard C++. The library defines these in src/; <inlay/header_only.hpp> has its own.
 
+namespace inlay {
+struct FileDescriptor;
+}
+
 namespace inlay::detail {
 
 class ModelFile;
@@ -58,7 +62,7 @@ inline std::string_view name_from_path(std::string_view path) {
 
 Result<ModelSource> open_model(const std::string& path, const Options& options);
 Result<ModelSource> open_model(std::span<const std::byte> bytes, const Options& options);
-Result<ModelSource> open_model(int descriptor, const Options& options);
+Result<ModelSource> open_model(const FileDescriptor& file, const Options& options);
 /// The model that the cache holds under the token in `options`.
 Result<ModelSource> open_cached_model(const Options& options);
 

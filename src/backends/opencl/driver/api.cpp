@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "src/platform/library_names.hpp"
 #include "src/platform/shared_library.hpp"
 
 namespace inlay::detail::opencl {
@@ -37,28 +38,32 @@ std::string code_name(cl_int code) {
   }
 }
 
-}  // namespace
-
-Result<Api> load_api() {
-  // An OpenCL that the process already has comes first: the host's own, or a tool such as Oclgrind.
-  using platform::SharedLibrary;
-  Result<SharedLibrary> library = SharedLibrary::process();
-  if (library->find<void()>("clGetPlatformIDs") == nullptr)
-    library = SharedLibrary::open_installed("libOpenCL.so.1");
-  if (!library) library = SharedLibrary::open_installed("libOpenCL.so");
-  if (!library) return fail(ErrorCode::unavailable, "no OpenCL loader (libOpenCL.so.1) is installed");
-
+Result<Api> api_in(const platform::SharedLibrary& library, std::string_view library_name) {
   Api api;
   const char* missing = nullptr;
   const auto find = [&]<class Function>(Function*& entry, const char* name) {
-    entry = library->find<Function>(name);
+    entry = library.find<Function>(name);
     if (entry == nullptr) missing = name;
   };
 #define INLAY_FIND(name) find(api.name, #name);
   INLAY_OPENCL_FUNCTIONS(INLAY_FIND)
 #undef INLAY_FIND
-  if (missing != nullptr) return fail(ErrorCode::unavailable, "the OpenCL loader lacks ", missing);
+  if (missing != nullptr) return fail(ErrorCode::unavailable, library_name, " lacks ", missing);
   find(api.clCreateBufferWithProperties, "clCreateBufferWithProperties");
+  return api;
+}
+
+}  // namespace
+
+Result<Api> load_api() {
+  // An OpenCL that the process already has comes first: the host's own, or a tool such as Oclgrind.
+  if (Result<Api> own = api_in(platform::SharedLibrary::process(), "the process")) return own;
+  const std::span<const char* const> names = platform::library_names().opencl;
+  Result<Api> api = fail(ErrorCode::unavailable, "no OpenCL loader (", names[0], ") is installed");
+  for (const char* const name : names) {
+    if (const auto library = platform::SharedLibrary::open_installed(name)) api = api_in(*library, name);
+    if (api) break;
+  }
   return api;
 }
 

@@ -2,6 +2,7 @@
 
 #include <clblast_c.h>
 
+#include "src/platform/library_names.hpp"
 #include "src/platform/shared_library.hpp"
 
 namespace inlay::detail::opencl {
@@ -20,8 +21,9 @@ struct ClblastGemm::Library {
 };
 
 Result<ClblastGemm> ClblastGemm::create(const PlainGemm& gemm) {
-  const auto opened = platform::SharedLibrary::open_installed("libclblast.so.1");
-  if (!opened) return fail(ErrorCode::unavailable, "CLBlast (libclblast.so.1) is not installed");
+  const char* const name = platform::library_names().clblast;
+  const auto opened = platform::SharedLibrary::open_installed(name);
+  if (!opened) return fail(ErrorCode::unavailable, "CLBlast (", name, ") is not installed");
   const Library library{opened->find<decltype(CLBlastSGemmTempBufferSize)>("CLBlastSGemmTempBufferSize"),
                         opened->find<decltype(CLBlastSgemmWithTempBuffer)>("CLBlastSgemmWithTempBuffer")};
   if (library.workspace_size == nullptr || library.multiply == nullptr) {

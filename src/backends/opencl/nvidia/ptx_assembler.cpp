@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "src/platform/library_names.hpp"
 #include "src/platform/shared_library.hpp"
 
 namespace inlay::detail::opencl {
@@ -18,7 +19,7 @@ constexpr int input_ptx = 1;
 /// Whether the call exists and succeeds. The arguments must have exactly the types that it declares.
 template <class... Arguments>
 bool call(const char* name, Arguments... arguments) {
-  const auto library = platform::SharedLibrary::open_installed("libcuda.so.1");
+  const auto library = platform::SharedLibrary::open_installed(platform::library_names().cuda);
   auto* const function = library ? library->find<int(Arguments...)>(name) : nullptr;
   return function != nullptr && function(arguments...) == 0;
 }

@@ -1,8 +1,5 @@
 #include "src/platform/private_pages.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <memory>
 #include <mutex>
@@ -10,24 +7,25 @@
 
 #include <inlay/detail/memory/allocator.hpp>
 
+#include "src/platform/pages.hpp"
+
 namespace inlay::detail {
 namespace {
 
-/// An anonymous mapping that counts the holders of each page. A page with none reads as zeros.
+/// An anonymous mapping that counts the holders of each page. A page with none loses its contents.
 class Pages {
  public:
   explicit Pages(std::size_t bytes)
-      : holders_((bytes + host_alignment + page_ - 1) / page_),
-        start_(::mmap(nullptr, size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {}
+      : holders_((bytes + host_alignment + page_ - 1) / page_), memory_(platform::map_pages(size())) {}
   Pages(const Pages&) = delete;
   Pages& operator=(const Pages&) = delete;
   ~Pages() {
-    if (is_mapped()) ::munmap(start_, size());
+    if (is_mapped()) platform::unmap_pages(memory_);
   }
 
-  bool is_mapped() const { return start_ != MAP_FAILED; }
-  std::byte* start() const { return static_cast<std::byte*>(start_); }
-  void advise(int advice) const { ::madvise(start_, size(), advice); }
+  bool is_mapped() const { return !memory_.empty(); }
+  std::byte* start() const { return memory_.data(); }
+  void prefer_large(bool large) const { platform::prefer_large_pages(memory_, large); }
 
   /// Refuses once the parts have overlapped so much that counting them could take quadratic time.
   bool hold(std::span<const std::byte> part) {
@@ -62,12 +60,12 @@ class Pages {
     return (part.data() - start() + part.size() + page_ - 1) / page_;
   }
   void drop(std::size_t first, std::size_t end) const {
-    if (first < end) ::madvise(start() + first * page_, (end - first) * page_, MADV_DONTNEED);
+    if (first < end) platform::drop_pages(memory_.subspan(first * page_, (end - first) * page_));
   }
 
-  std::size_t page_ = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  std::size_t page_ = platform::page_size();
   std::vector<std::uint32_t> holders_;
-  void* start_;
+  std::span<std::byte> memory_;
   std::mutex mutex_;
   std::size_t counted_ = 0;
 };
@@ -93,19 +91,19 @@ Result<SharedBytes> make_private_pages(std::size_t bytes, FunctionRef<Status(std
   const auto pages = std::make_shared<Pages>(bytes);
   if (!pages->is_mapped()) return fail(ErrorCode::out_of_memory, "could not allocate ", bytes, " bytes");
   // Large pages fill several times as fast. Afterwards the system must not join small ones around the holes.
-  pages->advise(MADV_HUGEPAGE);
+  pages->prefer_large(true);
   INLAY_TRY(fill({pages->start(), bytes}));
-  pages->advise(MADV_NOHUGEPAGE);
+  pages->prefer_large(false);
   const std::span<const std::byte> all(pages->start(), bytes);
   pages->hold(all);
   return held(pages, all);
 }
 
 void will_write(std::span<std::byte> memory) {
-  const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  const std::size_t page = platform::page_size();
   void* start = memory.data();
   std::size_t size = memory.size();
-  if (std::align(page, page, start, size) != nullptr) ::madvise(start, size, MADV_POPULATE_WRITE);
+  if (std::align(page, page, start, size) != nullptr) platform::populate_pages(memory.last(size), true);
 }
 
 SharedBytes part_of(const SharedBytes& whole, std::span<const std::byte> part) {

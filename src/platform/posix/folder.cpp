@@ -8,7 +8,7 @@
 #include <memory>
 
 #include "src/platform/folder.hpp"
-#include "src/platform/posix.hpp"
+#include "src/platform/posix/posix.hpp"
 
 namespace inlay::detail::platform {
 namespace {
@@ -31,11 +31,19 @@ Status inherit_access(int draft, const struct stat& old) {
   return set || (::fstat(draft, &now) == 0 && (now.st_mode & 0777 & ~mode) == 0) ? Status() : set;
 }
 
+int sync_to_disk(const File& file) {
+#if defined(F_FULLFSYNC)
+  // On macOS, fsync() stops at the drive's own cache. Some file systems can do no more.
+  if (::fcntl(file.descriptor(), F_FULLFSYNC) == 0) return 0;
+#endif
+  return ::fsync(file.descriptor());
+}
+
 /// Makes a rename in the folder of `name` last. Not every folder can be opened or synced.
 Status sync_folder_of(int folder, const std::string& name) {
   const Result<File> parent =
       open_at(folder, std::filesystem::path(name).parent_path() / ".", O_RDONLY | O_DIRECTORY);
-  return !parent || ::fsync(parent->descriptor()) == 0 || errno == EINVAL ? Status() : system_error();
+  return !parent || sync_to_disk(*parent) == 0 || errno == EINVAL ? Status() : system_error();
 }
 
 }  // namespace
@@ -100,7 +108,7 @@ Status Folder::replace(const Replacement& replacement, std::span<const Bytes> co
   const auto finish = [&]() -> Status {
     if (inherits) INLAY_TRY(cannot(inherit_access(file.descriptor(), old), "keep the file's permissions"));
     INLAY_TRY(cannot(file.write_at(0, contents), "write"));
-    if (replacement.durable) INLAY_TRY(cannot(outcome_of(::fsync(file.descriptor())), "write"));
+    if (replacement.durable) INLAY_TRY(cannot(outcome_of(sync_to_disk(file)), "write"));
     return cannot(rename(replacement.draft, replacement.name), "rename a file");
   };
   if (Status written = finish(); !written) {

@@ -1,9 +1,10 @@
 #include "src/platform/mapped_file.hpp"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <inlay/detail/support/process.hpp>
+
+#include "src/platform/pages.hpp"
 
 namespace inlay::detail {
 namespace {
@@ -41,15 +42,13 @@ SharedBytes keep_resident(SharedBytes part) {
   return part;
 }
 
-void will_read([[maybe_unused]] const SharedBytes& part) {
-#if defined(MADV_POPULATE_READ)
+void will_read(const SharedBytes& part) {
   const auto* mapping = std::get_deleter<Unmapper>(part.owner);
   if (mapping == nullptr) return;
   auto* const start = static_cast<std::byte*>(mapping->address);
   const auto offset = static_cast<std::size_t>(part.bytes.data() - start);
-  const std::size_t lead = offset % static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
-  ::madvise(start + offset - lead, lead + part.bytes.size(), MADV_POPULATE_READ);
-#endif
+  const std::size_t lead = offset % platform::page_size();
+  platform::populate_pages({start + offset - lead, lead + part.bytes.size()}, false);
 }
 
 void release_pages(const std::shared_ptr<const void>& data) {

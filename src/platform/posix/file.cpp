@@ -8,7 +8,7 @@
 #include <system_error>
 #include <vector>
 
-#include "src/platform/posix.hpp"
+#include "src/platform/posix/posix.hpp"
 
 namespace inlay::detail::platform {
 namespace {
@@ -41,13 +41,18 @@ Status system_error() { return error_from(errno); }
 
 FileStatus status_from(const struct stat& facts) {
   using enum FileStatus::Kind;
+#if defined(__APPLE__)
+  const timespec times[] = {facts.st_mtimespec, facts.st_ctimespec};
+#else
+  const timespec times[] = {facts.st_mtim, facts.st_ctim};
+#endif
   return {S_ISREG(facts.st_mode)   ? regular
           : S_ISDIR(facts.st_mode) ? folder
                                    : other,
           static_cast<std::uint64_t>(facts.st_size),
           static_cast<std::int64_t>(facts.st_ino),
-          nanoseconds(facts.st_mtim),
-          nanoseconds(facts.st_ctim),
+          nanoseconds(times[0]),
+          nanoseconds(times[1]),
           (facts.st_uid == ::geteuid() || facts.st_uid == 0) && (facts.st_mode & (S_IWGRP | S_IWOTH)) == 0};
 }
 
@@ -87,8 +92,9 @@ File::Mode File::mode() const {
 Result<std::size_t> File::read_at(std::uint64_t offset, std::span<std::byte> to) const {
   std::size_t filled = 0;
   while (filled < to.size()) {
-    const ssize_t count =
-        ::pread(descriptor_, &to[filled], to.size() - filled, static_cast<off_t>(offset + filled));
+    // macOS refuses to read 2 GiB at once.
+    const std::size_t wanted = std::min(to.size() - filled, std::size_t{1} << 30);
+    const ssize_t count = ::pread(descriptor_, &to[filled], wanted, static_cast<off_t>(offset + filled));
     if (count == 0) break;
     if (count < 0 && errno != EINTR) return system_error();
     if (count > 0) filled += count;
