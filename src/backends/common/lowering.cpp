@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <inlay/detail/support/activity_frame.hpp>
+#include <inlay/detail/support/interruption.hpp>
 
 namespace inlay::detail {
 
@@ -20,6 +21,7 @@ Result<std::vector<Unit>> RegionLowering::lower_all(Direction direction,
   for (std::size_t visited = 0; visited < nodes.size(); ++visited) {
     const NodeId id = nodes[backwards ? nodes.size() - 1 - visited : visited];
     if (covered_[id] || node(id).op.kind() == OpKind::reshape) continue;
+    INLAY_TRY(check_interruption());
     const OperatorScope named(node(id).name, node(id).op.label());
     INLAY_ASSIGN(Unit unit, lower(id));
     for (const NodeId member : unit.nodes) covered_[member] = true;

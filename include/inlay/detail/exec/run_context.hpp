@@ -6,6 +6,7 @@
 #include <inlay/detail/exec/slot.hpp>
 #include <inlay/detail/exec/stop_signal.hpp>
 #include <inlay/detail/plan/transfers.hpp>
+#include <inlay/detail/support/interruption.hpp>
 
 namespace inlay::detail {
 
@@ -47,7 +48,10 @@ struct RunContext {
   double seconds() const {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
   }
-  Status check_stop() const { return stop != nullptr ? stop->check() : Status(); }
+  Status check_stop() const {
+    if (stop != nullptr) INLAY_TRY(stop->check());
+    return check_interruption();
+  }
 
   /// Copies a tensor's elements, and waits for them if they come from a device.
   Status copy(Space space, Buffer to, const TensorRef& from) const {

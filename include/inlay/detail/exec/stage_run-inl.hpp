@@ -75,6 +75,13 @@ INLAY_INLINE Status StageRun::note_copies(const CachedPlan& cached) const {
   return {};
 }
 
+inline bool is_brief(const Plan& plan) {
+  constexpr double most_work = 1e8;
+  double work = 0;
+  for (const StepRecord& record : plan.records) work += record.operations + record.bytes;
+  return work < most_work;
+}
+
 INLAY_INLINE Result<Plan*> StageRun::plan() {
   INLAY_TRY(write_key());
   const auto found = std::find_if(plans_.rbegin(), plans_.rend(),
@@ -83,7 +90,8 @@ INLAY_INLINE Result<Plan*> StageRun::plan() {
     INLAY_ASSIGN(std::unique_ptr<Plan> made, make_plan());
     std::vector<PlannedCopy> copies = find_copies(*made, inputs_.size(), outputs_.size());
     std::vector<OperatorName> names = name_steps(*made);
-    plans_.push_back({key_, std::move(made), std::move(copies), std::move(names)});
+    const bool brief = is_brief(*made);
+    plans_.push_back({key_, std::move(made), std::move(copies), std::move(names), brief});
     evict();
   } else if (found != plans_.rbegin()) {
     std::rotate(found.base() - 1, found.base(), plans_.end());
@@ -170,7 +178,8 @@ INLAY_INLINE Status StageRun::run() {
   const OperatorName* const outer = current;
   // Exceptions stop here, while the step that threw is still known.
   Status ran = guarded([&] {
-    const bool watched = context_.observer != nullptr || context_.stop != nullptr;
+    const bool watched = context_.observer != nullptr || context_.stop != nullptr ||
+                         (!plans_.back().is_brief && current_interruption != nullptr);
     return watched ? run_watched(plans_.back(), current) : run_plain(plans_.back(), current);
   });
   const OperatorName* const last = std::exchange(current, outer);
@@ -194,10 +203,8 @@ INLAY_INLINE Status StageRun::run_plain(const CachedPlan& cached, const Operator
   return {};
 }
 
-INLAY_INLINE Status StageRun::run_watched(const CachedPlan& cached, const OperatorName*& current) {
-  // What a device has been given cannot be called back, so a run that may be stopped stays only this far
-  // ahead.
-  constexpr std::size_t most_steps_ahead = 16;
+INLAY_INLINE Status StageRun::run_watched(CachedPlan& cached, const OperatorName*& current) {
+  constexpr std::chrono::milliseconds unnoticed(50);
   const Plan& plan = *cached.plan;
   std::size_t steps_ahead = 0;
   for (std::size_t i = 0; i < plan.steps.size(); ++i) {
@@ -206,8 +213,12 @@ INLAY_INLINE Status StageRun::run_watched(const CachedPlan& cached, const Operat
     const bool on_device =
         record.task != nullptr && record.engine >= 0 && context_.engines[record.engine].space != host_space;
     current = &cached.names[i];
-    if (on_device && steps_ahead++ == most_steps_ahead) {
+    if (on_device &&
+        steps_ahead++ == (context_.stop != nullptr ? first_steps_ahead : cached.most_steps_ahead)) {
+      const auto start = std::chrono::steady_clock::now();
       INLAY_TRY(context_.streams[record.engine]->wait());
+      if (context_.stop == nullptr && std::chrono::steady_clock::now() - start < unnoticed)
+        cached.most_steps_ahead *= 2;
       steps_ahead = 1;
     }
     INLAY_TRY(context_.check_stop());

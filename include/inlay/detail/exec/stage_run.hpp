@@ -28,13 +28,20 @@ class StageRun {
   Status run();
 
  private:
+  static constexpr std::size_t first_steps_ahead = 16;
+
   struct CachedPlan {
     std::vector<std::int64_t> key;
     std::unique_ptr<Plan> plan;
     std::vector<PlannedCopy> copies;
     /// By step.
     std::vector<OperatorName> names;
+    /// Whether it ends too soon for an Interruption to matter.
+    bool is_brief = false;
     bool has_run = false;
+    /// What a device has been given cannot be called back, so a run that may be stopped stays only this far
+    /// ahead. For an Interruption it grows for as long as the device keeps up.
+    std::size_t most_steps_ahead = first_steps_ahead;
   };
 
   Status write_key();
@@ -47,7 +54,7 @@ class StageRun {
   std::vector<OperatorName> name_steps(const Plan& plan) const;
   /// These point `current` at the name of each step in turn.
   static Status run_plain(const CachedPlan& cached, const OperatorName*& current);
-  Status run_watched(const CachedPlan& cached, const OperatorName*& current);
+  Status run_watched(CachedPlan& cached, const OperatorName*& current);
   Status run_observed(const Plan::Entry& entry, const StepRecord& record, std::string_view node);
 
   const Program& program_;

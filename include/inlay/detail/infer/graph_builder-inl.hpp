@@ -7,6 +7,7 @@
 #include <inlay/detail/ops/numbers.hpp>
 #include <inlay/detail/support/config.hpp>
 #include <inlay/detail/support/immortal.hpp>
+#include <inlay/detail/support/interruption.hpp>
 #include <inlay/detail/tensor/limits.hpp>
 #include <inlay/ops/custom.hpp>
 #include <inlay/ops/quantize.hpp>
@@ -194,6 +195,7 @@ INLAY_INLINE ValueId GraphBuilder::add(const Op& op, const std::vector<ValueId>&
 INLAY_INLINE std::vector<ValueId> GraphBuilder::add_many(const Op& op, const std::vector<ValueId>& inputs,
                                                          int count, std::span<const StoredAs> stored) {
   const auto outputs = static_cast<std::size_t>(std::clamp(count, 0, any_count));
+  if (status_) status_ = detail::check_interruption();
   if (!status_) return std::vector<ValueId>(outputs, placeholder());
 
   Node node{node_name_, op, inputs, {}};

@@ -15,6 +15,7 @@
 #include <inlay/detail/load/warm_up.hpp>
 #include <inlay/detail/passes/rewrite.hpp>
 #include <inlay/detail/support/config.hpp>
+#include <inlay/detail/support/interruption.hpp>
 #include <inlay/detail/support/log.hpp>
 #include <inlay/detail/support/suggestion.hpp>
 
@@ -61,6 +62,7 @@ INLAY_INLINE Result<std::shared_ptr<PreparedModel>> PreparedModel::create(
   const std::unique_ptr<Archive> archive =
       model->source_.only_measured ? nullptr : open_archive(model->source_, options);
   INLAY_TRY(model->prepare(archive.get()));
+  INLAY_TRY(check_interruption());
   if (archive) archive->commit(info);
   return model;
 }
@@ -85,6 +87,7 @@ INLAY_INLINE Status PreparedModel::prepare(Archive* archive) {
     const Status prepared =
         guarded([&] { return try_to_prepare(std::move(*stored), {}, archive->packs(), fault); });
     if (prepared) return {};
+    INLAY_TRY(check_interruption());
     compilation_ = nullptr;
     archive->reject(prepared.error());
   }
@@ -105,7 +108,7 @@ INLAY_INLINE Status PreparedModel::with_detours(Detour detour,
     PlanFault fault;
     Status outcome = attempt(detour, fault);
     const Detour wider = detour.around({.engine = fault.engine}, static_cast<int>(backends_.size()));
-    if (outcome || wider == detour) return outcome;
+    if (outcome || wider == detour || is_interrupted()) return outcome;
     note_avoided(detour = wider, outcome);
   }
 }

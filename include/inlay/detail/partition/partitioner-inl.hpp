@@ -7,6 +7,7 @@
 #include <inlay/detail/partition/region.hpp>
 #include <inlay/detail/support/activity_frame.hpp>
 #include <inlay/detail/support/config.hpp>
+#include <inlay/detail/support/interruption.hpp>
 #include <inlay/detail/tensor/tensor.hpp>
 #include <inlay/ops/control.hpp>
 
@@ -201,6 +202,7 @@ class Partitioner {
       }
       return {};
     }
+    INLAY_TRY(check_interruption());
     Error error = tasks.error();
     if (error.code == ErrorCode::limit_exceeded) return error;
     if (region.has_released()) {

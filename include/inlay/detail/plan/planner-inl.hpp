@@ -7,6 +7,7 @@
 #include <inlay/detail/plan/plan_writer.hpp>
 #include <inlay/detail/support/activity_frame.hpp>
 #include <inlay/detail/support/config.hpp>
+#include <inlay/detail/support/interruption.hpp>
 #include <inlay/ops/movement.hpp>
 
 namespace inlay::detail {
@@ -333,6 +334,7 @@ class Planner {
       const OperatorScope named(request_.program.graph.nodes[task.main_node].name, task.op);
       auto planned = task.kernel->plan(
           {std::span(arguments).first(inputs.size()), outputs, *request_.streams[task.engine], values_});
+      INLAY_TRY(check_interruption());
       if (!planned) request_.fault.engine = task.engine;
       INLAY_ASSIGN(step, std::move(planned));
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <inlay/detail/support/interruption.hpp>
 #include <inlay/detail/support/log.hpp>
 
 #include "src/backends/opencl/gemm/clblast.hpp"
@@ -119,7 +120,7 @@ Choice Tuner::tune(const Gemm& gemm, std::span<const Choice> ranked) {
   // What the budget left untuned is stored too, or the next load would spend another budget on it.
   const Choice choice =
       seconds_spent_ < effort_of(setup_.tuning).seconds ? measure_best(gemm, ranked) : ranked.front();
-  store(key_of(gemm), choice.name());
+  if (!is_interrupted()) store(key_of(gemm), choice.name());
   return choice;
 }
 
@@ -176,6 +177,7 @@ Result<Choice> Tuner::race(Gemm gemm, std::span<const Choice> ranked, Clock::tim
   };
 
   for (const Choice& choice : ranked.subspan(1)) {
+    INLAY_TRY(check_interruption());
     const double factor = choice.nanoseconds / ranked.front().nanoseconds;
     if (factor > effort.timed_within || spent() + 3e-9 * best.nanoseconds > effort.seconds) break;
     const bool may_build = factor <= effort.built_within && spent() < share * effort.seconds;
