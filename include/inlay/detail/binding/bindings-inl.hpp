@@ -256,6 +256,24 @@ INLAY_INLINE Result<AnyView> Bindings::output(std::size_t index) {
   return copied.view();
 }
 
+INLAY_INLINE Result<AnyTensor> Bindings::take_output(std::size_t index, const Options& options) {
+  // Below this, a copy costs less than pointing the next run's steps at other memory.
+  constexpr std::size_t least_bytes = 16 << 10;
+  INLAY_ASSIGN(const AnyView view, output(index));
+  const std::size_t bytes = view.bytes();
+  const Buffer buffer{const_cast<void*>(view.data)};
+  Slot& slot = execution_->program->output(index);
+  ReusedMemory& memory = slot.host_copy.holds(host_space, buffer) ? slot.host_copy : slot.memory;
+  if (bytes < least_bytes || !memory.holds(host_space, buffer) || memory.capacity() / 2 > bytes ||
+      !options.backend_allocators.empty())
+    return AnyTensor::copy_of(view, options.allocators.activations);
+  outputs[index].lost = true;
+  AnyTensor tensor;
+  tensor.view_ = {view.type, view.shape, buffer.handle};
+  tensor.storage_ = std::const_pointer_cast<void>(memory.release().owner);
+  return tensor;
+}
+
 INLAY_INLINE Status Bindings::check() {
   if (!rebound) return {};
   INLAY_TRY(check_all_bound());

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include <inlay/detail/api/options.hpp>
 #include <inlay/detail/api/runner.hpp>
 #include <inlay/detail/binding/binding.hpp>
 #include <inlay/detail/binding/overlaps.hpp>
@@ -40,6 +41,9 @@ class Bindings {
   /// An input as the next run will read it, and an output of the last, on the host.
   Result<AnyView> input(Binding& binding);
   Result<AnyView> output(std::size_t index);
+  /// An output that outlives the runner, in memory of the policy for activations. A large one is not copied:
+  /// it takes its memory along, and cannot be asked for again. Keep each until all have been taken.
+  Result<AnyTensor> take_output(std::size_t index, const Options& options);
   Result<std::size_t> output_index(std::string_view name);
 
   // A run calls these in order, and `undo` if it fails after `begin_run`.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 #include <inlay/detail/exec/copy_log.hpp>
 #include <inlay/detail/partition/engine.hpp>
@@ -47,6 +48,9 @@ class ReusedMemory {
     space_ = space;
     return memory_.buffer;
   }
+
+  /// Gives the memory away.
+  Memory release() { return std::exchange(memory_, {}); }
 
   std::size_t capacity() const { return memory_.bytes; }
   bool has_room(Space space, std::size_t bytes) const {

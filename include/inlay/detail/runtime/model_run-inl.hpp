@@ -55,8 +55,7 @@ INLAY_INLINE Result<std::vector<AnyTensor>> ModelState::run_once(const std::vect
     INLAY_TRY(execute(*runner, signal));
     outputs.resize(info_.outputs.size());
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-      INLAY_ASSIGN(const AnyView output, runner->bindings().output(i));
-      INLAY_ASSIGN(outputs[i], AnyTensor::copy_of(output, options_.allocators.activations));
+      INLAY_ASSIGN(outputs[i], runner->bindings().take_output(i, options_));
     }
     return {};
   }));

@@ -80,6 +80,10 @@ class SharedView : public TensorView<T> {
   std::shared_ptr<void> owner_;
 };
 
+namespace detail {
+class Bindings;
+}
+
 /// A tensor whose element type is data, as a loaded model's are. Copies share the elements.
 class AnyTensor {
  public:
@@ -110,6 +114,8 @@ class AnyTensor {
   const std::shared_ptr<void>& storage() const { return storage_; }
 
  private:
+  friend class detail::Bindings;
+
   AnyMutableView view_;
   std::shared_ptr<void> storage_;
 };
