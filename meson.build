@@ -53,6 +53,22 @@ if get_option('optimization') in ['2', '3'] or (meson.is_subproject() and get_op
   small_code = ['optimization=s']
 endif
 
+# Each dependency comes from the system, or else from its wrap in subprojects/. Of these, only the headers are used.
+# Some systems have the headers and no pkg-config file, and then the wrap is not needed.
+header_deps = [
+  dependency('flatbuffers', version: '>=2.0.8'),
+  dependency('libxxhash', version: '>=0.8.0'),
+  dependency('nlohmann_json', version: '>=3.11'),
+  dependency('protozero', required: not cpp.has_header('protozero/pbf_reader.hpp')),
+]
+opencl_headers = []
+if get_option('opencl')
+  opencl_headers = dependency('OpenCL-Headers', required: not cpp.has_header('CL/cl.h'))
+endif
+foreach found : header_deps + opencl_headers
+  add_project_dependencies(found.partial_dependency(compile_args: true, includes: true).as_system(), language: 'cpp')
+endforeach
+
 # Folders add their static libraries to `parts`, and what those must be linked with to `part_deps`.
 parts = []
 threads_dep = dependency('threads')
@@ -70,7 +86,8 @@ inlay_lib = library(
   link_args: ['-Wl,--version-script=' + exports, '-Wl,--gc-sections'], link_depends: exports,
   version: meson.project_version(), soversion: binary_version, install: not meson.is_subproject(),
 )
-inlay_dep = declare_dependency(include_directories: public_includes, link_with: inlay_lib, dependencies: threads_dep)
+inlay_dep = declare_dependency(include_directories: public_includes, link_with: inlay_lib,
+                               dependencies: [threads_dep, opencl_headers])
 meson.override_dependency('inlay', inlay_dep)
 
 if meson.is_subproject()

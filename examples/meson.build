@@ -4,9 +4,9 @@ foreach name : ['digits', 'find_speech', 'quickstart']
 endforeach
 # chat.py and transcribe.py are their front ends.
 foreach name : ['chat', 'transcribe']
-  executable(name, name + '.cpp', dependencies: [inlay_dep, dependency('nlohmann_json', include_type: 'system')])
+  executable(name, name + '.cpp', dependencies: inlay_dep)
 endforeach
-stb_dep = dependency('stb', include_type: 'system', required: false, disabler: true)
+stb_dep = dependency('stb', include_type: 'system', allow_fallback: true, required: false, disabler: true)
 foreach name : ['classify', 'detect_faces']
   executable(name, name + '.cpp', dependencies: [inlay_dep, stb_dep])
 endforeach

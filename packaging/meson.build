@@ -6,7 +6,8 @@ has_shared = get_option('default_library') != 'static'
 has_static = get_option('default_library') != 'shared'
 
 # What the static library must be linked with. The other dependencies are headers, or are opened at run time.
-static_needs = get_option('xnnpack') ? ['hwy', 'XNNPACK'] : ['hwy']
+# Highway's wrap is built into it.
+static_needs = (highway.type_name() == 'internal' ? [] : ['hwy']) + (with_xnnpack ? ['XNNPACK'] : [])
 static_flags = []
 foreach name : static_needs + ['dl']
   static_flags += '-l' + name

@@ -8,9 +8,8 @@ endforeach
 
 # Most files are short, so parsing the standard library for each would take a fifth of the build.
 parts += static_library('inlay_cold', cold_sources, cpp_pch: 'pch/standard.hpp', include_directories: private_includes,
-                        dependencies: dependency('nlohmann_json'), override_options: cold_code)
+                        override_options: cold_code)
 # GCC would give each file its own specialised copies of the standard library's functions, which the linker cannot merge.
 no_clones = cpp.get_supported_arguments('-fno-ipa-sra', '-fno-ipa-cp')
 parts += static_library('inlay_small', small_sources, cpp_pch: 'pch/standard.hpp', include_directories: private_includes,
-                        cpp_args: no_clones,
-                        dependencies: dependency('nlohmann_json'), override_options: small_code)
+                        cpp_args: no_clones, override_options: small_code)

@@ -1,4 +1,4 @@
-catch2_dep = dependency('catch2', default_options: ['tests=false', 'werror=false'])
+catch2_dep = dependency('catch2', version: '>=2.13')
 test_code = ['optimization=0']
 
 test_support = static_library(
@@ -19,7 +19,7 @@ foreach name, sources : suites
     name + '_test', sources,
     include_directories: private_includes, link_with: test_support,
     cpp_args: '-fvisibility=default',  # Some tests stand in for functions of the C library.
-    dependencies: [internals_dep, catch2_dep, dependency('nlohmann_json')],
+    dependencies: [internals_dep, catch2_dep],
     override_options: test_code,
   )
   test(name, program, timeout: 1800, workdir: meson.project_source_root())

@@ -1,10 +1,10 @@
-"""Writes the generated parts of the manual, the options' schema and the table of ONNX's opsets."""
+"""Writes the generated parts of the manual, and the generated files that are committed beside them."""
 
 import json
 import subprocess
 from pathlib import Path
 
-from tools import api_reference, opset_table, option_tables
+from tools import api_reference, opset_table, option_tables, schema_fields
 from tools.catalog import UnavailableError
 from tools.paths import BUILD, ROOT
 
@@ -33,6 +33,7 @@ GENERATORS = {
     "options": options,
     "operators": operators,
     "opsets": opset_table.files,
+    "fields": schema_fields.files,
 }
 
 

@@ -123,6 +123,8 @@ def main() -> None:
     paths = [str(path.resolve(strict=True)) for path in arguments.paths]
     listed = output_of("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *paths)
     files = [ROOT / name for name in listed.split("\0") if (ROOT / name).is_file()]
+    # The wraps' few lines of C++ compile only beside a dependency's sources.
+    files = [file for file in files if not file.is_relative_to(ROOT / "subprojects")]
     cpp = [file for file in files if file.suffix in (".cpp", ".hpp")]
     python = [file for file in files if file.suffix == ".py"]
     typed = [file for file in python if not file.is_relative_to(ROOT / "tests")]

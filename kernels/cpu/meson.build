@@ -1,6 +1,6 @@
 # SSE2 is the x86 baseline, so that every target has vectors of 128 bits or more. Elsewhere only the
 # compiler's own target is built (NEON on aarch64). Each further target would compile every kernel again.
-highway = dependency('libhwy')
+highway = dependency('libhwy', version: '>=1.0.3')
 simd_includes = []
 if host_machine.cpu_family() not in ['x86', 'x86_64']
   simd_args = ['-DHWY_COMPILE_ONLY_STATIC', '-DHWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)']

@@ -23,5 +23,5 @@ cli_commands = static_library('cli_commands', cli_sources, cpp_pch: '../pch/stan
 cli_front = static_library(
   'cli_front', 'command_line.cpp', 'reports.cpp', 'commands/schema.cpp',
   include_directories: private_includes, override_options: ['optimization=0'],
-  dependencies: [dependency('CLI11'), dependency('nlohmann_json')],
+  dependencies: dependency('CLI11', version: '>=2.1'),
 )

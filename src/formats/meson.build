@@ -1,7 +1,3 @@
-# FlatBuffers and xxHash are used through their headers alone.
-cpp.check_header('flatbuffers/verifier.h', required: true)
-cpp.check_header('xxhash.h', required: true)
-
 small_sources += files(
   'mistaken_files.cpp',
   'model_files.cpp',

@@ -39,10 +39,15 @@ small_sources += files(
 )
 
 xnnpack_sources = files('xnnpack/absent.cpp')
-xnnpack_args = ['-DINLAY_WITH_XNNPACK=@0@'.format(get_option('xnnpack').to_int())]
+with_xnnpack = false
 if get_option('xnnpack')
   # It comes with no pkg-config file, and with no version number.
-  xnnpack_lib = cpp.find_library('XNNPACK', has_headers: ['xnnpack.h', 'pthreadpool.h'])
+  xnnpack_lib = cpp.find_library('XNNPACK', has_headers: ['xnnpack.h', 'pthreadpool.h'], required: false)
+  with_xnnpack = xnnpack_lib.found()
+endif
+summary('XNNPACK', with_xnnpack, bool_yn: true)
+xnnpack_args = ['-DINLAY_WITH_XNNPACK=@0@'.format(with_xnnpack.to_int())]
+if with_xnnpack
   reshapes = cpp.has_function('xnn_setup_runtime_v2', prefix: '#include <xnnpack.h>', dependencies: xnnpack_lib)
   xnnpack_sources += files('xnnpack/rules.cpp', 'xnnpack/runtime.cpp')
   xnnpack_args += '-DINLAY_XNNPACK_RESHAPES=@0@'.format(reshapes.to_int())

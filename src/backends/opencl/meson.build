@@ -1,7 +1,4 @@
-# Only the headers: the loader and CLBlast are opened at run time.
-cpp.has_header('CL/cl.h', required: true)
-cpp.has_header('clblast_c.h', required: true)
-
+# Nothing is linked: the loader and CLBlast are opened at run time.
 cold_sources += opencl_embedded
 cold_sources += files(
   'attachment.cpp',

@@ -1,13 +1,20 @@
 """Writes the C++ constants that name a schema's fields, from the output of `flatc --binary --schema`.
 
-flatc's own C++ would verify a whole buffer at once, where FlatTable verifies each field as it is read.
+flatc's own C++ would verify a whole buffer at once, where FlatTable verifies each field as it is read. The
+header is committed, so that only a change of the schema needs flatc.
 """
 
 import re
+import shutil
 import struct
+import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+
+from tools.catalog import UnavailableError
+from tools.paths import ROOT
 
 # BaseType in FlatBuffers' reflection.fbs. The field numbers below are from there too.
 INT, LONG, FLOAT, STRING, VECTOR, OBJECT = 7, 9, 11, 13, 14, 15
@@ -28,7 +35,7 @@ FIELD_TYPES = {
 
 @dataclass(frozen=True)
 class Table:
-    """A table of the binary schema. It is read here so that building needs no Python package."""
+    """A table of the binary schema. Python's flatbuffers package has no reader for it."""
 
     data: bytes
     start: int
@@ -71,15 +78,17 @@ def field_constant(field: Table) -> str:
 
 def namespace(declaration: Table, lines: list[str]) -> list[str]:
     name = re.sub(r"(?<=.)([A-Z])", r"_\1", declaration.name).lower()
-    return [f"namespace {name} {{", *lines, "}"]
+    return ["", f"namespace {name} {{", *lines, f"}}  // namespace {name}"]
 
 
 def header(data: bytes) -> str:
     schema = Table(data, int.from_bytes(data[:4], "little"))
     lines = [
-        "// Generated from schema/inlay.fbs.",
+        "// Generated from schema/inlay.fbs by `./dev docs`.",
         "#pragma once",
+        "",
         '#include "src/formats/flat/flat_table.hpp"',
+        "",
         "namespace inlay::detail::store::schema {",
     ]
     for table in schema.children(0):
@@ -90,8 +99,12 @@ def header(data: bytes) -> str:
         lines += namespace(
             enum, [f"inline constexpr std::int64_t {v.name} = {v.number(1, 'q')};" for v in values]
         )
-    return "\n".join([*lines, "}", ""])
+    return "\n".join([*lines, "", "}  // namespace inlay::detail::store::schema", ""])
 
 
-if __name__ == "__main__":
-    Path(sys.argv[2]).write_text(header(Path(sys.argv[1]).read_bytes()))
+def files() -> dict[Path, str]:
+    if not shutil.which("flatc"):
+        raise UnavailableError("flatc is not installed")
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["flatc", "--binary", "--schema", "-o", folder, ROOT / "schema/inlay.fbs"], check=True)
+        return {ROOT / "src/formats/inlay/schema_fields.hpp": header(Path(folder, "inlay.bfbs").read_bytes())}
