@@ -14,8 +14,22 @@
 #include <inlay/inlay.hpp>
 
 // What follows is compiled under the application's warnings, and leaves fields at their defaults on purpose.
+#if defined(__GNUC__)
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+#endif
+
+// <windows.h> makes macros of these words.
+#pragma push_macro("far")
+#pragma push_macro("max")
+#pragma push_macro("min")
+#pragma push_macro("near")
+#pragma push_macro("small")
+#undef far
+#undef max
+#undef min
+#undef near
+#undef small
 
 #include <inlay/detail/async/scheduler-inl.hpp>
 #include <inlay/detail/backend/delegate-inl.hpp>
@@ -98,4 +112,12 @@
 #include <inlay/detail/tensor/shape-inl.hpp>
 #include <inlay/detail/tensor/tensor-inl.hpp>
 
+#pragma pop_macro("far")
+#pragma pop_macro("max")
+#pragma pop_macro("min")
+#pragma pop_macro("near")
+#pragma pop_macro("small")
+
+#if defined(__GNUC__)
 #pragma GCC diagnostic pop
+#endif

@@ -138,12 +138,16 @@ typedef struct InlayPlugin {
   uint32_t types;
 } InlayPlugin;
 
-#if defined(__GNUC__)
-__attribute__((visibility("default")))
+#if defined(_WIN32)
+#define INLAY_PLUGIN_EXPORT __declspec(dllexport)
+#elif defined(__GNUC__)
+#define INLAY_PLUGIN_EXPORT __attribute__((visibility("default")))
+#else
+#define INLAY_PLUGIN_EXPORT
 #endif
+
 /* The result stays valid while the library is loaded. */
-const InlayPlugin*
-inlay_plugin(void);
+INLAY_PLUGIN_EXPORT const InlayPlugin* inlay_plugin(void);
 
 #ifdef __cplusplus
 }

@@ -35,7 +35,7 @@ inline Result<std::vector<RankedScore>> top_k(const AnyView& scores, std::size_t
     };
     const auto count = static_cast<std::size_t>(scores.shape.count());
     std::vector<RankedScore> best;  // A heap, with the lowest of them on top.
-    best.reserve(std::min(k, count));
+    best.reserve((std::min)(k, count));
     for (std::size_t index = 0; index < count && k > 0; ++index) {
       RankedScore entry{index, element_as_double(scores.type, scores.data, static_cast<std::int64_t>(index))};
       if (quantization) entry.score = (entry.score - quantization->zero_points[0]) * quantization->scales[0];

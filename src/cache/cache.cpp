@@ -1,10 +1,10 @@
 #include "src/cache/cache.hpp"
 
-#include <filesystem>
 #include <mutex>
 
 #include "src/cache/cache_folder.hpp"
 #include "src/platform/mapped_file.hpp"
+#include "src/platform/paths.hpp"
 #include "src/platform/saving.hpp"
 
 namespace inlay::detail::store {
@@ -194,9 +194,8 @@ std::shared_ptr<Cache> Cache::open(const Options& options) {
     return std::make_shared<FileCache>(std::move(own), options.cache_max_bytes);
   }
   if (options.cache_dir.empty()) return nullptr;
-  std::error_code error;
-  const std::string absolute = std::filesystem::absolute(options.cache_dir, error);
-  return std::make_shared<FolderCache>(error ? options.cache_dir : absolute, File(), options.cache_max_bytes);
+  return std::make_shared<FolderCache>(platform::absolute_path(options.cache_dir), File(),
+                                       options.cache_max_bytes);
 }
 
 }  // namespace inlay::detail::store

@@ -4,6 +4,8 @@
 #include <ctime>
 #include <optional>
 
+#include "src/platform/saving.hpp"
+
 namespace inlay::detail::store {
 namespace {
 
@@ -45,8 +47,7 @@ std::string file_name(const std::string& id, Kind kind) {
 Result<Folder> open_folder(const std::string& path, bool create) {
   Result<Folder> folder = Folder::open(path);
   if (!folder && create && folder.error().code == ErrorCode::not_found) {
-    for (std::size_t end = path.find('/', 1); end != std::string::npos; end = path.find('/', end + 1))
-      (void)Folder::make_private(path.substr(0, end));
+    platform::make_parents(path, Folder::make_private);
     INLAY_TRY(cannot(Folder::make_private(path), "make the cache folder '", path, '\''));
     folder = Folder::open(path);
   }

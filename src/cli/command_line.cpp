@@ -13,6 +13,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <inlay/detail/support/process.hpp>
 #include <inlay/detail/support/suggestion.hpp>
 #include <inlay/detail/support/version.hpp>
 
@@ -220,7 +221,7 @@ class CommandLine {
         const std::size_t split = pair.find('=');
         const bool named = split != std::string::npos;
         arguments_.extra_files.push_back(
-            {named ? pair.substr(0, split) : pair.substr(pair.find_last_of('/') + 1),
+            {named ? pair.substr(0, split) : std::string(detail::file_name_of(pair)),
              named ? pair.substr(split + 1) : pair});
       }
       return true;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "src/platform/file.hpp"
+#include "src/platform/paths.hpp"
 
 namespace inlay::cli {
 
@@ -10,7 +10,7 @@ using detail::platform::cannot;
 using detail::platform::system_error;
 
 Result<InputStream> InputStream::open(const std::string& path) {
-  std::FILE* file = std::fopen(path.c_str(), "rb");
+  std::FILE* file = detail::platform::open_stream(path, "rb");
   if (file == nullptr) return cannot(system_error(), "open '", path, '\'');
   return InputStream(file, path);
 }

@@ -1,7 +1,6 @@
 #include "src/cli/job.hpp"
 
 #include <algorithm>
-#include <filesystem>
 #include <map>
 
 #include <inlay/detail/generate/decoder_ports.hpp>
@@ -10,6 +9,7 @@
 #include "src/cli/files.hpp"
 #include "src/cli/progress.hpp"
 #include "src/dump/npy.hpp"
+#include "src/platform/paths.hpp"
 #include "src/platform/saving.hpp"
 
 namespace inlay::cli {
@@ -22,7 +22,7 @@ void show_warnings(LogLevel level, std::string_view message) {
 void show_all(LogLevel /*level*/, std::string_view message) { Progress::warn(message); }
 
 Result<Job> load_model(const std::string& path, const Options& options, bool open_first) {
-  const Progress progress("Loading " + path.substr(path.find_last_of('/') + 1));
+  const Progress progress(detail::text("Loading ", detail::file_name_of(path)));
   const Stopwatch stopwatch;
   INLAY_ASSIGN(const Runtime runtime, Runtime::create(options));
   const Stopwatch opening;
@@ -74,7 +74,8 @@ bool is_left_to_generate(const Model& model, const Options& options, const Input
 Result<Options> read_options(const Arguments& arguments) {
   const std::string& argument = arguments.options;
   const Options defaults{.progress = Progress::note, .log = arguments.verbose ? show_all : show_warnings};
-  if (std::error_code error; std::filesystem::is_regular_file(argument, error))
+  if (const auto file = detail::platform::status_of(argument);
+      file && file->kind == detail::platform::FileStatus::Kind::regular)
     return fail(ErrorCode::invalid_option, "to read the options from a file, pass --options @", argument);
   if (!argument.starts_with('@')) return defaults.with(argument);
   constexpr std::size_t size_limit = 1 << 24;

@@ -1,5 +1,4 @@
 #include <cstring>
-#include <filesystem>
 #include <map>
 #include <mutex>
 
@@ -12,6 +11,7 @@
 #include "src/formats/inlay/model_sections.hpp"
 #include "src/formats/mistaken_files.hpp"
 #include "src/platform/mapped_file.hpp"
+#include "src/platform/paths.hpp"
 
 namespace inlay::detail {
 namespace {
@@ -30,9 +30,7 @@ class ModelFiles {
 
   Status open(const std::string& path) {
     INLAY_ASSIGN(main_, ModelFile::open(path, [&](std::uint64_t size) { return choose(size); }));
-    std::error_code error;
-    path_ = std::filesystem::absolute(path, error);
-    if (error) path_ = path;
+    path_ = platform::absolute_path(path);
     return {};
   }
   Status open(const FileDescriptor& file) {

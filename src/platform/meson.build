@@ -11,6 +11,7 @@ if host_machine.system() != 'windows'
     'posix/folder.cpp',
     'posix/mapped_file.cpp',
     'posix/pages.cpp',
+    'posix/paths.cpp',
     'posix/process.cpp',
     'posix/shared_library.cpp',
   )

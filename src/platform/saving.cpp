@@ -2,18 +2,25 @@
 
 #include <atomic>
 #include <chrono>
-#include <filesystem>
-#include <fstream>
 #include <vector>
 
 #include <inlay/detail/support/split_mix.hpp>
 
 #include "src/platform/folder.hpp"
-#include "src/platform/process.hpp"
+#include "src/platform/paths.hpp"
 
 namespace inlay::detail::platform {
+namespace {
 
-namespace fs = std::filesystem;
+Status write_stream(const std::string& path, std::initializer_list<std::string_view> parts) {
+  std::FILE* const stream = open_stream(path, "wb");
+  if (stream == nullptr) return system_error();
+  for (const std::string_view part : parts) std::fwrite(part.data(), 1, part.size(), stream);
+  const bool has_failed = std::ferror(stream) != 0;
+  return std::fclose(stream) != 0 || has_failed ? system_error() : Status();
+}
+
+}  // namespace
 
 std::string unique_name() {
   static std::atomic<std::uint64_t> count = 0;
@@ -26,12 +33,12 @@ std::string unique_name() {
 }
 
 Status replace_file(const std::string& path, std::span<const Bytes> contents, bool durable) {
-  std::error_code error;
-  const fs::path resolved = fs::canonical(path, error);
-  const fs::path target = error ? fs::path(path) : resolved;
-  const std::string draft = target.parent_path() / ("inlay-" + unique_name() + ".draft");
+  const Result<std::string> real = real_path(path);
+  const std::string& target = real ? *real : path;
+  const std::string draft = text(folder_of(target), "inlay-", unique_name(), ".draft");
+  const Result<FileStatus> old = status_of(target);
   const Status written =
-      !error && !fs::is_regular_file(target, error)
+      old && old->kind != FileStatus::Kind::regular
           ? fail(ErrorCode::io, "it is not a regular file")
           : Folder().replace({.name = target, .draft = draft, .durable = durable}, contents);
   if (written) return {};
@@ -39,20 +46,25 @@ Status replace_file(const std::string& path, std::span<const Bytes> contents, bo
 }
 
 Status write_file(const std::string& path, std::initializer_list<std::string_view> parts) {
-  if (std::error_code error; fs::is_other(path, error)) {
-    std::ofstream stream(path, std::ios::binary);
-    for (const std::string_view part : parts) stream << part;
-    return stream.flush() ? Status() : cannot(system_error(), "write '", path, '\'');
-  }
+  if (const Result<FileStatus> old = status_of(path); old && old->kind == FileStatus::Kind::other)
+    return cannot(write_stream(path, parts), "write '", path, '\'');
   std::vector<Bytes> contents;
   for (const std::string_view part : parts) contents.push_back(std::as_bytes(std::span(part)));
   return replace_file(path, contents, false);
 }
 
+void make_parents(const std::string& path, Result<bool> (*make)(const std::string&)) {
+  for (std::size_t end = 1; end < path.size(); ++end) {
+    if (file_name_of(std::string_view(path).substr(end, 1)).empty()) (void)make(path.substr(0, end));
+  }
+}
+
 Status make_folder(const std::string& path) {
-  std::error_code error;
-  fs::create_directories(path, error);
-  return error ? fail(ErrorCode::io, "cannot make the folder '", path, "': ", error.message()) : Status();
+  make_parents(path, make_one_folder);
+  const Result<bool> made = make_one_folder(path);
+  if (const Result<FileStatus> now = status_of(path); now && now->kind == FileStatus::Kind::folder) return {};
+  return fail(ErrorCode::io, "cannot make the folder '", path,
+              "': ", made ? "Not a directory" : made.error().message);
 }
 
 }  // namespace inlay::detail::platform

@@ -18,6 +18,8 @@ Status replace_file(const std::string& path, std::span<const Bytes> contents, bo
 /// The same for a report, which may also go to a pipe or a device.
 Status write_file(const std::string& path, std::initializer_list<std::string_view> parts);
 
+/// Tries `make` on each folder on the way to `path`, from the top.
+void make_parents(const std::string& path, Result<bool> (*make)(const std::string&));
 /// Makes a folder and any missing parents.
 Status make_folder(const std::string& path);
 

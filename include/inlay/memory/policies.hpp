@@ -64,7 +64,7 @@ class ArenaAllocator {
     if (room < sizeof(Part)) return nullptr;
     room -= sizeof(Part);
     void* block = start + sizeof(Part);
-    return static_cast<std::byte*>(std::align(std::max(alignment, alignof(Part)), bytes, block, room));
+    return static_cast<std::byte*>(std::align((std::max)(alignment, alignof(Part)), bytes, block, room));
   }
 
   std::shared_ptr<State> state_;
@@ -74,7 +74,7 @@ class ArenaAllocator {
 /// more than `most_kept_bytes`, which by default is twice the most that has been in use at once.
 class PoolAllocator {
  public:
-  static constexpr std::size_t automatic = std::numeric_limits<std::size_t>::max();
+  static constexpr std::size_t automatic = (std::numeric_limits<std::size_t>::max)();
 
   explicit PoolAllocator(std::size_t most_kept_bytes = automatic, Allocator upstream = {})
       : state_(std::make_shared<State>(std::move(upstream), most_kept_bytes)) {}
@@ -88,7 +88,7 @@ class PoolAllocator {
       state_->trim(0);
       block = state_->upstream.allocate(bytes, alignment);
     }
-    if (block != nullptr) state_->peak_bytes = std::max(state_->peak_bytes, state_->used_bytes += bytes);
+    if (block != nullptr) state_->peak_bytes = (std::max)(state_->peak_bytes, state_->used_bytes += bytes);
     return block;
   }
 
@@ -169,8 +169,8 @@ class PoolAllocator {
   };
 
   static void widen(std::size_t& bytes, std::size_t& alignment) {
-    bytes = std::max(bytes, sizeof(Kept));
-    alignment = std::max(alignment, alignof(Kept));
+    bytes = (std::max)(bytes, sizeof(Kept));
+    alignment = (std::max)(alignment, alignof(Kept));
   }
 
   std::shared_ptr<State> state_;
@@ -185,7 +185,7 @@ class TrackingAllocator {
     std::uint64_t allocations = 0;  ///< Ever made.
   };
 
-  explicit TrackingAllocator(std::size_t limit_bytes = std::numeric_limits<std::size_t>::max(),
+  explicit TrackingAllocator(std::size_t limit_bytes = (std::numeric_limits<std::size_t>::max)(),
                              Allocator upstream = {})
       : state_(std::make_shared<State>()) {
     state_->limit_bytes = limit_bytes;
@@ -198,7 +198,7 @@ class TrackingAllocator {
     void* block =
         bytes <= state_->limit_bytes - usage.bytes ? state_->upstream.allocate(bytes, alignment) : nullptr;
     if (block != nullptr)
-      usage = {usage.bytes + bytes, std::max(usage.peak_bytes, usage.bytes + bytes), usage.allocations + 1};
+      usage = {usage.bytes + bytes, (std::max)(usage.peak_bytes, usage.bytes + bytes), usage.allocations + 1};
     return block;
   }
 

@@ -12,7 +12,7 @@ namespace inlay::op {
 struct ShapeOf {
   static constexpr OpTraits traits{.name = "Shape", .kind = OpKind::shape, .numbers = Numbers::stored};
   std::int64_t start = 0;
-  std::int64_t end = std::numeric_limits<std::int64_t>::max();
+  std::int64_t end = (std::numeric_limits<std::int64_t>::max)();
 
   void fields(FieldVisitor& visit) {
     visit("start", start);

@@ -2,7 +2,6 @@
 
 #include <cstdio>
 #include <ctime>
-#include <filesystem>
 
 #include <inlay/cache.hpp>
 
@@ -12,6 +11,7 @@
 #include "src/cli/progress.hpp"
 #include "src/cli/reports.hpp"
 #include "src/cli/table.hpp"
+#include "src/platform/paths.hpp"
 
 namespace inlay::cli {
 namespace {
@@ -32,10 +32,15 @@ Result<SaveOptions> read_save_options(const Arguments& arguments) {
 
 std::string format_time(std::chrono::system_clock::time_point time) {
   const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
-  std::tm local{};
+  const std::tm* const local = std::localtime(&seconds);
   char letters[32];
-  const bool known = ::localtime_r(&seconds, &local) != nullptr;
-  return {letters, known ? std::strftime(letters, sizeof letters, "%Y-%m-%d %H:%M:%S", &local) : 0};
+  return {letters, local != nullptr ? std::strftime(letters, sizeof letters, "%Y-%m-%d %H:%M:%S", local) : 0};
+}
+
+bool is_same_file(const std::string& first, const std::string& second) {
+  const auto a = detail::platform::status_of(first);
+  const auto b = detail::platform::status_of(second);
+  return a && b && a->identity == b->identity && a->size == b->size && a->modified == b->modified;
 }
 
 }  // namespace
@@ -46,9 +51,7 @@ Status compile(const Arguments& arguments) {
   INLAY_ASSIGN(const Inputs inputs, read_inputs(arguments.inputs));
   plan_for(inputs, options);
   INLAY_ASSIGN(const Job job, load_job(arguments.model, options, inputs, MissingInputs::leave));
-  std::error_code error;
-  if (job.model.info().format != "inlay" &&
-      std::filesystem::equivalent(arguments.model, arguments.output_file, error))
+  if (job.model.info().format != "inlay" && is_same_file(arguments.model, arguments.output_file))
     return fail(ErrorCode::invalid_argument, "'", arguments.output_file,
                 "' is the model itself, and would be lost");
   {
@@ -57,9 +60,9 @@ Status compile(const Arguments& arguments) {
   }
   const std::string prepared =
       contents.prepared ? ", prepared for " + describe_placement(job.model.info()) : "";
+  const auto written = detail::platform::status_of(arguments.output_file);
   std::printf("Wrote %s: %s%s\n", arguments.output_file.c_str(),
-              format_bytes(std::filesystem::file_size(arguments.output_file, error)).c_str(),
-              prepared.c_str());
+              format_bytes(written ? written->size : 0).c_str(), prepared.c_str());
   return {};
 }
 

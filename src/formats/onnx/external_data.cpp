@@ -2,53 +2,48 @@
 
 #include <algorithm>
 #include <charconv>
-#include <filesystem>
 #include <utility>
 
 #include <protozero/exception.hpp>
 
 #include "src/formats/common/importers.hpp"
 #include "src/formats/common/refusal.hpp"
+#include "src/platform/paths.hpp"
 #include "src/platform/private_pages.hpp"
 
 namespace inlay::detail::onnx {
 namespace {
 
-namespace fs = std::filesystem;
+using platform::normal_path;
 
 /// The real path of the folder of `model`, and of each link that it passes through.
-std::vector<fs::path> model_folders(const fs::path& model) {
+std::vector<std::string> model_folders(const std::string& model) {
   constexpr std::size_t most_links = 40;
-  std::vector<fs::path> folders;
-  std::error_code error;
-  for (fs::path hop = fs::absolute(model, error); !error && folders.size() < most_links;) {
-    const fs::path folder = fs::canonical(hop.parent_path(), error);
-    if (error) break;
-    folders.push_back(folder);
-    hop = folder / fs::read_symlink(hop, error);
+  std::vector<std::string> folders;
+  for (std::string hop = platform::absolute_path(model); folders.size() < most_links;) {
+    const Result<std::string> folder = platform::real_path(platform::folder_of(hop));
+    if (!folder) break;
+    folders.push_back(file_name_of(*folder).empty() ? *folder : *folder + '/');
+    const Result<std::string> target = platform::link_target(hop);
+    if (!target) break;
+    hop = platform::has_root(*target) ? *target : folders.back() + *target;
   }
   return folders;
 }
 
-bool contains(const fs::path& folder, const fs::path& file) {
-  return std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
-}
-
 bool is_location(std::string_view name) { return !name.empty() && name.find('\0') == std::string_view::npos; }
 
-std::string locate(const std::string& model_path, const fs::path& relative) {
-  const std::string& name = relative.native();
-  require(!relative.is_absolute() && *relative.begin() != "..", "the external data file '", name,
-          "' is outside the model's folder");
-  const std::vector<fs::path> folders = model_folders(model_path);
-  for (const fs::path& folder : folders) {
-    std::error_code error;
-    const fs::path file = fs::canonical(folder / relative, error);
-    if (error) continue;
-    const auto holds_file = [&](const fs::path& allowed) { return contains(allowed, file); };
+std::string locate(const std::string& model_path, const std::string& name) {
+  require(!platform::has_root(name) && name != ".." && !name.starts_with("../"), "the external data file '",
+          name, "' is outside the model's folder");
+  const std::vector<std::string> folders = model_folders(model_path);
+  for (const std::string& folder : folders) {
+    const Result<std::string> file = platform::real_path(folder + name);
+    if (!file) continue;
+    const auto holds_file = [&](const std::string& allowed) { return (*file + '/').starts_with(allowed); };
     require(std::any_of(folders.begin(), folders.end(), holds_file), "the external data file '", name,
             "' is a link that leads outside the model's folder");
-    return file.native();
+    return *file;
   }
   refuse(ErrorCode::not_found, {"the external data file '", name, "' is not beside the model"});
 }
@@ -77,12 +72,12 @@ SharedBytes ExternalData::read(std::string_view location) const {
     refuse(ErrorCode::invalid_argument, {"the model keeps tensors in the external data file '", location,
                                          "', so it must be loaded by path"});
   }
-  return unwrap(request_.open_external(fs::path(location).lexically_normal().native()));
+  return unwrap(request_.open_external(normal_path(location)));
 }
 
 ExternalData::File& ExternalData::file_at(std::string_view location) {
-  const fs::path relative = fs::path(location).lexically_normal();
-  auto found = by_location_.find(relative.native());
+  const std::string relative = normal_path(location);
+  auto found = by_location_.find(relative);
   if (found == by_location_.end()) found = by_location_.emplace(relative, File{read(location)}).first;
   return found->second;
 }
@@ -115,7 +110,7 @@ SharedBytes ExternalData::bytes_of(const TensorProto& tensor) {
 inlay::Result<std::string> inlay::detail::locate_external_file(const std::string& model_path,
                                                                std::string_view location) {
   try {
-    return onnx::locate(model_path, std::filesystem::path(location).lexically_normal());
+    return onnx::locate(model_path, platform::normal_path(location));
   } catch (const importing::Refusal& refusal) {
     return refusal.error();
   }
@@ -126,7 +121,7 @@ std::set<std::string> inlay::detail::weight_locations(const SharedBytes& file) {
   try {
     const std::string_view bytes(reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size());
     for (const std::string_view name : onnx::initializer_locations(bytes)) {
-      if (onnx::is_location(name)) locations.insert(std::filesystem::path(name).lexically_normal());
+      if (onnx::is_location(name)) locations.insert(platform::normal_path(name));
     }
   } catch (const protozero::exception&) {
     return {};

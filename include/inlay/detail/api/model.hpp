@@ -9,6 +9,7 @@
 #include <inlay/detail/api/future.hpp>
 #include <inlay/detail/api/model_info.hpp>
 #include <inlay/detail/api/runner.hpp>
+#include <inlay/detail/support/other_path.hpp>
 #include <inlay/detail/tensor/tensor.hpp>
 #include <inlay/result.hpp>
 
@@ -99,9 +100,9 @@ class Model {
 
   /// Writes a `.inlay` file. It appears whole or not at all.
   Status save(const std::string& path, const SaveOptions& options = {}) const;
-  template <std::same_as<std::string_view> Path>
-  Status save(Path path, const SaveOptions& options = {}) const {
-    return save(std::string(path), options);
+  template <detail::OtherPath Path>
+  Status save(const Path& path, const SaveOptions& options = {}) const {
+    return save(detail::path_text(path), options);
   }
 
  private:

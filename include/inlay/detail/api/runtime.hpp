@@ -12,6 +12,7 @@
 #include <inlay/detail/api/device_info.hpp>
 #include <inlay/detail/api/model.hpp>
 #include <inlay/detail/api/options.hpp>
+#include <inlay/detail/support/other_path.hpp>
 #include <inlay/result.hpp>
 
 namespace inlay {
@@ -24,9 +25,9 @@ namespace detail {
 class RuntimeState;
 
 /// The other forms in which people hold a path, or a model's bytes.
-template <std::same_as<std::string_view> Path>
+template <OtherPath Path>
 std::string as_loadable(const Path& path) {
-  return std::string(path);
+  return path_text(path);
 }
 template <class Buffer,
           class Element = std::remove_cvref_t<decltype(*std::data(std::declval<const Buffer&>()))>>
@@ -70,7 +71,7 @@ class Runtime {
   /// The same for a graph built in code.
   Result<Model> load(const Graph& graph, std::string_view json_options = {}) const;
   Result<Model> load(const Graph& graph, const Options& options) const;
-  /// The same for a path in a `string_view`, and for bytes in a `vector<uint8_t>` or the like.
+  /// The same for a `string_view` or a `filesystem::path`, and for bytes in a `vector<uint8_t>` or the like.
   template <detail::Loadable Source>
   Result<Model> load(const Source& source, std::string_view json_options = {}) const {
     return load(detail::as_loadable(source), json_options);

@@ -7,6 +7,7 @@
 #include <inlay/detail/exec/slot.hpp>
 #include <inlay/detail/infer/evaluate.hpp>
 #include <inlay/detail/partition/program.hpp>
+#include <inlay/detail/support/config.hpp>
 #include <inlay/ops/custom.hpp>
 
 namespace inlay::detail {
@@ -42,7 +43,7 @@ class ForeseenShapes {
     std::vector<std::byte> elements;
   };
 
-  [[gnu::cold]] void infer(const Graph& graph) {
+  INLAY_COLD void infer(const Graph& graph) {
     std::vector<TensorInfo> values(graph.values.begin(), graph.values.end());
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       TensorInfo& value = values[graph.inputs[i].value];

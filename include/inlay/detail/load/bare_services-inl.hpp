@@ -63,6 +63,8 @@ inline std::vector<std::string> known_operator_names() { return {}; }
 
 inline std::int64_t process_id() { return 0; }
 
+inline std::string_view file_name_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
 inline void release_pages(const std::shared_ptr<const void>& /*data*/) {}
 
 inline Result<std::unique_ptr<ImportedMemory>> map_dma_buf(int /*descriptor*/, bool /*writes*/) {

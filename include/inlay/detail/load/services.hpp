@@ -57,7 +57,7 @@ inline bool is_path(std::string_view path) {
 }
 
 inline std::string_view name_from_path(std::string_view path) {
-  return is_path(path) ? path.substr(path.find_last_of('/') + 1) : "model";
+  return is_path(path) ? file_name_of(path) : "model";
 }
 
 Result<ModelSource> open_model(const std::string& path, const Options& options);

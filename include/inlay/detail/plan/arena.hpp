@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <numeric>
 #include <set>
@@ -46,11 +47,11 @@ inline void place_largest_first(std::span<Block> blocks) {
 }
 
 /// The starts and ends of the blocks' lives, in order of time. An end is the block's position complemented.
-inline std::vector<std::pair<long, long>> life_events(std::span<const Block> blocks) {
-  std::vector<std::pair<long, long>> events;
-  for (long i = 0; i < std::ssize(blocks); ++i) {
-    events.emplace_back(2L * blocks[i].first, i);
-    events.emplace_back(2L * blocks[i].last + 1, ~i);
+inline std::vector<std::pair<std::int64_t, std::int64_t>> life_events(std::span<const Block> blocks) {
+  std::vector<std::pair<std::int64_t, std::int64_t>> events;
+  for (std::int64_t i = 0; i < std::ssize(blocks); ++i) {
+    events.emplace_back(std::int64_t{2} * blocks[i].first, i);
+    events.emplace_back(std::int64_t{2} * blocks[i].last + 1, ~i);
   }
   std::sort(events.begin(), events.end());
   return events;

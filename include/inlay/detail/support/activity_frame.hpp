@@ -47,8 +47,8 @@ struct ActivityFrame {
 };
 
 // GCC 14 does not see that the destructor takes the address back.
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 13
 #pragma GCC diagnostic push
-#if !defined(__clang__) && __GNUC__ >= 13
 #pragma GCC diagnostic ignored "-Wdangling-pointer"
 #endif
 
@@ -70,6 +70,8 @@ class OperatorScope {
   const OperatorName* outer_ = nullptr;
 };
 
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 13
 #pragma GCC diagnostic pop
+#endif
 
 }  // namespace inlay::detail

@@ -2,6 +2,10 @@
 
 #include <cfenv>
 
+#if defined(__MINGW64__) && defined(__SSE__)
+#include <xmmintrin.h>
+#endif
+
 namespace inlay::detail {
 
 /// While it lives, this thread rounds to nearest, keeps subnormal numbers and does not trap. The host's mode
@@ -11,6 +15,9 @@ class PlainFloatMode {
   PlainFloatMode() {
     std::fegetenv(&saved_);
     std::fesetenv(FE_DFL_ENV);
+#if defined(__MINGW64__) && defined(__SSE__)
+    _mm_setcsr(_MM_MASK_MASK);  // Its fesetenv resets the x87 unit alone.
+#endif
   }
   ~PlainFloatMode() { std::fesetenv(&saved_); }
   PlainFloatMode(const PlainFloatMode&) = delete;

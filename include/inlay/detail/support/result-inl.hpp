@@ -27,7 +27,8 @@ INLAY_INLINE std::string to_string(const Error& error) {
     return error.message.find(before + error.model + "':") != std::string::npos;
   };
   const bool about_a_file = error.code == ErrorCode::not_found || error.code == ErrorCode::io;
-  const bool named = about_a_file && error.method.empty() && (quotes_model('\'') || quotes_model('/'));
+  const bool named =
+      about_a_file && error.method.empty() && (quotes_model('\'') || quotes_model('/') || quotes_model('\\'));
   if (!error.model.empty() && !named)
     line += error.model + (error.method.empty() ? "" : " (" + error.method + ")") + ": ";
   if (!error.node.empty()) line += "node '" + error.node + (error.op.empty() ? "': " : "' ");

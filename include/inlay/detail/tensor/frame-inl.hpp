@@ -169,8 +169,8 @@ inline Result<FrameRegion> frame_to_tensor(const Frame& frame, const AnyMutableV
     const auto width = static_cast<double>(canvas.width);
     const auto height = static_cast<double>(canvas.height);
     const double zoom = options.fit == FrameOptions::Fit::crop
-                            ? std::max(width / source.width, height / source.height)
-                            : std::min(width / source.width, height / source.height);
+                            ? (std::max)(width / source.width, height / source.height)
+                            : (std::min)(width / source.width, height / source.height);
     const Placement across(source.width, canvas.width, zoom, options.fit);
     const Placement down(source.height, canvas.height, zoom, options.fit);
     const int bytes = pixel_bytes(source.format);

@@ -14,7 +14,7 @@ namespace inlay::detail {
 class PixelWeights {
  public:
   /// `centre` and `step` are in pixels of the source, which has `size` of them.
-  PixelWeights(double centre, double step, int size) : centre_(centre - 0.5), radius_(std::max(step, 1.0)) {
+  PixelWeights(double centre, double step, int size) : centre_(centre - 0.5), radius_((std::max)(step, 1.0)) {
     first = static_cast<int>(std::clamp(centre - radius_ + 0.5, 0.0, size - 1.0));
     last = static_cast<int>(std::clamp<double>(centre + radius_ + 0.5, first + 1, size));
   }
@@ -45,7 +45,7 @@ class RowResampler {
     std::array<float, 3> sums{};
     float total = 0;
     for (int x = columns.first; x < columns.last;) {
-      const int end = x + std::min(columns.last - x, strip_width);
+      const int end = x + (std::min)(columns.last - x, strip_width);
       if (x < strip_first_ || end > strip_last_) blend_strip(x);
       for (; x < end; ++x) {
         const float weight = columns.of(x);
@@ -69,7 +69,7 @@ class RowResampler {
 
   void blend_strip(int first) {
     strip_first_ = first;
-    strip_last_ = first + std::min(width_ - first, strip_width);
+    strip_last_ = first + (std::min)(width_ - first, strip_width);
     const int count = (strip_last_ - first) * Channels;
     std::fill_n(strip_, count, 0.F);
     for (int row = rows_.first; row < rows_.last; ++row) {

@@ -10,8 +10,8 @@ template <class Integer>
 Integer saturated(double real) {
   using Limits = std::numeric_limits<Integer>;
   if (std::isnan(real)) return 0;
-  if (real >= static_cast<double>(Limits::max())) return Limits::max();
-  if (real <= static_cast<double>(Limits::min())) return Limits::min();
+  if (real >= static_cast<double>((Limits::max)())) return (Limits::max)();
+  if (real <= static_cast<double>((Limits::min)())) return (Limits::min)();
   return static_cast<Integer>(real);
 }
 

@@ -1,8 +1,8 @@
 #include "src/backends/opencl/gemm/tunings.hpp"
 
-#include <filesystem>
-#include <fstream>
+#include <sstream>
 
+#include "src/platform/paths.hpp"
 #include "src/platform/saving.hpp"
 
 namespace inlay::detail::opencl {
@@ -14,15 +14,21 @@ constexpr std::string_view heading = "Inlay OpenCL tunings, version 1";
 }  // namespace
 
 Result<Tunings> read_tunings(const std::string& path) {
-  std::ifstream file(path);
+  const Result<platform::File> file = platform::File::open(path);
   if (!file) return fail(ErrorCode::not_found, "cannot open the tuning file '", path, "'");
-  std::string line(heading.size() + 1, '\0');
-  file.read(line.data(), static_cast<std::streamsize>(line.size()));
-  if (line != text(heading, "\n")) {
+  const auto read = [&](std::uint64_t offset, std::size_t size) {
+    std::string letters(size, '\0');
+    const Result<std::size_t> count = file->read_at(offset, std::as_writable_bytes(std::span(letters)));
+    letters.resize(count ? *count : 0);
+    return letters;
+  };
+  const Result<platform::FileStatus> status = file->regular_status();
+  std::string line = read(0, heading.size() + 1);
+  if (!status || line != text(heading, "\n")) {
     return fail(ErrorCode::invalid_option, "'", path, "' is not an OpenCL tuning file of this version");
   }
   Tunings tunings;
-  while (std::getline(file, line)) {
+  for (std::istringstream lines(read(line.size(), status->size)); std::getline(lines, line);) {
     const std::size_t tab = line.rfind('\t');
     if (tab != std::string::npos) tunings[line.substr(0, tab)] = line.substr(tab + 1);
   }
@@ -38,7 +44,7 @@ Status save_tuning(const std::string& path, const std::string& key, const std::s
   std::string contents = text(heading, "\n");
   for (const auto& [gemm, name] : tunings) contents += text(gemm, "\t", name, "\n");
 
-  INLAY_TRY(platform::make_folder(std::filesystem::path(path).parent_path() / "."));
+  INLAY_TRY(platform::make_folder(platform::folder_of(path) + '.'));
   return platform::write_file(path, {contents});
 }
 
