@@ -55,14 +55,15 @@ inline constexpr BackendOption opencl_device{
 inline constexpr BackendOption opencl_gemm{
     "opencl",
     "gemm",
-    "Whose kernels compute matrix products. `\"auto\"` takes CLBlast where tuning finds it faster. "
-    "`\"portable\"` keeps NVIDIA's cards to the kernels and plain launches that other devices get.",
+    "Whose kernels compute matrix products. `\"auto\"` takes CLBlast for large plain ones, where it suits "
+    "the device. `\"portable\"` keeps every device to the plain OpenCL 1.2 kernels and launches.",
     {"auto", "own", "clblast", "portable"}};
 inline constexpr BackendOption opencl_tuning{
     "opencl",
     "tuning",
-    "How long to search for faster kernels. `\"fast\"` takes about 10 s.",
-    {"off", "fast", "full"}};
+    "How long to search for faster kernels. `\"auto\"` takes about 2 s, once, if there is a cache and Inlay "
+    "has no timings of such a device. `\"fast\"` takes about 10 s.",
+    {"auto", "off", "fast", "full"}};
 inline constexpr BackendOption opencl_tuning_file{
     "opencl", "tuning_file", "A file of tunings to read, and to add to when tuning is on."};
 

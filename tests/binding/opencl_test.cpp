@@ -310,7 +310,8 @@ cl_mem import_as_khronos(cl_context context, const cl_ulong* properties, cl_mem_
 cl_mem import_as_arm(cl_context context, cl_mem_flags flags, const std::intptr_t* properties, void* memory,
                      std::size_t bytes, cl_int* /*code*/) {
   driver.calls.emplace_back(flags == CL_MEM_READ_ONLY ? "import to read" : "import to write");
-  CHECK((properties[0] == 0x40B2 && properties[1] == 0x40B4 && properties[2] == 0));
+  CHECK((properties[0] == 0x40B2 && properties[1] == 0x40B4));
+  CHECK((properties[2] == 0x41E3 && properties[3] == CL_TRUE && properties[4] == 0));
   return buffer_over(context, flags, *static_cast<int*>(memory), bytes);
 }
 

@@ -23,8 +23,8 @@ LAYERS = [
     "src/formats", "src/cache", "src/dump",
     *(f"kernels/cpu/{name}" for name in CPU_KERNELS.split()), "kernels/opencl",
     "src/backends/common", "src/backends/plugin", "src/backends", "src/backends/cpu",
-    *(f"src/backends/opencl/{name}" for name in ("driver", "exec", "lowering", "gemm", "ops", "general")),
-    "src/backends/opencl/decoder", "src/backends/opencl/nvidia",
+    *(f"src/backends/opencl/{name}" for name in ("driver", "exec", "lowering", "gemm", "variants")),
+    *(f"src/backends/opencl/{name}" for name in ("ops", "general", "decoder", "nvidia")),
     "src/backends/opencl", "src/cli", "src/python",
 ]  # fmt: skip
 # Neither of a pair includes the other.

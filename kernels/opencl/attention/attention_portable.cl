@@ -1,6 +1,6 @@
 // Attention in OpenCL 1.2. Eight work-items share each query: they divide its keys, and then its
-// output channels. The host also defines ITEM_QUERIES, and ALIGNED if all channels are dense,
-// aligned runs of four.
+// output channels. The host also defines ITEM_QUERIES, ALIGNED if all channels are dense, aligned
+// runs of four, and COMPACT if the values must take the place of the keys in local memory.
 
 #define ACROSS 8
 #define DOWN (QUERIES / ITEM_QUERIES)
@@ -30,23 +30,27 @@
   UNROLL for (uint turn = 0; turn < (rows * (quads) + GROUP_SIZE - 1) / GROUP_SIZE; ++turn) { \
     const uint index = turn * GROUP_SIZE + (uint)get_local_id(0);                             \
     const int row = index / (quads), channel = index % (quads)*4;                             \
-    float4 quad = 0.0f;                                                                       \
+    float4 four = 0.0f;                                                                       \
     if (first + row < positions && channel < width) {                                         \
-      quad = READ_QUAD(T, from + offset(p, first + row), channel, strides.w, width);          \
+      four = READ_QUAD(T, from + offset(p, first + row), channel, strides.w, width);          \
     }                                                                                         \
-    if (rows * (quads) % GROUP_SIZE == 0 || row < rows) to[row * pitch + channel / 4] = quad; \
+    if (rows * (quads) % GROUP_SIZE == 0 || row < rows) to[row * pitch + channel / 4] = four; \
   }
+
+#define STAGE_VALUES()                                                                                 \
+  STAGE(V_T, values, VALUE_PITCH, KEYS, VALUE_WIDTH / 4, v + place.v, VALUE_OFFSET, p->v_strides, first, \
+        place.end_key, p->value_width)
 
 INLINE void score(__local const float4* queries, __local const float4* keys, float scores[][ITEM_KEYS]) {
   UNROLL for (int i = 0; i < ITEM_QUERIES; ++i) {
     UNROLL for (int j = 0; j < ITEM_KEYS; ++j) scores[i][j] = 0.0f;
   }
 #pragma unroll 4
-  for (int quad = 0; quad < KEY_WIDTH / 4; ++quad) {
+  for (int four = 0; four < KEY_WIDTH / 4; ++four) {
     UNROLL for (int i = 0; i < ITEM_QUERIES; ++i) {
-      const float4 a = queries[i * DOWN * KEY_PITCH + quad];
+      const float4 a = queries[i * DOWN * KEY_PITCH + four];
       UNROLL for (int j = 0; j < ITEM_KEYS; ++j) {
-        const float4 b = keys[j * ACROSS * KEY_PITCH + quad];
+        const float4 b = keys[j * ACROSS * KEY_PITCH + four];
         scores[i][j] = mad(a.w, b.w, mad(a.z, b.z, mad(a.y, b.y, mad(a.x, b.x, scores[i][j]))));
       }
     }
@@ -71,7 +75,12 @@ INLINE void add_values(__local const float4* weights, __local const float4* valu
 
 ATTENTION_KERNEL {
   OPEN_OPERANDS();
+#ifdef COMPACT
+  __local float4 queries[QUERIES * KEY_PITCH], keys[KEYS * (KEY_PITCH > VALUE_PITCH ? KEY_PITCH : VALUE_PITCH)];
+  __local float4* const values = keys;
+#else
   __local float4 queries[QUERIES * KEY_PITCH], keys[KEYS * KEY_PITCH], values[KEYS * VALUE_PITCH];
+#endif
   __local float4 weights[QUERIES * WEIGHT_PITCH];
   __local float4 exchange[QUERIES][ACROSS / 4];
   const Problem* p = &problem;
@@ -95,8 +104,9 @@ ATTENTION_KERNEL {
   for (int first = place.first_key; first < place.end_key; first += KEYS) {
     STAGE(K_T, keys, KEY_PITCH, KEYS, KEY_WIDTH / 4, k + place.k, KEY_OFFSET, p->k_strides, first,
           place.end_key, p->key_width)
-    STAGE(V_T, values, VALUE_PITCH, KEYS, VALUE_WIDTH / 4, v + place.v, VALUE_OFFSET, p->v_strides, first,
-          place.end_key, p->value_width)
+#ifndef COMPACT
+    STAGE_VALUES()
+#endif
     barrier(CLK_LOCAL_MEM_FENCE);
 
     float scores[ITEM_QUERIES][ITEM_KEYS];
@@ -112,6 +122,9 @@ ATTENTION_KERNEL {
       ((__local float*)exchange[down + i * DOWN])[across] = highest;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
+#ifdef COMPACT
+    STAGE_VALUES()
+#endif
 
     UNROLL for (int i = 0; i < ITEM_QUERIES; ++i) {
       const int row = down + i * DOWN;

@@ -103,7 +103,7 @@ INLINE Query find_query(const Problem* p, const Place* place, int number) {
 }
 
 INLINE Place find_place(const Problem* p, __global const long* starts, __global int* fault) {
-  uint batch = get_group_id(0);
+  uint batch = GROUP_INDEX(QUERIES / ITEM_QUERIES * 8);
   const int split = GROUPED ? peel(&batch, p->splits) : 0;
   const int tile = peel(&batch, p->query_tiles);
   const int head = peel(&batch, p->heads);

@@ -1,6 +1,7 @@
 // Starts every program: buffer arguments, and loads and stores for each storage type.
 // The host defines HAS_PTX as the compute capability where the compiler takes inline PTX, else as 0, and
-// MAX_GROUP_SIZE as the most work-items of a kernel that leaves its work-group's size open.
+// MAX_GROUP_SIZE as the most work-items of a kernel that leaves its work-group's size open. It defines
+// ROUGH_DIVISION where quotients and square roots cannot be built correctly rounded.
 
 #define PASTE_(a, b) a##b
 #define PASTE(a, b) PASTE_(a, b)
@@ -15,6 +16,37 @@
 #define BRANCHING static __attribute__((noinline))
 #else
 #define BRANCHING INLINE
+#endif
+
+// Adreno's compiler may end the process where a size of the grid meets a kernel's argument in one instruction.
+// Its versions before E031.45 also get vload4, conversions of whole vectors and 64-bit products wrong.
+#ifdef ADRENO_COMPILER
+INLINE uint in_register(uint size) {
+  volatile uint kept = size;
+  return kept;
+}
+#define LOCAL_SIZE(axis) in_register(get_local_size(axis))
+#define GLOBAL_SIZE(axis) in_register(get_global_size(axis))
+#define NUM_GROUPS(axis) in_register(get_num_groups(axis))
+#define VLOAD4(T, i, p) ((PASTE(T, 4))((p)[4 * (i)], (p)[4 * (i) + 1], (p)[4 * (i) + 2], (p)[4 * (i) + 3]))
+#undef convert_float4
+#define convert_float4(v) ((float4)((float)(v).x, (float)(v).y, (float)(v).z, (float)(v).w))
+typedef uint FarIndex;  // it has no buffer of over 4 GB
+typedef uint FarCount;
+#else
+#define LOCAL_SIZE get_local_size
+#define GLOBAL_SIZE get_global_size
+#define NUM_GROUPS get_num_groups
+#define VLOAD4(T, i, p) vload4(i, p)
+typedef ulong FarIndex;
+typedef long FarCount;
+#endif
+
+// get_group_id(0) for a kernel that may be launched in slices, whose work-groups have `size` work-items.
+#if HAS_PTX
+#define GROUP_INDEX(size) get_group_id(0)
+#else
+#define GROUP_INDEX(size) ((uint)get_group_id(0) + (uint)get_global_offset(0) / (size))
 #endif
 
 // A buffer arrives as a handle and a byte offset:

@@ -39,7 +39,8 @@ INLINE int turns_over(Team team, int count) { return (count - team.member + team
     value = shared[self - team.member * team.stride];                                      \
   }
 
-// The same for a float, and a `combine` that is commutative. Neighbours in a warp need no barrier.
+// The same for a float, and a `combine` that is commutative. Neighbours in a warp or a subgroup need no
+// barrier. The host defines SHUFFLE_XOR as the device's function for the latter.
 #if HAS_PTX
 #define COMBINE_FLOATS(team, shared, value, combine)                                            \
   if (team.stride == 1) {                                                                       \
@@ -56,6 +57,20 @@ INLINE int turns_over(Team team, int count) { return (count - team.member + team
       }                                                                                         \
     }                                                                                           \
   } else                                                                                        \
+    COMBINE_IN_TEAM(team, shared, value, combine)
+#elif defined(SHUFFLE_XOR)
+#define COMBINE_FLOATS(team, shared, value, combine)                                                 \
+  if (team.stride == 1) {                                                                            \
+    const uint lanes = min((uint)team.size, get_max_sub_group_size());                               \
+    for (uint bit = 1; bit < lanes; bit *= 2) value = combine(value, SHUFFLE_XOR(value, bit));       \
+    if (team.size > lanes) {                                                                         \
+      const uint self = get_local_id(0), first = self - team.member;                                 \
+      if ((self & (lanes - 1)) == 0) shared[self] = value;                                           \
+      barrier(CLK_LOCAL_MEM_FENCE);                                                                  \
+      value = shared[first];                                                                         \
+      for (uint next = lanes; next < team.size; next += lanes) value = combine(value, shared[first + next]); \
+    }                                                                                                \
+  } else                                                                                             \
     COMBINE_IN_TEAM(team, shared, value, combine)
 #else
 #define COMBINE_FLOATS COMBINE_IN_TEAM

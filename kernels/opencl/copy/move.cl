@@ -31,12 +31,12 @@ __kernel void transpose(Walk walk, IN(x), PerAxis x_strides, OUT(y), PerAxis y_s
   columns -= position.of[0] * SQUARE;
   rows -= position.of[1] * SQUARE;
 
-  for (int cell = get_local_id(0); cell < SQUARE * SQUARE; cell += get_local_size(0)) {
+  for (int cell = get_local_id(0); cell < SQUARE * SQUARE; cell += LOCAL_SIZE(0)) {
     const int column = cell / SQUARE, row = cell % SQUARE;
     if (column < columns && row < rows) square[row][column] = CONVERT(X_T, Y_T, x[column * x_column_stride + row]);
   }
   barrier(CLK_LOCAL_MEM_FENCE);
-  for (int cell = get_local_id(0); cell < SQUARE * SQUARE; cell += get_local_size(0)) {
+  for (int cell = get_local_id(0); cell < SQUARE * SQUARE; cell += LOCAL_SIZE(0)) {
     const int row = cell / SQUARE, column = cell % SQUARE;
     if (column < columns && row < rows) y[row * y_row_stride + column] = square[row][column];
   }

@@ -29,7 +29,7 @@ typedef struct {
 EXPERT_KERNEL(by_pairs) {
   DECLARE_LOCAL_MEMORY();
   OPEN_OPERANDS();
-  uint number = get_group_id(0);
+  uint number = GROUP_INDEX(GROUP_SIZE);
   const int part = peel(&number, problem.parts);
   const long choice = choices[number];
   const bool exists = choice >= 0 && choice < problem.experts;
@@ -63,7 +63,7 @@ EXPERT_KERNEL(by_experts) {
   __local int listed[LISTED], count;
   __local float4 vectors[BATCH][ROUND / 4];
   OPEN_OPERANDS();
-  uint expert = get_group_id(0);
+  uint expert = GROUP_INDEX(GROUP_SIZE);
   const int item = get_local_id(0), row = peel(&expert, problem.parts) * GROUP_SIZE + item;
   const int matrix_row = expert * problem.rows + min(row, problem.rows - 1);
   const float start = problem.has_bias ? LOAD(BIAS_T, bias, matrix_row) : 0.0f;

@@ -37,8 +37,8 @@ INLINE Matrix open_matrix(const MatrixSizes* sizes, __global const uchar* start,
   // An instruction holds one constant, and a compiler that knew this one would load it anew for every code.
   matrix.ones = (150 << 23) + (rows >> 31);
   matrix.chunks = (__global const uint4*)start;
-  matrix.scales = (__global const SCALE_T*)(matrix.chunks + (long)rows * sizes->row_chunks);
-  matrix.decoding = (__global const uchar*)(matrix.scales + ((long)rows * sizes->blocks + 7) / 8 * 8);
+  matrix.scales = (__global const SCALE_T*)(matrix.chunks + (FarCount)rows * sizes->row_chunks);
+  matrix.decoding = (__global const uchar*)(matrix.scales + ((FarCount)rows * sizes->blocks + 7) / 8 * 8);
   return matrix;
 }
 
@@ -47,7 +47,7 @@ INLINE __global const uint4* chunk_at(const MatrixSizes* sizes, Matrix matrix, u
   const uint place = (row & ~30) | (row & 6) << 2 | (row & 24) >> 2;
   return matrix.chunks + ((chunk / 8 * ((matrix.rows + 31) & ~31) + place) * 8 + (chunk % 8 ^ place % 8));
 #else
-  return matrix.chunks + (ulong)row * (uint)sizes->row_chunks + chunk;
+  return matrix.chunks + (FarIndex)row * (uint)sizes->row_chunks + chunk;
 #endif
 }
 
@@ -63,12 +63,12 @@ INLINE uint block_of(const MatrixSizes* sizes, uint k) {
 INLINE Terms read_terms(const MatrixSizes* sizes, Matrix matrix, uint row, uint block) {
   Terms terms = {0, 0};
 #if CODED
-  const ulong at = (ulong)row * (uint)sizes->blocks + block;
+  const FarIndex at = (FarIndex)row * (uint)sizes->blocks + block;
   terms.scale =
       sizeof(SCALE_T) == 4 ? ((__global const uint*)matrix.scales)[at] : ((__global const ushort*)matrix.scales)[at];
   if (DECODING == DECODE_FLOAT_ZERO) terms.zero_point = ((__global const uint*)matrix.decoding)[at];
   if (DECODING == DECODE_PACKED_ZERO)
-    terms.zero_point = matrix.decoding[(ulong)row * (uint)sizes->zero_point_bytes + block * BITS / 8];
+    terms.zero_point = matrix.decoding[(FarIndex)row * (uint)sizes->zero_point_bytes + block * BITS / 8];
 #endif
   return terms;
 }

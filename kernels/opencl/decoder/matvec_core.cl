@@ -61,10 +61,10 @@ INLINE float2 multiply(const MatrixSizes* sizes, const RowPair* pair, int chunk,
     const uint block = block_of(sizes, chunk * CHUNK + g * GRANULE);
     float4 parts[2] = {(float4)(0.0f), (float4)(0.0f)};
     UNROLL for (int i = g * QUADS / GRANULES; i < (g + 1) * QUADS / GRANULES; ++i) {
-      const float4 quad = x[i * PITCH];
+      const float4 four = x[i * PITCH];
       UNROLL for (int r = 0; r < 2; ++r) {
         const float zero_point = zero_point_of(from->terms[r][g], block);
-        parts[r] = mad(quad_of(pair->matrices[r], from->chunks[r], i, zero_point), quad, parts[r]);
+        parts[r] = mad(quad_of(pair->matrices[r], from->chunks[r], i, zero_point), four, parts[r]);
       }
     }
     sums.x = mad((parts[0].x + parts[0].y) + (parts[0].z + parts[0].w), scale_of(from->terms[0][g]), sums.x);

@@ -1,17 +1,38 @@
 // The unary functions that activations.cl leaves out, and the binary ones, for floats and integers.
 
+// OpenCL lets a quotient or a root be a few units off in the last place, and floor(6 / 3) be 1. One step of
+// Newton's method makes exact those that a float can hold. It means nothing for zeros and infinities.
+#ifdef ROUGH_DIVISION
+INLINE float mended(float rough, float rest, float slope) {
+  const float step = rest / slope;
+  return fabs(step) > 0.0f && fabs(step) < fabs(rough) * 0x1p-20f ? rough + step : rough;
+}
+INLINE float quotient_of(float a, float b) {
+  const float rough = a / b;
+  return mended(rough, fma(-rough, b, a), b);
+}
+INLINE float root_of(float x) {
+  const float rough = sqrt(x);
+  return mended(rough, fma(-rough, rough, x), 2.0f * rough);
+}
+#else
+#define quotient_of(a, b) ((a) / (b))
+#define root_of sqrt
+#endif
+
 UNARY(fn_affine) { return alpha * x + beta; }
 UNARY(fn_neg) { return -x; }
 UNARY(fn_abs) { return fabs(x); }
 UNARY(fn_sign) { return x > 0.0f ? 1.0f : x < 0.0f ? -1.0f : x; }
 UNARY(fn_square) { return x * x; }
-UNARY(fn_reciprocal) { return 1.0f / x; }
+UNARY(fn_reciprocal) { return quotient_of(1.0f, x); }
+UNARY(fn_sqrt) { return root_of(x); }
 UNARY(fn_round) { return rint(x); }
 UNARY(fn_is_nan) { return isnan(x); }
 UNARY(fn_is_inf) { return isinf(x) && (x > 0.0f ? alpha : beta) != 0.0f; }
 #define BUILT_IN(name) \
   UNARY(fn_##name) { return name(x); }
-BUILT_IN(sqrt) BUILT_IN(rsqrt) BUILT_IN(exp) BUILT_IN(log) BUILT_IN(erf) BUILT_IN(floor) BUILT_IN(ceil)
+BUILT_IN(rsqrt) BUILT_IN(exp) BUILT_IN(log) BUILT_IN(erf) BUILT_IN(floor) BUILT_IN(ceil)
 BUILT_IN(sin) BUILT_IN(cos) BUILT_IN(tan) BUILT_IN(asin) BUILT_IN(acos) BUILT_IN(atan)
 BUILT_IN(sinh) BUILT_IN(cosh) BUILT_IN(asinh) BUILT_IN(acosh) BUILT_IN(atanh)
 
@@ -19,11 +40,18 @@ BUILT_IN(sinh) BUILT_IN(cosh) BUILT_IN(asinh) BUILT_IN(acosh) BUILT_IN(atanh)
 REAL(add) { return a + b; }
 REAL(sub) { return a - b; }
 REAL(mul) { return a * b; }
-REAL(div) { return a / b; }
-// The quotient may have been rounded up to a whole number.
+REAL(div) { return quotient_of(a, b); }
+// What `count` times b leaves of a, with the sign that it has beside b. That sign is exact.
+INLINE float rest_after(float count, float a, float b) { return fma(-count, fabs(b), b < 0.0f ? -a : a); }
+// Any quotient may have been rounded up to a whole number, and under fast_math it may be three units off.
 REAL(floor_div) {
-  const float quotient = floor(a / b), rest = fma(-quotient, b, a);
-  return (b > 0.0f ? rest < 0.0f : rest > 0.0f) && fabs(quotient) <= 0x1p24f ? quotient - 1.0f : quotient;
+  float count = floor(a / b);
+  const bool is_whole = fabs(count) <= 0x1p24f;
+  UNROLL for (int step = 0; step < 3; ++step) {
+    if (is_whole && rest_after(count + 1.0f, a, b) >= 0.0f) count += 1.0f;
+    if (is_whole && rest_after(count, a, b) < 0.0f) count -= 1.0f;
+  }
+  return count;
 }
 REAL(trunc_mod) { return fmod(a, b); }
 REAL(floor_mod) {

@@ -40,7 +40,7 @@ INLINE void write_run(__global Y_T* to, int count, const float* v) {
 }
 
 INLINE Tile find_tile(const Problem* p) {
-  uint rest = get_group_id(0);
+  uint rest = GROUP_INDEX(GROUP_SIZE);
   Tile tile;
   tile.column = peel(&rest, p->column_tiles) * TILE_COLUMNS;
   tile.batch.x = peel(&rest, p->inner_batches);
@@ -108,13 +108,13 @@ INLINE void store_sums(const Problem* p, Tile tile, uint item, __global const SL
 
 // A tile's partial sums are [split][quad][work-item], in the order that the registers hold them.
 INLINE __global float4* partials_of(const Problem* p, __global float4* partials, uint item, int split) {
-  return partials + (((int)get_group_id(0) * p->splits + split) * QUADS * GROUP_SIZE + item);
+  return partials + (((int)GROUP_INDEX(GROUP_SIZE) * p->splits + split) * QUADS * GROUP_SIZE + item);
 }
 
 INLINE void store_partial(__global float4* to, Sums sums) {
-  UNROLL for (int quad = 0; quad < QUADS; ++quad) {
-    const float* v = sums[quad * 4 / ITEM_COLUMNS] + quad * 4 % ITEM_COLUMNS;
-    to[quad * GROUP_SIZE] = (float4)(v[0], v[1], v[2], v[3]);
+  UNROLL for (int four = 0; four < QUADS; ++four) {
+    const float* v = sums[four * 4 / ITEM_COLUMNS] + four * 4 % ITEM_COLUMNS;
+    to[four * GROUP_SIZE] = (float4)(v[0], v[1], v[2], v[3]);
   }
 }
 
@@ -132,9 +132,9 @@ INLINE void add_partials(const Problem* p, __global float4* partials, uint item,
 #endif
   for (int split = 0; split < p->splits; ++split) {
     __global const float4* from = partials_of(p, partials, item, split);
-    UNROLL for (int quad = 0; quad < QUADS; ++quad) {
-      const float4 part = load_coherent(from + quad * GROUP_SIZE);
-      float* v = sums[quad * 4 / ITEM_COLUMNS] + quad * 4 % ITEM_COLUMNS;
+    UNROLL for (int four = 0; four < QUADS; ++four) {
+      const float4 part = load_coherent(from + four * GROUP_SIZE);
+      float* v = sums[four * 4 / ITEM_COLUMNS] + four * 4 % ITEM_COLUMNS;
       v[0] += part.x, v[1] += part.y, v[2] += part.z, v[3] += part.w;
     }
   }
@@ -144,7 +144,7 @@ INLINE void add_partials(const Problem* p, __global float4* partials, uint item,
 // Whether the tile's other splits have all stored their sums. The last one leaves the counter at zero.
 INLINE bool arrives_last(const Problem* p, __global uint* counters, uint item, __local uint* verdict) {
   barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-  if (item == 0) *verdict = count_up(counters + get_group_id(0), p->splits - 1) == p->splits - 1;
+  if (item == 0) *verdict = count_up(counters + GROUP_INDEX(GROUP_SIZE), p->splits - 1) == p->splits - 1;
   barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
   return *verdict;
 }
@@ -158,11 +158,16 @@ INLINE bool arrives_last(const Problem* p, __global uint* counters, uint item, _
 #define AND_GAPS_WITH_OPERANDS
 #endif
 
+#ifndef DIRECT
+#define CORE_ATTRIBUTES
+#define AND_CORE_ARGUMENTS
+#endif
+
 // Work-groups are (tile, split).
-__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void product(
+__kernel CORE_ATTRIBUTES __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void product(
     HANDLE(y), HANDLE(a), HANDLE(b), HANDLE(bias), HANDLE(residual), HANDLE(slopes), HANDLE(partials),
     HANDLE(counters), HANDLE(depthwise_filter), HANDLE(depthwise_bias), Offsets offsets,
-    Problem problem AND_GAPS) {
+    Problem problem AND_GAPS AND_CORE_ARGUMENTS) {
   OPEN_BUNDLED(Y_T, y, y, 0);
   OPEN_BUNDLED(const A_T, a, y, 1);
   OPEN_BUNDLED(const B_T, b, y, 2);
@@ -170,7 +175,6 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void product(
   OPEN_BUNDLED(const RESIDUAL_T, residual, y, 4);
   OPEN_BUNDLED(const SLOPE_T, slopes, y, 5);
   OPEN_BUNDLED(float4, partials, y, 6);
-  __local uint4 stages[STAGES * STAGE_CHUNKS] __attribute__((aligned(IN_BACKGROUND ? 1024 : 128)));
   const Problem* p = &problem;
   const uint item = get_local_id(0);
   const int split = get_group_id(1);
@@ -178,6 +182,12 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void product(
   const int first = split * p->rounds_per_split;
   const int end = min(first + p->rounds_per_split, (max(p->depth, 1) + TILE_DEPTH - 1) / TILE_DEPTH);
 
+#ifdef DIRECT
+  Sums sums;
+  start_sums(p, tile, item, split == 0, bias, residual, sums);
+  multiply(p, tile, item, first, end, a, B_OPERAND, sums);
+#else
+  __local uint4 stages[STAGES * STAGE_CHUNKS] __attribute__((aligned(IN_BACKGROUND ? 1024 : 128)));
   Gatherer gatherer;
 #if GATHER == GATHER_DEPTHWISE
   OPEN_BUNDLED(const float, depthwise_filter, y, 8);
@@ -229,6 +239,7 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void product(
   } while (++round < end);
   AWAIT_MULTIPLIES(0);
   pin(sums);
+#endif
 
   if (p->splits > 1) {
     store_partial(partials_of(p, partials, item, split), sums);

@@ -6,8 +6,6 @@
 #define GATHERED_ROWS ((TILE_ROWS + ROW_STEP - 1) / ROW_STEP)
 #define B_TURNS ((B_CHUNKS + GROUP_SIZE - 1) / GROUP_SIZE)
 
-#define READ_4(T, from, to) spread(LOAD4(T, from, 0), to)
-#define READ_8(T, from, to) spread8(LOAD8(T, from, 0), to)
 #if CHUNK == 8
 #define READ_CHUNK READ_8
 #else

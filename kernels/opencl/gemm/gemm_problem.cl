@@ -1,6 +1,6 @@
 // Every convolution and matrix product is y = activate(a * b + bias + residual), where `a` is
 // gathered from the input and `b` is packed (gemm_pack.cl). A program is this file, one core
-// (gemm_core_*.cl), gemm_gather.cl and gemm.cl. The host defines:
+// (gemm_core_*.cl), gemm_gather.cl unless the core is DIRECT, and gemm.cl. The host defines:
 //
 //   TILE_ROWS, TILE_COLUMNS, TILE_DEPTH   what a work-group multiplies in one round
 //   ITEM_ROWS, ITEM_COLUMNS               the sums that one work-item holds
@@ -53,6 +53,8 @@ typedef float Sums[ITEM_ROWS][ITEM_COLUMNS];
 INLINE int dot2(int2 a, int2 b) { return a.x * b.x + a.y * b.y; }
 INLINE void spread(float4 from, float* to) { to[0] = from.x, to[1] = from.y, to[2] = from.z, to[3] = from.w; }
 INLINE void spread8(float8 from, float* to) { spread(from.lo, to), spread(from.hi, to + 4); }
+#define READ_4(T, from, to) spread(LOAD4(T, from, 0), to)
+#define READ_8(T, from, to) spread8(LOAD8(T, from, 0), to)
 
 // Window and Tap have no padding, since Mesa 22 miscompiles a copy of such a struct into an array.
 

@@ -132,7 +132,7 @@ __kernel __attribute__((reqd_work_group_size(SIDE * SIDE, 1, 1))) void tiled_pro
   OPEN_IN(X_T, x);
   OPEN_IN(W_T, w);
   OPEN_OUT(Y_T, y);
-  uint batch = get_group_id(0);
+  uint batch = GROUP_INDEX(SIDE * SIDE);
   const int first_column = peel(&batch, p.column_tiles) * TILE;
   const int first_row = peel(&batch, p.row_tiles) * TILE;
   const Position position = locate(&batches, batch);
@@ -177,10 +177,10 @@ __kernel __attribute__((reqd_work_group_size(SIDE * SIDE, 1, 1))) void tiled_pro
     FOUR(PARTIAL) sums[ITEM] = {0, 0, 0, 0};
 #pragma unroll 8
     for (int k = 0; k < ROUND; ++k) {
-      const FOUR(PARTIAL) weights = TO_FOUR(PARTIAL)(vload4(item % SIDE, w_tile[k]));
+      const FOUR(PARTIAL) weights = TO_FOUR(PARTIAL)(VLOAD4(OPERAND, item % SIDE, w_tile[k]));
       UNROLL for (int r = 0; r < ITEM; ++r) sums[r] += (PARTIAL)x_tile[k][item / SIDE * ITEM + r] * weights;
     }
-    UNROLL for (int r = 0; r < ITEM; ++r) vstore4(ADD_ROUND(vload4(0, totals[r]), sums[r]), 0, totals[r]);
+    UNROLL for (int r = 0; r < ITEM; ++r) vstore4(ADD_ROUND(VLOAD4(TOTAL, 0, totals[r]), sums[r]), 0, totals[r]);
     barrier(CLK_LOCAL_MEM_FENCE);
   }
 

@@ -38,9 +38,9 @@ __kernel void relay(IN(x), int leg, int4 factors, OUT(y)) {
   __local uint seen[64];
   OPEN_IN(uint, x);
   OPEN_OUT(uint, y);
-  const uint item = get_local_id(0), count = get_global_size(0) * get_num_groups(1) * get_num_groups(2);
-  const uint index = (get_group_id(2) * get_num_groups(1) + get_global_id(1)) * get_global_size(0) + get_global_id(0);
+  const uint item = get_local_id(0), count = GLOBAL_SIZE(0) * NUM_GROUPS(1) * NUM_GROUPS(2);
+  const uint index = (get_group_id(2) * NUM_GROUPS(1) + get_global_id(1)) * GLOBAL_SIZE(0) + get_global_id(0);
   seen[item] = leg > 0 ? x[count - 1 - index] : index;
   barrier(CLK_LOCAL_MEM_FENCE);
-  y[index] = seen[(item + 33) % get_local_size(0)] * factors.w + get_group_id(0) + leg;
+  y[index] = seen[(item + 33) % LOCAL_SIZE(0)] * factors.w + get_group_id(0) + leg;
 }

@@ -41,13 +41,13 @@
 INLINE ulong describe(uint chunk) { return upsample(1u << 30 | 1024 / 16, chunk); }
 
 // Tells the compiler that the whole warp holds this value, so that it can stay in a uniform register.
-INLINE uint uniform(uint value) {
+INLINE uint same_in_warp(uint value) {
   asm("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(value));
   return value;
 }
 
 INLINE void multiply(__local const uint4* stage, uint item, Sums sums) {
-  const uint leader = GROUP_SIZE == 128 ? 0 : uniform(item / 128) * 128;
+  const uint leader = GROUP_SIZE == 128 ? 0 : same_in_warp(item / 128) * 128;
   const uint a = LOCAL_ADDRESS(stage) / 16 + warp_row(leader) * ROW_CHUNKS;
   const uint b = LOCAL_ADDRESS(stage) / 16 + A_CHUNKS + warp_column(leader) * ROW_CHUNKS;
   asm volatile(SM_90A "wgmma.fence.sync.aligned;" ::: "memory");

@@ -9,7 +9,7 @@ __kernel void find_ranges(TeamShape shape, int count, IN(x), OUT(ranges)) {
   OPEN_OUT(float2, ranges);
   const Team team = join_team(shape);
   float2 range = 0.0f;
-  for (uint i = get_global_id(0); i < count; i += get_global_size(0)) range = WIDEST(range, (float2)LOAD(X_T, x, i));
+  for (uint i = get_global_id(0); i < count; i += GLOBAL_SIZE(0)) range = WIDEST(range, (float2)LOAD(X_T, x, i));
   COMBINE_IN_TEAM(team, shared, range, WIDEST)
   if (team.member == 0) ranges[team.row] = range;
 }

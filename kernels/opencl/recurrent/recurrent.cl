@@ -2,7 +2,8 @@
 // step, then the steps in order, with a work-group for each sequence.
 //
 // The host defines GATES (1, 3 or 4), RESET_FIRST for a GRU that resets before its product,
-// COUPLED, and the functions GATE(x), CANDIDATE(x) and OUTPUT(x).
+// COUPLED, and the functions GATE(x), CANDIDATE(x) and OUTPUT(x). With IN_PARTS, a launch takes some of
+// the steps, and the next goes on from the state that it leaves.
 
 // Absent inputs and outputs arrive as null handles.
 #define HAS(name) (name##_base != 0)
@@ -30,18 +31,27 @@ __kernel void project(int items, Divisor rows, int length, IN(x), IN(weights), i
       row_times(weights, strides, row, x + vector * length, length) + (HAS(bias) ? bias[row] : 0.0f);
 }
 
-#define FOR_GROUP(i, first, end) for (int i = (first) + get_local_id(0); i < (end); i += get_local_size(0))
+#define FOR_GROUP(i, first, end) for (int i = (first) + get_local_id(0); i < (end); i += LOCAL_SIZE(0))
 #define FEED_BACK(first, end, vector) \
   FOR_GROUP(row, first, end)          \
   fed[row] = row_times(feedback, strides, row, vector, size) + (HAS(bias) ? bias[GATES * size + row] : 0.0f)
 #define SUM(gate) (given[(gate)*size + i] + fed[(gate)*size + i])
 #define PEEP(gate, value) (HAS(peepholes) ? peepholes[(gate)*size + i] * (value) : 0.0f)
 
+#ifdef IN_PARTS
+#define AND_TURNS , int first_turn, int end_turn
+#define END_TURN min(end_turn, length)
+#else
+#define AND_TURNS
+#define first_turn 0
+#define END_TURN length
+#endif
+
 // `state` is not an OUT(), whose `restrict` would let the compiler keep it in registers across barriers.
 __kernel void recur(int steps, int size, int reverse, float clip, float memory_clip, FAULT, IN(projected),
                     IN(feedback), int2 strides, IN(bias), IN(lengths), int wide_lengths, IN(first_hidden),
                     IN(first_memory), IN(peepholes), __global uchar* state_base, ulong state_offset, OUT(y),
-                    OUT(last_hidden), OUT(last_memory)) {
+                    OUT(last_hidden), OUT(last_memory) AND_TURNS) {
   OPEN_IN(float, projected);
   OPEN_IN(float, feedback);
   OPEN_IN(float, bias);
@@ -53,7 +63,7 @@ __kernel void recur(int steps, int size, int reverse, float clip, float memory_c
   OPEN_OUT(float, y);
   OPEN_OUT(float, last_hidden);
   OPEN_OUT(float, last_memory);
-  const int sequence = get_group_id(0), sequences = get_num_groups(0);
+  const int sequence = get_group_id(0), sequences = NUM_GROUPS(0);
   __global float* hidden = state + sequence * (GATES + 2) * size;
   __global float* memory = hidden + size;  // a GRU keeps its reset state here
   __global float* fed = memory + size;
@@ -63,14 +73,14 @@ __kernel void recur(int steps, int size, int reverse, float clip, float memory_c
   const int length = clamp(asked, 0L, (long)steps);
   if (length != asked) RAISE_FAULT();
 
-  FOR_GROUP(i, 0, size) {
+  FOR_GROUP(i, 0, first_turn == 0 ? size : 0) {
     hidden[i] = HAS(first_hidden) ? first_hidden[sequence * size + i] : 0.0f;
     memory[i] = HAS(first_memory) ? first_memory[sequence * size + i] : 0.0f;
     for (int t = length; t < steps && HAS(y); ++t) y[(t * sequences + sequence) * size + i] = 0.0f;
   }
   barrier(CLK_GLOBAL_MEM_FENCE);
 
-  for (int turn = 0; turn < length; ++turn) {
+  for (int turn = first_turn; turn < END_TURN; ++turn) {
     const int vector = (reverse ? length - 1 - turn : turn) * sequences + sequence;
     __global const float* given = projected + vector * GATES * size;
     FEED_BACK(0, (GATES - RESET_FIRST) * size, hidden);

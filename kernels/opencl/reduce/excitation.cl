@@ -83,7 +83,7 @@ EXCITATION_KERNEL(squeeze) {
   barrier(CLK_LOCAL_MEM_FENCE);
 
   add_rows(layers + part.channel * e.hidden, part.width, e.hidden, e.hidden, true, means, spare, hidden);
-  const int group = (get_group_id(2) * get_num_groups(1) + get_group_id(1)) * get_num_groups(0) + get_group_id(0);
+  const int group = (get_group_id(2) * NUM_GROUPS(1) + get_group_id(1)) * NUM_GROUPS(0) + get_group_id(0);
   for (int i = item; i < e.hidden; i += GROUP_SIZE) partials[group * e.hidden + i] = hidden[i];
 }
 
@@ -96,7 +96,7 @@ EXCITATION_KERNEL(excite) {
   __global const float* first_bias = layers + e.channels * e.hidden;
   __global const float* second = first_bias + e.hidden;
   __global const float* second_bias = second + e.hidden * e.channels;
-  const int item = get_local_id(0), groups = get_num_groups(0) * get_num_groups(1);
+  const int item = get_local_id(0), groups = NUM_GROUPS(0) * NUM_GROUPS(1);
   const Part part = find_part(&e);
   const float gate_bias = item < part.width ? second_bias[part.channel + item] : 0.0f;
 
@@ -112,7 +112,7 @@ EXCITATION_KERNEL(excite) {
   barrier(CLK_LOCAL_MEM_FENCE);
 
   // x and y may share a buffer, so the compiler would not move a load ahead of a store by itself.
-  const float4 gate = vload4(item % LANES, gates);
+  const float4 gate = VLOAD4(float, item % LANES, gates);
   for (int pixel = part.pixel; pixel < part.end; pixel += 4 * PIXEL_STEP) {
     float4 values[4];
     UNROLL for (int i = 0; i < 4; ++i) {

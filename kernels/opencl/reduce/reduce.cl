@@ -80,7 +80,7 @@ __kernel void reduce(TeamShape shape, Walk kept, PerAxis kept_strides, Walk redu
   }
   COMBINE_IN_TEAM(team, shared, total, merge)
   if (!exists || team.member != 0) return;
-  if (get_global_size(1) == 1) {
+  if (GLOBAL_SIZE(1) == 1) {
     WRITE_RESULT(team.row, total);
   } else {
     partials[get_global_id(1) * kept.items + team.row] = total;

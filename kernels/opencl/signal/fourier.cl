@@ -18,8 +18,8 @@ BRANCHING float2 read_sample(const Pass* p, __global const X_T* x, int outer, in
   const int source = turns ? p->length - k : k;
   if (source >= p->given) return 0.0f;
   const int at = ((outer * p->x_size + source) * p->inner.x + inner) * p->x_parts;
-  const float imaginary = p->x_parts == 2 ? LOAD(X_T, x, at + 1) : 0.0f;
-  return (float2)(LOAD(X_T, x, at), turns ? -imaginary : imaginary);
+  const float second_part = p->x_parts == 2 ? LOAD(X_T, x, at + 1) : 0.0f;
+  return (float2)(LOAD(X_T, x, at), turns ? -second_part : second_part);
 }
 
 __kernel void fourier_pass(Pass p, IN(roots), IN(from), OUT(to)) {

@@ -45,7 +45,10 @@ Setup read_setup(Settings& settings) {
 }
 
 DeviceInfo describe(const DeviceProfile& device, std::size_t index) {
-  DeviceInfo info{.backend = "opencl", .name = device.name};
+  DeviceInfo info{.backend = "opencl",
+                  .name = device.name,
+                  .available = device.refusal.empty(),
+                  .reason = device.refusal};
   info.properties = {
       {"index", text(index)},
       {"type", device.is_gpu ? "gpu" : "other"},
@@ -54,6 +57,7 @@ DeviceInfo describe(const DeviceProfile& device, std::size_t index) {
       {"memory_bytes", text(device.global_memory_bytes)},
       {"local_memory_bytes", text(device.local_memory_bytes)},
       {"max_work_group_size", text(device.max_group_size)},
+      {"max_buffer_bytes", text(device.max_buffer_bytes)},
       {"unified_memory", device.unified_memory ? "yes" : "no"},
   };
   for (const auto& [name, value] : device.vendor_properties) info.properties.emplace_back(name, value);

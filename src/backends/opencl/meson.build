@@ -32,6 +32,7 @@ cold_sources += files(
   'exec/stream.cpp',
   'exec/walk.cpp',
   'gemm/clblast.cpp',
+  'gemm/clblast_limits.cpp',
   'gemm/cores.cpp',
   'gemm/launches.cpp',
   'gemm/packing.cpp',
@@ -79,4 +80,6 @@ cold_sources += files(
   'ops/recurrent.cpp',
   'ops/reductions.cpp',
   'ops/rules.cpp',
+  'variants/direct_cores.cpp',
+  'variants/subgroups.cpp',
 )

@@ -45,6 +45,7 @@ Status plan_experts(const Node& node, const DeviceMatrix& matrix, const MatvecCo
       .bundle({Slot::output(0), Slot::input(x), matrix.slot(), has_bias ? Slot::input(bias) : Slot::fixed(),
                Slot::input(choices), Slot::fixed(fault.flag)})
       .args(problem)
+      .costs(static_cast<double>(pairs * y[2] * matrix.format.depth))
       .mark_long(by_experts)
       .over({parts * (by_experts ? experts : pairs) * core.group_size}, {core.group_size});
   step.offer(core.program, "by_pairs", core.group_size);

@@ -64,6 +64,7 @@ Status plan_scan(const Node& node, const PlanContext& plan, LaunchStep& step) {
                  Slot::input(op::linear_keys), Slot::input(op::linear_values), Slot::input(op::linear_state),
                  slot(input_slot(node, op::linear_decay)), slot(input_slot(node, op::linear_beta))})
         .args(problem)
+        .costs(static_cast<double>(state.count()) * problem.tokens * (2 + problem.results))
         .over({problem.teams * size}, {group});
     step.algorithm = text("teams of ", size);
     return {};

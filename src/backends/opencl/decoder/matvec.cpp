@@ -8,6 +8,7 @@
 #include "src/backends/opencl/decoder/sample_matrix.hpp"
 #include "src/backends/opencl/gemm/tiles.hpp"
 #include "src/backends/opencl/gemm/trial.hpp"
+#include "src/backends/opencl/variants/subgroups.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
@@ -145,6 +146,8 @@ Result<MatvecCore> MatvecCore::build(Context& context, Source source, const char
                                      std::initializer_list<const char*> kernels, const MatrixFormat& format,
                                      DataType x, std::optional<DataType> gains) {
   const DeviceProfile& device = context.device();
+  // On a processor a team is one work-item.
+  if (device.is_gpu) source = with_subgroups(context, source);
   format.describe(source.file("team.cl"))
       .file("matvec_core.cl")
       .file(file)

@@ -14,6 +14,7 @@
   X(clCreateBuffer)                           \
   X(clCreateCommandQueue)                     \
   X(clCreateContext)                          \
+  X(clCreateImage)                            \
   X(clCreateKernel)                           \
   X(clCreateProgramWithBinary)                \
   X(clCreateProgramWithSource)                \

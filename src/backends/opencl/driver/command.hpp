@@ -28,15 +28,18 @@ struct Command {
   Shared<cl_kernel> kernel;
   Grid grid;
   bool is_long = false;  ///< Whether it runs better alone than in a batch, however small its grid.
+  double work = 0;       ///< In multiply-adds, for a kernel that may be launched in slices.
   /// A copy of the arguments, each at its argument_place, and the places of those that are a cl_mem.
   std::vector<std::byte> arguments;
   std::vector<std::uint16_t> handle_places;
 };
 
+/// Global ids along the first axis count from `first`.
 inline Status launch_alone(const Api& api, cl_command_queue queue, cl_kernel kernel, const Grid& grid,
-                           cl_event* event = nullptr) {
-  return check(api.clEnqueueNDRangeKernel(queue, kernel, 3, nullptr, grid.global.data(), grid.local.data(), 0,
-                                          nullptr, event),
+                           cl_event* event = nullptr, std::size_t first = 0) {
+  const std::size_t origin[] = {first, 0, 0};
+  return check(api.clEnqueueNDRangeKernel(queue, kernel, 3, first > 0 ? origin : nullptr, grid.global.data(),
+                                          grid.local.data(), 0, nullptr, event),
                "launch a kernel");
 }
 

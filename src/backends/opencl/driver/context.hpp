@@ -22,7 +22,7 @@ inline cl_mem cl_memory(Buffer buffer) { return static_cast<cl_mem>(buffer.handl
 
 /// One device with its OpenCL context and built programs, shared by all models of a runtime.
 /// Every method may be called from any thread.
-class Context {
+class Context : public std::enable_shared_from_this<Context> {
  public:
   static Result<std::shared_ptr<Context>> create(const Api& api, DeviceProfile device);
   Context(const Api& api, DeviceProfile device, Shared<cl_context> context);

@@ -34,10 +34,11 @@ struct DeviceQueries {
 /// Adds to a profile what the standard queries do not tell.
 using AmendProfile = void (*)(DeviceQueries& query, DeviceProfile& device);
 
-/// The usable devices of every platform, in the order that `opencl.device` counts them.
+/// The devices of every platform that have a compiler, in the order that `opencl.device` counts them.
 std::vector<DeviceProfile> query_devices(const Api& api, AmendProfile amend);
 
-/// Picks by `opencl.device`: "gpu", "any" (a GPU if there is one), an index, or part of a name.
+/// Picks by `opencl.device`: "gpu", "any" (a GPU if there is one), an index, or part of a name. It
+/// never gives a device that has a refusal.
 Result<DeviceProfile> choose_device(const std::vector<DeviceProfile>& devices, std::string_view choice);
 
 }  // namespace inlay::detail::opencl

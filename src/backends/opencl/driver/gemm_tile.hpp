@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <inlay/detail/tensor/data_type.hpp>
 
@@ -28,14 +29,18 @@ constexpr int chunk_of(Form form) { return form == Form::tensor_f16 ? 8 : 4; }
 
 struct Tile;
 
-/// The inner loop of gemm.cl, which does the multiplying. All but the portable one are a vendor's: they copy
-/// to local memory asynchronously, have quick activations for half results, and join their splits themselves.
+/// The inner loop of gemm.cl, which does the multiplying. One that is not portable is a vendor's: it copies
+/// to local memory asynchronously, has quick activations for half results, and joins its splits itself.
 struct Core {
   std::string_view name;        ///< It begins the names of its tiles, which tuning files store.
   std::string_view first_file;  ///< What its programs need before all else, if anything.
   void (*add_files)(Source& source, const Tile& tile);
   bool uses_tensor_cores = false;
   int split_nanoseconds = 0;  ///< What splitting the depth costs at the least.
+  bool is_portable = false;
+  bool is_direct = false;  ///< It uses no local memory.
+  bool multiplies_halves = false;
+  bool reads_image = false;  ///< It takes `b` as an image.
 };
 
 extern const Core portable_core;
@@ -56,8 +61,10 @@ struct Tile {
   int stages = 2;
   TileCost cost;
   bool general = false;  ///< One of the few that between them serve any size.
+  /// Costs compare only within a family of tiles, and the family with the lowest number is taken.
+  int family = 0;
 
-  bool is_portable() const { return core == &portable_core; }
+  bool is_portable() const { return core->is_portable; }
   int group_size() const { return rows / item_rows * (columns / item_columns); }
   std::int64_t stage_bytes() const;
   std::string name() const;
@@ -71,6 +78,6 @@ struct CoreTiles {
 };
 
 /// The portable core's tiles, for a device that has no costs of its own.
-std::span<const Tile> default_portable_tiles();
+std::vector<Tile> default_portable_tiles();
 
 }  // namespace inlay::detail::opencl

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -33,6 +34,8 @@ struct DriverQuirks {
       false;                        ///< CL_MEM_ALLOC_HOST_PTR means pinned host memory, whatever the machine.
   bool charges_for_events = false;  ///< Events are slow, and a command that fails also fails clFinish.
   bool uses_finished_queues = false;  ///< Its threads may still use a queue when clFinish has returned.
+  bool starts_unflushed = false;      ///< It hands commands to the device as they come.
+  bool caches_only_images = false;    ///< Reads of buffers pass its nearest cache by.
 };
 
 /// Makes machine code of the intermediate code that a driver gives as a program's binary. Keep it briefly.
@@ -50,21 +53,31 @@ struct DeviceProfile {
   std::string name;
   std::string driver;  ///< The OpenCL version and the driver's own.
   std::string extensions;
+  std::string refusal;  ///< Why the kernels cannot run on it. Empty if they can.
   bool is_gpu = false;
-  bool unified_memory = false;  ///< The device and the host use the same physical memory.
-  bool exact_division = false;  ///< Division and square roots can be built correctly rounded.
+  bool unified_memory = false;       ///< The device and the host use the same physical memory.
+  bool exact_division = false;       ///< Division and square roots can be built correctly rounded.
+  bool has_own_local_memory = true;  ///< Otherwise it is a part of global memory.
+  bool multiplies_halves = false;    ///< With subnormals, without which small products would be lost.
   int compute_units = 1;
   std::size_t max_group_size = 1;
   std::array<std::size_t, 3> max_group_extent{1, 1, 1};
   std::uint64_t local_memory_bytes = 0;
   std::uint64_t global_memory_bytes = 0;
   std::uint64_t max_buffer_bytes = 0;
+  std::size_t max_image_pixels = 0;  ///< Of an image over a buffer. 0 where there are no images.
 
   // What is known besides. The defaults are right for any device that keeps to the standard.
   DriverQuirks quirks;
   std::string compiler_options;  ///< For every program; each begins with a space.
   std::vector<std::pair<std::string, std::string>> vendor_properties;  ///< Only for people to read.
-  std::span<const Tile> portable_tiles = default_portable_tiles();
+  /// Whether the tiles' costs were fitted to such a device. Otherwise a load may time a few of them.
+  bool is_measured = false;
+  /// The multiply-adds that one launch may have. A display's watchdog resets a GPU that is busy for too long.
+  double most_launch_work = std::numeric_limits<double>::infinity();
+  /// What makes team.cl shuffle within subgroups. Empty where it cannot.
+  std::string subgroup_options;
+  std::vector<Tile> portable_tiles = default_portable_tiles();
   /// For each form, the least capable first. A device that fails one's trial gets none after it.
   std::vector<CoreTiles> vendor_cores;
   const TensorAttention* tensor_attention = nullptr;

@@ -148,7 +148,8 @@ Result<Program> Programs::from_binary(std::string_view binary, const Source& sou
 
 Result<Program> Programs::compile(Handle<cl_program> program, const Source& source) const {
   // Without -w some compilers count their warnings aloud on standard error.
-  std::string options = "-cl-std=CL1.2 -w" + device_.compiler_options;
+  std::string options = source.options().find("-cl-std") == std::string::npos ? "-cl-std=CL1.2 -w" : "-w";
+  options += device_.compiler_options;
   options += " -DMAX_GROUP_SIZE=" + std::to_string(device_.group_size(largest_open_group));
   options += source.options();
   const cl_int code = api_.clBuildProgram(program.get(), 1, &device_.id, options.c_str(), nullptr, nullptr);

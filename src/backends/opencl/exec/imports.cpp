@@ -18,6 +18,7 @@ using ExternalMemoryCall = cl_int(CL_API_CALL*)(cl_command_queue, cl_uint, const
 constexpr std::string_view arm_extension = "cl_arm_import_memory_dma_buf";
 constexpr std::intptr_t import_type_arm = 0x40B2;
 constexpr std::intptr_t import_type_dma_buf_arm = 0x40B4;
+constexpr std::intptr_t import_consistency_with_host_arm = 0x41E3;
 constexpr cl_mem_flags protected_alloc_arm = cl_mem_flags{1} << 36;
 using ImportMemoryArm = cl_mem(CL_API_CALL*)(cl_context, cl_mem_flags, const std::intptr_t*, void*,
                                              std::size_t, cl_int*);
@@ -75,7 +76,10 @@ cl_mem import_as_khronos(const Context& context, ImportedBuffer& imported, DmaBu
 cl_mem import_as_arm(const Context& context, const DmaBuf& file, cl_mem_flags flags) {
   const auto import = extension_function<ImportMemoryArm>(context, "clImportMemoryARM");
   if (import == nullptr) return nullptr;
-  const std::intptr_t properties[] = {import_type_arm, import_type_dma_buf_arm, 0};
+  // Otherwise the driver leaves the processor's caches alone. One that is too old for this refuses the
+  // buffer, which is then copied.
+  const std::intptr_t properties[] = {import_type_arm, import_type_dma_buf_arm,
+                                      import_consistency_with_host_arm, CL_TRUE, 0};
   int descriptor = file.descriptor();
   return import(context.handle(), flags, properties, &descriptor, file.bytes(), nullptr);
 }

@@ -118,6 +118,34 @@ Status Launch::set_bundle(const StepBuffers& buffers, bool always) {
   return {};
 }
 
+Launch& Launch::image(Slot slot, DataType type) {
+  image_ = {{slot, declare_handle()}, type};
+  return *this;
+}
+
+Status Launch::set_image(ImageArgument& argument, const StepBuffers& buffers) {
+  const Buffer address = argument.slot.locate(buffers);
+  if (address.handle == argument.current.handle) return {};
+  const Api& api = context_->api();
+  std::size_t bytes = 0;
+  INLAY_TRY(check(api.clGetMemObjectInfo(cl_memory(address), CL_MEM_SIZE, sizeof bytes, &bytes, nullptr),
+                  "measure a buffer"));
+  const cl_image_format format{
+      CL_RGBA, static_cast<cl_channel_type>(argument.type == DataType::f16 ? CL_HALF_FLOAT : CL_FLOAT)};
+  cl_image_desc layout{};
+  layout.image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER;
+  layout.image_width = std::min(bytes / (4 * size_of(argument.type)), context_->device().max_image_pixels);
+  layout.buffer = cl_memory(address);
+  cl_int code = CL_SUCCESS;
+  cl_mem image = api.clCreateImage(context_->handle(), CL_MEM_READ_ONLY, &format, &layout, nullptr, &code);
+  INLAY_TRY(check(code, "make an image of a buffer"));
+  argument.current = {};
+  argument.image = Handle<cl_mem>(image, {api.clReleaseMemObject});
+  INLAY_TRY(set(argument.position, &image, sizeof(cl_mem)));
+  argument.current = address;
+  return {};
+}
+
 Launch& Launch::over(Counts items, Counts group) {
   command_.grid.global = command_.grid.local = {1, 1, 1};
   std::copy(group.begin(), group.end(), command_.grid.local.begin());
@@ -150,6 +178,11 @@ Status Launch::check_local_memory() const {
 
 Launch& Launch::unless_same(Slot from, Slot to) {
   copied_ = {from, to};
+  return *this;
+}
+
+Launch& Launch::costs(double work) {
+  command_.work = work;
   return *this;
 }
 
@@ -188,6 +221,7 @@ Status Launch::enqueue(Queue& queue, const StepBuffers& buffers) {
     argument.current = address;
   }
   if (!bundle_.empty()) INLAY_TRY(set_bundle(buffers, epoch != epoch_));
+  if (image_) INLAY_TRY(set_image(*image_, buffers));
   epoch_ = epoch;
   return queue.launch(command_);
 }

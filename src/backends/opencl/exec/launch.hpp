@@ -59,6 +59,10 @@ class Launch {
   /// A driver may spend 0.3 us on each handle that is not null, repeated or not.
   Launch& bundle(const std::vector<Slot>& slots);
 
+  /// Appends an image1d_buffer_t over the whole buffer that `slot` lies in, whose pixels are four numbers of
+  /// `type`. Once for a launch.
+  Launch& image(Slot slot, DataType type);
+
   /// Runs at least `items` work-items along up to three axes, in whole groups of size `group`.
   /// No items means that nothing is enqueued. It fails if the device has no room for such a group.
   Launch& over(Counts items, Counts group);
@@ -66,6 +70,9 @@ class Launch {
   Launch& over(std::int64_t items) { return over({items}, {group_size(128)}); }
   /// For a copy: nothing is enqueued in a run in which the two are the same memory.
   Launch& unless_same(Slot from, Slot to);
+  /// Gives its multiply-adds, by which a long launch is cut into slices along the first axis. Such a kernel
+  /// finds its place by get_global_id or GROUP_INDEX (see prelude.cl).
+  Launch& costs(double work);
   /// Keeps it out of batches.
   Launch& mark_long(bool is_long);
 
@@ -84,6 +91,11 @@ class Launch {
     Slot slot;
     cl_uint position = 0;
     Buffer current;
+  };
+
+  struct ImageArgument : SlotArgument {
+    DataType type = DataType::f32;
+    Shared<cl_mem> image;
   };
 
   void add(Slot slot);
@@ -109,6 +121,7 @@ class Launch {
   Status set(cl_uint position, const void* value, std::size_t size);
   Status set_address(cl_uint position, Buffer address);
   Status set_bundle(const StepBuffers& buffers, bool always);
+  Status set_image(ImageArgument& argument, const StepBuffers& buffers);
   Status check_local_memory() const;
   void keep_first_failure(Status status);
 
@@ -118,6 +131,7 @@ class Launch {
   std::vector<std::uint16_t> places_;  ///< Of each argument, in the command's copy.
   std::vector<SlotArgument> slots_;
   std::vector<SlotArgument> bundle_;
+  std::optional<ImageArgument> image_;
   std::optional<std::array<Slot, 2>> copied_;
   bool bundle_is_set_ = false;
   std::uint64_t epoch_ = 0;

@@ -1,6 +1,8 @@
 #include "src/backends/opencl/exec/queue.hpp"
 
+#include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <thread>
 #include <utility>
 
@@ -19,6 +21,13 @@ void await_workers(const Api& api, cl_command_queue queue) {
       references = 1;
     std::this_thread::sleep_for(std::chrono::microseconds(200));
   }
+}
+
+// Even slices, each with enough work-groups to fill the device.
+std::size_t groups_per_slice(const DeviceProfile& device, std::size_t groups, double work) {
+  if (work <= device.most_launch_work) return groups;
+  const double even = std::ceil(static_cast<double>(groups) / std::ceil(work / device.most_launch_work));
+  return std::max(static_cast<std::size_t>(even), 4 * static_cast<std::size_t>(device.compute_units));
 }
 
 }  // namespace
@@ -45,16 +54,29 @@ Result<Queue> Queue::create(std::shared_ptr<Context> context, bool timed) {
 
 Handle<cl_event> Queue::own(cl_event event) const { return {event, {context_->api().clReleaseEvent}}; }
 
-Status Queue::submit(bool is_work, FunctionRef<Status(cl_event*)> enqueue) {
+Status Queue::submit(bool is_work, FunctionRef<Status(cl_event*)> enqueue, double work) {
   INLAY_TRY(send_held());
   const bool is_timed = is_work && timed_;
   cl_event event = nullptr;
   INLAY_TRY(enqueue(is_timed || follows_commands_ ? &event : nullptr));
-  if (event == nullptr) return {};
-  Handle<cl_event> owned = own(event);
-  if (is_timed && context_->api().clRetainEvent(event) == CL_SUCCESS) timings_.push_back({own(event)});
-  pending_.add(context_->api(), std::move(owned));
-  return {};
+  if (event != nullptr) {
+    Handle<cl_event> owned = own(event);
+    if (is_timed && context_->api().clRetainEvent(event) == CL_SUCCESS) timings_.push_back({own(event)});
+    pending_.add(context_->api(), std::move(owned));
+  }
+  return keep_device_busy(work);
+}
+
+// A driver may hold everything back until a flush, and a watchdog then times it all as one job. A flush
+// costs the host as much as several launches, so they grow rarer once the device has something to do.
+Status Queue::keep_device_busy(double work) {
+  const DeviceProfile& device = context_->device();
+  if (device.quirks.starts_unflushed) return {};
+  backlog_.work += work;
+  if (++backlog_.commands < backlog_.most_commands && 2 * backlog_.work < device.most_launch_work) return {};
+  constexpr int longest_backlog = 32;
+  backlog_ = {.most_commands = std::min(2 * backlog_.most_commands, longest_backlog)};
+  return check(context_->api().clFlush(handle()), "start its work");
 }
 
 Status Queue::mark(cl_event* event) {
@@ -63,9 +85,19 @@ Status Queue::mark(cl_event* event) {
 
 Status Queue::launch(const Command& command) {
   if (batcher_) return batcher_->launch(handle(), command);
-  return submit(true, [&](cl_event* event) {
-    return launch_alone(context_->api(), handle(), command.kernel.get(), command.grid, event);
-  });
+  Grid grid = command.grid;
+  const std::size_t items = grid.global[0];
+  const std::size_t slice =
+      groups_per_slice(context_->device(), items / grid.local[0], command.work) * grid.local[0];
+  for (std::size_t first = 0; first < items; first += slice) {
+    grid.global[0] = std::min(slice, items - first);
+    const auto enqueue = [&](cl_event* event) {
+      return launch_alone(context_->api(), handle(), command.kernel.get(), grid, event, first);
+    };
+    INLAY_TRY(submit(true, enqueue,
+                     command.work * static_cast<double>(grid.global[0]) / static_cast<double>(items)));
+  }
+  return {};
 }
 
 Status Queue::write(Buffer to, std::span<const std::byte> from, bool blocking) {
@@ -95,19 +127,26 @@ Status Queue::copy(Buffer from, Buffer to, std::size_t bytes) {
   });
 }
 
-Status Queue::lend(FunctionRef<Status(cl_command_queue, cl_event*)> enqueue) {
+Status Queue::lend(FunctionRef<Status(cl_command_queue, cl_event*)> enqueue, double work) {
   const auto lent = [&](cl_event* event) { return enqueue(handle(), event); };
-  if (!timed_) return submit(false, lent);
+  if (!timed_) return submit(false, lent, work);
   INLAY_TRY(send_held());
   cl_event first = nullptr;
   cl_event last = nullptr;
   INLAY_TRY(mark(&first));
   Timing timing{own(first)};
-  INLAY_TRY(submit(false, lent));
+  INLAY_TRY(submit(false, lent, work));
   INLAY_TRY(mark(&last));
   timing.last = own(last);
   timings_.push_back(std::move(timing));
   return {};
+}
+
+Result<Buffer> Queue::workspace(std::size_t bytes) {
+  if (bytes > workspace_.bytes) {
+    INLAY_ASSIGN(workspace_, context_->allocate(bytes));
+  }
+  return workspace_.buffer;
 }
 
 // The application's events may fail on any driver.
@@ -133,6 +172,7 @@ Result<cl_event> Queue::completion_event() {
 
 Status Queue::finish() {
   const Status sent = send_held();
+  backlog_ = {};
   const cl_int code = context_->api().clFinish(handle());
   // The caller is about to free host memory that a transfer may still be using.
   if (code != CL_SUCCESS) context_->api().clFinish(handle());

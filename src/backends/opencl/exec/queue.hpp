@@ -31,14 +31,17 @@ class Queue {
   LaunchBatcher* batcher() const { return batcher_.get(); }
   Status send_held() { return batcher_ ? batcher_->flush(handle()) : Status(); }
 
+  /// In slices, if it has more work than the device allows a launch.
   Status launch(const Command& command);
   /// The host's bytes must stay valid until the queue has finished, or a blocking write returns.
   Status write(Buffer to, std::span<const std::byte> from, bool blocking = false);
   Status read(Buffer from, std::span<std::byte> to);
   Status copy(Buffer from, Buffer to, std::size_t bytes);
-  /// Lets another library enqueue work, which then counts as one kernel. It is given a place for the event
-  /// of its last command, or null.
-  Status lend(FunctionRef<Status(cl_command_queue, cl_event*)> enqueue);
+  /// Lets another library enqueue commands, which then count as one kernel of `work` multiply-adds. It is
+  /// given a place for the event of its last command, or null.
+  Status lend(FunctionRef<Status(cl_command_queue, cl_event*)> enqueue, double work = 0);
+  /// A whole buffer for such a library's scratch, which the next borrower may overwrite.
+  Result<Buffer> workspace(std::size_t bytes);
   /// Holds later work back until these have completed.
   Status start_after(std::span<const cl_event> events);
   /// Sends the work so far to the device, and gives an event for its end, which the caller releases.
@@ -55,9 +58,18 @@ class Queue {
     Handle<cl_event> last;  ///< Null where one command is timed.
   };
 
+  /// What has been enqueued since the last flush.
+  struct Backlog {
+    int commands = 0;
+    double work = 0;
+    int most_commands = 4;
+  };
+
   Handle<cl_event> own(cl_event event) const;
   /// Has `enqueue` send one command, with a place for its event if that is needed.
-  Status submit(bool is_work, FunctionRef<Status(cl_event*)> enqueue);
+  Status submit(bool is_work, FunctionRef<Status(cl_event*)> enqueue, double work = 0);
+  /// Counts a command, and now and then has the device start on those so far.
+  Status keep_device_busy(double work);
   Status mark(cl_event* event);
 
   std::shared_ptr<Context> context_;
@@ -68,6 +80,8 @@ class Queue {
   PendingCommands pending_;
   std::unique_ptr<LaunchBatcher> batcher_;
   std::vector<Timing> timings_;
+  Backlog backlog_;
+  Memory workspace_;
 };
 
 }  // namespace inlay::detail::opencl

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "src/backends/opencl/exec/queue.hpp"
+#include "src/platform/shared_library.hpp"
 
 namespace inlay::detail::opencl {
 
@@ -17,8 +18,7 @@ struct PlainGemm {
   bool transpose_b = false;  ///< b is [columns, depth].
 };
 
-/// Whether CLBlast is installed.
-bool has_clblast();
+Result<platform::SharedLibrary> open_clblast();
 
 /// One GEMM through CLBlast, which is opened at run time. It belongs to one queue at a time.
 class ClblastGemm {
@@ -37,7 +37,7 @@ class ClblastGemm {
 
   std::shared_ptr<const Library> library_;
   PlainGemm gemm_;
-  Memory workspace_;  ///< Without one, CLBlast allocates at every call.
+  bool has_run_ = false;
 };
 
 }  // namespace inlay::detail::opencl

@@ -40,6 +40,8 @@ struct Problem {
   float depthwise_alpha = 0, depthwise_beta = 0;
 
   std::int64_t batches() const { return inner_batches * outer_batches; }
+  /// In multiply-adds.
+  double work() const { return static_cast<double>(batches()) * rows * columns * depth; }
 };
 
 struct Operand {

@@ -1,8 +1,9 @@
 #include "src/backends/opencl/gemm/launches.hpp"
 
+#include <algorithm>
 #include <cmath>
 
-#include "src/backends/opencl/gemm/clblast.hpp"
+#include "src/backends/opencl/gemm/clblast_limits.hpp"
 #include "src/backends/opencl/gemm/sample.hpp"
 #include "src/backends/opencl/lowering/lowering.hpp"
 
@@ -29,7 +30,7 @@ std::string_view gather_name(const Gemm& gemm, bool is_vendors) {
 }
 
 Source problem_source(const Gemm& gemm, const Core& core) {
-  const bool is_vendors = &core != &portable_core;
+  const bool is_vendors = !core.is_portable;
   Source source("activations.cl");
   if (!core.first_file.empty()) source = Source(core.first_file).file("activations.cl");
   // An absent residual takes the likeliest type, so that GEMMs with and without one share a program.
@@ -47,21 +48,34 @@ Source problem_source(const Gemm& gemm, const Core& core) {
       .define("SLOPES", gemm.slopes.count > 0);
 }
 
+// As many of its rows as one launch may have. Columns are swapped in pairs, so an odd one gets its partner.
+PlainGemm clblast_slice(const DeviceProfile& device, const Problem& problem) {
+  const auto size = [](std::int64_t count) { return static_cast<std::size_t>(count); };
+  const double slices = std::max(std::ceil(problem.work() / device.most_launch_work), 1.0);
+  return {.rows = size(divide_up(problem.rows, static_cast<std::int64_t>(slices))),
+          .columns = size(divide_up(problem.columns, 2) * 2),
+          .depth = size(problem.depth),
+          .a_row_stride = size(std::max(problem.a_row_stride, problem.depth)),
+          .b_row_stride = size(problem.packed_columns)};
+}
+
 Status add_clblast(LaunchStep& step, const Gemm& gemm) {
   const Problem& problem = gemm.problem;
-  const auto size = [](std::int64_t count) { return static_cast<std::size_t>(count); };
-  const std::int64_t sum_columns = divide_up(problem.columns, 2) * 2;
-  INLAY_ASSIGN(ClblastGemm library,
-               ClblastGemm::create({.rows = size(problem.rows),
-                                    .columns = size(sum_columns),
-                                    .depth = size(problem.depth),
-                                    .a_row_stride = size(std::max(problem.a_row_stride, problem.depth)),
-                                    .b_row_stride = size(problem.packed_columns)}));
-  const Slot sums = step.scratch(problem.rows * sum_columns * sizeof(float));
-  step.call(
-      [library, a = gemm.a.slot, b = gemm.b.slot, sums](Queue& queue, const StepBuffers& buffers) mutable {
-        return library.enqueue(queue, a.locate(buffers), b.locate(buffers), sums.locate(buffers));
-      });
+  PlainGemm slice = clblast_slice(step.device(), problem);
+  const auto rows = static_cast<std::size_t>(problem.rows);
+  const std::size_t sum_columns = slice.columns;
+  const Slot sums = step.scratch(rows * sum_columns * sizeof(float));
+  for (std::size_t first = 0; first < rows; first += slice.rows) {
+    slice.rows = std::min(slice.rows, rows - first);
+    INLAY_ASSIGN(ClblastGemm library, ClblastGemm::create(slice));
+    Slot a = gemm.a.slot;
+    Slot c = sums;
+    a.skip += first * slice.a_row_stride * sizeof(float);
+    c.skip += first * sum_columns * sizeof(float);
+    step.call([library, a, b = gemm.b.slot, c](Queue& queue, const StepBuffers& buffers) mutable {
+      return library.enqueue(queue, a.locate(buffers), b.locate(buffers), c.locate(buffers));
+    });
+  }
   INLAY_ASSIGN(const Program program, pass_program(step, gemm, "gemm_passes.cl"));
   step.add(program, "finish_sums")
       .args(sums, gemm.bias.slot, gemm.residual.slot, gemm.slopes.slot, gemm.y.slot, with_epilogue(gemm),
@@ -105,8 +119,8 @@ Source gemm_source(const Gemm& gemm, const Tile& tile) {
                 activation_name(gemm.depthwise.activation, packed_type(gemm.form), is_vendors));
   }
   if (gemm.gaps) source.file("gemm_gaps.cl");
-  return source.file("gemm_gather.cl")
-      .file("gemm.cl")
+  if (!tile.core->is_direct) source.file("gemm_gather.cl");
+  return source.file("gemm.cl")
       .define("GAPS", gemm.gaps.has_value())
       .define("TILE_ROWS", tile.rows)
       .define("TILE_COLUMNS", tile.columns)
@@ -147,6 +161,33 @@ bool suits_clblast(const Gemm& gemm) {
          problem.a_channel_stride == 1 && (problem.rows == 1 || problem.a_row_stride >= problem.depth);
 }
 
+Status check_clblast(Context& context, const Gemm& gemm) {
+  // A driver may allow even a light kernel smaller work-groups than it allows the device.
+  INLAY_ASSIGN(const Program program, context.program(pass_source(gemm, "gemm_passes.cl")));
+  return check_clblast_limits(context, clblast_slice(context.device(), gemm.problem),
+                              Launch(context, program, "finish_sums").max_group_size());
+}
+
+bool clblast_passes(const std::shared_ptr<Context>& context, Gemm gemm, const Choice& own) {
+  const auto agrees = [&]() -> Result<bool> {
+    INLAY_ASSIGN(const std::unique_ptr<Trial> trial, Trial::create(context));
+    INLAY_TRY(make_up_operands(*trial, gemm));
+    LaunchStep step(trial->stream());
+    INLAY_TRY(add_gemm(step, gemm, own));
+    const Operand want = gemm.y;
+    INLAY_ASSIGN(gemm.y, trial->random(want.count, want.type));
+    INLAY_TRY(add_clblast(step, gemm));
+    INLAY_TRY(trial->run(step));
+    return trial->agree(gemm.y, want, want.type == DataType::f16 ? 4e-3F : 1e-4F);
+  };
+  // It has other kernels for large GEMMs, so a small sample would say nothing of those.
+  const bool repacks = clblast_repacks(*context, clblast_slice(context->device(), gemm.problem));
+  return context->passes(repacks ? "CLBlast, repacking" : "CLBlast, in place", [&] {
+    const Result<bool> right = agrees();
+    return right && *right;
+  });
+}
+
 Status add_gemm(LaunchStep& step, const Gemm& gemm, const Choice& choice) {
   if (choice.clblast) return add_clblast(step, gemm);
   const Tile& tile = choice.tile;
@@ -169,9 +210,11 @@ Status add_gemm(LaunchStep& step, const Gemm& gemm, const Choice& choice) {
       .bundle({gemm.y.slot, gemm.a.slot, gemm.b.slot, gemm.bias.slot, gemm.residual.slot, gemm.slopes.slot,
                partials, Slot::fixed(counters), gemm.depthwise.filter.slot, gemm.depthwise.bias.slot})
       .args(problem)
+      .costs(problem.work())
       .mark_long(choice.is_long)
       .over({tiles * group, choice.splits}, {group});
   if (gemm.gaps) launch.args(*gemm.gaps);
+  if (tile.core->reads_image) launch.image(gemm.b.slot, packed_type(gemm.form));
   if (choice.splits > 1 && tile.is_portable()) {
     Launch& join = step.add(program, "join_splits");
     join.args(gemm.slopes.slot, gemm.y.slot, partials, problem).over({tiles * group}, {group});

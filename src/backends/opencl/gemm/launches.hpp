@@ -21,6 +21,12 @@ Status build_gemm(const std::shared_ptr<Context>& context, const Gemm& gemm, con
 /// Whether the GEMM is a plain fp32 one, which CLBlast can do.
 bool suits_clblast(const Gemm& gemm);
 
+/// For such a GEMM: see check_clblast_limits.
+Status check_clblast(Context& context, const Gemm& gemm);
+
+/// Whether CLBlast gave the answer of `own`, on made-up data, for the first GEMM that took the same kernels.
+bool clblast_passes(const std::shared_ptr<Context>& context, Gemm gemm, const Choice& own);
+
 /// Adds the launches that compute `gemm`.
 Status add_gemm(LaunchStep& step, const Gemm& gemm, const Choice& choice);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <inlay/detail/support/log.hpp>
 #include <inlay/ops/products.hpp>
 
 #include "src/backends/opencl/gemm/cores.hpp"
@@ -167,15 +168,35 @@ Status PreparedGemm::offer_tiles(LaunchStep& step, const Gemm& gemm) const {
   return {};
 }
 
+std::vector<Choice> PreparedGemm::rank(std::vector<Tile> tiles, const Gemm& gemm) const {
+  const DeviceProfile& device = setup_.context->device();
+  std::erase_if(tiles, [&](const Tile& tile) {
+    return !serves(device, tile, gemm) ||
+           (setup_.gemm == GemmChoice::portable && tile.core != &portable_core);
+  });
+  std::vector<Choice> ranked = rank_choices(device, tiles, gemm.problem);
+  setup_.tuner->favour_winners(ranked);
+  return ranked;
+}
+
 Result<Choice> PreparedGemm::choose(LaunchStep& step, const Gemm& gemm) {
-  if (setup_.gemm == GemmChoice::clblast && suits_clblast(gemm)) return Choice{.clblast = true};
+  if (setup_.gemm == GemmChoice::clblast && suits_clblast(gemm)) {
+    const Status fits = check_clblast(step.context(), gemm);
+    if (fits || fits.error().code == ErrorCode::unavailable) return Choice{.clblast = true};
+    log_line(LogLevel::warning, "a product is not given to CLBlast: ", fits.error().message);
+  }
   const std::lock_guard lock(mutex_);
-  const std::vector<Choice> ranked = rank_choices(setup_.context->device(), tiles_, gemm.problem);
+  const std::vector<Choice> ranked = rank(tiles_, gemm);
   const bool guessed = ranked.empty() && step.stream().rehearses();
-  Result<Choice> choice = ranked.empty() ? choose_first(gemm, guessed)
-                                         : setup_.tuner->recall(gemm, ranked).value_or(ranked.front());
+  const auto choose_again = [&] {
+    if (const std::optional<Choice> known = setup_.tuner->recall(gemm, ranked)) return *known;
+    // A new shape must not be the one that builds CLBlast.
+    return took_clblast_ ? setup_.tuner->guess(gemm, ranked) : ranked.front();
+  };
+  Result<Choice> choice = ranked.empty() ? choose_first(gemm, guessed) : choose_again();
   const Status offered = offer_tiles(step, gemm);
   if (guessed) tiles_.clear();
+  was_rehearsed_ = was_rehearsed_ || guessed;
   INLAY_TRY(offered);
   return choice;
 }
@@ -193,7 +214,7 @@ Result<Choice> PreparedGemm::choose_first(const Gemm& gemm, bool guessed) {
 
 Result<Choice> PreparedGemm::choose_among(const std::vector<Tile>& tiles, const Gemm& gemm, bool guessed) {
   const std::shared_ptr<Context>& context = setup_.context;
-  std::vector<Choice> ranked = rank_choices(context->device(), tiles, gemm.problem);
+  std::vector<Choice> ranked = rank(tiles, gemm);
   std::optional<Choice> choice = setup_.tuner->recall(gemm, ranked);
   // A compiler may refuse or miscompile a tile that the device's limits allow.
   if (!choice || !(choice->clblast || build_gemm(context, gemm, choice->tile))) {
@@ -201,15 +222,23 @@ Result<Choice> PreparedGemm::choose_among(const std::vector<Tile>& tiles, const 
       std::erase_if(ranked, [refused = ranked.front().tile.name()](const Choice& other) {
         return other.tile.name() == refused;
       });
-      if (ranked.empty()) return built;
+      // On a processor, the other families are only for timing.
+      if (ranked.empty() || (!context->device().is_gpu && ranked.front().tile.family > 0)) return built;
     }
-    choice = guessed ? ranked.front() : setup_.tuner->tune(gemm, ranked);
+    using enum Tuner::Occasion;
+    choice = setup_.tuner->tune(gemm, ranked,
+                                guessed          ? rehearsal
+                                : was_rehearsed_ ? after_rehearsal
+                                                 : first_plan);
+    if (!choice->clblast && !build_gemm(context, gemm, choice->tile)) choice = ranked.front();
   }
+  took_clblast_ = choice->clblast;
 
   const Tile& first = choice->clblast ? ranked.front().tile : choice->tile;
   tiles_ = {first};
   for (const Tile& tile : tiles) {
-    if (sizes_vary_ && tile.general && tile.name() != first.name() && build_gemm(context, gemm, tile)) {
+    const bool is_kin = tile.family == first.family && tile.name() != first.name();
+    if (sizes_vary_ && tile.general && is_kin && build_gemm(context, gemm, tile)) {
       tiles_.push_back(tile);
     }
   }

@@ -50,7 +50,8 @@ class PreparedGemm {
 
  private:
   Status offer_tiles(LaunchStep& step, const Gemm& gemm) const;
-  /// In a rehearsal, programs are built, but nothing is tuned and later plans keep their freedom.
+  std::vector<Choice> rank(std::vector<Tile> tiles, const Gemm& gemm) const;
+  /// In a rehearsal, programs are built, but later plans keep their freedom.
   Result<Choice> choose(LaunchStep& step, const Gemm& gemm);
   Result<Choice> choose_first(const Gemm& gemm, bool guessed);
   Result<Choice> choose_among(const std::vector<Tile>& tiles, const Gemm& gemm, bool guessed);
@@ -68,6 +69,8 @@ class PreparedGemm {
 
   std::mutex mutex_;
   std::vector<Tile> tiles_;  ///< Those that the first plan built, to which later plans keep.
+  bool took_clblast_ = false;
+  bool was_rehearsed_ = false;
 };
 
 }  // namespace inlay::detail::opencl

@@ -80,6 +80,16 @@ std::vector<float> answer(const Gemm& gemm, const Numbers& numbers) {
 
 }  // namespace
 
+Status make_up_operands(Trial& trial, Gemm& gemm) {
+  for (Operand* operand : {&gemm.a, &gemm.bias, &gemm.residual, &gemm.slopes, &gemm.y, &gemm.depthwise.filter,
+                           &gemm.depthwise.bias}) {
+    INLAY_ASSIGN(*operand, trial.random(operand->count, operand->type));
+  }
+  const float bound = 1 / std::sqrt(static_cast<float>(std::max(gemm.problem.depth, 1)));
+  INLAY_ASSIGN(gemm.b, trial.random(gemm.b.count, gemm.b.type, bound));
+  return {};
+}
+
 Result<SampleGemm> SampleGemm::like(const std::shared_ptr<Context>& context, const Gemm& model) {
   SampleGemm sample;
   INLAY_ASSIGN(sample.trial_, Trial::create(context));

@@ -9,6 +9,9 @@
 
 namespace inlay::detail::opencl {
 
+/// Replaces the operands by made-up ones of the same sizes.
+Status make_up_operands(Trial& trial, Gemm& gemm);
+
 /// A small GEMM on made-up data, with its answer from the host. A driver miscompiles one variant of a
 /// kernel and not the next, so a sample takes the very programs of the GEMM that it stands for.
 class SampleGemm {

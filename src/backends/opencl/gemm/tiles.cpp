@@ -1,6 +1,7 @@
 #include "src/backends/opencl/gemm/tiles.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "src/backends/opencl/exec/stream.hpp"
 
@@ -87,15 +88,15 @@ std::vector<Tile> tiles_for(const DeviceProfile& device, Form form, const Core& 
   for (Tile tile : tiles_up_to(device, form, best)) {
     // On a CPU each program takes seconds to build, and large tiles gain nothing.
     if (!device.is_gpu && !(tile.general && tile.rows <= 32)) continue;
-    const std::int64_t room = usable_local_bytes(device, is_vendors) / tile.stage_bytes();
+    const std::int64_t room =
+        usable_local_bytes(device, is_vendors) / std::max<std::int64_t>(tile.stage_bytes(), 1);
     if (room < std::min(tile.stages, 2) || !allows_group(device, tile)) continue;
     tile.stages = static_cast<int>(std::min<std::int64_t>(tile.stages, room));
     tiles.push_back(tile);
   }
-  if (!is_tensor(form) &&
-      std::none_of(tiles.begin(), tiles.end(), [](const Tile& tile) { return tile.general; })) {
+  const auto serves_all = [](const Tile& tile) { return tile.general && !tile.core->is_direct; };
+  if (!is_tensor(form) && std::none_of(tiles.begin(), tiles.end(), serves_all))
     return {small_tiles_for(device).front()};
-  }
   return tiles;
 }
 
@@ -108,6 +109,18 @@ std::vector<Tile> small_tiles_for(const DeviceProfile& device) {
   // Its launch will say what the device lacks.
   if (tiles.empty()) tiles.push_back(std::end(small_tiles)[-1]);
   return tiles;
+}
+
+bool serves(const DeviceProfile& device, const Tile& tile, const Gemm& gemm) {
+  const Core& core = *tile.core;
+  // Without local memory, every work-item of a row would work the depthwise filter out again.
+  if (core.is_direct && gemm.problem.depthwise_taps > 0) return false;
+  // A result that is stored as half is expected to fit one, and so are the parts of its sum.
+  if (core.multiplies_halves)
+    return gemm.form == Form::f16 && gemm.a.type == DataType::f16 && gemm.y.type == DataType::f16;
+  if (!core.reads_image) return true;
+  if (gemm.b.slot.role != Slot::Role::fixed) return false;
+  return gemm.b.slot.locate({}).offset / size_of(gemm.b.type) + gemm.b.count <= 4 * device.max_image_pixels;
 }
 
 std::vector<Choice> rank_choices(const DeviceProfile& device, std::span<const Tile> tiles,
@@ -137,8 +150,9 @@ std::vector<Choice> rank_choices(const DeviceProfile& device, std::span<const Ti
                          .is_long = batched.is_long});
     }
   }
-  std::stable_sort(choices.begin(), choices.end(),
-                   [](const Choice& a, const Choice& b) { return a.nanoseconds < b.nanoseconds; });
+  std::stable_sort(choices.begin(), choices.end(), [](const Choice& a, const Choice& b) {
+    return std::pair(a.tile.family, a.nanoseconds) < std::pair(b.tile.family, b.nanoseconds);
+  });
   return choices;
 }
 

@@ -35,7 +35,10 @@ std::vector<Tile> tiles_for(const DeviceProfile& device, Form form, const Core& 
 /// What to try in turn where the compiler refuses all of those. Not for a tensor form.
 std::vector<Tile> small_tiles_for(const DeviceProfile& device);
 
-/// Every sensible split of each tile, fastest first by the tiles' costs.
+/// Whether the tile's core can compute this GEMM.
+bool serves(const DeviceProfile& device, const Tile& tile, const Gemm& gemm);
+
+/// Every sensible split of each tile, by family and then fastest first by the tiles' costs.
 std::vector<Choice> rank_choices(const DeviceProfile& device, std::span<const Tile> tiles,
                                  const Problem& problem);
 

@@ -21,7 +21,7 @@ namespace inlay::detail::opencl {
 
 /// The values of `opencl.gemm` and `opencl.tuning`, in order.
 enum class GemmChoice : std::uint8_t { automatic, own, clblast, portable };
-enum class Tuning : std::uint8_t { off, fast, full };
+enum class Tuning : std::uint8_t { automatic, off, fast, full };
 
 class DeviceMemory;
 class Tuner;

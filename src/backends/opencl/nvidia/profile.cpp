@@ -1,5 +1,7 @@
 #include "src/backends/opencl/nvidia/profile.hpp"
 
+#include <limits>
+
 #include "src/backends/opencl/nvidia/attention.hpp"
 #include "src/backends/opencl/nvidia/batching.hpp"
 #include "src/backends/opencl/nvidia/gemm_cores.hpp"
@@ -9,7 +11,10 @@
 namespace inlay::detail::opencl {
 
 NvidiaDevice query_nvidia(DeviceQueries& query, const DeviceProfile& device) {
-  if (!device.has_extension("cl_nv_device_attribute_query")) return {};
+  // PoCL lists the extension for such a card too, but has its own compiler: "OpenCL 3.0 PoCL HSTR:
+  // CUDA-sm_75".
+  const bool is_nvidias_driver = device.driver.find(" CUDA") == std::string_view("OpenCL 3.0").size();
+  if (!is_nvidias_driver || !device.has_extension("cl_nv_device_attribute_query")) return {};
   constexpr cl_device_info capability_major = 0x4000;
   constexpr cl_device_info capability_minor = 0x4001;
   return {
@@ -29,6 +34,10 @@ void amend_for_nvidia(DeviceProfile& device, const NvidiaDevice& nvidia) {
   device.quirks.understates_kernel_groups = true;  // It answers 256 for every kernel.
   device.quirks.pins_host_allocations = true;
   device.quirks.charges_for_events = true;
+  device.quirks.starts_unflushed = true;
+  device.is_measured = true;
+  // The kernels' PTX forms cannot be launched in slices.
+  device.most_launch_work = std::numeric_limits<double>::infinity();
   device.open_assembler = [capability] { return PtxAssembler::open(capability); };
   device.vendor_cores = nvidia_gemm_cores(capability);
   if (capability >= 80) device.tensor_attention = &mma_attention();

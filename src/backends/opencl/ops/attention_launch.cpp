@@ -23,13 +23,29 @@ std::int64_t portable_local_bytes(const AttentionTile& tile, std::int64_t key_wi
   return 4 * ((queries + keys) * (key_width + 4) + keys * value_width + queries * (keys + 12));
 }
 
+// The values take the place of the keys, which costs each round the overlap of their reads.
+Source compact_source() { return portable_source().define("COMPACT", 1); }
+
+std::int64_t compact_local_bytes(const AttentionTile& tile, std::int64_t key_width,
+                                 std::int64_t value_width) {
+  return portable_local_bytes(tile, key_width, value_width) -
+         4 * std::min(key_width + 4, value_width) * tile.keys;
+}
+
+constexpr AttentionCore compact{"compact", compact_source, 8, 32, portable_group_size, compact_local_bytes};
 constexpr AttentionCore portable{"portable", portable_source,     8,
                                  32,         portable_group_size, portable_local_bytes};
 // From the fastest to the one that asks least of the device.
-constexpr AttentionTile portable_tiles[] = {
-    {&portable, 32, 32, 2}, {&portable, 16, 16, 2}, {&portable, 8, 8, 1}, {&portable, 2, 8, 1}};
-constexpr AttentionTile portable_token_tiles[] = {
-    {&portable, 8, 32, 1}, {&portable, 8, 16, 1}, {&portable, 8, 8, 1}, {&portable, 2, 8, 1}};
+constexpr AttentionTile portable_tiles[] = {{&portable, 32, 32, 2},
+                                            {&portable, 16, 16, 2},
+                                            {&portable, 8, 8, 1},
+                                            {&compact, 4, 8, 1},
+                                            {&compact, 2, 8, 1}};
+constexpr AttentionTile portable_token_tiles[] = {{&portable, 8, 32, 1},
+                                                  {&portable, 8, 16, 1},
+                                                  {&portable, 8, 8, 1},
+                                                  {&compact, 4, 8, 1},
+                                                  {&compact, 2, 8, 1}};
 constexpr std::int64_t widest_head = 256;
 constexpr int trial_width = 64;
 
@@ -37,10 +53,12 @@ std::int64_t padded(std::int64_t width, std::int64_t unit) {
   return divide_up(std::max<std::int64_t>(width, 1), unit) * unit;
 }
 
+bool is_portable(const AttentionTile& tile) { return tile.core == &portable || tile.core == &compact; }
+
 bool fits_local_memory(const DeviceProfile& device, const AttentionTile& tile, const AttentionProblem& p) {
   const AttentionCore& core = *tile.core;
   return core.local_bytes(tile, padded(p.key_width, core.key_unit), padded(p.value_width, core.value_unit)) <=
-         usable_local_bytes(device, &core != &portable);
+         usable_local_bytes(device, !is_portable(tile));
 }
 
 // Whether the channels of q, k and v are dense, aligned runs of `run` elements.
@@ -96,6 +114,7 @@ void add_launches(LaunchStep& step, const Variant& variant, const Attention& att
   step.add(variant.program, "attention")
       .bundle(slots)
       .args(problem)
+      .costs(static_cast<double>(rows) * problem.keys * (problem.key_width + problem.value_width))
       .over({splits * problem.query_tiles * problem.heads * attention.batch * group}, {group});
   step.algorithm = text(tile.core->name, " ", tile.queries, "x", tile.keys);
   if (splits == 1) return;
@@ -200,7 +219,7 @@ Result<Variant> first_that_fits(const std::shared_ptr<Context>& context, const A
     INLAY_ASSIGN(const Program program, context->program(source));
     if (!Launch(*context, program, "attention").over({group}, {group}).status()) continue;
     const Variant variant{tile, program};
-    if (tile.core == &portable)
+    if (is_portable(tile))
       INLAY_TRY(
           context->programs().verify(source, [&] { return agrees_with_host(context, variant, attention); }));
     return variant;

@@ -141,6 +141,8 @@ Launch& add_gemm(LaunchStep& step, const GemmProgram& built, const Problem& prob
                        .args(argument, batches.argument(), Slot::input(0), batches.strides_of(0),
                              Slot::input(1), batches.strides_of(1))
                        .args(Slot::output(0), batches.strides_of(2));
+  launch.costs(static_cast<double>(batches.sizes.count()) * argument.rows * argument.columns *
+               argument.depth);
   if (direct) return launch.over(std::int64_t{argument.rows} * argument.y_row_stride);
   return launch.over({tiles * built.group_size()}, {built.group_size()});
 }

@@ -1,6 +1,8 @@
 // RNN, GRU and LSTM.
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include <inlay/detail/infer/evaluate.hpp>
@@ -40,6 +42,15 @@ Result<Memory> pack_by_columns(const Lowering& lowering, const Value& matrix) {
   });
 }
 
+bool bounds_launches(const DeviceProfile& device) { return std::isfinite(device.most_launch_work); }
+
+// A sequence has only one compute unit, which reads each weight for a single product.
+std::int64_t turns_per_launch(const DeviceProfile& device, std::int64_t sequences, std::int64_t weights) {
+  const auto work =
+      static_cast<double>(4 * std::max<std::int64_t>(sequences, device.compute_units) * weights);
+  return static_cast<std::int64_t>(std::clamp(device.most_launch_work / work, 1.0, 0x1p30));
+}
+
 struct Layer {
   const Node* node = nullptr;
   Program program;
@@ -66,23 +77,34 @@ struct Layer {
 
     Launch& project = step.add(program, "project").args(projections, divisor(rows), x[2], Slot::input(0));
     add_matrix(project, plan, op::recurrent_weights);
-    project.args(input(op::recurrent_bias), projected).over(projections);
+    project.args(input(op::recurrent_bias), projected)
+        .costs(static_cast<double>(projections * x[2]))
+        .over(projections);
 
     Fault fault;
     const bool has_lengths = input(op::recurrent_lengths).has_value();
     if (has_lengths) {
       INLAY_ASSIGN(fault, step.fault(*node, text("a sequence length is outside 0 to ", x[0])));
     }
-    Launch& recur = step.add(program, "recur");
-    recur.args(x[0], size, op.reverse, op.clip, op.memory_clip, fault.flag, fault.code, projected);
-    add_matrix(recur, plan, op::recurrent_feedback);
-    const std::int64_t group = recur.group_size(rows > 64 ? 256 : 64);
-    recur.args(input(op::recurrent_bias), input(op::recurrent_lengths))
-        .args(has_lengths && plan.inputs[op::recurrent_lengths].type == DataType::i64)
-        .args(input(op::recurrent_hidden), input(op::recurrent_memory), input(op::recurrent_peepholes), state)
-        .args(output_slot(*node, 0), output_slot(*node, 1), output_slot(*node, 2))
-        .mark_long(true)
-        .over({x[1] * group}, {group});
+    const std::int64_t turns = turns_per_launch(step.device(), x[1], rows * size);
+    for (std::int64_t first = 0; first < std::max<std::int64_t>(x[0], 1); first += turns) {
+      Launch& recur = step.add(program, "recur");
+      recur.args(x[0], size, op.reverse, op.clip, op.memory_clip, fault.flag, fault.code, projected);
+      add_matrix(recur, plan, op::recurrent_feedback);
+      const std::int64_t group = recur.group_size(rows > 64 ? 256 : 64);
+      recur.args(input(op::recurrent_bias), input(op::recurrent_lengths))
+          .args(has_lengths && plan.inputs[op::recurrent_lengths].type == DataType::i64)
+          .args(input(op::recurrent_hidden), input(op::recurrent_memory), input(op::recurrent_peepholes),
+                state)
+          .args(output_slot(*node, 0), output_slot(*node, 1), output_slot(*node, 2))
+          .mark_long(true)
+          .over({x[1] * group}, {group});
+      if (bounds_launches(step.device())) {
+        // As much as a launch may have, so that it is flushed, and no more, so that it is not sliced.
+        recur.args(first, std::min(first + turns, x[0]))
+            .costs(turns < x[0] ? step.device().most_launch_work : 0);
+      }
+    }
     step.algorithm = "a work-group per sequence";
     return {};
   }
@@ -96,6 +118,7 @@ Result<Unit> lower(NodeId id, Lowering& lowering) {
   source.define("RESET_FIRST", op.cell == op::Cell::gru && !op.linear_before_reset);
   source.define("COUPLED", op.coupled_gates).define("GATE(x)", call(op.gate, "x"));
   source.define("CANDIDATE(x)", call(op.candidate, "x")).define("OUTPUT(x)", call(op.output, "x"));
+  if (bounds_launches(lowering.device())) source.define("IN_PARTS", 1);
   Layer layer{.node = &node};
   INLAY_ASSIGN(layer.program, lowering.context().program(source));
 

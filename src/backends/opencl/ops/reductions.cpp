@@ -8,6 +8,7 @@
 #include "src/backends/opencl/exec/walk.hpp"
 #include "src/backends/opencl/lowering/operands.hpp"
 #include "src/backends/opencl/ops/rules.hpp"
+#include "src/backends/opencl/variants/subgroups.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
@@ -192,6 +193,7 @@ Result<Unit> lower_top_k(NodeId id, Lowering& lowering) {
     step.add(prepared.program, "top_k")
         .args(Rows(shape, axis, axis), divisor(shape[axis]), plan.outputs[0].shape[axis], Slot::input(0))
         .args(prepared.x_scaling, Slot::output(0), prepared.y_scaling, output_slot(node, 1))
+        .costs(static_cast<double>(shape.count() * shape[axis]))
         .over(shape.count());
     step.algorithm = "ranking by counting";
     return Status();
@@ -203,7 +205,9 @@ Status supports_row_statistics(const Graph& graph, const Node& node) {
 }
 
 Source statistics_source(const Lowering& lowering, const Node& node, int width) {
-  return real_source(lowering, node.inputs[0], node.outputs[0], width).file("team.cl").file("normalize.cl");
+  return with_subgroups(
+      lowering.context(),
+      real_source(lowering, node.inputs[0], node.outputs[0], width).file("team.cl").file("normalize.cl"));
 }
 
 Result<Unit> lower_softmax(NodeId id, Lowering& lowering) {
