@@ -67,10 +67,10 @@ constexpr size_t block_score_floats = 32 * 1024;
 
 }  // namespace
 
-AttentionPlan::AttentionPlan(Isa isa, const AttentionShape& shape, ThreadPool& pool)
+AttentionPlan::AttentionPlan(Isa isa, const GemmKernel& gemm, const AttentionShape& shape, ThreadPool& pool)
     : shape_(shape),
       pool_(pool),
-      gemm_(gemm_kernel(isa)),
+      gemm_(gemm),
       multiply_vector_(vector_matrix_kernel(isa)),
       exponentiate_(INLAY_FOR_ISA(isa, exponentiate_scores)),
       scale_(INLAY_FOR_ISA(isa, scale_row)),

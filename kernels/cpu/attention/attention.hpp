@@ -42,7 +42,7 @@ struct AttentionBuffers {
 // The scores of a few queries at a time are made, exponentiated and used up while they are in cache.
 class AttentionPlan {
  public:
-  AttentionPlan(Isa isa, const AttentionShape& shape, ThreadPool& pool);
+  AttentionPlan(Isa isa, const GemmKernel& gemm, const AttentionShape& shape, ThreadPool& pool);
 
   size_t scratch_floats() const { return threads_ * worker_floats_; }
   void run(const AttentionBuffers& buffers) const;

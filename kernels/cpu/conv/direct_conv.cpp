@@ -45,10 +45,12 @@ size_t best_fold(size_t lanes, const FilterShape& shape) {
 
 }  // namespace
 
-DirectConv::DirectConv(Isa isa, const FilterShape& shape, bool adapts_to_few_outputs)
-    : kernel_(&gemm_kernel(isa)), energy_(energy_kernels(isa)), shape_(shape) {
+DirectConv::DirectConv(Isa isa, const GemmKernel& kernel, const FilterShape& shape,
+                       bool adapts_to_few_outputs)
+    : kernel_(&kernel), energy_(energy_kernels(isa)), shape_(shape) {
   const size_t lanes = kernel_->lanes;
-  if (adapts_to_few_outputs && shape.group_outputs > 0 && shape.group_outputs <= lanes) {
+  if (adapts_to_few_outputs && kernel.weights == WeightType::f32 && shape.group_outputs > 0 &&
+      shape.group_outputs <= lanes) {
     if (!shape.transposed) fold_ = best_fold(lanes, shape);
     uses_dots_ = dots_cost(lanes, shape) < folded_cost(lanes, shape, fold_);
     if (uses_dots_) {
@@ -80,8 +82,8 @@ void DirectConv::add_part(const std::array<Taps, spatial_axes>& taps, size_t fol
 
 std::string DirectConv::name() const {
   if (uses_dots_) return "dot products";
-  if (shape_.transposed) return "implicit gemm by phase";
-  return fold_ > 1 ? "implicit gemm, " + std::to_string(fold_) + " pixels folded" : "implicit gemm";
+  std::string name = shape_.transposed ? "implicit gemm by phase" : "implicit gemm";
+  return name.append(fold_ > 1 ? ", " + std::to_string(fold_) + " pixels folded" : kernel_->remark());
 }
 
 std::string DirectConv::layout() const {
@@ -102,7 +104,8 @@ void DirectConv::pack(const FilterWeights& weights, float* packed, ThreadPool& p
       const size_t column = index % panels * kernel_->panel_columns;
       pack_panel(part, weights, group * part.columns + column,
                  std::min(kernel_->panel_columns, part.columns - column),
-                 packed + part.packed_offset + group * part.group_floats + column * part.depth);
+                 packed + part.packed_offset + group * part.group_floats +
+                     column * kernel_->column_floats(part.depth));
     });
   }
 }

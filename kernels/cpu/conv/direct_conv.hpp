@@ -29,7 +29,8 @@ class DirectConv final : public ConvMethod {
     size_t group_floats = 0;
   };
 
-  DirectConv(Isa isa, const FilterShape& shape, bool adapts_to_few_outputs);
+  // Only a kernel of float32 adapts.
+  DirectConv(Isa isa, const GemmKernel& kernel, const FilterShape& shape, bool adapts_to_few_outputs);
 
   std::string name() const override;
   std::string layout() const override;

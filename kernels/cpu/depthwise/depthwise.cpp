@@ -47,11 +47,13 @@ class DepthwiseConv::Plan final : public ConvPlan {
       expansion_ = *expansion;
       expansion_plan_.emplace(*expansion->method, expansion->sizes, pool);
       weights_per_channel = expansion->method->parts().front().depth;
-      cycles += method.gemm_.cycles(expansion->sizes.output_pixels(), weights_per_channel, channels_);
+      cycles += expansion->method->kernel().cycles(expansion->sizes.output_pixels(), weights_per_channel,
+                                                   channels_);
     }
     if (projection) {
       weights_per_channel += projection->weights.columns;
-      cycles += method.gemm_.cycles(sizes.output_pixels(), channels_, projection->weights.columns);
+      cycles +=
+          projection->weights.kernel->cycles(sizes.output_pixels(), channels_, projection->weights.columns);
     }
     threads_ = pool.threads_for(cycles);
     divide_among_threads();
@@ -149,8 +151,9 @@ class DepthwiseConv::Plan final : public ConvPlan {
     const size_t pixels = batch_ * height_.output * width_.output;
     const size_t columns = projection_->weights.columns;
     shared_floats_ += round_up(pixels * filtered_stride_, cache_line_floats);
-    late_projection_ = GemmPlan(method_.gemm_, RowMap(pixels, filtered_stride_, columns), channels_, columns,
-                                pool_.threads_for(method_.gemm_.cycles(pixels, channels_, columns)));
+    const GemmKernel& kernel = *projection_->weights.kernel;
+    late_projection_ = GemmPlan(kernel, RowMap(pixels, filtered_stride_, columns), channels_, columns,
+                                pool_.threads_for(kernel.cycles(pixels, channels_, columns)));
   }
 
   void run_task(const Task& task, Range band) const {
@@ -229,9 +232,11 @@ class DepthwiseConv::Plan final : public ConvPlan {
   }
 
   void expand(const Task& task, size_t channel, const RowBlock& pixels) const {
-    GemmOperands product = task.expansion.column_range(channel, std::min(block_, channels_ - channel));
+    const GemmKernel& kernel = expansion_.method->kernel();
+    GemmOperands product =
+        kernel.column_range(task.expansion, channel, std::min(block_, channels_ - channel));
     product.out = {ring_of(task, channel)};
-    method_.gemm_.multiply(product, pixels);
+    kernel.multiply(product, pixels);
   }
 
   // Brings `inputs` into the rings, but for the pixels left in `pixels`: those are computed block by block,

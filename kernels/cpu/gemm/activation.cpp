@@ -38,9 +38,12 @@ void apply(const float* in, float* out, size_t count, float alpha, float beta) {
         call<Function>(load(in + i + j * lanes), alphas, betas);
     INLAY_UNROLL for (size_t j = 0; j < together; ++j) store(values[j], out + i + j * lanes);
   }
-  for (; i + lanes <= count; i += lanes) store(call<Function>(load(in + i), alphas, betas), out + i);
-  if (i < count)
-    store_first(call<Function>(load_first(in + i, count - i), alphas, betas), out + i, count - i);
+  // One copy of the function serves whole vectors and the last part of one.
+  for (; i < count; i += lanes) {
+    const bool whole = i + lanes <= count;
+    const Floats values = call<Function>(whole ? load(in + i) : load_first(in + i, count - i), alphas, betas);
+    whole ? store(values, out + i) : store_first(values, out + i, count - i);
+  }
 }
 
 HWY_INLINE Floats identity(Floats x) { return x; }

@@ -103,7 +103,8 @@ void GemmPlan::run_block(const GemmOperands& product, size_t index) const {
   const size_t first_row = row_at(row_block);
   const size_t first_column = column_at(column_block);
   rows_.fill(block, first_row, row_at(row_block + 1) - first_row);
-  kernel_->multiply(product.column_range(first_column, column_at(column_block + 1) - first_column), block);
+  kernel_->multiply(kernel_->column_range(product, first_column, column_at(column_block + 1) - first_column),
+                    block);
 }
 
 void pack_in_parallel(const GemmKernel& kernel, const MatrixView& source, float* packed, ThreadPool& pool) {
@@ -112,8 +113,29 @@ void pack_in_parallel(const GemmKernel& kernel, const MatrixView& source, float*
   pool.for_ranges(ceil_div(source.columns, width), threads, [&](size_t begin, size_t end, size_t /*worker*/) {
     const size_t first = begin * width;
     const MatrixView part = source.column_range(first, std::min(end * width, source.columns) - first);
-    kernel.pack(part, packed + first * source.rows, source.rows, 0);
+    kernel.pack(part, packed + first * kernel.column_floats(source.rows), source.rows, 0);
   });
+}
+
+void pack_through_floats(const GemmKernel& floats, const MatrixView& source, float* packed, size_t depth,
+                         size_t first_row, size_t column_floats, RoundPanel round) {
+  constexpr size_t band_rows = 32;
+  constexpr size_t widest_panel = 64;
+  alignas(cache_line_bytes) float band[band_rows * widest_panel];
+  const size_t bands = ceil_div(source.rows, band_rows);
+  const size_t panels = ceil_div(source.columns, floats.panel_columns);
+  // The source is read in its own order.
+  const bool by_rows = source.column_stride == 1;
+  for (size_t index = 0; index < bands * panels; ++index) {
+    const size_t k = (by_rows ? index / panels : index % bands) * band_rows;
+    const size_t column = (by_rows ? index % panels : index / bands) * floats.panel_columns;
+    MatrixView part = source.column_range(column, std::min(floats.panel_columns, source.columns - column));
+    part.data += to_signed(k) * source.row_stride;
+    part.rows = std::min(band_rows, source.rows - k);
+    floats.pack(part, band, part.rows, 0);
+    round(band, round_up(part.columns, floats.lanes), first_row + k, first_row + k + part.rows, depth,
+          packed + column * column_floats);
+  }
 }
 
 void PackedMatrix::multiply(const float* a, size_t rows, size_t a_stride, Output out, size_t out_stride,

@@ -68,6 +68,14 @@ class GemmPlan {
 // Packs `source` on as many threads as pay off.
 void pack_in_parallel(const GemmKernel& kernel, const MatrixView& source, float* packed, ThreadPool& pool);
 
+// Writes rows [first_row, end_row) of a narrow panel that is `width` wide and has `depth` rows in all.
+using RoundPanel = void (*)(const float* floats, size_t width, size_t first_row, size_t end_row, size_t depth,
+                            float* panel);
+
+// GemmKernel::pack for narrow weights: `floats` lays out a few rows at a time, and `round` narrows them.
+void pack_through_floats(const GemmKernel& floats, const MatrixView& source, float* packed, size_t depth,
+                         size_t first_row, size_t column_floats, RoundPanel round);
+
 // A right-hand side in memory that `kernel` packed and someone else owns.
 struct PackedMatrix {
   const GemmKernel* kernel = nullptr;

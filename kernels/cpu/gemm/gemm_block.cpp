@@ -286,7 +286,8 @@ void multiply(const GemmOperands& product, const RowBlock& rows) {
   const Runs& runs = product.runs;
   if (rows.count == 1) {
     const size_t done = multiply_single_row(product, rows);
-    multiply_slice(product.column_range(done, product.columns - done), rows, product.a, runs, 0);
+    multiply_slice(product.column_range(done, product.columns - done, runs.depth()), rows, product.a, runs,
+                   0);
   } else if (runs.depth() <= max_slice_depth || rows.count <= 6) {  // one tile uses nothing of B twice
     multiply_slice(product, rows, product.a, runs, 0);
   } else if (runs.length <= max_slice_depth) {

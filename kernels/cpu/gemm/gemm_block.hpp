@@ -61,9 +61,9 @@ struct GemmOperands {
   const float* next_b = nullptr;  // what will be multiplied next, to be fetched meanwhile
 
   // `first` is a multiple of the panel width, and so is `count` unless it reaches the end.
-  GemmOperands column_range(size_t first, size_t count) const {
-    const float* b = packed_b + first * runs.depth();
-    const float* next = first + count < columns ? b + count * runs.depth() : next_b;
+  GemmOperands column_range(size_t first, size_t count, size_t column_floats) const {
+    const float* b = packed_b + first * column_floats;
+    const float* next = first + count < columns ? b + count * column_floats : next_b;
     return {a, runs, b, count, out + first, epilogue.from_channel(first), next};
   }
 
@@ -76,30 +76,56 @@ struct GemmOperands {
   }
 };
 
+// What a packed B holds. The memory is counted in floats whatever this is.
+enum class WeightType : std::uint8_t { f32, f16, bf16 };
+
 struct GemmKernel {
   size_t lanes;
   size_t panel_columns;
   void (*multiply)(const GemmOperands& product, const RowBlock& rows);
   // Writes `source` as the rows from `first_row` on of a packed matrix that has `depth` rows in all.
   void (*pack)(const MatrixView& source, float* packed, size_t depth, size_t first_row);
+  WeightType weights = WeightType::f32;
 
-  std::string layout() const { return layout_name("panels", lanes, panel_columns); }
-  size_t packed_floats(size_t depth, size_t columns) const { return depth * round_up(columns, lanes); }
+  std::string layout() const {
+    constexpr const char* kinds[] = {"panels", "fp16 panels", "bf16 panels"};
+    return layout_name(kinds[to_size(weights)], lanes, panel_columns);
+  }
+  // What it adds to the name of an algorithm.
+  const char* remark() const {
+    return weights == WeightType::f32 ? "" : weights == WeightType::f16 ? ", fp16 weights" : ", bf16";
+  }
+  size_t column_floats(size_t depth) const {
+    if (weights == WeightType::f32) return depth;
+    // Each row of a panel of halves has a byte for its scale.
+    return ceil_div(depth, 2) + (weights == WeightType::f16 ? ceil_div(depth, sizeof(float) * lanes) : 0);
+  }
+  size_t packed_floats(size_t depth, size_t columns) const {
+    return column_floats(depth) * round_up(columns, lanes);
+  }
+  GemmOperands column_range(const GemmOperands& product, size_t first, size_t count) const {
+    return product.column_range(first, count, column_floats(product.runs.depth()));
+  }
   // A guess at the time of one core, for choosing between methods and thread counts.
   size_t cycles(size_t rows, size_t depth, size_t columns) const {
     constexpr size_t overhead_depth = 4;
     constexpr size_t overhead_rows = 2;
-    return (rows + overhead_rows) * (depth + overhead_depth) * ceil_div(columns, lanes) / 2;
+    const size_t steps = weights == WeightType::bf16 ? depth / 2 + overhead_depth : depth;
+    return (rows + overhead_rows) * (steps + overhead_depth) * ceil_div(columns, lanes) / 2;
   }
   // Weights that are used once per run come from memory, at six bytes per cycle and only partly in the shadow
   // of the arithmetic. A tile one vector wide waits on its loads.
   size_t cycles_with_cold_weights(size_t rows, size_t depth, size_t columns) const {
     const size_t arithmetic = cycles(rows, depth, columns) * (columns <= lanes ? 6 : 5) / 5;
-    const size_t memory = depth * columns * 2 / 3;
+    const size_t memory = column_floats(depth) * columns * 2 / 3;
     return arithmetic > memory ? arithmetic + memory / 4 : memory + arithmetic / 4;
   }
 };
 
 const GemmKernel& gemm_kernel(Isa isa);
+// Rounds A and B to bfloat16, and sums in float32. Null unless the processor is faster that way.
+const GemmKernel* bf16_gemm_kernel(Isa isa);
+// Holds B as halves, and computes in float32. Null if the processor cannot convert them.
+const GemmKernel* half_gemm_kernel(Isa isa);
 
 }  // namespace inlay::detail::cpu

@@ -1,6 +1,5 @@
 # These have loops over elements, or run between the kernels of the smallest models.
 cold_sources += files(
-  'float/conv.cpp',
   'float/gemm.cpp',
   'float/matmul.cpp',
   'general/copies.cpp',
@@ -21,6 +20,7 @@ small_sources += files(
   'flushing.cpp',
   'lowering.cpp',
   'float/attention.cpp',
+  'float/conv.cpp',
   'float/conv_problem.cpp',
   'float/linear_attention.cpp',
   'general/custom.cpp',

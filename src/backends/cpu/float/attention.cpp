@@ -7,6 +7,7 @@
 
 #include "kernels/cpu/attention/grouped_attention.hpp"
 #include "kernels/cpu/attention/rotary.hpp"
+#include "src/backends/cpu/float/gemm.hpp"
 #include "src/backends/cpu/general/steps.hpp"
 #include "src/backends/cpu/rules.hpp"
 
@@ -28,10 +29,10 @@ HeadStrides strides_of(const Argument& argument, int head_position, int row_posi
 
 class AttentionStep final : public Step {
  public:
-  AttentionStep(const Machine& machine, const AttentionShape& shape, bool masked)
-      : plan_(machine.isa, shape, machine.pool), masked_(masked) {
+  AttentionStep(const Machine& machine, const GemmKernel& gemm, const AttentionShape& shape, bool masked)
+      : plan_(machine.isa, gemm, shape, machine.pool), masked_(masked) {
     scratch_bytes = plan_.scratch_floats() * sizeof(float);
-    algorithm = "fused attention";
+    algorithm = text("fused attention", gemm.remark());
   }
 
   Status run(const StepBuffers& buffers) override {
@@ -73,7 +74,8 @@ class AttentionKernel final : public Kernel {
                                .scale = op_.scale,
                                .zero_masked_rows = op_.zero_masked_rows || op_.zero_nan_rows,
                                .zero_nan_rows = op_.zero_nan_rows};
-    return std::make_unique<AttentionStep>(machine_, shape, masked_);
+    const GemmKernel& gemm = choose_gemm(machine_, {shape.queries, shape.key_depth, shape.keys, true});
+    return std::make_unique<AttentionStep>(machine_, gemm, shape, masked_);
   }
 
  private:

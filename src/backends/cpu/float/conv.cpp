@@ -77,11 +77,13 @@ class BlockKernel final : public Kernel {
 
   Result<std::unique_ptr<Step>> plan(const PlanContext& context) const override {
     std::string name = "depthwise";
+    std::string_view remark;
     std::optional<Expansion> expansion;
     if (expand_) {
       INLAY_ASSIGN(const ConvSizes sizes, expand_->sizes(context));
       expansion = {&direct(*expand_), sizes, expand_->weights(), expand_->epilogue.constant()};
       name = "expand + " + name;
+      remark = expansion->method->kernel().remark();
     }
     std::optional<Projection> projection;
     if (project_) {
@@ -89,7 +91,9 @@ class BlockKernel final : public Kernel {
       projection = {{&direct(*project_).kernel(), project_->weights(), shape.inputs(), shape.outputs()},
                     project_->epilogue.constant()};
       name += " + project";
+      if (remark.empty()) remark = projection->weights.kernel->remark();
     }
+    name += remark;
     INLAY_ASSIGN(const ConvSizes sizes, depthwise_.sizes(context));
     auto plan =
         static_cast<const DepthwiseConv&>(*depthwise_.method).plan_block(expansion, sizes, projection, pool_);
@@ -108,15 +112,32 @@ class BlockKernel final : public Kernel {
   ThreadPool& pool_;
 };
 
-// A method whose packing allocates nothing and which, in the direct case, has one part for plain convolution.
-std::unique_ptr<ConvMethod> plain_method(const ConvProblem& problem, Isa isa) {
-  if (problem.is_depthwise()) return std::make_unique<DepthwiseConv>(isa, problem.shape());
-  return std::make_unique<DirectConv>(isa, problem.shape(), false);
+const GemmKernel& gemm_for(const ConvProblem& problem, const Machine& machine, bool packs_at_each_run) {
+  const FilterShape& shape = problem.shape();
+  size_t taps = 1;  // that one output meets
+  for (const FilterAxis& axis : shape.axes)
+    taps *= shape.transposed ? ceil_div(axis.taps, axis.stride) : axis.taps;
+  // A filter over one channel is usually a bank of frequencies, whose quiet ones a logarithm will magnify.
+  // Short runs cost more to round than to multiply.
+  constexpr size_t least_run = 8;
+  const FilterAxis& along = shape.axes[width_axis];
+  const bool joins_taps = shape.groups == 1 && along.dilation == 1 && !shape.transposed;
+  if (shape.inputs() == 1 || shape.group_inputs * (joins_taps ? along.taps : 1) < least_run)
+    return gemm_kernel(machine.isa);
+  return choose_gemm(machine, {problem.typical_sizes().output_pixels(), taps * shape.group_inputs,
+                               shape.group_outputs, packs_at_each_run});
 }
 
-std::unique_ptr<ConvMethod> fastest_method(const ConvProblem& problem, Isa isa) {
-  if (problem.is_depthwise()) return plain_method(problem, isa);
-  auto direct = std::make_unique<DirectConv>(isa, problem.shape(), true);
+// A method whose packing allocates nothing and which, in the direct case, has one part for plain convolution.
+std::unique_ptr<ConvMethod> plain_method(const ConvProblem& problem, Isa isa, const GemmKernel& gemm) {
+  if (problem.is_depthwise()) return std::make_unique<DepthwiseConv>(isa, problem.shape());
+  return std::make_unique<DirectConv>(isa, gemm, problem.shape(), false);
+}
+
+// Winograd would magnify the rounding of narrow numbers, so it competes in float32.
+std::unique_ptr<ConvMethod> fastest_method(const ConvProblem& problem, Isa isa, const GemmKernel& gemm) {
+  if (problem.is_depthwise()) return plain_method(problem, isa, gemm);
+  auto direct = std::make_unique<DirectConv>(isa, gemm, problem.shape(), true);
   if (problem.has_depth()) return direct;
   const ConvSizes& sizes = problem.typical_sizes();
   auto winograd = make_winograd_if_faster(isa, problem.shape(), sizes, direct->cycles(sizes.output_pixels()));
@@ -132,7 +153,7 @@ class VaryingFilterStep final : public Step {
       : problem_(problem),
         epilogue_(epilogue),
         pool_(machine.pool),
-        method_(plain_method(problem, machine.isa)),
+        method_(plain_method(problem, machine.isa, gemm_for(problem, machine, true))),
         plan_(method_->plan(sizes, pool_)),
         packed_floats_(round_up(method_->packed_floats(), cache_line_floats)) {
     scratch_bytes = (packed_floats_ + plan_->scratch_floats()) * sizeof(float);
@@ -195,14 +216,15 @@ const Activation& activation_of(const Node& node) {
   return conv != nullptr ? conv->activation : node.op.as<op::ConvTranspose>()->activation;
 }
 
-using ChooseMethod = std::unique_ptr<ConvMethod> (*)(const ConvProblem&, Isa);
+using ChooseMethod = std::unique_ptr<ConvMethod> (*)(const ConvProblem&, Isa, const GemmKernel&);
 
 Result<Layer> pack_layer(NodeId id, Lowering& lowering, ChooseMethod choose) {
   const Node& node = lowering.graph().nodes[id];
   const ConvProblem problem = problem_of(lowering.graph(), node);
   INLAY_ASSIGN(GemmEpilogue epilogue,
                GemmEpilogue::of(lowering, node, activation_of(node), problem.shape().outputs()));
-  std::unique_ptr<ConvMethod> method = choose(problem, lowering.machine().isa);
+  std::unique_ptr<ConvMethod> method =
+      choose(problem, lowering.machine().isa, gemm_for(problem, lowering.machine(), false));
   INLAY_ASSIGN(Memory packed, pack_floats(lowering, text(method->layout(), problem.weights_layout()),
                                           node.inputs[op::product_weights], method->packed_floats(),
                                           [&](const float* elements, float* to) {

@@ -33,6 +33,27 @@ Status check_float_gemm(const Graph& graph, const Node& node) {
   return {};
 }
 
+const GemmKernel& choose_gemm(const Machine& machine, const ProductSizes& sizes) {
+  const GemmKernel& floats = gemm_kernel(machine.isa);
+  const GemmKernel* narrow = nullptr;
+  if (machine.precision == Precision::bf16) {
+    // Smaller products gain nothing, and are often those that compute positions, angles or boxes.
+    constexpr size_t least_depth = 24;
+    constexpr size_t least_packing_rows = 16;
+    if (sizes.depth >= least_depth && sizes.columns > floats.lanes &&
+        (!sizes.packs_at_each_run || sizes.rows >= least_packing_rows))
+      narrow = bf16_gemm_kernel(machine.isa);
+  } else if (machine.precision == Precision::fp16) {
+    // Halves save only time that is spent waiting on memory.
+    constexpr size_t most_rows = 8;
+    constexpr size_t least_weights = 1 << 16;
+    if (!sizes.packs_at_each_run && sizes.rows <= most_rows && sizes.columns >= floats.panel_columns &&
+        sizes.depth * sizes.columns >= least_weights)
+      narrow = half_gemm_kernel(machine.isa);
+  }
+  return narrow != nullptr ? *narrow : floats;
+}
+
 Result<Memory> pack_floats(Lowering& lowering, std::string_view layout, ValueId constant, size_t floats,
                            FunctionRef<void(const float*, float*)> pack) {
   const Value& value = lowering.graph()[constant];

@@ -2,7 +2,7 @@
 
 #include <inlay/ops/products.hpp>
 
-#include "kernels/cpu/gemm/epilogue.hpp"
+#include "kernels/cpu/gemm/gemm_block.hpp"
 #include "src/backends/cpu/lowering.hpp"
 
 // What float Conv, ConvTranspose and MatMul have in common.
@@ -11,6 +11,16 @@ namespace inlay::detail::cpu {
 
 // Whatever is not a constant must be plain f32. Constants of other types stand for their real numbers.
 Status check_float_gemm(const Graph& graph, const Node& node);
+
+struct ProductSizes {
+  size_t rows = 0;  // zero if it is not known
+  size_t depth = 0;
+  size_t columns = 0;
+  bool packs_at_each_run = false;
+};
+
+// The narrowest kernel that the precision allows and that pays for such a product.
+const GemmKernel& choose_gemm(const Machine& machine, const ProductSizes& sizes);
 
 // Packed weights: `pack` turns the f32 elements of a constant into `floats` floats.
 Result<Memory> pack_floats(Lowering& lowering, std::string_view layout, ValueId constant, size_t floats,

@@ -20,17 +20,14 @@ MatrixView matrix_of(const Shape& shape, const Shape& strides, bool transposed) 
 
 struct MatMulKernel final : Kernel {
   const Machine& machine;
-  const GemmKernel& gemm;
   bool transposed;
   GemmEpilogue epilogue;
   Shape constant_shape = Shape::unknown_rank();  // of b, if it is packed
   Memory packed;
+  const GemmKernel* packer = nullptr;
 
   MatMulKernel(const Machine& target, bool transpose_b, GemmEpilogue finish)
-      : machine(target),
-        gemm(gemm_kernel(target.isa)),
-        transposed(transpose_b),
-        epilogue(std::move(finish)) {}
+      : machine(target), transposed(transpose_b), epilogue(std::move(finish)) {}
 
   bool is_packed() const { return constant_shape.has_rank(); }
 
@@ -48,11 +45,13 @@ class MatMulStep final : public Step {
       : kernel_(kernel),
         pool_(kernel.machine.pool),
         multiply_vector_(vector_matrix_kernel(kernel.machine.isa)),
-        b_(matrix_of(b_shape, b_strides, kernel.transposed)),
-        matrix_floats_(kernel.gemm.packed_floats(b_.rows, b_.columns)) {
+        b_(matrix_of(b_shape, b_strides, kernel.transposed)) {
     const RowMap rows = map_axes(a, b_shape, b_strides);
+    packer_ = kernel.is_packed() ? kernel.packer
+                                 : &choose_gemm(kernel.machine, {rows.rows(), b_.rows, b_.columns, true});
+    matrix_floats_ = packer_->packed_floats(b_.rows, b_.columns);
     const size_t products = a_places_.rows();
-    threads_ = pool_.threads_for(products * kernel.gemm.cycles(rows.rows(), b_.rows, b_.columns));
+    threads_ = pool_.threads_for(products * packer_->cycles(rows.rows(), b_.rows, b_.columns));
     if (kernel.is_packed()) {
       method_ = Method::packed;
     } else if (is_better_unpacked(rows.rows(), b_)) {
@@ -63,12 +62,13 @@ class MatMulStep final : public Step {
       const size_t copies = method_ == Method::pack_shared ? 1 : threads_;
       scratch_bytes = copies * round_up(matrix_floats_, cache_line_floats) * sizeof(float);
     }
-    gemm_ = GemmPlan(kernel.gemm, rows, b_.rows, b_.columns,
+    gemm_ = GemmPlan(*packer_, rows, b_.rows, b_.columns,
                      method_ == Method::pack_shared ? threads_ : ceil_div(threads_, products));
     reusable_inputs = kernel.epilogue.reusable_inputs();
     algorithm = method_ == Method::packed     ? "gemm"
                 : method_ == Method::unpacked ? "vector x matrix"
                                               : "gemm, packed at each run";
+    algorithm += packer_->remark();
   }
 
   Status run(const StepBuffers& buffers) override {
@@ -161,14 +161,14 @@ class MatMulStep final : public Step {
   void run_packing(const GemmOperands& all, const float* b, float* scratch) const {
     if (method_ == Method::pack_shared) {
       for (size_t index = 0; index < a_places_.rows(); ++index) {
-        pack_in_parallel(kernel_.gemm, matrix_at(b, index), scratch, pool_);
+        pack_in_parallel(*packer_, matrix_at(b, index), scratch, pool_);
         gemm_.run(operands_at(all, index, scratch), pool_);
       }
       return;
     }
     pool_.for_each(a_places_.rows(), threads_, [&](size_t index, size_t worker) {
       float* packed = scratch + worker * round_up(matrix_floats_, cache_line_floats);
-      kernel_.gemm.pack(matrix_at(b, index), packed, b_.rows, 0);
+      packer_->pack(matrix_at(b, index), packed, b_.rows, 0);
       const GemmOperands product = operands_at(all, index, packed);
       for (size_t block = 0; block < gemm_.blocks(); ++block) gemm_.run_block(product, block);
     });
@@ -178,7 +178,8 @@ class MatMulStep final : public Step {
   ThreadPool& pool_;
   VectorMatrixKernel multiply_vector_;
   MatrixView b_;
-  size_t matrix_floats_;
+  const GemmKernel* packer_ = nullptr;
+  size_t matrix_floats_ = 0;
   RowMap a_places_;  // of each product, in a and in the output
   RowMap b_places_;
   size_t threads_ = 1;
@@ -209,15 +210,20 @@ Result<Unit> lower_matmul(NodeId id, Lowering& lowering) {
   auto kernel = std::make_unique<MatMulKernel>(lowering.machine(), matmul.transpose_b, std::move(epilogue));
   if (b.is_constant()) {
     const auto matrices = to_size(b.shape.count(0, b.shape.rank() - 2));
-    const size_t floats = kernel->gemm.packed_floats(matrix.rows, matrix.columns);
+    const Shape& y = lowering.graph()[node.outputs[0]].shape;
+    const size_t rows =
+        y.is_static() ? to_size(y.count()) / std::max<size_t>(matrices * matrix.columns, 1) : 0;
+    const GemmKernel& gemm = choose_gemm(lowering.machine(), {rows, matrix.rows, matrix.columns});
+    kernel->packer = &gemm;
+    const size_t floats = gemm.packed_floats(matrix.rows, matrix.columns);
     const auto pack = [&](const float* elements, float* packed) {
       for (size_t index = 0; index < matrices; ++index) {
         matrix.data = elements + index * matrix.rows * matrix.columns;
-        pack_in_parallel(kernel->gemm, matrix, packed + index * floats, lowering.machine().pool);
+        pack_in_parallel(gemm, matrix, packed + index * floats, lowering.machine().pool);
       }
     };
     INLAY_ASSIGN(kernel->packed,
-                 pack_floats(lowering, text(kernel->gemm.layout(), matmul.transpose_b ? ", transposed" : ""),
+                 pack_floats(lowering, text(gemm.layout(), matmul.transpose_b ? ", transposed" : ""),
                              node.inputs[op::product_weights], matrices * floats, pack));
     kernel->constant_shape = b.shape;
   }

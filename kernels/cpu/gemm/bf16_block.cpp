@@ -1,0 +1,290 @@
+// The matrix kernel in bfloat16. Tensors stay float32: some rows of A at a time are gathered and rounded into
+// a buffer in the first-level cache, and go through several panels of B from there.
+
+#include <algorithm>
+
+#include "kernels/cpu/common/prefetch.hpp"
+#include "kernels/cpu/gemm/bf16_tile.hpp"
+#include "kernels/cpu/gemm/gemm.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/gemm/bf16_block.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/gemm/epilogue-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace inlay::detail::cpu::HWY_NAMESPACE {
+namespace {
+
+#if HWY_TARGET == HWY_AVX3 && HWY_ARCH_X86_64
+
+static_assert(panel_columns == Bf16Tiles::columns);
+
+constexpr size_t max_slice_words = 384;
+constexpr size_t tile_rows = Bf16Tiles::most_rows;
+constexpr size_t rounded_words = 8192;
+constexpr size_t max_band_rows = 48;
+// As many panels of a slice go together as stay in the second-level cache.
+constexpr size_t resident_words = 128 * 1024;
+
+constexpr hn::Repartition<std::uint16_t, FloatTag> shorts;
+using Shorts = hn::Vec<decltype(shorts)>;
+
+// To nearest, with `low` first.
+HWY_INLINE Shorts round_both(Floats low, Floats high) {
+  __m512i raw;
+  asm("vcvtne2ps2bf16 %2, %1, %0" : "=v"(raw) : "v"(high.raw), "v"(low.raw));
+  return Shorts{raw};
+}
+
+// A range of the depth and of the columns.
+struct Slice {
+  size_t first_k;
+  size_t end_k;
+  size_t first_column;
+  size_t end_column;
+
+  size_t words() const { return ceil_div(end_k - first_k, 2); }
+};
+
+// Writes up to a vector past the end of each row.
+HWY_NOINLINE void round_rows(const GemmOperands& product, const ptrdiff_t* in, size_t rows,
+                             const Slice& slice, float* rounded, size_t stride) {
+  const Runs& runs = product.runs;
+  auto* const first = reinterpret_cast<std::uint16_t*>(rounded);
+  size_t run = slice.first_k == 0 ? 0 : slice.first_k / runs.length;
+  for (size_t k = slice.first_k; k < slice.end_k; ++run) {
+    const size_t count = std::min((run + 1) * runs.length, slice.end_k) - k;
+    const float* const a = product.a + runs.offsets[run] + (k - run * runs.length);
+    const size_t whole = count / (2 * lanes) * (2 * lanes);
+    const auto low = hn::FirstN(f32, std::min(count - whole, lanes));
+    const auto high = hn::FirstN(f32, std::max(count - whole, lanes) - lanes);
+    k += count;
+    // The zeros after the last elements complete a word.
+    const bool has_tail = count != whole || (k == slice.end_k && k % 2 != 0);
+    for (size_t row = 0; row < rows; ++row) {
+      const float* from = a + in[row];
+      std::uint16_t* to = first + 2 * row * stride + (k - count - slice.first_k);
+      for (const float* end = from + whole; from != end; from += 2 * lanes, to += 2 * lanes)
+        hn::StoreU(round_both(load(from), load(from + lanes)), shorts, to);
+      if (has_tail)
+        hn::StoreU(round_both(hn::MaskedLoad(low, f32, from), hn::MaskedLoad(high, f32, from + lanes)),
+                   shorts, to);
+    }
+  }
+}
+
+// The epilogue of one panel, as far as it applies to one slice of the depth.
+class Finisher {
+ public:
+  HWY_INLINE Finisher(const GemmOperands& product, const Slice& slice, size_t column, size_t columns)
+      : out_((slice.first_k == 0 ? product.out : Output{product.out.values, product.out.values}) + column),
+        columns_(columns) {
+    if (slice.end_k == product.runs.depth()) epilogue_ = product.epilogue.from_channel(column);
+  }
+
+  HWY_INLINE void prefetch(const ptrdiff_t* out_rows, size_t rows) const {
+    for (size_t row = 0; row < rows; ++row) {
+      INLAY_UNROLL for (size_t column = 0; column < panel_columns; column += cache_line_floats) {
+        __builtin_prefetch(out_.values + out_rows[row] + column);
+        if (out_.residual != nullptr && out_.residual != out_.values)
+          __builtin_prefetch(out_.residual + out_rows[row] + column);
+      }
+    }
+  }
+
+  HWY_INLINE void finish(const float* sums, const ptrdiff_t* out_rows, size_t rows) const {
+    if (columns_ != panel_columns || epilogue_.register_slopes() != nullptr)
+      return finish_any(sums, out_rows, rows);
+    Floats bias[panel_vectors];
+    INLAY_UNROLL for (size_t i = 0; i < panel_vectors; ++i) {
+      bias[i] = epilogue_.bias == nullptr ? hn::Zero(f32) : load(epilogue_.bias + i * lanes);
+    }
+    const Output out = out_;
+    const Floats low = splat(epilogue_.low);
+    const Floats high = splat(epilogue_.high);
+    for (size_t row = 0; row < rows; ++row, sums += panel_columns) {
+      const ptrdiff_t at = out_rows[row];
+      Floats values[panel_vectors];
+      INLAY_UNROLL for (size_t i = 0; i < panel_vectors; ++i) values[i] = load(sums + i * lanes) + bias[i];
+      if (out.residual != nullptr) {
+        INLAY_UNROLL for (size_t i = 0; i < panel_vectors; ++i) values[i] +=
+            load(out.residual + at + i * lanes);
+      }
+      INLAY_UNROLL for (size_t i = 0; i < panel_vectors; ++i)
+          store(math::clamp(values[i], low, high), out.values + at + i * lanes);
+    }
+  }
+
+ private:
+  HWY_NOINLINE void finish_any(const float* sums, const ptrdiff_t* out_rows, size_t rows) const {
+    for (size_t column = 0; column < columns_; column += lanes) {
+      const size_t count = std::min(lanes, columns_ - column);
+      const VectorEpilogue epilogue(epilogue_, column, count);
+      const Floats bias = load_bias(epilogue_, column, count);
+      const Output out = out_ + column;
+      for (size_t row = 0; row < rows; ++row)
+        epilogue.finish(load(sums + row * panel_columns + column) + bias, out, out_rows[row]);
+    }
+  }
+
+  Output out_;
+  size_t columns_;
+  Epilogue epilogue_;
+};
+
+// Full tiles, but for the last two: one of a row or two would wait on its own sums.
+size_t next_tile_rows(size_t left) {
+  return left <= tile_rows ? left : left < tile_rows + 3 ? ceil_div(left, 2) : tile_rows;
+}
+
+// Rows that are rounded together. No band is left with a row or two, unless the block has no more.
+size_t band_end(size_t first, size_t most, size_t rows) {
+  const size_t end = std::min(first + most, rows);
+  return end < rows && rows - end < 3 ? end - tile_rows : end;
+}
+
+class SliceProduct {
+ public:
+  SliceProduct(const GemmOperands& product, const RowBlock& rows, const Slice& slice, const Bf16Tiles& tiles)
+      : product_(product), rows_(rows), slice_(slice), tiles_(tiles) {}
+
+  HWY_NOINLINE void run() {
+    const size_t band_rows = std::min(rounded_words / tile_.a_stride / tile_rows * tile_rows, max_band_rows);
+    for (size_t first = 0, end = 0; first < rows_.count; first = end) {
+      end = band_end(first, band_rows, rows_.count);
+      round_rows(product_, rows_.in + first, end - first, slice_, rounded_, tile_.a_stride);
+      if (first != 0) fetch_rows(first, end, band_end(end, band_rows, rows_.count));
+      for (size_t column = slice_.first_column; column < slice_.end_column; column += panel_columns) {
+        tile_.b = panel_at(column, slice_.first_k);
+        // The first band brings B from memory, a panel ahead, and the last one starts on the next slice.
+        const bool is_last = column + panel_columns >= slice_.end_column;
+        if (is_last ? end == rows_.count : first == 0)
+          fetch_panel(is_last ? next_slice() : panel_at(column + panel_columns, slice_.first_k), end - first);
+        multiply_panel(first, end, column);
+      }
+    }
+  }
+
+ private:
+  const float* panel_at(size_t column, size_t k) const {
+    return product_.packed_b + column * ceil_div(product_.runs.depth(), 2) +
+           k / 2 * round_up(std::min(panel_columns, product_.columns - column), lanes);
+  }
+
+  const float* next_slice() const {
+    if (slice_.end_k < product_.runs.depth()) return panel_at(slice_.first_column, slice_.end_k);
+    if (slice_.end_column < product_.columns) return panel_at(slice_.end_column, 0);
+    return product_.next_b != nullptr ? product_.next_b : product_.packed_b;
+  }
+
+  // Spreads the fetch of a slice of a panel over the tiles of a band. A lone tile waits on memory anyway, and
+  // does best to ask for its own weights.
+  void fetch_panel(const float* panel, size_t rows) {
+    const size_t tiles = ceil_div(rows, tile_rows);
+    tile_.ahead = tiles == 1 ? reinterpret_cast<std::uintptr_t>(tile_.b) + prefetch_bytes
+                             : reinterpret_cast<std::uintptr_t>(panel);
+    tile_.ahead_step = ceil_div(panel_columns * sizeof(float), tiles);
+  }
+
+  // Spreads the fetch of rows [end, next_end) of A over the band before them, if they lie close together.
+  void fetch_rows(size_t first, size_t end, size_t next_end) {
+    tile_.ahead_step = 0;
+    if (end == next_end || product_.runs.count != 1) return;
+    const size_t steps = ceil_div(end - first, tile_rows) * std::max<size_t>(tile_.words, 1) *
+                         ceil_div(slice_.end_column - slice_.first_column, panel_columns);
+    const size_t floats = to_size(rows_.in[next_end - 1] - rows_.in[end]) + slice_.end_k - slice_.first_k;
+    const size_t step = ceil_div(floats * sizeof(float), steps);
+    if (step > 2 * cache_line_bytes) return;
+    tile_.ahead = reinterpret_cast<std::uintptr_t>(product_.a + rows_.in[end] + *product_.runs.offsets +
+                                                   slice_.first_k);
+    tile_.ahead_step = step;
+  }
+
+  HWY_INLINE void multiply_panel(size_t first, size_t end, size_t column) {
+    // A shallow tile is over before a fetch could arrive.
+    constexpr size_t least_fetching_words = 24;
+    const size_t columns = std::min(panel_columns, slice_.end_column - column);
+    const Finisher finisher(product_, slice_, column, columns);
+    for (size_t row = first, count = 0; row < end; row += count) {
+      count = next_tile_rows(end - row);
+      if (tile_.words >= least_fetching_words) finisher.prefetch(rows_.out + row, count);
+      tile_.a = rounded_ + (row - first) * tile_.a_stride;
+      tiles_.of_size(count, ceil_div(columns, lanes))(tile_);
+      tile_.ahead += tile_.words * tile_.ahead_step;
+      finisher.finish(sums_, rows_.out + row, count);
+    }
+  }
+
+  HWY_ALIGN float rounded_[rounded_words];
+  HWY_ALIGN float sums_[tile_rows * panel_columns];
+  const GemmOperands& product_;
+  const RowBlock& rows_;
+  Slice slice_;
+  const Bf16Tiles& tiles_;
+  Bf16Tile tile_{.a_stride = spread_stride(slice_.words() + lanes), .words = slice_.words(), .sums = sums_};
+};
+
+void multiply(const GemmOperands& product, const RowBlock& rows) {
+  static const Bf16Tiles& tiles = *bf16_tiles();
+  const size_t depth = product.runs.depth();
+  const size_t words = std::max<size_t>(ceil_div(depth, 2), 1);
+  const size_t slice_words = round_up(ceil_div(words, ceil_div(words, max_slice_words)), lanes);
+  const size_t together = resident_words / slice_words / panel_columns * panel_columns;
+  for (size_t column = 0; column < product.columns; column += together) {
+    for (size_t k = 0; k < 2 * words; k += 2 * slice_words) {
+      const Slice slice{k, std::min(k + 2 * slice_words, depth), column,
+                        std::min(column + together, product.columns)};
+      SliceProduct(product, rows, slice, tiles).run();
+    }
+  }
+  if (product.epilogue.function) product.apply_function(rows);
+}
+
+// Rounds rows [first_row, end_row) of a panel, which `floats` holds. Each shares its words with a neighbour.
+void round_panel(const float* floats, size_t width, size_t first_row, size_t end_row, size_t depth,
+                 float* panel) {
+  const Shorts lane = hn::Iota(shorts, 0);
+  const Shorts interleaved = hn::ShiftRight<1>(lane) | hn::ShiftLeft<4>(lane & hn::Set(shorts, 1));
+  for (size_t k = first_row / 2 * 2; k < end_row; k += 2) {
+    const bool has_low = k >= first_row;
+    const bool has_high = k + 1 < end_row;
+    const __mmask32 written = (has_low ? 0x55555555 : 0) | (has_high || k + 1 == depth ? 0xaaaaaaaa : 0);
+    for (size_t column = 0; column < width; column += lanes) {
+      const Shorts both =
+          round_both(has_low ? load(floats + (k - first_row) * width + column) : hn::Zero(f32),
+                     has_high ? load(floats + (k + 1 - first_row) * width + column) : hn::Zero(f32));
+      _mm512_mask_storeu_epi16(panel + k / 2 * width + column, written,
+                               _mm512_permutexvar_epi16(interleaved.raw, both.raw));
+    }
+  }
+}
+
+void pack(const MatrixView& source, float* packed, size_t depth, size_t first_row) {
+  pack_through_floats(gemm_kernel(Isa::avx512), source, packed, depth, first_row, ceil_div(depth, 2),
+                      round_panel);
+}
+
+const GemmKernel* find_kernel() {
+  static constexpr GemmKernel kernel{lanes, panel_columns, multiply, pack, WeightType::bf16};
+  return bf16_tiles() != nullptr ? &kernel : nullptr;
+}
+
+#else
+
+const GemmKernel* find_kernel() { return nullptr; }
+
+#endif
+
+}  // namespace
+}  // namespace inlay::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace inlay::detail::cpu {
+
+const GemmKernel* bf16_gemm_kernel(Isa isa) { return INLAY_FOR_ISA(isa, find_kernel)(); }
+
+}  // namespace inlay::detail::cpu
+#endif
