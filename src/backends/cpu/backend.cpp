@@ -46,7 +46,7 @@ class CpuStream final : public Stream {
 class CpuTarget final : public Target {
  public:
   CpuTarget(Isa isa, std::shared_ptr<ThreadPool> pool, GemmChoice gemm, Precision precision)
-      : pool_(std::move(pool)), machine_{isa, *pool_, gemm, precision} {}
+      : pool_(std::move(pool)), machine_{isa, *pool_, gemm, precision, nullptr} {}
 
   Status supports(const Graph& graph, const Node& node) const override {
     return find_rule(graph, node, machine_).status();

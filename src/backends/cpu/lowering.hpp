@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include <inlay/detail/api/options.hpp>
 #include <inlay/detail/backend/region.hpp>
 
 #include "kernels/cpu/common/isa.hpp"
@@ -15,12 +16,15 @@ namespace inlay::detail::cpu {
 
 enum class GemmChoice : std::uint8_t { automatic, own, xnnpack };
 
+class Tuner;
+
 // What a model's kernels run on. It outlives them.
 struct Machine {
   Isa isa;
   ThreadPool& pool;
   GemmChoice gemm;
   Precision precision;
+  Tuner* tuner;  // null unless there are tunings to use or to make
 };
 
 class Lowering;
