@@ -23,10 +23,18 @@ private_includes = [public_includes, include_directories('.')]
 add_project_arguments('-Wno-missing-field-initializers', language: 'cpp')
 
 # Nothing replaces Inlay's functions at run time, and a link with --gc-sections may drop those that it does not use.
-add_project_arguments(
-  cpp.get_supported_arguments('-fvisibility-inlines-hidden', '-fno-semantic-interposition', '-ffunction-sections'),
-  language: 'cpp',
-)
+is_windows = host_machine.system() == 'windows'
+if not is_windows
+  add_project_arguments(
+    cpp.get_supported_arguments('-fvisibility-inlines-hidden', '-fno-semantic-interposition', '-ffunction-sections'),
+    language: 'cpp',
+  )
+elif cpp.get_argument_syntax() == 'gcc'
+  # MinGW's GCC does not align the stack for AVX, and an ordinary object file has too few sections for templates.
+  add_project_arguments(cpp.get_supported_arguments('-Wa,-muse-unaligned-vector-move', '-Wa,-mbig-obj'), language: 'cpp')
+  # Each program and DLL then needs only what Windows has.
+  add_project_link_arguments('-static', language: 'cpp')
+endif
 
 # Shared libraries that each link Inlay statically must share nothing of it, so that each can be closed.
 add_project_arguments(cpp.get_supported_arguments('-fno-gnu-unique'), language: 'cpp')
@@ -83,7 +91,8 @@ subdir('src')
 exports = meson.current_source_dir() / 'packaging/exports.map'
 inlay_lib = library(
   'inlay', link_whole: parts, dependencies: part_deps,
-  link_args: ['-Wl,--version-script=' + exports, '-Wl,--gc-sections'], link_depends: exports,
+  link_args: ['-Wl,--version-script=' + exports, is_windows ? '-Wl,--export-all-symbols' : '-Wl,--gc-sections'],
+  link_depends: exports,
   version: meson.project_version(), soversion: binary_version, install: not meson.is_subproject(),
 )
 inlay_dep = declare_dependency(include_directories: public_includes, link_with: inlay_lib,
@@ -101,7 +110,7 @@ internals_dep = declare_dependency(include_directories: private_includes, depend
 subdir('src/cli')
 # The linker keeps the first copy of each template, so the unoptimised front comes last.
 executable('inlay', 'src/cli/entry.cpp', include_directories: private_includes,
-           link_whole: [internals, cli_commands, cli_front], dependencies: part_deps, install: true)
+           link_whole: [internals, cli_commands, cli_front], dependencies: part_deps + program_entry, install: true)
 
 # The static libraries of the delegates and providers that the Python package carries.
 host_parts = []

@@ -1,3 +1,4 @@
 #include "src/cli/command_line.hpp"
+#include "src/platform/program.hpp"
 
-int main(int argc, char** argv) { return inlay::cli::execute(argc, argv); }
+int inlay::detail::program_main(int argc, char** argv) { return cli::execute(argc, argv); }

@@ -15,6 +15,8 @@ namespace inlay::detail::platform {
 
 using Bytes = std::span<const std::byte>;
 
+/// In the words for that value of errno.
+Status error_from(int number);
 /// What errno says.
 Status system_error();
 
@@ -43,7 +45,7 @@ struct FileStatus {
   bool is_protected = false;
 };
 
-/// An open file, or none.
+/// An open file, or none. On Windows, a descriptor is one of the C library's.
 class File {
  public:
   struct Mode {
@@ -83,6 +85,9 @@ class File {
   Status resize(std::uint64_t size) const;
 
  private:
+  Result<std::size_t> read_some(std::uint64_t offset, std::span<std::byte> to) const;
+  Status write_all(std::uint64_t offset, Bytes bytes) const;
+
   int descriptor_;
 };
 

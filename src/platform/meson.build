@@ -1,15 +1,19 @@
 small_sources += files(
+  'file.cpp',
+  'mapped_file.cpp',
   'private_pages.cpp',
   'processor.cpp',
   'saving.cpp',
 )
 
+# `program_entry` starts a program that defines program_main.
 if host_machine.system() != 'windows'
+  program_entry = declare_dependency(sources: 'posix/program.cpp')
   small_sources += files(
     'control_groups.cpp',
     'posix/file.cpp',
+    'posix/file_pages.cpp',
     'posix/folder.cpp',
-    'posix/mapped_file.cpp',
     'posix/pages.cpp',
     'posix/paths.cpp',
     'posix/process.cpp',
@@ -27,6 +31,20 @@ if host_machine.system() in ['linux', 'android']
   )
 elif host_machine.system() == 'darwin'
   small_sources += files('macos/library_names.cpp', 'macos/pages.cpp', 'macos/process.cpp', 'no_dma_buf.cpp')
+elif host_machine.system() == 'windows'
+  small_sources += files(
+    'no_dma_buf.cpp',
+    'windows/access.cpp',
+    'windows/file.cpp',
+    'windows/folder.cpp',
+    'windows/library_names.cpp',
+    'windows/pages.cpp',
+    'windows/paths.cpp',
+    'windows/process.cpp',
+    'windows/shared_library.cpp',
+    'windows/text.cpp',
+  )
+  program_entry = declare_dependency(sources: 'windows/program.cpp', link_args: '-municode')
 else
   error('Inlay has no platform layer for ' + host_machine.system())
 endif

@@ -1,8 +1,13 @@
 #include "src/platform/processor.hpp"
 
+#include <algorithm>
 #include <array>
+#include <bit>
+#include <cstdint>
 
-#if defined(__x86_64__)
+#if defined(_MSC_VER) && defined(_M_X64)
+#include <intrin.h>
+#elif defined(__GNUC__) && defined(__x86_64__)
 #include <cpuid.h>
 #elif defined(__aarch64__) && defined(__linux__)
 #include <asm/hwcap.h>
@@ -12,24 +17,53 @@
 namespace inlay::detail::platform {
 namespace {
 
+#if defined(_MSC_VER) && defined(_M_X64)
+std::array<unsigned, 4> cpuid(int leaf, int subleaf) {
+  std::array<int, 4> registers{};
+  __cpuidex(registers.data(), leaf, subleaf);
+  return std::bit_cast<std::array<unsigned, 4>>(registers);
+}
+
+std::uint64_t saved_registers() { return _xgetbv(0); }
+#elif defined(__GNUC__) && defined(__x86_64__)
+std::array<unsigned, 4> cpuid(int leaf, int subleaf) {
+  std::array<unsigned, 4> registers{};
+  __cpuid_count(leaf, subleaf, registers[0], registers[1], registers[2], registers[3]);
+  return registers;
+}
+
+std::uint64_t saved_registers() {
+  unsigned low = 0;
+  asm volatile("xgetbv" : "=a"(low) : "c"(0) : "edx");
+  return low;
+}
+#endif
+
 Processor ask_processor() {
-#if defined(__x86_64__)
-  const auto ask = [](unsigned leaf, unsigned subleaf) {
-    std::array<unsigned, 4> registers{};
-    __get_cpuid_count(leaf, subleaf, registers.data(), &registers[1], &registers[2], &registers[3]);
-    return registers;
+#if defined(__x86_64__) || defined(_M_X64)
+  const auto has = [](std::uint64_t word, std::initializer_list<int> bits) {
+    return std::ranges::all_of(bits, [&](int bit) { return (word >> bit & 1) != 0; });
   };
-  __builtin_cpu_init();
-  const bool avx2 =
-      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+  const auto [last_leaf, maker, maker_end, maker_middle] = cpuid(0, 0);
+  const auto [version, unused, basic, older] = cpuid(1, 0);
+  // FMA, XGETBV and AVX; and then whether the system saves those registers when it switches threads.
+  if (last_leaf < 7 || !has(basic, {12, 27, 28})) return {};
+  const std::uint64_t saved = saved_registers();
+  const auto [last_subleaf, extended, more_extended, latest] = cpuid(7, 0);
+  const unsigned newer = last_subleaf >= 1 ? cpuid(7, 1)[0] : 0;
+
+  const bool is_amd = maker == 0x68747541;  // "Auth"
+  const unsigned family = (version >> 8 & 0xf) + (version >> 20 & 0xff);
+  const unsigned model = (version >> 4 & 0xf) | (version >> 12 & 0xf0);
+  constexpr std::array haswell_and_broadwell{0x3cU, 0x3fU, 0x45U, 0x46U, 0x3dU, 0x47U, 0x4fU, 0x56U};
+  const bool avx2 = has(saved, {1, 2}) && has(extended, {5, 8});
   return {.avx2 = avx2,
-          .avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-                    __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw"),
-          .avx_vnni = (ask(7, 1)[0] >> 4 & 1) != 0,
-          .avx512_vnni = (ask(7, 0)[2] >> 11 & 1) != 0,
-          .fast_avx512_bf16 = (ask(7, 1)[0] >> 5 & 1) != 0 && __builtin_cpu_is("amd"),
+          .avx512 = avx2 && has(saved, {5, 6, 7}) && has(extended, {16, 17, 30, 31}),
+          .avx_vnni = has(newer, {4}),
+          .avx512_vnni = has(more_extended, {11}),
+          .fast_avx512_bf16 = has(newer, {5}) && is_amd,
           .one_multiplier =
-              __builtin_cpu_is("amdfam17h") || __builtin_cpu_is("haswell") || __builtin_cpu_is("broadwell")};
+              is_amd ? family == 0x17 : family == 6 && std::ranges::count(haswell_and_broadwell, model) != 0};
 #elif defined(__aarch64__) && defined(__linux__)
   return {.arm_dot_products = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0};
 #elif defined(__aarch64__) && defined(__APPLE__)

@@ -1,9 +1,8 @@
 #include "src/platform/mapped_file.hpp"
 
-#include <sys/mman.h>
-
 #include <inlay/detail/support/process.hpp>
 
+#include "src/platform/file_pages.hpp"
 #include "src/platform/pages.hpp"
 
 namespace inlay::detail {
@@ -14,7 +13,9 @@ struct Unmapper {
   std::size_t size;
   /// Set if the mapping is only lent.
   std::shared_ptr<const void> lender;
-  void operator()(void* /*mapping*/) const { lender ? release_pages(lender) : void(::munmap(address, size)); }
+  void operator()(void* /*mapping*/) const {
+    lender ? release_pages(lender) : platform::unmap_file_pages(address, size);
+  }
 };
 
 }  // namespace
@@ -23,8 +24,7 @@ Result<SharedBytes> map_file(const platform::File& file) {
   INLAY_ASSIGN(const platform::FileStatus status, file.regular_status());
   const auto size = static_cast<std::size_t>(status.size);
   if (size == 0) return SharedBytes{};
-  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
-  if (address == MAP_FAILED) return platform::system_error();
+  INLAY_ASSIGN(void* const address, platform::map_file_pages(file, size));
   return SharedBytes{{static_cast<const std::byte*>(address), size},
                      std::shared_ptr<void>(address, Unmapper{address, size, nullptr})};
 }
@@ -56,7 +56,7 @@ void release_pages(const std::shared_ptr<const void>& data) {
   constexpr std::size_t least_bytes = std::size_t{1} << 20;
   const auto* mapping = std::get_deleter<Unmapper>(data);
   if (mapping != nullptr && mapping->size >= least_bytes)
-    ::madvise(mapping->address, mapping->size, MADV_DONTNEED);
+    platform::release_file_pages(mapping->address, mapping->size);
 }
 
 }  // namespace inlay::detail
