@@ -15,6 +15,11 @@ foreach name : ['async_queue', 'custom_allocator', 'observer']
   test(name, executable(name, name + '.cpp', dependencies: inlay_dep, override_options: ['optimization=0']))
 endforeach
 
+if add_languages('c', native: false, required: false)
+  executable('from_c', 'from_c.c', dependencies: inlay_dep, link_language: 'cpp',
+             override_options: ['c_std=c99', 'warning_level=3'])
+endif
+
 # It calls OpenCL itself, and so links the loader, which the library does not.
 opencl_loader = cpp.find_library('OpenCL', required: false)
 if get_option('opencl') and opencl_loader.found()

@@ -8,8 +8,10 @@ has_static = get_option('default_library') != 'shared'
 # What the static library must be linked with. The other dependencies are headers, or are opened at run time.
 # Highway's wrap is built into it.
 static_needs = (highway.type_name() == 'internal' ? [] : ['hwy']) + (with_xnnpack ? ['XNNPACK'] : [])
+# A C++ compiler adds these by itself, but a C compiler does not.
+cpp_runtime = [cpp.get_define('_LIBCPP_VERSION', prefix: '#include <version>') != '' ? 'c++' : 'stdc++', 'm']
 static_flags = []
-foreach name : static_needs + ['dl']
+foreach name : static_needs + cpp_runtime + ['dl']
   static_flags += '-l' + name
 endforeach
 
@@ -33,6 +35,7 @@ foreach name : ['inlay-config.cmake', 'inlay-config-version.cmake']
       'includedir': up_to_prefix / get_option('includedir'),
       'has_shared': has_shared.to_int(),
       'has_static': has_static.to_int(),
+      'cpp_runtime': ';'.join(cpp_runtime),
       'static_needs': ' '.join(static_needs),
     },
   )

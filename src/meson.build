@@ -13,3 +13,6 @@ parts += static_library('inlay_cold', cold_sources, cpp_pch: 'pch/standard.hpp',
 no_clones = cpp.get_supported_arguments('-fno-ipa-sra', '-fno-ipa-cp')
 parts += static_library('inlay_small', small_sources, cpp_pch: 'pch/standard.hpp', include_directories: private_includes,
                         cpp_args: no_clones, override_options: small_code)
+
+# Last, since the linker keeps the first copy of each template.
+subdir('capi')

@@ -31,8 +31,10 @@ PAGES = {
     "cache": "inlay/cache.hpp",
     "backend": "inlay/backend/backend.hpp",
     "delegate": "inlay/backend/delegate.hpp",
+    "c": "inlay/inlay.h",
     "plugin": "inlay/plugin.h",
 }
+C_PAGES = {"c": "The C API", "plugin": "The C interface of plug-ins"}
 
 
 @dataclass
@@ -257,5 +259,5 @@ def pages() -> dict[Path, str]:
         made[ROOT / "docs" / "reference" / f"{page}.md"] = "\n".join(lines)
         anchors = {name: re.sub(r"\W", "", name.lower()) for name in sorted(names, key=str.lower)}
         links = ", ".join(f"[`{name}`](reference/{page}.md#{anchor})" for name, anchor in anchors.items())
-        index.append(f"| [`<{pattern}>`](reference/{page}.md) | {links or 'The C interface of plug-ins'} |")
+        index.append(f"| [`<{pattern}>`](reference/{page}.md) | {links or C_PAGES[page]} |")
     return {ROOT / "docs" / "reference.md": "\n".join([*index, ""]), **made}

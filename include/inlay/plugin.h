@@ -12,27 +12,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "inlay.h" /* For InlayType. */
+
 #ifdef __cplusplus
 extern "C" {
 #endif
 
 #define INLAY_PLUGIN_ABI_VERSION 1
-
-enum InlayType {
-  INLAY_FLOAT32,
-  INLAY_FLOAT16,
-  INLAY_BFLOAT16,
-  INLAY_FLOAT64,
-  INLAY_INT8,
-  INLAY_UINT8,
-  INLAY_INT16,
-  INLAY_UINT16,
-  INLAY_INT32,
-  INLAY_UINT32,
-  INLAY_INT64,
-  INLAY_UINT64,
-  INLAY_BOOL
-};
 
 /* Dense and row-major. */
 typedef struct InlayTensor {

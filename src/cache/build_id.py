@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def library_sources(root: Path) -> list[Path]:
-    users = {root / "src/cli", root / "src/python"}
+    users = {root / "src/capi", root / "src/cli", root / "src/python"}
     files = (path for folder in ("include", "src", "kernels") for path in (root / folder).rglob("*"))
     return sorted(
         path

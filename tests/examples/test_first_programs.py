@@ -40,3 +40,12 @@ def test_quickstart_runs_any_model(example, inlay, name):
 def test_quickstart_explains_failures(example, tmp_path):
     assert re.search("absent.onnx.*No such file", example("quickstart", tmp_path / "absent.onnx", status=1))
     assert "not an ONNX or TFLite model" in example("quickstart", __file__, status=1)
+
+
+def test_from_c(example, tmp_path):
+    ink = re.search(r"pixels\[64\] = \{(.*?)\}", (ROOT / "examples/from_c.c").read_text(), re.S)[1]
+    pixels = np.array(re.findall(r"\d+", ink), np.float32).reshape(1, 1, 8, 8)
+    [want] = peers.oracle(DIGITS).run({"pixels": pixels})
+    scores = re.findall(r": a 7, with probabilities\[7\] = (\S+)", example("from_c", DIGITS))
+    np.testing.assert_allclose(np.array(scores, float), [want[0, 7]] * 2, atol=1e-4)
+    assert re.search("absent.onnx.*No such file", example("from_c", tmp_path / "absent.onnx", status=1))

@@ -12,7 +12,7 @@ HEADERS = """support memory tensor api graph ops infer passes generate backend p
 CPU_KERNELS = """sse2 common copy gemm conv depthwise quantized narrow attention elementwise reduce resample
     recurrent dft selection trees"""
 PUBLIC = {
-    "plugin.h": "support", "result.hpp": "support", "cache.hpp": "api", "frame.hpp": "tensor",
+    "inlay.h": "support", "plugin.h": "support", "result.hpp": "support", "cache.hpp": "api", "frame.hpp": "tensor",
     "top_k.hpp": "tensor", "inlay.hpp": "api", "opencl.hpp": "api", "builder.hpp": "infer",
     "generate.hpp": "api", "header_only.hpp": "entry",
 }  # fmt: skip
@@ -25,7 +25,7 @@ LAYERS = [
     "src/backends/common", "src/backends/plugin", "src/backends", "src/backends/cpu",
     *(f"src/backends/opencl/{name}" for name in ("driver", "exec", "lowering", "gemm", "variants")),
     *(f"src/backends/opencl/{name}" for name in ("ops", "general", "decoder", "nvidia")),
-    "src/backends/opencl", "src/cli", "src/python",
+    "src/backends/opencl", "src/capi", "src/cli", "src/python",
 ]  # fmt: skip
 # Neither of a pair includes the other.
 STRANGERS = [

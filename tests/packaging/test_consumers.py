@@ -17,6 +17,7 @@ from tools.paths import BUILD, ROOT
 pytestmark = pytest.mark.packaging
 
 DIGITS = ROOT / "examples/digits.onnx"
+CC = shlex.split(os.environ.get("CC", "cc"))
 CXX = shlex.split(os.environ.get("CXX", "c++"))
 WARNINGS = ("-Wall", "-Wextra", "-Wpedantic", "-Werror")
 JOBS = f"-j{len(os.sched_getaffinity(0))}"
@@ -89,13 +90,15 @@ def copy_consumer(folder):
     return Path(shutil.copytree(Path(__file__).parent / "consumer", folder / "consumer"))
 
 
-def check_pkg_config(consumer, prefix, shared):
-    (description,) = prefix.rglob("inlay.pc")
+def pkg_config(prefix):
     query = ("pkg-config", f"--define-variable=prefix={prefix}", "--cflags", "--libs", "inlay")
-    flags = call(*query, PKG_CONFIG_PATH=description.parent).split()
-    call(*CXX, "-std=c++20", *WARNINGS, "main.cpp", *flags, "-o", "consumer", cwd=consumer)
+    return call(*query, PKG_CONFIG_PATH=prefix / "lib/pkgconfig").split()
+
+
+def check_pkg_config(consumer, prefix, shared):
+    call(*CXX, "-std=c++20", *WARNINGS, "main.cpp", *pkg_config(prefix), "-o", "consumer", cwd=consumer)
     assert links_shared_inlay(consumer / "consumer") == shared
-    check_scores(consumer / "consumer", LD_LIBRARY_PATH=description.parent.parent)
+    check_scores(consumer / "consumer", LD_LIBRARY_PATH=prefix / "lib")
 
 
 def check_cmake(consumer, prefix, kind):
@@ -108,10 +111,23 @@ def check_cmake(consumer, prefix, kind):
         check_scores(consumer / "cmake/static_consumer")
 
 
+def check_c_alone(folder, prefix, kind):
+    """With no C++ compiler, which would bring its own libraries."""
+    project = Path(shutil.copytree(Path(__file__).parent / "c_consumer", folder / "c_consumer"))
+    shutil.copy(ROOT / "examples/from_c.c", project)
+    call(*CC, "-std=c99", *WARNINGS, "from_c.c", *pkg_config(prefix), "-o", "from_c", cwd=project)
+    call("cmake", "-G", "Ninja", "-B", "cmake", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=project)
+    call("cmake", "--build", "cmake", cwd=project)
+    for program in (project / "from_c", project / "cmake/from_c"):
+        assert links_shared_inlay(program) == (kind != "static")
+        assert call(program, DIGITS, LD_LIBRARY_PATH=prefix / "lib").count(": a 7, ") == 2
+
+
 def check_exports(prefix):
     """Exactly the public names: none of a dependency's, and none missing."""
     exported = {name for _, name in symbols(next(prefix.rglob("libinlay.so")), "--dynamic")}
-    assert [name for name in exported if not re.match(r"_Z(T[ISV])?N[KO]?5inlay", name)] == []
+    recorded = set(re.findall(r"FUNCTION\(\s*(inlay_\w+)", (ROOT / "tests/capi/abi.cpp").read_text()))
+    assert {name for name in exported if not re.match(r"_Z(T[ISV])?N[KO]?5inlay", name)} == recorded
     assert [name for name in exported if re.search("flatbuffers|nlohmann|protozero|hwy|xnn", name)] == []
     defined = {name for kind, name in symbols(next(prefix.rglob("libinlay.a"))) if kind == "T"}
     public = {name for name in defined if re.match(r"_ZN[KO]?5inlay(?!6detail)", name)}
@@ -124,6 +140,7 @@ def check_installed(unpacked, kind, folder):
     prefix = install(unpacked, kind, folder)
     check_pkg_config(consumer, prefix, shared=kind != "static")
     check_cmake(consumer, prefix, kind)
+    check_c_alone(folder, prefix, kind)
     assert "pixels" in call(prefix / "bin/inlay", "inspect", DIGITS)
     assert (prefix / "share/inlay/options.schema.json").read_text() == call(prefix / "bin/inlay", "schema")
     return prefix
@@ -151,6 +168,7 @@ def test_subproject_from_a_git_url(repository, tmp_path):
     call("meson", "setup", "build", *options, cwd=consumer)
     call("ninja", "-C", "build", JOBS, cwd=consumer)
     check_scores(consumer / "build/consumer")
+    assert not [name for _, name in symbols(consumer / "build/consumer") if name.startswith("inlay_")]
     call("strip", "build/consumer", cwd=consumer)
     assert (consumer / "build/consumer").stat().st_size <= 4_000_000
 
