@@ -21,6 +21,15 @@ import('pkgconfig').generate(
   libraries_private: has_shared ? static_flags : [],
 )
 
+# For the root's CMakeLists.txt, which links the library where it was built.
+configure_file(
+  input: 'cmake/needs.cmake.in', output: 'needs.cmake',
+  configuration: {
+    'static_needs': ' '.join(static_needs),
+    'highway_folder': highway.get_variable(pkgconfig: 'libdir', default_value: ''),
+  },
+)
+
 # Written by hand: Meson's helpers need CMake at build time. The paths are relative, so that a prefix can be moved.
 up_to_prefix = '../..'
 foreach folder : get_option('libdir').split('/')

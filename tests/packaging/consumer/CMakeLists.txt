@@ -1,7 +1,16 @@
 cmake_minimum_required(VERSION 3.16)
 project(consumer CXX)
 
-find_package(inlay 0.1 REQUIRED)
+if(FETCH)
+  include(FetchContent)
+  FetchContent_Declare(inlay URL ${FETCH})
+  FetchContent_MakeAvailable(inlay)
+elseif(SUBDIRECTORY)
+  add_subdirectory(${SUBDIRECTORY} inlay)
+else()
+  find_package(inlay 0.1 REQUIRED)
+endif()
+
 add_executable(consumer main.cpp)
 target_link_libraries(consumer PRIVATE inlay::inlay)
 
