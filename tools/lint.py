@@ -117,7 +117,7 @@ def tidy(program: str, files: list[Path]) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev lint", description=__doc__)
-    parser.add_argument("--llvm", required=True, help="major version of clang-format and clang-tidy")
+    parser.add_argument("--llvm-suffix", required=True, help="what ends the names of LLVM's programs")
     parser.add_argument("paths", nargs="*", type=Path, default=[ROOT], help="files or folders")
     arguments = parser.parse_args()
     paths = [str(path.resolve(strict=True)) for path in arguments.paths]
@@ -136,8 +136,8 @@ def main() -> None:
     if typed:
         results.append(succeeds(sys.executable, "-m", "mypy", *typed))
     if cpp:
-        results.append(succeeds(f"clang-format-{arguments.llvm}", "--dry-run", "--Werror", *cpp))
-        results.append(tidy(f"clang-tidy-{arguments.llvm}", cpp))
+        results.append(succeeds(f"clang-format{arguments.llvm_suffix}", "--dry-run", "--Werror", *cpp))
+        results.append(tidy(f"clang-tidy{arguments.llvm_suffix}", cpp))
     sys.exit(0 if all(results) else "lint failed")
 
 
