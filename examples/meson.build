@@ -7,8 +7,11 @@ foreach name : ['chat', 'transcribe']
   executable(name, name + '.cpp', dependencies: inlay_dep)
 endforeach
 stb_dep = dependency('stb', include_type: 'system', allow_fallback: true, required: false, disabler: true)
+stb_headers = stb_dep.partial_dependency(compile_args: true, includes: true)
+picture = static_library('picture', 'picture.cpp', dependencies: stb_headers,
+                         override_options: ['optimization=1', 'warning_level=0'])
 foreach name : ['classify', 'detect_faces']
-  executable(name, name + '.cpp', dependencies: [inlay_dep, stb_dep])
+  executable(name, name + '.cpp', link_with: picture, dependencies: [inlay_dep, stb_headers])
 endforeach
 
 foreach name : ['async_queue', 'custom_allocator', 'observer']

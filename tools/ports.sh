@@ -1,5 +1,19 @@
 # `./dev port`: the build and the tests on other systems, compilers and processors. Sourced by ./dev.
 
+source "$root/tools/port_linux.sh"
+
+# Sets $zig to a cross compiler from PyPI, which has the C and C++ libraries of many systems.
+install_zig() {
+  local folder=$cache/zig file=$root/tools/requirements-zig.txt
+  zig=$folder/ziglang/zig
+  if cmp -s "$file" "$folder/requirements.txt"; then return; fi
+  install_python requirements.txt
+  echo "Installing Zig into $folder" >&2
+  rm -rf "$folder"
+  "$venv/bin/pip" install -q --no-compile --no-cache-dir --target "$folder" -r "$file" >&2
+  cp "$file" "$folder/requirements.txt"
+}
+
 # Into build-NAME, with warnings as errors.
 build_variant() {
   build=$root/build-$1
@@ -14,7 +28,7 @@ test_variant() {
 
 port_clang() {
   install_packages "clang-$llvm"
-  CXX="ccache clang++-$llvm" build_variant clang
+  CXX="ccache clang++$llvm_suffix" build_variant clang
   test_variant
 }
 
@@ -107,7 +121,7 @@ port() {
   case ${1:-} in
     debian12) port_debian bookworm ;;
     debian13) port_debian trixie ;;
-    clang | aarch64) "port_$1" ;;
+    clang | aarch64 | musl | wraps) "port_$1" ;;
     no-opencl | no-xnnpack) port_without "${1#no-}" ;;
     *) usage >&2; exit 2 ;;
   esac

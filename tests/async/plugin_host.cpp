@@ -23,6 +23,14 @@ void process(void* library) {
   expect(reinterpret_cast<bool (*)()>(::dlsym(library, "process"))(), "its runs to succeed");
 }
 
+std::size_t heap_bytes() {
+#ifdef __GLIBC__
+  return ::mallinfo2().uordblks;
+#else
+  return 0;
+#endif
+}
+
 void open_and_close(const std::string& first, const std::string& second, int scope) {
   void* const a = ::dlopen(first.c_str(), RTLD_NOW | scope);
   void* const b = ::dlopen(second.c_str(), RTLD_NOW | scope);
@@ -42,13 +50,15 @@ int main(int /*argc*/, char** argv) {
   constexpr std::size_t rounds = 20;
   std::size_t settled = 0;
   for (std::size_t round = 0; round < 2 * rounds; ++round) {
-    if (round == rounds) settled = ::mallinfo2().uordblks;
+    if (round == rounds) settled = heap_bytes();
     open_and_close(original, copy, RTLD_LOCAL);
     open_and_close(copy, original, RTLD_LOCAL);
   }
-  const std::size_t used = ::mallinfo2().uordblks;
+  const std::size_t used = heap_bytes();
+#ifdef __GLIBC__  // musl neither unloads a library nor measures its heap.
   std::printf("The heap held %zu bytes, and %zu after %zu more closes.\n", settled, used, 4 * rounds);
   expect(::dlopen(copy.c_str(), RTLD_NOW | RTLD_NOLOAD) == nullptr, "the library to be gone");
+#endif
   open_and_close(original, copy, RTLD_GLOBAL);
   std::filesystem::remove(copy);
   expect(used < settled + 4 * rounds * 16, "the heap not to grow");

@@ -8,6 +8,7 @@
 #include <inlay/backend/delegate.hpp>
 #include <inlay/builder.hpp>
 
+#include "tests/support/build.hpp"
 #include "tests/support/folder.hpp"
 #include "tests/support/harness.hpp"
 #include "tests/support/results.hpp"
@@ -227,7 +228,7 @@ TEST_CASE("a plug-in stays loaded while anything uses it", "[plugin]") {
   CHECK(placement(*model, g) == "tiny tiny ");
   CHECK(is_loaded(tiny_plugin()));
   model.reset();
-  CHECK_FALSE(is_loaded(tiny_plugin()));
+  if (has_glibc) CHECK_FALSE(is_loaded(tiny_plugin()));
 }
 
 TEST_CASE("threads take turns on a plug-in's handle", "[plugin]") {

@@ -81,7 +81,7 @@ TEST_CASE("child: works under a decimal comma", "[.]") {
   CHECK(std::locale() == std::locale(""));
 }
 
-TEST_CASE("the host's locale changes nothing, and is not changed") {
+TEST_CASE("the host's locale changes nothing, and is not changed", "[needs-glibc]") {
   std::string folder = std::filesystem::temp_directory_path() / "inlay-locale-XXXXXX";
   REQUIRE(::mkdtemp(folder.data()) != nullptr);
   REQUIRE(std::system(("localedef -i de_DE -f ISO-8859-1 '" + folder + "/comma'").c_str()) == 0);
@@ -113,6 +113,7 @@ TEST_CASE("the floating-point mode is left as it was found") {
   }
 }
 
+#ifdef __GLIBC__
 TEST_CASE("child: divides by zero with traps on", "[.]") {
   Case g;
   const ValueId zeros = g.constant(tensor_of(DataType::f32, {2}, {0, 0}));
@@ -130,6 +131,7 @@ TEST_CASE("child: divides by zero with traps on", "[.]") {
     CHECK(relative_error(outputs[0], wanted[0]) == 0);
   }
 }
+#endif
 
 TEST_CASE("the host's floating-point traps do not fire inside", "[needs-traps]") {
   output_of("child: divides by zero with traps on");

@@ -1,6 +1,7 @@
 // Graphs built in code, and options. tests/cli/test_limits.py has the files.
 
 #include <fstream>
+#include <future>
 
 #include <inlay/memory/policies.hpp>
 #include <inlay/ops/control.hpp>
@@ -36,6 +37,16 @@ TEST_CASE("subgraphs nest to the limit and no further, and count at each use") {
   CHECK(elements_of(checked(model.run({{"x", tensor_of(DataType::boolean, {}, {1})}}))[0])[0] == 1);
   require_error(shared_runtime().load(nested(65, false)), ErrorCode::limit_exceeded, "64 deep");
   require_error(shared_runtime().load(nested(60, true)), ErrorCode::limit_exceeded, "1000000 nodes");
+}
+
+TEST_CASE("the deepest nesting fits the stack that a new thread gets") {
+  const Graph graph = nested(64, false);
+  const auto load_and_run = [&]() -> Result<AnyTensor> {
+    INLAY_ASSIGN(const Model model, shared_runtime().load(graph));
+    INLAY_ASSIGN(const auto outputs, model.run({{"x", tensor_of(DataType::boolean, {}, {1})}}));
+    return outputs[0];
+  };
+  CHECK(elements_of(checked(std::async(std::launch::async, load_and_run).get()))[0] == 1);
 }
 
 TEST_CASE("a graph that no builder made is checked before anything relies on it") {

@@ -27,9 +27,13 @@ struct Need {
 };
 
 bool can_trap() {
+#ifdef __GLIBC__
   const bool can = ::feenableexcept(FE_DIVBYZERO) >= 0;
   ::fedisableexcept(FE_DIVBYZERO);
   return can;
+#else
+  return false;
+#endif
 }
 
 }  // namespace
@@ -44,7 +48,8 @@ int main(int argc, char** argv) {
   const Need needs[] = {
       {"[needs-opencl]", inlay::test::has_opencl, "this build has no OpenCL back end"},
       {"[needs-shared]", std::filesystem::exists("../shared/models"), "there is no ../shared/models"},
-      {"[needs-traps]", can_trap(), "this processor cannot trap"}};
+      {"[needs-glibc]", inlay::test::has_glibc, "the C library is not glibc"},
+      {"[needs-traps]", can_trap(), "this processor or C library cannot trap"}};
   std::vector<std::string>& filters = session.configData().testsOrTags;
   for (const Need& need : needs) {
     if (need.is_met) continue;

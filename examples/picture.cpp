@@ -1,3 +1,5 @@
+// The code of stb, which some systems package as headers alone.
+
 #define STB_IMAGE_IMPLEMENTATION
 #define STB_IMAGE_WRITE_IMPLEMENTATION
 #include <stb_image.h>
