@@ -146,6 +146,8 @@ enum InlayLogLevel { INLAY_LOG_DEBUG = 0, INLAY_LOG_INFO = 1, INLAY_LOG_WARNING 
 typedef void (*InlayLog)(void* user_data, int32_t level, const char* message);
 
 INLAY_API InlayError* inlay_options_create(const char* json, InlayOptions** options);
+/* Lays more JSON over them: all of it, or nothing. */
+INLAY_API InlayError* inlay_options_add(InlayOptions* options, const char* json);
 /* Takes host memory from the callbacks, for `roles`, which is a sum of InlayMemoryRole. */
 INLAY_API InlayError* inlay_options_set_allocator(InlayOptions* options, int32_t roles,
                                                   InlayAllocate allocate, InlayDeallocate deallocate,
@@ -190,6 +192,8 @@ INLAY_API InlayError* inlay_runtime_create_with(const InlayOptions* options, Inl
 /* Succeeds if a back end, such as "opencl", can be used with the runtime's options, and otherwise says why
  * not. It opens every back end to ask. */
 INLAY_API InlayError* inlay_runtime_check_backend(const InlayRuntime* runtime, const char* backend);
+/* Likewise for any of the back ends that its options allow, the fallbacks included. */
+INLAY_API InlayError* inlay_runtime_check(const InlayRuntime* runtime);
 INLAY_API void inlay_runtime_free(InlayRuntime* runtime);
 
 /* Empties a folder that `cache.dir` names of Inlay's files, and waits for that. Loaded models carry on. */

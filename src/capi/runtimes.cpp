@@ -52,6 +52,13 @@ struct CallbackAllocator {
   UserData user_data;
 };
 
+Status check_backend(const std::vector<BackendInfo>& known, std::string_view id) {
+  for (const BackendInfo& info : known) {
+    if (info.id == id) return info.available ? Status() : fail(ErrorCode::unavailable, id, ": ", info.reason);
+  }
+  return fail(ErrorCode::not_found, "there is no back end named '", id, '\'');
+}
+
 Status hand_over(Result<Runtime> made, InlayRuntime** runtime) {
   INLAY_TRY(made);
   *runtime = new InlayRuntime{std::move(*made)};
@@ -64,6 +71,13 @@ InlayError* inlay_options_create(const char* json, InlayOptions** options) {
   return call(__func__, {result(options, "options")}, [&]() -> Status {
     INLAY_ASSIGN(Options parsed, Options().with(json_of(json)));
     *options = new InlayOptions{std::move(parsed)};
+    return {};
+  });
+}
+
+InlayError* inlay_options_add(InlayOptions* options, const char* json) {
+  return call(__func__, {{options, "options"}}, [&]() -> Status {
+    INLAY_ASSIGN(options->options, options->options.with(json_of(json)));
     return {};
   });
 }
@@ -109,11 +123,25 @@ InlayError* inlay_runtime_create_with(const InlayOptions* options, InlayRuntime*
 }
 
 InlayError* inlay_runtime_check_backend(const InlayRuntime* runtime, const char* backend) {
-  return call(__func__, {{runtime, "runtime"}, {backend, "backend"}}, [&]() -> Status {
-    for (const BackendInfo& info : runtime->runtime.backends()) {
-      if (info.id == backend) return info.available ? Status() : fail(ErrorCode::unavailable, info.reason);
+  return call(__func__, {{runtime, "runtime"}, {backend, "backend"}},
+              [&] { return check_backend(runtime->runtime.backends(), backend); });
+}
+
+InlayError* inlay_runtime_check(const InlayRuntime* runtime) {
+  return call(__func__, {{runtime, "runtime"}}, [&]() -> Status {
+    const Options& options = runtime->runtime.options();
+    // These need no device, so none is opened to ask.
+    const auto is_sure = [](const std::string& id) {
+      return id == "cpu" || id == "reference" || id == "auto";
+    };
+    if (options.fallback || std::any_of(options.backends.begin(), options.backends.end(), is_sure)) return {};
+    const std::vector<BackendInfo> known = runtime->runtime.backends();
+    Status status;
+    for (const std::string& id : options.backends) {
+      status = check_backend(known, id);
+      if (status) break;
     }
-    return fail(ErrorCode::not_found, "there is no back end named '", backend, '\'');
+    return status;
   });
 }
 

@@ -89,6 +89,7 @@ int main() {
   FUNCTION(inlay_values_find, InlayError * (const InlayValues*, const char*, const InlayValue**));
   FUNCTION(inlay_values_free, void(InlayValues*));
   FUNCTION(inlay_options_create, InlayError * (const char*, InlayOptions**));
+  FUNCTION(inlay_options_add, InlayError * (InlayOptions*, const char*));
   FUNCTION(inlay_options_set_allocator,
            InlayError * (InlayOptions*, int32_t, InlayAllocate, InlayDeallocate, void*, InlayRelease));
   FUNCTION(inlay_options_set_log, InlayError * (InlayOptions*, InlayLog, void*, InlayRelease));
@@ -106,6 +107,7 @@ int main() {
   FUNCTION(inlay_runtime_create, InlayError * (const char*, InlayRuntime**));
   FUNCTION(inlay_runtime_create_with, InlayError * (const InlayOptions*, InlayRuntime**));
   FUNCTION(inlay_runtime_check_backend, InlayError * (const InlayRuntime*, const char*));
+  FUNCTION(inlay_runtime_check, InlayError * (const InlayRuntime*));
   FUNCTION(inlay_runtime_free, void(InlayRuntime*));
   FUNCTION(inlay_cache_purge, InlayError * (const char*));
   FUNCTION(inlay_model_load, InlayError * (const InlayRuntime*, const char*, const char*, InlayModel**));

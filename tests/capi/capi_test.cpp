@@ -179,6 +179,9 @@ TEST_CASE("bad arguments get a code and a sentence") {
   const OwnedRuntime runtime = runtime_with();
   ok(inlay_runtime_check_backend(runtime, "cpu"));
   refused(inlay_runtime_check_backend(runtime, "abacus"), INLAY_ERROR_NOT_FOUND, "abacus");
+  ok(inlay_runtime_check(runtime));
+  refused(inlay_runtime_check(runtime_with(R"({"backends": ["abacus"], "fallback": false})")),
+          INLAY_ERROR_NOT_FOUND, "abacus");
   OwnedModel absent;
   refused(inlay_model_load(runtime, "absent.onnx", nullptr, absent.place()), INLAY_ERROR_NOT_FOUND,
           "absent.onnx");
@@ -303,6 +306,9 @@ TEST_CASE("callbacks give memory and hear the log, and are released once") {
     {
       Owned<InlayOptions, inlay_options_free> options;
       ok(inlay_options_create(R"({"cpu": {"exclude": ["Mul"]}})", options.place()));
+      ok(inlay_options_add(options, R"({"rewrite": false})"));
+      refused(inlay_options_add(options, R"({"fallback": false, "z": 1})"), INLAY_ERROR_INVALID_OPTION,
+              "'z'");
       const auto set = [&](std::int32_t roles) {
         return inlay_options_set_allocator(options, roles, Ledger::allocate, Ledger::deallocate, &ledger,
                                            Ledger::release);
@@ -317,7 +323,7 @@ TEST_CASE("callbacks give memory and hear the log, and are released once") {
           inlay_model_run(saved.load(nullptr, runtime), list_of("x", {3}), nullptr, outputs.place());
       refused(error, ledger.empty || ledger.skew != 0 ? INLAY_ERROR_OUT_OF_MEMORY : INLAY_OK, "");
     }
-    CHECK(ledger.said.find("reference") != std::string::npos);
+    CHECK(ledger.said.find("(Mul)") != std::string::npos);
     if (outputs != nullptr) {
       CHECK(floats_of(outputs, "y") == Floats{9});
       CHECK(ledger.bytes > 0);
