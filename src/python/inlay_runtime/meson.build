@@ -1,9 +1,23 @@
 # This folder of the build is the package too, so that it can be imported without being installed.
 package_files = [
   '__init__.py',
+  '__main__.py',
+  '_arrays.py',
+  '_errors.py',
+  '_generator.py',
   '_hosts.py',
+  '_info.py',
+  '_model.py',
   '_native.pyi',
+  '_options.py',
+  '_process.py',
+  '_profile.py',
+  '_runtime.py',
+  '_torch_export.py',
+  '_torch_graph.py',
+  '_torch_weights.py',
   'py.typed',
+  'torch.py',
 ]
 
 package = [python.extension_module(
