@@ -134,8 +134,8 @@ Borrowed borrow(const std::string& name, nb::handle value, Copy copy, Ports port
       helper("inlay_runtime._arrays", "as_array")(to_text(name), value, type, copy == Copy::if_needed);
   std::optional<Borrowed> borrowed = borrow_as_it_is(array);
   if (!borrowed) {
-    check(fail(ErrorCode::invalid_argument, '\'', name, "' was given ", nb::str(array.attr("dtype")).c_str(),
-               ", which is not one of Inlay's element types"));
+    check(fail(ErrorCode::invalid_argument, '\'', name, "' was given ",
+               from_text(array.attr("dtype").attr("name")), ", which is not one of Inlay's element types"));
   }
   return std::move(*borrowed);
 }

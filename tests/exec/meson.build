@@ -1,1 +1,1 @@
-suites += {'exec': files('control_test.cpp', 'random_test.cpp', 'runner_test.cpp')}
+suites += {'exec': files('control_test.cpp', 'interruption_test.cpp', 'random_test.cpp', 'runner_test.cpp')}

@@ -1,9 +1,9 @@
 """Runs ONNX and TFLite models on the CPU or on an OpenCL device.
 
-    import inlay_runtime as inlay
+import inlay_runtime as inlay
 
-    model = inlay.load("net.onnx", backends=["opencl", "cpu"])
-    outputs = model.run({"input": array})
+model = inlay.load("net.onnx", backends=["opencl", "cpu"])
+outputs = model.run({"input": array})
 """
 
 from inlay_runtime._errors import (

@@ -17,7 +17,8 @@ def dtype_of(name: str) -> np.dtype[Any]:
         import ml_dtypes
     except ImportError as error:
         raise error_of("unavailable", "NumPy has bfloat16 only through the package ml_dtypes") from error
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def wrong(name: str, why: str) -> Error:
@@ -38,7 +39,9 @@ def from_dlpack(name: str, tensor: Any) -> NDArray[Any]:
     array = _native.from_dlpack(tensor.resolve_neg() if hasattr(tensor, "resolve_neg") else tensor)
     if array is None:
         kind = f"{getattr(tensor, 'dtype', 'a tensor')} on {getattr(tensor, 'device', 'its device')}"
-        raise wrong(name, f"was given {kind}, but takes a dense tensor in host memory, of one of Inlay's types")
+        raise wrong(
+            name, f"was given {kind}, but takes a dense tensor in host memory, of one of Inlay's types"
+        )
     return array
 
 
@@ -59,7 +62,7 @@ def from_numbers(name: str, numbers: object, type_name: str) -> NDArray[Any]:
 
 
 def as_array(name: str, value: Any, type_name: str | None, may_copy: bool) -> NDArray[Any]:
-    """An array with a type of its own keeps it: a conversion could hide a mistake, such as unscaled pixels."""
+    """An array with a type of its own keeps it: a conversion could hide a mistake, like unscaled pixels."""
     if isinstance(value, np.ndarray):
         array = value
     elif hasattr(value, "__dlpack__") or type(value).__name__ == "PyCapsule":
@@ -80,5 +83,7 @@ def as_array(name: str, value: Any, type_name: str | None, may_copy: bool) -> ND
     if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative:
         return array
     if not may_copy:
-        raise wrong(name, "would have to be copied, since it is not C-contiguous, aligned and in native byte order")
+        raise wrong(
+            name, "would have to be copied, since it is not C-contiguous, aligned and in native byte order"
+        )
     return np.array(array, array.dtype.newbyteorder("="), order="C")

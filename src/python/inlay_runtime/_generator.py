@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
 def whole(what: str, value: Any, end: int = 2**63) -> int:
     if not hasattr(value, "__index__") or not 0 <= operator.index(value) < end:
-        raise error_of("invalid_argument", f"{what} must be a whole number from 0 to {end - 1}, not {value!r}")
+        raise error_of(
+            "invalid_argument", f"{what} must be a whole number from 0 to {end - 1}, not {value!r}"
+        )
     return operator.index(value)
 
 
@@ -67,7 +69,9 @@ class Generator(Holder):
         """Copies one of `inputs`, and empties every row."""
         self._handle.set_input(name, array)
 
-    def set_sampling(self, *, temperature: float = 0, top_k: int = 0, top_p: float = 1, seed: int = 0) -> None:
+    def set_sampling(
+        self, *, temperature: float = 0, top_k: int = 0, top_p: float = 1, seed: int = 0
+    ) -> None:
         """By default the next token is the likeliest. A draw depends on the seed, row and position alone."""
         self._handle.set_sampling(temperature, whole("top_k", top_k), top_p, whole("seed", seed, 2**64))
 

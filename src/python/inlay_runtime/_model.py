@@ -101,7 +101,7 @@ class Runner(Holder):
 
     def __init__(self, model: Model, share_state_with: Runner | None = None) -> None:
         self.model = model
-        self._handle = model._handle.runner(share_state_with and share_state_with._handle)
+        self._handle = model._handle.runner(share_state_with._handle if share_state_with else None)
         opencl.adopt(self, model)
 
     def run(
@@ -154,4 +154,6 @@ class Runner(Holder):
             return [self._position_of[name] for name in ([names] if isinstance(names, str) else names)]
         except KeyError as error:
             known = ", ".join(map(repr, self._position_of))
-            raise error_of("invalid_argument", f"the model has no output named {error}, only {known}") from None
+            raise error_of(
+                "invalid_argument", f"the model has no output named {error}, only {known}"
+            ) from None

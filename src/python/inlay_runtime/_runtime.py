@@ -7,7 +7,7 @@ import warnings
 from typing import IO, Any, TypeAlias
 
 from inlay_runtime import _native
-from inlay_runtime._errors import FileError, MissingFileError, error_of
+from inlay_runtime._errors import Error, MissingFileError, error_of
 from inlay_runtime._generator import Generator
 from inlay_runtime._info import Device
 from inlay_runtime._model import Model
@@ -78,10 +78,14 @@ def open_source(runtime: _native.Runtime, source: Source, options: str, generati
             kinds = "a path, bytes or a file that is open in binary mode"
             raise error_of("invalid_argument", f"a model must be {kinds}, not {type(source).__name__}")
         return runtime.load_bytes(bytes(contents), options, generation)
+    if b"\0" in (path := os.fsencode(source)):
+        raise error_of(
+            "invalid_argument", "a path cannot hold a null character; pass a model's contents as bytes"
+        )
     try:
-        return runtime.load_file(os.fsencode(source), options, generation)
-    except FileError as error:
-        if os.path.exists(source):
+        return runtime.load_file(path, options, generation)
+    except Error as error:
+        if error.code != "not_found" or os.path.exists(source):
             raise
         missing = MissingFileError(*error.args)
         vars(missing).update(vars(error))

@@ -31,7 +31,9 @@ class Graph:
         self.tensors = [i for i, example in enumerate(examples) if isinstance(example, torch.Tensor)]
         self.weights = [i for i in self.tensors if is_weight(examples[i]) and not self.open_axes(i)]
         self.inputs = sorted({*self.tensors} - {*self.weights})
-        axis_of = {str(self.arguments[i].shape[axis]): (i, axis) for i in self.inputs for axis in self.open_axes(i)}
+        axis_of = {
+            str(self.arguments[i].shape[axis]): (i, axis) for i in self.inputs for axis in self.open_axes(i)
+        }
         others = [i for i in range(len(examples)) if i not in self.tensors]
         self.sizes = {i: axis_of[str(self.arguments[i])] for i in others if str(self.arguments[i]) in axis_of}
         self.numbers = [i for i in others if i not in self.sizes]
@@ -41,7 +43,11 @@ class Graph:
 
     def open_axes(self, position: int) -> list[int]:
         shape = self.arguments[position].shape
-        return [axis for axis, size in enumerate(shape) if isinstance(size, torch.SymInt) and not size.node.expr.is_number]
+        return [
+            axis
+            for axis, size in enumerate(shape)
+            if isinstance(size, torch.SymInt) and not size.node.expr.is_number
+        ]
 
     def check(self) -> None:
         """Refuses what shows in more than the values of new tensors."""
@@ -51,7 +57,9 @@ class Graph:
         given = [self.arguments[i] for i in self.tensors]
         for tensor in given + outputs:
             if tensor.device.type != "cpu" or tensor.layout != torch.strided or tensor.is_complex():
-                raise CannotCompileError(f"it has a tensor of {tensor.dtype}, {tensor.layout}, on {tensor.device}")
+                raise CannotCompileError(
+                    f"it has a tensor of {tensor.dtype}, {tensor.layout}, on {tensor.device}"
+                )
             if not isinstance(tensor, torch._subclasses.FakeTensor):
                 raise CannotCompileError(f"it has a {type(tensor).__name__}")
         written = {StorageWeakRef(output.untyped_storage()) for output in outputs}
@@ -78,7 +86,9 @@ class Graph:
                 results = self.captured(*given.values())
                 return tuple(results[graph.results.index(output)] for output in graph.outputs)
 
-        open_axes = tuple(dict.fromkeys(self.open_axes(i), torch.export.Dim.AUTO) or None for i in self.tensors)
+        open_axes = tuple(
+            dict.fromkeys(self.open_axes(i), torch.export.Dim.AUTO) or None for i in self.tensors
+        )
         with torch.inference_mode(False), torch.no_grad():
             tensors = tuple(torch.empty_like(arguments[i], requires_grad=False) for i in self.tensors)
             program = torch.export.export(OnTensors(), tensors, dynamic_shapes=(open_axes,), strict=False)
@@ -104,5 +114,11 @@ def is_random(node: Any) -> bool:
     given = {parameter.name: parameter.default_value for parameter in parameters}
     given |= dict(zip(given, node.args, strict=False)) | node.kwargs
     # Dropout, attention and recurrent layers have the tag even when they drop nothing.
-    switches = ("train", "training", "dropout", "dropout_p", *(["p"] if "dropout" in str(node.target) else []))
+    switches = (
+        "train",
+        "training",
+        "dropout",
+        "dropout_p",
+        *(["p"] if "dropout" in str(node.target) else []),
+    )
     return all(given.get(switch) not in (0, False) for switch in switches)

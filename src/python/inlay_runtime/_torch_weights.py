@@ -37,4 +37,6 @@ class Watch:
 
     def sees_change(self, weights: Sequence[Any]) -> bool:
         # In this order, since the samples of a tensor that has moved may point at freed memory.
-        return [weight.data_ptr() for weight in weights] != self.places or self.marks_of(weights) != self.marks
+        return [weight.data_ptr() for weight in weights] != self.places or self.marks_of(
+            weights
+        ) != self.marks

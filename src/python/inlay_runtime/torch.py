@@ -1,6 +1,6 @@
 """The `torch.compile` back end `inlay`, for inference.
 
-    compiled = torch.compile(module, backend="inlay", options={"backends": ["opencl", "cpu"]})
+compiled = torch.compile(module, backend="inlay", options={"backends": ["opencl", "cpu"]})
 """
 
 import functools
@@ -141,7 +141,9 @@ class CompiledGraph:
             logger.info("torch.compile falls back", exc_info=True)
             cause = error.__cause__ or error
             raise CannotCompileError(str(cause).strip().partition("\n")[0] or repr(cause)) from error
-        if [f"torch.{port.type}" for port in model.outputs] != [str(example_of(x).dtype) for x in self.graph.outputs]:
+        if [f"torch.{port.type}" for port in model.outputs] != [
+            str(example_of(x).dtype) for x in self.graph.outputs
+        ]:
             raise CannotCompileError("its export has results of other types")
         statistics.loads += 1
         statistics.backends.update(node.backend for node in model.info.nodes)
