@@ -10,7 +10,7 @@ test_support = static_library(
 # Each folder adds its Catch2 programs as `suites += {'name': files(...)}`.
 suites = {}
 foreach folder : ['memory', 'tensor', 'api', 'ops', 'passes', 'generate', 'partition', 'observe', 'exec', 'binding', 'async',
-                  'options', 'capi', 'formats', 'cache', 'backends', 'reliability', 'fuzz', 'docs']
+                  'options', 'capi', 'formats', 'cache', 'backends', 'platform', 'reliability', 'fuzz', 'docs']
   subdir(folder)
 endforeach
 

@@ -29,13 +29,14 @@ struct BackendOption {
   std::int64_t integer(Settings& settings) const { return settings.integer(key, 0, 0, most); }
 };
 
-inline constexpr BackendOption cpu_threads{.backend = "cpu",
-                                           .key = "threads",
-                                           .meaning =
-                                               "How many threads compute, the caller included. 0 takes the "
-                                               "count from the affinity mask and the container's quota.",
-                                           .most = 1024,
-                                           .bears_on_preparing = false};
+inline constexpr BackendOption cpu_threads{
+    .backend = "cpu",
+    .key = "threads",
+    .meaning =
+        "How many threads compute, the caller included. 0 takes the "
+        "count from the big cores in the affinity mask, and the container's quota.",
+    .most = 1024,
+    .bears_on_preparing = false};
 inline constexpr BackendOption cpu_gemm{
     "cpu",
     "gemm",

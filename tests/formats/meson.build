@@ -2,6 +2,7 @@ suites += {'formats': files(
   'changed_files_test.cpp',
   'defaults_test.cpp',
   'external_data_test.cpp',
+  'file_part_test.cpp',
   'inlay/format_test.cpp',
   'inlay/old_files_test.cpp',
   'onnx_versions_test.cpp',
