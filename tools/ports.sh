@@ -1,6 +1,7 @@
 # `./dev port`: the build and the tests on other systems, compilers and processors. Sourced by ./dev.
 
 source "$root/tools/port_linux.sh"
+source "$root/tools/port_arm64.sh"
 
 # Sets $zig to a cross compiler from PyPI, which has the C and C++ libraries of many systems.
 install_zig() {
@@ -121,7 +122,7 @@ port() {
   case ${1:-} in
     debian12) port_debian bookworm ;;
     debian13) port_debian trixie ;;
-    clang | aarch64 | musl | wraps) "port_$1" ;;
+    clang | aarch64 | android | macos | musl | wraps) "port_$1" ;;
     no-opencl | no-xnnpack) port_without "${1#no-}" ;;
     *) usage >&2; exit 2 ;;
   esac

@@ -1,6 +1,8 @@
 // What the manual's snippets may use without declaring it; test_snippets.py says how they are compiled.
 // Nothing here is defined, since they are not linked.
 
+#include <unistd.h>
+
 #include <chrono>
 #include <cstddef>
 #include <iostream>
@@ -36,3 +38,13 @@ extern inlay::CacheToken sha256_of_the_download;
 std::string download();
 bool read_frame(inlay::Tensor<float>& frame);
 void show(inlay::TensorView<const float> result);
+
+// As in Android's <android/asset_manager.h>.
+// NOLINTBEGIN(readability-identifier-naming)
+struct AAsset;
+extern struct AAssetManager* assets;
+inline constexpr int AASSET_MODE_UNKNOWN = 0;
+AAsset* AAssetManager_open(AAssetManager* manager, const char* name, int mode);
+int AAsset_openFileDescriptor64(AAsset* asset, off64_t* start, off64_t* length);
+void AAsset_close(AAsset* asset);
+// NOLINTEND(readability-identifier-naming)

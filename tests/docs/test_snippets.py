@@ -22,7 +22,7 @@ from tools.pages import Block, manual
 from tools.paths import BUILD, ROOT
 
 BLOCKS = [block for page in manual(ROOT) for block in page.blocks]
-OTHER_LANGUAGES = {"sh", "console", "text", "json", "jsonc", "meson", "cmake", "ini", "python"}
+OTHER_LANGUAGES = {"sh", "console", "text", "json", "jsonc", "meson", "cmake", "ini", "python", "xml"}
 INCLUDE = re.compile(r"^#include .*$", re.MULTILINE)
 
 # meson.build links the whole program on each of these pages. This is what it must print.
