@@ -3,7 +3,7 @@
 # Unoptimised, since nothing here can run it. The C++ tests are written for Linux and Windows.
 port_macos() {
   install_zig
-  local file=$cache/zig/macos.ini
+  local file=$cache/cross/macos.ini
   cat >"$file" <<END
 [binaries]
 c = ['$zig', 'cc', '-target', 'aarch64-macos']
@@ -33,7 +33,7 @@ port_android() {
   install_packages qemu-user
   install_python requirements.txt
   install_zig
-  local tools=$cache/zig/ndk flags=(-target aarch64-linux-musl -g0 -fno-sanitize=undefined) core
+  local tools=$cache/cross/ndk flags=(-target aarch64-linux-musl -g0 -fno-sanitize=undefined) core
   mkdir -p "$tools"
   write_script "$tools/aarch64-linux-android26-clang" "'$zig'" cc "${flags[@]}"
   write_script "$tools/aarch64-linux-android26-clang++" "'$zig'" c++ "${flags[@]}"

@@ -4,7 +4,7 @@
 port_musl() {
   install_packages musl
   install_zig
-  local processor file=$cache/zig/musl.ini
+  local processor file=$cache/cross/musl.ini
   processor=$(uname -m)
   # Zig would give each thread 8 MB of stack, where musl gives 128 KB, and trap undefined behaviour in debug code.
   cat >"$file" <<END

@@ -4,15 +4,12 @@ source "$root/tools/port_linux.sh"
 source "$root/tools/port_arm64.sh"
 
 # Sets $zig to a cross compiler from PyPI, which has the C and C++ libraries of many systems.
+# Debian 12's Meson does not know its linker, so a newer one comes first on the path.
 install_zig() {
-  local folder=$cache/zig file=$root/tools/requirements-zig.txt
-  zig=$folder/ziglang/zig
-  if cmp -s "$file" "$folder/requirements.txt"; then return; fi
-  install_python requirements.txt
-  echo "Installing Zig into $folder" >&2
-  rm -rf "$folder"
-  "$venv/bin/pip" install -q --no-compile --no-cache-dir --target "$folder" -r "$file" >&2
-  cp "$file" "$folder/requirements.txt"
+  local venv=$cache/cross
+  install_python requirements-zig.txt
+  zig=$(echo "$venv"/lib/python3*/site-packages/ziglang/zig)
+  PATH=$venv/bin:$PATH
 }
 
 # Into build-NAME, with warnings as errors.

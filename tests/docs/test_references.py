@@ -62,7 +62,8 @@ def test_public_names_come_from_the_headers_that_the_api_page_lists():
     patterns = set(re.findall(r"<(.+?)>", cells)) - {"inlay/header_only.hpp"}
     headers = {file for file in (ROOT / "include").rglob("*.hpp") if not file.name.endswith("-inl.hpp")}
     listed = with_includes(headers & {file for name in patterns for file in (ROOT / "include").glob(name)})
-    opens_public = re.compile(r"^namespace inlay(::op|::opencl)? \{", re.M)
+    # A namespace that only declares a name ahead does not count.
+    opens_public = re.compile(r"^namespace inlay(::op|::opencl)? \{(?!\nstruct \w+;\n\})", re.M)
     public = {file for file in headers if opens_public.search(file.read_text())}
     assert public
     assert not public - listed
