@@ -7,6 +7,7 @@ small_sources += files(
   'common/model_file.cpp',
   'common/refusal.cpp',
   'flat/flat_table.cpp',
+  'flat/flat_writer.cpp',
   'formulas/indexing.cpp',
   'formulas/movement.cpp',
   'formulas/norms.cpp',

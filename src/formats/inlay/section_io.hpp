@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "src/formats/flat/flat_table.hpp"
+#include "src/formats/flat/flat_writer.hpp"
 #include "src/formats/inlay/container.hpp"
 #include "src/formats/inlay/schema_fields.hpp"
 
@@ -17,41 +17,9 @@ using namespace flat;
 using TextPairs = std::vector<std::pair<std::string, std::string>>;
 using NamedBlobs = std::vector<std::pair<std::string, SharedBytes>>;
 
-/// A finished table, string or list in a section's index.
-using Reference = std::uint32_t;
-
 /// Makes one section: blobs, which are not copied, and the tables of its index.
-class SectionWriter {
+class SectionWriter : public FlatWriter {
  public:
-  /// The fields of one table. Other tables may be made while it is being filled in.
-  class Table {
-   public:
-    explicit Table(SectionWriter& section) : section_(section) {}
-
-    Table& set(Scalar<std::int64_t> field, std::int64_t number);
-    Table& set(Scalar<float> field, float number);
-    Table& set(Text field, std::string_view text);
-    Table& set(Child field, Reference table);
-    Table& set(Children field, const std::vector<Reference>& tables);
-    template <class T>
-    Table& set(List<T> field, std::type_identity_t<std::span<const T>> list) {
-      return set_list(field.id, std::as_bytes(list), sizeof(T));
-    }
-    Reference finish();
-
-   private:
-    Table& set_list(int id, Bytes elements, std::size_t element_size);
-
-    SectionWriter& section_;
-    std::vector<std::pair<int, std::int64_t>> integers_;
-    std::vector<std::pair<int, float>> reals_;
-    std::vector<std::pair<int, Reference>> references_;
-  };
-
-  SectionWriter();
-  ~SectionWriter();
-
-  Table table() { return Table(*this); }
   /// Gives the blob's offset. Equal blobs are stored once.
   std::int64_t add(const SharedBytes& blob);
   std::vector<Reference> add(const TextPairs& pairs);
@@ -61,12 +29,6 @@ class SectionWriter {
   Result<Pieces> finish(SectionHeader header, Reference root);
 
  private:
-  struct Index;
-
-  bool has_room(std::size_t bytes);
-
-  std::unique_ptr<Index> index_;
-  bool overflowed_ = false;
   Pieces body_;
   /// The blobs so far with their offsets, by size and a hash of their first bytes.
   std::multimap<std::pair<std::size_t, std::uint64_t>, std::pair<const std::byte*, std::int64_t>> blobs_;
