@@ -11,6 +11,9 @@
 
 namespace inlay::detail {
 
+/// Each thing that Inlay lacks, with the name of a node that needs it.
+using Needs = std::set<std::pair<std::string, std::string>>;
+
 struct ImportRequest {
   /// The whole file. It starts on a 64-byte boundary. What outlives the import is cut out with part_of.
   SharedBytes file;
@@ -23,6 +26,10 @@ struct ImportRequest {
   std::vector<std::pair<std::string, Shape>> shapes;
   /// The defaults that become inputs, after the model's own.
   std::vector<std::string> replaced;
+  /// TFLite buffers that lie outside the file, numbered after its own. They must outlive the graph.
+  std::span<const std::span<const std::byte>> lent_buffers;
+  /// If set, it receives all that an `unsupported` error would list.
+  Needs* lacking = nullptr;
 };
 
 Result<ImportedModel> import_onnx(const ImportRequest& request);

@@ -8,6 +8,7 @@ namespace inlay::detail::importing {
 
 void MissingFeatures::add(const std::string& need, const std::string& node_name) {
   if (listed_.emplace(need, node_name).second) nodes_by_need_[need].push_back(node_name);
+  if (copy_ != nullptr) copy_->emplace(need, node_name);
 }
 
 void MissingFeatures::add_custom(const std::string& need, const std::string& node_name) {

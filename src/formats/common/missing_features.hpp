@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "src/formats/common/importers.hpp"
 #include "src/formats/common/refusal.hpp"
 
 namespace inlay::detail::importing {
@@ -19,12 +20,16 @@ class MissingFeatures {
   /// The same for an operator that the application could supply.
   void add_custom(const std::string& need, const std::string& node_name);
 
+  /// Nodes are added to `needs` too, unless that is null.
+  void copy_to(Needs* needs) { copy_ = needs; }
+
   bool empty() const { return nodes_by_need_.empty(); }
   Status report() const;
 
  private:
   std::map<std::string, std::vector<std::string>> nodes_by_need_;
-  std::set<std::pair<std::string, std::string>> listed_;
+  Needs listed_;
+  Needs* copy_ = nullptr;
   bool has_custom_ = false;
 };
 

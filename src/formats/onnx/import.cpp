@@ -152,6 +152,7 @@ Result<ImportedModel> import_model(const ImportRequest& request) {
   if (!model.graph) return fail(ErrorCode::invalid_model, "the file is not an ONNX model: it holds no graph");
 
   Session session(model, TensorLoader(request), request.operators);
+  session.missing_features.copy_to(request.lacking);
   const auto labels = index_labels(*model.graph, session.missing_features);
   session.survey(*model.graph);
   GraphBuilder builder;

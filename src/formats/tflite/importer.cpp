@@ -251,9 +251,10 @@ void describe_model(const FileModel& file, const FileSignature& signature, const
 }
 
 ImportedModel import_model(const ImportRequest& request, const FlatTable& root) {
-  const FileModel file = read_file_model(request.file.bytes, root);
+  const FileModel file = read_file_model(request.file.bytes, root, request.lent_buffers);
   const FileSignature signature = choose_signature(file, request.signature);
   Import import(file, request.file, request.operators);
+  import.missing_features().copy_to(request.lacking);
   ImportedModel model;
   EntryPoint entry(import, signature, request);
   try {

@@ -54,7 +54,7 @@ Shape changing_shape(const FileTensor& tensor, const Shape& default_shape) {
 Import::Import(const FileModel& file, const SharedBytes& bytes, const CustomOperators& operators)
     : file_(file),
       operators_(operators),
-      tensors_(bytes),
+      tensors_(file, bytes),
       rules_(supported_operators()),
       work_left_(base_work) {
   for (const FileSubgraph& subgraph : file.subgraphs) work_left_ += work_per_file_item * work_of(subgraph);

@@ -18,13 +18,17 @@ class Reader {
  public:
   Reader(Bytes file, FlatTable root) : file_(file), root_(root) {}
 
-  FileModel read() {
+  FileModel read(std::span<const Bytes> lent_buffers) {
     if (const auto version = root_[schema::model::version]; version != schema::model::known_version)
       unsupported("the file has TFLite schema version ", version, ", and only version 3 is known");
-    FileModel model{.description = root_[schema::model::description]};
+    FileModel model{.description = root_[schema::model::description], .size = file_.size()};
     for (const FlatTable& buffer : root_[schema::model::buffers]) {
       buffers_.push_back(stored_bytes(buffer[schema::buffer::data], buffer[schema::buffer::offset],
                                       buffer[schema::buffer::size]));
+    }
+    for (const Bytes buffer : lent_buffers) {
+      buffers_.push_back(buffer);
+      model.size += buffer.size();
     }
     for (const FlatTable& code : root_[schema::model::operator_codes]) codes_.push_back(read_code(code));
     for (const FlatTable& subgraph : root_[schema::model::subgraphs]) {
@@ -148,7 +152,9 @@ class Reader {
 
 }  // namespace
 
-FileModel read_file_model(Bytes file, const FlatTable& root) { return Reader(file, root).read(); }
+FileModel read_file_model(Bytes file, const FlatTable& root, std::span<const Bytes> lent_buffers) {
+  return Reader(file, root).read(lent_buffers);
+}
 
 std::string title_of(const FileOperator& op) {
   // Every node repeats this name, so the file must not choose its length.

@@ -78,9 +78,11 @@ struct FileModel {
   std::vector<FileSubgraph> subgraphs;
   std::vector<FileSignature> signatures;
   std::vector<FileMetadata> metadata;
+  /// With the buffers that were lent to it.
+  std::size_t size = 0;
 };
 
-FileModel read_file_model(Bytes file, const FlatTable& root);
+FileModel read_file_model(Bytes file, const FlatTable& root, std::span<const Bytes> lent_buffers);
 
 /// As "CONV_2D", "custom operator FlexErf" or "builtin operator 300".
 std::string title_of(const FileOperator& op);

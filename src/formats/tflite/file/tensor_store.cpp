@@ -81,8 +81,8 @@ bool has_plain_booleans(Bytes bytes) {
 
 }  // namespace
 
-TensorStore::TensorStore(const SharedBytes& file)
-    : owner_(file.owner), allowance_(constant_allowance(file.bytes.size())) {}
+TensorStore::TensorStore(const FileModel& file, const SharedBytes& bytes)
+    : owner_(bytes.owner), allowance_(constant_allowance(file.size)) {}
 
 TensorInfo TensorStore::describe(const FileSubgraph& subgraph, std::int32_t index) {
   const FileTensor& tensor = subgraph.tensors[index];

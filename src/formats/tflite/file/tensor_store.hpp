@@ -14,7 +14,7 @@ namespace inlay::detail::tflite {
 /// Turns a file's tensors into Inlay's, each once however often its subgraph is used.
 class TensorStore {
  public:
-  explicit TensorStore(const SharedBytes& file);
+  TensorStore(const FileModel& file, const SharedBytes& bytes);
 
   /// The declared type, quantisation and default shape, with the data of a constant or the zeros that a
   /// variable starts as. A complex tensor is described by the type of its parts, and a resource as float32.
