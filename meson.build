@@ -114,6 +114,7 @@ executable('inlay', 'src/cli/entry.cpp', include_directories: private_includes,
 
 # The static libraries of the delegates and providers that the Python package carries.
 host_parts = []
+subdir('src/hosts')
 
 if get_option('python') != ''
   subdir('src/python')

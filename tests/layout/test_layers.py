@@ -25,7 +25,9 @@ LAYERS = [
     "src/backends/common", "src/backends/plugin", "src/backends", "src/backends/cpu",
     *(f"src/backends/opencl/{name}" for name in ("driver", "exec", "lowering", "gemm", "variants")),
     *(f"src/backends/opencl/{name}" for name in ("ops", "general", "decoder", "nvidia")),
-    "src/backends/opencl", "src/capi", "src/cli", "src/python",
+    "src/backends/opencl", "src/capi",
+    "src/hosts/common", "src/hosts/litert", "src/hosts/onnxruntime",
+    "src/cli", "src/python",
 ]  # fmt: skip
 # Neither of a pair includes the other.
 STRANGERS = [
@@ -34,7 +36,9 @@ STRANGERS = [
     ("src/backends", "src/formats"), ("src/backends", "src/cache"), ("kernels", "src/formats"),
     ("kernels", "include/inlay/detail/graph"),
 ]  # fmt: skip
-SYSTEM = re.compile(r"(sys|linux|asm|mach)/.*|(unistd|fcntl|dirent|dlfcn|sched|pthread|signal|cpuid|windows)\.h")
+SYSTEM = re.compile(
+    r"(sys|linux|asm|mach)/.*|(unistd|fcntl|dirent|dlfcn|sched|pthread|signal|cpuid|windows)\.h"
+)
 
 FILES = sorted(
     path.relative_to(ROOT).as_posix()

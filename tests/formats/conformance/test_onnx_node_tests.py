@@ -9,7 +9,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
-from tools import node_tests
+from tools import hosts, node_tests
 from tools.driver import InlayError, on_backend
 
 FOLDER = node_tests.folder()
@@ -159,6 +159,24 @@ ALWAYS_ON_OPENCL = [
 )
 def test_right_answer_on_opencl(run_on_opencl, tmp_path, name):
     check(run_on_opencl, tmp_path, name)
+
+
+def run_in_onnx_runtime(path, inputs):
+    """Inlay must take every node."""
+    try:
+        host = hosts.InOnnxRuntime(path)
+    except Exception as error:
+        if "Inlay" in str(error) or "fallback to CPU" in str(error):
+            raise
+        pytest.skip("ONNX Runtime does not load this node test")
+    return host.run(inputs)
+
+
+@pytest.mark.large
+@pytest.mark.skipif(not hosts.PROVIDER.exists(), reason="this build has -Dhosts=false")
+@pytest.mark.parametrize("name", ACCEPTED)
+def test_right_answer_inside_onnx_runtime(tmp_path, name):
+    check(run_in_onnx_runtime, tmp_path, name)
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if RANDOM.match(name)])

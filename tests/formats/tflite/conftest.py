@@ -5,8 +5,25 @@ import re
 import numpy as np
 import pytest
 
+from tools import hosts
 from tools.driver import InlayError, on_backend
 from tools.samples import relative_error
+
+# What the delegate leaves to LiteRT. It must take every node of a model that has none of these.
+LEFT_BY_DELEGATE = re.compile(r"resource|a delegate cannot see|Inlay's input or output|only version 2")
+
+
+def through_delegate(path, feeds, repeat):
+    """Inlay's outputs inside LiteRT; None for a model that LiteRT cannot read or must help to run."""
+    if not hosts.DELEGATE.exists():
+        return None
+    try:
+        host = hosts.InLiteRt(path.read_bytes())
+    except Exception as error:
+        if "Inlay: " in str(error) and not LEFT_BY_DELEGATE.search(str(error)):
+            raise
+        return None
+    return [host.run(feeds) for _ in range(repeat)][-1]
 
 
 class Checker:
@@ -21,9 +38,12 @@ class Checker:
         """The back ends agree with LiteRT, or with `want`. Quantised outputs may be one step off."""
         want = model.in_litert(repeat, feeds) if want is None else want
         path = self.save(content or model)
-        for backend in ("opencl",) if self.run_on_opencl else ("reference", "cpu"):
+        for backend in ("opencl",) if self.run_on_opencl else ("reference", "cpu", "delegate"):
             if self.run_on_opencl:
                 got = self.run_on_opencl(path, feeds or model.feeds, repeat)
+            elif backend == "delegate":
+                if (got := through_delegate(path, feeds or model.feeds, repeat)) is None:
+                    continue
             else:
                 got = self.inlay.run(path, feeds or model.feeds, on_backend(backend), repeat)
             for tensor, mine, theirs in zip(model.table.outputs, got, want, strict=True):
