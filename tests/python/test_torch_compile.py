@@ -147,9 +147,9 @@ def test_numbers_and_graph_breaks(torch, backend, compile_it):
         return y.cos() * 2
 
     compiled = compile_it(function)
-    for count in range(2, 6):
+    for count in (2, 3, 4, 0.5, 1.5, 2.5):
         agree(compiled(x := torch.rand(5), count), function(x, count))
-    assert runs(backend) == (8, 0)
+    assert runs(backend) == (12, 0)
 
 
 def test_gradients_come_from_pytorch(torch, backend, compile_it, network):

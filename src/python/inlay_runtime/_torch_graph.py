@@ -1,6 +1,7 @@
 """What Inlay needs to know of a graph that `torch.compile` has captured, and its export."""
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -14,7 +15,16 @@ class CannotCompileError(Exception):
 
 
 def example_of(node: Any) -> Any:
-    return node.meta.get("example_value", node.meta.get("val")) if isinstance(node, torch.fx.Node) else node
+    if not isinstance(node, torch.fx.Node):
+        return node
+    if node.target is getattr and "example_value" not in node.meta:
+        return getattr(example_of(node.args[0]), node.args[1], None)
+    return node.meta.get("example_value", node.meta.get("val"))
+
+
+def is_boxed_number(node: Any) -> bool:
+    """Dynamo passes a float that may change as a tensor, which the graph only unpacks."""
+    return bool(node.users) and all((user.op, user.target) == ("call_method", "item") for user in node.users)
 
 
 def is_weight(example: Any) -> bool:
@@ -27,8 +37,12 @@ class Graph:
 
     def __init__(self, module: Any, examples: Sequence[Any]) -> None:
         self.module = module
-        self.arguments = [example_of(node) for node in module.graph.find_nodes(op="placeholder")]
-        self.tensors = [i for i, example in enumerate(examples) if isinstance(example, torch.Tensor)]
+        nodes = module.graph.find_nodes(op="placeholder")
+        self.arguments = [example_of(node) for node in nodes]
+        self.boxed = [i for i, node in enumerate(nodes) if is_boxed_number(node)]
+        self.tensors = [
+            i for i, x in enumerate(examples) if isinstance(x, torch.Tensor) and i not in self.boxed
+        ]
         self.weights = [i for i in self.tensors if is_weight(examples[i]) and not self.open_axes(i)]
         self.inputs = sorted({*self.tensors} - {*self.weights})
         axis_of = {
@@ -40,6 +54,10 @@ class Graph:
         """Each value of these needs an export of its own."""
         (self.results,) = module.graph.output_node().args
         self.outputs = list(dict.fromkeys(self.results))
+
+    def numbers_in(self, arguments: Sequence[Any]) -> tuple[str, ...]:
+        """As text, in which -0.0 is not 0.0, and NaN is NaN."""
+        return tuple(repr(arguments[i].item() if i in self.boxed else arguments[i]) for i in self.numbers)
 
     def open_axes(self, position: int) -> list[int]:
         shape = self.arguments[position].shape
@@ -73,7 +91,9 @@ class Graph:
 
     def export(self, arguments: Sequence[Any]) -> Any:
         """The graph in ONNX. Every tensor is an input, named after its position."""
-        graph = self
+        graph, fixed = self, dict(enumerate(arguments))
+        for i in self.boxed:
+            fixed[i] = SimpleNamespace(item=lambda number=arguments[i].item(): number)
 
         class OnTensors(torch.nn.Module):
             def __init__(self) -> None:
@@ -81,7 +101,7 @@ class Graph:
                 self.captured = graph.module
 
             def forward(self, *tensors: Any) -> tuple[Any, ...]:
-                given = dict(enumerate(arguments)) | dict(zip(graph.tensors, tensors, strict=True))
+                given = fixed | dict(zip(graph.tensors, tensors, strict=True))
                 given |= {i: given[tensor].shape[axis] for i, (tensor, axis) in graph.sizes.items()}
                 results = self.captured(*given.values())
                 return tuple(results[graph.results.index(output)] for output in graph.outputs)

@@ -110,7 +110,7 @@ class CompiledGraph:
         warnings.warn(f"A graph runs in PyTorch instead of Inlay: {reason}", FallbackWarning, stacklevel=2)
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
-        numbers = tuple(arguments[position] for position in self.graph.numbers)
+        numbers = self.graph.numbers_in(arguments)
         weights = [arguments[position] for position in self.graph.weights]
         key = (numbers, *map(id, weights))
         prepared = self.models.get(key)
@@ -127,7 +127,7 @@ class CompiledGraph:
         try:
             if numbers not in self.exports:
                 if len(self.exports) == MOST_EXPORTS:
-                    raise CannotCompileError("an integer argument keeps changing")
+                    raise CannotCompileError("a number among its arguments keeps changing")
                 self.exports[numbers] = self.graph.export(arguments)
             weights = {str(position): arguments[position] for position in self.graph.weights}
             with tempfile.TemporaryDirectory(prefix="inlay-", ignore_cleanup_errors=True) as folder:
@@ -163,7 +163,7 @@ class Differentiable(torch.autograd.Function):
     def forward(context: Any, compiled: CompiledGraph, *arguments: Any) -> tuple[Any, ...]:
         outputs = compiled.run(arguments)
         context.compiled = compiled
-        context.others = [None if isinstance(value, torch.Tensor) else value for value in arguments]
+        context.others = [None if i in compiled.graph.tensors else value for i, value in enumerate(arguments)]
         context.save_for_backward(*(arguments[position] for position in compiled.graph.tensors))
         wanted = zip(outputs, compiled.needs_gradient, strict=True)
         context.mark_non_differentiable(*(output for output, needs in wanted if not needs))
