@@ -152,6 +152,41 @@ def test_numbers_and_graph_breaks(torch, backend, compile_it):
     assert runs(backend) == (12, 0)
 
 
+def test_results_that_are_views_stay_so(torch, backend, compile_it):
+    def function(x):
+        y = x @ x
+        return y, y[:, 0].unsqueeze(0), x[1:], y
+
+    results = compile_it(function)(x := torch.rand(3, 3))
+    for got, want in zip(results, function(x), strict=True):
+        agree(got, want)
+    results[0].zero_()
+    x.zero_()
+    assert not any(result.any() for result in results)
+    assert runs(backend) == (1, 0)
+
+
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_the_fused_transformer_modules(torch, backend, compile_it, norm_first):
+    activation = "gelu" if norm_first else "relu"
+    layer = torch.nn.TransformerEncoderLayer(
+        16, 2, 32, 0.1, activation, batch_first=True, norm_first=norm_first
+    )
+    padding, future = torch.arange(5) >= torch.tensor([[5], [3]]), torch.ones(5, 5, dtype=bool).triu(1)
+
+    def function(x):
+        attended, weights = layer.self_attn(x, x, x, padding, average_attn_weights=norm_first)
+        return layer(x), layer(x, future, padding), layer(x, src_key_padding_mask=padding), attended, weights
+
+    layer.eval()
+    with torch.no_grad():
+        for parameter in layer.parameters():
+            parameter += 0.1 * torch.randn_like(parameter)
+        for got, want in zip(compile_it(function)(x := torch.rand(2, 5, 16)), function(x), strict=True):
+            agree(got, want)
+    assert runs(backend) == (1, 0)
+
+
 def test_gradients_come_from_pytorch(torch, backend, compile_it, network):
     x, compiled = torch.rand(2, 3, 9, 9, requires_grad=True), compile_it(network)
     wanted = [x, *network.parameters()]
@@ -169,7 +204,8 @@ def test_gradients_come_from_pytorch(torch, backend, compile_it, network):
     ("function", "reason"),
     [
         (lambda x: x.mul_(2) + 1, "changes its arguments"),
-        (lambda x: x.T, "view"),
+        (lambda x: x[1:], "computes no tensors"),
+        (lambda x: x.T[1:].as_strided((2, 2), (1, 2)) + 1, "as_strided"),
         (lambda x: x + x.new_empty(4, 4).uniform_(), "random"),
         (lambda x: (x * 1j).abs().cummax(0).values.lgamma(), "."),
     ],

@@ -1,6 +1,7 @@
 """What Inlay needs to know of a graph that `torch.compile` has captured, and its export."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from inlay_runtime._torch_export import to_proto
+from inlay_runtime._torch_fused import SPELLED_OUT
 
 
 class CannotCompileError(Exception):
@@ -15,11 +17,22 @@ class CannotCompileError(Exception):
 
 
 def example_of(node: Any) -> Any:
-    if not isinstance(node, torch.fx.Node):
-        return node
-    if node.target is getattr and "example_value" not in node.meta:
-        return getattr(example_of(node.args[0]), node.args[1], None)
-    return node.meta.get("example_value", node.meta.get("val"))
+    return node.meta.get("example_value") if isinstance(node, torch.fx.Node) else node
+
+
+def storage_of(node: Any) -> Any:
+    """Equal for nodes whose values share memory."""
+    example = example_of(node)
+    is_dense = isinstance(example, torch.Tensor) and example.layout == torch.strided
+    return StorageWeakRef(example.untyped_storage()) if is_dense else object()
+
+
+def is_plain_view(node: Any) -> bool:
+    """Whether it views another tensor, and needs nothing else to do so."""
+    if node.op not in ("call_function", "call_method") or tuple(node.all_input_nodes) != node.args[:1]:
+        return False
+    (viewed,) = node.all_input_nodes
+    return storage_of(node) == storage_of(viewed) and example_of(node) is not example_of(viewed)
 
 
 def is_boxed_number(node: Any) -> bool:
@@ -32,57 +45,87 @@ def is_weight(example: Any) -> bool:
     return isinstance(example, torch.nn.Parameter) or hasattr(example, "_dynamo_static_input_type")
 
 
+class Evaluator(torch.fx.Interpreter):
+    def call_function(self, target: Any, arguments: Any, options: Any) -> Any:
+        return SPELLED_OUT.get(target, target)(*arguments, **options)
+
+
 class Graph:
-    """Its lists hold positions among the graph's arguments."""
+    """Its lists of integers hold positions among the arguments."""
 
     def __init__(self, module: Any, examples: Sequence[Any]) -> None:
         self.module = module
-        nodes = module.graph.find_nodes(op="placeholder")
-        self.arguments = [example_of(node) for node in nodes]
-        self.boxed = [i for i, node in enumerate(nodes) if is_boxed_number(node)]
-        self.tensors = [
-            i for i, x in enumerate(examples) if isinstance(x, torch.Tensor) and i not in self.boxed
-        ]
+        self.arguments = list(module.graph.find_nodes(op="placeholder"))
+        self.boxed = [i for i, node in enumerate(self.arguments) if is_boxed_number(node)]
+        self.tensors = [i for i, x in enumerate(examples) if torch.is_tensor(x) and i not in self.boxed]
         self.weights = [i for i in self.tensors if is_weight(examples[i]) and not self.open_axes(i)]
         self.inputs = sorted({*self.tensors} - {*self.weights})
-        axis_of = {
-            str(self.arguments[i].shape[axis]): (i, axis) for i in self.inputs for axis in self.open_axes(i)
-        }
-        others = [i for i in range(len(examples)) if i not in self.tensors]
-        self.sizes = {i: axis_of[str(self.arguments[i])] for i in others if str(self.arguments[i]) in axis_of}
+        axis_of = {size: (i, axis) for i in self.inputs for axis, size in self.open_axes(i).items()}
+        others = {i: str(example_of(node)) for i, node in enumerate(self.arguments) if i not in self.tensors}
+        self.sizes = {i: axis_of[symbol] for i, symbol in others.items() if symbol in axis_of}
+        """Arguments that are a size of an input."""
         self.numbers = [i for i in others if i not in self.sizes]
         """Each value of these needs an export of its own."""
+
         (self.results,) = module.graph.output_node().args
-        self.outputs = list(dict.fromkeys(self.results))
+        self.views: dict[Any, None] = {}
+        """Results that share memory with others or with arguments, and the way there. PyTorch makes these."""
+        sharers = Counter(map(storage_of, {*self.arguments, *self.results}))
+        bases = [self.peel(node) if sharers[storage_of(node)] > 1 else node for node in self.results]
+        self.outputs = [node for node in dict.fromkeys(bases) if node not in self.arguments]
+        """What Inlay computes."""
+        self.viewed = {base: self.arguments.index(base) for base in bases if base in self.arguments}
+
+    def peel(self, node: Any) -> Any:
+        if not is_plain_view(node):
+            return node
+        base = self.peel(node.args[0])
+        self.views[node] = None
+        return base
+
+    def open_axes(self, position: int) -> dict[int, str]:
+        sizes = enumerate(example_of(self.arguments[position]).shape)
+        return {axis: str(size) for axis, size in sizes if not str(size).isdigit()}
 
     def numbers_in(self, arguments: Sequence[Any]) -> tuple[str, ...]:
         """As text, in which -0.0 is not 0.0, and NaN is NaN."""
         return tuple(repr(arguments[i].item() if i in self.boxed else arguments[i]) for i in self.numbers)
 
-    def open_axes(self, position: int) -> list[int]:
-        shape = self.arguments[position].shape
-        return [
-            axis
-            for axis, size in enumerate(shape)
-            if isinstance(size, torch.SymInt) and not size.node.expr.is_number
-        ]
+    def evaluate(self, arguments: Sequence[Any]) -> tuple[Any, ...]:
+        """The outputs, by PyTorch."""
+        evaluator = Evaluator(self.module, garbage_collect_values=False)
+        evaluator.run(*arguments)
+        return tuple(evaluator.env[node] for node in self.outputs)
+
+    def results_from(self, arguments: Sequence[Any], outputs: Sequence[Any]) -> tuple[Any, ...]:
+        values = dict(zip(self.outputs, outputs, strict=True))
+        values.update((node, arguments[position]) for node, position in self.viewed.items())
+        for view in self.views:
+            base, rest = values[view.args[0]], view.args[1:]
+            is_method = view.op == "call_method"
+            values[view] = (getattr(type(base), view.target) if is_method else view.target)(
+                base, *rest, **view.kwargs
+            )
+        return tuple(values[node] for node in self.results)
 
     def check(self) -> None:
         """Refuses what shows in more than the values of new tensors."""
-        outputs = [example_of(node) for node in self.outputs]
-        if not outputs or not all(isinstance(output, torch.Tensor) for output in outputs):
-            raise CannotCompileError("its results are not all tensors")
+        if not self.outputs or not all(torch.is_tensor(example_of(node)) for node in self.outputs):
+            raise CannotCompileError("it computes no tensors, or other results too")
         given = [self.arguments[i] for i in self.tensors]
-        for tensor in given + outputs:
+        for tensor in map(example_of, given + self.outputs):
             if tensor.device.type != "cpu" or tensor.layout != torch.strided or tensor.is_complex():
                 raise CannotCompileError(
                     f"it has a tensor of {tensor.dtype}, {tensor.layout}, on {tensor.device}"
                 )
             if not isinstance(tensor, torch._subclasses.FakeTensor):
                 raise CannotCompileError(f"it has a {type(tensor).__name__}")
-        written = {StorageWeakRef(output.untyped_storage()) for output in outputs}
-        if len(written) < len(outputs) or any(StorageWeakRef(x.untyped_storage()) in written for x in given):
-            raise CannotCompileError("a result is a view of an argument or of another result")
+        written = set(map(storage_of, self.outputs))
+        # Inlay's outputs are contiguous, so a view of another layout might not be possible on them.
+        viewed = [example_of(view.args[0]) for view in self.views if view.args[0] in self.outputs]
+        shares = len(written) < len(self.outputs) or not written.isdisjoint(map(storage_of, given))
+        if shares or not all(base.is_contiguous() for base in viewed):
+            raise CannotCompileError("it changes its arguments, or its results share memory")
         if torch.is_autocast_enabled("cpu"):
             raise CannotCompileError("autocast is on")
         switches = self.module.graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled)
@@ -93,7 +136,8 @@ class Graph:
         """The graph in ONNX. Every tensor is an input, named after its position."""
         graph, fixed = self, dict(enumerate(arguments))
         for i in self.boxed:
-            fixed[i] = SimpleNamespace(item=lambda number=arguments[i].item(): number)
+            number = arguments[i].item()
+            fixed[i] = SimpleNamespace(item=lambda number=number: number)
 
         class OnTensors(torch.nn.Module):
             def __init__(self) -> None:
@@ -103,28 +147,31 @@ class Graph:
             def forward(self, *tensors: Any) -> tuple[Any, ...]:
                 given = fixed | dict(zip(graph.tensors, tensors, strict=True))
                 given |= {i: given[tensor].shape[axis] for i, (tensor, axis) in graph.sizes.items()}
-                results = self.captured(*given.values())
-                return tuple(results[graph.results.index(output)] for output in graph.outputs)
+                return graph.evaluate(list(given.values()))
 
-        open_axes = tuple(
-            dict.fromkeys(self.open_axes(i), torch.export.Dim.AUTO) or None for i in self.tensors
-        )
+        axes = tuple(dict.fromkeys(self.open_axes(i), torch.export.Dim.AUTO) or None for i in self.tensors)
         with torch.inference_mode(False), torch.no_grad():
             tensors = tuple(torch.empty_like(arguments[i], requires_grad=False) for i in self.tensors)
-            program = torch.export.export(OnTensors(), tensors, dynamic_shapes=(open_axes,), strict=False)
+            shapes = (axes,) if any(axes) else None
+            program = torch.export.export(OnTensors(), tensors, dynamic_shapes=shapes, strict=False)
+            if any("as_strided" in str(node.target) for node in nodes_of(program)):
+                raise CannotCompileError("as_strided makes it depend on how its tensors lie in memory")
             program = program.run_decompositions({})
             check_effects(program)
             return to_proto(program, input_names=[str(i) for i in self.tensors])
+
+
+def nodes_of(program: Any) -> Iterator[Any]:
+    for module in program.graph_module.modules():
+        yield from module.graph.nodes if hasattr(module, "graph") else ()
 
 
 def check_effects(program: Any) -> None:
     kinds = {output.kind for output in program.graph_signature.output_specs}
     if kinds != {torch.export.graph_signature.OutputKind.USER_OUTPUT}:
         raise CannotCompileError("it changes its arguments, or has other side effects")
-    for module in program.graph_module.modules():
-        for node in module.graph.nodes if hasattr(module, "graph") else ():
-            if is_random(node):
-                raise CannotCompileError(f"it draws random numbers, in {node.target}")
+    for node in filter(is_random, nodes_of(program)):
+        raise CannotCompileError(f"it draws random numbers, in {node.target}")
 
 
 def is_random(node: Any) -> bool:

@@ -14,6 +14,7 @@ package_files = [
   '_profile.py',
   '_runtime.py',
   '_torch_export.py',
+  '_torch_fused.py',
   '_torch_graph.py',
   '_torch_weights.py',
   'py.typed',

@@ -75,7 +75,6 @@ class CompiledGraph:
         self.models: dict[tuple[Any, ...], Prepared] = {}
         self.reason: str | None = None
         self.inputs = {str(position): position for position in graph.inputs}
-        self.order = [graph.outputs.index(result) for result in graph.results]
         self.needs_gradient = [getattr(example_of(node), "requires_grad", False) for node in graph.outputs]
 
     def __call__(self, *arguments: Any) -> Sequence[Any]:
@@ -86,7 +85,7 @@ class CompiledGraph:
                 else:
                     outputs = self.run(arguments)
                 statistics.inlay_runs += 1
-                return tuple(outputs[position] for position in self.order)
+                return self.graph.results_from(arguments, outputs)
             except CannotCompileError as error:
                 self.give_up(str(error))
             except InvalidOptionError:
@@ -178,8 +177,8 @@ class Differentiable(torch.autograd.Function):
             # Views, so that an argument that was computed from another is not counted twice.
             for position, tensor in zip(graph.tensors, context.saved_tensors, strict=True):
                 arguments[position] = tensor.view_as(tensor)
-            results = dict(zip(compiled.order, graph.module(*arguments), strict=True))
-        ends = [position for position, result in results.items() if result.requires_grad]
+            results = graph.evaluate(arguments)
+        ends = [position for position, result in enumerate(results) if result.requires_grad]
         wanted = [position for position in graph.tensors if context.needs_input_grad[1 + position]]
         found = torch.autograd.grad(
             [results[end] for end in ends],
