@@ -1,6 +1,7 @@
 """Times Inlay's CPU path beside its peers, on the same inputs and threads, in alternating rounds.
 
 A time is the best round's median. A ratio is Inlay's figure over the best peer's: below 1, Inlay leads.
+The peers are held to fp32, and a second table has Inlay in bf16 beside OpenVINO at its defaults.
 """
 
 import argparse
@@ -10,19 +11,23 @@ import multiprocessing
 import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
 from tools import catalog
-from tools.compare import Answer, WrongAnswerError, right_answer
+from tools.compare import Answer, WrongAnswerError, answer_in
 from tools.driver import Inlay, InlayError, Json, merged
 from tools.measure import Table, figure, median_ms, summary, wait_until_idle
-from tools.peers import PEERS, Peer
+from tools.peers import PEERS, DefaultOpenVino, Peer
 
-DEFAULT_MODELS = (*catalog.SHARED_MODELS, "resnet50", "mobilenet_v2", "vit_b_16", "minilm")
+LARGE_FLOAT = ("resnet50", "mobilenet_v2", "vit_b_16", "minilm")
+LARGE_INT8 = ("resnet50_qdq", "mobilenet_v2_qdq", "vit_b_16_int8", "minilm_xenova_int8")
+DEFAULT_MODELS = (*catalog.SHARED_MODELS, *LARGE_FLOAT, *LARGE_INT8)
+# Below this, a peer's time is in good part that of Python's call.
+TINY_MS = 1
 MEBIBYTE = 1 << 20
 
 
@@ -39,13 +44,48 @@ class Row:
         return self.inlay / min(self.peers.values())
 
 
-def print_rows(heading: str, rows: list[Row]) -> None:
+def ratios(rows: list[Row]) -> str:
+    return summary([row.ratio for row in rows])
+
+
+def ratios_by_size(rows: list[Row]) -> str:
+    """A model's size is its best peer's time, so that no change to Inlay moves it."""
+    large = [row for row in rows if min(row.peers.values()) > TINY_MS]
+    groups = {
+        "": large,
+        ", float": [row for row in large if not catalog.is_quantised(row.model)],
+        ", quantised": [row for row in large if catalog.is_quantised(row.model)],
+    }
+    lines = [
+        f"- Over {TINY_MS} ms{kind}: {ratios(group)}"
+        for kind, group in groups.items()
+        if not kind or 0 < len(group) < len(large)
+    ]
+    return "\n".join([*lines, f"- Tiny: {ratios([row for row in rows if row not in large])}"])
+
+
+def print_rows(heading: str, rows: list[Row], peers: Sequence[type[Peer]] = PEERS) -> None:
     if rows:
-        table = Table(heading, "Inlay", *(peer.title for peer in PEERS), "Ratio")
+        table = Table(heading, "Inlay", *(peer.title for peer in peers), "Ratio")
         for row in rows:
-            figures = (row.inlay, *(row.peers.get(peer) for peer in PEERS))
+            figures = (row.inlay, *(row.peers.get(peer) for peer in peers))
             table.add(row.model, *map(figure, figures), f"{row.ratio:.2f}")
-        print(f"\n{heading}: {summary([row.ratio for row in rows])}")
+        print(f"\n{heading}: {ratios(rows)}")
+
+
+@dataclass
+class Race:
+    """Inlay with some options against some peers, with the rows of each thread count."""
+
+    title: str
+    options: Json
+    peers: Sequence[type[Peer]]
+    rows: dict[int, list[Row]] = field(default_factory=dict)
+
+    def report(self) -> None:
+        for threads, rows in self.rows.items():
+            print_rows(f"{self.title} at {threads} thread{'s' * (threads > 1)}", rows, self.peers)
+            print(ratios_by_size(rows))
 
 
 def memory_bytes(label: str) -> int:
@@ -61,9 +101,11 @@ def cold_start(kind: type[Peer], model: catalog.Model, threads: int) -> tuple[fl
     return (time.perf_counter() - start) * 1e3, (memory_bytes("VmHWM") - before) / MEBIBYTE
 
 
-def bind_peers(model: catalog.Model, threads: int) -> dict[type[Peer], Callable[[], object]]:
+def bind_peers(
+    peers: Sequence[type[Peer]], model: catalog.Model, threads: int
+) -> dict[type[Peer], Callable[[], object]]:
     calls = {}
-    for kind in PEERS:
+    for kind in peers:
         if model.path.suffix in kind.suffixes:
             try:
                 calls[kind] = kind(model.path, threads).bind(model.inputs)
@@ -78,12 +120,12 @@ class Benchmark:
     def __init__(self, settings: argparse.Namespace) -> None:
         self.settings = settings
         self.inlay = Inlay(settings.inlay)
-        self.warm: dict[int, list[Row]] = {threads: [] for threads in settings.threads}
+        self.exact = Race("ms", settings.options, PEERS)
+        self.bf16 = Race("bf16, ms", merged(settings.options, {"precision": "bf16"}), [DefaultOpenVino])
         self.cold: list[Row] = []
         self.memory: list[Row] = []
 
-    def time_inlay(self, model: catalog.Model, answer: Answer, threads: int) -> Json:
-        options = merged({"cpu": {"threads": threads}}, self.settings.options)
+    def time_inlay(self, model: catalog.Model, answer: Answer, options: Json) -> Json:
         wait_until_idle()
         flags = ("--seconds", str(self.settings.seconds))
         figures, outputs = self.inlay.bench(model.path, model.inputs, options, *flags)
@@ -100,35 +142,45 @@ class Benchmark:
         self.cold.append(cold)
         self.memory.append(memory)
 
-    def measure(self, name: str) -> None:
-        model = catalog.load(name)
-        answer = right_answer(model)
-        for threads, rows in self.warm.items():
-            calls = bind_peers(model, threads)
+    def run(self, race: Race, name: str, model: catalog.Model) -> None:
+        answer = answer_in(race.options.get("precision", "fp32"), model)
+        for threads in self.settings.threads:
+            calls = bind_peers(race.peers, model, threads)
+            if not calls:
+                return
+            options = merged({"cpu": {"threads": threads}}, race.options)
             own: list[Json] = []
             times: dict[type[Peer], list[float]] = {kind: [] for kind in calls}
             for _ in range(self.settings.rounds):
-                own.append(self.time_inlay(model, answer, threads))
+                own.append(self.time_inlay(model, answer, options))
                 for kind, call in calls.items():
                     wait_until_idle()
                     times[kind].append(median_ms(call, self.settings.seconds))
             best = min(figures["median_ms"] for figures in own)
-            rows.append(Row(name, best, {kind: min(rounds) for kind, rounds in times.items()}))
+            row = Row(name, best, {kind: min(rounds) for kind, rounds in times.items()})
+            race.rows.setdefault(threads, []).append(row)
             print(
-                f"{name}, threads {threads}: {figure(best)} ms, ratio {rows[-1].ratio:.2f}", file=sys.stderr
+                f"{name}, threads {threads}: {figure(best)} {race.title}, ratio {row.ratio:.2f}",
+                file=sys.stderr,
             )
-            if threads == self.settings.threads[0] and not self.settings.warm_only:
+            if race is self.exact and threads == self.settings.threads[0] and not self.settings.warm_only:
                 self.measure_cold(name, model, own[0], list(calls))
+
+    def measure(self, name: str) -> None:
+        model = catalog.load(name)
+        if "exact" in self.settings.races:
+            self.run(self.exact, name, model)
+        if "bf16" in self.settings.races and not model.quantised:
+            self.run(self.bf16, name, model)
 
     def report(self) -> None:
         cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
         versions = ", ".join(f"{peer.title} {version(peer.package)}" for peer in PEERS)
         print(f"CPU: {cpu[1] if cpu else 'unknown'}. Peers: {versions}.")
-        for threads, rows in self.warm.items():
-            print_rows(f"ms at {threads} thread{'s' * (threads > 1)}", rows)
+        self.exact.report()
+        self.bf16.report()
         print_rows("Load and first run, ms", self.cold)
         print_rows("Added memory, MiB", self.memory)
-        print(f"\nAll warm times: {summary([row.ratio for rows in self.warm.values() for row in rows])}")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -137,6 +189,7 @@ def parse_arguments() -> argparse.Namespace:
         "models", nargs="*", metavar="MODEL", help=f"or a pattern: {', '.join(catalog.NAMES)}"
     )
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--races", nargs="+", choices=("exact", "bf16"), default=("exact", "bf16"))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=0.2, help="per round and runtime")
     parser.add_argument("--warm-only", action="store_true", help="leave out load time and memory")

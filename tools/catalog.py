@@ -51,11 +51,13 @@ EXPORTED_MODELS: dict[str, Callable[[], Arrays]] = {
     "resnet50": lambda: {"input": samples.images(1)},
     "resnet50_qdq": lambda: {"input": samples.images(1)},
     "mobilenet_v2": lambda: {"input": samples.images(1)},
+    "mobilenet_v2_qdq": lambda: {"input": samples.images(1)},
     "minilm": lambda: samples.sentences(1, 128),
     "minilm_xenova": lambda: samples.sentences(1, 128),
     # One flipped rounding can move a sentence by a tenth, in any runtime, so several are judged together.
     "minilm_xenova_int8": lambda: samples.sentences(8, 32),
     "vit_b_16": lambda: {"pixel_values": samples.images(1)},
+    "vit_b_16_int8": lambda: {"pixel_values": samples.images(1)},
     "detr": lambda: {"pixel_values": samples.images(1, 320, 416)},
     "whisper_encoder": lambda: {"input_features": 0.5 * samples.images(1, 80, 3000)[:, 0]},
     "distilgpt2": decoder_prompt,

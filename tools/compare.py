@@ -73,6 +73,23 @@ def right_answer(model: catalog.Model, tolerance: float = samples.FP32_TOLERANCE
     return Answer(outputs, [quantised_tolerance(float(move)) for move in moves])
 
 
+def bf16_answer(model: catalog.Model) -> Answer:
+    """A float model may be off by as much as in fp16, or by half as much again as OpenVINO's default is."""
+    exact = right_answer(model, samples.FP16_TOLERANCE)
+    try:
+        errors = exact.errors(peers.DefaultOpenVino(model.path).run(model.inputs))
+    except RuntimeError:  # It cannot run the model.
+        return exact
+    allowed = (1.5 * error if np.isfinite(error) else 0 for error in errors)
+    return Answer(exact.outputs, list(map(max, exact.tolerances, allowed)))
+
+
+def answer_in(precision: str, model: catalog.Model) -> Answer:
+    if precision == "bf16":
+        return bf16_answer(model)
+    return right_answer(model, samples.FP16_TOLERANCE if precision == "fp16" else samples.FP32_TOLERANCE)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev compare", description=__doc__)
     parser.add_argument("models", nargs="+", choices=catalog.NAMES, metavar="MODEL", help="%(choices)s")
@@ -83,11 +100,10 @@ def main() -> None:
         help="also run this command on the same inputs",
     )
     arguments = parser.parse_args()
-    half = arguments.options.get("precision") == "fp16"
     inlay, failed = Inlay(), False
     for name in arguments.models:
         model = catalog.load(name)
-        answer = right_answer(model, samples.FP16_TOLERANCE if half else samples.FP32_TOLERANCE)
+        answer = answer_in(arguments.options.get("precision", "fp32"), model)
         try:
             if arguments.then:
                 print(inlay.on_model(arguments.then, model.path, model.inputs, arguments.options))

@@ -48,7 +48,7 @@ def resnet50(path: Path) -> None:
     export(networks.classifier(fetch(timm.create_model, "resnet50.a1_in1k", pretrained=True), 1), path)
 
 
-def resnet50_qdq(path: Path) -> None:
+def calibrated(classifier: str, path: Path) -> None:
     from onnxruntime import quantization
 
     class Pictures(quantization.CalibrationDataReader):
@@ -59,11 +59,19 @@ def resnet50_qdq(path: Path) -> None:
             return None if seed is None else {"input": samples.images(1, seed=seed)}
 
     with staged(path) as draft:
-        quantization.quantize_static(make("resnet50"), draft, Pictures(), per_channel=True)
+        quantization.quantize_static(make(classifier), draft, Pictures(), per_channel=True)
+
+
+def resnet50_qdq(path: Path) -> None:
+    calibrated("resnet50", path)
 
 
 def mobilenet_v2(path: Path) -> None:
     export(networks.made_up("mobilenet_v2", 1), path)
+
+
+def mobilenet_v2_qdq(path: Path) -> None:
+    calibrated("mobilenet_v2", path)
 
 
 def minilm(path: Path) -> None:
@@ -89,6 +97,15 @@ def kokoro(path: Path) -> None:
 def vit_b_16(path: Path) -> None:
     model = pretrained("ViTForImageClassification", "google/vit-base-patch16-224")
     export(networks.transformer(model, {"pixel_values": samples.images(1)}, ("logits",)), path)
+
+
+def vit_b_16_int8(path: Path) -> None:
+    from onnxruntime import quantization
+
+    with staged(path) as draft:
+        quantization.quantize_dynamic(
+            make("vit_b_16"), draft, op_types_to_quantize=["MatMul"], per_channel=True
+        )
 
 
 def detr(path: Path) -> None:
@@ -142,6 +159,8 @@ RECIPES = {
         minilm_xenova_int8,
         vit_b_16,
         resnet50_qdq,
+        mobilenet_v2_qdq,
+        vit_b_16_int8,
         detr,
         whisper_encoder,
         distilgpt2,

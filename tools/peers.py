@@ -111,6 +111,7 @@ class OpenVino(Peer):
     title = "OpenVINO"
     package = "openvino"
     suffixes = (".onnx", ".tflite")
+    precision: ClassVar[dict[str, str]] = {"INFERENCE_PRECISION_HINT": "f32"}
 
     @staticmethod
     def library() -> Any:
@@ -127,7 +128,7 @@ class OpenVino(Peer):
         self.settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": threads,
-            "INFERENCE_PRECISION_HINT": "f32",
+            **self.precision,
             "ENABLE_HYPER_THREADING": True,  # Else it may use fewer threads than the others get.
         }
         self.request: Any = None
@@ -146,6 +147,13 @@ class OpenVino(Peer):
         # The compiled base class, without the wrapper that sorts out Python's many kinds of input.
         infer = openvino._pyopenvino.InferRequest.infer
         return lambda: infer(self.request, {}, True, False)
+
+
+class DefaultOpenVino(OpenVino):
+    """As it is installed: in bf16 wherever the processor has it."""
+
+    title = "OpenVINO's default"
+    precision: ClassVar[dict[str, str]] = {}
 
 
 PEERS: tuple[type[Peer], ...] = (OnnxRuntime, OpenVino, LiteRt)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tools import catalog, peers, samples
-from tools.compare import right_answer
+from tools.compare import answer_in, right_answer
 from tools.driver import on_backend
 
 # Every node of these has a kernel on `cpu`, and on `opencl` too unless the model is quantised.
@@ -77,6 +77,19 @@ def test_opencl_runs_the_heavy_work(inlay, name):
 def test_opencl_in_half_precision(inlay, name):
     options = on_backend("opencl", fallback=False, precision="fp16")
     check(inlay, catalog.load(name), options, samples.FP16_TOLERANCE)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ultraface_rfb_320",
+        *large(["palm_detection_lite_fp16", "mobilenet_v2", "resnet50", "minilm", "vit_b_16"]),
+    ],
+)
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_cpu_in_narrow_precision(inlay, name, precision):
+    model, options = catalog.load(name), on_backend("cpu", fallback=False, precision=precision)
+    answer_in(precision, model).check(inlay.run(model.path, model.inputs, options))
 
 
 @pytest.mark.parametrize("name", ["mlperf_tiny_resnet_int8", "mlperf_tiny_resnet_float", "gtcrn_stream"])

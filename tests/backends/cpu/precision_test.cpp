@@ -1,0 +1,205 @@
+// The matrix kernels of "bf16" and "fp16". Most cases have numbers that 16 bits hold exactly, so they must
+// agree with `reference` as closely as float32 does, and no mistake can hide in the rounding.
+
+#include <cmath>
+#include <limits>
+
+#include <inlay/ops/products.hpp>
+
+#include "kernels/cpu/gemm/gemm_block.hpp"
+#include "tests/backends/cpu/machines.hpp"
+
+namespace inlay::test {
+namespace {
+
+using detail::cpu::Isa;
+
+// Multiples of 1/64 in [-1, 1].
+AnyTensor exact_tensor(const Shape& shape, unsigned seed) {
+  std::vector<double> elements = elements_of(random_tensor(DataType::f32, shape, seed));
+  for (double& element : elements) element = std::round(element * 64) / 64;
+  return tensor_of(DataType::f32, shape, elements);
+}
+
+struct ExactCase : Case {
+  ValueId exact(const Shape& shape, bool is_constant = false) {
+    const AnyTensor tensor = exact_tensor(shape, ++seed);
+    return is_constant ? constant(tensor) : fed_input(tensor);
+  }
+  unsigned seed = 0;
+};
+
+std::string options_for(const char* precision, int isa, int threads) {
+  const char* const names[] = {"baseline", "avx2", "avx512"};
+  return detail::text(R"({"precision": ")", precision, R"(", "cpu": {"gemm": "own", "isa": ")", names[isa],
+                      R"(", "threads": )", threads, "}}");
+}
+
+bool has_kernel(const std::string& precision, int isa) {
+  const auto find = precision == "bf16" ? detail::cpu::bf16_gemm_kernel : detail::cpu::half_gemm_kernel;
+  return find(static_cast<Isa>(isa)) != nullptr;
+}
+
+// On each instruction set that has the precision's kernel, which some step must use.
+void check_in(const char* precision, const Case& c, const std::string& algorithm, double tolerance = 1e-5) {
+  const int best = static_cast<int>(detail::cpu::best_isa());
+  if (!has_kernel(precision, best)) SKIP("this processor has no kernel for " << precision);
+  for (int isa = 0; isa <= best; ++isa) {
+    for (const int threads : {1, 3}) {
+      CAPTURE(isa, threads);
+      if (has_kernel(precision, isa))
+        c.check("cpu", {.options = options_for(precision, isa, threads),
+                        .tolerance = tolerance,
+                        .algorithm = algorithm});
+    }
+  }
+}
+
+TEST_CASE("every tile of the bfloat16 kernel") {
+  ExactCase c;
+  for (std::int64_t rows = 1; rows <= 14; ++rows) {
+    const ValueId a = c.exact({rows, 24 + rows});
+    for (const std::int64_t columns : {17, 32, 48, 64, 77}) {
+      c.expose(c.add(op::MatMul{.activation = Activation::clamp(-1, 2)},
+                     {a, c.exact({24 + rows, columns}, true), c.random_constant({columns}),
+                      c.random_input({rows, columns})}));
+    }
+  }
+  check_in("bf16", c, "gemm, bf16");
+}
+
+void check_blocks(const char* precision, const std::string& algorithm, const Shape& a, std::int64_t columns,
+                  bool constant = true, bool hide_rows = false) {
+  CAPTURE(to_string(a), columns, constant);
+  ExactCase c;
+  const ValueId left = c.fed_input(exact_tensor(a, 99), nullptr, hide_rows);
+  c.expose(c.add(op::MatMul{true, {UnaryFunction::gelu}},
+                 {left, c.exact({columns, a[1]}, constant), c.random_input({columns}),
+                  hide_rows ? no_value : c.random_input({a[0], columns}), c.random_input({columns})}));
+  c.expose(c.add(op::MatMul{},
+                 {left, c.exact({a[1], columns}, constant), no_value, no_value, c.random_input({columns})}));
+  check_in(precision, c, algorithm);
+}
+
+TEST_CASE("bfloat16 products that are cut into slices and bands finish each result once") {
+  for (const bool constant : {true, false}) {
+    const char* algorithm = constant ? "gemm, bf16" : "packed at each run, bf16";
+    check_blocks("bf16", algorithm, {19, 1601}, 83, constant);
+    check_blocks("bf16", algorithm, {20, 760}, 390, constant);
+    check_blocks("bf16", algorithm, {242, 33}, 70, constant);
+  }
+  check_blocks("bf16", "gemm, bf16", {1, 50}, 600);
+}
+
+TEST_CASE("weights that are held as halves, under few rows and under many") {
+  for (const std::int64_t rows : {1, 3, 5, 8}) check_blocks("fp16", "fp16 weights", {rows, 301}, 219);
+  check_blocks("fp16", "fp16 weights", {21, 301}, 219, true, true);
+}
+
+ValueId add_conv(ExactCase& c, const Shape& image, const Shape& filter, const Window& window,
+                 std::int64_t groups = 1, bool constant = true) {
+  return c.add(op::Conv{window, groups, op::FilterLayout::oihw, Activation::clamp(-4, 4)},
+               {c.exact(image), c.exact(filter, constant), c.random_constant({filter[0]})});
+}
+
+TEST_CASE("convolutions in bfloat16") {
+  const Window halving{.strides = {2, 2}, .padding = Padding::same_upper};
+  const auto check = [](const Shape& image, const Shape& filter, const Window& window,
+                        std::int64_t groups = 1, bool constant = true) {
+    CAPTURE(to_string(image), to_string(filter));
+    ExactCase c;
+    c.expose(add_conv(c, image, filter, window, groups, constant));
+    check_in("bf16", c, "implicit gemm, bf16");
+  };
+  check({1, 17, 15, 3}, {40, 3, 7, 7}, halving);    // Pairs of weights straddle taps and runs.
+  check({2, 7, 6, 101}, {70, 101, 3, 3}, halving);  // A slice ends inside a run.
+  check({1, 9, 9, 18}, {38, 9, 3, 3}, {.dilations = {2, 1}}, 2);
+  check({1, 5, 6, 7, 11}, {20, 11, 2, 2, 3}, {});
+  check({1, 13, 13, 9}, {33, 9, 3, 3}, halving, 1, false);
+
+  // Three of its four phases have fewer taps, and with a stride of 4 one has none.
+  for (const std::int64_t stride : {2, 4}) {
+    ExactCase c;
+    c.expose(c.add(op::ConvTranspose{.window = {.strides = {stride, stride}}},
+                   {c.exact({1, 5, 4, 27}), c.exact({21, 3, 3, 27}, true), c.random_constant({21})}));
+    check_in("bf16", c, "by phase, bf16");
+  }
+}
+
+TEST_CASE("convolutions of few pixels hold their weights as halves") {
+  for (const std::int64_t channels : {29, 150}) {
+    ExactCase c;
+    c.expose(add_conv(c, {1, 4, 4, channels}, {channels == 29 ? 270 : 70, channels, 3, 3}, {}));
+    check_in("fp16", c, "implicit gemm, fp16 weights");
+  }
+}
+
+TEST_CASE("a depthwise block expands and projects in bfloat16") {
+  for (const std::int64_t side : {5, 29}) {
+    ExactCase c;
+    const ValueId wide = add_conv(c, {1, side, side, 25}, {150, 25, 1, 1}, {});
+    const ValueId filtered = c.add(op::Conv{{.padding = Padding::same_upper}, 150, op::FilterLayout::oihw},
+                                   {wide, c.random_constant({150, 1, 3, 3})});
+    c.expose(c.add(op::Conv{}, {filtered, c.exact({25, 1, 1, 150}, true)}));
+    check_in("bf16", c, "expand + depthwise + project, bf16", 3e-3);
+  }
+}
+
+TEST_CASE("attention in bfloat16") {
+  for (const std::int64_t keys : {37, 64, 801}) {
+    ExactCase c;
+    c.expose(c.add(op::Attention{.scale = 0.3F}, {c.exact({1, 53, 2, 33}), c.exact({1, keys, 2, 33}),
+                                                  c.exact({1, keys, 2, 19}), c.random_input({53, keys})}));
+    check_in("bf16", c, "fused attention, bf16", 3e-3);
+  }
+}
+
+TEST_CASE("narrow products round to nearest, and sum in float32") {
+  // Truncation would cost 6e-3 in bfloat16 and 3e-4 in half, and narrow sums far more.
+  Case c;
+  c.expose(c.add(op::MatMul{},
+                 {c.random_input({4, 3000}, DataType::f32, 0, 1), c.random_constant({3000, 64}, 0, 1)}));
+  check_in("fp16", c, "fp16 weights", 2e-5);
+  check_in("bf16", c, "gemm, bf16", 2e-4);
+}
+
+TEST_CASE("halves hold weights of any size") {
+  constexpr std::int64_t side = 256;
+  for (const double scale : {1e-30, 1e-7, 1e7, 1e30}) {
+    std::vector<double> weights = elements_of(random_tensor(DataType::f32, {side, side}, 1));
+    for (double& weight : weights) weight *= scale;
+    Case c;
+    c.expose(c.add(op::MatMul{},
+                   {c.random_input({2, side}), c.constant(tensor_of(DataType::f32, {side, side}, weights))}));
+    check_in("fp16", c, "fp16 weights", 4e-4);
+  }
+}
+
+TEST_CASE("what is not finite stays in its row and its column of a narrow product") {
+  constexpr std::int64_t side = 257;
+  std::vector<double> a = elements_of(exact_tensor({3, side}, 1));
+  std::vector<double> b = elements_of(exact_tensor({side, side}, 2));
+  a[side] = std::numeric_limits<double>::quiet_NaN();
+  b[side * side - 9] = std::numeric_limits<double>::infinity();
+  Case c;
+  c.expose(c.add(op::MatMul{}, {c.fed_input(tensor_of(DataType::f32, {3, side}, a)),
+                                c.constant(tensor_of(DataType::f32, {side, side}, b))}));
+  check_in("fp16", c, "fp16 weights");
+  check_in("bf16", c, "gemm, bf16");
+}
+
+TEST_CASE("float32 serves where a narrow kernel is absent, or would not pay") {
+  Case large;
+  large.expose(large.add(op::MatMul{}, {large.random_input({9, 300}), large.random_constant({300, 300})}));
+  Case small;
+  small.expose(small.add(op::MatMul{}, {small.random_input({40, 2}), small.random_constant({2, 64})}));
+  small.expose(small.add(op::Conv{{.strides = {32}}},
+                         {small.random_input({1, 999, 1}), small.random_constant({66, 64, 1})}));
+  const int best = static_cast<int>(detail::cpu::best_isa());
+  large.check("cpu", {.options = options_for("bf16", 0, 1)});
+  large.check("cpu", {.options = options_for("fp16", best, 1)});
+  small.check("cpu", {.options = options_for("bf16", best, 1)});
+}
+
+}  // namespace
+}  // namespace inlay::test
