@@ -63,6 +63,40 @@ class Tile {
     each([&](Floats& sum, size_t, size_t vector) HWY_ATTR { sum = load(bias + vector * lanes); });
   }
 
+#if HWY_ARCH_ARM_A64
+  // NEON multiplies by a lane, so one load brings several steps of a row. The rest of the registers hold two
+  // vectors of B, one of them on its way.
+  template <size_t Steps>
+  HWY_INLINE void add_steps(Tile& odd, const float* const (&a)[Rows], ptrdiff_t k, const float* b) {
+    Floats next = load(b);
+    Floats values[Rows];
+    INLAY_UNROLL for (size_t row = 0; row < Rows; ++row) {
+      values[row] = Steps == lanes ? load(a[row] + k) : splat(a[row][k]);
+    }
+    add_lanes<0, Steps * Vectors>(odd, values, next, b);
+  }
+
+  template <size_t Index, size_t Count>
+  HWY_INLINE void add_lanes(Tile& odd, const Floats (&values)[Rows], Floats weights, const float* b) {
+    constexpr size_t step = Index / Vectors;
+    const Floats next = Index + 1 < Count ? load(b + (Index + 1) * lanes) : weights;
+    INLAY_UNROLL for (size_t row = 0; row < Rows; ++row) {
+      Floats& sum = (step % 2 == 0 ? *this : odd).sums_[row][Index % Vectors];
+      auto raw = sum.raw;
+      // Volatile keeps this order. GCC would start every load early, and spill the sums to make room.
+      asm volatile("fmla %0.4s, %1.4s, %2.s[%3]" : "+w"(raw) : "w"(weights.raw), "w"(values[row].raw), "n"(step));
+      sum = Floats{raw};
+    }
+    if constexpr (Index + 1 < Count) add_lanes<Index + 1, Count>(odd, values, next, b);
+  }
+#else
+  // Odd steps go to `odd`, which may be this tile.
+  template <size_t Steps>
+  HWY_INLINE void add_steps(Tile& odd, const float* const (&a)[Rows], ptrdiff_t k, const float* b) {
+    add_step(a, k, b);
+    if constexpr (Steps > 1) odd.template add_steps<Steps - 1>(*this, a, k + 1, b + Vectors * lanes);
+  }
+
   HWY_INLINE void add_step(const float* const (&a)[Rows], ptrdiff_t k, const float* b) {
     Floats weights[Vectors];
     INLAY_UNROLL for (size_t vector = 0; vector < Vectors; ++vector) {
@@ -75,6 +109,7 @@ class Tile {
       }
     }
   }
+#endif
 
   HWY_INLINE void add(const Tile& other) {
     each([&](Floats& sum, size_t row, size_t vector) HWY_ATTR { sum += other.sums_[row][vector]; });
@@ -149,15 +184,12 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tiles(Strip& strip, size_t first_row, siz
         prefetch(ahead);
         if (width > 2 * cache_line_floats) prefetch(ahead + cache_line_bytes);
         ahead += ahead_step;
-        tile.add_step(a, k, b);
-        odd.add_step(a, k + 1, b + width);
-        tile.add_step(a, k + 2, b + 2 * width);
-        odd.add_step(a, k + 3, b + 3 * width);
+        tile.template add_steps<unroll>(odd, a, k, b);
         k += unroll;
         b += unroll * width;
       }
       for (const float* end = b + strip.runs.length % unroll * width; b != end; b += width) {
-        tile.add_step(a, k++, b);
+        tile.template add_steps<1>(odd, a, k++, b);
       }
     }
     if (two_chains) tile.add(second);

@@ -43,7 +43,7 @@ bool has_kernel(const std::string& precision, int isa) {
 // On each instruction set that has the precision's kernel, which some step must use.
 void check_in(const char* precision, const Case& c, const std::string& algorithm, double tolerance = 1e-5) {
   const int best = static_cast<int>(detail::cpu::best_isa());
-  if (!has_kernel(precision, best)) SKIP("this processor has no kernel for " << precision);
+  if (!has_kernel(precision, best)) SKIP("this processor has no kernel for the precision");
   for (int isa = 0; isa <= best; ++isa) {
     for (const int threads : {1, 3}) {
       CAPTURE(isa, threads);
