@@ -19,7 +19,7 @@ constexpr std::size_t id_length = 32;
 constexpr std::string_view suffixes[] = {".entry", ".draft", ".purged"};
 
 std::optional<Kind> kind_of(const std::string& name) {
-  if (name == "opencl.tunings") return Kind::tunings;
+  if (name == "opencl.tunings" || name == "cpu.tunings") return Kind::tunings;
   const std::size_t id_end = prefix.size() + id_length;
   if (!name.starts_with(prefix) || name.find_first_not_of("0123456789abcdef", prefix.size()) != id_end)
     return std::nullopt;

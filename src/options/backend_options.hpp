@@ -40,8 +40,16 @@ inline constexpr BackendOption cpu_threads{
 inline constexpr BackendOption cpu_gemm{
     "cpu",
     "gemm",
-    "Whose kernels compute convolutions and matrix products. `\"auto\"` takes Inlay's own.",
+    "Whose kernels compute convolutions and matrix products. `\"auto\"` takes Inlay's own, except where "
+    "tuning finds XNNPACK's faster.",
     {"auto", "own", "xnnpack"}};
+inline constexpr BackendOption cpu_tuning{
+    "cpu",
+    "tuning",
+    "How long to time Inlay's float kernels against XNNPACK's. `\"fast\"` takes up to 10 s.",
+    {"off", "fast", "full"}};
+inline constexpr BackendOption cpu_tuning_file{"cpu", "tuning_file",
+                                               "A file of tunings to read, and to add to when tuning is on."};
 inline constexpr BackendOption cpu_isa{
     "cpu", "isa", "The highest instruction set to use.", {"auto", "baseline", "avx2", "avx512"}};
 
@@ -69,6 +77,7 @@ inline constexpr BackendOption opencl_tuning_file{
     "opencl", "tuning_file", "A file of tunings to read, and to add to when tuning is on."};
 
 inline constexpr const BackendOption* backend_options[] = {
-    &cpu_threads, &cpu_gemm, &cpu_isa, &opencl_device, &opencl_gemm, &opencl_tuning, &opencl_tuning_file};
+    &cpu_threads,   &cpu_gemm,    &cpu_tuning,    &cpu_tuning_file,   &cpu_isa,
+    &opencl_device, &opencl_gemm, &opencl_tuning, &opencl_tuning_file};
 
 }  // namespace inlay::detail::options

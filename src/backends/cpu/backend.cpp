@@ -9,6 +9,7 @@
 #include "src/backends/builtin_backends.hpp"
 #include "src/backends/cpu/general/selection.hpp"
 #include "src/backends/cpu/rules.hpp"
+#include "src/backends/cpu/xnnpack/tuner.hpp"
 #include "src/options/backend_options.hpp"
 #include "src/platform/process.hpp"
 
@@ -19,6 +20,7 @@ struct CpuOptions {
   size_t threads;
   GemmChoice gemm;
   Isa highest_isa;
+  TuningSetup tuning;
 };
 
 CpuOptions read_options(Settings& settings) {
@@ -27,8 +29,12 @@ CpuOptions read_options(Settings& settings) {
   if (gemm == GemmChoice::xnnpack && xnnpack_rules().empty()) {
     settings.refuse(options::cpu_gemm.key, "'auto' or 'own', since Inlay was built without XNNPACK");
   }
-  return {static_cast<size_t>(options::cpu_threads.integer(settings)), gemm,
-          limits[options::cpu_isa.choice(settings)]};
+  return {static_cast<size_t>(options::cpu_threads.integer(settings)),
+          gemm,
+          limits[options::cpu_isa.choice(settings)],
+          {static_cast<Tuning>(options::cpu_tuning.choice(settings)),
+           settings.text(options::cpu_tuning_file.key, ""), settings.options().cache_dir, settings.store(),
+           settings.options().progress}};
 }
 
 class CpuStream final : public Stream {
@@ -45,8 +51,11 @@ class CpuStream final : public Stream {
 
 class CpuTarget final : public Target {
  public:
-  CpuTarget(Isa isa, std::shared_ptr<ThreadPool> pool, GemmChoice gemm, Precision precision)
-      : pool_(std::move(pool)), machine_{isa, *pool_, gemm, precision, nullptr} {}
+  CpuTarget(Isa isa, std::shared_ptr<ThreadPool> pool, GemmChoice gemm, Precision precision,
+            std::unique_ptr<Tuner> tuner)
+      : pool_(std::move(pool)),
+        tuner_(std::move(tuner)),
+        machine_{isa, *pool_, gemm, precision, tuner_.get()} {}
 
   Status supports(const Graph& graph, const Node& node) const override {
     return find_rule(graph, node, machine_).status();
@@ -54,7 +63,11 @@ class CpuTarget final : public Target {
   DynamicKernel dynamic_kernel(const Graph& graph, const Node& node) const override {
     return selection_kernel(graph, node);
   }
-  Result<std::vector<Unit>> prepare(Region& region) override { return Lowering(region, machine_).run(); }
+  Result<std::vector<Unit>> prepare(Region& region) override {
+    CpuStream stream;
+    if (tuner_) INLAY_TRY(tuner_->tune(region, machine_, stream));
+    return Lowering(region, machine_).run();
+  }
   Result<std::unique_ptr<Stream>> stream() override { return std::make_unique<CpuStream>(); }
 
   // Each pack also names its layout, which may depend on more than this.
@@ -72,6 +85,7 @@ class CpuTarget final : public Target {
 
  private:
   std::shared_ptr<ThreadPool> pool_;
+  std::unique_ptr<Tuner> tuner_;
   Machine machine_;
 };
 
@@ -88,10 +102,14 @@ class CpuBackend final : public Backend {
   }
 
   Result<std::unique_ptr<Target>> open(Settings& settings) override {
-    const CpuOptions options = read_options(settings);
+    CpuOptions options = read_options(settings);
+    std::unique_ptr<Tuner> tuner;
+    if (options.gemm == GemmChoice::automatic) {
+      INLAY_ASSIGN(tuner, Tuner::create(std::move(options.tuning)));
+    }
     const size_t threads = options.threads == 0 ? platform::usable_cores() : options.threads;
     return std::make_unique<CpuTarget>(std::min(best_isa(), options.highest_isa), pool_of(threads),
-                                       options.gemm, settings.precision());
+                                       options.gemm, settings.precision(), std::move(tuner));
   }
 
  private:

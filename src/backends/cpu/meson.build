@@ -36,6 +36,7 @@ small_sources += files(
   'quantized/narrow_weights.cpp',
   'quantized/tables.cpp',
   'quantized/through_floats.cpp',
+  'xnnpack/tuner.cpp',
 )
 
 xnnpack_sources = files('xnnpack/absent.cpp')

@@ -41,7 +41,6 @@ cold_sources += files(
   'gemm/tiles.cpp',
   'gemm/trial.cpp',
   'gemm/tuner.cpp',
-  'gemm/tunings.cpp',
   'gemm/winograd.cpp',
   'general/trees.cpp',
   'general/dynamic_quantize.cpp',

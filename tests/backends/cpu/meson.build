@@ -13,5 +13,5 @@ suites += {'cpu_general': files('general/elementwise_test.cpp', 'general/layers_
 suites += {
   'cpu_narrow': files('quantized/experts_test.cpp', 'quantized/narrow_test.cpp'),
   'cpu_quantized': files('quantized/quantized_pointwise_test.cpp', 'quantized/quantized_gemm_test.cpp')
-                   + (with_xnnpack ? files('quantized/xnnpack_test.cpp') : []),
+                   + (with_xnnpack ? files('quantized/xnnpack_test.cpp', 'tuner_test.cpp') : []),
 }

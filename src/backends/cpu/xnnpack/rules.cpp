@@ -13,6 +13,7 @@
 #include "src/backends/cpu/quantized/conversion.hpp"
 #include "src/backends/cpu/quantized/integer_gemm.hpp"
 #include "src/backends/cpu/xnnpack/runtime.hpp"
+#include "src/backends/cpu/xnnpack/tuner.hpp"
 
 namespace inlay::detail::cpu {
 namespace {
@@ -259,7 +260,9 @@ class XnnpackKernel final : public Kernel {
 };
 
 Status supports_xnnpack(const Graph& graph, const Node& node, const Machine& machine) {
-  if (machine.gemm != GemmChoice::xnnpack) return refuse("what is faster without it");
+  if (machine.gemm != GemmChoice::xnnpack &&
+      (machine.tuner == nullptr || !machine.tuner->prefers_xnnpack(graph, node, machine)))
+    return refuse("what is faster without it");
   if (!start_xnnpack()) return refuse("this processor");
   return problem_of(graph, node, machine.isa).status();
 }

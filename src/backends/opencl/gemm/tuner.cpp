@@ -92,7 +92,7 @@ Result<std::shared_ptr<Tuner>> Tuner::create(const Setup& setup) {
     tuning = Tuning::off;
   if (!named && setup.cache_dir.empty()) return tuner;
   tuner->path_ = named ? setup.tuning_file : setup.cache_dir + "/opencl.tunings";
-  Result<Tunings> stored = read_tunings(tuner->path_);
+  Result<Tunings> stored = read_tunings("OpenCL", tuner->path_);
   if (stored) {
     tuner->tunings_ = std::move(*stored);
   } else if (named && (tuning == Tuning::off || stored.error().code != ErrorCode::not_found)) {
@@ -215,7 +215,7 @@ Choice Tuner::measure_best(const Gemm& gemm, std::span<const Choice> ranked) {
               " s used)"));
   tunings_[key] = winner->name();
   if (!path_.empty()) {
-    const Status saved = save_tuning(path_, key, winner->name());
+    const Status saved = save_tuning("OpenCL", path_, key, winner->name());
     if (!saved) log_line(LogLevel::warning, saved.error().message);
   }
   return *winner;

@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
+#include "src/backends/common/tunings.hpp"
 #include "src/backends/opencl/gemm/tiles.hpp"
-#include "src/backends/opencl/gemm/tunings.hpp"
 #include "src/backends/opencl/lowering/lowering.hpp"
 
 namespace inlay::detail::opencl {

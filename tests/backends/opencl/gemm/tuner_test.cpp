@@ -3,8 +3,8 @@
 
 #include <inlay/ops/products.hpp>
 
+#include "src/backends/common/tunings.hpp"
 #include "src/backends/opencl/backend.hpp"
-#include "src/backends/opencl/gemm/tunings.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/harness.hpp"
 
@@ -60,7 +60,7 @@ TEST_CASE("tunings are saved, and used without tuning again", "[no-rusticl]") {
   REQUIRE(load(tuned, progress).ok());
   REQUIRE(progress.size() == 1);
   CHECK(progress[0].starts_with("tuned "));
-  const Tunings tunings = read_tunings(file).value();
+  const Tunings tunings = read_tunings("OpenCL", file).value();
   REQUIRE(tunings.size() == 1);
   REQUIRE(load(tuned, progress).ok());
   CHECK(progress.size() == 1);
@@ -70,9 +70,9 @@ TEST_CASE("tunings are saved, and used without tuning again", "[no-rusticl]") {
   const std::string odd =
       winner.starts_with("portable") ? "portable 32x64x32x2 split 8" : "copying 64x64x16x3 split 4";
   const std::string read_only = text(R"({"opencl": {"tuning_file": ")", file, "\"}}");
-  REQUIRE(save_tuning(file, key, odd).ok());
+  REQUIRE(save_tuning("OpenCL", file, key, odd).ok());
   dense_layer().check("opencl", {.options = read_only, .algorithm = odd});
-  REQUIRE(save_tuning(file, key, "a tile of another version").ok());
+  REQUIRE(save_tuning("OpenCL", file, key, "a tile of another version").ok());
   dense_layer().check("opencl", {.options = read_only});
 }
 
@@ -101,7 +101,7 @@ TEST_CASE("a tuning file that is missing or foreign is an error") {
   };
   CHECK(refusal("off").find("cannot open the tuning file") != std::string::npos);
   std::ofstream(file) << "something else\n";
-  CHECK(refusal("fast").find("not an OpenCL tuning file") != std::string::npos);
+  CHECK(refusal("fast").find("not a tuning file") != std::string::npos);
 }
 
 TEST_CASE("a new sequence length builds no program") {

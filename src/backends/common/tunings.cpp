@@ -1,19 +1,19 @@
-#include "src/backends/opencl/gemm/tunings.hpp"
+#include "src/backends/common/tunings.hpp"
 
 #include <sstream>
 
 #include "src/platform/paths.hpp"
 #include "src/platform/saving.hpp"
 
-namespace inlay::detail::opencl {
+namespace inlay::detail {
 namespace {
 
 // After this line, each holds a key, a tab and a choice.
-constexpr std::string_view heading = "Inlay OpenCL tunings, version 1";
+std::string heading_of(std::string_view backend) { return text("Inlay ", backend, " tunings, version 1\n"); }
 
 }  // namespace
 
-Result<Tunings> read_tunings(const std::string& path) {
+Result<Tunings> read_tunings(std::string_view backend, const std::string& path) {
   const Result<platform::File> file = platform::File::open(path);
   if (!file) return fail(ErrorCode::not_found, "cannot open the tuning file '", path, "'");
   const auto read = [&](std::uint64_t offset, std::size_t size) {
@@ -23,9 +23,10 @@ Result<Tunings> read_tunings(const std::string& path) {
     return letters;
   };
   const Result<platform::FileStatus> status = file->regular_status();
-  std::string line = read(0, heading.size() + 1);
-  if (!status || line != text(heading, "\n")) {
-    return fail(ErrorCode::invalid_option, "'", path, "' is not an OpenCL tuning file of this version");
+  const std::string heading = heading_of(backend);
+  std::string line = read(0, heading.size());
+  if (!status || line != heading) {
+    return fail(ErrorCode::invalid_option, "'", path, "' is not a tuning file of this version for ", backend);
   }
   Tunings tunings;
   for (std::istringstream lines(read(line.size(), status->size)); std::getline(lines, line);) {
@@ -35,17 +36,18 @@ Result<Tunings> read_tunings(const std::string& path) {
   return tunings;
 }
 
-Status save_tuning(const std::string& path, const std::string& key, const std::string& choice) {
-  Result<Tunings> stored = read_tunings(path);
+Status save_tuning(std::string_view backend, const std::string& path, const std::string& key,
+                   const std::string& choice) {
+  Result<Tunings> stored = read_tunings(backend, path);
   // Whatever else lies there is not Inlay's to replace.
   if (!stored && stored.error().code != ErrorCode::not_found) return stored.status();
   Tunings tunings = stored ? std::move(*stored) : Tunings();
   tunings[key] = choice;
-  std::string contents = text(heading, "\n");
+  std::string contents = heading_of(backend);
   for (const auto& [gemm, name] : tunings) contents += text(gemm, "\t", name, "\n");
 
   INLAY_TRY(platform::make_folder(platform::folder_of(path) + '.'));
   return platform::write_file(path, {contents});
 }
 
-}  // namespace inlay::detail::opencl
+}  // namespace inlay::detail
