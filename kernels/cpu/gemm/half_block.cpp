@@ -66,9 +66,12 @@ HWY_NOINLINE void multiply_few(const GemmOperands& product, const RowBlock& rows
       panel.prefetch_after(k);
       const Floats scale = splat(power_of_two(panel.exponents[k]));
       INLAY_UNROLL for (size_t i = 0; i < panel_vectors; ++i) {
-        const Floats weights = load_widened(panel.halves + k * panel_columns + i * lanes) * scale;
+        // The scale goes to whichever side has fewer vectors.
+        const Floats widened = load_widened(panel.halves + k * panel_columns + i * lanes);
+        const Floats weights = Rows == 1 ? widened : widened * scale;
         INLAY_UNROLL for (size_t row = 0; row < Rows; ++row) {
-          sums[i * Rows + row] = accumulate(sums[i * Rows + row], splat(a[row][at]), weights);
+          const Floats value = Rows == 1 ? splat(a[row][at]) * scale : splat(a[row][at]);
+          sums[i * Rows + row] = accumulate(sums[i * Rows + row], value, weights);
         }
       }
     }
