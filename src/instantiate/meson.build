@@ -2,7 +2,6 @@ cold_sources += files('basics.cpp', 'ops_arithmetic.cpp', 'runner.cpp')
 small_sources += files(
   'async.cpp',
   'carried_state.cpp',
-  'choose.cpp',
   'delegate.cpp',
   'graph.cpp',
   'model.cpp',
@@ -13,6 +12,7 @@ small_sources += files(
   'passes_layout.cpp',
   'passes_patterns.cpp',
   'prepared_model.cpp',
+  'rare_calls.cpp',
   'runner_calls.cpp',
   'runtime.cpp',
   'step_graph.cpp',

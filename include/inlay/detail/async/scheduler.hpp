@@ -19,15 +19,18 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   /// shared_from_this() keeps only the object.
   static std::shared_ptr<Scheduler> create(std::size_t threads, std::size_t capacity);
   Scheduler(std::size_t threads, std::size_t capacity);
+  virtual ~Scheduler() = default;
 
   /// A run that is refused is never completed; any other is, once.
   Status submit(const std::shared_ptr<QueuedRun>& run);
   /// Does nothing if the run has left the queue.
   void end(const QueuedRun& run, Ending why);
+  // An unload calls the next two. They are virtual so that it links no scheduler into a program that has
+  // none.
   /// Ends the waiting runs of one model, or of all if `gate` is null, and completes them on this thread.
-  void end_all(const RunGate* gate, Ending why);
+  virtual void end_all(const RunGate* gate, Ending why);
   /// For when a gate has opened again.
-  void wake();
+  virtual void wake();
   /// Set once the process exits, or the shared library that holds Inlay is closed.
   const std::atomic<bool>& exiting() const { return exiting_; }
 

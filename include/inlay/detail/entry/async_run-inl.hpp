@@ -13,6 +13,19 @@ namespace inlay {
 
 namespace detail {
 
+INLAY_INLINE Scheduler& ModelState::scheduler() {
+  const std::scoped_lock lock(runtime_->scheduler_mutex);
+  if (scheduler_) return *scheduler_;
+  const Options& defaults = runtime_->options;
+  const bool shared =
+      options_.async_threads == defaults.async_threads && options_.async_queue == defaults.async_queue;
+  std::shared_ptr<Scheduler>& chosen = shared ? runtime_->scheduler : scheduler_;
+  if (!chosen)
+    chosen = Scheduler::create(std::max(options_.async_threads, 1), std::max(options_.async_queue, 1));
+  scheduler_ = chosen;
+  return *scheduler_;
+}
+
 /// One call of Model::run_async, from its copied inputs to its future or callback.
 class AsyncRun final : public QueuedRun {
  public:

@@ -1,35 +1,14 @@
 #pragma once
 
 #include <inlay/detail/api/runtime.hpp>
-#include <inlay/detail/choose/auto_backend.hpp>
+#include <inlay/detail/entry/load_model.hpp>
 #include <inlay/detail/runtime/lifecycle-inl.hpp>
 #include <inlay/detail/runtime/model_state.hpp>
 #include <inlay/detail/runtime/runtime_state-inl.hpp>
 #include <inlay/detail/support/config.hpp>
-#include <inlay/detail/support/float_mode.hpp>
 #include <inlay/detail/support/guarded.hpp>
 
 namespace inlay {
-
-namespace detail {
-
-inline Result<std::shared_ptr<ModelState>> load_model(const std::shared_ptr<RuntimeState>& runtime,
-                                                      const Options& options,
-                                                      FunctionRef<Result<ModelSource>(const Options&)> open,
-                                                      std::string_view name = "model") {
-  return guarded([&]() -> Result<std::shared_ptr<ModelState>> {
-    const PlainFloatMode mode;
-    INLAY_ASSIGN(const Options complete, runtime->complete(options));
-    const auto load = [&](const Options& chosen) {
-      return ModelState::load(
-          runtime, chosen, [&] { return open(chosen); }, name);
-    };
-    const bool measures = complete.backends.size() == 1 && complete.backends[0] == "auto";
-    return measures ? load_on_fastest(*runtime, complete, open, load) : load(complete);
-  });
-}
-
-}  // namespace detail
 
 INLAY_INLINE Result<Runtime> Runtime::create(std::string_view json_options) {
   return detail::guarded([&]() -> Result<Runtime> {

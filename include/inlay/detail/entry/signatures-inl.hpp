@@ -2,8 +2,10 @@
 
 // The members of Model that let the signatures of one file work together.
 
-#include <inlay/detail/entry/runtime-inl.hpp>
+#include <inlay/detail/api/runtime.hpp>
+#include <inlay/detail/entry/load_model.hpp>
 #include <inlay/detail/runtime/runner_state.hpp>
+#include <inlay/detail/support/config.hpp>
 
 namespace inlay {
 

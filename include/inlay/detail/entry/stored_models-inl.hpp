@@ -2,7 +2,9 @@
 
 // The members of Runtime and Model that store a model, load a stored one, or only measure one.
 
-#include <inlay/detail/entry/runtime-inl.hpp>
+#include <inlay/detail/api/runtime.hpp>
+#include <inlay/detail/entry/load_model.hpp>
+#include <inlay/detail/support/config.hpp>
 
 namespace inlay {
 

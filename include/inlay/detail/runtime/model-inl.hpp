@@ -110,19 +110,6 @@ INLAY_INLINE Status ModelState::unload() {
   return outcome;
 }
 
-INLAY_INLINE Scheduler& ModelState::scheduler() {
-  const std::scoped_lock lock(runtime_->scheduler_mutex);
-  if (scheduler_) return *scheduler_;
-  const Options& defaults = runtime_->options;
-  const bool shared =
-      options_.async_threads == defaults.async_threads && options_.async_queue == defaults.async_queue;
-  std::shared_ptr<Scheduler>& chosen = shared ? runtime_->scheduler : scheduler_;
-  if (!chosen)
-    chosen = Scheduler::create(std::max(options_.async_threads, 1), std::max(options_.async_queue, 1));
-  scheduler_ = chosen;
-  return *scheduler_;
-}
-
 INLAY_INLINE Status ModelState::named(const Status& failure) const {
   if (failure) return {};
   Error error = failure.error();
