@@ -58,19 +58,23 @@ HWY_NOINLINE void round_rows(const GemmOperands& product, const ptrdiff_t* in, s
     const size_t count = std::min((run + 1) * runs.length, slice.end_k) - k;
     const float* const a = product.a + runs.offsets[run] + (k - run * runs.length);
     const size_t whole = count / (2 * lanes) * (2 * lanes);
+    std::uint16_t* const start = first + (k - slice.first_k);
+    k += count;
+    for (size_t row = 0; whole != 0 && row < rows; ++row) {
+      const float* const from = a + in[row];
+      std::uint16_t* const to = start + 2 * row * stride;
+      for (size_t at = 0; at != whole; at += 2 * lanes)
+        hn::StoreU(round_both(load(from + at), load(from + at + lanes)), shorts, to + at);
+    }
+    // The zeros after the last elements complete a word.
+    if (count == whole && (k != slice.end_k || k % 2 == 0)) continue;
     const auto low = hn::FirstN(f32, std::min(count - whole, lanes));
     const auto high = hn::FirstN(f32, std::max(count - whole, lanes) - lanes);
-    k += count;
-    // The zeros after the last elements complete a word.
-    const bool has_tail = count != whole || (k == slice.end_k && k % 2 != 0);
-    for (size_t row = 0; row < rows; ++row) {
-      const float* from = a + in[row];
-      std::uint16_t* to = first + 2 * row * stride + (k - count - slice.first_k);
-      for (const float* end = from + whole; from != end; from += 2 * lanes, to += 2 * lanes)
-        hn::StoreU(round_both(load(from), load(from + lanes)), shorts, to);
-      if (has_tail)
-        hn::StoreU(round_both(hn::MaskedLoad(low, f32, from), hn::MaskedLoad(high, f32, from + lanes)),
-                   shorts, to);
+    std::uint16_t* to = start + whole;
+    for (size_t row = 0; row < rows; ++row, to += 2 * stride) {
+      const float* const from = a + whole + in[row];
+      hn::StoreU(round_both(hn::MaskedLoad(low, f32, from), hn::MaskedLoad(high, f32, from + lanes)), shorts,
+                 to);
     }
   }
 }
@@ -85,47 +89,67 @@ class Finisher {
   }
 
   HWY_INLINE void prefetch(const ptrdiff_t* out_rows, size_t rows) const {
-    for (size_t row = 0; row < rows; ++row) {
-      INLAY_UNROLL for (size_t column = 0; column < panel_columns; column += cache_line_floats) {
-        __builtin_prefetch(out_.values + out_rows[row] + column);
-        if (out_.residual != nullptr && out_.residual != out_.values)
-          __builtin_prefetch(out_.residual + out_rows[row] + column);
-      }
-    }
+    prefetch_rows(out_.values, out_rows, rows);
+    if (out_.residual != nullptr && out_.residual != out_.values)
+      prefetch_rows(out_.residual, out_rows, rows);
   }
 
   HWY_INLINE void finish(const float* sums, const ptrdiff_t* out_rows, size_t rows) const {
-    if (columns_ != panel_columns || epilogue_.register_slopes() != nullptr)
-      return finish_any(sums, out_rows, rows);
-    Floats bias[panel_vectors];
-    INLAY_UNROLL for (size_t i = 0; i < panel_vectors; ++i) {
-      bias[i] = epilogue_.bias == nullptr ? hn::Zero(f32) : load(epilogue_.bias + i * lanes);
+    size_t column = 0;
+    if (epilogue_.register_slopes() == nullptr) {
+      if (columns_ == panel_columns) return finish_vectors<panel_vectors>(sums, out_rows, rows, 0);
+      for (; column + 2 * lanes <= columns_; column += 2 * lanes)
+        finish_vectors<2>(sums, out_rows, rows, column);
     }
-    const Output out = out_;
+    if (column != columns_) finish_rest(sums, out_rows, rows, column);
+  }
+
+ private:
+  HWY_INLINE void prefetch_rows(const float* values, const ptrdiff_t* out_rows, size_t rows) const {
+    for (size_t row = 0; row < rows; ++row) {
+      INLAY_UNROLL for (size_t column = 0; column < panel_columns; column += cache_line_floats)
+          __builtin_prefetch(values + out_rows[row] + column);
+    }
+  }
+
+  template <size_t Vectors>
+  HWY_INLINE void finish_vectors(const float* sums, const ptrdiff_t* out_rows, size_t rows,
+                                 size_t column) const {
+    Floats bias[Vectors];
+    INLAY_UNROLL for (size_t i = 0; i < Vectors; ++i) {
+      bias[i] = epilogue_.bias == nullptr ? hn::Zero(f32) : load(epilogue_.bias + column + i * lanes);
+    }
+    const Output out = out_ + column;
     const Floats low = splat(epilogue_.low);
     const Floats high = splat(epilogue_.high);
     for (size_t row = 0; row < rows; ++row, sums += panel_columns) {
       const ptrdiff_t at = out_rows[row];
-      Floats values[panel_vectors];
-      INLAY_UNROLL for (size_t i = 0; i < panel_vectors; ++i) values[i] = load(sums + i * lanes) + bias[i];
+      Floats values[Vectors];
+      INLAY_UNROLL for (size_t i = 0; i < Vectors; ++i) values[i] = load(sums + column + i * lanes) + bias[i];
       if (out.residual != nullptr) {
-        INLAY_UNROLL for (size_t i = 0; i < panel_vectors; ++i) values[i] +=
-            load(out.residual + at + i * lanes);
+        INLAY_UNROLL for (size_t i = 0; i < Vectors; ++i) values[i] += load(out.residual + at + i * lanes);
       }
-      INLAY_UNROLL for (size_t i = 0; i < panel_vectors; ++i)
+      INLAY_UNROLL for (size_t i = 0; i < Vectors; ++i)
           store(math::clamp(values[i], low, high), out.values + at + i * lanes);
     }
   }
 
- private:
-  HWY_NOINLINE void finish_any(const float* sums, const ptrdiff_t* out_rows, size_t rows) const {
-    for (size_t column = 0; column < columns_; column += lanes) {
+  HWY_NOINLINE void finish_rest(const float* sums, const ptrdiff_t* out_rows, size_t rows,
+                                size_t column) const {
+    const Floats low = splat(epilogue_.low);
+    const Floats high = splat(epilogue_.high);
+    const float* const slopes = epilogue_.register_slopes();
+    for (; column < columns_; column += lanes) {
       const size_t count = std::min(lanes, columns_ - column);
-      const VectorEpilogue epilogue(epilogue_, column, count);
       const Floats bias = load_bias(epilogue_, column, count);
+      const Floats slope = slopes == nullptr ? splat(1) : load_first(slopes + column, count);
       const Output out = out_ + column;
-      for (size_t row = 0; row < rows; ++row)
-        epilogue.finish(load(sums + row * panel_columns + column) + bias, out, out_rows[row]);
+      for (size_t row = 0; row < rows; ++row) {
+        Floats value = load(sums + row * panel_columns + column) + bias;
+        if (out.residual != nullptr) value += load_first(out.residual + out_rows[row], count);
+        store_first(math::leaky_relu(math::clamp(value, low, high), slope), out.values + out_rows[row],
+                    count);
+      }
     }
   }
 
@@ -207,11 +231,13 @@ class SliceProduct {
     constexpr size_t least_fetching_words = 24;
     const size_t columns = std::min(panel_columns, slice_.end_column - column);
     const Finisher finisher(product_, slice_, column, columns);
+    const size_t vectors = ceil_div(columns, lanes);
+    const Bf16Tiles::Multiply full = tiles_.of_size(tile_rows, vectors);
     for (size_t row = first, count = 0; row < end; row += count) {
       count = next_tile_rows(end - row);
       if (tile_.words >= least_fetching_words) finisher.prefetch(rows_.out + row, count);
       tile_.a = rounded_ + (row - first) * tile_.a_stride;
-      tiles_.of_size(count, ceil_div(columns, lanes))(tile_);
+      (count == tile_rows ? full : tiles_.of_size(count, vectors))(tile_);
       tile_.ahead += tile_.words * tile_.ahead_step;
       finisher.finish(sums_, rows_.out + row, count);
     }

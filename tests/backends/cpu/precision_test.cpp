@@ -113,7 +113,7 @@ TEST_CASE("convolutions in bfloat16") {
   };
   check({1, 17, 15, 3}, {40, 3, 7, 7}, halving);    // Pairs of weights straddle taps and runs.
   check({2, 7, 6, 101}, {70, 101, 3, 3}, halving);  // A slice ends inside a run.
-  check({1, 9, 9, 18}, {38, 9, 3, 3}, {.dilations = {2, 1}}, 2);
+  check({1, 9, 9, 34}, {38, 17, 3, 3}, {.dilations = {2, 1}}, 2);
   check({1, 5, 6, 7, 11}, {20, 11, 2, 2, 3}, {});
   check({1, 13, 13, 9}, {33, 9, 3, 3}, halving, 1, false);
 

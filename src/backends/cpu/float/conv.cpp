@@ -119,7 +119,7 @@ const GemmKernel& gemm_for(const ConvProblem& problem, const Machine& machine, b
     taps *= shape.transposed ? ceil_div(axis.taps, axis.stride) : axis.taps;
   // A filter over one channel is usually a bank of frequencies, whose quiet ones a logarithm will magnify.
   // Short runs cost more to round than to multiply.
-  constexpr size_t least_run = 8;
+  constexpr size_t least_run = 16;
   const FilterAxis& along = shape.axes[width_axis];
   const bool joins_taps = shape.groups == 1 && along.dilation == 1 && !shape.transposed;
   if (shape.inputs() == 1 || shape.group_inputs * (joins_taps ? along.taps : 1) < least_run)
