@@ -92,7 +92,13 @@ class CpuTarget final : public Target {
 class CpuBackend final : public Backend {
  public:
   std::string id() const override { return "cpu"; }
-  void check_options(Settings& settings) const override { read_options(settings); }
+  // A back end that fails to open is passed over, and a wrong file must not leave a model to `reference`.
+  void check_options(Settings& settings) const override {
+    TuningSetup setup = read_options(settings).tuning;
+    if (setup.file.empty()) return;
+    if (const auto tuner = Tuner::create(std::move(setup)); !tuner)
+      settings.refuse(options::cpu_tuning_file.key, "a file of tunings: " + tuner.error().message);
+  }
 
   std::vector<DeviceInfo> devices() override {
     return {

@@ -60,7 +60,7 @@ struct Tuned {
 TEST_CASE_METHOD(Tuned, "the CPU's tunings are saved, and used without tuning again") {
   const std::string file = folder / "new/tunings";
   options.set("cpu.tuning_file", file);
-  require_error(load(), ErrorCode::not_found, "tuning file");
+  require_error(load(), ErrorCode::invalid_option, "cannot open the tuning file");
   options.set("cpu.tuning", "fast");
   xnnpack_steps(checked(load()));
   CHECK(races == 2);
