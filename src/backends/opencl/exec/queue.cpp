@@ -56,27 +56,33 @@ Handle<cl_event> Queue::own(cl_event event) const { return {event, {context_->ap
 
 Status Queue::submit(bool is_work, FunctionRef<Status(cl_event*)> enqueue, double work) {
   INLAY_TRY(send_held());
+  INLAY_TRY(keep_device_busy(work));
   const bool is_timed = is_work && timed_;
   cl_event event = nullptr;
   INLAY_TRY(enqueue(is_timed || follows_commands_ ? &event : nullptr));
-  if (event != nullptr) {
-    Handle<cl_event> owned = own(event);
-    if (is_timed && context_->api().clRetainEvent(event) == CL_SUCCESS) timings_.push_back({own(event)});
-    pending_.add(context_->api(), std::move(owned));
-  }
-  return keep_device_busy(work);
+  if (event == nullptr) return {};
+  Handle<cl_event> owned = own(event);
+  if (is_timed && context_->api().clRetainEvent(event) == CL_SUCCESS) timings_.push_back({own(event)});
+  pending_.add(context_->api(), std::move(owned));
+  return {};
 }
 
 // A driver may hold everything back until a flush, and a watchdog then times it all as one job. A flush
 // costs the host as much as several launches, so they grow rarer once the device has something to do.
+// It comes before a command, since Mesa 22's clFinish does not wait if nothing has followed the last flush.
 Status Queue::keep_device_busy(double work) {
   const DeviceProfile& device = context_->device();
   if (device.quirks.starts_unflushed) return {};
+  const bool is_full = backlog_.commands >= backlog_.most_commands ||
+                       (backlog_.work > 0 && backlog_.work + work > device.most_launch_work);
+  if (is_full) {
+    constexpr int longest_backlog = 32;
+    backlog_ = {.most_commands = std::min(2 * backlog_.most_commands, longest_backlog)};
+    INLAY_TRY(check(context_->api().clFlush(handle()), "start its work"));
+  }
+  ++backlog_.commands;
   backlog_.work += work;
-  if (++backlog_.commands < backlog_.most_commands && 2 * backlog_.work < device.most_launch_work) return {};
-  constexpr int longest_backlog = 32;
-  backlog_ = {.most_commands = std::min(2 * backlog_.most_commands, longest_backlog)};
-  return check(context_->api().clFlush(handle()), "start its work");
+  return {};
 }
 
 Status Queue::mark(cl_event* event) {
@@ -167,6 +173,8 @@ Result<cl_event> Queue::completion_event() {
   INLAY_TRY(mark(&event));
   Handle<cl_event> marker = own(event);
   INLAY_TRY(check(context_->api().clFlush(handle()), "start its work"));
+  // For Mesa 22's clFinish, as above.
+  if (!context_->device().quirks.starts_unflushed) INLAY_TRY(mark(nullptr));
   return marker.release();
 }
 
