@@ -25,9 +25,20 @@
 #define KEY_OFFSET(p, key) ((key) * p->k_strides.y)
 #define VALUE_OFFSET(p, key) ((key) * p->v_strides.y)
 
+// Only NVIDIA's GPUs have the registers for unrolling these loops. Intel's compiler unrolls any whose count it
+// knows, whatever it is told.
+#if HAS_PTX
+#define FOR_TURNS(count) UNROLL for (uint turn = 0; turn < ((count) + GROUP_SIZE - 1) / GROUP_SIZE; ++turn)
+#define SELDOM_QUADS ITEM_QUADS
+#else
+#define FOR_TURNS(count) \
+  _Pragma("unroll 1") for (uint turn = 0; turn * GROUP_SIZE + (uint)get_local_id(0) < (count); ++turn)
+#define SELDOM_QUADS ((p->value_width + 4 * ACROSS - 1) / (4 * ACROSS))
+#endif
+
 // Copies `rows` positions of a head from `first` on, with zeros for what the tensor does not have.
 #define STAGE(T, to, pitch, rows, quads, from, offset, strides, first, positions, width)      \
-  UNROLL for (uint turn = 0; turn < (rows * (quads) + GROUP_SIZE - 1) / GROUP_SIZE; ++turn) { \
+  FOR_TURNS(rows * (quads)) {                                                                 \
     const uint index = turn * GROUP_SIZE + (uint)get_local_id(0);                             \
     const int row = index / (quads), channel = index % (quads)*4;                             \
     float4 four = 0.0f;                                                                       \
@@ -45,7 +56,11 @@ INLINE void score(__local const float4* queries, __local const float4* keys, flo
   UNROLL for (int i = 0; i < ITEM_QUERIES; ++i) {
     UNROLL for (int j = 0; j < ITEM_KEYS; ++j) scores[i][j] = 0.0f;
   }
+#if HAS_PTX
 #pragma unroll 4
+#else
+#pragma unroll 1
+#endif
   for (int four = 0; four < KEY_WIDTH / 4; ++four) {
     UNROLL for (int i = 0; i < ITEM_QUERIES; ++i) {
       const float4 a = queries[i * DOWN * KEY_PITCH + four];
@@ -59,6 +74,7 @@ INLINE void score(__local const float4* queries, __local const float4* keys, flo
 
 INLINE void add_values(__local const float4* weights, __local const float4* values,
                        float4 sums[][ITEM_QUADS]) {
+#if HAS_PTX
 #pragma unroll 2
   for (int key = 0; key < KEYS; key += 4) {
     UNROLL for (int i = 0; i < ITEM_QUERIES; ++i) {
@@ -71,6 +87,16 @@ INLINE void add_values(__local const float4* weights, __local const float4* valu
       }
     }
   }
+#else
+#pragma unroll 1
+  for (int key = 0; key < KEYS; ++key) {
+    UNROLL for (int i = 0; i < ITEM_QUERIES; ++i) {
+      const float4 w = ((__local const float*)(weights + i * DOWN * WEIGHT_PITCH))[key];
+      UNROLL for (int j = 0; j < ITEM_QUADS; ++j)
+        sums[i][j] = mad(w, values[key * VALUE_PITCH + j * ACROSS], sums[i][j]);
+    }
+  }
+#endif
 }
 
 ATTENTION_KERNEL {
@@ -158,7 +184,7 @@ ATTENTION_KERNEL {
     float4 all = 0.0f;
     UNROLL for (int j = 0; j < ITEM_QUADS; ++j) all += sums[i][j];
     if (needs_mending(row_total, all.x + all.y + all.z + all.w)) {
-      for (int j = 0; j < 4 * ITEM_QUADS; ++j) {
+      for (int j = 0; j < 4 * SELDOM_QUADS; ++j) {
         mend(p, &place, q, k, v, mask, shares, y, query, (across + j / 4 * ACROSS) * 4 + j % 4, maximum[i], factor);
       }
       continue;
@@ -171,7 +197,7 @@ ATTENTION_KERNEL {
       continue;
     }
     if (is_weightless(p, row_total)) {
-      for (int j = 0; j < ITEM_QUADS; ++j) store_weightless(p, v + place.v, y, owned[i], (across + j * ACROSS) * 4, 4);
+      for (int j = 0; j < SELDOM_QUADS; ++j) store_weightless(p, v + place.v, y, owned[i], (across + j * ACROSS) * 4, 4);
       continue;
     }
     UNROLL for (int j = 0; j < ITEM_QUADS; ++j) {

@@ -240,7 +240,7 @@ INLINE void mend(const Problem* p, const Place* place, __global const Q_T* q, __
 #define ATTENTION_ARGUMENTS \
   HANDLE(y), HANDLE(q), HANDLE(k), HANDLE(v), HANDLE(mask_numbers), MORE_HANDLES FLAGS_HANDLE Offsets offsets, Problem problem
 #define ATTENTION_KERNEL \
-  __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void attention(ATTENTION_ARGUMENTS)
+  __kernel MANY_REGISTERS __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void attention(ATTENTION_ARGUMENTS)
 
 #define OPEN_OPERANDS()                   \
   OPEN_BUNDLED(Y_T, y, y, 0);             \

@@ -26,7 +26,19 @@ UNARY(fn_tanh) { return tanh(x); }
 UNARY(fn_silu) { return x * fn_sigmoid(x, alpha, beta); }
 UNARY(fn_hard_sigmoid) { return fn_clamp(alpha * x + beta, 0.0f, 1.0f); }
 UNARY(fn_hard_swish) { return x * fn_hard_sigmoid(x, 1.0f / 6.0f, 0.5f); }
+#if HAS_PTX
 UNARY(fn_gelu) { return 0.5f * x * (1.0f + erf(x * M_SQRT1_2_F)); }
+#else
+// Other drivers' erf has branches and tables, which spill a GEMM's sums. Here the normal distribution's tail is
+// t * exp(polynomial - x^2 / 2), with a polynomial in t - 1/2 that is fitted to within 3e-7.
+UNARY(fn_gelu) {
+  const float t = 1.0f / (1.0f + 0.5f * M_SQRT1_2_F * fabs(x)), s = t - 0.5f;
+  const float high = (((0.170175821f * s - 0.0434488356f) * s - 0.26793921f) * s + 0.111983947f) * s + 0.279800266f;
+  const float fit = ((((high * s - 0.157914817f) * s - 0.375079513f) * s + 0.189372882f) * s + 1.34528565f) * s - 1.36494124f;
+  const float tail = t * exp(fit - 0.5f * x * x);
+  return x * (x < 0.0f ? tail : 1.0f - tail);
+}
+#endif
 // Not through tanh, which on some drivers never quite reaches -1.
 UNARY(fn_gelu_tanh) { return x * fn_sigmoid(1.5957691216f * (x + 0.044715f * x * x * x), alpha, beta); }
 UNARY(fn_elu) { return x < 0.0f ? alpha * expm1(x) : x; }

@@ -49,6 +49,14 @@ typedef long FarCount;
 #define GROUP_INDEX(size) ((uint)get_group_id(0) + (uint)get_global_offset(0) / (size))
 #endif
 
+// Marks a kernel that needs many registers. An Intel GPU divides them among the lanes of a subgroup, and its
+// compiler would rather spill a few than have fewer lanes. The host defines FEWEST_LANES as 8 or 16 there.
+#ifdef FEWEST_LANES
+#define MANY_REGISTERS __attribute__((intel_reqd_sub_group_size(FEWEST_LANES)))
+#else
+#define MANY_REGISTERS
+#endif
+
 // A buffer arrives as a handle and a byte offset:
 //   __kernel void f(IN(x), OUT(y)) { OPEN_IN(X_T, x); OPEN_OUT(Y_T, y); STORE(Y_T, y, 0, LOAD(X_T, x, 0)); }
 #define IN(name) __global const uchar *restrict name##_base, ulong name##_offset

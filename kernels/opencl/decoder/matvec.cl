@@ -21,7 +21,7 @@ typedef struct {
   }
 
 // Neighbouring work-groups take the same rows for different vectors, and so find them in the cache.
-__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void matvec(
+__kernel MANY_REGISTERS __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void matvec(
     HANDLE(y0), HANDLE(y1), HANDLE(y2), HANDLE(weights0), HANDLE(weights1), HANDLE(weights2), HANDLE(bias0),
     HANDLE(bias1), HANDLE(bias2), HANDLE(x), HANDLE(gains), HANDLE(residual), Offsets offsets, Problem problem) {
   DECLARE_LOCAL_MEMORY();

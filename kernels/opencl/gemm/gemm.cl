@@ -87,23 +87,35 @@ INLINE void start_sums(const Problem* p, Tile tile, uint item, bool first_split,
   }
 }
 
+#if SLOPES
+#define READ_SLOPES(column, to)                                                                         \
+  if (column >= p->columns) continue;                                                                   \
+  READ_RUN(SLOPE_T, slopes + tile.batch.x * p->channel_batch_stride + column, p->columns - column, to);
+#else
+#define READ_SLOPES(column, to)
+#endif
+
+#define STORE_ROW(i)                                                                                     \
+  {                                                                                                      \
+    const int offset = output_offset(p, tile, row_in_tile(item, i));                                     \
+    UNROLL for (int run = 0; run < RUNS; ++run) {                                                        \
+      const int column = tile.column + column_in_tile(item, run);                                        \
+      float values[RUN] = {0.0f};                                                                        \
+      READ_SLOPES(column, values)                                                                        \
+      UNROLL for (int e = 0; e < RUN; ++e) { values[e] = finish(p, sums[i][run * RUN + e], values[e]); } \
+      if ((offset >= 0) & (column < p->columns))                                                         \
+        write_run(y + (offset + column), p->columns - column, values);                                   \
+    }                                                                                                    \
+  }
+
 INLINE void store_sums(const Problem* p, Tile tile, uint item, __global const SLOPE_T* slopes,
                        __global Y_T* y, Sums sums) {
-  UNROLL for (int i = 0; i < ITEM_ROWS; ++i) {
-    const int offset = output_offset(p, tile, row_in_tile(item, i));
-    UNROLL for (int run = 0; run < RUNS; ++run) {
-      const int column = tile.column + column_in_tile(item, run);
-      float values[RUN] = {0.0f};
-#if SLOPES
-      if (column >= p->columns) continue;
-      READ_RUN(SLOPE_T, slopes + tile.batch.x * p->channel_batch_stride + column, p->columns - column,
-               values);
+#if defined(FEWEST_LANES) && ITEM_ROWS == 8
+  // Intel's compiler unrolls no loop this long, and would keep the sums in memory.
+  STORE_ROW(0) STORE_ROW(1) STORE_ROW(2) STORE_ROW(3) STORE_ROW(4) STORE_ROW(5) STORE_ROW(6) STORE_ROW(7)
+#else
+  UNROLL for (int i = 0; i < ITEM_ROWS; ++i) STORE_ROW(i)
 #endif
-      UNROLL for (int e = 0; e < RUN; ++e) { values[e] = finish(p, sums[i][run * RUN + e], values[e]); }
-      if ((offset >= 0) & (column < p->columns))
-        write_run(y + (offset + column), p->columns - column, values);
-    }
-  }
 }
 
 // A tile's partial sums are [split][quad][work-item], in the order that the registers hold them.
@@ -125,7 +137,7 @@ INLINE void store_partial(__global float4* to, Sums sums) {
 // Always in the order of the splits, so the result does not depend on which finished last.
 INLINE void add_partials(const Problem* p, __global float4* partials, uint item, Sums sums) {
   clear(sums);
-#if QUADS <= 8
+#if HAS_PTX && QUADS <= 8
 #pragma unroll 4
 #else
 #pragma unroll 1
@@ -159,12 +171,11 @@ INLINE bool arrives_last(const Problem* p, __global uint* counters, uint item, _
 #endif
 
 #ifndef DIRECT
-#define CORE_ATTRIBUTES
 #define AND_CORE_ARGUMENTS
 #endif
 
 // Work-groups are (tile, split).
-__kernel CORE_ATTRIBUTES __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void product(
+__kernel MANY_REGISTERS __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void product(
     HANDLE(y), HANDLE(a), HANDLE(b), HANDLE(bias), HANDLE(residual), HANDLE(slopes), HANDLE(partials),
     HANDLE(counters), HANDLE(depthwise_filter), HANDLE(depthwise_bias), Offsets offsets,
     Problem problem AND_GAPS AND_CORE_ARGUMENTS) {
@@ -175,6 +186,9 @@ __kernel CORE_ATTRIBUTES __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
   OPEN_BUNDLED(const RESIDUAL_T, residual, y, 4);
   OPEN_BUNDLED(const SLOPE_T, slopes, y, 5);
   OPEN_BUNDLED(float4, partials, y, 6);
+#ifndef DIRECT
+  __local uint4 stages[STAGES * STAGE_CHUNKS] __attribute__((aligned(IN_BACKGROUND ? 1024 : 128)));
+#endif
   const Problem* p = &problem;
   const uint item = get_local_id(0);
   const int split = get_group_id(1);
@@ -187,7 +201,6 @@ __kernel CORE_ATTRIBUTES __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
   start_sums(p, tile, item, split == 0, bias, residual, sums);
   multiply(p, tile, item, first, end, a, B_OPERAND, sums);
 #else
-  __local uint4 stages[STAGES * STAGE_CHUNKS] __attribute__((aligned(IN_BACKGROUND ? 1024 : 128)));
   Gatherer gatherer;
 #if GATHER == GATHER_DEPTHWISE
   OPEN_BUNDLED(const float, depthwise_filter, y, 8);
@@ -259,7 +272,7 @@ __kernel CORE_ATTRIBUTES __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 
 #if !ASYNC
 // OpenCL 1.2 promises nothing between the work-groups of one launch, so splits need a second.
-__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void join_splits(
+__kernel MANY_REGISTERS __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void join_splits(
     IN(slopes), OUT(y), OUT(partials), Problem problem AND_GAPS_WITH_OPERANDS) {
   OPEN_IN(SLOPE_T, slopes);
   OPEN_OUT(Y_T, y);

@@ -3,13 +3,12 @@
 //
 //   HALF_PRODUCTS  a step's products are made and added as halves, and only its sums as floats
 //   B_AS_IMAGE     `b` is read through an image, with a pixel for four columns
-//   BROADCASTS     the 16 work-items that share 8 rows are a subgroup, in which each reads one chunk of a step
+//   BROADCASTS     a subgroup of FEWEST_LANES shares 8 rows, and each lane reads one chunk of a step for all
 
 #define RUN 4
 #define CHUNK 4
 #define IN_BACKGROUND 0
 #define ITEMS_ACROSS (TILE_COLUMNS / ITEM_COLUMNS)
-#define STEP_CHUNKS (HALF_PRODUCTS || BROADCASTS ? 2 : 1)
 
 INLINE int row_in_tile(uint item, int i) { return item / ITEMS_ACROSS * ITEM_ROWS + i; }
 INLINE int column_in_tile(uint item, int run) { return item % ITEMS_ACROSS * RUN; }
@@ -39,12 +38,12 @@ typedef float4 Factors;
 #endif
 
 #if BROADCASTS
-#define CORE_ATTRIBUTES __attribute__((intel_reqd_sub_group_size(16)))
+#define STEP_CHUNKS (FEWEST_LANES / ITEM_ROWS)
 #define GATHERED_ROWS 1
-#define GATHERED_ROW(item, i) row_in_tile(item, item % 16 / 2)
-#define LEFT(i, k) sub_group_broadcast(element_of(chunks[0], k), 2 * (i) + chunk)
+#define GATHERED_ROW(item, i) row_in_tile(item, item % FEWEST_LANES / STEP_CHUNKS)
+#define LEFT(i, k) sub_group_broadcast(element_of(chunks[0], k), STEP_CHUNKS * (i) + chunk)
 #else
-#define CORE_ATTRIBUTES
+#define STEP_CHUNKS (HALF_PRODUCTS ? 2 : 1)
 #define GATHERED_ROWS ITEM_ROWS
 #define GATHERED_ROW row_in_tile
 #define LEFT(i, k) element_of(chunks[i], k)
@@ -84,7 +83,7 @@ INLINE void multiply(const Problem* p, Tile tile, uint item, int first, int end,
     UNROLL for (int i = 0; i < ITEM_ROWS; ++i) {
       parts[i] = HALF_PRODUCTS ? (Factors)(0) : (Factors)(sums[i][1], sums[i][0], sums[i][3], sums[i][2]);
     }
-    if (BROADCASTS) gather_chunks(p, a, windows, start + item % 2 * CHUNK, chunks);
+    if (BROADCASTS) gather_chunks(p, a, windows, start + item % STEP_CHUNKS * CHUNK, chunks);
     UNROLL for (int chunk = 0; chunk < STEP_CHUNKS; ++chunk) {
       if (!BROADCASTS) gather_chunks(p, a, windows, start + chunk * CHUNK, chunks);
       UNROLL for (int k = 0; k < CHUNK; ++k, b_at += p->packed_columns) {

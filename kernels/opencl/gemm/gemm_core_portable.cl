@@ -39,7 +39,13 @@ INLINE uint4 to_chunk(const float* values) {
 INLINE void multiply(__local const uint4* stage, uint item, Sums sums) {
   __local const float4* a = (__local const float4*)stage + item_down(item) * ROW_PITCH;
   __local const float4* b = (__local const float4*)stage + A_CHUNKS + item_across(item);
-  UNROLL for (int chunk = 0; chunk < ROW_CHUNKS; ++chunk) {
+  // AMD's compiler would start all the reads of an unrolled round at once, and run out of registers.
+#if HAS_PTX
+#pragma unroll
+#else
+#pragma unroll 1
+#endif
+  for (int chunk = 0; chunk < ROW_CHUNKS; ++chunk) {
     float left[ITEM_ROWS][CHUNK];
     UNROLL for (int i = 0; i < ITEM_ROWS; ++i) spread(a[i * ITEMS_DOWN * ROW_PITCH + chunk], left[i]);
     UNROLL for (int k = 0; k < CHUNK; ++k) {

@@ -30,13 +30,20 @@ std::string read_device_choice(Settings& settings) {
   return {};
 }
 
+// Without a cache, every load would have to time the same kernels again.
+Tuning read_tuning(Settings& settings) {
+  const auto tuning = static_cast<Tuning>(options::opencl_tuning.choice(settings));
+  const bool has_cache = !settings.options().cache_dir.empty() || settings.options().cache_fd >= 0;
+  return tuning == Tuning::automatic && !has_cache ? Tuning::off : tuning;
+}
+
 Setup read_setup(Settings& settings) {
   return {
       .device_choice = read_device_choice(settings),
       .half = settings.precision() == Precision::fp16,
       .fast_math = settings.fast_math(),
       .gemm = static_cast<GemmChoice>(options::opencl_gemm.choice(settings)),
-      .tuning = static_cast<Tuning>(options::opencl_tuning.choice(settings)),
+      .tuning = read_tuning(settings),
       .cache_dir = settings.options().cache_dir,
       .store = settings.store(),
       .tuning_file = settings.text(options::opencl_tuning_file.key, ""),

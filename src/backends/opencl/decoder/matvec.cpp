@@ -34,7 +34,8 @@ std::int64_t tile_size(const DeviceProfile& device, std::int64_t depth, std::int
 }
 
 // What fits the registers, beside the scales of codes.
-std::int64_t chunks_ahead(const MatrixFormat& format) {
+std::int64_t chunks_ahead(const DeviceProfile& device, const MatrixFormat& format) {
+  if (!device.is_measured) return device.is_gpu && format.block == 0 ? 4 : 1;
   if (format.block == 0) return 8;
   return format.bits > 2 && format.block % format.chunk() == 0 ? 4 : 2;
 }
@@ -151,7 +152,7 @@ Result<MatvecCore> MatvecCore::build(Context& context, Source source, const char
   format.describe(source.file("team.cl"))
       .file("matvec_core.cl")
       .file(file)
-      .define("AHEAD", device.is_gpu ? chunks_ahead(format) : 1)
+      .define("AHEAD", chunks_ahead(device, format))
       .define("X_T", type_name(x))
       .define("ALIGNED", format.depth % 4 == 0)
       .define("NORMED", gains.has_value())

@@ -87,9 +87,7 @@ Result<std::shared_ptr<Tuner>> Tuner::create(const Setup& setup) {
   std::shared_ptr<Tuner> tuner(new Tuner(setup));
   const bool named = !setup.tuning_file.empty();
   Tuning& tuning = tuner->setup_.tuning;
-  const bool can_keep = setup.store != nullptr || !setup.cache_dir.empty();
-  if (tuning == Tuning::automatic && (named || !can_keep || setup.context->device().is_measured))
-    tuning = Tuning::off;
+  if (tuning == Tuning::automatic && (named || setup.context->device().is_measured)) tuning = Tuning::off;
   if (!named && setup.cache_dir.empty()) return tuner;
   tuner->path_ = named ? setup.tuning_file : setup.cache_dir + "/opencl.tunings";
   Result<Tunings> stored = read_tunings("OpenCL", tuner->path_);

@@ -172,7 +172,9 @@ NodeId depthwise_before(const Lowering& lowering, const Node& node, const Convol
   const ValueId between = node.inputs[op::product_x];
   const NodeId id = region.index().producer(between);
   // In a batch, a second launch costs less than the gathering would.
-  if (lowering.setup().batches_launches() || id == no_node || !region.contains(id) ||
+  // A core without local memory cannot share the filter's results.
+  const bool is_direct = lowering.device().portable_tiles.front().core->is_direct;
+  if (lowering.setup().batches_launches() || is_direct || id == no_node || !region.contains(id) ||
       region.index().only_reader(between) == no_node || region.escapes(between)) {
     return no_node;
   }

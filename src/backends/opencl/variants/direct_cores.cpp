@@ -52,17 +52,15 @@ std::vector<Tile> staged_tiles(const DeviceProfile& device) {
 
 }  // namespace
 
-std::vector<Tile> candidate_tiles(const DeviceProfile& device) {
+std::vector<Tile> candidate_tiles(const DeviceProfile& device, bool has_fixed_lanes) {
   struct Family {
     bool is_possible, is_likely;
     std::vector<Tile> tiles;
   };
   const bool lacks_local_memory = !device.has_own_local_memory;
-  const bool has_subgroups_of_16 =
-      device.has_extension("cl_intel_subgroups") && device.has_extension("cl_intel_required_subgroup_size");
   // Among the likely ones, the first that can compute a GEMM is taken.
   const Family families[] = {
-      {has_subgroups_of_16, true, subgroup_tiles()},
+      {has_fixed_lanes, true, subgroup_tiles()},
       {device.max_image_pixels > 0, device.quirks.caches_only_images, direct_tiles(image)},
       {device.multiplies_halves, lacks_local_memory, direct_tiles(halves)},
       {true, lacks_local_memory, direct_tiles(direct)},
