@@ -50,6 +50,9 @@ struct Arguments {
   std::string dot_file;
   std::string trace_file;
   std::string measured_backend;
+  bool checks_devices = false;
+  /// The back ends and the kernel families to check. With none of a kind, all are.
+  std::vector<std::string> checked_names;
   std::string output_file;
   std::vector<InputFile> extra_files;
   bool portable_only = false;

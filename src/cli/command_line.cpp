@@ -99,6 +99,14 @@ class CommandLine {
     add_json_flag(listing);
     add_text(listing, "--measure", arguments_.measured_backend, "ID",
              "Time each element type on this back end, or on 'all'");
+    CLI::Option* const check =
+        listing
+            .add_flag("--check", arguments_.checks_devices, "Test each kernel family against the reference")
+            ->excludes("--measure");
+    listing
+        .add_option("--only", arguments_.checked_names, "Check only this back end or family; may be repeated")
+        ->option_text("NAME")
+        ->needs(check);
 
     add_command(app_, "schema", schema, help::schema, "Print the JSON Schema of the options, for editors");
   }

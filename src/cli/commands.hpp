@@ -17,6 +17,7 @@ Status compile(const Arguments& arguments);
 Status cache_list(const Arguments& arguments);
 Status cache_purge(const Arguments& arguments);
 Status devices(const Arguments& arguments);
+Status check_devices(const Arguments& arguments);
 Status schema(const Arguments& arguments);
 
 }  // namespace inlay::cli

@@ -58,7 +58,8 @@ inline constexpr const char* cache = R"(Examples:
 inline constexpr const char* devices = R"(Examples:
   inlay devices
   inlay devices --options '{"opencl": {"device": "any"}}' --json
-  inlay devices --measure cpu)";
+  inlay devices --measure cpu
+  inlay devices --check --only cpu --only attention)";
 
 inline constexpr const char* schema = R"(Examples:
   inlay schema > options.schema.json

@@ -7,6 +7,8 @@ cli_sources = files(
   'progress.cpp',
   'table.cpp',
   'workload.cpp',
+  'check/check.cpp',
+  'check/families.cpp',
   'commands/bench.cpp',
   'commands/devices.cpp',
   'commands/generate.cpp',

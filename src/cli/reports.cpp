@@ -21,6 +21,14 @@ Json object_of(const std::vector<std::pair<std::string, std::string>>& pairs) {
   return object;
 }
 
+Json object_of(const DeviceInfo& device) {
+  return {{"backend", device.backend},
+          {"name", device.name},
+          {"available", device.available},
+          {"reason", device.reason},
+          {"properties", object_of(device.properties)}};
+}
+
 /// Each dimension is a number, a name or null, and the whole is null where the rank is unknown.
 Json shape_of(const PortInfo& port) {
   if (!port.shape.has_rank()) return nullptr;
@@ -124,14 +132,22 @@ std::string to_json(const ModelInfo& info) {
 
 std::string to_json(const std::vector<BackendInfo>& backends, const std::vector<DeviceInfo>& devices) {
   Json list = Json::array();
-  for (const DeviceInfo& device : devices) {
-    list.push_back({{"backend", device.backend},
-                    {"name", device.name},
-                    {"available", device.available},
-                    {"reason", device.reason},
-                    {"properties", object_of(device.properties)}});
-  }
+  for (const DeviceInfo& device : devices) list.push_back(object_of(device));
   return to_text({{"backends", list_of(backends)}, {"devices", list}});
+}
+
+std::string to_json(const std::vector<CheckedDevice>& report) {
+  Json list = Json::array();
+  for (const auto& [device, families] : report) {
+    Json& rows = list.emplace_back(object_of(device))["families"] = Json::array();
+    for (const Checked& checked : families) {
+      rows.push_back({{"name", checked.family},
+                      {"outcome", checked.outcome},
+                      {"error", checked.error ? Json(*checked.error) : Json()},
+                      {"detail", checked.detail}});
+    }
+  }
+  return to_text({{"version", version()}, {"devices", list}});
 }
 
 std::string to_json(const std::vector<CacheEntry>& entries) {

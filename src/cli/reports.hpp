@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <inlay/inlay.hpp>
@@ -49,6 +51,23 @@ struct TimedStep {
   double bytes = 0;
 };
 
+/// How one family of kernels did on one device.
+struct Checked {
+  static constexpr std::string_view agrees = "agrees", differs = "differs", failed = "failed",
+                                    declined = "declined";
+
+  std::string family;
+  std::string_view outcome = agrees;
+  std::optional<double> error;
+  /// The algorithms that ran, or why none did.
+  std::string detail;
+};
+
+struct CheckedDevice {
+  DeviceInfo device;
+  std::vector<Checked> families;
+};
+
 inline const char* name_of(CacheUse use) {
   return use == CacheUse::off ? "off" : use == CacheUse::miss ? "miss" : "hit";
 }
@@ -70,6 +89,7 @@ std::string to_json(const BenchFigures& figures);
 std::string to_json(const GenerateFigures& figures);
 std::string to_json(const ModelInfo& info);
 std::string to_json(const std::vector<BackendInfo>& backends, const std::vector<DeviceInfo>& devices);
+std::string to_json(const std::vector<CheckedDevice>& report);
 std::string to_json(const std::vector<CacheEntry>& entries);
 std::string to_json(const CachePurge& purge);
 /// In the Trace Event format.

@@ -64,6 +64,13 @@ def test_kernels(driver, program, tests):
     assert "assertions" in result.stdout
 
 
+@pytest.mark.parametrize("only", [["--only", "trees"], large([])])
+def test_check(inlay, only):
+    """The run of `trees` ends where a queue is first flushed, which Mesa 22 must still wait for."""
+    result = inlay.call("devices", "--check", "--only", "opencl", *only)
+    assert result.returncode == 0, result.stdout
+
+
 @pytest.mark.parametrize(
     ("name", "precision"),
     [("cnn", "fp16"), ("cnn_qdq", "fp32"), large("encoder", "fp32"), *(large(*model) for model in MODELS)],

@@ -45,6 +45,7 @@ void add_capabilities(Table& table, const BackendInfo& backend) {
 }  // namespace
 
 Status devices(const Arguments& arguments) {
+  if (arguments.checks_devices) return check_devices(arguments);
   INLAY_ASSIGN(const Options options, read_options(arguments));
   INLAY_ASSIGN(const Runtime runtime, Runtime::create(options));
   INLAY_ASSIGN(const std::vector<BackendInfo> backends,

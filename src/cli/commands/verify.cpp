@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
-#include <limits>
 #include <map>
 #include <numeric>
 #include <random>
 
 #include "src/cli/commands.hpp"
+#include "src/cli/commands/distance.hpp"
 #include "src/cli/job.hpp"
 #include "src/cli/progress.hpp"
 #include "src/cli/table.hpp"
@@ -15,9 +15,6 @@
 namespace inlay::cli {
 namespace {
 
-constexpr double fp32_tolerance = 1e-4;
-constexpr double fp16_tolerance = 1e-2;
-constexpr double bf16_tolerance = 3e-2;
 constexpr double quantized_tolerance = 3e-2;
 constexpr double widest_tolerance = 0.25;
 
@@ -113,32 +110,6 @@ class Recording : public StepObserver {
   Status status_;
 };
 
-struct Distance {
-  /// |got - want| / |want| in the 2-norm.
-  double relative = 0;
-  double largest = 0;
-};
-
-Distance distance(const Value& got, const Value& want) {
-  constexpr double infinity = std::numeric_limits<double>::infinity();
-  if (got.tensor.shape() != want.tensor.shape()) return {infinity, infinity};
-  double difference = 0;
-  double size = 0;
-  double largest = 0;
-  for (std::int64_t index = 0, count = want.tensor.shape().count(); index < count; ++index) {
-    const double a = element_as_double(got.tensor.type(), got.tensor.data(), index) - want.zero_point;
-    const double b = element_as_double(want.tensor.type(), want.tensor.data(), index) - want.zero_point;
-    if (std::isfinite(a) && std::isfinite(b)) {
-      difference += (a - b) * (a - b);
-      size += b * b;
-      largest = std::max(largest, std::abs(a - b));
-    } else if (a != b && !(std::isnan(a) && std::isnan(b))) {
-      return {infinity, infinity};
-    }
-  }
-  return {difference == 0 ? 0 : std::sqrt(difference / size), largest};
-}
-
 /// Floats moved by about a millionth, and one quantised byte in a hundred moved by one step.
 Result<Inputs> jittered(const Model& model, const Inputs& inputs) {
   std::minstd_rand random;
@@ -192,9 +163,10 @@ class Judge {
   }
 
   Finding compare(const Value& got, const Value& want, const Value* moved) const {
-    const Distance off = distance(got, want);
+    const Distance off = distance(got.tensor, want.tensor, want.zero_point);
     double allowed = tolerance_;
-    const double movement = moved != nullptr ? distance(*moved, want).relative : 0;
+    const double movement =
+        moved != nullptr ? distance(moved->tensor, want.tensor, want.zero_point).relative : 0;
     if (std::isfinite(movement)) allowed = std::max(allowed, std::min(2 * movement, widest_tolerance));
     if (want.quantized && off.largest <= 1) allowed = std::max(allowed, off.relative);
     return {&got, off.relative, allowed};
