@@ -1,5 +1,6 @@
 suites += {'opencl': files(
   'driver_test.cpp',
+  'duties_test.cpp',
   'elementwise_test.cpp',
   'fusion_test.cpp',
   'movement_test.cpp',
@@ -29,3 +30,6 @@ suites += {'opencl_gemm': files(
   'gemm/tiles_test.cpp',
   'gemm/tuner_test.cpp',
 )}
+
+shared_module('posing_layer', 'posing_layer.cpp', name_prefix: '', cpp_args: '-fvisibility=default',
+              override_options: test_code)

@@ -106,6 +106,15 @@ TEST_CASE("an 8-bit product takes a smaller tile", "[limits][no-rusticl]") {
   check_on_device(byte_product());
 }
 
+TEST_CASE("the widest heads fit a phone's local memory", "[limits][no-rusticl]") {
+  limits = {.kernel_group = 64, .local_bytes = 16 << 10};
+  Case c;
+  c.expose(c.add(
+      op::Attention{.scale = 0.2F},
+      {c.random_input({1, 5, 2, 256}), c.random_input({1, 19, 2, 256}), c.random_input({1, 19, 2, 250})}));
+  check_on_device(c);
+}
+
 TEST_CASE("no method takes scratch that the largest allocation has no room for", "[limits]") {
   limits = {.buffer_bytes = 1 << 20};
   Case c;
