@@ -65,6 +65,7 @@
 #include <inlay/detail/ops/elementwise-inl.hpp>
 #include <inlay/detail/ops/functions-inl.hpp>
 #include <inlay/detail/ops/image-inl.hpp>
+#include <inlay/detail/ops/integers/arithmetic-inl.hpp>
 #include <inlay/detail/ops/movement-inl.hpp>
 #include <inlay/detail/ops/noise-inl.hpp>
 #include <inlay/detail/ops/numbers-inl.hpp>

@@ -60,6 +60,7 @@ cpu_kernel_sources = files(
   'quantized/transposed_convolution.cpp',
   'recurrent/linear_attention.cpp',
   'recurrent/recurrent_cell.cpp',
+  'reduce/integer_softmax.cpp',
   'reduce/line_kernels.cpp',
   'reduce/norm.cpp',
   'reduce/reduce.cpp',

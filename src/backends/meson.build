@@ -1,4 +1,4 @@
-small_sources += files('common/fusion.cpp', 'common/lowering.cpp', 'common/tunings.cpp')
+small_sources += files('common/fusion.cpp', 'common/lowering.cpp', 'common/tables.cpp', 'common/tunings.cpp')
 subdir('cpu')
 if get_option('opencl')
   subdir('opencl')

@@ -1,5 +1,6 @@
 #include <inlay/detail/ops/attention-inl.hpp>
 #include <inlay/detail/ops/image-inl.hpp>
+#include <inlay/detail/ops/integers/arithmetic-inl.hpp>
 #include <inlay/detail/ops/noise-inl.hpp>
 #include <inlay/detail/ops/products/algebra-inl.hpp>
 #include <inlay/detail/ops/products/blocks-inl.hpp>

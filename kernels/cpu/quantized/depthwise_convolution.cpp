@@ -6,6 +6,8 @@
 #include <cstring>
 #include <vector>
 
+#include <inlay/detail/support/config.hpp>
+
 #include "kernels/cpu/quantized/blocked_convolution.hpp"
 
 namespace inlay::detail::cpu {
@@ -26,7 +28,7 @@ class DepthwiseFilter final : public IntegerFilter {
     }
   }
 
-  std::string layout() const override {
+  INLAY_COLD std::string layout() const override {
     const FilterAxis& height = shape.axes[height_axis];
     return layout_name("integer depthwise", tile_kernels(isa).lanes, tile_kernels(isa).panel_columns,
                        height.stride % 2, height.dilation) +
@@ -51,8 +53,8 @@ class DepthwiseFilter final : public IntegerFilter {
     }
   }
 
-  std::unique_ptr<IntegerConvolution> plan(const ImageShape& image, ThreadPool& pool,
-                                           size_t threads) const override;
+  INLAY_COLD std::unique_ptr<IntegerConvolution> plan(const ImageShape& image, ThreadPool& pool,
+                                                      size_t threads) const override;
 
   const Isa isa;
   const IntegerFilterShape shape;
@@ -89,8 +91,8 @@ class DepthwiseFilter final : public IntegerFilter {
 
 class DepthwiseConvolution final : public BlockedConvolution {
  public:
-  DepthwiseConvolution(const DepthwiseFilter& layout, const ImageShape& image, ThreadPool& pool,
-                       size_t threads)
+  INLAY_COLD DepthwiseConvolution(const DepthwiseFilter& layout, const ImageShape& image, ThreadPool& pool,
+                                  size_t threads)
       : BlockedConvolution(layout.isa, layout.shape, image, pool), layout_(layout) {
     constexpr size_t staged_budget = size_t{24} << 10;
     constexpr size_t least_lines = 6;  // over which the lines that two blocks both stage are spread
@@ -217,8 +219,8 @@ class DepthwiseConvolution final : public BlockedConvolution {
   std::array<size_t, 2> sums_{};
 };
 
-std::unique_ptr<IntegerConvolution> DepthwiseFilter::plan(const ImageShape& image, ThreadPool& pool,
-                                                          size_t threads) const {
+INLAY_COLD std::unique_ptr<IntegerConvolution> DepthwiseFilter::plan(const ImageShape& image,
+                                                                     ThreadPool& pool, size_t threads) const {
   return std::make_unique<DepthwiseConvolution>(*this, image, pool, threads);
 }
 

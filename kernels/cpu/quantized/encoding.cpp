@@ -100,10 +100,14 @@ HWY_INLINE Bytes select_entries(const std::uint8_t* table, Bytes index) {
   }
 }
 
-void look_up(const std::uint8_t* from, const std::uint8_t* table, std::uint8_t* to, size_t count) {
+template <class Index, class Entry>
+void look_up(const void* indices, const void* entries, void* target, size_t count) {
+  const auto* from = static_cast<const Index*>(indices);
+  const auto* table = static_cast<const Entry*>(entries);
+  auto* to = static_cast<Entry*>(target);
   size_t i = 0;
   // With 128-bit vectors, one byte at a time is as fast.
-  if constexpr (vector_bytes > 16) {
+  if constexpr (sizeof(Index) == 1 && sizeof(Entry) == 1 && vector_bytes > 16) {
     for (; i + vector_bytes <= count; i += vector_bytes) {
       hn::StoreU(select_entries<256>(table, load_bytes(from + i)), u8, to + i);
     }
@@ -150,7 +154,13 @@ void split_bytes(const std::uint16_t* from, std::uint8_t* low, std::uint8_t* hig
   }
 }
 
-constexpr Conversions conversion_table{decode, encode, look_up, extremes, split_bytes};
+constexpr Conversions conversion_table{
+    decode,
+    encode,
+    {{look_up<std::uint8_t, std::uint8_t>, look_up<std::uint8_t, std::uint16_t>},
+     {look_up<std::uint16_t, std::uint8_t>, look_up<std::uint16_t, std::uint16_t>}},
+    extremes,
+    split_bytes};
 
 }  // namespace
 }  // namespace inlay::detail::cpu::HWY_NAMESPACE

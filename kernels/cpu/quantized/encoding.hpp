@@ -40,11 +40,14 @@ struct Extremes {
 };
 
 struct Conversions {
+  using LookUp = void (*)(const void* from, const void* table, void* to, size_t count);
+
   // From f32 and integers of up to 32 bits, except u32.
   void (*decode)(const void* from, const Encoding& encoding, float* to, size_t count);
   // To f32 and integers of up to 16 bits. Ties go to even, and NaN to the zero point.
   void (*encode)(const float* from, const Encoding& encoding, void* to, size_t count);
-  void (*look_up)(const std::uint8_t* from, const std::uint8_t* table, std::uint8_t* to, size_t count);
+  // By the bytes in an index and in an entry, less one.
+  LookUp look_up[2][2];
   // Of the values and zero. NaN is ignored.
   Extremes (*extremes)(const float* values, size_t count);
   void (*split_bytes)(const std::uint16_t* from, std::uint8_t* low, std::uint8_t* high, size_t count);

@@ -7,6 +7,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/common/math-inl.hpp"
+#include "kernels/cpu/common/rounding-inl.hpp"
 #include "kernels/cpu/quantized/integer-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -16,6 +17,13 @@ namespace {
 constexpr Isa this_isa =
     HWY_TARGET == HWY_AVX3 ? Isa::avx512 : (HWY_TARGET == HWY_AVX2 ? Isa::avx2 : Isa::baseline);
 
+// high * 256 + low, rounded once: both terms below are exact as floats.
+HWY_INLINE Floats joined(Ints high, Ints low) {
+  const Ints upper = hn::ShiftRight<8>(high) + hn::ShiftRight<16>(low);
+  const Ints lower = hn::ShiftLeft<8>(hn::And(high, hn::Set(i32, 0xff))) + hn::And(low, hn::Set(i32, 0xffff));
+  return hn::MulAdd(to_floats(upper), splat(1 << 16), to_floats(lower));
+}
+
 // Everything up to the bounds, for one row.
 HWY_INLINE void scale_row(const std::int32_t* low, const std::int32_t* high, size_t columns,
                           const float* scales, const Epilogue& epilogue, const float* residual, float* to) {
@@ -23,9 +31,9 @@ HWY_INLINE void scale_row(const std::int32_t* low, const std::int32_t* high, siz
   const Floats most = splat(epilogue.high);
   const float* bias = epilogue.bias;
   const auto value = [&](size_t i, size_t count) HWY_ATTR {
-    Floats sum = to_floats(hn::Load(i32, low + i));
-    if (high != nullptr) sum = hn::MulAdd(to_floats(hn::Load(i32, high + i)), splat(256), sum);
-    Floats real = sum * load(scales + i);
+    const Ints sum = hn::Load(i32, low + i);
+    Floats real = rounded_product(high == nullptr ? to_floats(sum) : joined(hn::Load(i32, high + i), sum),
+                                  load(scales + i));
     if (bias != nullptr) real += load(bias + i);
     if (residual != nullptr) real += count == lanes ? load(residual + i) : load_first(residual + i, count);
     return math::clamp(real, least, most);

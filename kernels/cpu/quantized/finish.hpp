@@ -14,8 +14,8 @@ struct Requantization {
   Epilogue epilogue;
   Encoding residual;
   Encoding output;
-  // If set, scales and bias count in steps of the output, and this is all that remains to do. Tiles then
-  // finish in registers.
+  // If set, (sum + bias) * scale counts in steps of the output, and this is all that remains to do. Tiles
+  // then finish in registers.
   std::optional<ByteRange> range;
 };
 

@@ -87,14 +87,15 @@ HWY_INLINE Ints to_ints(Floats values) {
 #endif
 }
 
-// Widens bytes. Each 128-bit block of the input is dealt out to the same block of the four results.
-HWY_INLINE void spread_blocks(Bytes bytes, Ints (&parts)[4]) {
+// Widens bytes, under an `upper` half. Each 128-bit block of the input is dealt out to the same block of the
+// four results.
+HWY_INLINE void spread_blocks(Bytes bytes, Ints (&parts)[4], Shorts upper) {
   const Shorts low = hn::BitCast(i16, hn::InterleaveLower(u8, bytes, hn::Zero(u8)));
   const Shorts high = hn::BitCast(i16, hn::InterleaveUpper(u8, bytes, hn::Zero(u8)));
-  parts[0] = hn::ZipLower(i32, low, hn::Zero(i16));
-  parts[1] = hn::ZipUpper(i32, low, hn::Zero(i16));
-  parts[2] = hn::ZipLower(i32, high, hn::Zero(i16));
-  parts[3] = hn::ZipUpper(i32, high, hn::Zero(i16));
+  parts[0] = hn::ZipLower(i32, low, upper);
+  parts[1] = hn::ZipUpper(i32, low, upper);
+  parts[2] = hn::ZipLower(i32, high, upper);
+  parts[3] = hn::ZipUpper(i32, high, upper);
 }
 
 // Turns rounded numbers into the bytes of a ByteRange.
@@ -129,7 +130,7 @@ class Narrower {
 #endif
   }
 
- private:
+  // These saturate, and work on each 128-bit block apart.
 #if HWY_TARGET == HWY_AVX3
   static HWY_INLINE Shorts pack(Ints a, Ints b) { return Shorts{_mm512_packs_epi32(a.raw, b.raw)}; }
   static HWY_INLINE Bytes pack(Shorts a, Shorts b) { return Bytes{_mm512_packus_epi16(a.raw, b.raw)}; }
@@ -147,6 +148,7 @@ class Narrower {
   }
 #endif
 
+ private:
   Shorts zero_;
   Bytes low_;
   Bytes high_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include <inlay/detail/support/config.hpp>
+
 #include "kernels/cpu/quantized/blocked_convolution.hpp"
 #include "kernels/cpu/quantized/matrix_filter.hpp"
 
@@ -11,7 +13,8 @@ namespace {
 
 class MatrixConvolution final : public BlockedConvolution {
  public:
-  MatrixConvolution(const MatrixFilter& layout, const ImageShape& image, ThreadPool& pool, size_t threads)
+  INLAY_COLD MatrixConvolution(const MatrixFilter& layout, const ImageShape& image, ThreadPool& pool,
+                               size_t threads)
       : BlockedConvolution(layout.isa(), layout.shape(), image, pool),
         layout_(layout),
         multiplier_(layout.multiplier()),
@@ -47,7 +50,7 @@ class MatrixConvolution final : public BlockedConvolution {
            (whole.tiles() + 3) * winograd_positions < whole.lines * whole.columns * 8;
   }
 
-  void share_work(const ThreadPool& pool, size_t threads) {
+  INLAY_COLD void share_work(const ThreadPool& pool, size_t threads) {
     constexpr size_t staged_budget = size_t{24} << 10;
     constexpr size_t least_rows = 128;  // over which the reading of weights is spread
     constexpr size_t most_rows = 512;
@@ -70,7 +73,7 @@ class MatrixConvolution final : public BlockedConvolution {
     tasks_ = block_count() * parts_.size();
   }
 
-  void cut_columns(size_t parts) {
+  INLAY_COLD void cut_columns(size_t parts) {
     const size_t panels = ceil_div(filter_.group_outputs, kernels_.panel_columns);
     parts_.resize(std::min(parts, filter_.groups * panels));
     for (size_t part = 0; part < parts_.size(); ++part) {
@@ -84,7 +87,7 @@ class MatrixConvolution final : public BlockedConvolution {
     }
   }
 
-  void lay_out_staging() {
+  INLAY_COLD void lay_out_staging() {
     const auto& [depth, height, width] = filter_.axes;
     const size_t pixel_bytes = filter_.inputs() * element_bytes_;
     line_bytes_ = reach(width, block_columns_) * pixel_bytes;
@@ -251,8 +254,8 @@ class MatrixConvolution final : public BlockedConvolution {
 
 }  // namespace
 
-std::unique_ptr<IntegerConvolution> MatrixFilter::plan(const ImageShape& image, ThreadPool& pool,
-                                                       size_t threads) const {
+INLAY_COLD std::unique_ptr<IntegerConvolution> MatrixFilter::plan(const ImageShape& image, ThreadPool& pool,
+                                                                  size_t threads) const {
   return std::make_unique<MatrixConvolution>(*this, image, pool, threads);
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include <inlay/detail/support/config.hpp>
+
 namespace inlay::detail::cpu {
 namespace {
 
@@ -72,7 +74,7 @@ void MatrixFilter::clip_if_faster(const FilterData& data) {
   extra_starts_ = std::move(starts);
 }
 
-std::string MatrixFilter::layout() const {
+INLAY_COLD std::string MatrixFilter::layout() const {
   return layout_name("integer matrix", multiplier_, kernels_.lanes, kernels_.panel_columns, run_taps_, steps_,
                      extra_starts_.back()) +
          shape_.layout();

@@ -218,7 +218,7 @@ class Panel {
       for (size_t part = 0; part < 4; ++part) {
         const size_t r = HWY_MIN(first + part / Vectors, Rows - 1);
         const size_t v = part % Vectors;
-        parts[part] = to_ints(hn::MulAdd(to_floats(sums[r][v]), scales_[v], biases_[v]));
+        parts[part] = to_ints((to_floats(sums[r][v]) + biases_[v]) * scales_[v]);
         targets[r] = output_ + output_offsets_[rows[r]];
       }
       results[first / together] = narrower_.in_order(parts);

@@ -8,8 +8,8 @@
 
 namespace inlay::detail::cpu {
 
-// In steps of the output, on unsigned bytes: a * a_factor + b * b_factor, or for a product a * b * a_factor,
-// with a and b less their zero points.
+// In steps of the output, on unsigned bytes: a * a_factor + b * b_factor, or for a product a * a_factor * b,
+// with a and b less their zero points. Each operation rounds.
 struct ByteArithmetic {
   bool product = false;
   float a_factor = 1;
@@ -40,6 +40,12 @@ struct PointwiseKernels {
   // The sum of the window, less its zero points, times `factor`.
   void (*scaled_sum)(const ByteWindow& window, const ByteRange& input, float factor, const ByteRange& output,
                      std::uint8_t* to);
+  // The same from 16 bits to 16, for at most 2^15 pixels. Here and below, the window's steps still count
+  // bytes.
+  void (*scaled_short_sum)(const ByteWindow& window, const Encoding& input, float factor,
+                           const Encoding& output, std::uint16_t* to);
+  // The same for any window, over floats that are whole numbers of up to 16 bits.
+  void (*scaled_float_sum)(const ByteWindow& window, float factor, float* to);
 };
 
 const PointwiseKernels& pointwise_kernels(Isa isa);

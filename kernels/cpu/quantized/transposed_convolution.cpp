@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <inlay/detail/support/config.hpp>
+
 #include "kernels/cpu/conv/phases.hpp"
 #include "kernels/cpu/quantized/convolution.hpp"
 
@@ -45,7 +47,7 @@ class TransposedConvolution final : public IntegerConvolution {
 
 class TransposedFilter final : public IntegerFilter {
  public:
-  TransposedFilter(Isa isa, const IntegerFilterShape& shape) : shape_(shape) {
+  INLAY_COLD TransposedFilter(Isa isa, const IntegerFilterShape& shape) : shape_(shape) {
     for (const Taps& depth : taps_by_phase(shape.axes[depth_axis], true)) {
       for (const Taps& height : taps_by_phase(shape.axes[height_axis], true)) {
         for (const Taps& width : taps_by_phase(shape.axes[width_axis], true))
@@ -54,7 +56,7 @@ class TransposedFilter final : public IntegerFilter {
     }
   }
 
-  std::string layout() const override {
+  INLAY_COLD std::string layout() const override {
     std::string name = shape_.layout();
     for (const Phase& phase : phases_) name += phase.filter->layout();
     return name;
@@ -73,8 +75,8 @@ class TransposedFilter final : public IntegerFilter {
     }
   }
 
-  std::unique_ptr<IntegerConvolution> plan(const ImageShape& image, ThreadPool& pool,
-                                           size_t threads) const override {
+  INLAY_COLD std::unique_ptr<IntegerConvolution> plan(const ImageShape& image, ThreadPool& pool,
+                                                      size_t threads) const override {
     std::vector<TransposedConvolution::Part> parts;
     for (const Phase& phase : phases_) {
       ImageShape some = image;

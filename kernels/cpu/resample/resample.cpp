@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include <inlay/detail/ops/integers/rounding.hpp>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/resample/resample.cpp"
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/common/math-inl.hpp"
+#include "kernels/cpu/common/rounding-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace inlay::detail::cpu::HWY_NAMESPACE {
@@ -79,6 +82,7 @@ void pool(const Pooling& pooling, const float* image, const PoolSpan& depth, con
   (pooling.average ? pool_row<true> : pool_row<false>)(pooling, image, depth, height, out);
 }
 
+// Products are not fused with their sums, here and below, so that quantised results are the same everywhere.
 void interpolate(const Interpolation& how, const float* in, size_t begin, size_t end, float* out) {
   const size_t taps = how.taps;
   const size_t slice = how.slice;
@@ -87,7 +91,8 @@ void interpolate(const Interpolation& how, const float* in, size_t begin, size_t
     const float* weights = how.weights + output * taps;
     if (slice == 1) {
       float sum = 0;
-      for (size_t tap = 0; tap < taps; ++tap) sum += weights[tap] == 0 ? 0 : weights[tap] * in[indices[tap]];
+      for (size_t tap = 0; tap < taps; ++tap)
+        sum += weights[tap] == 0 ? 0 : detail::rounded_product(weights[tap], in[indices[tap]]);
       out[output] = sum;
       continue;
     }
@@ -97,8 +102,8 @@ void interpolate(const Interpolation& how, const float* in, size_t begin, size_t
       for (size_t tap = 0; tap < taps; ++tap) {
         if (weights[tap] == 0) continue;
         const float* from = in + static_cast<size_t>(indices[tap]) * slice + first;
-        INLAY_UNROLL for (size_t j = 0; j < Vectors::vectors; ++j) sums[j] =
-            hn::MulAdd(splat(weights[tap]), group.read(from, j), sums[j]);
+        INLAY_UNROLL for (size_t j = 0; j < Vectors::vectors; ++j) sums[j] +=
+            rounded_product(splat(weights[tap]), group.read(from, j));
       }
       INLAY_UNROLL for (size_t j = 0; j < Vectors::vectors; ++j)
           group.write(sums[j], out + output * slice + first, j);
@@ -126,7 +131,7 @@ void interpolate_lanes(const LaneTable& table, const float* in, float* out) {
     Floats sum = weights == nullptr ? pick(first) : hn::Zero(f32);
     for (size_t tap = first; weights != nullptr && tap < first + taps * lanes; tap += lanes) {
       const Floats weight = load(weights + tap);
-      sum = hn::MulAdd(hn::IfThenZeroElse(weight == hn::Zero(f32), pick(tap)), weight, sum);
+      sum += rounded_product(hn::IfThenZeroElse(weight == hn::Zero(f32), pick(tap)), weight);
     }
     store_first(sum, out + output, std::min(lanes, outputs - output));
   }

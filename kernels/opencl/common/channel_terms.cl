@@ -1,5 +1,6 @@
 // The end of a depthwise or quantised product: y = activate(sum * multiplier + bias + residual),
 // then the slope. The host defines ACTIVATION, SCALED, HAS_SLOPE, HAS_RESIDUAL and RESIDUAL_T.
+// With IN_STEPS, y = activate((sum + bias) * multiplier) in steps of the output.
 
 // `channel_terms` has a row for each of these. Mirrors channel_terms.cpp.
 enum { term_multiplier, term_bias, term_slope, term_zero_point };
@@ -28,9 +29,18 @@ INLINE Terms read_terms(const Epilogue* epilogue, __global const float* channel_
 
 INLINE void finish(const Epilogue* epilogue, const Terms* terms, Reals sum, __global const RESIDUAL_T* residual,
                    __global Y_T* y, int at) {
-  Reals v = (SCALED ? sum * terms->multiplier : sum) + terms->bias;
-  if (HAS_RESIDUAL) v += READ(RESIDUAL_T, residual, at, epilogue->residual_scaling);
+#if IN_STEPS
+  const Reals steps = WIDE(activate)((sum + terms->bias) * terms->multiplier, epilogue->alpha, epilogue->beta);
+  WRITE_STEPS(Y_T, y, at, epilogue->y_scaling, steps);
+#else
+  Reals v = (SCALED ? WIDE(rounded_product)(sum, terms->multiplier) : sum) + terms->bias;
+  const Scaling unscaled = (Scaling)(1.0f, epilogue->residual_scaling.y);
+  if (HAS_RESIDUAL) {
+    const Reals addend = READ(RESIDUAL_T, residual, at, unscaled);
+    v += sizeof(RESIDUAL_T) < 4 ? WIDE(rounded_product)(addend, (Reals)(epilogue->residual_scaling.x)) : addend;
+  }
   v = WIDE(activate)(v, epilogue->alpha, epilogue->beta);
   if (HAS_SLOPE) v = v < 0.0f ? v * terms->slope : v;
   WRITE(Y_T, y, at, epilogue->y_scaling, v);
+#endif
 }

@@ -8,6 +8,8 @@ typedef float2 Scaling;  // scale and zero point; floats ignore it
 // so that a run of these has all its loads in flight before the first conversion waits.
 #define READ_IF(exists, T, p, i, scaling) PASTE(read_if_, T)(exists, (p) + (i), scaling)
 #define WRITE(T, p, i, scaling, reals) PASTE(write_, T)((p) + (i), scaling, reals)
+// For a quantised T, and numbers that count in its steps already.
+#define WRITE_STEPS(T, p, i, scaling, steps) PASTE(write_whole_, T)((p) + (i), scaling, rint(steps))
 
 #if WIDTH == 4
 #define WIDE(name) PASTE(name, 4)
@@ -33,8 +35,11 @@ typedef WIDE(float) Reals;
 
 #define DEFINE_QUANTIZED(T, Name)                                                                   \
   DEFINE_READS(T, WIDE(Name), (Name)scaling.y, (WIDE(convert_float)(bits) - scaling.y) * scaling.x) \
-  BRANCHING void write_##T(__global T* p, Scaling scaling, Reals v) {                               \
-    *(__global WIDE(Name)*)p = PASTE(WIDE(convert_##Name), _sat)(rint(v / scaling.x) + scaling.y);  \
+  BRANCHING void write_whole_##T(__global T* p, Scaling scaling, Reals steps) {                     \
+    *(__global WIDE(Name)*)p = PASTE(WIDE(convert_##Name), _sat)(steps + scaling.y);                \
+  }                                                                                                 \
+  INLINE void write_##T(__global T* p, Scaling scaling, Reals v) {                                  \
+    write_whole_##T(p, scaling, WIDE(steps_of)(v, scaling.x));                                      \
   }
 
 DEFINE_READS(f32, Reals, 0.0f, bits)

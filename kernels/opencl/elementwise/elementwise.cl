@@ -5,8 +5,9 @@
 //   STATEMENTS    the group, from one element of each operand to `result`
 //   Y_T           the type that is stored
 
-#define DEQUANTIZE(stored, scale, zero_point) (((float)(stored) - (zero_point)) * (scale))
-#define QUANTIZE(T, real, scale, zero_point) PASTE(round_to_, T)((real) / (scale), zero_point)
+#define DEQUANTIZE(stored, scale, zero_point) rounded_product((float)(stored) - (zero_point), scale)
+#define QUANTIZE(T, real, scale, zero_point) ROUND_STEPS(T, steps_of(real, scale), zero_point)
+#define ROUND_STEPS(T, steps, zero_point) PASTE(round_to_, T)(steps, zero_point)
 #define CHECK_DIVISOR(b) raise_if((b) == 0, fault_base, fault_offset, fault_code)
 
 // Groups are of endless variety, so whatever may branch in one is a BRANCHING function.

@@ -22,10 +22,10 @@ __kernel void quantize_by_range(int count, int shares, IN(ranges), IN(x), OUT(y)
   OPEN_OUT(uchar, zero_point);
   float2 range = 0.0f;
   for (int share = 0; share < shares; ++share) range = WIDEST(range, ranges[share]);
-  const float step = range.y == range.x ? 1.0f : (range.y - range.x) / 255.0f;
-  const uchar zero = convert_uchar_sat(rint(-range.x / step));
+  const float step = range.y == range.x ? 1.0f : rounded_quotient(range.y - range.x, 255.0f);
+  const uchar zero = convert_uchar_sat(steps_of(-range.x, step));
   const int at = get_global_id(0);
-  if (at < count) y[at] = convert_uchar_sat(rint(LOAD(X_T, x, at) / step) + zero);
+  if (at < count) y[at] = convert_uchar_sat(steps_of(LOAD(X_T, x, at), step) + zero);
   if (at == 0 && scale_base != 0) *scale = step;
   if (at == 0 && zero_point_base != 0) *zero_point = zero;
 }

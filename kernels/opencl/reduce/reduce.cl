@@ -1,8 +1,13 @@
 // Reductions, running sums and rankings from X_T to Y_T. The host defines INTEGERS as 1 for plain
 // integers, which are computed as long, and either COMBINE(a, b) with its identity START, or
-// LARGEST and LAST_OF_EQUALS for kernels that find positions.
+// LARGEST and LAST_OF_EQUALS for kernels that find positions. With IN_STEPS, a sum or a mean adds up quantised
+// integers, and the scale of y is that of x over it.
 
-#if INTEGERS
+#ifdef IN_STEPS
+typedef long Number;
+#define READ_NUMBER(i) ((long)(x[i] - (int)x_scaling.y))
+#define WRITE_NUMBER(i, number) WRITE_STEPS(Y_T, y, i, y_scaling, convert_float(number) * y_scaling.x)
+#elif INTEGERS
 typedef long Number;
 #define READ_NUMBER(i) ((long)x[i])
 #define WRITE_NUMBER(i, number) (y[i] = (Y_T)(number))
@@ -19,7 +24,12 @@ INLINE Partial merge(Partial a, Partial b) { return COMBINE(a, b); }
 INLINE Partial nothing() { return START; }
 INLINE Partial only(Number number, int position) { return number; }
 // `divisor` is 1 except for a mean.
+#ifdef IN_STEPS
+#define WRITE_RESULT(i, total) \
+  WRITE_STEPS(Y_T, y, i, y_scaling, convert_float(total) * rounded_quotient(y_scaling.x, max(divisor, 1)))
+#else
 #define WRITE_RESULT(i, total) WRITE_NUMBER(i, INTEGERS && divisor == 0 ? 0 : (total) / divisor)
+#endif
 
 #else
 

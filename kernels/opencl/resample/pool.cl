@@ -1,5 +1,6 @@
 // Pooling, WIDTH channels to a work-item. The host defines TAPS_X, TAPS_Y and TAPS_Z, AVERAGE,
-// and POSITIONS (with WIDTH 1) where a maximum's place is wanted too.
+// and POSITIONS (with WIDTH 1) where a maximum's place is wanted too. With IN_STEPS, an average adds up
+// integers of type SUM, and the scale of x is its ratio to that of y.
 
 #if TAPS_X * TAPS_Y * TAPS_Z <= 25
 #define FOR_TAPS(tap, count) UNROLL for (int tap = 0; tap < count; ++tap)
@@ -32,6 +33,11 @@ __kernel void pool(int items, Divisor vectors, Window window, int count_padding,
 
   Reals result = AVERAGE ? 0.0f : -INFINITY;
   int best = -1;
+#if IN_STEPS
+  WIDE(SUM) sum = 0;
+  const float ratio = x_scaling.x;
+  x_scaling.x = 1.0f;
+#endif
   FOR_TAPS(k, TAPS_Z) FOR_TAPS(j, TAPS_Y) FOR_TAPS(i, TAPS_X) {
     const int3 source = (int3)(source_of(&window.width, at.x, i), source_of(&window.height, at.y, j),
                                source_of(&window.depth, at.z, k));
@@ -43,13 +49,19 @@ __kernel void pool(int items, Divisor vectors, Window window, int count_padding,
 #if POSITIONS
     if (inside && (best < 0 || v > result || (isnan(v) && !isnan(result)))) best = pixel;
 #endif
+#if IN_STEPS
+    sum += PASTE(convert_, WIDE(SUM))(v);
+#else
     result = AVERAGE ? result + v : LARGER(result, v);
+#endif
   }
-  if (AVERAGE) {
-    result /= (float)max(1, counted_taps(&window.width, at.x, TAPS_X, count_padding) *
-                                counted_taps(&window.height, at.y, TAPS_Y, count_padding) *
-                                counted_taps(&window.depth, at.z, TAPS_Z, count_padding));
-  }
-  WRITE(Y_T, y, get_global_id(0) * WIDTH, y_scaling, result);
+  const float divisor = max(1, counted_taps(&window.width, at.x, TAPS_X, count_padding) *
+                                   counted_taps(&window.height, at.y, TAPS_Y, count_padding) *
+                                   counted_taps(&window.depth, at.z, TAPS_Z, count_padding));
+#if IN_STEPS
+  WRITE_STEPS(Y_T, y, get_global_id(0) * WIDTH, y_scaling, WIDE(convert_float)(sum) * rounded_quotient(ratio, divisor));
+#else
+  WRITE(Y_T, y, get_global_id(0) * WIDTH, y_scaling, AVERAGE ? result / divisor : result);
+#endif
   if (POSITIONS) positions[get_global_id(0)] = best;
 }

@@ -12,7 +12,9 @@ typedef struct {
 } Resampling;
 
 // A cell without weight counts for nothing, whatever it holds.
-INLINE Reals weighted(float weight, Reals cell) { return weight * (weight == 0.0f ? (Reals)(0.0f) : cell); }
+INLINE Reals weighted(float weight, Reals cell) {
+  return WIDE(rounded_product)((Reals)(weight), weight == 0.0f ? (Reals)(0.0f) : cell);
+}
 
 __kernel void resize(int items, Divisor vectors, Resampling second, Divisor middles, Resampling first, IN(samples),
                      float extrapolation, IN(x), Scaling x_scaling, OUT(y), Scaling y_scaling) {

@@ -12,7 +12,6 @@ cold_sources += files(
   'general/sampling.cpp',
   'general/steps.cpp',
   'quantized/conversion.cpp',
-  'quantized/integer_gemm_results.cpp',
   'quantized/pointwise.cpp',
 )
 small_sources += files(
@@ -30,10 +29,12 @@ small_sources += files(
   'general/trees.cpp',
   'quantized/experts.cpp',
   'quantized/integer_gemm.cpp',
+  'quantized/integer_gemm_results.cpp',
   'quantized/integer_gemm_rules.cpp',
   'quantized/narrow_gather.cpp',
   'quantized/narrow_gemm.cpp',
   'quantized/narrow_weights.cpp',
+  'quantized/softmax.cpp',
   'quantized/tables.cpp',
   'quantized/through_floats.cpp',
   'xnnpack/tuner.cpp',

@@ -46,6 +46,7 @@ cold_sources += files(
   'general/dynamic_quantize.cpp',
   'general/fourier.cpp',
   'general/noise.cpp',
+  'general/table.cpp',
   'lowering/lowering.cpp',
   'lowering/operands.cpp',
   'lowering/precision.cpp',

@@ -66,7 +66,7 @@ def mixed(tmp_path_factory):
 def assert_right(got, want):
     for mine, theirs in zip(got, want, strict=True):
         if theirs.dtype == np.int8:
-            assert np.abs(mine.astype(int) - theirs).max() <= 1
+            assert np.array_equal(mine, theirs)
         else:
             assert relative_error(mine, theirs) < 1e-4
 

@@ -35,7 +35,7 @@ TEST_CASE("8-bit convolutions: dense, grouped and depthwise") {
   const ValueId weights = byte_weights(c, type, {outputs, 3, 3, 12 / groups}, 0);
   c.expose(c.add(conv, {byte_input(c, type, {2, 9, 7, 12}), weights, c.random_constant({outputs})},
                  {type, quantized(0.01F, type == i8 ? 3 : 128)}));
-  c.check("opencl", {.algorithm = groups == 12 ? "depthwise" : "8-bit"});
+  c.check("opencl", {.steps = 0, .algorithm = groups == 12 ? "depthwise" : "8-bit"});
 }
 
 TEST_CASE("an 8-bit transposed convolution with a residual") {
@@ -45,7 +45,7 @@ TEST_CASE("an 8-bit transposed convolution with a residual") {
                  {byte_input(c, i8, {1, 4, 3, 5}), byte_weights(c, i8, {6, 3, 2, 5}, 0),
                   c.random_constant({6}), byte_input(c, i8, {1, 8, 8, 6})},
                  {i8, quantized(0.03F, 0)}));
-  c.check("opencl", {.algorithm = "8-bit"});
+  c.check("opencl", {.steps = 0, .algorithm = "8-bit"});
 }
 
 TEST_CASE("8-bit matrix products, with constant and computed operands") {
@@ -57,7 +57,7 @@ TEST_CASE("8-bit matrix products, with constant and computed operands") {
   c.expose(c.add(op::MatMul{}, {a, byte_weights(c, i8, {68, 5}, 1)}, stored));
   c.expose(c.add(op::MatMul{}, {a, byte_input(c, i8, {3, 68, 9})}, stored));
   c.expose(c.add(op::MatMul{}, {byte_input(c, i8, {68}), byte_input(c, i8, {3, 68, 9})}, stored));
-  c.check("opencl", {.algorithm = "8-bit"});
+  c.check("opencl", {.steps = 0, .algorithm = "8-bit"});
 }
 
 TEST_CASE("integer products are exact past 2^24") {
@@ -81,7 +81,7 @@ TEST_CASE("16-bit products: dense, depthwise, transposed and of two computed ope
       c.add(op::Conv{window, 12}, {x, byte_weights(c, u8, {24, 3, 3, 1}, 0), c.random_input({24})}, stored));
   c.expose(c.add(op::ConvTranspose{window}, {x, byte_weights(c, i8, {5, 2, 3, 12}, 0)}, stored));
   c.expose(c.add(op::MatMul{.transpose_b = true}, {x, x}, {i16, quantized(0.003F, 0)}));
-  c.check("opencl", {.algorithm = "16-bit"});
+  c.check("opencl", {.steps = 0, .algorithm = "16-bit"});
 }
 
 TEST_CASE("16-bit sums are exact past 2^31") {

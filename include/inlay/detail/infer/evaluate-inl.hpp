@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include <inlay/detail/infer/evaluate.hpp>
+#include <inlay/detail/infer/evaluate_integers-inl.hpp>
 #include <inlay/detail/infer/follow_elements-inl.hpp>
 #include <inlay/detail/infer/follow_quantization-inl.hpp>
 #include <inlay/detail/ops/numbers.hpp>
@@ -197,7 +198,9 @@ INLAY_INLINE Status evaluate(const Op& op, std::span<const TensorInfo* const> in
     return {};
   }
   const PlainFloatMode mode;
-  return op.traits().numbers == Numbers::real ? evaluate_real(op, inputs, outputs) : op.run(inputs, outputs);
+  if (op.traits().numbers != Numbers::real) return op.run(inputs, outputs);
+  INLAY_ASSIGN(const bool done, evaluate_integers(op, inputs, outputs));
+  return done ? Status() : evaluate_real(op, inputs, outputs);
 }
 
 INLAY_INLINE Status evaluate_constants(const Op& op, std::span<const TensorInfo* const> inputs,

@@ -91,7 +91,7 @@ inline void apply_unary(const Activation& activation, const AnyView& x, const An
 
 namespace inlay::op {
 
-INLAY_INLINE Status Unary::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
+INLAY_COLD INLAY_INLINE Status Unary::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
   const TensorInfo& x = inputs[0];
   INLAY_TRY(detail::check_choice("unary function", function.function, UnaryFunction::is_inf));
   if (!detail::is_defined_on(function.function, x.type))
@@ -116,7 +116,7 @@ INLAY_INLINE std::string_view Binary::label() const {
   return function <= BinaryFunction::greater_equal ? names[static_cast<int>(function)] : traits.name;
 }
 
-INLAY_INLINE Status Binary::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
+INLAY_COLD INLAY_INLINE Status Binary::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
   const TensorInfo& a = inputs[0];
   const TensorInfo& b = inputs[1];
   INLAY_TRY(detail::check_choice("binary function", function, BinaryFunction::greater_equal));
@@ -161,7 +161,7 @@ INLAY_INLINE Status Binary::run(OpInputs inputs, const OpOutputs& outputs) const
   return {};
 }
 
-INLAY_INLINE Status Where::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
+INLAY_COLD INLAY_INLINE Status Where::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
   INLAY_TRY(detail::check_same_type("the condition", inputs[0], DataType::boolean));
   INLAY_TRY(detail::check_same_type("the second choice", inputs[2], inputs[1].type));
   INLAY_ASSIGN(const Shape choices, detail::broadcast_shapes(inputs[1].shape, inputs[2].shape));
@@ -186,7 +186,7 @@ INLAY_INLINE Status Where::run(OpInputs inputs, const OpOutputs& outputs) const 
   return {};
 }
 
-INLAY_INLINE Status Cast::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
+INLAY_COLD INLAY_INLINE Status Cast::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
   INLAY_TRY(detail::check_choice("element type", to, DataType::boolean));
   detail::describe(outputs, 0, to, inputs[0].shape);
   return {};

@@ -131,7 +131,11 @@ INLAY_INLINE double Arithmetic::operator()(double a, double b) const {
     case pow: return std::pow(a, b);
     case min: return b < a || std::isnan(b) ? b : a;
     case max: return b > a || std::isnan(b) ? b : a;
-    case squared_difference: return (a - b) * (a - b);
+    case squared_difference: {
+      // Rounded as the two operators would be, so that back ends agree on quantised operands.
+      const double difference = type == DataType::f32 ? static_cast<float>(a - b) : a - b;
+      return difference * difference;
+    }
     case prelu: return a < 0 ? a * b : a;
     case atan2: return std::atan2(a, b);
     default: return compare(function, a, b) ? 1 : 0;

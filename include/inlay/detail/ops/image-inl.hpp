@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <inlay/detail/ops/integers/arithmetic.hpp>
 #include <inlay/detail/ops/numbers.hpp>
 #include <inlay/detail/ops/rules.hpp>
 #include <inlay/detail/ops/window-inl.hpp>
@@ -22,6 +23,45 @@ inline double padded_cells(const WindowGeometry& geometry, std::int64_t position
     position /= axis->output;
   }
   return cells;
+}
+
+INLAY_INLINE void pool_cells(const op::Pool& pool, const AnyView& x, const OpOutputs& outputs,
+                             std::optional<float> ratio) {
+  const WindowGeometry g = pool.geometry(x.shape);
+  const std::int64_t channels = g.input_channels;
+  const std::int64_t positions = output_cells(g);
+  const bool averages = pool.function == op::PoolFunction::average;
+  const Arithmetic combine{averages ? BinaryFunction::add : BinaryFunction::max, x.type};
+  visit_wide(x.type, [&]<class Wide>(Wide) {
+    std::vector<Wide> cell(channels);
+    std::vector<Wide> result(channels);
+    std::vector<std::int64_t> winners(channels);
+    for (std::int64_t pixel = 0; pixel < g.batch * positions; ++pixel) {
+      // A window that holds only padding gives zero.
+      std::fill(result.begin(), result.end(), 0);
+      std::fill(winners.begin(), winners.end(), -1);
+      double cells = 0;
+      const std::int64_t image = pixel / positions * input_cells(g);
+      for_each_tap(g, false, pixel % positions, [&](std::int64_t /*tap*/, std::int64_t place) {
+        load_run(x, (image + place) * channels, 1, channels, cell.data());
+        for (std::int64_t c = 0; c < channels; ++c) {
+          const Wide combined = cells == 0 ? cell[c] : combine(result[c], cell[c]);
+          if (cells == 0 || (combined != result[c] && !std::isnan(result[c]))) winners[c] = place;
+          result[c] = combined;
+        }
+        ++cells;
+      });
+      if constexpr (std::is_floating_point_v<Wide>) {
+        if (averages && cells > 0) {
+          if (pool.count_padding) cells = padded_cells(g, pixel % positions);
+          for (double& sum : result)
+            sum = ratio ? static_cast<float>(sum) * (*ratio / static_cast<float>(cells)) : sum / cells;
+        }
+      }
+      store_run(result.data(), channels, outputs[0], pixel * channels);
+      if (outputs.size() > 1) store_run(winners.data(), channels, outputs[1], pixel * channels);
+    }
+  });
 }
 
 /// How Resize changes one axis. The scale stays a fraction, so that a coordinate is rounded only once and one
@@ -210,8 +250,9 @@ inline op::AxisSamples sample_axis(const op::Resize& resize, const ResizedAxis& 
   return samples;
 }
 
+/// `in_floats` rounds each product and sum as back ends do, so that quantised results are the same on all.
 inline void interpolate(const AnyTensor& source, const op::AxisSamples& samples, double extrapolation,
-                        AnyTensor& target) {
+                        bool in_floats, AnyTensor& target) {
   const AxisSplit from(source.shape(), samples.axis);
   const std::int64_t size = target.shape()[samples.axis];
   double* out = target.as<double>().data();
@@ -223,7 +264,12 @@ inline void interpolate(const AnyTensor& source, const op::AxisSamples& samples,
       for (std::int64_t tap = output * samples.taps; !outside && tap < (output + 1) * samples.taps; ++tap) {
         if (samples.weights[tap] == 0) continue;  // The cell is not read, whatever it holds.
         const double* slice = plane + samples.indices[tap] * from.inner;
-        for (std::int64_t i = 0; i < from.inner; ++i) out[i] += samples.weights[tap] * slice[i];
+        const float weight = samples.weights[tap];
+        for (std::int64_t i = 0; i < from.inner; ++i) {
+          out[i] = in_floats
+                       ? static_cast<float>(out[i]) + rounded_product(weight, static_cast<float>(slice[i]))
+                       : out[i] + weight * slice[i];
+        }
       }
     }
   }
@@ -261,48 +307,21 @@ INLAY_INLINE Status Pool::infer(OpInputs inputs, std::span<TensorInfo> outputs) 
 }
 
 INLAY_INLINE Status Pool::run(OpInputs inputs, const OpOutputs& outputs) const {
-  const AnyView x = inputs[0].view();
-  const WindowGeometry g = geometry(x.shape);
-  const std::int64_t channels = g.input_channels;
-  const std::int64_t positions = detail::output_cells(g);
-  const bool averages = function == PoolFunction::average;
-  const detail::Arithmetic combine{averages ? BinaryFunction::add : BinaryFunction::max, x.type};
-  return detail::visit_wide(x.type, [&]<class Wide>(Wide) -> Status {
-    std::vector<Wide> cell(channels);
-    std::vector<Wide> result(channels);
-    std::vector<std::int64_t> winners(channels);
-    for (std::int64_t pixel = 0; pixel < g.batch * positions; ++pixel) {
-      // A window that holds only padding gives zero.
-      std::fill(result.begin(), result.end(), 0);
-      std::fill(winners.begin(), winners.end(), -1);
-      double cells = 0;
-      const std::int64_t image = pixel / positions * detail::input_cells(g);
-      detail::for_each_tap(g, false, pixel % positions, [&](std::int64_t /*tap*/, std::int64_t place) {
-        detail::load_run(x, (image + place) * channels, 1, channels, cell.data());
-        for (std::int64_t c = 0; c < channels; ++c) {
-          const Wide combined = cells == 0 ? cell[c] : combine(result[c], cell[c]);
-          if (cells == 0 || (combined != result[c] && !std::isnan(result[c]))) winners[c] = place;
-          result[c] = combined;
-        }
-        ++cells;
-      });
-      if (averages && cells > 0) {
-        if (count_padding) cells = detail::padded_cells(g, pixel % positions);
-        for (Wide& sum : result) sum /= static_cast<Wide>(cells);
-      }
-      detail::store_run(result.data(), channels, outputs[0], pixel * channels);
-      if (outputs.size() > 1) detail::store_run(winners.data(), channels, outputs[1], pixel * channels);
-    }
-    return {};
-  });
+  detail::pool_cells(*this, inputs[0].view(), outputs, std::nullopt);
+  return {};
 }
 
 INLAY_INLINE std::vector<AxisSamples> Resize::samples(OpInputs inputs, const Shape& output) const {
   std::vector<AxisSamples> tables;
   const auto resized = detail::resized_axes(*this, inputs);
-  for (int index = 0; resized.ok() && output.count() != 0 && index < output.rank(); ++index) {
+  // Shrinking comes first, from the outermost axis, and growing last, from the innermost: that keeps the
+  // tensor small, and the slices long where it is large.
+  const int rank = output.rank();
+  for (int turn = 0; resized.ok() && output.count() != 0 && turn < 2 * rank; ++turn) {
+    const int index = turn < rank ? turn : 2 * rank - 1 - turn;
     const detail::ResizedAxis& axis = (*resized)[index];
     if (axis.scale() == 1 && axis.region_start == 0 && axis.region_end == 1) continue;
+    if ((axis.output < axis.input) != (turn < rank)) continue;
     tables.push_back(detail::sample_axis(*this, axis, inputs.has(1)));
     tables.back().axis = index;
   }
@@ -354,7 +373,7 @@ INLAY_INLINE Status Resize::run(OpInputs inputs, const OpOutputs& outputs) const
       }
       detail::take_slices(std::as_const(resized), table.axis, indices, fill.data(), next.data());
     } else {
-      detail::interpolate(resized, table, extrapolation, next);
+      detail::interpolate(resized, table, extrapolation, y.type == DataType::f32, next);
     }
     resized = std::move(next);
   }

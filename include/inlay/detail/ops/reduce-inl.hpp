@@ -81,7 +81,7 @@ INLAY_INLINE std::uint32_t Reduce::reduced_axes(OpInputs inputs) {
   return axes;
 }
 
-INLAY_INLINE Status Reduce::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
+INLAY_COLD INLAY_INLINE Status Reduce::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
   const TensorInfo& x = inputs[0];
   INLAY_TRY(detail::check_choice("reduction", function, ReduceFunction::product));
   if (function != ReduceFunction::max && function != ReduceFunction::min)
@@ -132,7 +132,7 @@ INLAY_INLINE Status Reduce::run(OpInputs inputs, const OpOutputs& outputs) const
   });
 }
 
-INLAY_INLINE Status ArgReduce::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
+INLAY_COLD INLAY_INLINE Status ArgReduce::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
   Shape shape = inputs[0].shape;
   if (shape.has_rank()) {
     INLAY_ASSIGN(const int along, detail::check_axis(axis, shape.rank()));
@@ -162,7 +162,7 @@ INLAY_INLINE Status ArgReduce::run(OpInputs inputs, const OpOutputs& outputs) co
   return {};
 }
 
-INLAY_INLINE Status Softmax::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
+INLAY_COLD INLAY_INLINE Status Softmax::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
   INLAY_TRY(detail::check_float("the input", inputs[0]));
   detail::describe(outputs, 0, inputs[0].type, inputs[0].shape);
   return detail::check_axis_of(inputs[0].shape, axis);
@@ -180,7 +180,7 @@ INLAY_INLINE Status Softmax::run(OpInputs inputs, const OpOutputs& outputs) cons
   });
 }
 
-INLAY_INLINE Status Normalize::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
+INLAY_COLD INLAY_INLINE Status Normalize::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
   const TensorInfo& x = inputs[0];
   INLAY_TRY(detail::check_float("the input", x));
   INLAY_TRY(detail::check_axis_of(x.shape, axis));
@@ -219,7 +219,7 @@ INLAY_INLINE Status Normalize::run(OpInputs inputs, const OpOutputs& outputs) co
   });
 }
 
-INLAY_INLINE Status CumSum::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
+INLAY_COLD INLAY_INLINE Status CumSum::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
   INLAY_TRY(detail::check_numeric("the input", inputs[0]));
   INLAY_TRY(detail::check_integer("the axis", inputs[1]));
   INLAY_TRY(detail::check_one_element("the axis", inputs[1]));
@@ -245,7 +245,7 @@ INLAY_INLINE Status CumSum::run(OpInputs inputs, const OpOutputs& outputs) const
   });
 }
 
-INLAY_INLINE Status TopK::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
+INLAY_COLD INLAY_INLINE Status TopK::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
   INLAY_TRY(detail::check_numeric("the input", inputs[0]));
   INLAY_TRY(detail::check_integer("k", inputs[1]));
   INLAY_TRY(detail::check_one_element("k", inputs[1]));

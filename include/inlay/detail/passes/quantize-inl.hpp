@@ -85,8 +85,8 @@ inline ValueId multiply_integers(Rewriter& graph, const Node& node) {
 
 inline bool has_integer_kernels(const Op& op) {
   if (const auto* binary = op.as<op::Binary>()) return binary->function <= BinaryFunction::mul;
-  if (const auto* reduce = op.as<op::Reduce>()) return reduce->function == op::ReduceFunction::mean;
-  return op.is<op::Unary>() || op.is<op::Pool>() || op.is<op::Dequantize>();
+  if (const auto* reduce = op.as<op::Reduce>()) return reduce->function <= op::ReduceFunction::mean;
+  return op.is<op::Unary>() || op.is<op::Pool>() || op.is<op::Softmax>() || op.is<op::Resize>();
 }
 
 INLAY_INLINE ValueId quantize_at_source(Rewriter& graph, const Node& node) {
@@ -109,11 +109,11 @@ INLAY_INLINE ValueId quantize_at_source(Rewriter& graph, const Node& node) {
     return graph.repeat(*source, inputs);
   }
   if (!has_integer_kernels(source->op)) return no_value;
-  for (ValueId& input : inputs) {
-    if (!graph.is_f32(input)) continue;
-    input = quantized_source(graph, input);
-    if (!is_per_tensor(graph, input) || size_of(graph[input].type) != size_of(stored.type)) return no_value;
+  for (std::size_t i = 0; i < (source->op.is<op::Binary>() ? 2 : 1); ++i) {
+    inputs[i] = quantized_source(graph, inputs[i]);
+    if (!is_per_tensor(graph, inputs[i]) || size_of(graph[inputs[i]].type) > 2) return no_value;
   }
+  if (size_of(stored.type) > 2) return no_value;
   return graph.add_for(*source, source->op, inputs, stored);
 }
 

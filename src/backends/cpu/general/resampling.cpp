@@ -120,9 +120,7 @@ class ResizeStep final : public Step {
     std::vector<op::AxisSamples> tables = resize.samples({inputs}, target);
     algorithm = only_moves(resize) ? "nearest neighbours" : "separable interpolation";
     Shape shape = planning.input(0).shape;
-    // Shrinking comes first, from the outermost axis, and growing last, from the innermost: that keeps the
-    // tensor small, and the slices long where it is large.
-    const auto add = [&](op::AxisSamples& table) {
+    for (op::AxisSamples& table : tables) {
       const int axis = table.axis;
       const size_t slice = count_of(shape, axis + 1, shape.rank()) * width;
       Pass pass{{count_of(shape, 0, axis), static_cast<size_t>(shape[axis]) * slice, slice},
@@ -140,15 +138,6 @@ class ResizeStep final : public Step {
       if (passes_.size() + 1 < tables.size())
         scratch_bytes += round_up(static_cast<size_t>(shape.count()) * width, cache_line_bytes);
       passes_.push_back(std::move(pass));
-    };
-    const auto shrinks = [&](const op::AxisSamples& table) {
-      return target[table.axis] < planning.input(0).shape[table.axis];
-    };
-    for (op::AxisSamples& table : tables) {
-      if (shrinks(table)) add(table);
-    }
-    for (auto table = tables.rbegin(); table != tables.rend(); ++table) {
-      if (!shrinks(*table)) add(*table);
     }
   }
 

@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include <inlay/detail/ops/integers/arithmetic.hpp>
+#include <inlay/detail/support/config.hpp>
+#include <inlay/detail/support/float_mode.hpp>
 #include <inlay/ops/quantize.hpp>
 
 #include "src/backends/cpu/quantized/planned.hpp"
@@ -17,12 +20,18 @@ Encoding encoding_of(const TensorInfo& tensor, size_t channel) {
   return {tensor.type, tensor.quantization->scales[channel], tensor.quantization->zero_points[channel]};
 }
 
+ByteRange range_in_steps(const TensorInfo& y, const Activation& clamp) {
+  const Encoding steps{y.type, 1, y.quantization->zero_points[0]};
+  const PlainFloatMode mode;
+  return clamp.is_identity() ? ByteRange::whole(steps) : ByteRange::clamped(steps, clamp.alpha, clamp.beta);
+}
+
 Status no_integer_kernel(const Node& node) {
   return fail(ErrorCode::unsupported, "the CPU's ", node.op.label(),
               " does not take these types or this quantisation");
 }
 
-TensorConversion::TensorConversion(const TensorInfo& tensor, const Machine& machine)
+INLAY_COLD TensorConversion::TensorConversion(const TensorInfo& tensor, const Machine& machine)
     : kernels_(conversions(machine.isa)),
       pool_(machine.pool),
       count_(to_size(tensor.shape.count())),
@@ -56,11 +65,28 @@ void TensorConversion::encode(const float* from, void* to) const {
   });
 }
 
+INLAY_COLD WholeFloats::WholeFloats(const PlanContext& context, const Node& node, const Machine& machine,
+                                    bool in_place, size_t& scratch_bytes)
+    : input_(with_scale(context[node.inputs[0]], 1), machine),
+      output_(with_scale(context[node.outputs[0]], 1), machine),
+      steps_offset_(in_place ? 0 : round_up(input_.count() * sizeof(float), cache_line_bytes)) {
+  scratch_bytes = steps_offset_ + output_.count() * sizeof(float);
+}
+
+Buffer WholeFloats::operands(const StepBuffers& buffers) const {
+  input_.decode(buffers.inputs[0].host(), buffers.scratch.host<float>());
+  return buffers.scratch;
+}
+
+void WholeFloats::store(const StepBuffers& buffers) const {
+  output_.encode(steps(buffers).host<float>(), buffers.outputs[0].host());
+}
+
 namespace {
 
 class ConversionStep final : public Step {
  public:
-  ConversionStep(const Node& node, const PlanContext& context, const Machine& machine)
+  INLAY_COLD ConversionStep(const Node& node, const PlanContext& context, const Machine& machine)
       : input_(context[node.inputs[0]], machine),
         output_(context[node.outputs[0]], machine),
         from_floats_(context.inputs[0].type == DataType::f32),
@@ -89,7 +115,7 @@ class ConversionStep final : public Step {
 
 class DynamicQuantizeStep final : public Step {
  public:
-  DynamicQuantizeStep(const Node& node, const PlanContext& context, const Machine& machine)
+  INLAY_COLD DynamicQuantizeStep(const Node& node, const PlanContext& context, const Machine& machine)
       : node_(node),
         kernels_(conversions(machine.isa)),
         pool_(machine.pool),
@@ -140,13 +166,13 @@ class DynamicQuantizeStep final : public Step {
   std::vector<Extremes> parts_;
 };
 
-Status supports_conversion(const Graph& graph, const Node& node, const Machine& /*machine*/) {
+INLAY_COLD Status supports_conversion(const Graph& graph, const Node& node, const Machine& /*machine*/) {
   const bool converts =
       TensorConversion::decodes(graph[node.inputs[0]]) && TensorConversion::encodes(graph[node.outputs[0]]);
   return converts ? Status() : no_integer_kernel(node);
 }
 
-Status supports_dynamic(const Graph& graph, const Node& node, const Machine& /*machine*/) {
+INLAY_COLD Status supports_dynamic(const Graph& graph, const Node& node, const Machine& /*machine*/) {
   return graph[node.inputs[0]].type == DataType::f32 ? Status() : no_integer_kernel(node);
 }
 

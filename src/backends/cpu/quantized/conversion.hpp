@@ -1,5 +1,7 @@
 #pragma once
 
+#include <inlay/ops/functions.hpp>
+
 #include "kernels/cpu/quantized/encoding.hpp"
 #include "src/backends/cpu/lowering.hpp"
 
@@ -14,6 +16,9 @@ inline bool is_per_tensor(const TensorInfo& tensor) {
 inline bool is_quantized_bytes(const TensorInfo& tensor) {
   return is_per_tensor(tensor) && is_byte(tensor.type);
 }
+
+// The bytes of `y` that a clamp in steps, or none, lets through.
+ByteRange range_in_steps(const TensorInfo& y, const Activation& clamp);
 
 // The reason that every quantised rule gives.
 Status no_integer_kernel(const Node& node);
@@ -43,6 +48,24 @@ class TensorConversion {
   std::vector<Encoding> encodings_;
   size_t count_;
   size_t run_;  // elements in a row that share an encoding
+};
+
+// Lets a kernel take a node's quantised input and give its result as floats that count in steps. Both lie in
+// the step's scratch memory.
+class WholeFloats {
+ public:
+  WholeFloats(const PlanContext& context, const Node& node, const Machine& machine, bool in_place,
+              size_t& scratch_bytes);
+
+  // Decodes the input.
+  Buffer operands(const StepBuffers& buffers) const;
+  Buffer steps(const StepBuffers& buffers) const { return buffers.scratch + steps_offset_; }
+  void store(const StepBuffers& buffers) const;
+
+ private:
+  TensorConversion input_;
+  TensorConversion output_;
+  size_t steps_offset_;
 };
 
 }  // namespace inlay::detail::cpu

@@ -114,10 +114,8 @@ Result<std::shared_ptr<const Weights>> IntegerGemmKernel::describe(const Shape& 
   weights->shape.zero_points = kind_of_zero_points();
   const FilterData data = constant != nullptr ? weights->data(constant, zero_points_) : FilterData();
   weights->filter = make_integer_filter(machine_.isa, weights->shape, constant != nullptr ? &data : nullptr);
-  const bool in_registers =
-      is_byte(operand(op::product_x).type) && weights->shape.zero_points != ZeroPoints::per_channel;
   INLAY_ASSIGN(weights->results,
-               IntegerGemmResults::of(graph_, gemm_, weights->shape.outputs(), machine_.isa, in_registers));
+               IntegerGemmResults::of(graph_, gemm_, weights->shape.outputs(), machine_.isa));
   return weights;
 }
 
@@ -256,6 +254,9 @@ Result<std::unique_ptr<Step>> IntegerGemmKernel::plan(const PlanContext& context
   if (!weights) {
     INLAY_ASSIGN(weights, describe(given.shape, given.strides, nullptr));
   }
+  if (node_.op.is<op::MatMul>() && !operand(op::product_weights).is_constant() &&
+      weights->shape.group_inputs > deepest_byte_product)
+    return fail(ErrorCode::limit_exceeded, "an 8-bit product is at most ", deepest_byte_product, " deep");
   const size_t outputs = weights->shape.outputs();
   if (const auto& convolution = weights->convolution) {
     INLAY_ASSIGN(const ConvSizes sizes, convolution->sizes(x.shape));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <inlay/detail/ops/integers/arithmetic.hpp>
+#include <inlay/detail/tensor/tensor.hpp>
 #include <inlay/ops/products.hpp>
 
 #include "kernels/cpu/quantized/convolution.hpp"
@@ -16,6 +18,9 @@ enum IntegerInput : std::uint8_t {
   product_scales,
   integer_inputs
 };
+
+// Up to this depth, no sum of products of bytes can leave the range of int32.
+inline constexpr size_t deepest_byte_product = (size_t{1} << 31) / 255 / 255;
 
 // One product and what follows it, however the graph spells them.
 struct IntegerGemm {
@@ -39,18 +44,14 @@ Result<Unit> lower_integer_gemm(const IntegerGemm& gemm, Lowering& lowering);
 // The scales, bias and slopes that a Requantization points to.
 class IntegerGemmResults {
  public:
-  // Tiles can finish `in_registers` only with 8-bit inputs, and weights that share their zero point.
   static Result<std::shared_ptr<const IntegerGemmResults>> of(const Graph& graph, const IntegerGemm& gemm,
-                                                              size_t channels, Isa isa, bool in_registers);
+                                                              size_t channels, Isa isa);
 
   const Requantization& how() const { return how_; }
 
  private:
-  void finish_in_registers();
-
-  std::vector<float> scales_;
-  std::vector<float> bias_;
-  std::vector<float> slopes_;
+  ProductTerms terms_;
+  AnyTensor slopes_;
   Requantization how_;
 };
 

@@ -21,10 +21,11 @@ bool sums_fit(const Node& node, const Value& weights) {
   double depth = 1;
   for (int other = first; other < weights.shape.rank(); ++other) {
     if (other == axis) continue;
-    if (!is_number(weights.shape[other])) return false;
+    // The plan checks the depth of a MatMul.
+    if (!is_number(weights.shape[other])) return node.op.is<op::MatMul>();
     depth *= static_cast<double>(weights.shape[other]);
   }
-  if (depth * 255 <= most_magnitude) return true;
+  if (depth <= deepest_byte_product) return true;
   if (!weights.is_constant() || axis < 0) return false;
 
   const auto inner = to_size(weights.shape.count(axis + 1, weights.shape.rank()));

@@ -1,11 +1,13 @@
-// Add, Sub, Mul, pooling and sums on quantised bytes.
+// Add, Sub and Mul of quantised bytes, and pools and sums of quantised integers.
 
 #include "kernels/cpu/quantized/pointwise.hpp"
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
+#include <optional>
 
+#include <inlay/detail/ops/integers/arithmetic.hpp>
+#include <inlay/detail/support/config.hpp>
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/image.hpp>
 #include <inlay/ops/reduce.hpp>
@@ -13,37 +15,29 @@
 #include "kernels/cpu/gemm/gemm.hpp"
 #include "src/backends/cpu/quantized/conversion.hpp"
 #include "src/backends/cpu/quantized/planned.hpp"
+#include "src/backends/cpu/quantized/softmax.hpp"
 #include "src/backends/cpu/rules.hpp"
 
 namespace inlay::detail::cpu {
 namespace {
 
-// Their sum fits in 32 bits.
-constexpr double most_summed_bytes = 1 << 23;
-
-ByteArithmetic arithmetic_of(const op::Binary& binary, const Encoding& a, const Encoding& b,
-                             const Encoding& y) {
-  const bool product = binary.function == BinaryFunction::mul;
-  const double b_scale = binary.function == BinaryFunction::sub ? -b.scale : b.scale;
-  return {.product = product,
-          .a_factor = static_cast<float>(a.scale * (product ? b_scale : 1) / y.scale),
-          .b_factor = product ? 0 : static_cast<float>(b_scale / y.scale),
-          .a = ByteRange::whole(a),
-          .b = ByteRange::whole(b),
-          .output = binary.activation.is_identity()
-                        ? ByteRange::whole(y)
-                        : ByteRange::clamped(y, binary.activation.alpha, binary.activation.beta)};
-}
-
-template <class Values>
-ByteArithmetic arithmetic_of(const Values& values, const Node& node) {
-  return arithmetic_of(*node.op.as<op::Binary>(), encoding_of(values[node.inputs[0]]),
-                       encoding_of(values[node.inputs[1]]), encoding_of(values[node.outputs[0]]));
+INLAY_COLD ByteArithmetic arithmetic_of(const PlanContext& context, const Node& node) {
+  const TensorInfo& a = context[node.inputs[0]];
+  const TensorInfo& b = context[node.inputs[1]];
+  const TensorInfo& y = context[node.outputs[0]];
+  const ByteTerms terms = *byte_terms(node.op, a, b, y);
+  const BinaryFunction function = node.op.as<op::Binary>()->function;
+  return {.product = function == BinaryFunction::mul,
+          .a_factor = terms.scales[0],
+          .b_factor = function == BinaryFunction::sub ? -terms.scales[1] : terms.scales[1],
+          .a = ByteRange::whole(encoding_of(a)),
+          .b = ByteRange::whole(encoding_of(b)),
+          .output = range_in_steps(y, terms.activation)};
 }
 
 class ArithmeticStep final : public Step {
  public:
-  ArithmeticStep(const Node& node, const PlanContext& context, const Machine& machine)
+  INLAY_COLD ArithmeticStep(const Node& node, const PlanContext& context, const Machine& machine)
       : how_(arithmetic_of(context, node)),
         kernels_(pointwise_kernels(machine.isa)),
         pool_(machine.pool),
@@ -98,19 +92,8 @@ class ArithmeticStep final : public Step {
   RowMap rows_;  // to the starts of both inputs
 };
 
-Status supports_arithmetic(const Graph& graph, const Node& node, const Machine& /*machine*/) {
-  const op::Binary& binary = *node.op.as<op::Binary>();
-  const bool on_bytes = is_quantized_bytes(graph[node.inputs[0]]) &&
-                        is_quantized_bytes(graph[node.inputs[1]]) &&
-                        is_quantized_bytes(graph[node.outputs[0]]);
-  if (!on_bytes || binary.function > BinaryFunction::mul ||
-      binary.activation.function > UnaryFunction::clamp) {
-    return no_integer_kernel(node);
-  }
-  // Beyond this, single precision would be off by a good part of a step.
-  constexpr float largest_factor = 1024;
-  const ByteArithmetic how = arithmetic_of(graph, node);
-  return std::abs(how.a_factor) <= largest_factor && std::abs(how.b_factor) <= largest_factor
+INLAY_COLD Status supports_arithmetic(const Graph& graph, const Node& node, const Machine& /*machine*/) {
+  return byte_terms(node.op, graph[node.inputs[0]], graph[node.inputs[1]], graph[node.outputs[0]])
              ? Status()
              : no_integer_kernel(node);
 }
@@ -122,7 +105,7 @@ struct TapRange {
   size_t counted = 0;  // in an average's divisor
 };
 
-std::vector<TapRange> tap_ranges(const WindowAxis& axis, bool count_padding) {
+INLAY_COLD std::vector<TapRange> tap_ranges(const WindowAxis& axis, bool count_padding) {
   std::vector<TapRange> ranges;
   for (std::int64_t output = 0; output < axis.output; ++output) {
     const std::int64_t start = output * axis.stride - axis.before;
@@ -136,33 +119,44 @@ std::vector<TapRange> tap_ranges(const WindowAxis& axis, bool count_padding) {
   return ranges;
 }
 
-// A Reduce over adjacent axes is a pool with one window per image.
-WindowGeometry geometry_of(const Node& node, const PlanContext& context) {
+// A Reduce is a pool whose windows span the width and the depth. Kept axes lie around and between those.
+INLAY_COLD WindowGeometry geometry_of(const Node& node, const PlanContext& context) {
   const Shape& x = context.inputs[0].shape;
   if (const auto* pool = node.op.as<op::Pool>()) return pool->geometry(x);
   const std::vector<const TensorInfo*> inputs = context.inputs_of(node);
   const std::uint32_t axes = op::Reduce::reduced_axes(OpInputs(inputs));
-  const int first = std::countr_zero(axes);
-  const int last = first + std::popcount(axes);
-  return {.batch = x.count(0, first),
-          .input_channels = x.count(last, x.rank()),
-          .width = {.input = x.count(first, last), .kernel = x.count(first, last)}};
+  std::int64_t sizes[] = {1, 1, 1, 1, 1};
+  for (int axis = x.rank() - 1, group = 0; axis >= 0; --axis) {
+    group += static_cast<int>((axes >> axis ^ group) & 1);
+    sizes[group] *= x[axis];
+  }
+  return {.batch = sizes[4],
+          .input_channels = sizes[0],
+          .depth = {.input = sizes[3], .kernel = sizes[3]},
+          .height = {.input = sizes[2], .output = sizes[2]},
+          .width = {.input = sizes[1], .kernel = sizes[1]}};
 }
 
 class PoolStep final : public Step {
  public:
-  PoolStep(const Node& node, const PlanContext& context, const Machine& machine)
+  INLAY_COLD PoolStep(const Node& node, const PlanContext& context, const Machine& machine)
       : kernels_(pointwise_kernels(machine.isa)),
         pool_(machine.pool),
         input_(encoding_of(context[node.inputs[0]])),
         output_(encoding_of(context[node.outputs[0]])),
+        ratio_(sum_ratio(node.op, context[node.inputs[0]], context[node.outputs[0]])),
         input_count_(to_size(context.inputs[0].count())) {
     const auto* pool = node.op.as<op::Pool>();
-    takes_maximum_ = pool != nullptr && pool->function == op::PoolFunction::max;
     divides_ = pool != nullptr || node.op.as<op::Reduce>()->function == op::ReduceFunction::mean;
     const WindowGeometry geometry = geometry_of(node, context);
     const std::array axes{geometry.depth, geometry.height, geometry.width};
-    window_.channels = image_step_ = to_size(geometry.input_channels);
+    window_.channels = to_size(geometry.input_channels);
+    const size_t bytes = size_of(input_.type);
+    // Integer kernels need channels to fill their vectors, and sums that fit in 32 bits.
+    const bool on_integers = bytes == size_of(output_.type) && window_.channels > 1 &&
+                             geometry.taps() <= std::int64_t{1} << (31 - 8 * bytes);
+    if (ratio_ && !on_integers) floats_.emplace(context, node, machine, false, scratch_bytes);
+    image_step_ = pixel_bytes_ = window_.channels * (floats_ ? sizeof(float) : bytes);
     for (size_t axis = axes.size(); axis-- > 0;) {
       ranges_[axis] = tap_ranges(axes[axis], pool != nullptr && pool->count_padding);
       input_steps_[axis] = image_step_;
@@ -172,15 +166,17 @@ class PoolStep final : public Step {
     lines_ = to_size(geometry.batch * geometry.depth.output * geometry.height.output);
     threads_ = pool_.threads_for(lines_ * ranges_[2].size() * to_size(geometry.taps()) *
                                  (2 + window_.channels / 16));
-    algorithm = "int8 pool";
+    algorithm = floats_ || bytes > 1 ? "exact sums" : "int8 pool";
   }
 
   Status run(const StepBuffers& buffers) override {
+    const Buffer input = floats_ ? floats_->operands(buffers) : buffers.inputs[0];
+    const Buffer output = floats_ ? floats_->steps(buffers) : buffers.outputs[0];
     pool_.for_ranges(lines_, threads_, [&](size_t begin, size_t end, size_t /*worker*/) {
-      for (size_t line = begin; line < end; ++line) {
-        pool_line(line, buffers.inputs[0].host<std::uint8_t>(), buffers.outputs[0].host<std::uint8_t>());
-      }
+      for (size_t line = begin; line < end; ++line)
+        pool_line(line, input.host<std::uint8_t>(), output.host<std::uint8_t>());
     });
+    if (floats_) floats_->store(buffers);
     return {};
   }
 
@@ -190,22 +186,28 @@ class PoolStep final : public Step {
     const TapRange& z = ranges_[0][slice % ranges_[0].size()];
     const TapRange& y = ranges_[1][line % ranges_[1].size()];
     ByteWindow window = window_;
-    window.end = input + input_count_;
+    window.end = input + input_count_ * size_of(input_.type);
     input += slice / ranges_[0].size() * image_step_ + z.first_input * input_steps_[0] +
              y.first_input * input_steps_[1];
-    output += line * ranges_[2].size() * window.channels;
+    output += line * ranges_[2].size() * pixel_bytes_;
     for (const TapRange& x : ranges_[2]) {
       window.first = input + x.first_input * input_steps_[2];
       window.counts = {z.inside, y.inside, x.inside};
-      if (takes_maximum_) {
+      if (!ratio_) {
         kernels_.maximum(window, sign_flip(input_.type), output);
       } else {
         const size_t divisor = divides_ ? std::max<size_t>(z.counted * y.counted * x.counted, 1) : 1;
-        kernels_.scaled_sum(window, ByteRange::whole(input_),
-                            input_.scale / output_.scale / static_cast<float>(divisor),
-                            ByteRange::whole(output_), output);
+        const float factor = *ratio_ / static_cast<float>(divisor);
+        if (floats_) {
+          kernels_.scaled_float_sum(window, factor, reinterpret_cast<float*>(output));
+        } else if (!is_byte(input_.type)) {
+          kernels_.scaled_short_sum(window, input_, factor, output_,
+                                    reinterpret_cast<std::uint16_t*>(output));
+        } else {
+          kernels_.scaled_sum(window, ByteRange::whole(input_), factor, ByteRange::whole(output_), output);
+        }
       }
-      output += window.channels;
+      output += pixel_bytes_;
     }
   }
 
@@ -213,8 +215,10 @@ class PoolStep final : public Step {
   ThreadPool& pool_;
   Encoding input_;
   Encoding output_;
+  std::optional<float> ratio_;  // none for a maximum
+  std::optional<WholeFloats> floats_;
   size_t input_count_;
-  bool takes_maximum_ = false;
+  size_t pixel_bytes_ = 0;
   bool divides_ = true;
   ByteWindow window_;
   std::array<std::vector<TapRange>, 3> ranges_;
@@ -224,42 +228,24 @@ class PoolStep final : public Step {
   size_t threads_ = 1;
 };
 
-bool maps_bytes_to_bytes(const Graph& graph, const Node& node) {
-  return node.outputs.size() == 1 && is_quantized_bytes(graph[node.inputs[0]]) &&
-         is_quantized_bytes(graph[node.outputs[0]]);
-}
-
-Status supports_pool(const Graph& graph, const Node& node, const Machine& /*machine*/) {
-  if (!maps_bytes_to_bytes(graph, node)) return no_integer_kernel(node);
-  const op::Pool& pool = *node.op.as<op::Pool>();
+INLAY_COLD Status supports_pool(const Graph& graph, const Node& node, const Machine& /*machine*/) {
+  if (node.outputs.size() != 1) return no_integer_kernel(node);
   const Value& x = graph[node.inputs[0]];
   const Value& y = graph[node.outputs[0]];
-  double taps = 1;
-  for (const std::int64_t size : pool.kernel) taps *= static_cast<double>(size);
-  const bool keeps_bytes =
-      x.type == y.type && *x.quantization == *y.quantization && x.quantization->scales[0] > 0;
-  return (pool.function == op::PoolFunction::max ? keeps_bytes : taps <= most_summed_bytes)
-             ? Status()
-             : no_integer_kernel(node);
+  const bool keeps_bytes = node.op.as<op::Pool>()->function == op::PoolFunction::max && has_one_step(x) &&
+                           is_quantized_bytes(y) && x.type == y.type && *x.quantization == *y.quantization;
+  return keeps_bytes || sum_ratio(node.op, x, y) ? Status() : no_integer_kernel(node);
 }
 
-Status supports_sum(const Graph& graph, const Node& node, const Machine& /*machine*/) {
+INLAY_COLD Status supports_sum(const Graph& graph, const Node& node, const Machine& /*machine*/) {
   const Value& x = graph[node.inputs[0]];
-  if (!maps_bytes_to_bytes(graph, node) || node.op.as<op::Reduce>()->function > op::ReduceFunction::mean ||
-      node.input(1) == no_value || !graph[node.inputs[1]].is_constant() || x.shape.rank() == 0) {
-    return no_integer_kernel(node);
-  }
+  if (!sum_ratio(node.op, x, graph[node.outputs[0]])) return no_integer_kernel(node);
+  // The reduced axes must form at most two groups of neighbours, as any of four axes do.
+  if (node.input(1) == no_value || (x.shape.has_rank() && x.shape.rank() <= 4)) return {};
+  if (!x.shape.has_rank() || !graph[node.inputs[1]].is_constant()) return no_integer_kernel(node);
   const std::array<const TensorInfo*, 2> inputs{&x, &graph[node.inputs[1]]};
   const std::uint32_t axes = op::Reduce::reduced_axes(OpInputs(inputs));
-  const int first = std::countr_zero(axes);
-  const int last = first + std::popcount(axes);
-  // Vectors lie along the axes that follow.
-  if (axes == 0 || to_size(std::bit_width(axes)) != to_size(last) || last == x.shape.rank())
-    return no_integer_kernel(node);
-  const Shape summed(std::span(x.shape.begin() + first, x.shape.begin() + last));
-  return summed.is_static() && static_cast<double>(summed.count()) <= most_summed_bytes
-             ? Status()
-             : no_integer_kernel(node);
+  return std::popcount(axes & ~(axes << 1)) <= 2 ? Status() : no_integer_kernel(node);
 }
 
 }  // namespace
@@ -268,7 +254,8 @@ std::span<const Rule> byte_pointwise_rules() {
   static constexpr Rule rules[] = {
       {is_one_of<op::Binary>, supports_arithmetic, lower_planned<ArithmeticStep>},
       {is_one_of<op::Pool>, supports_pool, lower_planned<PoolStep>},
-      {is_one_of<op::Reduce>, supports_sum, lower_planned<PoolStep>}};
+      {is_one_of<op::Reduce>, supports_sum, lower_planned<PoolStep>},
+      {is_one_of<op::Softmax>, supports_integer_softmax, lower_with<plan_integer_softmax>}};
   return rules;
 }
 

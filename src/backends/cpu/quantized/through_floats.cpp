@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include <inlay/detail/ops/integers/arithmetic.hpp>
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/image.hpp>
 #include <inlay/ops/products.hpp>
@@ -161,6 +162,9 @@ Status supports_twin(const Graph& graph, const Node& node, const Machine& machin
       std::none_of(node.outputs.begin(), node.outputs.end(), is_quantized)) {
     return no_integer_kernel(node);
   }
+  // Floats would add up in another order on each processor.
+  if (node.op.is<op::Reduce>() && sum_ratio(node.op, graph[node.inputs[0]], graph[node.outputs[0]]))
+    return no_integer_kernel(node);
   INLAY_ASSIGN(const FloatTwin twin, twin_of(graph, node));
   return find_rule(twin.graph, twin.graph.nodes[0], machine).status();
 }

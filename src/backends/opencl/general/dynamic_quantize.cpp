@@ -17,8 +17,10 @@ Status supports_dynamic_quantize(const Graph& graph, const Node& node) {
 Result<Unit> lower_dynamic_quantize(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   Source source("team.cl");
-  source.file("dynamic_quantize.cl").define("X_T", storage_name(lowering, node.inputs[0]));
-  INLAY_ASSIGN(const Program program, lowering.context().program(with_exact_division(lowering, source)));
+  source.file("rounding.cl")
+      .file("dynamic_quantize.cl")
+      .define("X_T", storage_name(lowering, node.inputs[0]));
+  INLAY_ASSIGN(const Program program, lowering.context().program(source));
   const auto planner = [program, &node](const PlanContext& plan, LaunchStep& step) {
     constexpr std::int64_t most_shares = 32;
     const std::int64_t count = plan.inputs[0].count();

@@ -1,10 +1,12 @@
 #include "src/backends/opencl/ops/channel_terms.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
 #include <inlay/detail/infer/evaluate.hpp>
+#include <inlay/detail/ops/integers/arithmetic.hpp>
 #include <inlay/ops/products.hpp>
 
 #include "src/backends/opencl/lowering/operands.hpp"
@@ -50,34 +52,44 @@ Result<ChannelTerms> prepare_channel_terms(const Lowering& lowering, const Node&
                                            bool whole_sums, Source& source) {
   const Graph& graph = lowering.graph();
   const ValueId residual = node.input(op::product_residual);
+  const TensorInfo unscaled;
+  std::array<const TensorInfo*, op::product_slope + 1> inputs{};
+  for (std::size_t input = 0; input < inputs.size(); ++input) {
+    if (node.input(input) != no_value) inputs[input] = &graph[node.inputs[input]];
+  }
+  if (!whole_sums) inputs[op::product_weights] = &unscaled;
+  const Quantization plain{{1}, {0}};
+  const Quantization& weights = whole_sums ? *inputs[op::product_weights]->quantization : plain;
+  const TensorInfo* biases = inputs[op::product_bias];
+  INLAY_ASSIGN(const std::vector<float> slopes, list_of(graph, node.input(op::product_slope)));
+  const std::int64_t listed = biases != nullptr && biases->is_constant() ? biases->shape.count() : 1;
+  channels = std::max({channels, listed, std::ssize(slopes), std::ssize(weights.scales)});
+  INLAY_ASSIGN(const ProductTerms product,
+               product_terms({inputs}, activation, graph[node.outputs[0]], channels));
+
   // A clamp with open bounds serves for no activation, which saves a program.
-  const Activation applied = activation.is_identity() ? Activation::clamp(-INFINITY, INFINITY) : activation;
+  const Activation applied =
+      activation.is_identity() ? Activation::clamp(-INFINITY, INFINITY) : product.activation;
   source.file("activations.cl").file("channel_terms.cl");
   source.define("ACTIVATION", function_name(applied.function)).define("SCALED", whole_sums);
-  source.define("HAS_SLOPE", node.input(op::product_slope) != no_value);
+  source.define("IN_STEPS", product.in_steps).define("HAS_SLOPE", node.input(op::product_slope) != no_value);
   source.define("HAS_RESIDUAL", residual != no_value).define("RESIDUAL_T", storage_name(lowering, residual));
-
-  INLAY_ASSIGN(const std::vector<float> biases, list_of(graph, node.input(op::product_bias)));
-  INLAY_ASSIGN(const std::vector<float> slopes, list_of(graph, node.input(op::product_slope)));
-  const Quantization plain{{1}, {0}};
-  const Quantization& weights = whole_sums ? *graph[node.inputs[op::product_weights]].quantization : plain;
-  const float x_scale = scaling(graph, node.inputs[op::product_x]).s[0];
-  channels = std::max({channels, std::ssize(biases), std::ssize(slopes), std::ssize(weights.scales)});
 
   const auto fill = [&](float* table) {
     for (std::int64_t channel = 0; channel < channels; ++channel) {
       const auto pick = [&](const auto& list) { return list[list.size() == 1 ? 0 : channel]; };
-      table[multiplier * channels + channel] = x_scale * pick(weights.scales);
-      table[bias * channels + channel] = pick(biases);
+      table[multiplier * channels + channel] = product.scales[channel];
+      table[bias * channels + channel] = product.biases[channel];
       table[slope * channels + channel] = pick(slopes);
       table[zero_point * channels + channel] = static_cast<float>(pick(weights.zero_points));
     }
   };
   ChannelTerms terms{.argument = {scaling(graph, residual), scaling(graph, node.outputs[0]), applied.alpha,
-                                  applied.beta, static_cast<cl_int>(channels)}};
+                                  applied.beta, static_cast<cl_int>(channels)},
+                     .in_steps = product.in_steps};
   INLAY_ASSIGN(terms.table,
                lowering.pack<float>({"channel terms"},
-                                    biases.empty() || slopes.empty() ? 0 : term_count * channels, fill));
+                                    listed == 0 || slopes.empty() ? 0 : term_count * channels, fill));
   return terms;
 }
 

@@ -20,6 +20,7 @@ struct ChannelTerms {
 
   Argument argument;
   Memory table;
+  bool in_steps = false;  ///< See ProductTerms.
 };
 
 /// Whether the weights are quantised, with at most one scale per output channel.

@@ -82,6 +82,7 @@ Result<Unit> lower(NodeId id, Lowering& lowering) {
       .y_type = lowering.storage(node.outputs[0]),
       .residual_type = residual == no_value ? std::nullopt : std::optional(lowering.storage(residual)),
       .has_slope = node.input(op::product_slope) != no_value,
+      .in_steps = terms.in_steps,
       .activation = conv.activation};
 
   const auto planner = [=, &node, &conv, &weights, &setup = lowering.setup()](const PlanContext& plan,

@@ -60,6 +60,7 @@ Result<bool> is_right(const std::shared_ptr<Context>& context, const DepthwiseKe
   const cl_float2 unscaled{{1, 0}};
   const cl_float2 y_scaling = is_float(kernel.y_type) ? unscaled : cl_float2{{0.15F, 64}};
   const Activation activation = revealing(kernel.activation);
+  const float gain = kernel.in_steps ? 1 / y_scaling.s[0] : 1;
 
   std::vector<float> want(count);
   for (std::int64_t i = 0; i < count; ++i) {
@@ -69,7 +70,7 @@ Result<bool> is_right(const std::shared_ptr<Context>& context, const DepthwiseKe
     want[i] = value / y_scaling.s[0] + y_scaling.s[1];
   }
 
-  std::vector<float> terms(channels, 1);  // The rows of channel_terms.cl.
+  std::vector<float> terms(channels, gain);  // The rows of channel_terms.cl.
   for (const auto* row : {&numbers.bias, &numbers.slopes})
     terms.insert(terms.end(), row->begin(), row->end());
   INLAY_ASSIGN(const std::unique_ptr<Trial> trial, Trial::create(context));
@@ -84,7 +85,7 @@ Result<bool> is_right(const std::shared_ptr<Context>& context, const DepthwiseKe
                 {x.slot,
                  unscaled,
                  filter.slot,
-                 {unscaled, y_scaling, activation.alpha, activation.beta, narrow(channels)},
+                 {unscaled, y_scaling, activation.alpha * gain, activation.beta * gain, narrow(channels)},
                  table.slot,
                  residual.slot,
                  y.slot});

@@ -30,6 +30,7 @@ struct DepthwiseKernel {
   DataType x_type = DataType::f32, y_type = DataType::f32;
   std::optional<DataType> residual_type;
   bool has_slope = false;
+  bool in_steps = false;
   Activation activation;
 
   DepthwiseTile tile() const { return method == Method::tiles ? largest : DepthwiseTile{}; }

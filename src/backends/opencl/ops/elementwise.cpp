@@ -8,6 +8,7 @@
 #include <inlay/ops/quantize.hpp>
 
 #include "src/backends/common/fusion.hpp"
+#include "src/backends/common/tables.hpp"
 #include "src/backends/opencl/exec/walk.hpp"
 #include "src/backends/opencl/lowering/operands.hpp"
 #include "src/backends/opencl/ops/expression.hpp"
@@ -49,7 +50,8 @@ std::vector<NodeId> find_fusion(const Region& region, NodeId last) {
   const Graph& graph = region.graph();
   if (has_scales_per_axis(graph, graph.nodes[last])) return {last};
   return fusion_ending_at(region, last, most_nodes, [&](NodeId id, std::set<NodeId> group) {
-    if (!is_elementwise(graph.nodes[id]) || has_scales_per_axis(graph, graph.nodes[id])) return false;
+    const Node& node = graph.nodes[id];
+    if (!is_elementwise(node) || has_scales_per_axis(graph, node) || needs_table(graph, node)) return false;
     group.insert(id);
     return count_tensors_read(region, group) <= most_tensors;
   });
@@ -59,7 +61,7 @@ Result<Program> build(const Lowering& lowering, const Expression& expression, Va
   std::string constants;
   for (std::size_t i = 0; i < expression.constants.size(); ++i) constants += text(", float c", i);
   Source source("activations.cl");
-  source.file("types.cl").file("walk.cl").file("functions.cl").file("elementwise.cl");
+  source.file("types.cl").file("walk.cl").file("rounding.cl").file("functions.cl").file("elementwise.cl");
   source.define("OPERANDS(X)", expression.operand_list).define("CONSTANTS", constants);
   source.define("STATEMENTS", expression.statements).define("Y_T", storage_name(lowering, output));
   return lowering.context().program(with_exact_division(lowering, source));

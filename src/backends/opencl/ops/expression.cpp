@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include <inlay/detail/ops/integers/arithmetic.hpp>
 #include <inlay/ops/elementwise.hpp>
 
 #include "src/backends/opencl/lowering/operands.hpp"
@@ -65,16 +66,26 @@ Status check_integer_function(const Activation& activation) {
   return fail(ErrorCode::unsupported, "there is no OpenCL kernel for ", activation.label(), " on integers");
 }
 
+bool rounds(const Graph& graph, const Node& node) {
+  const auto* unary = node.op.as<op::Unary>();
+  return graph[node.outputs[0]].is_quantized() ||
+         (unary != nullptr && unary->function.function == UnaryFunction::round);
+}
+
 class Writer {
  public:
   explicit Writer(const Lowering& lowering) : lowering_(lowering), graph_(lowering.graph()) {}
 
   Expression write(std::span<const NodeId> nodes) {
+    is_rounded_ =
+        std::any_of(nodes.begin(), nodes.end(), [&](NodeId id) { return rounds(graph_, graph_.nodes[id]); });
     ValueId last = no_value;
     for (const NodeId id : nodes) {
       const Node& node = graph_.nodes[id];
       last = node.outputs[0];
-      assign(last, compute(node));
+      const auto terms =
+          byte_terms(node.op, graph_[node.inputs[0]], graph_[node.inputs.back()], graph_[last]);
+      declare(last, terms ? compute_bytes(node, *terms) : as_stored(last, compute(node)));
     }
     expression_.statements += text("const ", variable_type(last), " result = ", stored(last), ";");
     return std::move(expression_);
@@ -107,16 +118,21 @@ class Writer {
     return name;
   }
 
+  /// A value's scale or zero point.
+  std::string term(ValueId value, Part part) {
+    std::string& name = terms_[{value, part}];
+    if (name.empty()) {
+      name = graph_[value].quantization->per_tensor()
+                 ? constant(scaling(graph_, value).s[part == Part::scales ? 0 : 1])
+                 : operand(value, part, DataType::f32);
+    }
+    return name;
+  }
+
   /// "scale, zero point"
   std::string quantization(ValueId value) {
-    std::string& terms = quantizations_[value];
-    if (terms.empty()) {
-      const bool single = graph_[value].quantization->per_tensor();
-      const cl_float2 numbers = scaling(graph_, value);
-      terms = single ? constant(numbers.s[0]) : operand(value, Part::scales, DataType::f32);
-      terms += ", " + (single ? constant(numbers.s[1]) : operand(value, Part::zero_points, DataType::f32));
-    }
-    return terms;
+    const std::string scale = term(value, Part::scales);
+    return scale + ", " + term(value, Part::zero_points);
   }
 
   /// The number that a value means.
@@ -126,7 +142,7 @@ class Writer {
                                         : element;
   }
 
-  void assign(ValueId value, std::string result) {
+  std::string as_stored(ValueId value, std::string result) {
     const Value& output = graph_[value];
     if (output.is_quantized()) {
       result = text("QUANTIZE(", type_name(output.type), ", ", result, ", ", quantization(value), ")");
@@ -137,9 +153,29 @@ class Writer {
     } else if (output.type == DataType::boolean) {
       result = text("(", result, ") != 0");
     }
+    return result;
+  }
+
+  void declare(ValueId value, const std::string& result) {
     const std::string name = text("v", names_.size());
     expression_.statements += text("const ", variable_type(value), " ", name, " = ", result, "; ");
     names_[value] = name;
+  }
+
+  std::string compute_bytes(const Node& node, const ByteTerms& terms) {
+    std::array<std::string, 2> operands;
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      const std::string element = stored(node.inputs[i]);
+      const std::string scale = constant(terms.scales[i]);
+      operands[i] =
+          text("DEQUANTIZE(", element, ", ", scale, ", ", term(node.inputs[i], Part::zero_points), ")");
+    }
+    const Value& y = graph_[node.outputs[0]];
+    const std::string_view function = name_of(node.op.as<op::Binary>()->function);
+    const std::string steps =
+        apply(terms.activation, text("real_", function, "(", operands[0], ", ", operands[1], ")"), y);
+    return text("ROUND_STEPS(", type_name(y.type), ", ", steps, ", ",
+                term(node.outputs[0], Part::zero_points), ")");
   }
 
   std::string compute(const Node& node) {
@@ -174,6 +210,8 @@ class Writer {
     const std::string b = number(node.inputs[1]);
     if (gives_boolean(function)) return text("(", a, " ", name_of(function), " ", b, ")");
     const bool real = is_real_number(graph_[node.inputs[0]]);
+    if (real && function == BinaryFunction::div && is_rounded_)
+      return text("rounded_quotient(", a, ", ", b, ")");
     if (!real && is_division(function)) {
       expression_.statements += text("CHECK_DIVISOR(", b, "); ");
       expression_.integer_division = &node;
@@ -191,7 +229,9 @@ class Writer {
   const Graph& graph_;
   Expression expression_;
   std::map<ValueId, std::string> names_;
-  std::map<ValueId, std::string> quantizations_;
+  std::map<std::pair<ValueId, Part>, std::string> terms_;
+  bool is_rounded_ =
+      false;  ///< Whether the group rounds to whole numbers, which shows a quotient's last bit.
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include <inlay/detail/ops/integers/arithmetic.hpp>
 #include <inlay/ops/image.hpp>
 
 #include "src/backends/opencl/lowering/operands.hpp"
@@ -37,18 +38,26 @@ Result<Unit> lower_pool(NodeId id, Lowering& lowering) {
   Source source = real_source(lowering, node.inputs[0], node.outputs[0], width);
   source.file("window.cl").file("pool.cl");
   source.define("AVERAGE", op.function == op::PoolFunction::average).define("POSITIONS", positions);
+  const auto ratio = sum_ratio(node.op, graph[node.inputs[0]], graph[node.outputs[0]]);
+  // So many operands of 16 bits fit an int.
+  constexpr std::int64_t most_short_taps = 1 << 15;
+  source.define("IN_STEPS", ratio.has_value())
+      .define("SUM", Shape(op.kernel).count() <= most_short_taps ? "int" : "long");
+  cl_float2 x_scaling = scaling(graph, node.inputs[0]);
+  if (ratio) x_scaling.s[0] = *ratio;
   auto taps = op.kernel.rbegin();
   for (const char* name : {"TAPS_X", "TAPS_Y", "TAPS_Z"})
     source.define(name, taps == op.kernel.rend() ? 1 : *taps++);
   INLAY_ASSIGN(const Program program, lowering.context().program(source));
 
-  const auto planner = [program, width, &graph, &node, &op](const PlanContext& plan, LaunchStep& step) {
+  const auto planner = [program, width, x_scaling, &graph, &node, &op](const PlanContext& plan,
+                                                                       LaunchStep& step) {
     const Shape& y = plan.outputs[0].shape;
     const std::int64_t items = y.count() / width;
     step.add(program, "pool")
         .args(items, divisor(y.back() / width), WindowArgument(op.geometry(plan.inputs[0].shape)),
               op.count_padding)
-        .args(Slot::input(0), scaling(graph, node.inputs[0]))
+        .args(Slot::input(0), x_scaling)
         .args(Slot::output(0), scaling(graph, node.outputs[0]), output_slot(node, 1))
         .over(items);
     step.algorithm = "pool";
@@ -95,18 +104,18 @@ Resampling add_samples(const op::AxisSamples* samples, const Shape& x, std::vect
           {static_cast<cl_int>(x[samples->axis]), samples->taps, first}};
 }
 
-/// Resamples up to two axes in one launch.
+/// Resamples up to two axes in one launch: an inner one, and then an outer one.
 Status add_pass(LaunchStep& step, std::span<const op::AxisSamples> axes, float extrapolation, const Image& x,
                 const Image& y) {
-  const op::AxisSamples* first = axes.size() == 2 ? &axes.front() : nullptr;
-  const op::AxisSamples* second = axes.empty() ? nullptr : &axes.back();
+  const op::AxisSamples* first = axes.size() == 2 ? &axes.back() : nullptr;
+  const op::AxisSamples* second = axes.empty() ? nullptr : &axes.front();
   const std::int64_t inner = y.shape.count(second != nullptr ? second->axis + 1 : 0, y.shape.rank());
   const std::int64_t middle = first != nullptr ? y.shape.count(first->axis + 1, second->axis) : 1;
   // Only an image's channels are taken as vectors: other sizes change between plans, and must not compile.
   const int width = second != nullptr && second->axis < y.shape.rank() - 1 ? vector_width(y.shape) : 1;
 
   Source source("types.cl");
-  source.file("reals.cl").file("resize.cl").define("WIDTH", width);
+  source.file("rounding.cl").file("reals.cl").file("resize.cl").define("WIDTH", width);
   source.define("X_T", type_name(x.type)).define("Y_T", type_name(y.type));
   INLAY_ASSIGN(const Program program, step.context().program(source));
 
@@ -132,15 +141,23 @@ Result<Unit> lower_resize(NodeId id, Lowering& lowering) {
                   plan.outputs[0].shape};
     Image x{Slot::input(0), plan.inputs[0].type, scaling(graph, node.inputs[0]), plan.inputs[0].shape};
     std::vector<op::AxisSamples> samples = op.samples(std::span(inputs), y.shape);
-    std::sort(samples.begin(), samples.end(), [](const auto& a, const auto& b) { return a.axis < b.axis; });
+    // Quantised results depend on the order of the axes, and on extrapolated values being interpolated too.
+    const bool in_order =
+        graph[node.outputs[0]].is_quantized() && op.interpolation != op::Interpolation::nearest;
+    if (!in_order)
+      std::sort(samples.begin(), samples.end(), [](const auto& a, const auto& b) { return a.axis > b.axis; });
 
     std::span<const op::AxisSamples> axes = samples;
-    for (; axes.size() > 2; axes = axes.subspan(2)) {
+    while (axes.size() > 1) {
+      const std::size_t together =
+          axes[0].axis > axes[1].axis && (!in_order || axes[0].outside.empty()) ? 2 : 1;
+      if (together == axes.size()) break;
       Image between{.shape = x.shape};
-      for (const auto& axis : axes.first(2)) between.shape[axis.axis] = y.shape[axis.axis];
+      for (const auto& axis : axes.first(together)) between.shape[axis.axis] = y.shape[axis.axis];
       between.slot = step.scratch(between.shape.count() * sizeof(float));
-      INLAY_TRY(add_pass(step, axes.first(2), op.extrapolation, x, between));
+      INLAY_TRY(add_pass(step, axes.first(together), op.extrapolation, x, between));
       x = between;
+      axes = axes.subspan(together);
     }
     step.algorithm = "resampling by tables";
     return add_pass(step, axes, op.extrapolation, x, y);

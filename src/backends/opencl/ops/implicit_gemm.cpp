@@ -261,7 +261,7 @@ Result<Unit> lower_implicit_gemm(NodeId id, Lowering& lowering) {
   const ValueId weights = node.inputs[op::product_weights];
   Source source = real_source(lowering, node.inputs[0], node.outputs[0], 1);
   source.define("READS_BIAS", bias != no_value).define("BIAS_T", storage_name(lowering, bias));
-  INLAY_ASSIGN(const ChannelTerms terms, prepare_channel_terms(lowering, tabled, *product_activation(node.op),
+  INLAY_ASSIGN(const ChannelTerms terms, prepare_channel_terms(lowering, node, *product_activation(node.op),
                                                                1, graph[weights].is_quantized(), source));
   INLAY_ASSIGN(const GemmProgram program, build(lowering, node, source));
   const float zero_point = scaling(graph, node.inputs[0]).s[1];

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include <inlay/detail/ops/integers/arithmetic.hpp>
 #include <inlay/ops/reduce.hpp>
 
 #include "src/backends/opencl/exec/walk.hpp"
@@ -131,7 +132,11 @@ Unit unit_of(const Lowering& lowering, NodeId id, Planner planner, StrideRule st
 Result<Unit> lower_reduce(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   const op::ReduceFunction function = node.op.as<op::Reduce>()->function;
-  INLAY_ASSIGN(const Prepared prepared, prepare(lowering, node, combining_source(lowering, node, function)));
+  const auto ratio = sum_ratio(node.op, lowering.graph()[node.inputs[0]], lowering.graph()[node.outputs[0]]);
+  Source source = combining_source(lowering, node, function);
+  if (ratio) source.define("IN_STEPS", 1);
+  INLAY_ASSIGN(Prepared prepared, prepare(lowering, node, source));
+  if (ratio) prepared.y_scaling.s[0] = *ratio;
   const auto planner = [prepared, function, &node](const PlanContext& plan, LaunchStep& step) {
     const std::vector<const TensorInfo*> inputs = plan.inputs_of(node);
     add_reduction(prepared, plan.inputs[0], op::Reduce::reduced_axes(std::span(inputs)),
@@ -210,10 +215,31 @@ Source statistics_source(const Lowering& lowering, const Node& node, int width) 
       real_source(lowering, node.inputs[0], node.outputs[0], width).file("team.cl").file("normalize.cl"));
 }
 
+Result<Unit> lower_integer_softmax(NodeId id, Lowering& lowering, const SoftmaxTerms& terms) {
+  const Node& node = lowering.node(id);
+  std::string coefficients;
+  for (const float coefficient : power_of_two_coefficients) coefficients += float_literal(coefficient) + ", ";
+  Source source = real_source(lowering, node.inputs[0], node.outputs[0], 1);
+  source.file("team.cl").file("integer_softmax.cl").define("LOGARITHM", terms.log);
+  source.define("COEFFICIENTS", coefficients).define("MOST_HALVINGS", float_literal(most_halvings));
+  source.define("WEIGHT_BITS", softmax_weight_bits).define("LOGARITHM_BITS", logarithm_bits);
+  INLAY_ASSIGN(const Prepared prepared, prepare(lowering, node, source));
+  return unit_of(lowering, id, [prepared, terms, &node](const PlanContext& plan, LaunchStep& step) {
+    const Shape& shape = plan.inputs[0].shape;
+    const int axis = axis_of(node.op.as<op::Softmax>()->axis, shape);
+    add_by_rows(step, prepared, "integer_softmax", Rows(shape, axis, axis), 1)
+        .args(Slot::input(0), Slot::output(0), prepared.y_scaling, terms.rate, terms.gain);
+    return Status();
+  });
+}
+
 Result<Unit> lower_softmax(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
+  const Graph& graph = lowering.graph();
+  if (const auto terms = softmax_terms(node.op, graph[node.inputs[0]], graph[node.outputs[0]]))
+    return lower_integer_softmax(id, lowering, *terms);
   const auto& op = *node.op.as<op::Softmax>();
-  const Shape& known = lowering.graph()[node.inputs[0]].shape;
+  const Shape& known = graph[node.inputs[0]].shape;
   const int width = axis_of(op.axis, known) == known.rank() - 1 ? vector_width(known) : 1;
   INLAY_ASSIGN(const Prepared prepared,
                prepare(lowering, node, statistics_source(lowering, node, width).define("LOGARITHM", op.log)));

@@ -5,10 +5,11 @@ namespace {
 
 // In order of preference.
 constexpr RuleFamily<Rule> families[] = {
-    elementwise_rules,      movement_rules,  indexing_rules,         reduction_rules, image_rules,
-    recurrent_rules,        depthwise_rules, quantized_rules,        conv_rules,      matmul_rules,
-    attention_rules,        head_rules,      projection_rules,       embedding_rules, expert_rules,
-    linear_attention_rules, tree_rules,      dynamic_quantize_rules, fourier_rules,   noise_rules,
+    table_rules,  elementwise_rules,      movement_rules,  indexing_rules,         reduction_rules,
+    image_rules,  recurrent_rules,        depthwise_rules, quantized_rules,        conv_rules,
+    matmul_rules, attention_rules,        head_rules,      projection_rules,       embedding_rules,
+    expert_rules, linear_attention_rules, tree_rules,      dynamic_quantize_rules, fourier_rules,
+    noise_rules,
 };
 
 /// The unit that ends at `id`.

@@ -12,6 +12,7 @@ Result<const Rule*> find_rule(const Graph& graph, const Node& node);
 Result<std::vector<Unit>> lower_region(const Setup& setup, Region& region);
 
 // The families of rules that rules.cpp lists.
+std::span<const Rule> table_rules();
 std::span<const Rule> elementwise_rules();
 std::span<const Rule> movement_rules();
 std::span<const Rule> indexing_rules();

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <cmath>
 
+#include <inlay/detail/ops/integers/arithmetic.hpp>
 #include <inlay/ops/reduce.hpp>
 
 #include "src/formats/formulas/norms.hpp"
@@ -39,7 +41,15 @@ void arg_reduce(Lowering& node) {
 
 void softmax(Lowering& node) {
   const float beta = node[schema::softmax_beta];
-  const Term x = beta == 1 ? node.input(0) : real(node.input(0)) * beta;
+  Term x = node.input(0);
+  const StoredAs stored = x.form();
+  if (beta != 1 && stored.quantization && stored.quantization->per_tensor() && beta > 0 &&
+      std::isnormal(stored.quantization->scales[0] * beta)) {
+    x = reinterpret(x,
+                    {stored.type, with_scale(x.info(), stored.quantization->scales[0] * beta).quantization});
+  } else if (beta != 1) {
+    x = real(x) * beta;
+  }
   node.give(op::Softmax{}, {x});
 }
 

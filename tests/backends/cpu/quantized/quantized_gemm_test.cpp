@@ -22,13 +22,20 @@ const Arithmetic forms[] = {
     {i8, u8, f32, shared_zero},
     {u8, u8, i8, zero_per_channel, hard_swish, true, true},
     {i16, i8, i16, per_channel},
+    {i8, i8, i16, per_channel, {UnaryFunction::leaky_relu, 0.3F}, true, true},
 };
+
+// Each back end approximates the other activations in its own way.
+int steps_allowed(const Arithmetic& form) {
+  return form.activation.function > UnaryFunction::leaky_relu ? 1 : 0;
+}
 
 void check_conv(const Shape& image, const Filter& filter, const std::string& algorithm) {
   for (const Arithmetic& form : forms) {
     CAPTURE(to_string(image), filter.outputs, filter.kernel, &form - forms);
-    check_on_every_machine(conv_case(image, filter, form),
-                           {.tolerance = 1e-6, .step_count = 1, .algorithm = algorithm});
+    check_on_every_machine(
+        conv_case(image, filter, form),
+        {.tolerance = 1e-6, .steps = steps_allowed(form), .step_count = 1, .algorithm = algorithm});
   }
 }
 
@@ -130,7 +137,7 @@ TEST_CASE("integer products whose sizes or weights come at run time") {
 
 TEST_CASE("integer matrix products") {
   for (const Arithmetic& form : forms) {
-    const Expectation exact{.tolerance = 1e-6, .algorithm = "int8 GEMM"};
+    const Expectation exact{.tolerance = 1e-6, .steps = steps_allowed(form), .algorithm = "int8 GEMM"};
     check_on_every_machine(matmul_case({1, 641}, {130, 641}, true, form), exact);
     check_on_every_machine(matmul_case({2, 7, 66}, {66, 150}, false, form), exact);
     check_on_every_machine(matmul_case({37}, {37, 5}, false, form), exact);

@@ -78,7 +78,7 @@ TEST_CASE("a chain of byte functions is one table unless a value is read again")
     const ValueId gate = c.add(op::Unary{{UnaryFunction::tanh}}, {x}, stored_as(i8, 1));
     c.expose(c.add(op::Binary{BinaryFunction::mul}, {x, gate}, stored_as(i8, 4)));
     if (exposed) c.expose(gate);
-    check_on_every_machine(c, {.steps = exposed ? 1 : 0, .step_count = exposed ? 2U : 1U});
+    check_on_every_machine(c, {.steps = 0, .step_count = exposed ? 2U : 1U});
   }
 }
 
@@ -98,7 +98,7 @@ TEST_CASE("byte arithmetic broadcasts along every axis") {
       const op::Binary binary{function, a.rank() % 2 == 0 ? Activation::clamp(0, 1.5F) : Activation()};
       const ValueId first = c.add(op::Quantize{}, {c.random_input(a)}, stored_as(i8, 1));
       c.expose(c.add(binary, {first, quantized_input(c, u8, b, 1.7)}, stored_as(a.rank() < 2 ? u8 : i8, 2)));
-      check_on_every_machine(c, {.algorithm = "int8 arithmetic"});
+      check_on_every_machine(c, {.steps = 0, .algorithm = "int8 arithmetic"});
     }
   }
 }
@@ -122,7 +122,7 @@ TEST_CASE("pools of bytes") {
         Case c;
         const ValueId x = quantized_input(c, type, image);
         c.expose(c.add(pool, {x}, maximum ? StoredAs{type, c[x].quantization} : stored_as(u8, 0.5)));
-        check_on_every_machine(c, {.steps = maximum ? 0 : 1, .algorithm = "int8 pool"});
+        check_on_every_machine(c, {.steps = 0, .algorithm = "int8 pool"});
       }
     }
   }
@@ -132,14 +132,45 @@ TEST_CASE("sums and means of bytes") {
   const std::pair<std::vector<std::int64_t>, std::string> cases[] = {{{1, 2}, "int8 pool"},
                                                                      {{0}, "int8 pool"},
                                                                      {{-2}, "int8 pool"},
-                                                                     {{0, 2}, "through floats"},
-                                                                     {{3}, "through floats"}};
+                                                                     {{0, 2}, "int8 pool"},
+                                                                     {{3}, "exact sums"}};
   for (const auto& [axes, algorithm] : cases) {
     for (const op::ReduceFunction function : {op::ReduceFunction::sum, op::ReduceFunction::mean}) {
       Case c;
       c.expose(c.add(op::Reduce{function}, {quantized_input(c, i8, {2, 7, 6, 45}), c.integers(axes)},
                      stored_as(u8, function == op::ReduceFunction::sum ? 8 : 0.5)));
-      check_on_every_machine(c, {.algorithm = algorithm});
+      check_on_every_machine(c, {.steps = 0, .algorithm = algorithm});
+    }
+  }
+}
+
+TEST_CASE("sums of 16 bits are exact at any length") {
+  for (const DataType type : {i16, u16}) {
+    for (const Shape& shape : {Shape{2, 9, 45}, Shape{1, 32768, 2}, Shape{1, 40001, 3}, Shape{2, 9001, 1}}) {
+      for (const DataType result : {type, i8}) {
+        // Near the top of the range, with the zero point at the bottom.
+        const int top = middle_of(type) + half_range(type) - 1;
+        Case c;
+        const ValueId x =
+            c.fed_input(random_tensor(type, shape, 1, top - 999, top), quantized(1e-5F, top - 65535));
+        c.expose(c.add(op::Reduce{op::ReduceFunction::mean}, {x, c.integers({1})}, stored_as(result, 0.7)));
+        check_on_every_machine(c, {.steps = 0, .algorithm = "exact sums"});
+      }
+    }
+  }
+}
+
+TEST_CASE("softmax of integers, along long and short lines") {
+  for (const DataType type : {i8, u16}) {
+    for (const std::int64_t axis : {0, 1, 2}) {
+      for (const bool log : {false, true}) {
+        for (const Shape& shape : {Shape{3, 70, 5}, Shape{2, 1, 1001}}) {
+          Case c;
+          c.expose(c.add(op::Softmax{axis, log}, {quantized_input(c, type, shape, 20)},
+                         stored_as(type, log ? 30 : 1)));
+          check_on_every_machine(c, {.steps = 0, .algorithm = "exact sums"});
+        }
+      }
     }
   }
 }
@@ -154,7 +185,6 @@ TEST_CASE("other quantised operators run their float kernels") {
       check_on_every_machine(c, {.step_count = 1, .algorithm = "through floats"});
     };
     const auto none = [](Case&) { return std::vector<ValueId>(); };
-    check(op::Softmax{}, none);
     check(op::Normalize{}, none);
     check(op::Pool{.kernel = {2, 2}}, none);
     check(op::Binary{BinaryFunction::squared_difference}, [&](Case& c) {

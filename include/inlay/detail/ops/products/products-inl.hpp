@@ -9,9 +9,6 @@
 #include <inlay/detail/support/config.hpp>
 #include <inlay/ops/products.hpp>
 
-// The plain kernels multiply the real numbers that their operands stand for, in double. That serves every
-// quantisation, and is exact wherever the scales leave a sum of integer products representable.
-
 namespace inlay::detail {
 
 /// A ranked filter's dimensions, which need not be numbers.
@@ -67,10 +64,9 @@ Status describe_convolution(const Convolution& op, int rank, OpInputs inputs, st
   return describe_product(inputs, op.activation, shape, shape.back(), outputs);
 }
 
-/// The real numbers of a filter, as f64 [output, tap, input].
-inline Result<AnyTensor> filter_numbers(const TensorInfo& filter, op::FilterLayout layout) {
-  const auto view = op::FilterView::of(filter.shape, layout);
-  INLAY_ASSIGN(const AnyTensor numbers, numbers_of(filter, DataType::f64));
+/// The numbers of a filter, as f64 [output, tap, input].
+inline Result<AnyTensor> filter_numbers(const PlainProduct& plain, const op::FilterView& view) {
+  INLAY_ASSIGN(const AnyTensor numbers, plain.operand(op::product_weights));
   INLAY_ASSIGN(AnyTensor ordered,
                AnyTensor::create(DataType::f64, {view.outputs, view.taps, view.group_inputs}));
   copy_strided(numbers.data(), {ordered.shape(), {view.output_stride, view.tap_stride, view.input_stride}},
@@ -146,8 +142,10 @@ INLAY_INLINE Status Conv::infer(OpInputs inputs, std::span<TensorInfo> outputs) 
 
 INLAY_INLINE Status Conv::run(OpInputs inputs, const OpOutputs& outputs) const {
   const WindowGeometry g = geometry(inputs[product_x].shape, inputs[product_weights].shape);
-  INLAY_ASSIGN(const AnyTensor x, detail::numbers_of(inputs[product_x], DataType::f64));
-  INLAY_ASSIGN(const AnyTensor filter, detail::filter_numbers(inputs[product_weights], layout));
+  const auto view = FilterView::of(inputs[product_weights].shape, layout);
+  const detail::PlainProduct plain(inputs, view.output_axis, outputs);
+  INLAY_ASSIGN(const AnyTensor x, plain.operand(product_x));
+  INLAY_ASSIGN(const AnyTensor filter, detail::filter_numbers(plain, view));
   INLAY_ASSIGN(AnyTensor product, AnyTensor::create(DataType::f64, outputs[0].shape));
   const std::int64_t group_inputs = g.input_channels / groups;
   const std::int64_t group_outputs = g.output_channels / groups;
@@ -173,7 +171,7 @@ INLAY_INLINE Status Conv::run(OpInputs inputs, const OpOutputs& outputs) const {
         *y++ = detail::dot(patch + group * depth, weights, depth);
     }
   }
-  return detail::finish_product(product, g.output_channels, inputs, activation, outputs);
+  return plain.finish(product, g.output_channels, activation);
 }
 
 INLAY_INLINE double Conv::operations(OpInputs inputs, const Shape& output) const {
@@ -204,8 +202,9 @@ INLAY_INLINE Status ConvTranspose::infer(OpInputs inputs, std::span<TensorInfo> 
 
 INLAY_INLINE Status ConvTranspose::run(OpInputs inputs, const OpOutputs& outputs) const {
   const WindowGeometry g = geometry(inputs[product_x].shape, inputs[product_weights].shape);
-  INLAY_ASSIGN(const AnyTensor x, detail::numbers_of(inputs[product_x], DataType::f64));
-  INLAY_ASSIGN(const AnyTensor filter, detail::numbers_of(inputs[product_weights], DataType::f64));
+  const detail::PlainProduct plain(inputs, 0, outputs);
+  INLAY_ASSIGN(const AnyTensor x, plain.operand(product_x));
+  INLAY_ASSIGN(const AnyTensor filter, plain.operand(product_weights));
   INLAY_ASSIGN(AnyTensor product, detail::zeros(DataType::f64, outputs[0].shape));
   const std::int64_t group_inputs = g.input_channels / groups;
   const std::int64_t group_outputs = g.output_channels / groups;
@@ -225,7 +224,7 @@ INLAY_INLINE Status ConvTranspose::run(OpInputs inputs, const OpOutputs& outputs
       }
     });
   }
-  return detail::finish_product(product, g.output_channels, inputs, activation, outputs);
+  return plain.finish(product, g.output_channels, activation);
 }
 
 INLAY_INLINE double ConvTranspose::operations(OpInputs inputs, const Shape& /*output*/) const {
@@ -257,8 +256,10 @@ INLAY_INLINE Status MatMul::infer(OpInputs inputs, std::span<TensorInfo> outputs
 INLAY_INLINE Status MatMul::run(OpInputs inputs, const OpOutputs& outputs) const {
   const bool integers = is_integer(inputs[product_x].real_type());
   const DataType wide = integers ? DataType::u64 : DataType::f64;
-  INLAY_ASSIGN(const AnyTensor a, detail::numbers_of(inputs[product_x], wide));
-  INLAY_ASSIGN(AnyTensor b, detail::numbers_of(inputs[product_weights], wide));
+  const int rank = inputs[product_weights].shape.rank();
+  const detail::PlainProduct plain(inputs, rank == 1 ? -1 : rank - (transpose_b ? 2 : 1), outputs);
+  INLAY_ASSIGN(const AnyTensor a, plain.operand(product_x, wide));
+  INLAY_ASSIGN(AnyTensor b, plain.operand(product_weights, wide));
   if (integers) {
     INLAY_ASSIGN(const AnyTensor product,
                  detail::multiply_matrices<std::uint64_t>(a, std::move(b), transpose_b));
@@ -266,8 +267,7 @@ INLAY_INLINE Status MatMul::run(OpInputs inputs, const OpOutputs& outputs) const
     return {};
   }
   INLAY_ASSIGN(AnyTensor product, detail::multiply_matrices<double>(a, std::move(b), transpose_b));
-  const std::int64_t channels = inputs[product_weights].shape.rank() == 1 ? 1 : product.shape().back();
-  return detail::finish_product(product, channels, inputs, activation, outputs);
+  return plain.finish(product, rank == 1 ? 1 : product.shape().back(), activation);
 }
 
 INLAY_INLINE double MatMul::operations(OpInputs inputs, const Shape& output) const {
