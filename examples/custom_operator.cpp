@@ -34,7 +34,7 @@ inlay::Status stretch(const inlay::Attributes& attributes, inlay::OpInputs input
 
 }  // namespace
 
-int main() try {
+int main(int /*argc*/, char** argv) try {
   auto runtime = inlay::Runtime::create().value();
   if (const inlay::Status added = runtime.add_operator({"com.example", "Stretch", stretch_shape, stretch});
       !added)
@@ -44,7 +44,7 @@ int main() try {
   const float want[] = {1, 1, 0, 0, 3, 3};
   int wrong = 0;
   for (const char* file : {"stretch.onnx", "stretch.tflite"}) {
-    const std::string path = std::filesystem::read_symlink("/proc/self/exe").replace_filename(file);
+    const auto path = std::filesystem::path(argv[0]).replace_filename(file);
     const auto outputs = runtime.load(path).value().run({{"x", inlay::TensorView(x, {1, 3})}}).value();
     const auto y = outputs[0].as<float>();
     const bool right = std::equal(y.begin(), y.end(), std::begin(want), std::end(want));

@@ -7,9 +7,15 @@
 #include <inlay/builder.hpp>
 #include <inlay/inlay.hpp>
 
-int main() try {
+#if defined(_WIN32)
+constexpr const char* plugin_name = "libtiny_plugin.dll";
+#else
+constexpr const char* plugin_name = "libtiny_plugin.so";
+#endif
+
+int main(int /*argc*/, char** argv) try {
   inlay::Options options;
-  options.plugins = {std::filesystem::read_symlink("/proc/self/exe").replace_filename("libtiny_plugin.so")};
+  options.plugins = {std::filesystem::path(argv[0]).replace_filename(plugin_name).string()};
   options = options.with(R"({"backends": ["tiny"], "tiny": {"sums": "double"}})").value();
   const auto runtime = inlay::Runtime::create(options).value();
 

@@ -11,7 +11,7 @@ static_needs = (highway.type_name() == 'internal' ? [] : ['hwy']) + (with_xnnpac
 # A C++ compiler adds these by itself, but a C compiler does not.
 cpp_runtime = [cpp.get_define('_LIBCPP_VERSION', prefix: '#include <version>') != '' ? 'c++' : 'stdc++', 'm']
 static_flags = []
-foreach name : static_needs + cpp_runtime + ['dl']
+foreach name : static_needs + cpp_runtime + (is_windows ? [] : ['dl'])
   static_flags += '-l' + name
 endforeach
 
@@ -42,6 +42,8 @@ foreach name : ['inlay-config.cmake', 'inlay-config-version.cmake']
       'version': meson.project_version(),
       'binary_version': binary_version,
       'includedir': up_to_prefix / get_option('includedir'),
+      'bindir': up_to_prefix / get_option('bindir'),
+      'is_windows': is_windows.to_int(),
       'has_shared': has_shared.to_int(),
       'has_static': has_static.to_int(),
       'cpp_runtime': ';'.join(cpp_runtime),

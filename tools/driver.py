@@ -30,9 +30,10 @@ class InlayError(Exception):
 class Inlay:
     program: Path = BUILD / "inlay"
     timeout_seconds: float = 900
+    launcher: tuple[str, ...] = ()
 
     def call(self, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
-        command = [self.program, *arguments]
+        command = [*self.launcher, self.program, *arguments]
         return subprocess.run(
             command, capture_output=True, text=True, errors="replace", timeout=self.timeout_seconds
         )

@@ -19,6 +19,23 @@ INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 MEANINGFUL_FLAG = re.compile(r"-(I|isystem|D|U|std=|m|pthread|fno-(exceptions|rtti)|W(?!error))")
 DEFAULT_FLAGS = ("-std=c++20", "-I.", "-I..", "-I../include", "-Wall")
 EXTRA_FLAGS = ("-Wno-unknown-warning-option",)
+MINGW_HEADERS = "/usr/lib/gcc/x86_64-w64-mingw32/*-posix/include/c++"
+
+
+def is_for_windows(file: Path) -> bool:
+    return "windows" in file.relative_to(ROOT).parts
+
+
+def target_flags(file: Path) -> tuple[str, ...]:
+    if not is_for_windows(file):
+        return ()
+    library = max(Path("/").glob(MINGW_HEADERS[1:]))
+    return (
+        "--target=x86_64-w64-mingw32",
+        "-nostdinc++",
+        f"-isystem{library}",
+        f"-isystem{library}/x86_64-w64-mingw32",
+    )
 
 
 def output_of(*command: str) -> str:
@@ -104,6 +121,7 @@ def tidy(program: str, files: list[Path]) -> bool:
 
     def check(unit: Unit) -> bool:
         command = [program, "--quiet", str(unit.file), "--", *unit.flags, *EXTRA_FLAGS]
+        command += target_flags(unit.file)
         result = subprocess.run(command, cwd=BUILD, capture_output=True, text=True, check=False)
         if result.returncode:
             print(result.stdout or result.stderr, end="", flush=True)
@@ -119,12 +137,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev lint", description=__doc__)
     parser.add_argument("--llvm-suffix", required=True, help="what ends the names of LLVM's programs")
     parser.add_argument("paths", nargs="*", type=Path, default=[ROOT], help="files or folders")
+    parser.add_argument("--windows", action="store_true", help="only the files that need MinGW's headers")
     arguments = parser.parse_args()
     paths = [str(path.resolve(strict=True)) for path in arguments.paths]
     listed = output_of("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *paths)
     files = [ROOT / name for name in listed.split("\0") if (ROOT / name).is_file()]
     # The wraps' few lines of C++ compile only beside a dependency's sources.
     files = [file for file in files if not file.is_relative_to(ROOT / "subprojects")]
+    files = [file for file in files if is_for_windows(file) or not arguments.windows]
     cpp = [file for file in files if file.suffix in (".cpp", ".hpp")]
     python = [file for file in files if file.suffix == ".py"]
     typed = [file for file in python if not file.is_relative_to(ROOT / "tests")]
@@ -137,7 +157,8 @@ def main() -> None:
         results.append(succeeds(sys.executable, "-m", "mypy", *typed))
     if cpp:
         results.append(succeeds(f"clang-format{arguments.llvm_suffix}", "--dry-run", "--Werror", *cpp))
-        results.append(tidy(f"clang-tidy{arguments.llvm_suffix}", cpp))
+        parsed = [file for file in cpp if is_for_windows(file) == arguments.windows]
+        results.append(tidy(f"clang-tidy{arguments.llvm_suffix}", parsed))
     sys.exit(0 if all(results) else "lint failed")
 
 

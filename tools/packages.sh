@@ -44,6 +44,8 @@ llvm-*                    llvm                       llvm
 libgomp1                  libgomp                    gcc
 debootstrap               debootstrap                debootstrap
 musl                      musl-libc                  musl
+g++-mingw-w64-x86-64-posix mingw64-gcc-c++           mingw-w64-gcc
+wine*                     wine                       wine
 '
 
 as_root() {

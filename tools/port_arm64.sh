@@ -38,7 +38,7 @@ port_android() {
   write_script "$tools/aarch64-linux-android26-clang" "'$zig'" cc "${flags[@]}"
   write_script "$tools/aarch64-linux-android26-clang++" "'$zig'" c++ "${flags[@]}"
   write_script "$tools/llvm-ar" "'$zig'" ar
-  PATH=$tools:$PATH build_variant android --cross-file "$root/packaging/cross/android-arm64.ini" \
+  PATH=$tools:$PATH build_variant android --cross-file "$root/packaging/android-arm64.ini" \
     -Dtests=false -Dexamples=false
   # Without dot products, and with them.
   for core in cortex-a53 cortex-a76; do

@@ -2,6 +2,7 @@
 
 source "$root/tools/port_linux.sh"
 source "$root/tools/port_arm64.sh"
+source "$root/tools/port_windows.sh"
 
 # Sets $zig to a cross compiler from PyPI, which has the C and C++ libraries of many systems.
 # Debian 12's Meson does not know its linker, so a newer one comes first on the path.
@@ -119,7 +120,7 @@ port() {
   case ${1:-} in
     debian12) port_debian bookworm ;;
     debian13) port_debian trixie ;;
-    clang | aarch64 | android | macos | musl | wraps) "port_$1" ;;
+    clang | aarch64 | android | macos | musl | windows | wraps) "port_$1" ;;
     no-opencl | no-xnnpack) port_without "${1#no-}" ;;
     *) usage >&2; exit 2 ;;
   esac

@@ -20,7 +20,7 @@
 
 /* Callers need no attribute, so one header serves the static and the shared library. A Windows DLL takes its
  * exports from the linker's list. */
-#if defined(INLAY_EXPORT_C_API) && !defined(_WIN32)
+#if defined(INLAY_EXPORT_C_API) && defined(__GNUC__) && !defined(_WIN32)
 #define INLAY_API __attribute__((visibility("default")))
 #else
 #define INLAY_API

@@ -3,6 +3,7 @@
 
 #include <inlay/cache.hpp>
 #include <inlay/detail/support/guarded.hpp>
+#include <inlay/detail/support/threads.hpp>
 
 #include "src/cache/cache_folder.hpp"
 #include "src/formats/inlay/model_sections.hpp"
@@ -75,11 +76,13 @@ Result<CachePurge> purge(const std::string& path) {
     }
   }
   try {
-    std::thread([deletion] {
+    std::thread deleter([deletion] {
       deletion->run();
       // Whoever has waited may close the shared library that holds this code.
       deletion->done.set_value_at_thread_exit();
-    }).detach();
+    });
+    keep_code_for(deleter);
+    deleter.detach();
   } catch (const std::system_error&) {
     deletion->run();
     deletion->done.set_value();

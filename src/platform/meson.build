@@ -18,6 +18,7 @@ if host_machine.system() != 'windows'
     'posix/paths.cpp',
     'posix/process.cpp',
     'posix/shared_library.cpp',
+    'posix/threads.cpp',
   )
 endif
 
@@ -43,6 +44,7 @@ elif host_machine.system() == 'windows'
     'windows/process.cpp',
     'windows/shared_library.cpp',
     'windows/text.cpp',
+    'windows/threads.cpp',
   )
   program_entry = declare_dependency(sources: 'windows/program.cpp', link_args: '-municode')
 else

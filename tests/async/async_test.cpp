@@ -1,6 +1,4 @@
 #include <atomic>
-#include <filesystem>
-#include <fstream>
 #include <set>
 #include <thread>
 
@@ -11,6 +9,7 @@
 #include "tests/async/probe.hpp"
 #include "tests/support/build.hpp"
 #include "tests/support/harness.hpp"
+#include "tests/support/system.hpp"
 
 namespace inlay::test {
 namespace {
@@ -44,20 +43,6 @@ struct Blocked {
   Model model;
   std::optional<Future> first;
 };
-
-std::size_t thread_count() {
-  return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
-}
-
-bool other_threads_sleep() {
-  int awake = 0;
-  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
-    std::string status;
-    std::getline(std::ifstream(task.path() / "stat"), status);
-    awake += status.find(") R ") != std::string::npos ? 1 : 0;
-  }
-  return awake == 1;
-}
 
 TEST_CASE("an asynchronous run owns its inputs, and reports bad ones") {
   Blocked blocked;
@@ -218,7 +203,7 @@ TEST_CASE("threads start when needed, up to async.threads, and sleep when idle")
     threads.insert(std::this_thread::get_id());
     return Status();
   };
-  const std::size_t before = thread_count();
+  const std::ptrdiff_t before = thread_count();
   std::vector<Future> futures = {checked(model.run_async(x_is_one))};
   CHECK(thread_count() <= before + 1);
   for (int i = 0; i < 7; ++i) futures.push_back(checked(model.run_async(x_is_one)));

@@ -4,10 +4,11 @@
 #include <semaphore>
 #include <thread>
 
+#include <inlay/plugin.h>
 #include <inlay/inlay.hpp>
 
 /// Loads a model, and runs it through a future and through a callback.
-extern "C" __attribute__((visibility("default"))) bool process() {
+extern "C" INLAY_PLUGIN_EXPORT bool process() {
   const auto runtime = inlay::Runtime::create(R"({"cpu.threads": 2})");
   const auto model = runtime ? runtime->load("examples/digits.onnx") : runtime.status();
   if (!model) return false;
@@ -29,4 +30,11 @@ extern "C" __attribute__((visibility("default"))) bool process() {
   if (!model->run_async({{"pixels", pixels}}, on_done)) return false;
   call->done.acquire();
   return call->succeeded;
+}
+
+/// Leaves a model and its threads to the library's static objects, with a run in flight.
+extern "C" INLAY_PLUGIN_EXPORT bool start_and_leave() {
+  static const auto runtime = inlay::Runtime::create(R"({"cpu.threads": 2})");
+  static const auto model = runtime ? runtime->load("examples/digits.onnx") : runtime.status();
+  return model && model->run_async({{"pixels", inlay::Tensor<float>({64, 1, 8, 8})}}).ok();
 }

@@ -1,8 +1,10 @@
 // Returns from main() with an endless run in flight and more behind it. So does a forked child. Both must
 // end, without a callback into what is left of the program.
 
+#if !defined(_WIN32)
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <cstdlib>
 #include <latch>
@@ -45,13 +47,16 @@ int main() try {
   }
   started->latch.wait();
 
+#if !defined(_WIN32)
   const pid_t child = fork();
   is_child = child == 0;
   if (is_child) return model.run_async(inputs).error().code == inlay::ErrorCode::unavailable ? 0 : 1;
   int status = -1;
   waitpid(child, &status, 0);
+  if (status != 0) return 1;
+#endif
   last_word.future = model.run_async(inputs).value();
-  return status == 0 ? 0 : 1;
+  return 0;
 } catch (const std::exception&) {
   return 1;
 }

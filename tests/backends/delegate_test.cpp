@@ -1,5 +1,3 @@
-#include <dlfcn.h>
-
 #include <atomic>
 #include <cstring>
 #include <deque>
@@ -8,6 +6,7 @@
 #include <inlay/backend/delegate.hpp>
 #include <inlay/builder.hpp>
 
+#include "tests/backends/tiny_plugin.hpp"
 #include "tests/support/build.hpp"
 #include "tests/support/folder.hpp"
 #include "tests/support/harness.hpp"
@@ -203,15 +202,6 @@ TEST_CASE_METHOD(Fixture, "the cache keeps a delegate's blobs", "[delegate][stor
   CHECK(keeper->blobs() == 1);
 }
 
-std::string tiny_plugin() {
-  return std::filesystem::read_symlink("/proc/self/exe").replace_filename("backends/libtiny_plugin.so");
-}
-
-bool is_loaded(const std::string& library) {
-  void* handle = dlopen(library.c_str(), RTLD_NOW | RTLD_NOLOAD);
-  return handle != nullptr && dlclose(handle) == 0;
-}
-
 TEST_CASE("a plug-in stays loaded while anything uses it", "[plugin]") {
   const Case g = network();
   const Options with_plugin{.backends = {"tiny"}, .fallback = false, .plugins = {tiny_plugin()}};
@@ -228,7 +218,7 @@ TEST_CASE("a plug-in stays loaded while anything uses it", "[plugin]") {
   CHECK(placement(*model, g) == "tiny tiny ");
   CHECK(is_loaded(tiny_plugin()));
   model.reset();
-  if (has_glibc) CHECK_FALSE(is_loaded(tiny_plugin()));
+  if (has_glibc || on_windows) CHECK_FALSE(is_loaded(tiny_plugin()));
 }
 
 TEST_CASE("threads take turns on a plug-in's handle", "[plugin]") {

@@ -1,9 +1,6 @@
 // Sharing a context, a queue, buffers and events with the OpenCL back end; and what it asks of a driver that
 // is recorded, and made to seem to have extensions that no driver here has.
 
-#include <dlfcn.h>
-#include <fcntl.h>
-
 #include <algorithm>
 #include <optional>
 
@@ -15,7 +12,13 @@
 #include <inlay/ops/shapes.hpp>
 
 #include "src/backends/opencl/backend.hpp"
+#include "src/platform/library_names.hpp"
+#include "src/platform/shared_library.hpp"
 #include "tests/memory/fixtures.hpp"
+
+#if defined(__linux__)
+#include "tests/binding/shared_page.hpp"
+#endif
 
 namespace inlay::test {
 namespace {
@@ -29,7 +32,9 @@ const cl::Api& real() {
 }
 
 /// A call that an application makes and Inlay does not.
-#define LOADER(name) reinterpret_cast<decltype(&(name))>(::dlsym(::dlopen("libOpenCL.so.1", RTLD_NOW), #name))
+#define LOADER(name)                                                                                    \
+  checked(detail::platform::SharedLibrary::open_installed(detail::platform::library_names().opencl[0])) \
+      .find<decltype(name)>(#name)
 
 /// An application with its own context and queue.
 struct Host {
@@ -287,6 +292,7 @@ Driver driver;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables): C
 
 Words take_calls() { return std::exchange(driver.calls, {}); }
 
+#if defined(__linux__)
 /// A buffer over the descriptor's pages, as a driver with the extension would give.
 cl_mem buffer_over(cl_context context, cl_mem_flags flags, int descriptor, std::size_t bytes) {
   void* pages = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
@@ -321,6 +327,7 @@ cl_int pass_buffer(cl_command_queue /*queue*/, cl_uint count, const cl_mem* /*bu
   driver.calls.insert(driver.calls.end(), count, acquires ? "acquire" : "release");
   return CL_SUCCESS;
 }
+#endif
 
 cl_int describe_device(cl_device_id id, cl_device_info key, std::size_t size, void* to, std::size_t* needed) {
   if (key == CL_DEVICE_EXTENSIONS) {
@@ -337,6 +344,7 @@ cl_int describe_device(cl_device_id id, cl_device_info key, std::size_t size, vo
 Result<cl::Api> recording_api() {
   cl::Api api = real();
   api.clGetDeviceInfo = describe_device;
+#if defined(__linux__)
   api.clCreateBufferWithProperties = import_as_khronos;
   api.clGetExtensionFunctionAddressForPlatform = [](cl_platform_id, const char* name) -> void* {
     const std::string_view wanted = name;
@@ -344,6 +352,7 @@ Result<cl::Api> recording_api() {
     if (wanted == "clEnqueueReleaseExternalMemObjectsKHR") return reinterpret_cast<void*>(pass_buffer<false>);
     return wanted == "clImportMemoryARM" ? reinterpret_cast<void*>(import_as_arm) : nullptr;
   };
+#endif
   // NOLINTBEGIN(bugprone-macro-parentheses)
 #define RECORD(name, effect) api.name = [](auto... arguments) { return (effect), real().name(arguments...); }
   // NOLINTEND(bugprone-macro-parentheses)
@@ -374,6 +383,7 @@ Runtime recorded_runtime(Driver claims = {}) {
   return runtime;
 }
 
+#if defined(__linux__)
 TEST_CASE("a dma-buf is imported where the driver has an extension, and otherwise mapped and copied") {
   const bool works_in_place = checked(cl::choose_device(cl::list_devices(real()), "any")).unified_memory;
   const auto [extension, calls] = GENERATE(table<std::string, Words>({
@@ -406,6 +416,7 @@ TEST_CASE("a dma-buf is imported where the driver has an extension, and otherwis
   require(runner.keep_on_device("y"));
   CHECK(open_descriptors() == descriptors);
 }
+#endif
 
 TEST_CASE("state stays on the device") {
   Runner runner = checked(checked(recorded_runtime().load(summing(), total_as_state)).runner());

@@ -122,9 +122,9 @@ TEST_CASE("wrong state is refused by name, and changes nothing") {
   Runner runner = checked(checked(shared_runtime().load(summing(), total_as_state)).runner());
   step(runner, {1, 2});
   const AnyTensor pair = floats({2}, {9, 9});
-  const SharedPage page;
   require_error(runner.bind("total", pair), ErrorCode::invalid_argument, "already allocated");
-  require_error(runner.bind("total", page.tensor(2)), ErrorCode::invalid_argument, "already allocated");
+  require_error(runner.bind("total", dma_buf_tensor(0, DataType::f32, {2})), ErrorCode::invalid_argument,
+                "already allocated");
   require_error(runner.restore({{"total", floats({1}, {9})}}), ErrorCode::invalid_argument, "to float32[1]");
   require_error(runner.restore({{"total", pair}, {"x", pair}}), ErrorCode::invalid_argument,
                 "'x' is no state");

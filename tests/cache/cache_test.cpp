@@ -1,6 +1,7 @@
-#include <fcntl.h>
+#if !defined(_WIN32)
 #include <sys/resource.h>
-#include <sys/stat.h>
+#endif
+#include <unistd.h>
 
 #include <thread>
 
@@ -59,8 +60,8 @@ TEST_CASE_METHOD(Cached, "a second load maps the packed weights, which are store
   const std::size_t packed = weights.usage().bytes;
   CHECK(packed >= 2 * 32768);
   CHECK(fs::file_size(entry()) < packed + 4096);
-  CHECK(fs::status(options.cache_dir).permissions() == fs::perms::owner_all);
-  CHECK(fs::status(entry()).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
+  CHECK(is_private(options.cache_dir));
+  CHECK(is_private(entry().string()));
 
   const Model second = load();
   check_use(second, CacheUse::hit);
@@ -113,7 +114,7 @@ TEST_CASE_METHOD(Cached, "a damaged, cut, grown or stale entry is a miss with it
   edit_prepared_header([](detail::store::SectionHeader& header) { ++header.build; });
   CHECK(checked(list_cache(options.cache_dir))[0].problem.find("another build") != std::string::npos);
   check_use(load(), CacheUse::miss, "another build");
-  fs::permissions(entry(), fs::perms::others_write, fs::perm_options::add);
+  let_everyone_write(entry().string());
   check_use(load(), CacheUse::miss, "another user");
   check_use(load(), CacheUse::hit);
 }
@@ -199,12 +200,13 @@ TEST_CASE_METHOD(Cached, "descriptors stand in for the model and for the cache")
   require(checked(runtime.load(model.built())).save(folder / "model.inlay", {.prepared = false}));
   const bool in_folder = GENERATE(false, true);
   fs::create_directory(folder / "open");
-  const File cache(in_folder ? ::open((folder / "open").c_str(), O_RDONLY | O_DIRECTORY)
-                             : ::open((folder / "entry").c_str(), O_RDWR | O_CREAT, 0600));
+  const File cache(in_folder ? open_descriptor(folder / "open", OpenFor::reading)
+                             : open_descriptor(folder / "entry", OpenFor::both));
   options = {.cache_fd = cache.descriptor(), .cache_token = CacheToken{9}};
   for (const CacheUse use : {CacheUse::miss, CacheUse::hit}) {
     const Model loaded = checked(runtime.load(
-        FileDescriptor{File(::open((folder / "model.inlay").c_str(), O_RDONLY)).descriptor()}, options));
+        FileDescriptor{File(open_descriptor(folder / "model.inlay", OpenFor::reading)).descriptor()},
+        options));
     check_use(loaded, use);
     check_answers(loaded, model);
   }
@@ -221,16 +223,16 @@ TEST_CASE_METHOD(Cached, "descriptors stand in for the model and for the cache")
 TEST_CASE_METHOD(Cached, "a cache that cannot be used never fails a load") {
   overwrite(folder / "file", {});
   SECTION("a descriptor in the wrong mode") {
-    for (const auto& [flags, reason] : {std::pair{O_RDONLY, "not open for writing"},
-                                        {O_WRONLY, "not open for reading"},
-                                        {O_RDWR | O_APPEND, "appending"}}) {
-      const File file(::open((folder / "file").c_str(), flags));
+    for (const auto& [use, reason] : {std::pair{OpenFor::reading, "not open for writing"},
+                                      {OpenFor::writing, "not open for reading"},
+                                      {OpenFor::appending, "appending"}}) {
+      const File file(open_descriptor(folder / "file", use));
       options.cache_fd = file.descriptor();
       check_use(load(), CacheUse::miss, reason);
     }
     check_use(load(), CacheUse::miss, "not open");
     int ends[2] = {};
-    REQUIRE(::pipe(ends) == 0);
+    open_pipe(ends);
     const File reading(ends[0]);
     const File writing(ends[1]);
     options.cache_fd = reading.descriptor();
@@ -240,6 +242,7 @@ TEST_CASE_METHOD(Cached, "a cache that cannot be used never fails a load") {
     options.cache_dir = folder / "file/cache";
     check_use(load(), CacheUse::miss, "Not a directory");
   }
+#if !defined(_WIN32)
   SECTION("no room") {
     rlimit before{};
     REQUIRE(::getrlimit(RLIMIT_FSIZE, &before) == 0);
@@ -251,6 +254,7 @@ TEST_CASE_METHOD(Cached, "a cache that cannot be used never fails a load") {
     check_answers(*loaded, model);
     CHECK(files_in(options.cache_dir).empty());
   }
+#endif
 }
 
 TEST_CASE_METHOD(Cached, "the least recently used entries make room") {
@@ -272,27 +276,30 @@ TEST_CASE_METHOD(Cached, "the least recently used entries make room") {
 
 TEST_CASE_METHOD(Cached, "purging takes Inlay's files alone, and spares loaded models") {
   load();
-  const Model mapped = load();
+  std::optional<Model> mapped = load();
   const std::string like_ours = "inlay-" + std::string(32, 'a');
   const fs::path cache = options.cache_dir;
   for (const std::string& name :
        {std::string("notes.txt"), std::string("inlay-mine.entry"), like_ours + ".entry.bak"})
     overwrite(cache / name, {});
   fs::create_directory(cache / (like_ours + ".entry"));
-  fs::create_symlink("notes.txt", cache / (like_ours + ".purged"));
+  // Links take a privilege on Windows.
+  if (!on_windows) fs::create_symlink("notes.txt", cache / (like_ours + ".purged"));
   overwrite(cache / (like_ours + ".draft"), {});
 
-  const std::vector<CacheEntry> entries = checked(list_cache(cache));
+  const std::vector<CacheEntry> entries = checked(list_cache(options.cache_dir));
   REQUIRE(entries.size() == 1);
   CHECK(entries[0].model == "graph");
   CHECK(entries[0].problem.empty());
-  const CachePurge purge = checked(purge_cache(cache));
-  CHECK(checked(list_cache(cache)).empty());
+  const CachePurge purge = checked(purge_cache(options.cache_dir));
+  CHECK(checked(list_cache(options.cache_dir)).empty());
   CHECK(purge.files == 2);
   CHECK(purge.bytes == entries[0].bytes);
   purge.deleted.wait();
-  CHECK(files_in(cache).size() == 5);
-  check_answers(mapped, model);
+  check_answers(*mapped, model);
+  // Windows may keep a file's name until it is closed.
+  if (on_windows) mapped.reset();
+  CHECK(files_in(cache).size() == (on_windows ? 4 : 5));
   check_use(load(), CacheUse::miss);
   require_error(purge_cache(folder / "absent"), ErrorCode::not_found, "absent");
 }

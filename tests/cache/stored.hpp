@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <cstring>
 #include <filesystem>
 #include <fstream>
@@ -13,6 +11,7 @@
 #include "tests/support/folder.hpp"
 #include "tests/support/harness.hpp"
 #include "tests/support/results.hpp"
+#include "tests/support/system.hpp"
 
 namespace inlay::test {
 

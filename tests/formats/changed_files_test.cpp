@@ -1,12 +1,16 @@
 // What other programs do to a model's file, and what Inlay does to theirs.
 
+#if !defined(_WIN32)
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
+#include <unistd.h>
+#endif
 
 #include <inlay/ops/selection.hpp>
 
 #include "src/dump/npy.hpp"
+#include "src/platform/folder.hpp"
+#include "src/platform/paths.hpp"
 #include "src/platform/private_pages.hpp"
 #include "tests/cache/stored.hpp"
 
@@ -75,9 +79,8 @@ TEST_CASE_METHOD(TwoFiles, "a large file may be replaced by renaming, whether it
   const Model original = save(large, false);
   const bool mapped = GENERATE(false, true);
   const Model model = checked(runtime.load(path, Options{.map_files = mapped}));
-  std::ifstream maps("/proc/self/maps");
-  CHECK((std::string(std::istreambuf_iterator<char>(maps), {}).find(path) != std::string::npos) == mapped);
-  fs::rename(folder / "other", path);
+  CHECK(is_mapped(path) == mapped);
+  require(detail::platform::Folder().rename(folder / "other", path));
   CHECK(checked(answer(model, 1)) == checked(answer(original, 1)));
 }
 
@@ -110,6 +113,7 @@ TEST_CASE_METHOD(TwoFiles, "new times on a large file neither hide a change nor 
   CHECK(checked(answer(model, 2)) == checked(answer(original, 2)));
 }
 
+#if !defined(_WIN32)
 TEST_CASE("the pages of a file's copy last as long as a part that lies on them") {
   const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
   SharedBytes whole = checked(detail::make_private_pages(8 * page, [](std::span<std::byte> to) {
@@ -131,6 +135,7 @@ TEST_CASE("the pages of a file's copy last as long as a part that lies on them")
   CHECK(resident() == "...##...");
   CHECK(std::count(second.bytes.begin(), second.bytes.end(), std::byte{7}) == std::ssize(second.bytes));
 }
+#endif
 
 TEST_CASE_METHOD(TwoFiles, "a model's contents are not taken for its path") {
   save(small, false);
@@ -143,13 +148,20 @@ TEST_CASE_METHOD(TwoFiles, "a model's contents are not taken for its path") {
 
 TEST_CASE_METHOD(TwoFiles, "saving keeps a file's permissions") {
   const Model model = save(small, false);
+#if defined(_WIN32)
+  let_everyone_write(path);
+  require(model.save(path));
+  CHECK_FALSE(checked(detail::platform::status_of(path)).is_protected);
+#else
   for (const auto permissions : {fs::perms(0600), fs::perms(0640), fs::perms(0666)}) {
     fs::permissions(path, permissions);
     require(model.save(path));
     CHECK(fs::status(path).permissions() == permissions);
   }
+#endif
 }
 
+#if !defined(_WIN32)
 TEST_CASE("an array that cannot be written whole leaves the earlier file") {
   const Folder folder;
   require(detail::npy::write(folder / "a.npy", random_tensor(DataType::f32, {4}, 1)));
@@ -164,6 +176,7 @@ TEST_CASE("an array that cannot be written whole leaves the earlier file") {
   CHECK(bytes_in(folder / "a.npy") == earlier);
   CHECK(files_in(folder / "").size() == 1);
 }
+#endif
 
 TEST_CASE_METHOD(TwoFiles, "a runtime's limit and distrust bind every load") {
   save(small, true);

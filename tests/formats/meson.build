@@ -6,6 +6,7 @@ suites += {'formats': files(
   'inlay/format_test.cpp',
   'inlay/old_files_test.cpp',
   'onnx_versions_test.cpp',
+  'paths_test.cpp',
   'tflite/shared_variables_test.cpp',
   'tflite/zip_archive_test.cpp',
 ) + files('../docs/sample_nodes.cpp')}

@@ -37,7 +37,7 @@ STRANGERS = [
     ("kernels", "include/inlay/detail/graph"),
 ]  # fmt: skip
 SYSTEM = re.compile(
-    r"(sys|linux|asm|mach)/.*|(unistd|fcntl|dirent|dlfcn|sched|pthread|signal|cpuid|windows)\.h"
+    r"(sys|linux|asm|mach)/.*|(unistd|fcntl|dirent|dlfcn|sched|pthread|signal|cpuid|intrin|io|windows)\.h"
 )
 
 FILES = sorted(

@@ -3,13 +3,13 @@
 #include <malloc.h>
 
 #include <algorithm>
-#include <fstream>
 #include <utility>
 
 #include "tests/memory/fixtures.hpp"
 
 // A sanitizer has its own malloc, and holds freed memory back.
-#if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#if (defined(__GLIBC__) || defined(__MINGW32__)) && !defined(__SANITIZE_ADDRESS__) && \
+    !defined(__SANITIZE_THREAD__)
 #define INLAY_PLAIN_HEAP 1
 #endif
 #if defined(__has_feature)
@@ -21,18 +21,24 @@
 #ifdef INLAY_PLAIN_HEAP
 namespace inlay::test {
 
-struct Footprint {
-  std::ptrdiff_t heap_bytes;
-  std::ptrdiff_t mappings;
-  std::ptrdiff_t descriptors = open_descriptors();
-  std::ptrdiff_t threads = count_files("/proc/self/task");
+inline std::ptrdiff_t heap_in_use() {
+#if defined(__GLIBC__)
+  const struct mallinfo2 heap = ::mallinfo2();
+  return static_cast<std::ptrdiff_t>(heap.uordblks + heap.hblkhd);
+#else
+  std::size_t bytes = 0;
+  for (_HEAPINFO block{}; ::_heapwalk(&block) == _HEAPOK;)
+    bytes += block._useflag == _USEDENTRY ? block._size : 0;
+  REQUIRE(bytes > 0);
+  return static_cast<std::ptrdiff_t>(bytes);
+#endif
+}
 
-  Footprint() {
-    std::ifstream maps("/proc/self/maps");
-    mappings = std::count(std::istreambuf_iterator<char>(maps), {}, '\n');
-    const struct mallinfo2 heap = ::mallinfo2();
-    heap_bytes = static_cast<std::ptrdiff_t>(heap.uordblks + heap.hblkhd);
-  }
+struct Footprint {
+  std::ptrdiff_t descriptors = open_descriptors();
+  std::ptrdiff_t threads = thread_count();
+  std::ptrdiff_t mappings = mapping_count();
+  std::ptrdiff_t heap_bytes = heap_in_use();
 };
 
 /// The footprints around `rounds` of `work`, after a few for what the process sets up only once.

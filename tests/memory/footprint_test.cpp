@@ -33,6 +33,19 @@ void operator delete(void* block) noexcept { std::free(block); }
 void operator delete(void* block, std::size_t) noexcept { std::free(block); }
 
 extern "C" {
+#if defined(__MINGW32__)
+// The linker sends the calls here, those of the thread library too.
+void* __real_malloc(std::size_t);
+void* __wrap_malloc(std::size_t bytes) { return ++malloc_calls, __real_malloc(bytes); }
+void* __real_calloc(std::size_t, std::size_t);
+void* __wrap_calloc(std::size_t count, std::size_t size) {
+  return ++malloc_calls, __real_calloc(count, size);
+}
+extern decltype(&_aligned_malloc) __real___imp__aligned_malloc;
+decltype(&_aligned_malloc) __wrap___imp__aligned_malloc = [](std::size_t bytes, std::size_t alignment) {
+  return ++malloc_calls, __real___imp__aligned_malloc(bytes, alignment);
+};
+#else
 void* __libc_malloc(std::size_t);
 void* __libc_calloc(std::size_t, std::size_t);
 void* __libc_realloc(void*, std::size_t);
@@ -53,6 +66,7 @@ int posix_memalign(void** block, std::size_t alignment, std::size_t bytes) noexc
   *block = memalign(alignment, bytes);
   return *block != nullptr ? 0 : ENOMEM;
 }
+#endif
 }
 // NOLINTEND
 #endif
@@ -106,10 +120,10 @@ TEST_CASE("runners share packed weights, and models share the pool's threads") {
   CHECK(packed > 0);
   CHECK(weights.usage().allocations == packed);
 
-  const std::ptrdiff_t threads = count_files("/proc/self/task");
+  const std::ptrdiff_t threads = thread_count();
   for (int i = 0; i < 4; ++i)
     checked(models.emplace_back(checked(runtime.load(g.built()))).run({{"input0", g.fed()[0]}}));
-  CHECK(count_files("/proc/self/task") <= threads + 2);
+  CHECK(thread_count() <= threads + 2);
 }
 
 #ifdef INLAY_PLAIN_HEAP

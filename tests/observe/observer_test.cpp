@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include <atomic>
 #include <filesystem>
 #include <fstream>
@@ -15,6 +13,7 @@
 #include "kernels/cpu/common/thread_pool.hpp"
 #include "tests/async/probe.hpp"
 #include "tests/support/build.hpp"
+#include "tests/support/folder.hpp"
 #include "tests/support/harness.hpp"
 
 namespace inlay::test {
@@ -59,12 +58,6 @@ struct Thrower final : Observer, StepObserver {
   void on_exit(const Event& /*event*/) override { throw std::bad_alloc(); }
   std::vector<std::string> wanted_files() override { throw std::runtime_error("oops"); }
   void on_step(const StepReport& /*report*/) override { throw std::runtime_error("oops"); }
-};
-
-/// A folder that is removed with it.
-struct Scratch {
-  ~Scratch() { fs::remove_all(path); }
-  fs::path path = fs::temp_directory_path() / text("inlay-observers-", getpid());
 };
 
 std::string contents(const fs::path& file) {
@@ -296,9 +289,9 @@ TEST_CASE("a step whose size depends on data is timed and tapped") {
 }
 
 TEST_CASE("runtimes that dump to one folder keep apart, and failed runs leave their inputs") {
-  const Scratch scratch;
+  const Folder scratch;
   const auto probe = std::make_shared<Probe>();
-  const Options options{.name = "../a b", .dump_dir = scratch.path / "new"};
+  const Options options{.name = "../a b", .dump_dir = scratch / "new"};
   const Model first = load_on(probe, summing_graph(), options);
   const Model second = load_on(std::make_shared<Probe>(), summing_graph(), options);
   checked(checked(first.run_async(x_is_one)).get());
@@ -307,25 +300,26 @@ TEST_CASE("runtimes that dump to one folder keep apart, and failed runs leave th
   CHECK_FALSE(first.run(x_is_one).ok());
 
   std::set<std::string> files;
-  for (const auto& entry : fs::recursive_directory_iterator(scratch.path)) {
-    if (entry.is_regular_file()) files.insert(entry.path().lexically_relative(options.dump_dir));
+  for (const auto& entry : fs::recursive_directory_iterator(scratch / "")) {
+    if (entry.is_regular_file())
+      files.insert(entry.path().lexically_relative(options.dump_dir).generic_string());
   }
   CHECK(files == std::set<std::string>{"1_.._a_b/graph.dot", "1_.._a_b/graph.inlay",
                                        "1_.._a_b/run_1/input_0_x.npy", "1_.._a_b/run_1/output_0_y.npy",
                                        "1_.._a_b/run_2/input_0_x.npy", "1_.._a_b/run_2/error.txt",
                                        "1_.._a_b+2/graph.dot", "1_.._a_b+2/graph.inlay",
                                        "1_.._a_b+2/run_1/input_0_x.npy", "1_.._a_b+2/run_1/output_0_y.npy"});
-  CHECK(contents(scratch.path / "new/1_.._a_b/run_2/error.txt") == "node 'add' (Add): too hot\n");
+  CHECK(contents(scratch / "new/1_.._a_b/run_2/error.txt") == "node 'add' (Add): too hot\n");
 }
 
 TEST_CASE("a dump that fails costs only a warning") {
-  const Scratch scratch;
+  const Folder scratch;
   Journal log;
-  const Options options{.dump_dir = scratch.path,
+  const Options options{.dump_dir = scratch / "dumps",
                         .log = [&](LogLevel, std::string_view line) { log.add(line); }};
   const Model early = checked(shared_runtime().load(summing_graph(), options));
-  fs::remove_all(scratch.path);
-  std::ofstream(scratch.path) << "a file in the folder's place";
+  fs::remove_all(scratch / "dumps");
+  std::ofstream(scratch / "dumps") << "a file in the folder's place";
   CHECK(first_float(checked(early.run(x_is_one))[0]) == -1);
   CHECK(log.text().find("the dump is incomplete") != std::string::npos);
   CHECK(checked(shared_runtime().load(summing_graph(), options)).run(x_is_one).ok());

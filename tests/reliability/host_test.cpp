@@ -1,14 +1,15 @@
 // What the library leaves alone in the process that hosts it.
 
+#if !defined(_WIN32)
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <atomic>
 #include <cfenv>
 #include <clocale>
 #include <cstdio>
 #include <cstdlib>
-#include <filesystem>
 #include <limits>
 #include <locale>
 #include <thread>
@@ -17,6 +18,7 @@
 
 #include "tests/reliability/workloads.hpp"
 #include "tests/support/build.hpp"
+#include "tests/support/folder.hpp"
 #include "tests/support/results.hpp"
 
 namespace inlay::test {
@@ -25,21 +27,6 @@ namespace {
 std::vector<const char*> backends() {
   if (has_opencl) return {"reference", "cpu", "opencl"};
   return {"reference", "cpu"};
-}
-
-/// Runs a hidden test case in a process of its own, and gives all that it printed.
-std::string output_of(const std::string& hidden_case, const std::string& environment = {}) {
-  const std::string program = std::filesystem::read_symlink("/proc/self/exe");
-  // In a cross build, Meson names the emulator in that variable.
-  const std::string command =
-      environment + " $MESON_EXE_WRAPPER '" + program + "' --out /dev/null '" + hidden_case + "' 2>&1";
-  std::FILE* pipe = ::popen(command.c_str(), "r");
-  REQUIRE(pipe != nullptr);
-  std::string printed;
-  for (int letter = 0; (letter = std::fgetc(pipe)) != EOF;) printed += static_cast<char>(letter);
-  INFO(printed);
-  CHECK(::pclose(pipe) == 0);
-  return printed;
 }
 
 void succeed_and_fail(const Runtime& runtime) {
@@ -67,7 +54,10 @@ TEST_CASE("nothing is written to standard output or error") {
 }
 
 TEST_CASE("child: works under a decimal comma", "[.]") {
-  std::locale::global(std::locale(""));
+  // MinGW's C++ library knows no locale but "C".
+  const std::locale wanted(on_windows ? "C" : "");
+  std::locale::global(wanted);
+  if (on_windows) std::setlocale(LC_ALL, "German");
   const std::string chosen = std::setlocale(LC_ALL, nullptr);
   REQUIRE(std::to_string(0.5) == "0,500000");
   const Runtime runtime = checked(Runtime::create(R"({"limits": {"memory_bytes": 1.5e9}})"));
@@ -78,15 +68,15 @@ TEST_CASE("child: works under a decimal comma", "[.]") {
   for (const char* backend : backends())
     CHECK(tiny_workload().exercise(runtime, options_for(backend)).empty());
   CHECK(chosen == std::setlocale(LC_ALL, nullptr));
-  CHECK(std::locale() == std::locale(""));
+  CHECK(std::locale() == wanted);
 }
 
-TEST_CASE("the host's locale changes nothing, and is not changed", "[needs-glibc]") {
-  std::string folder = std::filesystem::temp_directory_path() / "inlay-locale-XXXXXX";
-  REQUIRE(::mkdtemp(folder.data()) != nullptr);
-  REQUIRE(std::system(("localedef -i de_DE -f ISO-8859-1 '" + folder + "/comma'").c_str()) == 0);
-  output_of("child: works under a decimal comma", "LOCPATH='" + folder + "' LC_ALL=comma");
-  std::filesystem::remove_all(folder);
+TEST_CASE("the host's locale changes nothing, and is not changed") {
+  if (!has_glibc && !on_windows) SKIP("this C library has no locales");
+  const Folder folder;
+  if (has_glibc)
+    REQUIRE(std::system(("localedef -i de_DE -f ISO-8859-1 '" + folder / "comma" + "'").c_str()) == 0);
+  output_of("child: works under a decimal comma", {}, "LOCPATH='" + folder / "" + "' LC_ALL=comma");
 }
 
 bool keeps_denormals() {
@@ -113,7 +103,6 @@ TEST_CASE("the floating-point mode is left as it was found") {
   }
 }
 
-#ifdef __GLIBC__
 TEST_CASE("child: divides by zero with traps on", "[.]") {
   Case g;
   const ValueId zeros = g.constant(tensor_of(DataType::f32, {2}, {0, 0}));
@@ -124,14 +113,13 @@ TEST_CASE("child: divides by zero with traps on", "[.]") {
   const std::vector<AnyTensor> wanted = checked(g.oracle());
   constexpr int traps = FE_DIVBYZERO | FE_INVALID | FE_OVERFLOW;
   for (const char* backend : {"reference", "cpu"}) {
-    REQUIRE(::feenableexcept(traps) >= 0);
+    REQUIRE(set_float_traps(traps) >= 0);
     const Model model = checked(shared_runtime().load(graph, options_for(backend)));
     const std::vector<AnyTensor> outputs = checked(model.run({{"input0", g.fed()[0]}}));
-    CHECK(::fedisableexcept(traps) == traps);
+    CHECK(set_float_traps(0) == traps);
     CHECK(relative_error(outputs[0], wanted[0]) == 0);
   }
 }
-#endif
 
 TEST_CASE("the host's floating-point traps do not fire inside", "[needs-traps]") {
   output_of("child: divides by zero with traps on");
@@ -170,6 +158,7 @@ TEST_CASE("a process exits cleanly with models alive, and with a thread still us
   CHECK(output_of("child: exits with models alive").empty());
 }
 
+#if !defined(_WIN32)
 TEST_CASE("a forked child runs, loads and destroys CPU models, and the parent goes on") {
   const Workload workload = float_workload();
   std::optional<Runtime> runtime = checked(Runtime::create(options_for("cpu")));
@@ -189,6 +178,7 @@ TEST_CASE("a forked child runs, loads and destroys CPU models, and the parent go
   CHECK(status == 0);
   CHECK(workload.is_run_right_by(*model));
 }
+#endif
 
 }  // namespace
 }  // namespace inlay::test

@@ -141,6 +141,7 @@ TEST_CASE("broadcast constants are left to the run where folding them would pass
   CHECK(relative_error(checked(model.run({{"input0", g.fed()[0]}}))[0], checked(g.oracle())[0]) < 1e-5);
 }
 
+#if !defined(_WIN32)
 TEST_CASE("the limit of a parent control group counts") {
   const Folder folder;
   const auto put = [&](const std::string& name, const char* contents) {
@@ -160,6 +161,7 @@ TEST_CASE("the limit of a parent control group counts") {
   put("mount/memory/c/d/memory.limit_in_bytes", "9223372036854771712\n");
   CHECK(limit() == 4000);
 }
+#endif
 
 }  // namespace
 }  // namespace inlay::test

@@ -1,29 +1,27 @@
 #pragma once
 
-#include <cstdlib>
 #include <filesystem>
 #include <string>
 
+#include "src/platform/saving.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/system.hpp"
 
 namespace inlay::test {
 
 /// A new folder that is removed with all in it.
 class Folder {
  public:
-  Folder() {
-    std::string pattern = std::filesystem::temp_directory_path() / "inlay-test-XXXXXX";
-    REQUIRE(::mkdtemp(pattern.data()) != nullptr);
-    path_ = pattern;
-  }
+  Folder() { REQUIRE(std::filesystem::create_directory(path_)); }
   Folder(const Folder&) = delete;
   Folder& operator=(const Folder&) = delete;
-  ~Folder() { std::filesystem::remove_all(path_); }
+  ~Folder() { remove_tree(path_.string()); }
 
-  std::string operator/(const std::string& name) const { return path_ / name; }
+  std::string operator/(const std::string& name) const { return (path_ / name).string(); }
 
  private:
-  std::filesystem::path path_;
+  std::filesystem::path path_ =
+      std::filesystem::temp_directory_path() / ("inlay-test-" + detail::platform::unique_name());
 };
 
 }  // namespace inlay::test

@@ -1,15 +1,14 @@
 #include "tests/support/harness.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <limits>
 
+#include "src/platform/pages.hpp"
 #include "tests/support/build.hpp"
 #include "tests/support/results.hpp"
+#include "tests/support/system.hpp"
 
 namespace inlay::test {
 namespace {
@@ -18,14 +17,12 @@ namespace {
 class GuardedTensor {
  public:
   GuardedTensor(DataType type, const Shape& shape) : view_(type, shape, nullptr) {
-    const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+    const std::size_t page = detail::platform::page_size();
     const std::size_t usable = (view_.bytes() + guard_bytes + page - 1) / page * page;
-    void* mapping =
-        ::mmap(nullptr, usable + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    REQUIRE(mapping != MAP_FAILED);
-    mapping_ = {static_cast<unsigned char*>(mapping),
-                [size = usable + page](void* start) { ::munmap(start, size); }};
-    ::mprotect(mapping_.get() + usable, page, PROT_NONE);
+    const std::span<std::byte> pages = detail::platform::map_pages(usable + page);
+    REQUIRE(!pages.empty());
+    mapping_ = {pages.data(), [pages](void* /*start*/) { detail::platform::unmap_pages(pages); }};
+    forbid_pages(pages.last(page));
     view_.data = mapping_.get() + usable - view_.bytes();
     poison();
   }
@@ -45,7 +42,7 @@ class GuardedTensor {
   unsigned char* guard() const { return static_cast<unsigned char*>(view_.data) - guard_bytes; }
 
   AnyMutableView view_;
-  std::shared_ptr<unsigned char> mapping_;
+  std::shared_ptr<std::byte> mapping_;
 };
 
 struct AlgorithmList final : StepObserver {

@@ -17,6 +17,7 @@
 
 #include "tests/support/build.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/system.hpp"
 
 namespace {
 
@@ -27,13 +28,9 @@ struct Need {
 };
 
 bool can_trap() {
-#ifdef __GLIBC__
-  const bool can = ::feenableexcept(FE_DIVBYZERO) >= 0;
-  ::fedisableexcept(FE_DIVBYZERO);
+  const bool can = inlay::test::set_float_traps(FE_DIVBYZERO) >= 0;
+  inlay::test::set_float_traps(0);
   return can;
-#else
-  return false;
-#endif
 }
 
 }  // namespace
@@ -48,7 +45,6 @@ int main(int argc, char** argv) {
   const Need needs[] = {
       {"[needs-opencl]", inlay::test::has_opencl, "this build has no OpenCL back end"},
       {"[needs-shared]", std::filesystem::exists("../shared/models"), "there is no ../shared/models"},
-      {"[needs-glibc]", inlay::test::has_glibc, "the C library is not glibc"},
       {"[needs-traps]", can_trap(), "this processor or C library cannot trap"}};
   std::vector<std::string>& filters = session.configData().testsOrTags;
   for (const Need& need : needs) {

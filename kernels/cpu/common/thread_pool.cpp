@@ -10,9 +10,11 @@
 
 #include <inlay/detail/support/activity_frame.hpp>
 #include <inlay/detail/support/process.hpp>
+#include <inlay/detail/support/threads.hpp>
 
 #include "kernels/cpu/common/float_mode.hpp"
 #include "src/platform/process.hpp"
+#include "src/platform/waiting.hpp"
 
 namespace inlay::detail::cpu {
 namespace {
@@ -56,7 +58,7 @@ class ThreadPool::Workers {
     threads_.reserve(threads - 1);
     for (size_t worker = 1; worker < threads; ++worker) {
       try {
-        threads_.emplace_back([this, worker] { serve(worker); });
+        keep_code_for(threads_.emplace_back([this, worker] { serve(worker); }));
       } catch (const std::system_error&) {
         break;
       }
@@ -114,7 +116,7 @@ class ThreadPool::Workers {
     // One system call wakes them, however long they take to get a core.
     if (has_sleepers_ && has_sleepers_.exchange(false)) {
       ++alarms_;
-      alarms_.notify_all();
+      platform::wake_all(alarms_);
     }
   }
 
@@ -137,7 +139,7 @@ class ThreadPool::Workers {
       if (!spin_until([&] { return epoch_.load(std::memory_order_relaxed) != seen; })) {
         const std::uint32_t alarms = alarms_;
         has_sleepers_ = true;
-        if (epoch_ == seen) alarms_.wait(alarms);
+        if (epoch_ == seen) platform::wait_while(alarms_, alarms);
       }
       seen = epoch_;
       if (stopping_) return;

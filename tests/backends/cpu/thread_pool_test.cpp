@@ -1,7 +1,9 @@
 #include "kernels/cpu/common/thread_pool.hpp"
 
+#if !defined(_WIN32)
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <algorithm>
 #include <atomic>
@@ -89,6 +91,7 @@ TEST_CASE("concurrent and nested loops share a pool") {
   CHECK(failures == 0);
 }
 
+#if !defined(_WIN32)
 TEST_CASE("a forked child can use and destroy an inherited pool") {
   auto pool = std::make_unique<ThreadPool>(3);
   const pid_t child = fork();
@@ -124,6 +127,7 @@ TEST_CASE("the tightest control group quota counts") {
   CHECK(quota("4:cpu,cpuacct:/\n") == 0);
   std::filesystem::remove_all(root);
 }
+#endif
 
 }  // namespace
 }  // namespace inlay::detail::cpu

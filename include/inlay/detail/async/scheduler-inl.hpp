@@ -4,6 +4,7 @@
 #include <inlay/detail/support/config.hpp>
 #include <inlay/detail/support/guarded.hpp>
 #include <inlay/detail/support/process.hpp>
+#include <inlay/detail/support/threads.hpp>
 
 namespace inlay::detail {
 
@@ -86,7 +87,7 @@ INLAY_INLINE Status Scheduler::submit(const std::shared_ptr<QueuedRun>& run) {
 /// One that the system refuses is done without.
 INLAY_INLINE void Scheduler::start_thread() {
   (void)guarded([&] {
-    threads_.emplace_back([self = shared_from_this()] { self->serve(); });
+    keep_code_for(threads_.emplace_back([self = shared_from_this()] { self->serve(); }));
     return Status();
   });
 }

@@ -7,6 +7,7 @@
 #include <inlay/detail/backend/absent_backend.hpp>
 #include <inlay/detail/backend/dma_buf.hpp>
 #include <inlay/detail/load/services.hpp>
+#include <inlay/detail/support/threads.hpp>
 
 namespace inlay {
 
@@ -64,6 +65,8 @@ inline std::vector<std::string> known_operator_names() { return {}; }
 inline std::int64_t process_id() { return 0; }
 
 inline std::string_view file_name_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+inline void keep_code_for(std::thread& /*thread*/) {}
 
 inline void release_pages(const std::shared_ptr<const void>& /*data*/) {}
 

@@ -1,4 +1,3 @@
-#include <filesystem>
 #include <fstream>
 
 #include <inlay/ops/products.hpp>
@@ -6,6 +5,7 @@
 #include "src/backends/common/tunings.hpp"
 #include "src/backends/opencl/backend.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/folder.hpp"
 #include "tests/support/harness.hpp"
 
 using namespace inlay;
@@ -14,13 +14,6 @@ using detail::text;
 using test::Case;
 
 namespace {
-
-struct TemporaryFolder {
-  std::string path = (std::filesystem::temp_directory_path() / "inlay-tuning-XXXXXX").string();
-
-  TemporaryFolder() { REQUIRE(mkdtemp(path.data()) != nullptr); }
-  ~TemporaryFolder() { std::filesystem::remove_all(path); }
-};
 
 Case dense_layer() {
   Case c;
@@ -53,8 +46,8 @@ Result<Api> api_that_counts_builds() {
 }  // namespace
 
 TEST_CASE("tunings are saved, and used without tuning again", "[no-rusticl]") {
-  const TemporaryFolder folder;
-  const std::string file = folder.path + "/new/tunings";
+  const test::Folder folder;
+  const std::string file = folder / "new/tunings";
   const std::string tuned = text(R"({"opencl": {"tuning": "fast", "tuning_file": ")", file, "\"}}");
   std::vector<std::string> progress;
   REQUIRE(load(tuned, progress).ok());
@@ -78,8 +71,8 @@ TEST_CASE("tunings are saved, and used without tuning again", "[no-rusticl]") {
 
 // Users keep these files, so this text must go on deciding the choice in every later release.
 TEST_CASE("a tuning file of version 1 is still followed", "[no-rusticl]") {
-  const TemporaryFolder folder;
-  const std::string file = folder.path + "/tunings";
+  const test::Folder folder;
+  const std::string file = folder / "tunings";
   const std::string choices[] = {"portable 32x64x32x2 split 8", "copying 64x64x16x3 split 4"};
   const DeviceProfile device = choose_device(list_devices(load_api().value()), "any").value();
   const std::string& choice = choices[device.vendor_cores.empty() ? 0 : 1];
@@ -90,8 +83,8 @@ TEST_CASE("a tuning file of version 1 is still followed", "[no-rusticl]") {
 }
 
 TEST_CASE("a tuning file that is missing or foreign is an error") {
-  const TemporaryFolder folder;
-  const std::string file = folder.path + "/notes";
+  const test::Folder folder;
+  const std::string file = folder / "notes";
   std::vector<std::string> progress;
   const auto refusal = [&](std::string_view tuning) {
     const Result<Model> model =

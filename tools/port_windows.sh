@@ -1,0 +1,27 @@
+# `./dev port windows`: cross-builds with MinGW, and tests under Wine. Sourced by ports.sh.
+
+# A Wine folder of Inlay's own, with a server that stays for the whole job: starting one takes seconds.
+start_wine() {
+  export WINEPREFIX=$cache/wine WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe='
+  export LC_ALL=C.UTF-8 # Wine takes file names and arguments in this encoding.
+  unset DISPLAY
+  mkdir -p "$WINEPREFIX"
+  wineserver --persistent=300 || true # One may be running.
+  # Its services would otherwise hold the first test's output open.
+  wine wineboot &>"$WINEPREFIX/boot.log" </dev/null
+}
+
+port_windows() {
+  install_packages g++-mingw-w64-x86-64-posix wine wine64 pocl-opencl-icd ocl-icd-libopencl1 cmake git \
+    "clang-format-$llvm" "clang-tidy-$llvm"
+  install_python requirements.txt
+  compile inlay # To be timed beside it.
+  start_wine
+  build_variant windows --cross-file "$root/packaging/windows-x86_64.ini" -Ddefault_library=both
+  local status=0
+  meson test -C "$build" --no-rebuild --print-errorlogs --timeout-multiplier 2 || status=1
+  (cd "$root" && INLAY_WINE=1 "$venv/bin/pytest" tests/platform/test_windows.py) || status=1
+  INLAY_BUILD=$build run_tool lint --llvm-suffix="$llvm_suffix" --windows || status=1
+  run_tool bench_windows || status=1
+  return $status
+}
