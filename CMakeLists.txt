@@ -23,6 +23,9 @@ target_compile_features(inlay::header_only INTERFACE cxx_std_20)
 add_library(inlay::static STATIC IMPORTED GLOBAL)
 set_target_properties(inlay::static PROPERTIES IMPORTED_LINK_INTERFACE_LANGUAGES CXX)
 add_library(inlay::inlay ALIAS inlay::static)
+add_library(inlay::executorch INTERFACE IMPORTED GLOBAL)
+target_sources(inlay::executorch INTERFACE "${PROJECT_SOURCE_DIR}/src/hosts/executorch/backend.cpp")
+target_link_libraries(inlay::executorch INTERFACE inlay::static)
 
 # Each configuration has its own flags, and so its own build folder.
 set(folder "${PROJECT_BINARY_DIR}/meson$<CONFIG>")

@@ -44,6 +44,7 @@ foreach name : ['inlay-config.cmake', 'inlay-config-version.cmake']
       'includedir': up_to_prefix / get_option('includedir'),
       'bindir': up_to_prefix / get_option('bindir'),
       'is_windows': is_windows.to_int(),
+      'datadir': up_to_prefix / get_option('datadir'),
       'has_shared': has_shared.to_int(),
       'has_static': has_static.to_int(),
       'cpp_runtime': ';'.join(cpp_runtime),

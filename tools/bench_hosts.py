@@ -2,12 +2,14 @@
 
 A time is the median of the best of the alternating rounds, in microseconds. The hosts are called from Python,
 and Inlay alone from C++. Inside a host, Inlay is allowed 1.1 times its own time plus 10 microseconds.
+resnet50 and minilm, if you name them, are also timed in ExecuTorch, which is a large download.
 """
 
 import argparse
 import fnmatch
 import json
 import math
+import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +19,7 @@ from tools.compare import WrongAnswerError, right_answer
 from tools.driver import Inlay, InlayError, merged
 from tools.hosts import hosted
 from tools.measure import Table, figure, median_ms, wait_until_idle
+from tools.overlays import InstallError, executorch_environment
 
 
 @dataclass
@@ -57,10 +60,26 @@ def measure(name: str, settings: argparse.Namespace) -> Row:
     return Row(name, alone.title, *(time * 1e3 for time in best))
 
 
+def measure_in_executorch(name: str, settings: argparse.Namespace) -> Row:
+    options = json.dumps(merged({"cpu": {"threads": settings.threads}}, settings.options))
+    arguments = map(str, (name, settings.threads, settings.rounds, settings.seconds, options))
+    command = [sys.executable, "-m", "tools.bench_executorch", *arguments]
+    result = subprocess.run(
+        command, env=executorch_environment(), capture_output=True, text=True, check=False
+    )
+    if result.returncode:
+        sys.exit(f"{name} FAILED in ExecuTorch: {result.stderr[-2000:]}")
+    return Row(name, "ExecuTorch", *json.loads(result.stdout.splitlines()[-1]))
+
+
 def rows(settings: argparse.Namespace) -> Iterator[Row]:
     for name in settings.models:
         try:
             yield measure(name, settings)
+            if name in ("resnet50", "minilm"):
+                yield measure_in_executorch(name, settings)
+        except InstallError as error:
+            print(f"{name} is skipped in ExecuTorch: {error}", file=sys.stderr)
         except catalog.UnavailableError as error:
             print(f"{name} is skipped: it {error}", file=sys.stderr)
         except (InlayError, WrongAnswerError) as error:

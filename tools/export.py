@@ -42,10 +42,14 @@ def download(repository: str, file: str, path: Path) -> None:
         shutil.copyfile(fetch(hf_hub_download, repository, file), draft)
 
 
-def resnet50(path: Path) -> None:
+def resnet50_network() -> Network:
     import timm
 
-    export(networks.classifier(fetch(timm.create_model, "resnet50.a1_in1k", pretrained=True), 1), path)
+    return networks.classifier(fetch(timm.create_model, "resnet50.a1_in1k", pretrained=True), 1)
+
+
+def resnet50(path: Path) -> None:
+    export(resnet50_network(), path)
 
 
 def calibrated(classifier: str, path: Path) -> None:
@@ -74,12 +78,16 @@ def mobilenet_v2_qdq(path: Path) -> None:
     calibrated("mobilenet_v2", path)
 
 
-def minilm(path: Path) -> None:
+def minilm_network() -> Network:
     model = pretrained("AutoModel", "sentence-transformers/all-MiniLM-L6-v2")
     network = networks.transformer(model, samples.sentences(2, 16), ("last_hidden_state",))
     axes = {0: Dim("batch"), 1: Dim("length", max=512)}
     network.dynamic_shapes = {"values": (axes, axes, axes)}
-    export(network, path)
+    return network
+
+
+def minilm(path: Path) -> None:
+    export(minilm_network(), path)
 
 
 def minilm_xenova(path: Path) -> None:

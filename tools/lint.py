@@ -13,11 +13,17 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from tools.overlays import overlay
 from tools.paths import BUILD, CACHE, ROOT
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 MEANINGFUL_FLAG = re.compile(r"-(I|isystem|D|U|std=|m|pthread|fno-(exceptions|rtti)|W(?!error))")
 DEFAULT_FLAGS = ("-std=c++20", "-I.", "-I..", "-I../include", "-Wall")
+# The build has no commands for these.
+BUILT_WITH_EXECUTORCH = (
+    ROOT / "src/hosts/executorch/backend.cpp",
+    ROOT / "tests/hosts/executorch/application/main.cpp",
+)
 EXTRA_FLAGS = ("-Wno-unknown-warning-option",)
 MINGW_HEADERS = "/usr/lib/gcc/x86_64-w64-mingw32/*-posix/include/c++"
 
@@ -93,6 +99,14 @@ def generate_sources() -> None:
         output_of("ninja", "-C", str(BUILD), *headers)
 
 
+def executorch_flags() -> tuple[str, ...]:
+    headers = overlay("executorch") / "executorch/include"
+    folders = (
+        f"-isystem{folder}" for folder in (headers, headers / "executorch/runtime/core/portable_type/c10")
+    )
+    return ("-std=c++17", "-I../include", "-Wall", "-Wextra", "-DC10_USING_CUSTOM_GENERATED_MACROS", *folders)
+
+
 def units_for(files: list[Path]) -> list[Unit]:
     """Each source, and for each header that none of those includes, a source that does or the header."""
     compiled = {}
@@ -100,6 +114,9 @@ def units_for(files: list[Path]) -> list[Unit]:
         file = (BUILD / entry["file"]).resolve()
         if file.is_relative_to(ROOT) and not file.is_relative_to(BUILD) and file.exists():
             compiled[file] = Unit(file, tuple(filter(MEANINGFUL_FLAG.match, shlex.split(entry["command"]))))
+    for file in BUILT_WITH_EXECUTORCH:
+        if any(other.parent == file.parent for other in files):
+            compiled[file] = Unit(file, executorch_flags())
     units: list[Unit] = []
     for file in sorted(files, key=lambda file: file.suffix != ".cpp"):
         if file in compiled:

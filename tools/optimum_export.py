@@ -7,15 +7,14 @@ scaled_dot_product_attention, which gives another graph. One that ends in `-fp16
 import argparse
 import logging
 import os
-import shutil
-import subprocess
 import sys
 import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
 
-from tools.paths import CACHE, ROOT
+from tools.overlays import InstallError, overlay
+from tools.paths import CACHE
 
 FOLDER = CACHE / "models" / "optimum"
 WINDOW = 8
@@ -93,16 +92,10 @@ NAMES = [
 
 def use_optimum() -> None:
     """Puts optimum, and the older transformers that it needs, ahead of the installed packages."""
-    folder, wanted = CACHE / "optimum", ROOT / "tools" / "requirements-optimum.txt"
-    installed = folder / "requirements.txt"
-    if not installed.exists() or installed.read_text() != wanted.read_text():
-        print(f"Installing tools/{wanted.name} into {folder}", file=sys.stderr)
-        shutil.rmtree(folder, ignore_errors=True)
-        pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-compile", "--no-cache-dir"]
-        if subprocess.run([*pip, "--target", str(folder), "-r", str(wanted)], check=False).returncode:
-            sys.exit(os.EX_UNAVAILABLE)
-        shutil.copyfile(wanted, installed)
-    sys.path.insert(0, str(folder))
+    try:
+        sys.path.insert(0, str(overlay("optimum")))
+    except InstallError:
+        sys.exit(os.EX_UNAVAILABLE)
 
 
 def randomise(model: Any) -> None:

@@ -22,3 +22,5 @@ foreach host : get_option('hosts') ? ['litert', 'onnxruntime'] : []
     link_depends: host_exports, install: true,
   )
 endforeach
+
+subdir('executorch')

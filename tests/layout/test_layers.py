@@ -26,7 +26,7 @@ LAYERS = [
     *(f"src/backends/opencl/{name}" for name in ("driver", "exec", "lowering", "gemm", "variants")),
     *(f"src/backends/opencl/{name}" for name in ("ops", "general", "decoder", "nvidia")),
     "src/backends/opencl", "src/capi",
-    "src/hosts/common", "src/hosts/litert", "src/hosts/onnxruntime",
+    "src/hosts/common", "src/hosts/litert", "src/hosts/onnxruntime", "src/hosts/executorch",
     "src/cli", "src/python",
 ]  # fmt: skip
 # Neither of a pair includes the other.

@@ -31,4 +31,5 @@ foreach file : package_files
   package += import('fs').copyfile(file)
 endforeach
 python.install_sources(package_files, subdir: 'inlay_runtime')
+subdir('executorch')
 alias_target('python', package)
