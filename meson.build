@@ -88,10 +88,13 @@ if get_option('opencl')
 endif
 subdir('src')
 
+# Formatted with a version script. Mach-O has none and needs none, since each library binds its own symbols.
+export_only = host_machine.system() == 'darwin' ? '-Wl,-dead_strip' : '-Wl,--gc-sections,--version-script=@0@'
+
 exports = meson.current_source_dir() / 'packaging/exports.map'
 inlay_lib = library(
   'inlay', link_whole: parts, dependencies: part_deps,
-  link_args: ['-Wl,--version-script=' + exports, is_windows ? '-Wl,--export-all-symbols' : '-Wl,--gc-sections'],
+  link_args: [export_only.format(exports)] + (is_windows ? ['-Wl,--export-all-symbols'] : []),
   link_depends: exports,
   version: meson.project_version(), soversion: binary_version, install: not meson.is_subproject(),
 )

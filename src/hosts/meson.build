@@ -18,7 +18,7 @@ host_exports = meson.current_source_dir() / 'exports.map'
 foreach host : get_option('hosts') ? ['litert', 'onnxruntime'] : []
   shared_library(
     'inlay_' + host, objects: inlay_hosts.extract_objects(host_sources['common'], host_sources[host]),
-    dependencies: internals_dep, link_args: ['-Wl,--version-script=' + host_exports, '-Wl,--gc-sections'],
+    dependencies: internals_dep, link_args: export_only.format(host_exports),
     link_depends: host_exports, install: true,
   )
 endforeach

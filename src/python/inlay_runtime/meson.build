@@ -24,7 +24,7 @@ package_files = [
 package = [python.extension_module(
   '_native', binding_sources, include_directories: private_includes, dependencies: [nanobind_dep, part_deps],
   link_whole: [internals, host_parts, cli_commands, cli_front], link_with: nanobind_lib,
-  link_args: ['-Wl,--version-script=' + binding_exports, '-Wl,--gc-sections'], link_depends: binding_exports,
+  link_args: export_only.format(binding_exports), link_depends: binding_exports,
   override_options: cold_code, subdir: 'inlay_runtime', install: true, install_tag: 'python-runtime',
 )]
 foreach file : package_files
