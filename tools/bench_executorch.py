@@ -1,4 +1,4 @@
-"""One row of `./dev bench hosts`, as JSON. It has a process of its own, since ExecuTorch pins its own PyTorch.
+"""One row of `./dev bench hosts`, as JSON. It has its own process, since ExecuTorch pins its PyTorch.
 
 ExecuTorch alone runs with its XNNPACK back end. Inlay alone runs the same model's ordinary ONNX export.
 """

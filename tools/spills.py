@@ -142,7 +142,7 @@ def main() -> None:
         "models",
         nargs="*",
         default=["mobilenet_v2", "resnet50", "vit_b_16", "minilm", "check"],
-        help="test models, or `check` for the samples of `inlay devices --check`, which have a decoder's kernels",
+        help="test models, or `check` for the samples of `inlay devices --check`, which cover decoders",
     )
     parser.add_argument("--precision", nargs="+", choices=("fp32", "fp16"), default=["fp32", "fp16"])
     parser.add_argument("--gpus", nargs="+", choices=COMPILERS, default=list(COMPILERS))

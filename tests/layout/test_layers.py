@@ -12,9 +12,9 @@ HEADERS = """support memory tensor api graph ops infer passes generate backend p
 CPU_KERNELS = """sse2 common copy gemm conv depthwise quantized narrow attention elementwise reduce resample
     recurrent dft selection trees"""
 PUBLIC = {
-    "inlay.h": "support", "plugin.h": "support", "result.hpp": "support", "cache.hpp": "api", "frame.hpp": "tensor",
-    "top_k.hpp": "tensor", "inlay.hpp": "api", "opencl.hpp": "api", "builder.hpp": "infer",
-    "generate.hpp": "api", "header_only.hpp": "entry",
+    "inlay.h": "support", "plugin.h": "support", "result.hpp": "support", "cache.hpp": "api",
+    "frame.hpp": "tensor", "top_k.hpp": "tensor", "inlay.hpp": "api", "opencl.hpp": "api",
+    "builder.hpp": "infer", "generate.hpp": "api", "header_only.hpp": "entry",
 }  # fmt: skip
 LAYERS = [
     *(f"include/inlay/detail/{name}" for name in HEADERS.split()),

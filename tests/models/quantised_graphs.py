@@ -328,7 +328,9 @@ class RandomGraph:
 
     def resize(self, x):
         shape = (x.shape[0], *self.random.integers(9, 36, 2), x.shape[3])
-        self.add(self.file.resize, shape, x, self.pick(True, True, False), shape, step=self.pick(x.step, None))
+        self.add(
+            self.file.resize, shape, x, self.pick(True, True, False), shape, step=self.pick(x.step, None)
+        )
 
     def concat(self, x):
         other = self.pick(*(other for other in self.images if other.shape[:3] == x.shape[:3]))

@@ -84,7 +84,9 @@ class Tile {
       Floats& sum = (step % 2 == 0 ? *this : odd).sums_[row][Index % Vectors];
       auto raw = sum.raw;
       // Volatile keeps this order. GCC would start every load early, and spill the sums to make room.
-      asm volatile("fmla %0.4s, %1.4s, %2.s[%3]" : "+w"(raw) : "w"(weights.raw), "w"(values[row].raw), "n"(step));
+      asm volatile("fmla %0.4s, %1.4s, %2.s[%3]"
+                   : "+w"(raw)
+                   : "w"(weights.raw), "w"(values[row].raw), "n"(step));
       sum = Floats{raw};
     }
     if constexpr (Index + 1 < Count) add_lanes<Index + 1, Count>(odd, values, next, b);

@@ -43,7 +43,8 @@ void* Kernel::resized(Tensor& tensor, const Shape& shape) const {
     return tensor.data;
   if (std::ranges::any_of(shape, [](std::int64_t size) { return size > std::numeric_limits<int>::max(); }))
     over_limit("LiteRT cannot hold a tensor of shape ", shape);
-  // LiteRT will free it, and exports no function to make one. On Windows its heap may not be this library's.
+    // LiteRT will free it, and exports no function to make one. On Windows its heap may not be this
+    // library's.
 #ifdef _WIN32
   IntArray* dims = context_.IntArrayCreate(shape.rank());
 #else

@@ -1,4 +1,4 @@
-"""PyTorch's fused inference paths for `nn.Transformer` modules, spelled out, since its exporter lacks them."""
+"""PyTorch's fused inference paths for `nn.Transformer` modules, spelled out: its exporter lacks them."""
 
 from typing import Any
 

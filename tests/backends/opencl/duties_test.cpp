@@ -1,5 +1,6 @@
 // What OpenCL leaves to its caller, and a lenient driver lets pass.
 
+#include <algorithm>
 #include <cstring>
 #include <map>
 

@@ -111,7 +111,7 @@ class Claims:
         return None
 
     def sift(self, nodes: Sequence[Node]) -> bool:
-        """Leaves some of the nodes, and gives true, unless those that are not left can be translated together."""
+        """Leaves some of the nodes, and gives true, unless those that remain can be translated together."""
         nodes = [node for node in nodes if not is_item(node) and node not in self.left]
         if not (reason := self.objection(nodes)):
             return False

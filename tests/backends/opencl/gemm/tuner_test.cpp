@@ -10,7 +10,10 @@
 
 using namespace inlay;
 using namespace inlay::detail::opencl;
+using detail::read_tunings;
+using detail::save_tuning;
 using detail::text;
+using detail::Tunings;
 using test::Case;
 
 namespace {
