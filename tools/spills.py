@@ -68,10 +68,9 @@ def for_intel(program: Path, options: str, settings: argparse.Namespace) -> list
 
 
 def for_amd(program: Path, options: str, settings: argparse.Namespace) -> list[Kernel]:
-    listing = compile_with(
-        *(settings.clang, "-x", "cl", "-O3", "-target", "amdgcn-amd-amdhsa", f"-mcpu={settings.amd}"),
-        *(f"--rocm-device-lib-path={settings.device_libraries}", *options.split(), "-S", "-o", "-", program),
-    )
+    target = ("-target", "amdgcn-amd-amdhsa", f"-mcpu={settings.amd}")
+    flags = ["-x", "cl", "-O3", f"--rocm-device-lib-path={settings.device_libraries}", *options.split()]
+    listing = compile_with(settings.clang, *target, *flags, "-S", "-o", "-", program)
     return [
         Kernel(
             field("name", entry),

@@ -29,7 +29,7 @@ struct Cached {
   /// Every load is also run, and its answers checked.
   Model load(const Case& g) {
     Model loaded = checked(runtime.load(g.built(), options));
-    check_answers(loaded, g);
+    check_answers(loaded, g, options.precision == Precision::bf16 ? 1e-2 : 1e-5);
     return loaded;
   }
   Model load() { return load(model); }

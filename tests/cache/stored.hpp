@@ -41,13 +41,13 @@ inline Case two_layers(double scale = 1, bool hide_sizes = false) {
   return g;
 }
 
-inline void check_answers(const Model& model, const Case& g) {
+inline void check_answers(const Model& model, const Case& g, double tolerance = 1e-5) {
   std::vector<NamedInput> inputs;
   for (const AnyTensor& tensor : g.fed()) inputs.push_back({model.inputs()[inputs.size()].name, tensor});
   const std::vector<AnyTensor> got = checked(model.run(inputs));
   const std::vector<AnyTensor> want = checked(g.oracle());
   REQUIRE(got.size() == want.size());
-  for (std::size_t i = 0; i < got.size(); ++i) CHECK(relative_error(got[i], want[i]) < 1e-5);
+  for (std::size_t i = 0; i < got.size(); ++i) CHECK(relative_error(got[i], want[i]) < tolerance);
 }
 
 inline void check_use(const Model& model, CacheUse use, const std::string& reason = {}) {

@@ -35,7 +35,7 @@ UNARY(fn_gelu) {
   const float t = 1.0f / (1.0f + 0.5f * M_SQRT1_2_F * fabs(x)), s = t - 0.5f;
   const float high = (((0.170175821f * s - 0.0434488356f) * s - 0.26793921f) * s + 0.111983947f) * s + 0.279800266f;
   const float fit = ((((high * s - 0.157914817f) * s - 0.375079513f) * s + 0.189372882f) * s + 1.34528565f) * s - 1.36494124f;
-  const float tail = t * exp(fit - 0.5f * x * x);
+  const float tail = fmin(t * exp(fit - 0.5f * x * x), 0.5f);
   return x * (x < 0.0f ? tail : 1.0f - tail);
 }
 #endif

@@ -13,7 +13,10 @@ INLINE float quotient_of(float a, float b) {
 }
 INLINE float root_of(float x) {
   const float rough = sqrt(x);
-  return mended(rough, fma(-rough, rough, x), 2.0f * rough);
+  const float root = mended(rough, fma(-rough, rough, x), 2.0f * rough);
+  // The step overshoots, which could round a root up to a whole number. Tuckerman's test finds that.
+  const float below = as_float(as_uint(root) - 1);
+  return x > 0x1p-100f && fma(-root, below, x) <= 0.0f ? below : root;
 }
 #else
 #define quotient_of(a, b) ((a) / (b))

@@ -47,7 +47,8 @@ def is_weight(example: Any) -> bool:
 
 class Evaluator(torch.fx.Interpreter):
     def call_function(self, target: Any, arguments: Any, options: Any) -> Any:
-        return SPELLED_OUT.get(target, target)(*arguments, **options)
+        function: Any = SPELLED_OUT.get(target, target)
+        return function(*arguments, **options)
 
 
 class Graph:

@@ -33,6 +33,12 @@ Result<Model> load(const std::string& json, std::vector<std::string>& progress) 
   return test::shared_runtime().load(dense_layer().built(), options);
 }
 
+DeviceProfile device() { return choose_device(list_devices(load_api().value()), "any").value(); }
+
+std::string odd_choice() {
+  return device().vendor_cores.empty() ? "portable 32x64x32x2 split 8" : "copying 64x64x16x3 split 4";
+}
+
 int builds = 0;
 
 Result<Api> api_that_counts_builds() {
@@ -62,9 +68,8 @@ TEST_CASE("tunings are saved, and used without tuning again", "[no-rusticl]") {
   CHECK(progress.size() == 1);
 
   // A choice that nothing would pick shows that the file decides.
-  const auto& [key, winner] = *tunings.begin();
-  const std::string odd =
-      winner.starts_with("portable") ? "portable 32x64x32x2 split 8" : "copying 64x64x16x3 split 4";
+  const std::string& key = tunings.begin()->first;
+  const std::string odd = odd_choice();
   const std::string read_only = text(R"({"opencl": {"tuning_file": ")", file, "\"}}");
   REQUIRE(save_tuning("OpenCL", file, key, odd).ok());
   dense_layer().check("opencl", {.options = read_only, .algorithm = odd});
@@ -76,11 +81,9 @@ TEST_CASE("tunings are saved, and used without tuning again", "[no-rusticl]") {
 TEST_CASE("a tuning file of version 1 is still followed", "[no-rusticl]") {
   const test::Folder folder;
   const std::string file = folder / "tunings";
-  const std::string choices[] = {"portable 32x64x32x2 split 8", "copying 64x64x16x3 split 4"};
-  const DeviceProfile device = choose_device(list_devices(load_api().value()), "any").value();
-  const std::string& choice = choices[device.vendor_cores.empty() ? 0 : 1];
+  const std::string choice = odd_choice();
   std::ofstream(file) << "Inlay OpenCL tunings, version 1\n"
-                      << device.name << ": 1x24x48x512 f32 f32 f32 fn_identity\t" << choice << "\n";
+                      << device().name << ": 1x24x48x512 f32 f32 f32 fn_identity\t" << choice << "\n";
   dense_layer().check(
       "opencl", {.options = text(R"({"opencl": {"tuning_file": ")", file, "\"}}"), .algorithm = choice});
 }
