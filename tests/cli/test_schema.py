@@ -77,7 +77,8 @@ def agreed(inlay, tmp_path):
         with_plugin = {"plugins": [str(PLUGIN)]} if '"tiny' in json.dumps(options) else {}
         text = json.dumps(options | with_plugin)
         message = inlay.call("inspect", tmp_path / "absent.onnx", "--options", text).stderr
-        accepted = "absent.onnx" in message or ("plug-in" in message and "plugins" in options)
+        lacks_a_file = "absent.onnx" in message or "cannot open the tuning file" in message
+        accepted = lacks_a_file or ("plug-in" in message and "plugins" in options)
         assert accepted or "option" in message, message
         assert VALIDATOR.is_valid(options) == accepted, f"{options}: {message}"
         return accepted

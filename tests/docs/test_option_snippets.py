@@ -30,6 +30,7 @@ def refusal_of(inlay, tmp_path, monkeypatch):
     """Options are checked before the model is opened, so good ones get as far as a missing file."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "build").symlink_to(BUILD)
+    (tmp_path / "net.tunings").write_text("Inlay CPU tunings, version 1\n")
 
     def refusal(options):
         message = inlay.call("inspect", "absent.onnx", "--options", options).stderr

@@ -25,15 +25,10 @@ def test_little_cores_get_no_threads(inlay, tmp_path):
     for core in range(cores[-1] + 1):
         (tmp_path / f"cpu{core}").mkdir()
         (tmp_path / f"cpu{core}/cpu_capacity").write_text("1024\n" if core == cores[-1] else "380\n")
-    inside = (
-        "unshare",
-        "-rm",
-        "sh",
-        "-c",
-        'mount --bind "$0" /sys/devices/system/cpu && exec "$@"',
-        tmp_path,
-    )
-    assert devices(inlay, "cpu", *inside)[0]["properties"]["threads"] == "1"
+    inside = ("unshare", "-rm", "sh", "-c", 'mount --bind "$0" /sys/devices/system/cpu && exec "$@"')
+    # No drivers, since PoCL ends the process when it cannot read the topology.
+    found = devices(inlay, "cpu", *inside, tmp_path, OCL_ICD_VENDORS=tmp_path)
+    assert found[0]["properties"]["threads"] == "1"
 
 
 @pytest.fixture(scope="module")

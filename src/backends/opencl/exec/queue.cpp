@@ -69,7 +69,7 @@ Status Queue::submit(bool is_work, FunctionRef<Status(cl_event*)> enqueue, doubl
 
 // A driver may hold everything back until a flush, and a watchdog then times it all as one job. A flush
 // costs the host as much as several launches, so they grow rarer once the device has something to do.
-// It comes before a command, since Mesa 22's clFinish does not wait if nothing has followed the last flush.
+// It comes before a command, since some drivers' clFinish returns at once if nothing followed the last flush.
 Status Queue::keep_device_busy(double work) {
   const DeviceProfile& device = context_->device();
   if (device.quirks.starts_unflushed) return {};
@@ -173,7 +173,7 @@ Result<cl_event> Queue::completion_event() {
   INLAY_TRY(mark(&event));
   Handle<cl_event> marker = own(event);
   INLAY_TRY(check(context_->api().clFlush(handle()), "start its work"));
-  // For Mesa 22's clFinish, as above.
+  // Something must follow the flush: see keep_device_busy.
   if (!context_->device().quirks.starts_unflushed) INLAY_TRY(mark(nullptr));
   return marker.release();
 }
