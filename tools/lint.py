@@ -25,23 +25,12 @@ BUILT_WITH_EXECUTORCH = (
     ROOT / "tests/hosts/executorch/application/main.cpp",
 )
 EXTRA_FLAGS = ("-Wno-unknown-warning-option",)
-MINGW_HEADERS = "/usr/lib/gcc/x86_64-w64-mingw32/*-posix/include/c++"
+# Files in a folder of such a name need that system's headers, so its port lints them.
+OTHER_SYSTEMS = ("windows", "macos")
 
 
-def is_for_windows(file: Path) -> bool:
-    return "windows" in file.relative_to(ROOT).parts
-
-
-def target_flags(file: Path) -> tuple[str, ...]:
-    if not is_for_windows(file):
-        return ()
-    library = max(Path("/").glob(MINGW_HEADERS[1:]))
-    return (
-        "--target=x86_64-w64-mingw32",
-        "-nostdinc++",
-        f"-isystem{library}",
-        f"-isystem{library}/x86_64-w64-mingw32",
-    )
+def system_of(file: Path) -> str | None:
+    return next((name for name in OTHER_SYSTEMS if name in file.relative_to(ROOT).parts), None)
 
 
 def output_of(*command: str) -> str:
@@ -127,7 +116,7 @@ def units_for(files: list[Path]) -> list[Unit]:
     return units
 
 
-def tidy(program: str, files: list[Path]) -> bool:
+def tidy(program: str, files: list[Path], target_flags: list[str]) -> bool:
     generate_sources()
     version = output_of(program, "--version").partition("Host CPU")[0] + " ".join(EXTRA_FLAGS)
     passed = CACHE / "lint"
@@ -137,8 +126,7 @@ def tidy(program: str, files: list[Path]) -> bool:
     print(f"{program}: checking {len(changed)} of {len(stamps)} files", flush=True)
 
     def check(unit: Unit) -> bool:
-        command = [program, "--quiet", str(unit.file), "--", *unit.flags, *EXTRA_FLAGS]
-        command += target_flags(unit.file)
+        command = [program, "--quiet", str(unit.file), "--", *unit.flags, *EXTRA_FLAGS, *target_flags]
         result = subprocess.run(command, cwd=BUILD, capture_output=True, text=True, check=False)
         if result.returncode:
             print(result.stdout or result.stderr, end="", flush=True)
@@ -154,14 +142,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev lint", description=__doc__)
     parser.add_argument("--llvm-suffix", required=True, help="what ends the names of LLVM's programs")
     parser.add_argument("paths", nargs="*", type=Path, default=[ROOT], help="files or folders")
-    parser.add_argument("--windows", action="store_true", help="only the files that need MinGW's headers")
+    parser.add_argument("--system", choices=OTHER_SYSTEMS, help="only the files that need its headers")
+    parser.add_argument("--flag", action="append", default=[], help="for Clang, to find those headers")
     arguments = parser.parse_args()
     paths = [str(path.resolve(strict=True)) for path in arguments.paths]
     listed = output_of("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *paths)
     files = [ROOT / name for name in listed.split("\0") if (ROOT / name).is_file()]
     # The wraps' few lines of C++ compile only beside a dependency's sources.
     files = [file for file in files if not file.is_relative_to(ROOT / "subprojects")]
-    files = [file for file in files if is_for_windows(file) or not arguments.windows]
+    files = [file for file in files if arguments.system in (None, system_of(file))]
     cpp = [file for file in files if file.suffix in (".cpp", ".hpp")]
     python = [file for file in files if file.suffix == ".py"]
     typed = [file for file in python if not file.is_relative_to(ROOT / "tests")]
@@ -174,8 +163,8 @@ def main() -> None:
         results.append(succeeds(sys.executable, "-m", "mypy", *typed))
     if cpp:
         results.append(succeeds(f"clang-format{arguments.llvm_suffix}", "--dry-run", "--Werror", *cpp))
-        parsed = [file for file in cpp if is_for_windows(file) == arguments.windows]
-        results.append(tidy(f"clang-tidy{arguments.llvm_suffix}", parsed))
+        parsed = [file for file in cpp if system_of(file) == arguments.system]
+        results.append(tidy(f"clang-tidy{arguments.llvm_suffix}", parsed, arguments.flag))
     sys.exit(0 if all(results) else "lint failed")
 
 

@@ -39,6 +39,7 @@ pocketsphinx-testdata     -                          -
 clang-format-*            clang-tools-extra          clang
 clang-tidy-*              clang-tools-extra          clang
 clang-*                   clang                      clang
+libc++-*                  libcxx-devel               libc++
 libclang-rt-*             compiler-rt                compiler-rt
 llvm-*                    llvm                       llvm
 libgomp1                  libgomp                    gcc

@@ -20,6 +20,10 @@ cpu = 'arm64'
 endian = 'little'
 END
   build_variant macos --cross-file "$file" -Dtests=false -Doptimization=0 -Ddefault_library=both
+  # Zig's own C++ library is too new for this clang-tidy.
+  install_packages "libc++-$llvm-dev"
+  lint_for macos --target=aarch64-apple-macos13 -nostdlibinc "-isystem/usr/lib/llvm-$llvm/include/c++/v1" \
+    "-idirafter${zig%/*}/lib/libc/include/any-darwin-any"
 }
 
 write_script() {

@@ -12,8 +12,7 @@ start_wine() {
 }
 
 port_windows() {
-  install_packages g++-mingw-w64-x86-64-posix wine wine64 pocl-opencl-icd ocl-icd-libopencl1 cmake git \
-    "clang-format-$llvm" "clang-tidy-$llvm"
+  install_packages g++-mingw-w64-x86-64-posix wine wine64 pocl-opencl-icd ocl-icd-libopencl1 cmake git
   install_python requirements.txt
   compile inlay # To be timed beside it.
   start_wine
@@ -21,7 +20,9 @@ port_windows() {
   local status=0
   meson test -C "$build" --no-rebuild --print-errorlogs --timeout-multiplier 2 || status=1
   (cd "$root" && INLAY_WINE=1 "$venv/bin/pytest" tests/platform/test_windows.py) || status=1
-  INLAY_BUILD=$build run_tool lint --llvm-suffix="$llvm_suffix" --windows || status=1
+  local library
+  library=$(dirname "$(x86_64-w64-mingw32-g++-posix -print-libgcc-file-name)")/include/c++
+  lint_for windows --target=x86_64-w64-mingw32 -nostdinc++ "-isystem$library"{,/x86_64-w64-mingw32} || status=1
   run_tool bench_windows || status=1
   return $status
 }

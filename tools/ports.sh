@@ -25,6 +25,14 @@ test_variant() {
   meson test -C "$build" --no-rebuild --print-errorlogs "$@"
 }
 
+# A system, and the flags with which Clang finds its headers.
+lint_for() {
+  local flags=("${@:2}")
+  install_packages git "clang-format-$llvm" "clang-tidy-$llvm"
+  install_python requirements.txt
+  INLAY_BUILD=$build run_tool lint --llvm-suffix="$llvm_suffix" --system "$1" "${flags[@]/#/--flag=}"
+}
+
 port_clang() {
   install_packages "clang-$llvm"
   CXX="ccache clang++$llvm_suffix" build_variant clang

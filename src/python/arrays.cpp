@@ -83,7 +83,7 @@ std::optional<Borrowed> borrow_as_it_is(nb::handle value) {
   auto* array = reinterpret_cast<PyArrayObject*>(value.ptr());
   const std::optional<DataType> type = type_of(array);
   if (!type || !PyArray_ISCARRAY_RO(array)) return std::nullopt;
-  Borrowed borrowed{nb::borrow(value), {*type, {}, PyArray_DATA(array)}, PyArray_ISWRITEABLE(array)};
+  Borrowed borrowed{nb::borrow(value), {*type, {}, PyArray_DATA(array)}, PyArray_ISWRITEABLE(array) != 0};
   for (int axis = 0; axis < PyArray_NDIM(array); ++axis)
     borrowed.view.shape.push_back(PyArray_DIM(array, axis));
   return borrowed;

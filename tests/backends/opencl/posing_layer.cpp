@@ -60,7 +60,7 @@ cl_int answer(const void* value, std::size_t bytes, std::size_t room, void* to, 
 std::string extensions_of(cl_device_id device) {
   std::string all(1 << 14, '\0');
   driver->clGetDeviceInfo(device, CL_DEVICE_EXTENSIONS, all.size(), all.data(), nullptr);
-  all = all.c_str() + std::string(" ");
+  all.replace(all.find('\0'), std::string::npos, " ");
   std::string kept;
   for (std::size_t start = 0, end = 0; (end = all.find(' ', start)) != std::string::npos; start = end + 1) {
     const std::string name = all.substr(start, end + 1 - start);
@@ -148,7 +148,8 @@ void record(cl_program program, const char* options, const std::string& folder) 
   driver->clGetProgramInfo(program, CL_PROGRAM_SOURCE, 0, nullptr, &bytes);
   std::string source(bytes + 1, '\0');
   driver->clGetProgramInfo(program, CL_PROGRAM_SOURCE, bytes, source.data(), nullptr);
-  const std::string text = std::string("// ") + (options != nullptr ? options : "") + "\n" + source.c_str();
+  source.resize(source.find('\0'));
+  const std::string text = std::string("// ") + (options != nullptr ? options : "") + "\n" + source;
   std::ofstream(folder + "/" + std::to_string(std::hash<std::string>()(text)) + ".cl") << text;
 }
 
