@@ -31,9 +31,9 @@ std::string nearest(const std::string& given, const std::vector<std::string>& wo
   const auto is_near = [&](const std::string& word) {
     return detail::edit_distance(given, word) <= 2 || (given.size() > 3 && word.starts_with(given));
   };
-  std::vector<std::string> near;
-  std::copy_if(words.begin(), words.end(), std::back_inserter(near), is_near);
-  return detail::suggestion(given, near);
+  std::vector<std::string> close;
+  std::copy_if(words.begin(), words.end(), std::back_inserter(close), is_near);
+  return detail::suggestion(given, close);
 }
 
 /// Plainer words than CLI11's for the usual mistakes in one command's arguments; empty for any other.

@@ -125,7 +125,8 @@ Status generate(const Arguments& arguments) {
 
   TokenClock clock(prompts.size());
   std::int64_t longest = 0;
-  for (const std::vector<TokenId>& prompt : prompts) longest = std::max(longest, std::ssize(prompt));
+  for (const std::vector<TokenId>& prompt : prompts)
+    longest = std::max<std::int64_t>(longest, std::ssize(prompt));
   // A stop token may come long before the count is reached.
   const std::int64_t certain = longest + (flags.stop_tokens.empty() ? flags.count : 1);
   INLAY_ASSIGN(Generator generator,

@@ -157,7 +157,8 @@ Result<Digest> ModelFile::digest() {
   will_read(bytes_);
   std::vector<Digest> blocks;
   for (std::uint64_t done = 0; done < size_; done += block_bytes)
-    blocks.push_back(digest_of(bytes_.bytes.subspan(done, std::min(block_bytes, size_ - done))));
+    blocks.push_back(
+        digest_of(bytes_.bytes.subspan(done, std::min<std::uint64_t>(block_bytes, size_ - done))));
   release_pages(bytes_.owner);
   const std::scoped_lock lock(mutex_);
   return seen_[all] = digest_of_all(blocks);

@@ -106,7 +106,8 @@ std::int64_t own_size(const GraphProto& graph) {
       entries += attribute.integers.size() + attribute.reals.size() + attribute.texts.size();
     }
   }
-  return std::max(std::ssize(graph.nodes), static_cast<std::int64_t>(entries) / entries_per_node);
+  return std::max<std::int64_t>(std::ssize(graph.nodes),
+                                static_cast<std::int64_t>(entries) / entries_per_node);
 }
 
 std::string node_name(const GraphProto& graph, std::size_t index) {

@@ -63,7 +63,7 @@ Result<ChannelTerms> prepare_channel_terms(const Lowering& lowering, const Node&
   const TensorInfo* biases = inputs[op::product_bias];
   INLAY_ASSIGN(const std::vector<float> slopes, list_of(graph, node.input(op::product_slope)));
   const std::int64_t listed = biases != nullptr && biases->is_constant() ? biases->shape.count() : 1;
-  channels = std::max({channels, listed, std::ssize(slopes), std::ssize(weights.scales)});
+  channels = std::max<std::int64_t>({channels, listed, std::ssize(slopes), std::ssize(weights.scales)});
   INLAY_ASSIGN(const ProductTerms product,
                product_terms({inputs}, activation, graph[node.outputs[0]], channels));
 

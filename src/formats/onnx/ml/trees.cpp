@@ -146,7 +146,7 @@ Term older_scores(const Call& call, const Trees& trees, std::int64_t targets, st
   const std::vector<double> bases = numbers(call, "base_values");
   if (bases.size() > 1) expect_entries("base_values", bases.size(), listed);
   if (!bases.empty()) {
-    const AnyView used(DataType::f64, {std::min(std::ssize(bases), targets)}, bases.data());
+    const AnyView used(DataType::f64, {std::min<std::int64_t>(std::ssize(bases), targets)}, bases.data());
     scores = scores + cast(call.constant(used), x.type());
   }
   return scores;
