@@ -41,6 +41,7 @@ clang-tidy-*              clang-tools-extra          clang
 clang-*                   clang                      clang
 libc++-*                  libcxx-devel               libc++
 libclang-rt-*             compiler-rt                compiler-rt
+lld                       lld                        lld
 llvm-*                    llvm                       llvm
 libgomp1                  libgomp                    gcc
 debootstrap               debootstrap                debootstrap

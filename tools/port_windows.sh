@@ -11,12 +11,26 @@ start_wine() {
   wine wineboot &>"$WINEPREFIX/boot.log" </dev/null
 }
 
+# MinGW's linker takes half a minute over each Catch2 program, and Debian's compiler ignores -fuse-ld.
+# The library and the command line keep the linker that users have.
+link_tests_with_lld() {
+  export COMPILER_PATH=$cache/cross/lld
+  mkdir -p "$COMPILER_PATH"
+  cat >"$COMPILER_PATH/collect2" <<'END'
+#!/bin/bash
+[[ $* == *_test.exe\ * ]] || exec x86_64-w64-mingw32-ld "$@"
+exec ld.lld "${@/--allow-shlib-undefined/--no-undefined}"
+END
+  chmod +x "$COMPILER_PATH/collect2"
+}
+
 port_windows() {
-  install_packages g++-mingw-w64-x86-64-posix wine wine64 pocl-opencl-icd ocl-icd-libopencl1 cmake git
+  install_packages g++-mingw-w64-x86-64-posix wine wine64 pocl-opencl-icd ocl-icd-libopencl1 cmake git lld
   install_python requirements.txt
   compile inlay # To be timed beside it.
   start_wine
-  build_variant windows --cross-file "$root/packaging/windows-x86_64.ini" -Ddefault_library=both
+  (link_tests_with_lld; build_variant windows --cross-file "$root/packaging/windows-x86_64.ini" -Ddefault_library=both)
+  build=$root/build-windows
   local status=0
   meson test -C "$build" --no-rebuild --print-errorlogs --timeout-multiplier 2 || status=1
   (cd "$root" && INLAY_WINE=1 "$venv/bin/pytest" tests/platform/test_windows.py) || status=1

@@ -61,7 +61,7 @@ struct Thrower final : Observer, StepObserver {
 };
 
 std::string contents(const fs::path& file) {
-  return {std::istreambuf_iterator<char>(std::ifstream(file).rdbuf()), {}};
+  return {std::istreambuf_iterator<char>(std::ifstream(file, std::ios::binary).rdbuf()), {}};
 }
 
 TEST_CASE("observers hear of every load and run, however it ends") {

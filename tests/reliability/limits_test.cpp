@@ -146,7 +146,7 @@ TEST_CASE("the limit of a parent control group counts") {
   const Folder folder;
   const auto put = [&](const std::string& name, const char* contents) {
     std::filesystem::create_directories(std::filesystem::path(folder / name).parent_path());
-    std::ofstream(folder / name) << contents;
+    std::ofstream(folder / name, std::ios::binary) << contents;
   };
   const auto limit = [&] {
     return detail::platform::ControlGroups{folder / "member", folder / "mount"}.memory_bytes().value_or(0);

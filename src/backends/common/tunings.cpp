@@ -16,20 +16,22 @@ std::string heading_of(std::string_view backend) { return text("Inlay ", backend
 Result<Tunings> read_tunings(std::string_view backend, const std::string& path) {
   const Result<platform::File> file = platform::File::open(path);
   if (!file) return fail(ErrorCode::not_found, "cannot open the tuning file '", path, "'");
-  const auto read = [&](std::uint64_t offset, std::size_t size) {
+  // An editor or git on Windows may have added a byte-order mark and carriage returns.
+  const auto read = [&](std::size_t size) {
     std::string letters(size, '\0');
-    const Result<std::size_t> count = file->read_at(offset, std::as_writable_bytes(std::span(letters)));
+    const Result<std::size_t> count = file->read_at(0, std::as_writable_bytes(std::span(letters)));
     letters.resize(count ? *count : 0);
-    return letters;
+    std::erase(letters, '\r');
+    return letters.erase(0, letters.starts_with("\xef\xbb\xbf") ? 3 : 0);
   };
   const Result<platform::FileStatus> status = file->regular_status();
   const std::string heading = heading_of(backend);
-  std::string line = read(0, heading.size());
-  if (!status || line != heading) {
+  if (!status || !read(2 * heading.size()).starts_with(heading)) {
     return fail(ErrorCode::invalid_option, "'", path, "' is not a tuning file of this version for ", backend);
   }
   Tunings tunings;
-  for (std::istringstream lines(read(line.size(), status->size)); std::getline(lines, line);) {
+  std::istringstream lines(read(status->size));
+  for (std::string line; std::getline(lines, line);) {
     const std::size_t tab = line.rfind('\t');
     if (tab != std::string::npos) tunings[line.substr(0, tab)] = line.substr(tab + 1);
   }

@@ -82,10 +82,13 @@ TEST_CASE("a tuning file of version 1 is still followed", "[no-rusticl]") {
   const test::Folder folder;
   const std::string file = folder / "tunings";
   const std::string choice = odd_choice();
-  std::ofstream(file) << "Inlay OpenCL tunings, version 1\n"
-                      << device().name << ": 1x24x48x512 f32 f32 f32 fn_identity\t" << choice << "\n";
-  dense_layer().check(
-      "opencl", {.options = text(R"({"opencl": {"tuning_file": ")", file, "\"}}"), .algorithm = choice});
+  // As it was written, and as an editor on Windows saves it.
+  for (const auto& [mark, end] : {std::pair("", "\n"), std::pair("\xef\xbb\xbf", "\r\n")}) {
+    std::ofstream(file, std::ios::binary) << mark << "Inlay OpenCL tunings, version 1" << end << device().name
+                                          << ": 1x24x48x512 f32 f32 f32 fn_identity\t" << choice << end;
+    dense_layer().check(
+        "opencl", {.options = text(R"({"opencl": {"tuning_file": ")", file, "\"}}"), .algorithm = choice});
+  }
 }
 
 TEST_CASE("a tuning file that is missing or foreign is an error") {
