@@ -12,13 +12,13 @@ start_wine() {
 }
 
 # MinGW's linker takes half a minute over each Catch2 program, and Debian's compiler ignores -fuse-ld.
-# The library and the command line keep the linker that users have.
+# The library and the command line keep the linker that users have, and so does a test that wraps malloc.
 link_tests_with_lld() {
   export COMPILER_PATH=$cache/cross/lld
   mkdir -p "$COMPILER_PATH"
   cat >"$COMPILER_PATH/collect2" <<'END'
 #!/bin/bash
-[[ $* == *_test.exe\ * ]] || exec x86_64-w64-mingw32-ld "$@"
+[[ $* == *_test.exe\ * && $* != *--wrap* ]] || exec x86_64-w64-mingw32-ld "$@"
 exec ld.lld "${@/--allow-shlib-undefined/--no-undefined}"
 END
   chmod +x "$COMPILER_PATH/collect2"
@@ -32,7 +32,8 @@ port_windows() {
   (link_tests_with_lld; build_variant windows --cross-file "$root/packaging/windows-x86_64.ini" -Ddefault_library=both)
   build=$root/build-windows
   local status=0
-  meson test -C "$build" --no-rebuild --print-errorlogs --timeout-multiplier 2 || status=1
+  # Meson puts MinGW's linker first on the path, where PoCL would take it.
+  meson test -C "$build" --no-rebuild --print-errorlogs --timeout-multiplier 2 --wrapper "env 'PATH=$PATH'" || status=1
   (cd "$root" && INLAY_WINE=1 "$venv/bin/pytest" tests/platform/test_windows.py) || status=1
   local library
   library=$(dirname "$(x86_64-w64-mingw32-g++-posix -print-libgcc-file-name)")/include/c++

@@ -156,8 +156,8 @@ TEST_CASE("a stopped run loses neither declared state nor an output that was fed
   if (!declared) require(runner.bind("last", checked(runner.output("next"))));
 
   for (int attempt = 0; attempt < 2; ++attempt) {
-    const std::stop_source source;
-    probe->on_step = [source] { return source.request_stop(), Status(); };
+    std::stop_source source;
+    probe->on_step = [source]() mutable { return source.request_stop(), Status(); };
     require_error(runner.run({.stop = source.get_token()}), ErrorCode::cancelled, "Mul");
   }
   require(runner.run());

@@ -1,7 +1,7 @@
 // A shared library that holds its own copy of Inlay, as an audio plug-in does.
 
+#include <future>
 #include <memory>
-#include <semaphore>
 #include <thread>
 
 #include <inlay/plugin.h>
@@ -16,20 +16,15 @@ extern "C" INLAY_PLUGIN_EXPORT bool process() {
   auto future = model->run_async({{"pixels", pixels}});
   if (!future || !future->get()) return false;
 
-  struct Call {
-    std::binary_semaphore done{0};
-    bool succeeded = false;
-  };
-  const auto call = std::make_shared<Call>();
+  // Not a semaphore, since MinGW's can miss a wake-up.
+  const auto call = std::make_shared<std::promise<bool>>();
+  std::future<bool> succeeded = call->get_future();
   const auto on_done = [call](const inlay::Result<std::vector<inlay::AnyTensor>>& outputs) {
-    call->succeeded = outputs.ok();
-    call->done.release();
+    call->set_value(outputs.ok());
     // Still in the callback when the runtime goes, and when the library is closed.
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   };
-  if (!model->run_async({{"pixels", pixels}}, on_done)) return false;
-  call->done.acquire();
-  return call->succeeded;
+  return model->run_async({{"pixels", pixels}}, on_done) && succeeded.get();
 }
 
 /// Leaves a model and its threads to the library's static objects, with a run in flight.

@@ -160,7 +160,7 @@ class Stress {
 
   void use_callback(const Model& model, const Request& request, RunOptions options, bool cancel,
                     bool unloads) {
-    const std::stop_source source;
+    std::stop_source source;
     options.stop = source.get_token();
     const auto callback = [this, model, unloads, want = request.want](const Outcome& outcome) {
       tally_.check(outcome, want);

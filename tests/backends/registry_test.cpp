@@ -1,7 +1,5 @@
 // Contexts, capabilities and "auto", with back ends that are made up here.
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <chrono>
 #include <thread>
@@ -224,9 +222,19 @@ TEST_CASE("a back end without control flow gets nothing inside a branch", "[capa
 }
 
 /// In `pattern`, a star stands for any text.
+bool is_like(std::string_view text, std::string_view pattern) {
+  const std::size_t star = pattern.find('*');
+  if (star == std::string_view::npos) return text == pattern;
+  if (!text.starts_with(pattern.substr(0, star))) return false;
+  for (std::size_t rest = star; rest <= text.size(); ++rest) {
+    if (is_like(text.substr(rest), pattern.substr(star + 1))) return true;
+  }
+  return false;
+}
+
 void check_like(const std::string& text, const std::string& pattern) {
   INFO(text << " should be like " << pattern);
-  CHECK(fnmatch(pattern.c_str(), text.c_str(), 0) == 0);
+  CHECK(is_like(text, pattern));
 }
 
 /// A CPU and a GPU of which one is slow.

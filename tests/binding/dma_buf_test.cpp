@@ -17,7 +17,11 @@ std::optional<std::vector<std::uint64_t>> syncs;  // NOLINT(*-avoid-non-const-gl
 }  // namespace
 
 // NOLINTBEGIN: it takes the place of the C library's, and must be declared as that is.
+#ifdef __GLIBC__
 extern "C" int ioctl(int descriptor, unsigned long request, ...) noexcept {
+#else
+extern "C" int ioctl(int descriptor, int request, ...) {
+#endif
   va_list arguments;
   va_start(arguments, request);
   void* argument = va_arg(arguments, void*);

@@ -17,7 +17,7 @@ class Folder {
   Folder& operator=(const Folder&) = delete;
   ~Folder() { remove_tree(path_.string()); }
 
-  std::string operator/(const std::string& name) const { return (path_ / name).string(); }
+  std::string operator/(const std::string& name) const { return (path_ / name).generic_string(); }
 
  private:
   std::filesystem::path path_ =

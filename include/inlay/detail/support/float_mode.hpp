@@ -16,15 +16,23 @@ class PlainFloatMode {
     std::fegetenv(&saved_);
     std::fesetenv(FE_DFL_ENV);
 #if defined(__MINGW64__) && defined(__SSE__)
-    _mm_setcsr(_MM_MASK_MASK);  // Its fesetenv resets the x87 unit alone.
+    _mm_setcsr(_MM_MASK_MASK);
 #endif
   }
-  ~PlainFloatMode() { std::fesetenv(&saved_); }
+  ~PlainFloatMode() {
+    std::fesetenv(&saved_);
+#if defined(__MINGW64__) && defined(__SSE__)
+    _mm_setcsr(saved_sse_);
+#endif
+  }
   PlainFloatMode(const PlainFloatMode&) = delete;
   PlainFloatMode& operator=(const PlainFloatMode&) = delete;
 
  private:
   std::fenv_t saved_{};
+#if defined(__MINGW64__) && defined(__SSE__)
+  unsigned saved_sse_ = _mm_getcsr();  // Its fenv_t holds the x87 unit alone.
+#endif
 };
 
 }  // namespace inlay::detail
