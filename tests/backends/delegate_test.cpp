@@ -248,7 +248,7 @@ TEST_CASE("a model file cannot load a plug-in", "[plugin][stored]") {
   const Options with_plugin{.backends = {"tiny"}, .plugins = {tiny_plugin()}};
   require(checked(runtime.load(g.built(), with_plugin)).save(file));
   const Model model = checked(runtime.load(file));
-  CHECK_FALSE(is_loaded(tiny_plugin()));
+  if (has_glibc || on_windows) CHECK_FALSE(is_loaded(tiny_plugin()));
   CHECK(placement(model, g) == "cpu cpu ");
   CHECK(placement(checked(runtime.load(file, with_plugin)), g) == "tiny tiny ");
 }

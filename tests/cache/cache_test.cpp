@@ -155,12 +155,14 @@ TEST_CASE_METHOD(Cached, "a model loads from its token alone") {
     const std::vector<NamedInput> inputs = {{"x", a}, {"y", b}};
     return relative_error(checked(loaded.run(inputs))[0], checked(original.run(inputs))[0]) == 0;
   };
-  const Model alone = checked(runtime.load_cached(options));
-  check_use(alone, CacheUse::hit);
-  CHECK(alone.info().name == "graph");
-  CHECK(alone.inputs()[0].dimension_names[0] == "rows");
-  CHECK(agrees(alone, 3));
-  CHECK(agrees(alone, 1));
+  {
+    const Model alone = checked(runtime.load_cached(options));
+    check_use(alone, CacheUse::hit);
+    CHECK(alone.info().name == "graph");
+    CHECK(alone.inputs()[0].dimension_names[0] == "rows");
+    CHECK(agrees(alone, 3));
+    CHECK(agrees(alone, 1));
+  }
 
   edit_prepared_header([](detail::store::SectionHeader& header) { ++header.build; });
   const Model rebuilt = checked(runtime.load_cached(options));
@@ -240,7 +242,7 @@ TEST_CASE_METHOD(Cached, "a cache that cannot be used never fails a load") {
   }
   SECTION("a folder that cannot be made") {
     options.cache_dir = folder / "file/cache";
-    check_use(load(), CacheUse::miss, "Not a directory");
+    check_use(load(), CacheUse::miss, "cannot make the cache folder");
   }
 #if !defined(_WIN32)
   SECTION("no room") {
@@ -312,6 +314,7 @@ TEST_CASE_METHOD(Cached, "threads may fill one cache at once") {
     for (auto& loaded : loads) threads.emplace_back([&] { loaded.emplace(runtime.load(graph, options)); });
   }
   for (const auto& loaded : loads) check_answers(checked(loaded.value_or(Error{})), model);
+  loads.clear();  // On Windows, an entry that was replaced stays until it is closed.
   CHECK(fs::exists(entry()));
   check_use(load(), CacheUse::hit);
 }

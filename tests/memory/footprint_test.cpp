@@ -4,6 +4,8 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <optional>
 
@@ -34,12 +36,14 @@ void operator delete(void* block, std::size_t) noexcept { std::free(block); }
 
 extern "C" {
 #if defined(__MINGW32__)
-// The linker sends the calls here, those of the thread library too.
-void* __real_malloc(std::size_t);
-void* __wrap_malloc(std::size_t bytes) { return ++malloc_calls, __real_malloc(bytes); }
-void* __real_calloc(std::size_t, std::size_t);
+// The linker sends the calls here, those of the thread library too. Under LLD, __real_malloc would come back.
+void* __wrap_malloc(std::size_t bytes) {
+  void* volatile none = nullptr;  // Or the compiler would call malloc.
+  return ++malloc_calls, std::realloc(none, bytes);
+}
 void* __wrap_calloc(std::size_t count, std::size_t size) {
-  return ++malloc_calls, __real_calloc(count, size);
+  void* const block = __wrap_malloc(count * size);
+  return block != nullptr ? std::memset(block, 0, count * size) : nullptr;
 }
 extern decltype(&_aligned_malloc) __real___imp__aligned_malloc;
 decltype(&_aligned_malloc) __wrap___imp__aligned_malloc = [](std::size_t bytes, std::size_t alignment) {

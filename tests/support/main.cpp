@@ -47,12 +47,13 @@ int main(int argc, char** argv) {
       {"[needs-shared]", std::filesystem::exists("../shared/models"), "there is no ../shared/models"},
       {"[needs-traps]", can_trap(), "this processor or C library cannot trap"}};
   std::vector<std::string>& filters = session.configData().testsOrTags;
+  const bool runs_all = filters.empty();
   for (const Need& need : needs) {
     if (need.is_met) continue;
     if (filters.empty()) filters.emplace_back("~[.]");
     filters.push_back(std::string("~") + need.tag);
     for (const auto& test : Catch::getRegistryHub().getTestCaseRegistry().getAllTests()) {
-      if (test.getTestCaseInfo().tagsAsString().find(need.tag) != std::string::npos)
+      if (runs_all && test.getTestCaseInfo().tagsAsString().find(need.tag) != std::string::npos)
         std::cout << "skipped: " << test.getTestCaseInfo().name << ": " << need.otherwise << '\n';
     }
   }

@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <cwchar>
 #include <filesystem>
+#include <memory>
 
 #include "src/platform/windows/win32.hpp"
 
@@ -46,6 +47,22 @@ std::wstring full_path(std::string_view path) {
   return full.empty() ? given : full;
 }
 
+/// The kernel's name for an open file, as a long path. Empty if it has none.
+std::wstring object_path(HANDLE file) {
+  struct Name {
+    USHORT bytes, room;
+    const wchar_t* start;
+    wchar_t letters[1 << 15];
+  };
+  constexpr int name_information = 1;
+  const auto query = find_in_ntdll<LONG NTAPI(HANDLE, int, void*, ULONG, ULONG*)>("NtQueryObject");
+  const auto name = std::make_unique<Name>();
+  if (query == nullptr || query(file, name_information, name.get(), sizeof(Name), nullptr) < 0) return {};
+  std::wstring path(name->start, name->bytes / sizeof(wchar_t));
+  if (path.starts_with(LR"(\??\)")) return path.replace(0, long_prefix.size(), long_prefix);
+  return path.empty() ? path : LR"(\\?\GLOBALROOT)" + path;
+}
+
 std::string with_slashes(std::string path) {
   std::ranges::replace(path, '\\', '/');
   return path;
@@ -63,17 +80,13 @@ std::wstring system_path(std::string_view path) {
 }
 
 Result<std::string> path_of(const File& file) {
-  const auto name_by = [&](DWORD kind) {
-    return answer_of([&](wchar_t* to, DWORD room) {
-      return ::GetFinalPathNameByHandleW(handle_of(file), to, room, kind);
-    });
-  };
-  if (const std::wstring path = name_by(VOLUME_NAME_DOS); !path.empty())
-    return to_utf8(without_long_prefix(path));
-  // The system does not know the letter of some virtual drives.
-  if (const std::wstring path = name_by(VOLUME_NAME_NT); !path.empty())
-    return R"(\\?\GLOBALROOT)" + to_utf8(path);
-  return windows_error();
+  std::wstring path = answer_of([&](wchar_t* to, DWORD room) {
+    return ::GetFinalPathNameByHandleW(handle_of(file), to, room, VOLUME_NAME_DOS);
+  });
+  // Windows does not know the letter of some virtual drives, and Wine gives up on long paths.
+  if (path.empty()) path = object_path(handle_of(file));
+  if (path.empty()) return windows_error();
+  return to_utf8(without_long_prefix(path));
 }
 
 bool is_link(const WIN32_FIND_DATAW& found) {
