@@ -11,14 +11,14 @@ start_wine() {
   wine wineboot &>"$WINEPREFIX/boot.log" </dev/null
 }
 
-# MinGW's linker takes half a minute over each Catch2 program, and Debian's compiler ignores -fuse-ld.
+# MinGW's linker takes minutes over programs with much unoptimised code, and Debian's compiler ignores -fuse-ld.
 # The library and the command line keep the linker that users have.
 link_tests_with_lld() {
   export COMPILER_PATH=$cache/cross/lld
   mkdir -p "$COMPILER_PATH"
   cat >"$COMPILER_PATH/collect2" <<'END'
 #!/bin/bash
-[[ $* == *_test.exe\ * ]] || exec x86_64-w64-mingw32-ld "$@"
+[[ $* =~ (_test|build_a_graph)\.exe\  ]] || exec x86_64-w64-mingw32-ld "$@"
 exec ld.lld "${@/--allow-shlib-undefined/--no-undefined}"
 END
   chmod +x "$COMPILER_PATH/collect2"

@@ -17,9 +17,9 @@ assert (package / "py.typed").exists() and (package / "_native.pyi").exists()
 distribution = importlib.metadata.distribution("inlay-runtime")
 assert distribution.version == inlay.__version__
 assert distribution.entry_points.select(group="torch_dynamo_backends").names == {"inlay"}
-assert [file.name for file in distribution.files if re.search(r"\.(so|a|hpp)\b", file.name)] == [
-    Path(inlay.library_path()).name
-]
+# ExecuTorch's back end comes as source.
+files = [file.name for file in distribution.files if "executorch" not in file.parts]
+assert [name for name in files if re.search(r"\.(so|a|hpp)\b", name)] == [Path(inlay.library_path()).name]
 assert ctypes.CDLL(inlay.litert_delegate_path()).tflite_plugin_create_delegate
 assert ctypes.CDLL(inlay.onnxruntime_provider_path()).CreateEpFactories
 

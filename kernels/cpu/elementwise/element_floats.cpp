@@ -1,6 +1,8 @@
 #include <cmath>
 #include <numbers>
 
+#include <inlay/detail/support/trigonometry.hpp>
+
 #include "kernels/cpu/elementwise/element_functions.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -21,7 +23,7 @@ HWY_INLINE Floats sine(Floats x) {
   if (HWY_UNLIKELY(!hn::AllFalse(f32, hn::Abs(x) > splat(largest)))) {
     float each[lanes];
     store(x, each);
-    for (float& angle : each) angle = Cosine ? std::cos(angle) : std::sin(angle);
+    for (float& angle : each) angle = Cosine ? cos_of(angle) : sin_of(angle);
     return load(each);
   }
   // Adding 1.5 * 2^23 rounds to an integer, whose lowest bit then tells the sign.

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <limits>
 
+#include <inlay/detail/support/trigonometry.hpp>
 #include <inlay/detail/tensor/saturate.hpp>
 
 // The functions that have no vector code of their own. The compiler vectorises the simple ones.
@@ -95,7 +96,7 @@ bool is_infinite(const ElementCall& call) {
 
 ElementKernel trigonometric_kernel(UnaryFunction function) {
   switch (function) {
-    case UnaryFunction::tan: return of_one<float>([](float x) { return std::tan(x); });
+    case UnaryFunction::tan: return of_one<float>([](float x) { return tan_of(x); });
     case UnaryFunction::asin: return of_one<float>([](float x) { return std::asin(x); });
     case UnaryFunction::acos: return of_one<float>([](float x) { return std::acos(x); });
     case UnaryFunction::sinh: return of_one<float>([](float x) { return std::sinh(x); });

@@ -10,7 +10,9 @@
 #include <inlay/ops/recurrent.hpp>
 #include <inlay/ops/reduce.hpp>
 
+#include "src/backends/opencl/gemm/clblast.hpp"
 #include "tests/backends/opencl/gemm/faulty_driver.hpp"
+#include "tests/support/system.hpp"
 
 namespace inlay::test {
 namespace {
@@ -109,6 +111,7 @@ TEST_CASE("a launch that a watchdog would stop goes in slices, each flushed", "[
     c.expose(c.add(op::MatMul{}, {c.random_input({170, 40}), c.random_constant({40, 130})}));
   }
   SECTION("a product by CLBlast, whose own launches pass this table by") {
+    if (on_windows && !open_clblast()) SKIP("clblast.dll is not installed");
     c.expose(c.add(op::MatMul{}, {c.random_input({70, 40}), c.random_constant({40, 67})}));
     gemm = "clblast";
     sliced = "FFF";

@@ -7,6 +7,7 @@
 
 #include <inlay/detail/ops/numbers.hpp>
 #include <inlay/detail/support/config.hpp>
+#include <inlay/detail/support/trigonometry.hpp>
 #include <inlay/ops/functions.hpp>
 
 namespace inlay {
@@ -47,9 +48,9 @@ INLAY_INLINE double Activation::operator()(double x) const {
     case floor: return std::floor(x);
     case ceil: return std::ceil(x);
     case round: return std::nearbyint(x);
-    case sin: return std::sin(x);
-    case cos: return std::cos(x);
-    case tan: return std::tan(x);
+    case sin: return detail::sin_of(x);
+    case cos: return detail::cos_of(x);
+    case tan: return detail::tan_of(x);
     case asin: return std::asin(x);
     case acos: return std::acos(x);
     case atan: return std::atan(x);

@@ -1,8 +1,10 @@
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/shapes.hpp>
 
+#include "src/backends/opencl/gemm/clblast.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/harness.hpp"
+#include "tests/support/system.hpp"
 
 using namespace inlay;
 using test::Case;
@@ -159,7 +161,8 @@ TEST_CASE("opencl.gemm hands plain products to CLBlast") {
   const op::MatMul dense{.activation = Activation::relu()};
   c.expose(c.add(dense, {c.random_input({7, 9}), c.random_constant({9, 5}), c.random_constant({5}),
                          c.random_input({7, 5})}));
-  c.check("opencl", {.options = R"({"opencl": {"gemm": "clblast"}})", .algorithm = "clblast"});
   c.check("opencl", {.options = R"({"opencl": {"gemm": "portable"}})", .algorithm = "portable"});
   c.check("opencl", {.options = R"({"opencl": {"gemm": "own"}})", .algorithm = "x"});
+  if (test::on_windows && !detail::opencl::open_clblast()) SKIP("clblast.dll is not installed");
+  c.check("opencl", {.options = R"({"opencl": {"gemm": "clblast"}})", .algorithm = "clblast"});
 }
