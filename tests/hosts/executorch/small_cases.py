@@ -1,6 +1,7 @@
 """Run by test_executorch.py."""
 
 import subprocess
+import sys
 from pathlib import Path
 
 import executorch.runtime
@@ -230,17 +231,11 @@ def test_a_cpp_application_links_the_installed_back_end(perceptron, tmp_path):
     call("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", tmp_path / "root")
     packages = next(tmp_path.rglob("inlay-config.cmake")).parent, Path(executorch.runtime.__file__).parents[1]
     source = Path(__file__).parent / "application"
+    cmake = (sys.executable, "-m", "cmake")
     call(
-        "cmake",
-        "-G",
-        "Ninja",
-        "-S",
-        source,
-        "-B",
-        "build",
-        f"-DCMAKE_PREFIX_PATH={packages[0]};{packages[1]}",
+        *cmake, "-G", "Ninja", "-S", source, "-B", "build", f"-DCMAKE_PREFIX_PATH={packages[0]};{packages[1]}"
     )
-    call("cmake", "--build", "build")
+    call(*cmake, "--build", "build")
     (tmp_path / "model.pte").write_bytes(perceptron.pte)
     backend, *numbers = call("build/application", "model.pte").split()
     assert backend == "reference"
