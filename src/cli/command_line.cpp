@@ -65,6 +65,7 @@ std::string describe_mistake(const CLI::App& command) {
 class CommandLine {
  public:
   CommandLine() {
+    app_.allow_windows_style_options(false);  // A path may start with a slash there too.
     app_.set_version_flag("--version", std::string("inlay ") + version());
     app_.footer(help::overview);
     app_.group("Commands");

@@ -35,7 +35,9 @@ struct Cached {
   Model load() { return load(model); }
 
   fs::path entry() const {
-    const std::vector<fs::path> files = files_in(options.cache_dir);
+    std::vector<fs::path> files = files_in(options.cache_dir);
+    // There, an entry that was replaced stays under another name until it is closed.
+    if (on_windows) std::erase_if(files, [](const fs::path& file) { return file.extension() == ".purged"; });
     REQUIRE(files.size() == 1);
     return files[0];
   }
@@ -314,7 +316,6 @@ TEST_CASE_METHOD(Cached, "threads may fill one cache at once") {
     for (auto& loaded : loads) threads.emplace_back([&] { loaded.emplace(runtime.load(graph, options)); });
   }
   for (const auto& loaded : loads) check_answers(checked(loaded.value_or(Error{})), model);
-  loads.clear();  // On Windows, an entry that was replaced stays until it is closed.
   CHECK(fs::exists(entry()));
   check_use(load(), CacheUse::hit);
 }
