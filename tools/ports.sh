@@ -87,6 +87,13 @@ endian = 'little'
 END
   build_variant aarch64 --cross-file "$sysroot/cross.ini" -Dopencl=false
   meson test -C "$build" --no-rebuild --print-errorlogs --timeout-multiplier 4
+  # That core has no extensions. These add dot products, and then the matrix instructions.
+  local core suite
+  for core in cortex-a76 max; do
+    for suite in cpu_quantized cpu_matrix; do
+      qemu-aarch64 -cpu $core -L /usr/aarch64-linux-gnu "$build/tests/${suite}_test"
+    done
+  done
 }
 
 # Runs in a mount namespace of its own, so that no mount outlives it.

@@ -37,12 +37,12 @@ cpu_kernel_sources = files(
   'elementwise/element_program.cpp',
   'gemm/activation.cpp',
   'gemm/bf16_block.cpp',
-  'gemm/bf16_tile.cpp',
   'gemm/dot_block.cpp',
   'gemm/gemm.cpp',
   'gemm/gemm_block.cpp',
   'gemm/half_block.cpp',
   'gemm/vector_matrix.cpp',
+  'matrix/matrix_unit.cpp',
   'narrow/code_kernels.cpp',
   'narrow/codes.cpp',
   'narrow/finish.cpp',
@@ -70,6 +70,11 @@ cpu_kernel_sources = files(
   'selection/suppression.cpp',
   'trees/forest.cpp',
 )
+if host_machine.cpu_family() == 'x86_64'
+  cpu_kernel_sources += files('matrix/amx.cpp', 'matrix/avx512_bf16.cpp')
+elif host_machine.cpu_family() == 'aarch64'
+  cpu_kernel_sources += files('matrix/arm_mmla.cpp')
+endif
 
 parts += static_library(
   'inlay_cpu_kernels', cpu_kernel_sources,

@@ -16,7 +16,7 @@ struct BackendOption {
   std::string_view backend;
   std::string_view key;
   std::string_view meaning;
-  std::array<std::string_view, 4> listed;
+  std::array<std::string_view, 5> listed;
   std::int64_t most = 0;
   /// Set if other text is allowed too, beside the words and the numbers.
   bool takes_any_text = false;
@@ -51,7 +51,7 @@ inline constexpr BackendOption cpu_tuning{
 inline constexpr BackendOption cpu_tuning_file{"cpu", "tuning_file",
                                                "A file of tunings to read, and to add to when tuning is on."};
 inline constexpr BackendOption cpu_isa{
-    "cpu", "isa", "The highest instruction set to use.", {"auto", "baseline", "avx2", "avx512"}};
+    "cpu", "isa", "The highest instruction set to use.", {"auto", "baseline", "avx2", "avx512", "amx"}};
 
 inline constexpr BackendOption opencl_device{
     .backend = "opencl",

@@ -24,6 +24,7 @@ endif
 
 if host_machine.system() in ['linux', 'android']
   small_sources += files(
+    'linux/amx.cpp',
     'linux/core_sizes.cpp',
     'linux/dma_buf.cpp',
     'linux/library_names.cpp',
@@ -31,9 +32,11 @@ if host_machine.system() in ['linux', 'android']
     'linux/process.cpp',
   )
 elif host_machine.system() == 'darwin'
-  small_sources += files('macos/library_names.cpp', 'macos/pages.cpp', 'macos/process.cpp', 'no_dma_buf.cpp')
+  small_sources += files('macos/library_names.cpp', 'macos/pages.cpp', 'macos/process.cpp', 'no_amx.cpp',
+                         'no_dma_buf.cpp')
 elif host_machine.system() == 'windows'
   small_sources += files(
+    'no_amx.cpp',
     'no_dma_buf.cpp',
     'windows/access.cpp',
     'windows/file.cpp',

@@ -57,15 +57,22 @@ Processor ask_processor() {
   const unsigned model = (version >> 4 & 0xf) | (version >> 12 & 0xf0);
   constexpr std::array haswell_and_broadwell{0x3cU, 0x3fU, 0x45U, 0x46U, 0x3dU, 0x47U, 0x4fU, 0x56U};
   const bool avx2 = has(saved, {1, 2}) && has(extended, {5, 8});
+  const bool avx512 = avx2 && has(saved, {5, 6, 7}) && has(extended, {16, 17, 30, 31});
   return {.avx2 = avx2,
-          .avx512 = avx2 && has(saved, {5, 6, 7}) && has(extended, {16, 17, 30, 31}),
+          .avx512 = avx512,
           .avx_vnni = has(newer, {4}),
           .avx512_vnni = has(more_extended, {11}),
           .fast_avx512_bf16 = has(newer, {5}) && is_amd,
+          .amx = avx512 && has(more_extended, {11}) && has(newer, {5}) && has(saved, {17, 18}) &&
+                 has(latest, {22, 24, 25}),
           .one_multiplier =
               is_amd ? family == 0x17 : family == 6 && std::ranges::count(haswell_and_broadwell, model) != 0};
 #elif defined(__aarch64__) && defined(__linux__)
-  return {.arm_dot_products = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0};
+  // HWCAP2_I8MM and HWCAP2_BF16, which older headers lack.
+  const auto later = getauxval(AT_HWCAP2);
+  return {.arm_dot_products = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0,
+          .arm_i8mm = (later >> 13 & 1) != 0,
+          .arm_bf16 = (later >> 14 & 1) != 0};
 #elif defined(__aarch64__) && defined(__APPLE__)
   return {.arm_dot_products = true};  // Every Mac has them.
 #else

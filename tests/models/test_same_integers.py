@@ -12,7 +12,7 @@ from tools.driver import on_backend
 
 EVERY_CPU = [
     on_backend("cpu", cpu={"gemm": "own", "isa": isa, "threads": threads})
-    for isa in ("baseline", "avx2", "avx512")
+    for isa in ("baseline", "avx2", "avx512", "amx")
     for threads in (1, 3)
 ]
 OPENCL = [on_backend("opencl")]

@@ -38,7 +38,7 @@ namespace inlay::detail::cpu {
 // A target that was not compiled comes as nullptr.
 template <class Pointer>
 Pointer pick_for_isa(Isa isa, Pointer baseline, decltype(baseline) avx2, decltype(baseline) avx512) {
-  if (isa == Isa::avx512 && avx512 != nullptr) return avx512;
+  if (isa >= Isa::avx512 && avx512 != nullptr) return avx512;
   return isa != Isa::baseline && avx2 != nullptr ? avx2 : baseline;
 }
 }  // namespace inlay::detail::cpu

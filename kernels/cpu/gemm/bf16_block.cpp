@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/common/arm_extensions.hpp"
 #include "kernels/cpu/common/prefetch.hpp"
-#include "kernels/cpu/gemm/bf16_tile.hpp"
 #include "kernels/cpu/gemm/gemm.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -17,12 +17,11 @@ HWY_BEFORE_NAMESPACE();
 namespace inlay::detail::cpu::HWY_NAMESPACE {
 namespace {
 
-#if HWY_TARGET == HWY_AVX3 && HWY_ARCH_X86_64
+#if (HWY_TARGET == HWY_AVX3 && HWY_ARCH_X86_64) || HWY_ARCH_ARM_A64
 
-static_assert(panel_columns == Bf16Tiles::columns);
+static_assert(panel_columns == DenseTile::most_vectors * lanes);
 
 constexpr size_t max_slice_words = 384;
-constexpr size_t tile_rows = Bf16Tiles::most_rows;
 constexpr size_t rounded_words = 8192;
 constexpr size_t max_band_rows = 48;
 // As many panels of a slice go together as stay in the second-level cache.
@@ -33,8 +32,15 @@ using Shorts = hn::Vec<decltype(shorts)>;
 
 // To nearest, with `low` first.
 HWY_INLINE Shorts round_both(Floats low, Floats high) {
+#if HWY_ARCH_ARM_A64
+  uint16x8_t raw;
+  asm(INLAY_ALLOW_ARM_EXTENSIONS "bfcvtn %0.4h, %1.4s\n\tbfcvtn2 %0.8h, %2.4s"
+      : "=&w"(raw)
+      : "w"(low.raw), "w"(high.raw));
+#else
   __m512i raw;
   asm("vcvtne2ps2bf16 %2, %1, %0" : "=v"(raw) : "v"(high.raw), "v"(low.raw));
+#endif
   return Shorts{raw};
 }
 
@@ -68,13 +74,12 @@ HWY_NOINLINE void round_rows(const GemmOperands& product, const ptrdiff_t* in, s
     }
     // The zeros after the last elements complete a word.
     if (count == whole && (k != slice.end_k || k % 2 == 0)) continue;
-    const auto low = hn::FirstN(f32, std::min(count - whole, lanes));
-    const auto high = hn::FirstN(f32, std::max(count - whole, lanes) - lanes);
+    const size_t low = std::min(count - whole, lanes);
+    const size_t high = count - whole - low;
     std::uint16_t* to = start + whole;
     for (size_t row = 0; row < rows; ++row, to += 2 * stride) {
       const float* const from = a + whole + in[row];
-      hn::StoreU(round_both(hn::MaskedLoad(low, f32, from), hn::MaskedLoad(high, f32, from + lanes)), shorts,
-                 to);
+      hn::StoreU(round_both(load_first(from, low), load_first(from + low, high)), shorts, to);
     }
   }
 }
@@ -158,28 +163,20 @@ class Finisher {
   Epilogue epilogue_;
 };
 
-// Full tiles, but for the last two: one of a row or two would wait on its own sums.
-size_t next_tile_rows(size_t left) {
-  return left <= tile_rows ? left : left < tile_rows + 3 ? ceil_div(left, 2) : tile_rows;
-}
-
-// Rows that are rounded together. No band is left with a row or two, unless the block has no more.
-size_t band_end(size_t first, size_t most, size_t rows) {
-  const size_t end = std::min(first + most, rows);
-  return end < rows && rows - end < 3 ? end - tile_rows : end;
-}
-
 class SliceProduct {
  public:
-  SliceProduct(const GemmOperands& product, const RowBlock& rows, const Slice& slice, const Bf16Tiles& tiles)
-      : product_(product), rows_(rows), slice_(slice), tiles_(tiles) {}
+  SliceProduct(const GemmOperands& product, const RowBlock& rows, const Slice& slice, const MatrixUnit& unit)
+      : product_(product), rows_(rows), slice_(slice), unit_(unit) {}
 
   HWY_NOINLINE void run() {
-    const size_t band_rows = std::min(rounded_words / tile_.a_stride / tile_rows * tile_rows, max_band_rows);
+    const size_t band_rows =
+        std::min(rounded_words / tile_.a_stride, max_band_rows) / unit_.most_rows * unit_.most_rows;
     for (size_t first = 0, end = 0; first < rows_.count; first = end) {
-      end = band_end(first, band_rows, rows_.count);
+      end = band_end(first, band_rows);
       round_rows(product_, rows_.in + first, end - first, slice_, rounded_, tile_.a_stride);
-      if (first != 0) fetch_rows(first, end, band_end(end, band_rows, rows_.count));
+      for (size_t row = 0; unit_.reads_vectors && tile_.words % lanes != 0 && row < end - first; ++row)
+        store(hn::Zero(f32), rounded_ + row * tile_.a_stride + tile_.words);
+      if (first != 0) fetch_rows(first, end, band_end(end, band_rows));
       for (size_t column = slice_.first_column; column < slice_.end_column; column += panel_columns) {
         tile_.b = panel_at(column, slice_.first_k);
         // The first band brings B from memory, a panel ahead, and the last one starts on the next slice.
@@ -192,6 +189,19 @@ class SliceProduct {
   }
 
  private:
+  // Full tiles, but for the last two if the last would be too short.
+  size_t next_tile_rows(size_t left) const {
+    return left <= unit_.most_rows                     ? left
+           : left < unit_.most_rows + unit_.least_rows ? ceil_div(left, 2)
+                                                       : unit_.most_rows;
+  }
+
+  // Rows that are rounded together. No band is left too short for a tile, unless the block has no more.
+  size_t band_end(size_t first, size_t most) const {
+    const size_t end = std::min(first + most, rows_.count);
+    return end < rows_.count && rows_.count - end < unit_.least_rows ? end - unit_.most_rows : end;
+  }
+
   const float* panel_at(size_t column, size_t k) const {
     return product_.packed_b + column * ceil_div(product_.runs.depth(), 2) +
            k / 2 * round_up(std::min(panel_columns, product_.columns - column), lanes);
@@ -206,7 +216,7 @@ class SliceProduct {
   // Spreads the fetch of a slice of a panel over the tiles of a band. A lone tile waits on memory anyway, and
   // does best to ask for its own weights.
   void fetch_panel(const float* panel, size_t rows) {
-    const size_t tiles = ceil_div(rows, tile_rows);
+    const size_t tiles = ceil_div(rows, unit_.most_rows);
     tile_.ahead = tiles == 1 ? reinterpret_cast<std::uintptr_t>(tile_.b) + prefetch_bytes
                              : reinterpret_cast<std::uintptr_t>(panel);
     tile_.ahead_step = ceil_div(panel_columns * sizeof(float), tiles);
@@ -216,7 +226,7 @@ class SliceProduct {
   void fetch_rows(size_t first, size_t end, size_t next_end) {
     tile_.ahead_step = 0;
     if (end == next_end || product_.runs.count != 1) return;
-    const size_t steps = ceil_div(end - first, tile_rows) * std::max<size_t>(tile_.words, 1) *
+    const size_t steps = ceil_div(end - first, unit_.most_rows) * std::max<size_t>(tile_.words, 1) *
                          ceil_div(slice_.end_column - slice_.first_column, panel_columns);
     const size_t floats = to_size(rows_.in[next_end - 1] - rows_.in[end]) + slice_.end_k - slice_.first_k;
     const size_t step = ceil_div(floats * sizeof(float), steps);
@@ -231,38 +241,40 @@ class SliceProduct {
     constexpr size_t least_fetching_words = 24;
     const size_t columns = std::min(panel_columns, slice_.end_column - column);
     const Finisher finisher(product_, slice_, column, columns);
-    const size_t vectors = ceil_div(columns, lanes);
-    const Bf16Tiles::Multiply full = tiles_.of_size(tile_rows, vectors);
+    tile_.vectors = ceil_div(columns, lanes);
     for (size_t row = first, count = 0; row < end; row += count) {
       count = next_tile_rows(end - row);
       if (tile_.words >= least_fetching_words) finisher.prefetch(rows_.out + row, count);
       tile_.a = rounded_ + (row - first) * tile_.a_stride;
-      (count == tile_rows ? full : tiles_.of_size(count, vectors))(tile_);
+      tile_.rows = count;
+      unit_.multiply(tile_);
       tile_.ahead += tile_.words * tile_.ahead_step;
       finisher.finish(sums_, rows_.out + row, count);
     }
   }
 
   HWY_ALIGN float rounded_[rounded_words];
-  HWY_ALIGN float sums_[tile_rows * panel_columns];
+  HWY_ALIGN float sums_[MatrixUnit::tallest * panel_columns];
   const GemmOperands& product_;
   const RowBlock& rows_;
   Slice slice_;
-  const Bf16Tiles& tiles_;
-  Bf16Tile tile_{.a_stride = spread_stride(slice_.words() + lanes), .words = slice_.words(), .sums = sums_};
+  const MatrixUnit& unit_;
+  DenseTile tile_{.a_stride = spread_stride(slice_.words() + lanes), .words = slice_.words(), .sums = sums_};
 };
 
-void multiply(const GemmOperands& product, const RowBlock& rows) {
-  static const Bf16Tiles& tiles = *bf16_tiles();
+void multiply_on(const MatrixUnit& unit, const GemmOperands& product, const RowBlock& rows) {
+  const MatrixUnit::Use use(unit);
+  // A stride is up to two cache lines longer than its slice.
+  const size_t most_words = std::min(max_slice_words, rounded_words / unit.most_rows - 2 * cache_line_floats);
   const size_t depth = product.runs.depth();
   const size_t words = std::max<size_t>(ceil_div(depth, 2), 1);
-  const size_t slice_words = round_up(ceil_div(words, ceil_div(words, max_slice_words)), lanes);
+  const size_t slice_words = round_up(ceil_div(words, ceil_div(words, most_words)), lanes);
   const size_t together = resident_words / slice_words / panel_columns * panel_columns;
   for (size_t column = 0; column < product.columns; column += together) {
     for (size_t k = 0; k < 2 * words; k += 2 * slice_words) {
       const Slice slice{k, std::min(k + 2 * slice_words, depth), column,
                         std::min(column + together, product.columns)};
-      SliceProduct(product, rows, slice, tiles).run();
+      SliceProduct(product, rows, slice, unit).run();
     }
   }
   if (product.epilogue.function) product.apply_function(rows);
@@ -271,35 +283,51 @@ void multiply(const GemmOperands& product, const RowBlock& rows) {
 // Rounds rows [first_row, end_row) of a panel, which `floats` holds. Each shares its words with a neighbour.
 void round_panel(const float* floats, size_t width, size_t first_row, size_t end_row, size_t depth,
                  float* panel) {
-  const Shorts lane = hn::Iota(shorts, 0);
-  const Shorts interleaved = hn::ShiftRight<1>(lane) | hn::ShiftLeft<4>(lane & hn::Set(shorts, 1));
+  const hn::RebindToUnsigned<FloatTag> words;
+  const hn::Half<decltype(shorts)> half;
   for (size_t k = first_row / 2 * 2; k < end_row; k += 2) {
     const bool has_low = k >= first_row;
     const bool has_high = k + 1 < end_row;
-    const __mmask32 written = (has_low ? 0x55555555 : 0) | (has_high || k + 1 == depth ? 0xaaaaaaaa : 0);
+    const std::uint32_t halves = (has_low ? 0xffffU : 0) | (has_high || k + 1 == depth ? 0xffff0000U : 0);
+    const auto written = hn::BitCast(shorts, hn::Set(words, halves)) != hn::Zero(shorts);
     for (size_t column = 0; column < width; column += lanes) {
       const Shorts both =
           round_both(has_low ? load(floats + (k - first_row) * width + column) : hn::Zero(f32),
                      has_high ? load(floats + (k + 1 - first_row) * width + column) : hn::Zero(f32));
-      _mm512_mask_storeu_epi16(panel + k / 2 * width + column, written,
-                               _mm512_permutexvar_epi16(interleaved.raw, both.raw));
+      const auto pairs = hn::PromoteTo(words, hn::LowerHalf(half, both)) |
+                         hn::ShiftLeft<16>(hn::PromoteTo(words, hn::UpperHalf(half, both)));
+      hn::BlendedStore(hn::BitCast(shorts, pairs), written, shorts,
+                       reinterpret_cast<std::uint16_t*>(panel + k / 2 * width + column));
     }
   }
 }
 
 void pack(const MatrixView& source, float* packed, size_t depth, size_t first_row) {
-  pack_through_floats(gemm_kernel(Isa::avx512), source, packed, depth, first_row, ceil_div(depth, 2),
+  pack_through_floats(gemm_kernel(best_isa()), source, packed, depth, first_row, ceil_div(depth, 2),
                       round_panel);
 }
 
-const GemmKernel* find_kernel() {
-  static constexpr GemmKernel kernel{lanes, panel_columns, multiply, pack, WeightType::bf16};
-  return bf16_tiles() != nullptr ? &kernel : nullptr;
+template <const MatrixUnit& Unit>
+void multiply(const GemmOperands& product, const RowBlock& rows) {
+  multiply_on(Unit, product, rows);
+}
+
+template <const MatrixUnit& Unit>
+constexpr GemmKernel kernel_on{lanes, panel_columns, multiply<Unit>, pack, WeightType::bf16, &Unit};
+
+const GemmKernel* find_kernel(Isa isa) {
+  const MatrixUnit* const unit = bf16_unit(isa);
+  if (unit == nullptr) return nullptr;
+#if HWY_ARCH_ARM_A64
+  return &kernel_on<arm_bf16>;
+#else
+  return unit == &amx_bf16 ? &kernel_on<amx_bf16> : &kernel_on<avx512_bf16>;
+#endif
 }
 
 #else
 
-const GemmKernel* find_kernel() { return nullptr; }
+const GemmKernel* find_kernel(Isa /*isa*/) { return nullptr; }
 
 #endif
 
@@ -310,7 +338,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace inlay::detail::cpu {
 
-const GemmKernel* bf16_gemm_kernel(Isa isa) { return INLAY_FOR_ISA(isa, find_kernel)(); }
+const GemmKernel* bf16_gemm_kernel(Isa isa) { return INLAY_FOR_ISA(isa, find_kernel)(isa); }
 
 }  // namespace inlay::detail::cpu
 #endif

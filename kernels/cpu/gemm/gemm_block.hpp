@@ -3,6 +3,7 @@
 #include "kernels/cpu/common/isa.hpp"
 #include "kernels/cpu/common/layout_name.hpp"
 #include "kernels/cpu/gemm/epilogue.hpp"
+#include "kernels/cpu/matrix/matrix_unit.hpp"
 
 // The one matrix kernel behind products, convolutions and attention: out = epilogue(A x B).
 //
@@ -86,6 +87,7 @@ struct GemmKernel {
   // Writes `source` as the rows from `first_row` on of a packed matrix that has `depth` rows in all.
   void (*pack)(const MatrixView& source, float* packed, size_t depth, size_t first_row);
   WeightType weights = WeightType::f32;
+  const MatrixUnit* unit = nullptr;  // for bfloat16
 
   std::string layout() const {
     constexpr const char* kinds[] = {"panels", "fp16 panels", "bf16 panels"};
@@ -93,7 +95,7 @@ struct GemmKernel {
   }
   // What it adds to the name of an algorithm.
   const char* remark() const {
-    return weights == WeightType::f32 ? "" : weights == WeightType::f16 ? ", fp16 weights" : ", bf16";
+    return unit != nullptr ? unit->remark : weights == WeightType::f16 ? ", fp16 weights" : "";
   }
   size_t column_floats(size_t depth) const {
     if (weights == WeightType::f32) return depth;
@@ -110,7 +112,7 @@ struct GemmKernel {
   size_t cycles(size_t rows, size_t depth, size_t columns) const {
     constexpr size_t overhead_depth = 4;
     constexpr size_t overhead_rows = 2;
-    const size_t steps = weights == WeightType::bf16 ? depth / 2 + overhead_depth : depth;
+    const size_t steps = unit != nullptr ? depth / unit->speedup + overhead_depth : depth;
     return (rows + overhead_rows) * (steps + overhead_depth) * ceil_div(columns, lanes) / 2;
   }
   // Weights that are used once per run come from memory, at six bytes per cycle and only partly in the shadow

@@ -19,7 +19,8 @@ class MatrixConvolution final : public BlockedConvolution {
         layout_(layout),
         multiplier_(layout.multiplier()),
         element_bytes_(stages_words(multiplier_) ? 2 : 1),
-        winograd_(layout.suits_winograd() && winograd_pays()) {
+        winograd_(layout.suits_winograd() && winograd_pays()),
+        unit_(unit_pays() ? int8_unit(layout.isa()) : nullptr) {
     share_work(pool, threads);
     lay_out_staging();
   }
@@ -27,6 +28,7 @@ class MatrixConvolution final : public BlockedConvolution {
   std::string_view algorithm() const override {
     constexpr std::string_view names[] = {"int8 GEMM", "int8 GEMM, dot products", "int8 GEMM, clipped",
                                           "int8 GEMM, 16-bit", "int8 GEMM, 16-bit paired"};
+    if (unit_ != nullptr) return unit_->remark;
     return winograd_ ? "int8 GEMM, Winograd" : names[static_cast<int>(multiplier_)];
   }
 
@@ -50,13 +52,24 @@ class MatrixConvolution final : public BlockedConvolution {
            (whole.tiles() + 3) * winograd_positions < whole.lines * whole.columns * 8;
   }
 
+  // A smaller product would spend what it saves on gathering its rows, or on waking the unit.
+  bool unit_pays() const {
+    constexpr size_t least_steps = 16;
+    constexpr size_t least_products = size_t{1} << 20;
+    const size_t rows = image_.axes[height_axis].output * image_.axes[width_axis].output;
+    return multiplier_ == Multiplier::dot_products && layout_.steps() >= least_steps &&
+           rows >= kernels_.lanes && filter_.group_outputs >= 2 * kernels_.lanes &&
+           image_.output_pixels() * filter_.outputs() * layout_.steps() * step_depth >= least_products;
+  }
+
   INLAY_COLD void share_work(const ThreadPool& pool, size_t threads) {
     constexpr size_t staged_budget = size_t{24} << 10;
     constexpr size_t least_rows = 128;  // over which the reading of weights is spread
     constexpr size_t most_rows = 512;
     const size_t rows = image_.output_pixels();
     const size_t columns = filter_.outputs();
-    const size_t products_per_cycle = (multiplier_ == Multiplier::dot_products ? 8 : 3) * kernels_.lanes;
+    const size_t products_per_cycle = (multiplier_ == Multiplier::dot_products ? 8 : 3) * kernels_.lanes *
+                                      (unit_ != nullptr ? unit_->speedup : 1);
     // A few rows cost as much as reading the weights.
     const size_t cycles = (rows + 2) * columns * (layout_.steps() * step_depth + 24) / products_per_cycle;
     threads_ = std::min(threads, pool.threads_for(cycles));
@@ -124,6 +137,8 @@ class MatrixConvolution final : public BlockedConvolution {
     const size_t widened_depth =
         winograd_ ? winograd_positions * filter_.inputs() : layout_.steps() * step_depth;
     if (element_bytes_ == 2) widened_ = reserve(widened_depth * kernels_.panel_columns * element_bytes_);
+    if (unit_ != nullptr)
+      dense_ = reserve(unit_->most_rows * DenseRows::stride(layout_.steps()) * word_bytes);
   }
 
   void stage(const Block& at, const BytePlane& plane, std::uint8_t* staged) const {
@@ -208,6 +223,8 @@ class MatrixConvolution final : public BlockedConvolution {
       job.weights = packed.weights + column * layout_.steps() * step_depth;
       job.weight_sums = packed.weight_sums + column;
       if (winograd_) return kernels_.winograd.multiply(job, tiles_of(at), packed.zero_points + column);
+      if (unit_ != nullptr)
+        return kernels_.multiply_dense(job, {unit_, layout_.run_steps(), scratch + dense_});
       job.column_terms = packed.column_terms + column;
       if (multiplier_ == Multiplier::clipped_bytes)
         job.extras = {layout_.extra_starts(group, column), packed.extra_steps, packed.extra_weights};
@@ -242,6 +259,7 @@ class MatrixConvolution final : public BlockedConvolution {
   Multiplier multiplier_;
   size_t element_bytes_;
   bool winograd_;
+  const MatrixUnit* unit_;
   std::vector<std::vector<ColumnRange>> parts_;  // the columns of each task on a block
   size_t line_bytes_ = 0;
   size_t slice_lines_ = 0;
@@ -250,6 +268,7 @@ class MatrixConvolution final : public BlockedConvolution {
   std::vector<size_t> step_offsets_;
   std::array<Scratch, 2> scratch_;
   size_t widened_ = 0;
+  size_t dense_ = 0;
 };
 
 }  // namespace

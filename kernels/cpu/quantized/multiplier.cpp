@@ -7,7 +7,7 @@ namespace inlay::detail::cpu {
 using platform::processor;
 
 bool has_dot_products(Isa isa) {
-  return isa == Isa::avx512 ? processor().avx512_vnni
+  return isa >= Isa::avx512 ? processor().avx512_vnni
          : isa == Isa::avx2 ? processor().avx_vnni
                             : processor().arm_dot_products;
 }

@@ -8,6 +8,7 @@
 #define INLAY_PANEL_INL
 #endif
 
+#include "kernels/cpu/common/arm_extensions.hpp"
 #include "kernels/cpu/quantized/integer-inl.hpp"
 #include "kernels/cpu/quantized/tiles.hpp"
 
@@ -47,12 +48,6 @@ struct DotProducts {
 #endif
 
 #if HWY_ARCH_ARM_A64
-#ifdef __ARM_FEATURE_DOTPROD
-#define INLAY_ALLOW_DOT_PRODUCT ""
-#else
-#define INLAY_ALLOW_DOT_PRODUCT ".arch armv8.2-a+crypto+dotprod\n\t"
-#endif
-
 // Arm's instruction wants both operands signed, so 128 is taken off the inputs. Column terms make up for it.
 struct DotProducts {
   static constexpr size_t weight_bytes = vector_bytes;
@@ -62,7 +57,7 @@ struct DotProducts {
     return hn::Xor(hn::BitCast(u8, broadcast_lane(from)), hn::Set(u8, 0x80));
   }
   static HWY_INLINE Ints add(Ints sum, Bytes a, Bytes b) {
-    asm(INLAY_ALLOW_DOT_PRODUCT "sdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
+    asm(INLAY_ALLOW_ARM_EXTENSIONS "sdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
     return sum;
   }
 };

@@ -6,6 +6,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/quantized/tiles.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/cpu/quantized/dense-inl.hpp"
 #include "kernels/cpu/quantized/staging-inl.hpp"
 #include "kernels/cpu/quantized/winograd-inl.hpp"
 
@@ -129,15 +130,17 @@ constexpr WinogradKernels winograd_table{transform_inputs, multiply_transformed}
 constexpr WinogradKernels winograd_table{};
 #endif
 
-constexpr TileKernels tile_table{.lanes = lanes,
-                                 .panel_columns = panel_vectors * lanes,
-                                 .tile_rows = tile_rows,
-                                 .stage_line = stage_line,
-                                 .row_terms = row_terms,
-                                 .multiply = multiply,
-                                 .stage_pair = stage_pair<panel_vectors>,
-                                 .multiply_depthwise = multiply_depthwise_panel<panel_vectors>,
-                                 .winograd = winograd_table};
+constexpr TileKernels tile_table{
+    .lanes = lanes,
+    .panel_columns = panel_vectors * lanes,
+    .tile_rows = tile_rows,
+    .stage_line = stage_line,
+    .row_terms = row_terms,
+    .multiply = multiply,
+    .multiply_dense = panel_vectors == DenseTile::most_vectors ? multiply_dense : nullptr,
+    .stage_pair = stage_pair<panel_vectors>,
+    .multiply_depthwise = multiply_depthwise_panel<panel_vectors>,
+    .winograd = winograd_table};
 
 }  // namespace
 }  // namespace inlay::detail::cpu::HWY_NAMESPACE

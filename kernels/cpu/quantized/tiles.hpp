@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "kernels/cpu/matrix/matrix_unit.hpp"
 #include "kernels/cpu/quantized/encoding.hpp"
 #include "kernels/cpu/quantized/multiplier.hpp"
 
@@ -57,6 +58,16 @@ struct Tiles {
   TileOutput out;
 };
 
+// How the rows of a job are gathered for a matrix unit.
+struct DenseRows {
+  const MatrixUnit* unit = nullptr;
+  size_t run_steps = 0;          // Steps come in runs of this many adjacent ones.
+  std::uint8_t* rows = nullptr;  // aligned room for those of one tile
+
+  // In words, of which a step is one.
+  static constexpr size_t stride(size_t steps) { return spread_stride(steps + cache_line_floats); }
+};
+
 // weight_zero times the sum of each row's inputs, plus the a1 a2 of paired words.
 struct RowTerms {
   const std::uint8_t* staged = nullptr;
@@ -110,6 +121,8 @@ struct TileKernels {
   void (*stage_line)(const BytePlane& from, const StagedLine& line, bool words, std::uint8_t* to);
   void (*row_terms)(const RowTerms& job, bool words, std::int32_t* terms);
   void (*multiply)(const Tiles& job, Multiplier multiplier);
+  // Where int8_unit has one. The job has no column terms.
+  void (*multiply_dense)(const Tiles& job, const DenseRows& dense);
   void (*stage_pair)(const BytePlane& from, const LinePair& pair, std::uint8_t* to);
   // One panel, in which each column has inputs of its own: two words per step, as are its weights.
   void (*multiply_depthwise)(const Tiles& job);

@@ -24,7 +24,7 @@ struct CpuOptions {
 };
 
 CpuOptions read_options(Settings& settings) {
-  constexpr Isa limits[] = {Isa::avx512, Isa::baseline, Isa::avx2, Isa::avx512};
+  constexpr Isa limits[] = {Isa::amx, Isa::baseline, Isa::avx2, Isa::avx512, Isa::amx};
   const auto gemm = static_cast<GemmChoice>(options::cpu_gemm.choice(settings));
   if (gemm == GemmChoice::xnnpack && xnnpack_rules().empty()) {
     settings.refuse(options::cpu_gemm.key, "'auto' or 'own', since Inlay was built without XNNPACK");

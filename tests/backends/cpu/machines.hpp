@@ -9,13 +9,14 @@
 
 namespace inlay::test {
 
+inline constexpr const char* isa_names[] = {"baseline", "avx2", "avx512", "amx"};
+
 // Checks a case on every instruction set that this processor has, on one thread and on three.
 inline void check_on_every_machine(const Case& test_case, Expectation expectation = {}) {
-  const char* const names[] = {"baseline", "avx2", "avx512"};
   for (int isa = 0; isa <= static_cast<int>(detail::cpu::best_isa()); ++isa) {
     for (const int threads : {1, 3}) {
-      expectation.options =
-          detail::text(R"({"cpu": {"gemm": "own", "isa": ")", names[isa], R"(", "threads": )", threads, "}}");
+      expectation.options = detail::text(R"({"cpu": {"gemm": "own", "isa": ")", isa_names[isa],
+                                         R"(", "threads": )", threads, "}}");
       CAPTURE(expectation.options);
       test_case.check("cpu", expectation);
     }
@@ -24,9 +25,8 @@ inline void check_on_every_machine(const Case& test_case, Expectation expectatio
 
 // The outputs of a case on `cpu` with one instruction set and three threads.
 inline std::vector<AnyTensor> outputs_on(const Case& test_case, int isa) {
-  const char* const names[] = {"baseline", "avx2", "avx512"};
   const std::string json = detail::text(
-      R"({"backends": ["cpu"], "fallback": false, "cpu": {"threads": 3, "isa": ")", names[isa], "\"}}");
+      R"({"backends": ["cpu"], "fallback": false, "cpu": {"threads": 3, "isa": ")", isa_names[isa], "\"}}");
   const Model model =
       shared_runtime().load(test_case.built(), shared_runtime().options().with(json).value()).value();
   std::vector<NamedInput> inputs;

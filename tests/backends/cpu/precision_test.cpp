@@ -30,9 +30,8 @@ struct ExactCase : Case {
 };
 
 std::string options_for(const char* precision, int isa, int threads) {
-  const char* const names[] = {"baseline", "avx2", "avx512"};
-  return detail::text(R"({"precision": ")", precision, R"(", "cpu": {"gemm": "own", "isa": ")", names[isa],
-                      R"(", "threads": )", threads, "}}");
+  return detail::text(R"({"precision": ")", precision, R"(", "cpu": {"gemm": "own", "isa": ")",
+                      isa_names[isa], R"(", "threads": )", threads, "}}");
 }
 
 bool has_kernel(const std::string& precision, int isa) {
@@ -57,7 +56,7 @@ void check_in(const char* precision, const Case& c, const std::string& algorithm
 
 TEST_CASE("every tile of the bfloat16 kernel") {
   ExactCase c;
-  for (std::int64_t rows = 1; rows <= 14; ++rows) {
+  for (const std::int64_t rows : {1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 14, 16, 17, 32, 33, 40}) {
     const ValueId a = c.exact({rows, 24 + rows});
     for (const std::int64_t columns : {17, 32, 48, 64, 77}) {
       c.expose(c.add(op::MatMul{.activation = Activation::clamp(-1, 2)},
@@ -196,7 +195,7 @@ TEST_CASE("float32 serves where a narrow kernel is absent, or would not pay") {
   small.expose(small.add(op::Conv{{.strides = {32}}},
                          {small.random_input({1, 999, 1}), small.random_constant({66, 64, 1})}));
   const int best = static_cast<int>(detail::cpu::best_isa());
-  large.check("cpu", {.options = options_for("bf16", 0, 1)});
+  if (!has_kernel("bf16", 0)) large.check("cpu", {.options = options_for("bf16", 0, 1)});
   large.check("cpu", {.options = options_for("fp16", best, 1)});
   small.check("cpu", {.options = options_for("bf16", best, 1)});
 }

@@ -1,13 +1,14 @@
-#include "kernels/cpu/gemm/bf16_tile.hpp"
+// AVX512-BF16's dot products of pairs, as a matrix unit.
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
-#include "src/platform/processor.hpp"
+#include "kernels/cpu/common/prefetch.hpp"
+#include "kernels/cpu/matrix/matrix_unit.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/gemm/bf16_tile.cpp"
+#define HWY_TARGET_INCLUDE "kernels/cpu/matrix/avx512_bf16.cpp"
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/common/simd-inl.hpp"
@@ -16,11 +17,11 @@ HWY_BEFORE_NAMESPACE();
 namespace inlay::detail::cpu::HWY_NAMESPACE {
 namespace {
 
-#if HWY_TARGET == HWY_AVX3 && HWY_ARCH_X86_64
+[[maybe_unused]] constexpr size_t most_rows = 6;
 
-HWY_INLINE void prefetch(std::uintptr_t address) {
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
-}
+#if HWY_TARGET == HWY_AVX3
+
+constexpr size_t most_vectors = DenseTile::most_vectors;
 
 // Highway has the instruction only in a target of its own, for which every kernel would be compiled again.
 HWY_INLINE Floats add_pair_products(Floats sum, Floats a, Floats b) {
@@ -30,17 +31,18 @@ HWY_INLINE Floats add_pair_products(Floats sum, Floats a, Floats b) {
 }
 
 template <size_t Rows, size_t Vectors>
-void multiply_pairs(const Bf16Tile& tile) {
+void multiply_pairs(const DenseTile& tile) {
   Floats sums[Rows * Vectors];
   INLAY_UNROLL for (Floats& sum : sums) sum = hn::Zero(f32);
   const float* a[Rows];
-  INLAY_UNROLL for (size_t row = 0; row < Rows; ++row) a[row] = tile.a + row * tile.a_stride;
-  const float* b = tile.b;
+  INLAY_UNROLL for (size_t row = 0; row < Rows; ++row) a[row] =
+      static_cast<const float*>(tile.a) + row * tile.a_stride;
+  const auto* b = static_cast<const float*>(tile.b);
   std::uintptr_t ahead = tile.ahead;
   for (size_t k = 0; k < tile.words; ++k, b += Vectors * lanes, ahead += tile.ahead_step) {
     // A short tile may have no other to share the fetching with.
-    INLAY_UNROLL for (size_t line = 0; line < std::min<size_t>(Vectors, Rows < Bf16Tiles::most_rows ? 4 : 2);
-                      ++line) prefetch(ahead + line * cache_line_bytes);
+    INLAY_UNROLL for (size_t line = 0; line < std::min<size_t>(Vectors, Rows < most_rows ? 4 : 2); ++line)
+        prefetch(ahead + line * cache_line_bytes);
     Floats weights[Vectors];
     INLAY_UNROLL for (size_t i = 0; i < Vectors; ++i) weights[i] = load(b + i * lanes);
     INLAY_UNROLL for (size_t row = 0; row < Rows; ++row) {
@@ -50,32 +52,21 @@ void multiply_pairs(const Bf16Tile& tile) {
       }
     }
   }
-  float* const to = tile.sums;
+  auto* const to = static_cast<float*>(tile.sums);
   INLAY_UNROLL for (size_t i = 0; i < Rows * Vectors; ++i) {
-    store(sums[i], to + i / Vectors * Bf16Tiles::columns + i % Vectors * lanes);
+    store(sums[i], to + (i / Vectors * most_vectors + i % Vectors) * lanes);
   }
 }
-
-constexpr size_t most_vectors = Bf16Tiles::columns / lanes;
 
 template <size_t... Index>
 constexpr auto every_size(std::index_sequence<Index...> /*sizes*/) {
   return std::array{&multiply_pairs<Index / most_vectors + 1, Index % most_vectors + 1>...};
 }
 
-Bf16Tiles::Multiply pairs_of_size(size_t rows, size_t vectors) {
-  static constexpr auto sizes = every_size(std::make_index_sequence<Bf16Tiles::most_rows * most_vectors>());
-  return sizes[(rows - 1) * most_vectors + vectors - 1];
+void multiply(const DenseTile& tile) {
+  static constexpr auto sizes = every_size(std::make_index_sequence<most_rows * most_vectors>());
+  sizes[(tile.rows - 1) * most_vectors + tile.vectors - 1](tile);
 }
-
-const Bf16Tiles* find_tiles() {
-  static constexpr Bf16Tiles pairs{pairs_of_size};
-  return platform::processor().fast_avx512_bf16 ? &pairs : nullptr;
-}
-
-#else
-
-const Bf16Tiles* find_tiles() { return nullptr; }
 
 #endif
 
@@ -86,7 +77,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace inlay::detail::cpu {
 
-const Bf16Tiles* bf16_tiles() { return INLAY_FOR_ISA(best_isa(), find_tiles)(); }
+// A tile of a row or two would wait on its own sums.
+constinit const MatrixUnit avx512_bf16{.remark = ", bf16",
+                                       .most_rows = HWY_NAMESPACE::most_rows,
+                                       .least_rows = 3,
+                                       .reads_vectors = false,
+                                       .speedup = 2,
+                                       .multiply = HWY_CHOOSE_AVX3(multiply)};
 
 }  // namespace inlay::detail::cpu
 #endif

@@ -1,0 +1,120 @@
+// Intel's AMX. Every tile register has one shape, 16 rows of 16 words, so one configuration serves all
+// products. Registers 0 to 3 hold two by two tiles of sums, 4 and 5 hold A, and 6 and 7 hold B.
+
+#include <cstring>
+
+#include "kernels/cpu/common/prefetch.hpp"
+#include "kernels/cpu/matrix/matrix_unit.hpp"
+
+namespace inlay::detail::cpu {
+namespace {
+
+constexpr size_t side = 16;
+constexpr size_t side_bytes = side * word_bytes;
+constexpr size_t sums_stride = DenseTile::most_vectors * side_bytes;
+
+void configure() {
+  struct alignas(64) Configuration {
+    std::uint8_t palette = 1;
+    std::uint8_t unused[15] = {};
+    std::uint16_t row_bytes[16] = {64, 64, 64, 64, 64, 64, 64, 64};
+    std::uint8_t rows[16] = {16, 16, 16, 16, 16, 16, 16, 16};
+  };
+  static constexpr Configuration configuration;
+  asm volatile("ldtilecfg (%0)" : : "r"(&configuration) : "memory");
+}
+
+// Otherwise the system saves 8 KB at each switch of threads, and the core cannot sleep deeply.
+void release() { asm volatile("tilerelease"); }
+
+// GCC 12's intrinsics do not tell the compiler that they touch memory.
+template <int Tile>
+void load(const std::byte* from, size_t stride) {
+  asm volatile("tileloadd (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(stride), "i"(Tile) : "memory");
+}
+
+// For B, which would push A out of the first-level cache.
+template <int Tile>
+void stream(const std::byte* from, size_t stride) {
+  asm volatile("tileloaddt1 (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(stride), "i"(Tile) : "memory");
+}
+
+template <int Tile>
+void store(std::byte* to) {
+  asm volatile("tilestored %%tmm%c2, (%0,%1,1)" : : "r"(to), "r"(sums_stride), "i"(Tile) : "memory");
+}
+
+template <bool Bytes, int Sums, int A, int B>
+void add_products() {
+  if constexpr (Bytes) {
+    asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sums), "i"(A), "i"(B));
+  } else {
+    asm volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sums), "i"(A), "i"(B));
+  }
+}
+
+// One or two vectors of columns, from `vector` on. `b_end` stands in for the last rows of B, if they do not
+// fill a tile.
+template <bool Bytes>
+void multiply_columns(const DenseTile& tile, size_t vector, const std::byte* b_end) {
+  const bool is_tall = tile.rows > side;
+  const bool is_wide = vector + 1 < tile.vectors;
+  const size_t a_stride = tile.a_stride * word_bytes;
+  const size_t b_stride = tile.vectors * side_bytes;
+  const size_t fetched = vector == 0 ? side * tile.ahead_step : 0;
+  std::uintptr_t ahead = tile.ahead;
+  asm volatile("tilezero %tmm0; tilezero %tmm1; tilezero %tmm2; tilezero %tmm3");
+  for (size_t k = 0; k < tile.words; k += side, ahead += fetched) {
+    const std::byte* a = static_cast<const std::byte*>(tile.a) + k * word_bytes;
+    const std::byte* b =
+        k + side <= tile.words ? static_cast<const std::byte*>(tile.b) + k * b_stride : b_end;
+    b += vector * side_bytes;
+    load<4>(a, a_stride);
+    stream<6>(b, b_stride);
+    add_products<Bytes, 0, 4, 6>();
+    if (is_wide) {
+      stream<7>(b + side_bytes, b_stride);
+      add_products<Bytes, 1, 4, 7>();
+    }
+    if (is_tall) {
+      load<5>(a + side * a_stride, a_stride);
+      add_products<Bytes, 2, 5, 6>();
+      if (is_wide) add_products<Bytes, 3, 5, 7>();
+    }
+    for (size_t byte = 0; byte < fetched; byte += cache_line_bytes) prefetch(ahead + byte);
+  }
+  std::byte* const sums = static_cast<std::byte*>(tile.sums) + vector * side_bytes;
+  store<0>(sums);
+  if (is_wide) store<1>(sums + side_bytes);
+  if (is_tall) store<2>(sums + side * sums_stride);
+  if (is_tall && is_wide) store<3>(sums + side * sums_stride + side_bytes);
+}
+
+template <bool Bytes>
+void multiply(const DenseTile& tile) {
+  alignas(cache_line_bytes) std::byte b_end[side * sums_stride];
+  if (const size_t left = tile.words % side; left != 0) {
+    const size_t stride = tile.vectors * side_bytes;
+    std::memcpy(b_end, static_cast<const std::byte*>(tile.b) + (tile.words - left) * stride, left * stride);
+    std::memset(b_end + left * stride, 0, (side - left) * stride);
+  }
+  for (size_t vector = 0; vector < tile.vectors; vector += 2) multiply_columns<Bytes>(tile, vector, b_end);
+}
+
+}  // namespace
+
+// The peaks are 16 and 8 times those of the vector kernels, but gathering and the epilogue are no faster.
+constinit const MatrixUnit amx_bf16{.remark = ", bf16, AMX",
+                                    .most_rows = 2 * side,
+                                    .speedup = 6,
+                                    .multiply = multiply<false>,
+                                    .acquire = configure,
+                                    .release = release};
+constinit const MatrixUnit amx_int8{.remark = "int8 GEMM, AMX",
+                                    .most_rows = 2 * side,
+                                    .speedup = 3,
+                                    .multiply = multiply<true>,
+                                    .acquire = configure,
+                                    .release = release};
+
+}  // namespace inlay::detail::cpu

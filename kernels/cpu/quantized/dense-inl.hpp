@@ -1,0 +1,92 @@
+// Integer products on a matrix unit. A few rows at a time are gathered from the staged inputs, and go through
+// several panels from there. The weights are those of Multiplier::dot_products.
+
+// Included again for each target, hence the toggle in place of #pragma once.
+#if defined(INLAY_DENSE_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef INLAY_DENSE_INL
+#undef INLAY_DENSE_INL
+#else
+#define INLAY_DENSE_INL
+#endif
+
+#include <algorithm>
+
+#include "kernels/cpu/common/prefetch.hpp"
+#include "kernels/cpu/quantized/panel-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace inlay::detail::cpu::HWY_NAMESPACE {
+
+inline constexpr size_t dense_sums_stride = DenseTile::most_vectors * lanes;
+
+inline void gather_rows(const Tiles& job, const DenseRows& dense, size_t first, size_t count) {
+  const std::span<const size_t> steps = job.step_offsets;
+  const size_t run_steps = dense.run_steps;
+  const size_t run_bytes = run_steps * step_depth;
+  for (size_t row = 0; row < count; ++row) {
+    const std::uint8_t* const inputs = job.staged + job.row_offsets[first + row];
+    std::uint8_t* to = dense.rows + row * DenseRows::stride(steps.size()) * word_bytes;
+    for (size_t step = 0; step < steps.size(); step += run_steps, to += run_bytes) {
+      const std::uint8_t* const run = inputs + steps[step];
+      for (size_t i = 0; i < run_bytes; i += vector_bytes) hn::StoreU(load_bytes(run + i), u8, to + i);
+    }
+    hn::StoreU(hn::Zero(u8), u8, to);
+  }
+}
+
+template <size_t Vectors>
+HWY_NOINLINE void finish_dense(const Tiles& job, size_t column, const std::int32_t* products, size_t first,
+                               size_t count) {
+  constexpr size_t together = 4;
+  const Panel<Vectors> panel(job, column);
+  for (size_t row = 0; row < count; row += together) {
+    size_t rows[together];
+    Ints sums[together][Vectors];
+    panel.start(sums);
+    INLAY_UNROLL
+    for (size_t r = 0; r < together; ++r) {
+      const size_t own = HWY_MIN(row + r, count - 1);  // The last ones repeat the last row.
+      rows[r] = first + own;
+      const Ints term = hn::Set(i32, job.row_terms == nullptr ? 0 : job.row_terms[first + own]);
+      INLAY_UNROLL
+      for (size_t v = 0; v < Vectors; ++v)
+        sums[r][v] += hn::Load(i32, products + own * dense_sums_stride + v * lanes) - term;
+    }
+    panel.finish(sums, rows);
+  }
+}
+
+inline void multiply_dense(const Tiles& job, const DenseRows& dense) {
+  // As many panels go together as stay in the second-level cache.
+  constexpr size_t resident_words = 128 * 1024;
+  const MatrixUnit& unit = *dense.unit;
+  const size_t steps = job.step_offsets.size();
+  const size_t together = round_up(ceil_div(resident_words, steps), dense_sums_stride);
+  HWY_ALIGN std::int32_t products[MatrixUnit::tallest * dense_sums_stride];
+  DenseTile tile{.a = dense.rows, .a_stride = DenseRows::stride(steps), .words = steps, .sums = products};
+  const MatrixUnit::Use use(unit);
+  for (size_t begin = 0; begin < job.columns; begin += together) {
+    const size_t end = std::min(begin + together, job.columns);
+    for (size_t row = 0; row < job.row_offsets.size(); row += tile.rows) {
+      tile.rows = std::min(unit.most_rows, job.row_offsets.size() - row);
+      gather_rows(job, dense, row, tile.rows);
+      for (size_t column = begin; column < end; column += tile.vectors * lanes) {
+        tile.vectors = end - column > 3 * lanes ? 4 : end - column > lanes ? 2 : 1;
+        tile.b = job.weights + column * steps * step_depth;
+        // The first rows bring the weights from memory.
+        tile.ahead = reinterpret_cast<std::uintptr_t>(tile.b) + prefetch_bytes;
+        tile.ahead_step = row == 0 ? tile.vectors * vector_bytes : 0;
+        unit.multiply(tile);
+        const auto finish = tile.vectors == 4   ? finish_dense<4>
+                            : tile.vectors == 2 ? finish_dense<2>
+                                                : finish_dense<1>;
+        finish(job, column, products, row, tile.rows);
+      }
+    }
+  }
+}
+
+}  // namespace inlay::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
