@@ -90,7 +90,7 @@ END
   # That core has no extensions. These add dot products, and then the matrix instructions.
   local core suite
   for core in cortex-a76 max; do
-    for suite in cpu_quantized cpu_matrix; do
+    for suite in cpu_quantized cpu_matrix cpu_narrow; do
       qemu-aarch64 -cpu $core -L /usr/aarch64-linux-gnu "$build/tests/${suite}_test"
     done
   done

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 
+#include "kernels/cpu/common/arm_extensions.hpp"
 #include "kernels/cpu/common/prefetch.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -77,6 +78,26 @@ struct BytePairs {
   }
   static HWY_INLINE Ints end(Ints sum, Ints start) {
     return add_pair_products(start, hn::BitCast(i16, sum), hn::Set(i16, 1));
+  }
+};
+#elif HWY_ARCH_ARM_A64
+// Both sides are signed, which suits codes of up to 4 bits.
+struct ByteDots : WordPairs {
+  static constexpr size_t input_bytes = 1;
+
+  static HWY_INLINE Ints add(Ints sum, Ints inputs, Ints piece) {
+    asm(INLAY_ALLOW_ARM_EXTENSIONS "sdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.raw)
+        : "w"(piece.raw), "w"(inputs.raw));
+    return sum;
+  }
+};
+
+// Flipping the top bit of an 8-bit code takes the centre off it, so the sums start at 0.
+struct CentredByteDots : ByteDots {
+  static HWY_INLINE Ints begin(Ints /*start*/) { return hn::Zero(i32); }
+  static HWY_INLINE Ints add(Ints sum, Ints inputs, Ints piece) {
+    return ByteDots::add(sum, inputs, hn::Xor(piece, hn::Set(i32, ~0x7F7F7F7F)));
   }
 };
 #endif
@@ -424,6 +445,9 @@ const CodeKernels& find_code_kernels(size_t bits, [[maybe_unused]] bool allows_b
 #if HWY_TARGET <= HWY_AVX2
   if (dot_products) return allows_bytes ? for_bits<ByteDots>(bits) : for_bits<WordDots>(bits);
   if (allows_bytes && bits != 8) return bits == 2 ? kernels_of<BytePairs, 2> : kernels_of<BytePairs, 4>;
+#elif HWY_ARCH_ARM_A64
+  if (dot_products && allows_bytes && bits == 8) return kernels_of<CentredByteDots, 8>;
+  if (dot_products && allows_bytes) return bits == 2 ? kernels_of<ByteDots, 2> : kernels_of<ByteDots, 4>;
 #endif
   return for_bits<WordPairs>(bits);
 }

@@ -6,6 +6,7 @@
 #include <inlay/ops/elementwise.hpp>
 
 #include "kernels/cpu/narrow/narrow_matrix.hpp"
+#include "kernels/cpu/quantized/multiplier.hpp"
 #include "tests/backends/cpu/machines.hpp"
 
 namespace inlay::test {
@@ -82,7 +83,8 @@ TEST_CASE("accuracy level 4 rounds inputs to 8 bits, and no further") {
   Case c;
   c.expose(Blocks{{4, 32, 256}, 80}.times(c, c.random_input({9, 256}), 4));
   check_on_every_machine(c, {.tolerance = 5e-3});
-  if (detail::cpu::best_isa() != detail::cpu::Isa::baseline)
+  using detail::cpu::Isa;
+  if (detail::cpu::best_isa() != Isa::baseline || has_dot_products(Isa::baseline))
     c.check("cpu", {.tolerance = 5e-3, .algorithm = "8-bit inputs"});
 }
 
