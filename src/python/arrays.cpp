@@ -14,7 +14,9 @@ namespace {
 
 /// At first use, so that the `inlay` command and the hosts need not wait for it.
 void import_numpy() {
-  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  int status = 0;
+  enter_python([&] { status = PyArray_ImportNumPyAPI(); });
+  if (status < 0) throw nb::python_error();
 }
 
 /// `kind` is NumPy's letter.
@@ -57,7 +59,7 @@ PyArray_Descr* descriptor_of(DataType type) {
       NPY_FLOAT32, NPY_FLOAT16, NPY_NOTYPE, NPY_FLOAT64, NPY_INT8,   NPY_UINT8, NPY_INT16,
       NPY_UINT16,  NPY_INT32,   NPY_UINT32, NPY_INT64,   NPY_UINT64, NPY_BOOL};
   if (type != DataType::bf16) return PyArray_DescrFromType(numbers[static_cast<int>(type)]);
-  nb::object descriptor = helper("inlay_runtime._arrays", "dtype_of")("bfloat16");
+  nb::object descriptor = call_helper("inlay_runtime._arrays", "dtype_of", to_text("bfloat16"));
   return reinterpret_cast<PyArray_Descr*>(descriptor.release().ptr());
 }
 
@@ -90,7 +92,7 @@ std::optional<Borrowed> borrow_as_it_is(nb::handle value) {
 }
 
 /// Unlike `numpy.from_dlpack` it takes bfloat16. None for what is not on the host, or has no such type.
-nb::object from_dlpack(nb::handle value) {
+nb::object from_capsule(nb::handle value) {
   nb::ndarray<> writable;
   nb::ndarray<nb::ro> tensor;
   if (nb::try_cast(value, writable, false)) {
@@ -131,11 +133,12 @@ Borrowed borrow(const std::string& name, nb::handle value, Copy copy, Ports port
     }
   }
   const nb::object array =
-      helper("inlay_runtime._arrays", "as_array")(to_text(name), value, type, copy == Copy::if_needed);
+      call_helper("inlay_runtime._arrays", "as_array", to_text(name), value, type, copy == Copy::if_needed);
   std::optional<Borrowed> borrowed = borrow_as_it_is(array);
   if (!borrowed) {
-    check(fail(ErrorCode::invalid_argument, '\'', name, "' was given ",
-               from_text(array.attr("dtype").attr("name")), ", which is not one of Inlay's element types"));
+    const nb::object given = call_helper("inlay_runtime._arrays", "type_name_of", array);
+    check(fail(ErrorCode::invalid_argument, '\'', name, "' was given ", from_text(given),
+               ", which is not one of Inlay's element types"));
   }
   return std::move(*borrowed);
 }
@@ -143,7 +146,7 @@ Borrowed borrow(const std::string& name, nb::handle value, Copy copy, Ports port
 void for_each_input(nb::handle inputs, Ports ports, FunctionRef<void(std::string, nb::handle)> take) {
   const nb::object dict = PyDict_CheckExact(inputs.ptr())
                               ? nb::borrow(inputs)
-                              : helper("inlay_runtime._arrays", "as_dict")(inputs, describe(ports));
+                              : call_helper("inlay_runtime._arrays", "as_dict", inputs, describe(ports));
   PyObject* name = nullptr;
   PyObject* value = nullptr;
   for (Py_ssize_t position = 0; PyDict_Next(dict.ptr(), &position, &name, &value) != 0;) {
@@ -175,6 +178,6 @@ nb::list describe(Ports ports) {
   return described;
 }
 
-void bind_arrays(nb::module_& module) { module.def("from_dlpack", from_dlpack); }
+void bind_arrays(nb::module_& module) { module.def("from_capsule", from_capsule); }
 
 }  // namespace inlay::python

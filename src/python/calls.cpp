@@ -28,17 +28,8 @@ struct LogQueue {
 };
 LogQueue& log_queue = *new LogQueue;  // Daemon threads outlive static objects.
 
-/// Before 3.14, Python ends a daemon thread that wants the GIL during its exit by unwinding its stack, which
-/// aborts at the first `noexcept`. Such a thread sleeps here instead.
-[[gnu::noinline]] void take_gil(PyThreadState* thread) {
-  struct Trap {
-    bool armed = true;
-    ~Trap() {
-      while (armed) std::this_thread::sleep_for(1h);
-    }
-  } trap;
-  PyEval_RestoreThread(thread);
-  trap.armed = false;
+void take_gil(PyThreadState* thread) {
+  enter_python([thread] { PyEval_RestoreThread(thread); });
 }
 
 class WithoutGil final : detail::Interruption {
@@ -79,8 +70,8 @@ void write_log() {
   const auto lines = std::exchange(log_queue.lines, {});
   log_queue.has_lines = false;
   lock.unlock();
-  const nb::object log = helper("inlay_runtime._process", "log");
-  for (const auto& [level, line] : lines) log(static_cast<int>(level), to_text(line));
+  for (const auto& [level, line] : lines)
+    call_helper("inlay_runtime._process", "log", static_cast<int>(level), to_text(line));
 }
 
 /// Daemon threads must leave the library before a driver's own exit handlers run.
@@ -97,7 +88,25 @@ nb::object or_throw(PyObject* made) {
 
 }  // namespace
 
-nb::object helper(const char* module, const char* name) { return nb::module_::import_(module).attr(name); }
+// Inlined into a `noexcept` function, the trap might never be reached.
+[[gnu::noinline]] void enter_python(FunctionRef<void()> call) {
+  struct Trap {
+    bool armed = true;
+    ~Trap() {
+      while (armed) std::this_thread::sleep_for(1h);
+    }
+  } trap;
+  call();
+  trap.armed = false;
+}
+
+nb::object apply_helper(const char* module, const char* name, const nb::tuple& arguments) {
+  PyObject* made = nullptr;
+  enter_python([&] { made = PyImport_ImportModule(module); });
+  const nb::object function = or_throw(made).attr(name);
+  enter_python([&] { made = PyObject_CallObject(function.ptr(), arguments.ptr()); });
+  return or_throw(made);
+}
 
 nb::object to_text(std::string_view text) {
   return or_throw(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
@@ -117,9 +126,10 @@ std::string from_text(nb::handle text) {
 void check(const Status& status) {
   if (status) return;
   const Error& error = status.error();
-  const nb::object exception = helper("inlay_runtime._errors", "error_of")(
-      to_text(to_string(error.code)), to_text(error.message), to_text(to_string(error)), to_text(error.node),
-      to_text(error.op), to_text(error.shapes), to_text(error.model), to_text(error.method));
+  const nb::object exception =
+      call_helper("inlay_runtime._errors", "error_of", to_text(to_string(error.code)), to_text(error.message),
+                  to_text(to_string(error)), to_text(error.node), to_text(error.op), to_text(error.shapes),
+                  to_text(error.model), to_text(error.method));
   PyErr_SetObject(exception.type().ptr(), exception.ptr());
   throw nb::python_error();
 }

@@ -16,8 +16,18 @@ namespace inlay::python {
 
 namespace nb = nanobind;
 
-/// A function of one of the package's modules, which do whatever need not be fast.
-nb::object helper(const char* module, const char* name);
+/// Surrounds a call of Python's C API that takes the GIL, or runs Python code and so may take it again.
+/// Before 3.14, Python ends a daemon thread that wants the GIL during its exit by unwinding its stack, which
+/// C++ does not survive. Such a thread sleeps here instead. `call` must not throw.
+void enter_python(FunctionRef<void()> call);
+
+nb::object apply_helper(const char* module, const char* name, const nb::tuple& arguments);
+
+/// Calls a function of one of the package's modules, which do whatever need not be fast.
+template <class... Arguments>
+nb::object call_helper(const char* module, const char* name, const Arguments&... arguments) {
+  return apply_helper(module, name, nb::make_tuple(arguments...));
+}
 
 /// Names in a model need not be UTF-8. These keep such bytes as `os.fsdecode` does.
 nb::object to_text(std::string_view text);

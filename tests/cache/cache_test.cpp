@@ -244,7 +244,7 @@ TEST_CASE_METHOD(Cached, "a cache that cannot be used never fails a load") {
   }
   SECTION("a folder that cannot be made") {
     options.cache_dir = folder / "file/cache";
-    check_use(load(), CacheUse::miss, "cannot make the cache folder");
+    check_use(load(), CacheUse::miss, " the cache folder '");
   }
 #if !defined(_WIN32)
   SECTION("no room") {

@@ -1,5 +1,7 @@
 // Whether runtimes on OpenCL give back what they take, apart from what the driver keeps by itself.
 
+#include <array>
+
 #include "src/backends/opencl/backend.hpp"
 #include "tests/memory/footprint.hpp"
 
@@ -64,8 +66,14 @@ TEST_CASE("200 runtimes on OpenCL leave memory and descriptors flat") {
   // PoCL keeps 1 to 3 kB of each program that it builds. That every object of the driver's is released is
   // counted in opencl_test.cpp.
   cl_device_id device = checked(cl::choose_device(cl::list_devices(real()), "any")).id;
-  const auto [before, after] = repeat(200, [&] { build_without_inlay(device); });
-  const std::ptrdiff_t drivers_own = after.heap_bytes - before.heap_bytes;
+  // The median of five stretches, so that a block that it frees only once does not count.
+  std::array<std::ptrdiff_t, 5> stretches{};
+  for (std::ptrdiff_t& kept : stretches) {
+    const auto [before, after] = repeat(40, [&] { build_without_inlay(device); });
+    kept = after.heap_bytes - before.heap_bytes;
+  }
+  std::ranges::sort(stretches);
+  const std::ptrdiff_t drivers_own = 5 * stretches[2];
   INFO("the driver alone keeps " << drivers_own << " bytes");
   check_flat(200, drivers_own + 200 * 512,
              [&] { load_and_run(checked(Runtime::create(only_on("opencl")))); });

@@ -106,6 +106,27 @@ except TimeoutError:
     assert script(loop(), text) == ["during", "3"]
 
 
+def test_the_interpreter_exits_while_daemon_threads_convert_inputs(script):
+    text = """
+model = inlay.load(source)
+def wait():
+    while True:
+        time.sleep(0.001)
+class Array:
+    def __array__(self, *_, **__): wait()
+class Tensor:
+    def __dlpack__(self, **_): wait()
+class SlowExit:
+    def __del__(self, sleep=time.sleep): sleep(0.2)
+sys.modules["slow_exit"] = SlowExit()
+for value in Array(), Tensor():
+    threading.Thread(target=model.run, args=[{"trips": value}], daemon=True).start()
+time.sleep(0.1)
+print("done")
+"""
+    assert script(loop(), text) == ["done"]
+
+
 @pytest.mark.parametrize("trips", [1, 2**62])
 def test_the_interpreter_exits_while_daemon_threads_run(script, trips):
     text = f"""

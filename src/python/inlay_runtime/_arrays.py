@@ -1,5 +1,6 @@
 """Turns what callers pass into arrays that Inlay can read. A dense NumPy array never comes here."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,6 +22,10 @@ def dtype_of(name: str) -> np.dtype[Any]:
     return dtype
 
 
+def type_name_of(array: NDArray[Any]) -> str:
+    return array.dtype.name
+
+
 def wrong(name: str, why: str) -> Error:
     return error_of("invalid_argument", f"'{name}' {why}")
 
@@ -32,11 +37,22 @@ def as_dict(inputs: object, ports: Sequence[tuple[Any, ...]]) -> dict[Any, Any]:
     raise error_of("invalid_argument", f"give the inputs as {{{example}}}, not as {type(inputs).__name__}")
 
 
+def share(tensor: Any) -> NDArray[Any] | None:
+    """An array over the memory of a DLPack tensor or capsule, if it is on the host."""
+    if not hasattr(tensor, "__dlpack__"):
+        return _native.from_capsule(tensor)
+    # nanobind would ask for the capsule in a frame where the interpreter's exit cannot end a daemon thread.
+    for keywords in ({"max_version": (1, 1)}, {}):
+        with contextlib.suppress(BufferError, RuntimeError, TypeError, ValueError):
+            return _native.from_capsule(tensor.__dlpack__(**keywords))
+    return None
+
+
 def from_dlpack(name: str, tensor: Any) -> NDArray[Any]:
     if getattr(tensor, "requires_grad", False):
         tensor = tensor.detach()
     # PyTorch may put a negation off, which DLPack cannot express.
-    array = _native.from_dlpack(tensor.resolve_neg() if hasattr(tensor, "resolve_neg") else tensor)
+    array = share(tensor.resolve_neg() if hasattr(tensor, "resolve_neg") else tensor)
     if array is None:
         kind = f"{getattr(tensor, 'dtype', 'a tensor')} on {getattr(tensor, 'device', 'its device')}"
         raise wrong(

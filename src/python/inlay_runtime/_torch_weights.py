@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from inlay_runtime import _native
+from inlay_runtime._arrays import share
 
 SAMPLES = 32
 
@@ -19,7 +19,7 @@ def sample_of(tensor: Any) -> Any:
     elements = tensor.detach().as_strided((count,), (step,))
     integers = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[tensor.element_size()]
     # Unlike `numpy()`, this leaves the storage resizable.
-    return _native.from_dlpack(elements.view(integers))
+    return share(elements.view(integers))
 
 
 class Watch:
