@@ -26,7 +26,7 @@ BUILT_WITH_EXECUTORCH = (
 )
 EXTRA_FLAGS = ("-Wno-unknown-warning-option",)
 # Files in a folder of such a name need that system's headers, so its port lints them.
-OTHER_SYSTEMS = ("windows", "macos")
+OTHER_SYSTEMS = ("windows", "macos", "aarch64")
 
 
 def system_of(file: Path) -> str | None:

@@ -94,6 +94,7 @@ END
       qemu-aarch64 -cpu $core -L /usr/aarch64-linux-gnu "$build/tests/${suite}_test"
     done
   done
+  lint_for aarch64 --target=aarch64-linux-gnu
 }
 
 # Runs in a mount namespace of its own, so that no mount outlives it.

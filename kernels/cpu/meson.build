@@ -73,7 +73,7 @@ cpu_kernel_sources = files(
 if host_machine.cpu_family() == 'x86_64'
   cpu_kernel_sources += files('matrix/amx.cpp', 'matrix/avx512_bf16.cpp')
 elif host_machine.cpu_family() == 'aarch64'
-  cpu_kernel_sources += files('matrix/arm_mmla.cpp')
+  cpu_kernel_sources += files('matrix/aarch64/mmla.cpp')
 endif
 
 parts += static_library(
