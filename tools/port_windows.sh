@@ -1,6 +1,6 @@
 # `./dev port windows`: cross-builds with MinGW, and tests under Wine. Sourced by ports.sh.
 
-# A Wine folder of Inlay's own, with a server that stays for the whole job: starting one takes seconds.
+# A Wine folder of Inlay's own, with a server that stays between tests: starting one takes seconds.
 start_wine() {
   export WINEPREFIX=$cache/wine WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe='
   export LC_ALL=C.UTF-8 # Wine takes file names and arguments in this encoding.
@@ -31,6 +31,7 @@ port_windows() {
   start_wine
   (link_tests_with_lld; build_variant windows --cross-file "$root/packaging/windows-x86_64.ini" -Ddefault_library=both)
   build=$root/build-windows
+  start_wine # A long build outlasts the server.
   local status=0
   # Meson puts MinGW's linker first on the path, where PoCL would take it.
   meson test -C "$build" --no-rebuild --print-errorlogs --timeout-multiplier 2 --wrapper "env 'PATH=$PATH'" || status=1

@@ -38,7 +38,8 @@ def test_a_shared_model_is_right_cold_and_from_the_cache(name, tmp_path):
     options = {"cache": {"dir": str(tmp_path)}}
     for _ in range(2):
         answer.check(windows.run(model.path, model.inputs, options))
-    assert windows.inspect(model.path, model.inputs, options)["cache"] == "hit"
+    # Given inputs, it would load for their shapes, which is another entry.
+    assert windows.inspect(model.path, None, options)["cache"] == "hit"
 
 
 def test_no_shared_model_is_left_out():
@@ -93,11 +94,12 @@ def test_a_report_may_go_to_a_device(tmp_path):
 
 
 def test_peak_memory_follows_the_size_of_the_input():
-    def peak(batch):
-        inputs = {"pixels": np.zeros((batch, 1, 8, 8), np.float32)}
-        return windows.bench(DIGITS, inputs, {}, "--runs", "1")[0]["peak_rss_bytes"]
+    def peak(side):
+        model = catalog.load("yunet_n_dynamic")
+        inputs = dict.fromkeys(model.inputs, np.zeros((1, 3, side, side), np.float32))
+        return windows.bench(model.path, inputs, {}, "--runs", "1")[0]["peak_rss_bytes"]
 
-    assert 1 << 20 < peak(1) < peak(40_000) - 40_000 * 256 < 4 << 30
+    assert 1 << 20 < peak(32) < peak(1280) - 1280 * 1280 * 12 < 4 << 30
 
 
 def test_ctrl_c_ends_a_run():

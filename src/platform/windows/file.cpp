@@ -70,21 +70,21 @@ File::~File() {
 Result<File> File::open(const std::string& path) { return open_shared(path, GENERIC_READ); }
 
 Result<File> File::duplicate(int descriptor) {
-  const HANDLE given = handle_behind(descriptor);
+  HANDLE given = handle_behind(descriptor);
   if (given == INVALID_HANDLE_VALUE) return error_from(EBADF);
   // Every read and write moves a position, which a mere copy of the handle would share.
   HANDLE own = ::GetFileType(given) == FILE_TYPE_DISK
                    ? ::ReOpenFile(given, access_of(given), share_all, FILE_FLAG_BACKUP_SEMANTICS)
                    : INVALID_HANDLE_VALUE;
   if (own == INVALID_HANDLE_VALUE) {
-    const HANDLE self = ::GetCurrentProcess();
+    HANDLE self = ::GetCurrentProcess();
     INLAY_TRY(outcome_of(::DuplicateHandle(self, given, self, &own, 0, FALSE, DUPLICATE_SAME_ACCESS)));
   }
   return adopt(own);
 }
 
 Result<FileStatus> File::status() const {
-  const HANDLE handle = handle_of(*this);
+  HANDLE handle = handle_of(*this);
   if (handle == INVALID_HANDLE_VALUE) return error_from(EBADF);
   if (::GetFileType(handle) != FILE_TYPE_DISK) return FileStatus{};
   BY_HANDLE_FILE_INFORMATION facts{};

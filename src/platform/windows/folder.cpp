@@ -107,7 +107,7 @@ Result<std::vector<Folder::Item>> Folder::list() const {
   const std::wstring pattern = system_path(everything);
   std::vector<Item> items;
   WIN32_FIND_DATAW found{};
-  const HANDLE first = ::FindFirstFileW(pattern.c_str(), &found);
+  HANDLE first = ::FindFirstFileW(pattern.c_str(), &found);
   if (first == INVALID_HANDLE_VALUE && ::GetLastError() == ERROR_FILE_NOT_FOUND) return items;
   if (first == INVALID_HANDLE_VALUE) return windows_error();
   const std::unique_ptr<void, decltype(&::FindClose)> search(first, ::FindClose);

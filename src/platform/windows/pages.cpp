@@ -36,7 +36,7 @@ void populate_pages(std::span<std::byte> pages, bool writes) {
 }
 
 Result<void*> map_file_pages(const File& file, std::size_t bytes) {
-  const HANDLE mapping = ::CreateFileMappingW(handle_of(file), nullptr, PAGE_READONLY, 0, 0, nullptr);
+  HANDLE mapping = ::CreateFileMappingW(handle_of(file), nullptr, PAGE_READONLY, 0, 0, nullptr);
   if (mapping == nullptr) return windows_error();
   void* const start = ::MapViewOfFile(mapping, FILE_MAP_READ, 0, 0, bytes);
   const DWORD error = ::GetLastError();

@@ -100,7 +100,7 @@ bool is_link(const std::string& path) {
   const DWORD attributes = ::GetFileAttributesW(name.c_str());
   if (attributes == INVALID_FILE_ATTRIBUTES || (attributes & FILE_ATTRIBUTE_REPARSE_POINT) == 0) return false;
   WIN32_FIND_DATAW found{};
-  const HANDLE search = ::FindFirstFileW(name.c_str(), &found);
+  HANDLE search = ::FindFirstFileW(name.c_str(), &found);
   return search != INVALID_HANDLE_VALUE && ::FindClose(search) != FALSE && is_link(found);
 }
 

@@ -45,10 +45,10 @@ void keep_code_for(std::thread& thread) {
       library == ::GetModuleHandleW(nullptr))
     return;
   std::unique_ptr<Pin> pin(new (std::nothrow) Pin{library});
-  const HANDLE self = ::GetCurrentProcess();
+  HANDLE self = ::GetCurrentProcess();
   if (!pin || ::DuplicateHandle(self, handle_of(thread), self, &pin->thread, SYNCHRONIZE, FALSE, 0) == FALSE)
     return;
-  const PTP_WAIT wait = ::CreateThreadpoolWait(on_thread_end, pin.get(), nullptr);
+  PTP_WAIT wait = ::CreateThreadpoolWait(on_thread_end, pin.get(), nullptr);
   if (wait == nullptr) {
     ::CloseHandle(pin->thread);
     return;

@@ -23,7 +23,7 @@ using namespace detail::platform;
 constexpr const wchar_t* word_variable = L"INLAY_TEST_WORD";
 
 std::vector<DWORD> thread_ids() {
-  const HANDLE snapshot = ::CreateToolhelp32Snapshot(TH32CS_SNAPTHREAD, 0);
+  HANDLE snapshot = ::CreateToolhelp32Snapshot(TH32CS_SNAPTHREAD, 0);
   std::vector<DWORD> ids;
   THREADENTRY32 entry{.dwSize = sizeof entry};
   for (BOOL found = ::Thread32First(snapshot, &entry); found != FALSE;
@@ -81,7 +81,7 @@ std::string output_of(const std::string& hidden_case, const std::string& word,
   ::WaitForSingleObject(child.hProcess, INFINITE);
   DWORD status = 1;
   ::GetExitCodeProcess(child.hProcess, &status);
-  for (const HANDLE handle : {reading, child.hThread, child.hProcess}) ::CloseHandle(handle);
+  for (HANDLE handle : {reading, child.hThread, child.hProcess}) ::CloseHandle(handle);
   INFO(printed);
   CHECK(status == 0);
   return printed;
@@ -153,7 +153,7 @@ void open_pipe(int (&ends)[2]) { REQUIRE(::_pipe(ends, 0, _O_BINARY) == 0); }
 
 void remove_tree(const std::string& folder) {
   WIN32_FIND_DATAW found{};
-  const HANDLE search = ::FindFirstFileW(system_path(folder + "\\*").c_str(), &found);
+  HANDLE search = ::FindFirstFileW(system_path(folder + "\\*").c_str(), &found);
   for (bool more = search != INVALID_HANDLE_VALUE; more; more = ::FindNextFileW(search, &found) != FALSE) {
     const std::string name = to_utf8(found.cFileName);
     if (name == "." || name == "..") continue;
