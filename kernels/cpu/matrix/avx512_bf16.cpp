@@ -13,14 +13,12 @@
 
 #include "kernels/cpu/common/simd-inl.hpp"
 
+#if HWY_TARGET == HWY_AVX3
 HWY_BEFORE_NAMESPACE();
 namespace inlay::detail::cpu::HWY_NAMESPACE {
 namespace {
 
-[[maybe_unused]] constexpr size_t most_rows = 6;
-
-#if HWY_TARGET == HWY_AVX3
-
+constexpr size_t most_rows = 6;
 constexpr size_t most_vectors = DenseTile::most_vectors;
 
 // Highway has the instruction only in a target of its own, for which every kernel would be compiled again.
@@ -68,18 +66,17 @@ void multiply(const DenseTile& tile) {
   sizes[(tile.rows - 1) * most_vectors + tile.vectors - 1](tile);
 }
 
-#endif
-
 }  // namespace
 }  // namespace inlay::detail::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+#endif
 
 #if HWY_ONCE
 namespace inlay::detail::cpu {
 
 // A tile of a row or two would wait on its own sums.
 constinit const MatrixUnit avx512_bf16{.remark = ", bf16",
-                                       .most_rows = HWY_NAMESPACE::most_rows,
+                                       .most_rows = N_AVX3::most_rows,
                                        .least_rows = 3,
                                        .reads_vectors = false,
                                        .speedup = 2,

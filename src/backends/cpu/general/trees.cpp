@@ -40,7 +40,9 @@ TreeWork plan_work(const Shape& x, const std::vector<std::uint32_t>& depths, siz
     work.blocks = std::min(round_up(ceil_div(groups, most_groups), work.threads), groups);
     block_groups = ceil_div(groups, work.blocks);
   }
-  work.key_bytes = round_up(block_groups * group_bytes, cache_line_floats * sizeof(float));
+  // Trees that are all leaves have no keys, but their lanes still need addresses.
+  work.key_bytes =
+      round_up(std::max<size_t>(block_groups * group_bytes, 1), cache_line_floats * sizeof(float));
   return work;
 }
 
