@@ -1,8 +1,8 @@
 // Queues runs behind a busy thread, to show priorities, newest-frame-wins, cancellation, deadlines and the
 // bound.
 
+#include <future>
 #include <iostream>
-#include <latch>
 
 #include <inlay/builder.hpp>
 #include <inlay/inlay.hpp>
@@ -20,14 +20,14 @@ int main() try {
   const std::vector<inlay::NamedInput> inputs = {{"x", inlay::TensorView(&x, {1})}};
 
   // Keeps the only thread busy while the queue fills.
-  std::latch busy(1);
-  std::latch release(1);
+  std::promise<void> busy;
+  std::promise<void> release;
   const auto hold = [&](const Outcome& /*outcome*/) {
-    busy.count_down();
-    release.wait();
+    busy.set_value();
+    release.get_future().wait();
   };
   if (!model.run_async(inputs, hold)) return 1;
-  busy.wait();
+  busy.get_future().wait();
 
   std::vector<float> answers;
   const auto submit = [&](float value, const inlay::RunOptions& options) {
@@ -48,7 +48,7 @@ int main() try {
       submit(1, {.stream = 0}) && submit(2, {.stream = 0}) && submit(3, {.stream = 0});  // a camera's frames
   right = right && submit(4, {}) && !submit(5, {});  // two of this priority are waiting already
   right = right && submit(6, {.priority = inlay::Priority::high});
-  release.count_down();
+  release.set_value();
 
   const auto failed_with = [](const Outcome& outcome, ErrorCode code) {
     return !outcome && outcome.error().code == code;

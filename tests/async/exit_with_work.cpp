@@ -6,8 +6,9 @@
 #include <unistd.h>
 #endif
 
+#include <atomic>
 #include <cstdlib>
-#include <latch>
+#include <thread>
 
 #include "tests/async/graphs.hpp"
 
@@ -15,9 +16,9 @@ namespace {
 
 struct Started final : inlay::Observer {
   void on_enter(const inlay::Event& event) override {
-    if (event.kind == inlay::Event::Kind::run && !latch.try_wait()) latch.count_down();
+    if (event.kind == inlay::Event::Kind::run) seen = true;
   }
-  std::latch latch{1};
+  std::atomic<bool> seen = false;
 };
 
 /// Made before the first asynchronous run, and so destroyed after the runs are halted.
@@ -45,7 +46,7 @@ int main() try {
   for (int i = 0; i < 3; ++i) {
     if (!model.run_async(inputs, [](const auto& /*outcome*/) { std::_Exit(2); })) return 1;
   }
-  started->latch.wait();
+  while (!started->seen) std::this_thread::yield();
 
 #if !defined(_WIN32)
   const pid_t child = fork();
