@@ -14,6 +14,7 @@ namespace {
 
 /// At first use, so that the `inlay` command and the hosts need not wait for it.
 void import_numpy() {
+  if (PyArray_API != nullptr) return;
   int status = 0;
   enter_python([&] { status = PyArray_ImportNumPyAPI(); });
   if (status < 0) throw nb::python_error();

@@ -244,7 +244,8 @@ TEST_CASE_METHOD(Cached, "a cache that cannot be used never fails a load") {
   }
   SECTION("a folder that cannot be made") {
     options.cache_dir = folder / "file/cache";
-    check_use(load(), CacheUse::miss, " the cache folder '");
+    // Windows takes a path through a file for one that is missing.
+    check_use(load(), CacheUse::miss, on_windows ? "cannot make the cache folder" : "Not a directory");
   }
 #if !defined(_WIN32)
   SECTION("no room") {

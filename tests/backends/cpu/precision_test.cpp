@@ -56,7 +56,7 @@ void check_in(const char* precision, const Case& c, const std::string& algorithm
 
 TEST_CASE("every tile of the bfloat16 kernel") {
   ExactCase c;
-  for (const std::int64_t rows : {1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 14, 16, 17, 32, 33, 40}) {
+  for (const std::int64_t rows : {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 16, 17, 32, 33, 40}) {
     const ValueId a = c.exact({rows, 24 + rows});
     for (const std::int64_t columns : {17, 32, 48, 64, 77}) {
       c.expose(c.add(op::MatMul{.activation = Activation::clamp(-1, 2)},

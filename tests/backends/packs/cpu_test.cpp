@@ -23,7 +23,7 @@ TEST_CASE("forged packs give wrong numbers, and nothing worse") {
       product_case(depthwise, {1, 12, 12, 24}, {24, 3, 3, 1}, 0, 9, {}),
       two_layers()};
   const Folder folder;
-  for (const std::string isa : {"baseline", "avx2", "avx512", "amx"}) {
+  for (const std::string isa : isa_names) {
     const Options options = options_of(R"({"backends": ["cpu"], "cpu": {"isa": ")" + isa + "\"}}");
     for (const Case& c : cases) {
       const Model honest = checked(shared_runtime().load(c.built(), options));
