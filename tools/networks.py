@@ -4,7 +4,7 @@ import logging
 import shutil
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from tools import samples
+from tools import diffusion_networks, language_networks, samples
+
+CONTEXT = 512
 
 
 @dataclass
@@ -84,9 +86,44 @@ def products(rows: int, narrow: int, wide: int) -> Network:
     return Network(model.eval(), {"input": torch.randn(rows, narrow)}, ("output",))
 
 
+def language_model(batch: int, tokens: int) -> Network:
+    """At the sizes of Qwen2.5-0.5B. The tokens are the last of CONTEXT, and the cache has the others."""
+    sizes = language_networks.QWEN_HALF_BILLION
+    slots = [f"{layer}.{part}" for layer in range(sizes.layers) for part in ("key", "value")]
+    inputs = {"input_ids": torch.randint(sizes.vocabulary, (batch, tokens))}
+    for slot in slots if tokens < CONTEXT else ():
+        inputs[f"past_key_values.{slot}"] = torch.randn(batch, sizes.groups, CONTEXT - tokens, sizes.head)
+    outputs = ("logits", *(f"present.{slot}" for slot in slots))
+    return Network(language_networks.LanguageModel(sizes), inputs, outputs)
+
+
+def denoiser(batch: int) -> Network:
+    inputs = {"latents": torch.randn(batch, 4, 64, 64), "step": torch.full((batch,), 7)}
+    return Network(diffusion_networks.UNet(), inputs | {"context": torch.randn(batch, 77, 768)}, ("noise",))
+
+
+def from_noise(module: nn.Module, *shape: int) -> Network:
+    return Network(module, {"input": torch.randn(shape)}, ("output",))
+
+
+GENERATIVE: dict[str, Callable[[int], Network]] = {
+    "qwen_token": lambda batch: language_model(batch, 1),
+    "qwen_prompt": lambda batch: language_model(batch, CONTEXT),
+    "whisper_encoder": lambda batch: from_noise(language_networks.SpeechEncoder(), batch, 80, 3000),
+    "small_decoder": lambda batch: from_noise(diffusion_networks.small_decoder(), batch, 4, 64, 64),
+    "vae_decoder": lambda batch: from_noise(diffusion_networks.vae_decoder(), batch, 4, 64, 64),
+    "unet": denoiser,
+}
+
+
 def made_up(name: str, batch: int) -> Network:
-    """`minilm`, `products_ROWSxNARROWxWIDE` or a torchvision classifier, the same at every call."""
+    """One of GENERATIVE, `minilm`, `products_ROWSxNARROWxWIDE` or a torchvision classifier, the same at
+    every call."""
     torch.manual_seed(0)
+    if name in GENERATIVE:
+        network = GENERATIVE[name](batch)
+        randomise(network.module.eval())
+        return network
     if name.startswith("products_"):
         rows, narrow, wide = map(int, name.removeprefix("products_").split("x"))
         return products(rows * batch, narrow, wide)
