@@ -1,29 +1,10 @@
 """A language model and a speech encoder in plain PyTorch, as people write them by hand."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-
-@dataclass(frozen=True)
-class Sizes:
-    width: int
-    hidden: int
-    layers: int
-    heads: int
-    groups: int
-    vocabulary: int = 151936
-    positions: int = 2048
-
-    @property
-    def head(self) -> int:
-        return self.width // self.heads
-
-
-QWEN_HALF_BILLION = Sizes(width=896, hidden=4864, layers=24, heads=14, groups=2)
-QWEN_THREE_BILLION = Sizes(width=2048, hidden=11008, layers=36, heads=16, groups=2)
+from tools.decoder_sizes import Sizes
 
 
 class RmsNorm(nn.Module):

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from tools import diffusion_networks, language_networks, samples
+from tools import decoder_sizes, diffusion_networks, language_networks, samples
 
 CONTEXT = 512
 
@@ -88,7 +88,7 @@ def products(rows: int, narrow: int, wide: int) -> Network:
 
 def language_model(batch: int, tokens: int) -> Network:
     """At the sizes of Qwen2.5-0.5B. The tokens are the last of CONTEXT, and the cache has the others."""
-    sizes = language_networks.QWEN_HALF_BILLION
+    sizes = decoder_sizes.QWEN_HALF_BILLION
     slots = [f"{layer}.{part}" for layer in range(sizes.layers) for part in ("key", "value")]
     inputs = {"input_ids": torch.randint(sizes.vocabulary, (batch, tokens))}
     for slot in slots if tokens < CONTEXT else ():

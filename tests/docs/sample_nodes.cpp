@@ -212,6 +212,7 @@ void add_reductions(Samples& samples) {
     samples.push_back({op::Softmax{.log = variant}, one_matrix});
     samples.push_back({op::Normalize{.rms = variant}, one_matrix});
   }
+  samples.push_back({op::GroupNormalize{}, one_matrix});
   samples.push_back({op::CumSum{}, matrix_and_one});
   samples.push_back({op::TopK{}, matrix_and_one, {}, true, 2});
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <inlay/detail/graph/op.hpp>
+#include <inlay/ops/functions.hpp>
 
 // A negative axis counts from the end, in every operator.
 
@@ -73,6 +74,27 @@ struct Normalize {
     visit("rms", rms);
   }
   std::string_view label() const { return rms ? "RMSNormalization" : "LayerNormalization"; }
+  Status infer(OpInputs inputs, std::span<TensorInfo> outputs) const;
+  Status run(OpInputs inputs, const OpOutputs& outputs) const;
+};
+
+/// (x [N, spatial..., C], scale? [C], bias? [C]): activation((x - mean) / sqrt(variance + epsilon) * scale +
+/// bias), over all positions of an image and each run of C / `groups` channels.
+struct GroupNormalize {
+  static constexpr OpTraits traits{.name = "GroupNormalization", .max_inputs = 3};
+  std::int64_t groups = 1;
+  float epsilon = 1e-5F;
+  /// One that `takes`.
+  Activation activation;
+
+  static bool takes(const Activation& function) {
+    return function.function <= UnaryFunction::leaky_relu || function.function == UnaryFunction::silu;
+  }
+  void fields(FieldVisitor& visit) {
+    visit("groups", groups);
+    visit("epsilon", epsilon);
+    visit("activation", activation);
+  }
   Status infer(OpInputs inputs, std::span<TensorInfo> outputs) const;
   Status run(OpInputs inputs, const OpOutputs& outputs) const;
 };

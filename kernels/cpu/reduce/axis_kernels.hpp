@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include <inlay/ops/functions.hpp>
+
 #include "kernels/cpu/common/isa.hpp"
 #include "kernels/cpu/common/sizes.hpp"
 
@@ -26,6 +28,15 @@ struct RowNormalization {
   bool rms = false;
 };
 
+// activation((x - centre) * factor + bias), with lists that go by channel. The activation is one that
+// GroupNormalize takes.
+struct ChannelNormalization {
+  const float* centres = nullptr;
+  const float* factors = nullptr;
+  const float* biases = nullptr;
+  Activation activation;
+};
+
 struct ReduceKernels {
   // Writes one result for each line, divided by `divisor`.
   void (*reduce)(Reduction reduction, const float* in, const Lines& lines, float divisor, float* out);
@@ -41,6 +52,8 @@ struct RescaleKernels {
   void (*softmax)(const float* in, const Lines& lines, bool log, float* out);
   // The stride is 1.
   void (*normalize)(const float* in, const Lines& lines, const RowNormalization& how, float* out);
+  // Each line is a channel, and there are as many as the stride.
+  void (*normalize_channels)(const float* in, const Lines& lines, const ChannelNormalization& how, float* out);
 };
 
 const ReduceKernels& reduce_kernels(Isa isa);

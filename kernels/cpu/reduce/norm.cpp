@@ -158,7 +158,22 @@ void normalize(const float* in, const Lines& lines, const RowNormalization& how,
                    out + row * size);
 }
 
-constexpr RescaleKernels rescaling{softmax, normalize};
+void normalize_channels(const float* in, const Lines& lines, const ChannelNormalization& how, float* out) {
+  const UnaryFunction function = how.activation.function;
+  const Floats alpha = splat(how.activation.alpha);
+  const Floats beta = splat(how.activation.beta);
+  for (size_t at = 0; at < lines.size * lines.count; at += lines.count) {
+    map_row(in + at, lines.count, out + at, [&](Floats x, size_t i, size_t count) HWY_ATTR {
+      const Floats y = hn::MulAdd(x - load_some(how.centres + i, count), load_some(how.factors + i, count),
+                                  load_some(how.biases + i, count));
+      if (function == UnaryFunction::silu) return math::silu(y);
+      if (function == UnaryFunction::clamp) return math::clamp(y, alpha, beta);
+      return function == UnaryFunction::leaky_relu ? hn::IfThenElse(y < hn::Zero(f32), y * alpha, y) : y;
+    });
+  }
+}
+
+constexpr RescaleKernels rescaling{softmax, normalize, normalize_channels};
 
 }  // namespace
 }  // namespace inlay::detail::cpu::HWY_NAMESPACE

@@ -102,6 +102,7 @@ INLINE Query find_query(const Problem* p, const Place* place, int number) {
   return query;
 }
 
+#ifdef QUERIES
 INLINE Place find_place(const Problem* p, __global const long* starts, __global int* fault) {
   uint batch = GROUP_INDEX(QUERIES / ITEM_QUERIES * 8);
   const int split = GROUPED ? peel(&batch, p->splits) : 0;
@@ -121,6 +122,7 @@ INLINE Place find_place(const Problem* p, __global const long* starts, __global 
 #endif
   return place;
 }
+#endif
 
 // A decoder's work-group sends for its first keys and values before it waits for earlier launches. Those may yet
 // change `starts`, but a start that fits leads to no address outside the cache.
@@ -253,7 +255,7 @@ INLINE void mend(const Problem* p, const Place* place, __global const Q_T* q, __
   OPEN_MORE(float, shares, 7);            \
   OPEN_MORE(int, fault, 8)
 
-#if GROUPED
+#if GROUPED && defined(QUERIES)
 #define SHARES_AT_ONCE 16
 
 // A work-item for each element of y. It adds the shares in their order, so results repeat exactly.

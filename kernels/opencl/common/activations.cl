@@ -44,6 +44,28 @@ UNARY(fn_gelu_tanh) { return x * fn_sigmoid(1.5957691216f * (x + 0.044715f * x *
 UNARY(fn_elu) { return x < 0.0f ? alpha * expm1(x) : x; }
 UNARY(fn_softplus) { return fmax(x, 0.0f) + log1p(exp(-fabs(x))); }
 
+#if HAS_PTX >= 80
+// Forms of fn_gelu, fn_gelu_tanh and fn_silu for results that are stored as half, whose rounding is as
+// coarse as this tanh. Beside a tensor core, the exact forms are a large share of the work.
+INLINE float quick_gate(float x, float argument) {
+  float t;
+  asm("tanh.approx.f32 %0, %1;" : "=f"(t) : "f"(argument));
+  return fma(0.5f * x, t, 0.5f * x);
+}
+INLINE float fn_gelu_to_half(float x, float alpha, float beta) {
+  const float square = fmin(x * x, 50.0f);  // past that the fit turns over, and tanh is 1 already
+  return quick_gate(x, x * fma(fma(-3.51517e-4f, square, 0.0370056f), square, 0.797508f));
+}
+INLINE float fn_gelu_tanh_to_half(float x, float alpha, float beta) {
+  return quick_gate(x, x * fma(0.0356774f, x * x, 0.7978846f));
+}
+INLINE float fn_silu_to_half(float x, float alpha, float beta) { return quick_gate(x, 0.5f * x); }
+#else
+#define fn_gelu_to_half fn_gelu
+#define fn_gelu_tanh_to_half fn_gelu_tanh
+#define fn_silu_to_half fn_silu
+#endif
+
 #ifdef ACTIVATION
 INLINE float activate(float x, float alpha, float beta) { return ACTIVATION(x, alpha, beta); }
 INLINE float4 activate4(float4 x, float alpha, float beta) {

@@ -175,6 +175,7 @@ INLINE float4 load4_bf16(__global const bf16* p) {
   const uint2 bits = *(__global const uint2*)p;
   return as_float4((uint4)(bits.x << 16, bits.x & 0xffff0000, bits.y << 16, bits.y & 0xffff0000));
 }
+INLINE float8 load8_bf16(__global const bf16* p) { return (float8)(load4_bf16(p), load4_bf16(p + 4)); }
 INLINE void store_bf16(__global bf16* p, float value) { *p = to_bfloat(value); }
 
 // Division by a number that is fixed for a launch, as a multiplication and a shift. The host

@@ -1,13 +1,17 @@
 // Moves the heads of new tokens, turning them on the way: rotary embedding, appending to a cache, or both. One
 // launch makes up to three such moves, as for a layer's q, k and v. The host defines X_T, COS_T and SIN_T, and Y_T
-// and CACHE_T for the two kinds of result.
+// and CACHE_T for the two kinds of result. With HALF_COPIES, what goes into a cache is also stored as half.
+
+#define RUN 8
 
 // These mirror their namesakes on the host.
 typedef struct {
-  Divisor pairs, heads, tokens;  // a work-item takes two elements of a head
+  Divisor pairs, heads, runs;    // a work-item takes two elements of a head, for RUN tokens
   int4 x_strides, y_strides;     // batch, token, head, channel
   int first_item, width, turned_pairs;
   int last_start;  // or -1 if y is no cache
+  int has_start;   // otherwise the rows go last
+  int copy_offset, tokens, unused;
 } HeadMove;
 
 typedef struct {
@@ -19,7 +23,8 @@ typedef struct {
 typedef struct {
   int batch, token, pair;
   int x[2], y[2];  // of the two elements, as if the start were zero
-  int turned_pairs, last_start, token_stride;
+  int turned_pairs, last_start, has_start, copy_offset;
+  int count, x_step, y_step;  // of the tokens
 } Pair;
 
 BRANCHING Pair find_pair(const HeadMove* move, uint item, bool interleaved) {
@@ -27,7 +32,8 @@ BRANCHING Pair find_pair(const HeadMove* move, uint item, bool interleaved) {
   item -= move->first_item;
   found.pair = peel(&item, move->pairs);
   const int head = peel(&item, move->heads);
-  found.token = peel(&item, move->tokens);
+  found.token = peel(&item, move->runs) * RUN;
+  found.count = min(move->tokens - found.token, RUN);
   found.batch = item;
   const bool apart = found.pair < move->turned_pairs && !interleaved;
   const int first = apart ? found.pair : 2 * found.pair;
@@ -37,9 +43,13 @@ BRANCHING Pair find_pair(const HeadMove* move, uint item, bool interleaved) {
   const int y = found.batch * to.x + found.token * to.y + head * to.z;
   found.x[0] = x + first * from.w, found.x[1] = x + second * from.w;
   found.y[0] = y + first, found.y[1] = y + second;
-  found.turned_pairs = move->turned_pairs, found.last_start = move->last_start, found.token_stride = to.y;
+  found.turned_pairs = move->turned_pairs, found.last_start = move->last_start;
+  found.x_step = from.y, found.y_step = to.y;
+  found.has_start = move->has_start, found.copy_offset = move->copy_offset;
   return found;
 }
+
+#define STORE_PAIR(T, to) STORE(T, to, pair.y[0], v.x), STORE(T, to, pair.y[1], v.y);
 
 #define TAKE_MOVE(number)                                      \
   {                                                            \
@@ -49,11 +59,12 @@ BRANCHING Pair find_pair(const HeadMove* move, uint item, bool interleaved) {
   }
 
 __kernel void move_heads(HANDLE(y0), HANDLE(y1), HANDLE(y2), HANDLE(x0), HANDLE(x1), HANDLE(x2), HANDLE(cosines),
-                         HANDLE(sines), HANDLE(starts), HANDLE(fault), Offsets offsets, HeadMoves all) {
+                         HANDLE(sines), HANDLE(starts), HANDLE(fault), HANDLE(copies), Offsets offsets, HeadMoves all) {
   OPEN_BUNDLED(const COS_T, cosines, y0, 6);
   OPEN_BUNDLED(const SIN_T, sines, y0, 7);
   OPEN_BUNDLED(const long, starts, y0, 8);
   OPEN_BUNDLED(int, fault, y0, 9);
+  OPEN_BUNDLED(f16, copies, y0, 10);
   const int item = get_global_id(0);
   Pair pair;
   __global uchar *x, *y;
@@ -63,21 +74,30 @@ __kernel void move_heads(HANDLE(y0), HANDLE(y1), HANDLE(y2), HANDLE(x0), HANDLE(
   AWAIT_EARLIER_LAUNCHES();
   if (item >= all.items) return;
 
-  const long start = pair.last_start < 0 ? 0 : starts[pair.batch * all.starts_stride];
-  float2 both = (float2)(LOAD(X_T, (__global const X_T*)x, pair.x[0]), LOAD(X_T, (__global const X_T*)x, pair.x[1]));
-  if (pair.pair < pair.turned_pairs) {
-    const int angle = pair.batch * all.angle_batch_stride + pair.token * pair.turned_pairs + pair.pair;
-    const float cosine = LOAD(COS_T, cosines, angle), sine = LOAD(SIN_T, sines, angle);
-    both = (float2)(both.x * cosine - both.y * sine, both.x * sine + both.y * cosine);
+  const long start = pair.has_start ? starts[pair.batch * all.starts_stride] : max(pair.last_start, 0);
+  float2 both[RUN], turn[RUN];
+  UNROLL for (int i = 0; i < RUN; ++i) {
+    const int token = min(i, pair.count - 1);
+    __global const X_T* from = (__global const X_T*)x + token * pair.x_step;
+    both[i] = (float2)(LOAD(X_T, from, pair.x[0]), LOAD(X_T, from, pair.x[1]));
+    const int angle = pair.batch * all.angle_batch_stride + (pair.token + token) * pair.turned_pairs + pair.pair;
+    turn[i] = 0.0f;
+    if (pair.pair < pair.turned_pairs) turn[i] = (float2)(LOAD(COS_T, cosines, angle), LOAD(SIN_T, sines, angle));
   }
-  if (pair.last_start < 0) {
-    STORE(Y_T, (__global Y_T*)y, pair.y[0], both.x);
-    STORE(Y_T, (__global Y_T*)y, pair.y[1], both.y);
-  } else if (start >= 0 && start <= pair.last_start) {
-    __global CACHE_T* cache = (__global CACHE_T*)y + (int)start * pair.token_stride;
-    STORE(CACHE_T, cache, pair.y[0], both.x);
-    STORE(CACHE_T, cache, pair.y[1], both.y);
-  } else {
+  if (start < 0 || start > max(pair.last_start, 0)) {
     *fault = all.fault_code;
+    return;
+  }
+  UNROLL for (int i = 0; i < RUN; ++i) {
+    if (i >= pair.count) continue;
+    float2 v = both[i];
+    if (pair.pair < pair.turned_pairs) v = (float2)(v.x * turn[i].x - v.y * turn[i].y, v.x * turn[i].y + v.y * turn[i].x);
+    const int at = ((int)start + i) * pair.y_step;
+    if (pair.last_start < 0) {
+      STORE_PAIR(Y_T, (__global Y_T*)y + at)
+    } else {
+      STORE_PAIR(CACHE_T, (__global CACHE_T*)y + at)
+      if (HALF_COPIES && pair.copy_offset >= 0) STORE_PAIR(f16, copies + (pair.copy_offset + at))
+    }
   }
 }

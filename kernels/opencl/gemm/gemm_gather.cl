@@ -2,7 +2,10 @@
 // fetch() starts the reads, and deposit() stores those that had to pass through registers.
 
 // A work-item gathers one chunk of the depth, for GATHERED_ROWS rows that lie ROW_STEP apart.
-#define ROW_STEP (GROUP_SIZE / ROW_CHUNKS)
+#ifndef GATHERERS
+#define GATHERERS GROUP_SIZE
+#endif
+#define ROW_STEP (GATHERERS / ROW_CHUNKS)
 #define GATHERED_ROWS ((TILE_ROWS + ROW_STEP - 1) / ROW_STEP)
 #define B_TURNS ((B_CHUNKS + GROUP_SIZE - 1) / GROUP_SIZE)
 
@@ -15,6 +18,7 @@
 typedef struct {
   __global const A_T* a;
   __global const B_T* b;
+  __global const B_T* second_b;  // with GATED; with INTEGERS, a chunk of padding
   __global const float *depthwise_filter, *depthwise_bias;
   uint item, row, chunk;
   Window windows[GATHERED_ROWS];
@@ -30,10 +34,11 @@ INLINE bool gathers_b(const Gatherer* g, int turn) {
 }
 
 INLINE void start_gathering(Gatherer* g, const Problem* p, Tile tile, uint item, __global const A_T* a,
-                            __global const B_T* b) {
+                            __global const B_T* b, __global const B_T* second_b) {
   g->a = a + dot2(tile.batch, p->a_batch_strides);
   g->b = b + dot2(tile.batch, p->b_batch_strides) + b_tile_offset(tile.column) +
-         b_chunk_offset(item, p->packed_columns);
+         (GATED ? 0 : b_chunk_offset(item, p->packed_columns));
+  g->second_b = second_b + (GATED ? b_tile_offset(tile.column) : 0);
   g->item = item;
   // Single elements are closest together across neighbouring rows, and vectors along one.
   g->row = GATHER == GATHER_ELEMENTS ? item % ROW_STEP : item / ROW_CHUNKS;
@@ -44,7 +49,38 @@ INLINE void start_gathering(Gatherer* g, const Problem* p, Tile tile, uint item,
   }
 }
 
-#if GATHER == GATHER_DEPTHWISE
+#if INTEGERS
+// A chunk is read in aligned pieces of PIECE bytes. Past the depth it may hold anything, since the weights
+// there are at their zero point. FLIP gives four bytes the signedness that the core takes.
+INLINE void fetch_a(Gatherer* g, const Problem* p, int round, __local uint4* stage) {
+  UNROLL for (int byte = 0; byte < CHUNK; byte += PIECE) {
+    const Tap tap = find_tap(p, round * TILE_DEPTH + g->chunk * CHUNK + byte);
+    UNROLL for (int i = 0; i < GATHERED_ROWS; ++i) {
+      if (!gathers_row(g, i)) continue;
+      __global const A_T* from = g->a + (g->windows[i].offset + tap.offset);
+      const bool valid = inside(p, g->windows[i], tap);
+#if ASYNC
+      const uint to = LOCAL_ADDRESS(stage + a_place(g->row, g->chunk) + a_place(i * ROW_STEP, 0)) + byte;
+      // All read the same padding, so it comes through the nearest cache.
+      if (PIECE == 16) START_COPY_IF(valid, "cg", 16, to, from);
+      if (PIECE == 16 && WINDOWED) START_COPY_IF(!valid & tap.exists, "ca", 16, to, g->second_b);
+      if (PIECE < 16) START_COPY_IF(tap.exists, "ca", PIECE, to, valid ? from : (__global const A_T*)g->second_b);
+#else
+      if (!valid) from = (__global const A_T*)g->second_b;
+      uint4 words = 0;
+      if (PIECE == 16) words = *(__global const uint4*)from;
+      if (PIECE == 8) words.lo = *(__global const uint2*)from;
+      if (PIECE == 4) words.x = *(__global const uint*)from;
+      words ^= FLIP;
+      if (byte == 0) g->held_a[i] = words;
+      if (byte == 4) g->held_a[i].y = words.x;
+      if (byte == 8) g->held_a[i].hi = words.lo;
+      if (byte == 12) g->held_a[i].w = words.x;
+#endif
+    }
+  }
+}
+#elif GATHER == GATHER_DEPTHWISE
 // The filter is [tap][channel].
 INLINE void fetch_a(Gatherer* g, const Problem* p, int round, __local uint4* stage) {
   const int k = round * TILE_DEPTH + g->chunk * CHUNK;
@@ -110,13 +146,33 @@ INLINE void fetch_b(Gatherer* g, const Problem* p, int round, __local uint4* sta
   UNROLL for (int turn = 0; turn < B_TURNS; ++turn) {
     if (!gathers_b(g, turn)) continue;
     const int offset = b_chunk_offset(turn * GROUP_SIZE, p->packed_columns);
-#if ASYNC
+#if GATED
+    // The two matrices take turns, 32 columns each.
+    const uint chunk = g->item + turn * GROUP_SIZE, run = chunk / 256;
+    __global const B_T* from = (run % 2 == 0 ? g->b : g->second_b) + round * TILE_DEPTH * p->packed_columns;
+    start_copy(stage + A_CHUNKS + chunk, from + b_chunk_offset(run / 2 * 256 + chunk % 256, 0), true);
+#elif ASYNC
     start_copy(stage + g->item + (A_CHUNKS + turn * GROUP_SIZE), b + offset, true);
+#elif INTEGERS
+    g->held_b[turn] = *(__global const uint4*)(b + offset);
 #else
     g->held_b[turn] = as_uint4(LOAD4(B_T, b, offset));
 #endif
   }
 }
+
+#if IN_BACKGROUND
+// Has the device's cache fetch the tile's later rounds of `b`, which would otherwise come from memory one by one.
+// The first few tiles of a column share that.
+INLINE void send_for_b(const Gatherer* g, const Problem* p, Tile tile, int first, int end) {
+  const int ways = min((p->rows + TILE_ROWS - 1) / TILE_ROWS, 8), way = tile.row / TILE_ROWS;
+  const int round = first + (int)g->item * ways + way;
+  if (way >= ways || round >= end) return;
+  const int offset = round * TILE_DEPTH * p->packed_columns - (GATED ? 0 : b_chunk_offset(g->item, 0));
+  PREFETCH_BULK(g->b + offset, B_CHUNKS * (GATED ? 8 : 16));
+  if (GATED) PREFETCH_BULK(g->second_b + offset, B_CHUNKS * 8);
+}
+#endif
 
 INLINE void fetch(Gatherer* g, const Problem* p, int round, __local uint4* stage) {
   fetch_b(g, p, round, stage);

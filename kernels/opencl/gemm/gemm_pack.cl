@@ -10,6 +10,7 @@ typedef struct {
   Divisor phases_x, phases_y;             // a transposed convolution's stride
   Divisor spacing_x, spacing_y;           // its dilation
   int2 kernel_size, batch_strides;
+  int2 repeats;  // of each pixel, where the filter stands for an enlargement and a convolution; else zero
   int columns, depth, batches;
   int group_stride, column_stride, tap_stride, channel_stride;
   int count;
@@ -32,10 +33,18 @@ INLINE float element(const Packing* p, __global const FROM_T* from, uint batch, 
   const int x = tap_of_phase(phase_x, peel(&k, p->taps_x), p->phases_x, p->spacing_x, p->kernel_size.x);
   const int y = tap_of_phase(phase_y, k, p->phases_y, p->spacing_y, p->kernel_size.y);
   if (column != group || x < 0 || y < 0) return 0.0f;
-  return LOAD(FROM_T, from,
-              (int)batch * p->batch_strides.y + inner * p->batch_strides.x + (int)group * p->group_stride +
-                  column_in_group * p->column_stride + (y * p->kernel_size.x + x) * p->tap_stride +
-                  channel * p->channel_stride);
+  from += (int)batch * p->batch_strides.y + inner * p->batch_strides.x + (int)group * p->group_stride +
+          column_in_group * p->column_stride + channel * p->channel_stride;
+  if (p->repeats.x == 0) return LOAD(FROM_T, from, (y * p->kernel_size.x + x) * p->tap_stride);
+
+  // The sum of the convolution's taps that fall on copies of one pixel.
+  const int2 size = p->kernel_size - p->repeats + 1, first = size - 1 - (int2)(x, y);
+  const int2 end = min(first + p->repeats, size);
+  float sum = 0.0f;
+  for (int j = max(first.y, 0); j < end.y; ++j) {
+    for (int i = max(first.x, 0); i < end.x; ++i) sum += LOAD(FROM_T, from, (j * size.x + i) * p->tap_stride);
+  }
+  return sum;
 }
 
 __kernel void pack(IN(from), OUT(packed), Packing packing) {

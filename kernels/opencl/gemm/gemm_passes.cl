@@ -10,7 +10,11 @@ __kernel void unfold(IN(a), OUT(rows), Problem problem, Divisor runs_per_row) {
   if (row >= (uint)problem.rows) return;
   const Window window = find_window(&problem, row);
   float v[8];
+#if GATHER != GATHER_ELEMENTS && !WINDOWED
+  READ_8(A_T, a + (window.offset + k), v);
+#else
   UNROLL for (int e = 0; e < 8; ++e) v[e] = gather_element(&problem, a, window, find_tap(&problem, k + e));
+#endif
   STORE8(B_T, rows, get_global_id(0) * 8, (float8)(v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7]));
 }
 

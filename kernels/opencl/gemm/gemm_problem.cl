@@ -1,6 +1,7 @@
 // Every convolution and matrix product is y = activate(a * b + bias + residual), where `a` is
 // gathered from the input and `b` is packed (gemm_pack.cl). A program is this file, one core
-// (gemm_core_*.cl), gemm_gather.cl unless the core is DIRECT, and gemm.cl. The host defines:
+// (gemm_core_*.cl), gemm_tile.cl, gemm_gather.cl unless the core is DIRECT, gemm_sums.cl or
+// gemm_integer_sums.cl, and gemm.cl or gemm_persistent.cl. The host defines:
 //
 //   TILE_ROWS, TILE_COLUMNS, TILE_DEPTH   what a work-group multiplies in one round
 //   ITEM_ROWS, ITEM_COLUMNS               the sums that one work-item holds
@@ -12,6 +13,10 @@
 //   GAPS                                  whether gemm_gaps.cl comes before gemm.cl
 //   ASYNC                                 whether ptx.cl is present
 //   ACTIVATION, SLOPES                    the epilogue's function, and whether a PReLU follows it
+//   CLAMPS_HALVES                         whether that is a clamp, on aligned halves from tensor cores
+//   INTEGERS                              whether it multiplies bytes
+//   SIBLINGS                              whether one or two more matrices multiply the same `a`
+//   GATED                                 whether y is activate(a * b + bias) times the sibling's result
 
 #define GROUP_SIZE ((TILE_ROWS / ITEM_ROWS) * (TILE_COLUMNS / ITEM_COLUMNS))
 
@@ -33,11 +38,12 @@ typedef struct {
   int rows, columns, depth;
   int a_row_stride, a_channel_stride, packed_columns, y_row_stride;
   int channel_batch_stride;  // of the bias and the slopes, for each inner batch
-  int rounds_per_split, splits;
+  int rounds_per_split, splits, tiles;
   int has_bias, has_residual, has_constant_b;
   float alpha, beta;
   int depthwise_taps, has_depthwise_bias;
   float depthwise_alpha, depthwise_beta;
+  int unused;
 } Problem;
 
 // The part of the problem that one work-group computes.
@@ -46,8 +52,13 @@ typedef struct {
   int2 batch;
 } Tile;
 
+#if INTEGERS
+#define SUM int
+#else
+#define SUM float
+#endif
 #ifdef TILE_ROWS
-typedef float Sums[ITEM_ROWS][ITEM_COLUMNS];
+typedef SUM Sums[ITEM_ROWS][ITEM_COLUMNS];
 #endif
 
 INLINE int dot2(int2 a, int2 b) { return a.x * b.x + a.y * b.y; }
@@ -98,9 +109,11 @@ INLINE bool inside(const Problem* p, Window window, Tap tap) {
   return tap.exists & (!WINDOWED | ((at.x < (uint)p->input_size.x) & (at.y < (uint)p->input_size.y)));
 }
 
+#if !INTEGERS
 INLINE float gather_element(const Problem* p, __global const A_T* a, Window window, Tap tap) {
   return inside(p, window, tap) ? LOAD(A_T, a, window.offset + tap.offset) : 0.0f;
 }
+#endif
 
 // Where a row of the tile starts in y, or -1 if y has no such row.
 INLINE int output_offset(const Problem* p, Tile tile, int row_in_tile) {
@@ -118,8 +131,10 @@ INLINE int output_offset(const Problem* p, Tile tile, int row_in_tile) {
   return row * p->y_row_stride + dot2(tile.batch, p->y_batch_strides);
 }
 
+#if !INTEGERS
 // The end of the epilogue. `slope` counts only with SLOPES.
 INLINE float finish(const Problem* p, float sum, float slope) {
   const float value = activate(sum, p->alpha, p->beta);
   return SLOPES && value < 0.0f ? value * slope : value;
 }
+#endif

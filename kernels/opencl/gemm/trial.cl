@@ -1,11 +1,12 @@
-// Made-up data and work for trying a device out, and a comparison of results. `is_half` tells the storage type.
+// Made-up data and work for trying a device out, and a comparison of results. `bytes` tells the storage type.
 
-INLINE float element(__global const uchar* base, int index, int is_half) {
-  return is_half ? LOAD(f16, (__global const f16*)base, index) : LOAD(f32, (__global const f32*)base, index);
+INLINE float element(__global const uchar* base, int index, int bytes) {
+  if (bytes == 1) return base[index];
+  return bytes == 2 ? LOAD(f16, (__global const f16*)base, index) : LOAD(f32, (__global const f32*)base, index);
 }
 
 // Numbers spread evenly between -bound and bound.
-__kernel void scramble(OUT(y), int count, int is_half, int seed, float bound) {
+__kernel void scramble(OUT(y), int count, int bytes, int seed, float bound) {
   OPEN_OUT(uchar, y);
   const int index = get_global_id(0);
   if (index >= count) return;
@@ -13,22 +14,25 @@ __kernel void scramble(OUT(y), int count, int is_half, int seed, float bound) {
   bits = (bits ^ bits >> 15) * 0x2c1b3c6du;
   bits = (bits ^ bits >> 12) * 0x297a2d39u;
   const float value = (float)as_int(bits ^ bits >> 15) * 0x1p-31f * bound;
-  if (is_half) {
+  if (bytes == 1) {
+    y[index] = bits >> 24;
+  } else if (bytes == 2) {
     STORE(f16, (__global f16*)y, index, value);
   } else {
     STORE(f32, (__global f32*)y, index, value);
   }
 }
 
-// Sets `differs` if any pair is further apart than the tolerance, or holds a NaN.
-__kernel void compare(IN(got), IN(want), OUT(differs), int count, int is_half, float tolerance) {
+// Sets `differs` if any pair is further apart than the tolerance, or holds a NaN. Without one, equal bits pass.
+__kernel void compare(IN(got), IN(want), OUT(differs), int count, int bytes, float tolerance) {
   OPEN_IN(uchar, got);
   OPEN_IN(uchar, want);
   OPEN_OUT(int, differs);
   const int index = get_global_id(0);
   if (index >= count) return;
-  const float wanted = element(want, index, is_half);
-  if (!(fabs(element(got, index, is_half) - wanted) <= tolerance * (1.0f + fabs(wanted))))
+  const float wanted = element(want, index, bytes);
+  if (bytes == 4 && ((__global const uint*)got)[index] == as_uint(wanted) && tolerance == 0.0f) return;
+  if (!(fabs(element(got, index, bytes) - wanted) <= tolerance * (1.0f + fabs(wanted))))
     atomic_or(differs, 1);
 }
 

@@ -2,62 +2,33 @@
 // A warp owns 16 queries. Its scores come out of one mma in the layout that the next takes as input,
 // so they stay in registers. Sums and the softmax are fp32.
 //
-// Where there are too few queries to fill the device, KEY_TEAMS warps share each round's keys.
+// Where there are too few queries to fill the device, KEY_TEAMS warps share each round's keys, TEAM_KEYS each.
+// Local memory holds STAGES rounds. It follows one of attention_core_*.cl.
 
 #define TEAM_SIZE (QUERIES * 2)
 #define GROUP_SIZE (TEAM_SIZE * KEY_TEAMS)
-#define TEAM_KEYS (KEYS / KEY_TEAMS)
-// In 16-byte chunks. Odd pitches spread neighbouring rows over the banks.
-#define KEY_PITCH (KEY_WIDTH / 8 + 1)
-#define VALUE_PITCH (VALUE_WIDTH / 8 + 1)
 
 // Copies `rows` positions of a head from `first` on, with zeros for what the tensor does not have.
-INLINE void stage(const Problem* p, __local uint4* to, uint pitch, uint rows, __global const f16* from,
+INLINE void stage(const Problem* p, __local uint4* to, uint rows, uint padded_width, __global const f16* from,
                   bool queries, int stride, int first, int positions, int width) {
-  const uint chunks = pitch - 1;
+  const uint chunks = padded_width / 8;
   UNROLL for (uint turn = 0; turn < (rows * chunks + GROUP_SIZE - 1) / GROUP_SIZE; ++turn) {
     const uint index = turn * GROUP_SIZE + (uint)get_local_id(0);
     const int row = index / chunks, chunk = index % chunks;
     if (rows * chunks % GROUP_SIZE != 0 && row >= rows) break;
     const int offset = queries ? query_offset(p, first + row) : (first + row) * stride;
-    start_copy(to + row * pitch + chunk, from + (offset + chunk * 8),
+    start_copy(to + place_of(rows, padded_width, row, chunk), from + (offset + chunk * 8),
                (first + row < positions) & (chunk * 8 < width));
   }
 }
 
 INLINE void stage_keys(const Problem* p, const Place* place, __local uint4* keys, __local uint4* values,
                        __global const f16* k, __global const f16* v, int first) {
-  stage(p, keys, KEY_PITCH, KEYS, k + place->k, false, p->k_strides.y, first, place->end_key, p->key_width);
-  stage(p, values, VALUE_PITCH, KEYS, v + place->v, false, p->v_strides.y, first, place->end_key,
-        p->value_width);
+  if (first < place->end_key) {
+    stage(p, keys, KEYS, KEY_WIDTH, k + place->k, false, p->k_strides.y, first, place->end_key, p->key_width);
+    stage(p, values, KEYS, VALUE_WIDTH, v + place->v, false, p->v_strides.y, first, place->end_key, p->value_width);
+  }
   END_COPY_GROUP();
-}
-
-INLINE void score(const uint4* queries, __local const uint4* keys, uint lane, float scores[][TEAM_KEYS / 4]) {
-  const uint start = LOCAL_ADDRESS(keys + (lane % 8 + lane / 16 * 8) * KEY_PITCH + lane / 8 % 2);
-  UNROLL for (int j = 0; j < TEAM_KEYS / 4; ++j) scores[0][j] = scores[1][j] = 0.0f;
-  UNROLL for (int step = 0; step < KEY_WIDTH / 16; ++step) {
-    UNROLL for (int j = 0; j < TEAM_KEYS / 4; j += 4) {
-      const uint4 b = load_matrices(start + (j * 4 * KEY_PITCH + step * 2) * 16);
-      MMA(MMA_HALF, scores[0] + j, scores[1] + j, queries[step], b.lo);
-      MMA(MMA_HALF, scores[0] + j + 2, scores[1] + j + 2, queries[step], b.hi);
-    }
-  }
-}
-
-INLINE void add_values(float weights[][TEAM_KEYS / 4], __local const uint4* values, uint lane,
-                       float sums[][VALUE_WIDTH / 4]) {
-  const uint start = LOCAL_ADDRESS(values + lane % 16 * VALUE_PITCH + lane / 16);
-  UNROLL for (int j = 0; j < TEAM_KEYS / 4; j += 4) {
-    const float *upper = weights[0] + j, *lower = weights[1] + j;
-    const uint4 a = (uint4)(pack_halves(upper[0], upper[1]), pack_halves(lower[0], lower[1]),
-                            pack_halves(upper[2], upper[3]), pack_halves(lower[2], lower[3]));
-    UNROLL for (int c = 0; c < VALUE_WIDTH / 4; c += 4) {
-      const uint4 b = load_matrices_transposed(start + (j * 4 * VALUE_PITCH + c / 2) * 16);
-      MMA(MMA_HALF, sums[0] + c, sums[1] + c, a, b.lo);
-      MMA(MMA_HALF, sums[0] + c + 2, sums[1] + c + 2, a, b.hi);
-    }
-  }
 }
 
 // The column of a lane's `j`th sum in a row.
@@ -125,39 +96,41 @@ INLINE void join_teams(__local float4* spare, float* maximum, float* total, floa
 
 ATTENTION_KERNEL {
   OPEN_OPERANDS();
-  __local uint4 queries[QUERIES * KEY_PITCH], keys[2][KEYS * KEY_PITCH], values[2][KEYS * VALUE_PITCH];
+  __local uint4 queries[CHUNKS_OF(QUERIES, KEY_WIDTH)] __attribute__((aligned(ALIGNMENT)));
+  __local uint4 keys[STAGES][CHUNKS_OF(KEYS, KEY_WIDTH)] __attribute__((aligned(ALIGNMENT)));
+  __local uint4 values[STAGES][CHUNKS_OF(KEYS, VALUE_WIDTH)] __attribute__((aligned(ALIGNMENT)));
   const Problem* p = &problem;
   AWAIT_WITH_KEYS_COMING();
   const Place place = find_place(p, starts, fault);
   const uint lane = get_local_id(0) % 32, warp_row = (uint)get_local_id(0) % TEAM_SIZE / 32 * 16;
-  const int team_key = KEY_TEAMS > 1 ? (uint)get_local_id(0) / TEAM_SIZE * TEAM_KEYS : 0;
+  // The first work-item of the warps that work together.
+  const uint leader = same_in_warp((uint)get_local_id(0) / (32 * WARPS_TOGETHER)) * (32 * WARPS_TOGETHER);
+  const int team_key = KEY_TEAMS > 1 ? leader / TEAM_SIZE * TEAM_KEYS : 0, leader_row = leader % TEAM_SIZE / 2;
   const int first_query = place.query + warp_row;
 
-  stage(p, queries, KEY_PITCH, QUERIES, q + place.q, true, 0, place.query, p->queries, p->key_width);
+  stage(p, queries, QUERIES, KEY_WIDTH, q + place.q, true, 0, place.query, p->queries, p->key_width);
   END_COPY_GROUP();
-  stage_keys(p, &place, keys[0], values[0], k, v, place.first_key);
+  UNROLL for (int turn = 0; turn < STAGES - 1; ++turn)
+    stage_keys(p, &place, keys[turn], values[turn], k, v, place.first_key + turn * KEYS);
   const Query owned[2] = {find_query(p, &place, first_query + lane / 4),
                           find_query(p, &place, first_query + 8 + lane / 4)};
-  AWAIT_COPY_GROUPS(1);
+  AWAIT_COPY_GROUPS(STAGES - 1);
   barrier(CLK_LOCAL_MEM_FENCE);
-  uint4 held[KEY_WIDTH / 16];
-  UNROLL for (int step = 0; step < KEY_WIDTH / 16; ++step) {
-    held[step] =
-        load_matrices(LOCAL_ADDRESS(queries + (warp_row + lane % 16) * KEY_PITCH + step * 2 + lane / 16));
-  }
+  HOLD_QUERIES(held, queries, leader_row, lane);
 
   float maximum[2] = {-INFINITY, -INFINITY}, total[2] = {0.0f, 0.0f};
   float sums[2][VALUE_WIDTH / 4];
   UNROLL for (int c = 0; c < VALUE_WIDTH / 4; ++c) sums[0][c] = sums[1][c] = 0.0f;
-  for (int first = place.first_key, turn = 0; first < place.end_key; first += KEYS, turn ^= 1) {
-    AWAIT_COPY_GROUPS(0);
+  for (int first = place.first_key, turn = 0, spare = STAGES - 1; first < place.end_key;
+       first += KEYS, spare = turn, turn = turn == STAGES - 1 ? 0 : turn + 1) {
+    AWAIT_COPY_GROUPS(STAGES - 2);
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (first + KEYS < place.end_key) stage_keys(p, &place, keys[turn ^ 1], values[turn ^ 1], k, v, first + KEYS);
+    stage_keys(p, &place, keys[spare], values[spare], k, v, first + (STAGES - 1) * KEYS);
     const int first_key = first + team_key;
-    if (first_query >= p->queries || first_key >= place.end_key) continue;
+    if (place.query + leader_row >= p->queries || first_key >= place.end_key) continue;
 
     float scores[2][TEAM_KEYS / 4];
-    score(held, keys[turn] + team_key * KEY_PITCH, lane, scores);
+    score(held, keys[turn], team_key, lane, scores);
     UNROLL for (int i = 0; i < 2; ++i) {
       UNROLL for (int j = 0; j < TEAM_KEYS / 4; ++j) {
         const int key = first_key + column_of(lane, j);
@@ -171,7 +144,7 @@ ATTENTION_KERNEL {
       }
       weigh(scores[i], maximum + i, total + i, sums[i]);
     }
-    add_values(scores, values[turn] + team_key * VALUE_PITCH, lane, sums);
+    add_values(scores, values[turn], team_key, lane, sums);
   }
   AWAIT_COPY_GROUPS(0);
 #if KEY_TEAMS > 1

@@ -15,7 +15,11 @@ INLINE uint4 operand(uint4 v) {
   return (uint4)(round_to_tf32(v.x), round_to_tf32(v.y), round_to_tf32(v.z), round_to_tf32(v.w));
 }
 #else
+#if INTEGERS
+#define FORM "m16n8k32.row.col" PASTE(BYTES_, A_T) ".s32"
+#else
 #define FORM MMA_HALF
+#endif
 INLINE uint4 operand(uint4 v) { return v; }
 #endif
 

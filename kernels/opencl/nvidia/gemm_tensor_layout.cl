@@ -31,6 +31,7 @@ INLINE int b_element_offset(int k, int column, int packed_columns) {
 }
 INLINE int b_chunk_offset(uint chunk, int packed_columns) { return chunk * CHUNK; }
 
+#if !INTEGERS
 INLINE uint4 to_chunk(const float* v) {
 #if TF32
   return as_uint4((float4)(v[0], v[1], v[2], v[3]));
@@ -39,3 +40,4 @@ INLINE uint4 to_chunk(const float* v) {
                  pack_halves(v[6], v[7]));
 #endif
 }
+#endif

@@ -8,6 +8,11 @@ INLINE void start_copy(__local uint4* to, __global const void* from, bool valid)
                "r"(valid ? 16 : 0)
                : "memory");
 }
+
+// The same for 4, 8 or 16 bytes, or not at all. `cache` is "ca", or "cg" for 16 bytes that pass the nearest by.
+#define START_COPY_IF(condition, cache, bytes, to, from)                                                   \
+  asm volatile("{ .reg .pred c; setp.ne.u32 c, %2, 0; @c cp.async." cache ".shared.global [%0], [%1], %3; }" \
+               ::"r"(to), "l"(from), "r"((int)(condition)), "n"(bytes) : "memory")
 #define END_COPY_GROUP() asm volatile("cp.async.commit_group;" ::: "memory")
 #define AWAIT_COPY_GROUPS(left) asm volatile("cp.async.wait_group %0;" ::"n"(left) : "memory")
 
@@ -33,9 +38,17 @@ INLINE uint4 load_matrices_transposed(uint row) {
 // in `upper` and of the row eight below in `lower`.
 #define MMA_HALF "m16n8k16.row.col.f32.f16.f16.f32"
 #define MMA_TF32 "m16n8k8.row.col.f32.tf32.tf32.f32"
+#if INTEGERS
+#define SUM_REGISTER "+r"
+#define BYTES_u8 ".s32.u8.s8"
+#define BYTES_i8 ".s32.s8.s8"
+#else
+#define SUM_REGISTER "+f"
+#endif
 #define MMA(form, upper, lower, a, b)                                                             \
   asm("mma.sync.aligned." form " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"((upper)[0]), "+f"((upper)[1]), "+f"((lower)[0]), "+f"((lower)[1])                    \
+      : SUM_REGISTER((upper)[0]), SUM_REGISTER((upper)[1]), SUM_REGISTER((lower)[0]),             \
+        SUM_REGISTER((lower)[1])                                                                  \
       : "r"((a).x), "r"((a).y), "r"((a).z), "r"((a).w), "r"((b).x), "r"((b).y))
 
 INLINE uint pack_halves(float low, float high) {
@@ -44,27 +57,17 @@ INLINE uint pack_halves(float low, float high) {
   return pair;
 }
 
+// Sixteen columns of sums, rounded to half, lie as the left operand of the next MMA does.
+INLINE uint4 as_left_operand(const float* upper, const float* lower) {
+  return (uint4)(pack_halves(upper[0], upper[1]), pack_halves(lower[0], lower[1]), pack_halves(upper[2], upper[3]),
+                 pack_halves(lower[2], lower[3]));
+}
+
 INLINE float quick_exp2(float x) {
   float power;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
   return power;
 }
-
-// Forms of fn_gelu, fn_gelu_tanh and fn_silu for results that are stored as half, whose rounding is as
-// coarse as this tanh. Beside a tensor core, the exact forms are a large share of the work.
-INLINE float quick_gate(float x, float argument) {
-  float t;
-  asm("tanh.approx.f32 %0, %1;" : "=f"(t) : "f"(argument));
-  return fma(0.5f * x, t, 0.5f * x);
-}
-INLINE float fn_gelu_to_half(float x, float alpha, float beta) {
-  const float square = fmin(x * x, 50.0f);  // past that the fit turns over, and tanh is 1 already
-  return quick_gate(x, x * fma(fma(-3.51517e-4f, square, 0.0370056f), square, 0.797508f));
-}
-INLINE float fn_gelu_tanh_to_half(float x, float alpha, float beta) {
-  return quick_gate(x, x * fma(0.0356774f, x * x, 0.7978846f));
-}
-INLINE float fn_silu_to_half(float x, float alpha, float beta) { return quick_gate(x, 0.5f * x); }
 
 // Adds one to a counter, or makes it zero from `last`, and gives what it held. Writes before it are seen by
 // whoever counts later.
@@ -84,4 +87,10 @@ INLINE float4 load_coherent(__global const float4* from) {
                : "=f"(x), "=f"(y), "=f"(z), "=f"(w)
                : "l"(from));
   return (float4)(x, y, z, w);
+}
+
+// Tells the compiler that the whole warp holds this value, so that it can stay in a uniform register.
+INLINE uint same_in_warp(uint value) {
+  asm("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(value));
+  return value;
 }

@@ -49,3 +49,33 @@ BRANCHING float steps_of(float x, float scale) {
 INLINE float4 steps_of4(float4 x, float scale) {
   return (float4)(steps_of(x.x, scale), steps_of(x.y, scale), steps_of(x.z, scale), steps_of(x.w, scale));
 }
+
+// Adding this rounds a small number to even, and leaves it in the low bits. A GPU's own conversions are several
+// times as slow.
+#define ROUNDER 0x1.8p23f
+
+// Four bytes from numbers in steps, which must fit once they are rounded and moved by `zero_point`. That counts
+// from the lowest byte, and `flip` is 0x80808080 for signed ones.
+INLINE uint bytes_of(float4 steps, int zero_point, uint flip) {
+  const uint4 bits = as_uint4(steps + ROUNDER);
+  const uint sum = bits.x + (bits.y << 8) + (bits.z << 16) + (bits.w << 24);
+  return (sum + ((uint)zero_point - as_uint(ROUNDER)) * 0x01010101u) ^ flip;
+}
+
+// The other way: each byte less the zero point.
+INLINE float4 steps_in(uint bytes, float zero_point, uint flip) {
+  bytes ^= flip;
+#if HAS_PTX
+  uint x, y, z, w;
+  asm("prmt.b32 %0, %4, %5, 0x7650; prmt.b32 %1, %4, %5, 0x7651; prmt.b32 %2, %4, %5, 0x7652;"
+      "prmt.b32 %3, %4, %5, 0x7653;"
+      : "=&r"(x), "=&r"(y), "=&r"(z), "=&r"(w)
+      : "r"(bytes), "r"(as_uint(ROUNDER)));
+  const uint4 bits = (uint4)(x, y, z, w);
+#else
+  const uint4 bits = ((uint4)(bytes, bytes >> 8, bytes >> 16, bytes >> 24) & 255) | as_uint(ROUNDER);
+#endif
+  return as_float4(bits) - (ROUNDER + zero_point);
+}
+#define FLIP_u8 0
+#define FLIP_i8 0x80808080u

@@ -1,6 +1,6 @@
 // Pooling, WIDTH channels to a work-item. The host defines TAPS_X, TAPS_Y and TAPS_Z, AVERAGE,
 // and POSITIONS (with WIDTH 1) where a maximum's place is wanted too. With IN_STEPS, an average adds up
-// integers of type SUM, and the scale of x is its ratio to that of y.
+// integers of type SUM, and the scale of x is its ratio to that of y. With SAME_STEPS, a maximum needs no scale.
 
 #if TAPS_X * TAPS_Y * TAPS_Z <= 25
 #define FOR_TAPS(tap, count) UNROLL for (int tap = 0; tap < count; ++tap)
@@ -33,6 +33,7 @@ __kernel void pool(int items, Divisor vectors, Window window, int count_padding,
 
   Reals result = AVERAGE ? 0.0f : -INFINITY;
   int best = -1;
+  if (SAME_STEPS) x_scaling.x = 1.0f;
 #if IN_STEPS
   WIDE(SUM) sum = 0;
   const float ratio = x_scaling.x;
@@ -60,6 +61,8 @@ __kernel void pool(int items, Divisor vectors, Window window, int count_padding,
                                    counted_taps(&window.depth, at.z, TAPS_Z, count_padding));
 #if IN_STEPS
   WRITE_STEPS(Y_T, y, get_global_id(0) * WIDTH, y_scaling, WIDE(convert_float)(sum) * rounded_quotient(ratio, divisor));
+#elif SAME_STEPS
+  WRITE_STEPS(Y_T, y, get_global_id(0) * WIDTH, y_scaling, result);
 #else
   WRITE(Y_T, y, get_global_id(0) * WIDTH, y_scaling, AVERAGE ? result / divisor : result);
 #endif

@@ -34,6 +34,7 @@ bool passes_on(const Op& op) {
   if (const auto* reduce = op.as<op::Reduce>())
     return reduce->function == op::ReduceFunction::sum || reduce->function == op::ReduceFunction::mean;
   if (const auto* normalize = op.as<op::Normalize>()) return normalize->epsilon > 1e-20F;
+  if (const auto* normalize = op.as<op::GroupNormalize>()) return normalize->epsilon > 1e-20F;
   return is_gemm(op) || op.is<op::Rotary>() || op.is<op::Pool>() || op.is<op::Resize>() ||
          op.traits().numbers == Numbers::moved;
 }

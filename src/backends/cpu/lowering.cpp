@@ -30,6 +30,7 @@ constexpr RuleFamily<Rule> families[] = {
     copy_rules,
     indexing_rules,
     reduction_rules,
+    group_norm_rules,
     resampling_rules,
     sampling_rules,
     dft_rules,

@@ -5,6 +5,7 @@ cold_sources += files(
   'general/copies.cpp',
   'general/dft.cpp',
   'general/elementwise.cpp',
+  'general/group_norm.cpp',
   'general/indexing.cpp',
   'general/recurrent.cpp',
   'general/reductions.cpp',

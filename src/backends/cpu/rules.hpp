@@ -27,6 +27,7 @@ std::span<const Rule> elementwise_rules();
 std::span<const Rule> copy_rules();
 std::span<const Rule> indexing_rules();
 std::span<const Rule> reduction_rules();
+std::span<const Rule> group_norm_rules();
 std::span<const Rule> resampling_rules();
 std::span<const Rule> sampling_rules();
 std::span<const Rule> dft_rules();

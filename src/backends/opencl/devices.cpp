@@ -7,6 +7,7 @@
 
 #include "src/backends/opencl/nvidia/profile.hpp"
 #include "src/backends/opencl/variants/direct_cores.hpp"
+#include "src/backends/opencl/variants/dot_cores.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
@@ -48,6 +49,7 @@ void amend(DeviceQueries& query, DeviceProfile& device) {
   }
   amend_for_nvidia(device, query_nvidia(query, device));
   if (!device.is_measured) device.portable_tiles = candidate_tiles(device, lanes > 0);
+  add_dot_core(device);
 }
 
 }  // namespace

@@ -71,6 +71,8 @@ void normalization(Sample& s) {
     s.compare(op::Softmax{1}, {x});
     s.compare(op::Normalize{}, {x, s.weights({length}), s.weights({length})});
   }
+  s.compare(op::GroupNormalize{4, 1e-5F, {UnaryFunction::silu}},
+            {s.fed({2, 33, 19, 24}, {f32, -4, 9}), s.weights({24}), s.weights({24})});
 }
 
 void resampling(Sample& s) {

@@ -1,4 +1,5 @@
 suites += {'opencl': files(
+  'diffusion_test.cpp',
   'driver_test.cpp',
   'duties_test.cpp',
   'elementwise_test.cpp',
@@ -23,6 +24,7 @@ suites += {'opencl_decoder': files(
 suites += {'opencl_gemm': files(
   'gemm/attention_test.cpp',
   'gemm/device_limits_test.cpp',
+  'gemm/integer_test.cpp',
   'gemm/miscompile_test.cpp',
   'gemm/outliers_test.cpp',
   'gemm/gemm_test.cpp',

@@ -219,6 +219,53 @@ INLAY_INLINE Status Normalize::run(OpInputs inputs, const OpOutputs& outputs) co
   });
 }
 
+INLAY_COLD INLAY_INLINE Status GroupNormalize::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
+  const TensorInfo& x = inputs[0];
+  INLAY_TRY(detail::check_float("the input", x));
+  INLAY_TRY(detail::check_rank("the input", x.shape, 2, max_rank));
+  INLAY_TRY(detail::check_fused(activation));
+  if (!takes(activation)) return detail::invalid("the activation cannot be ", activation.label());
+  if (std::isnan(epsilon)) return detail::invalid("epsilon cannot be ", epsilon);
+  const std::int64_t channels = x.shape.has_rank() ? x.shape.back() : unknown_dim;
+  if (groups < 1 || (is_number(channels) && channels % groups != 0))
+    return detail::invalid("the channels of ", x.shape, " do not make ", groups, " groups");
+  for (int input = 1; input < 3; ++input) {
+    if (!inputs.has(input)) continue;
+    const char* what = input == 1 ? "the scale" : "the bias";
+    INLAY_TRY(detail::check_same_type(what, inputs[input], x.type));
+    INLAY_TRY(detail::check_shape(what, inputs[input].shape, {channels}));
+  }
+  detail::describe(outputs, 0, x.type, x.shape);
+  return {};
+}
+
+INLAY_INLINE Status GroupNormalize::run(OpInputs inputs, const OpOutputs& outputs) const {
+  const Shape& shape = inputs[0].shape;
+  if (shape.count() == 0) return {};
+  const std::int64_t channels = shape.back();
+  const std::int64_t members = channels / groups;
+  const detail::AxisSplit images({shape[0], shape.count(1, shape.rank())}, 1);
+  return detail::change_lines<double>(inputs[0], images, outputs[0], [&](std::span<double> image) {
+    const std::int64_t count = images.size / groups;
+    for (std::int64_t first = 0; first < channels; first += members) {
+      const auto element = [&](std::int64_t i) -> double& {
+        return image[i / members * channels + first + i % members];
+      };
+      double mean = 0;
+      double squares = 0;
+      for (std::int64_t i = 0; i < count; ++i) mean += element(i);
+      mean /= static_cast<double>(count);
+      for (std::int64_t i = 0; i < count; ++i) squares += (element(i) - mean) * (element(i) - mean);
+      const double deviation = std::sqrt(squares / static_cast<double>(count) + epsilon);
+      for (std::int64_t i = 0; i < count; ++i) {
+        const std::int64_t channel = first + i % members;
+        element(i) = activation((element(i) - mean) / deviation * (inputs.has(1) ? inputs[1].real(channel) : 1) +
+                                (inputs.has(2) ? inputs[2].real(channel) : 0));
+      }
+    }
+  });
+}
+
 INLAY_COLD INLAY_INLINE Status CumSum::infer(OpInputs inputs, std::span<TensorInfo> outputs) const {
   INLAY_TRY(detail::check_numeric("the input", inputs[0]));
   INLAY_TRY(detail::check_integer("the axis", inputs[1]));

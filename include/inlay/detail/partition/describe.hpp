@@ -6,6 +6,7 @@
 #include <inlay/detail/ops/epilogue.hpp>
 #include <inlay/detail/partition/program.hpp>
 #include <inlay/ops/elementwise.hpp>
+#include <inlay/ops/reduce.hpp>
 
 namespace inlay::detail {
 
@@ -15,6 +16,7 @@ inline std::string fused_label(const Node& node) {
   const Activation* activation = activation_of(node.op);
   if (activation != nullptr && node.input(op::product_residual) != no_value) label += "+Add";
   if (const auto* binary = node.op.as<op::Binary>()) activation = &binary->activation;
+  if (const auto* norm = node.op.as<op::GroupNormalize>()) activation = &norm->activation;
   if (activation != nullptr && !activation->is_identity()) label += text('+', activation->label());
   if (activation != nullptr && node.input(op::product_slope) != no_value) label += "+PRelu";
   return label;

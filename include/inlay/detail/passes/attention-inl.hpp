@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <inlay/detail/passes/causal.hpp>
 #include <inlay/detail/passes/grouped_heads.hpp>
 #include <inlay/detail/passes/scores.hpp>
 #include <inlay/detail/support/config.hpp>
@@ -105,6 +106,10 @@ INLAY_INLINE ValueId fuse_attention(Rewriter& graph, const Node& node) {
   ValueId y =
       attend_in_groups(graph, weighting->softmax, grouped, inputs, weighting->sinks, scores->replaced);
   if (y == no_value && grouped.softcap == 0 && weighting->sinks == no_value && scores->replaced == no_value) {
+    // A head as wide as an autoencoder's makes products that are large enough by themselves.
+    constexpr std::int64_t widest_head = 256;
+    if (inputs[2] != no_value && graph.shape(inputs[2]).rank() == 4 && graph.shape(inputs[2]).back() > widest_head)
+      return no_value;
     const op::Attention plain{.scale = grouped.scale, .zero_nan_rows = grouped.zero_nan_rows};
     y = graph.add_for(weighting->softmax, plain, inputs);
   }
@@ -193,7 +198,7 @@ inline ValueId join_projections(Rewriter& graph, const Node& node) {
 }
 
 INLAY_INLINE std::span<const Rule> joining_rules() {
-  static constexpr Rule rules[] = {fold_constant, join_projections};
+  static constexpr Rule rules[] = {fold_constant, merge_views, drop_causal_mask, join_projections};
   return rules;
 }
 

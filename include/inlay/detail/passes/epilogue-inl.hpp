@@ -12,6 +12,7 @@
 #include <inlay/detail/support/config.hpp>
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/quantize.hpp>
+#include <inlay/ops/reduce.hpp>
 
 namespace inlay::detail {
 
@@ -226,6 +227,30 @@ INLAY_INLINE ValueId fuse_activation(Rewriter& graph, const Node& node) {
                        graph.stored(node.outputs[0]));
 }
 
+/// A group normalisation takes in a factor and a term for each channel, and then an activation.
+inline ValueId extend_group_normalization(Rewriter& graph, const Node& node) {
+  const auto* unary = node.op.as<op::Unary>();
+  const auto* binary = node.op.as<op::Binary>();
+  const bool scales = binary != nullptr && binary->function == BinaryFunction::mul;
+  if (unary == nullptr && !scales && (binary == nullptr || binary->function != BinaryFunction::add))
+    return no_value;
+  const Activation activation = unary != nullptr ? unary->function : binary->activation;
+  if (!op::GroupNormalize::takes(activation) || !graph.is_f32(node.outputs[0])) return no_value;
+  for (std::size_t side = 0; side < node.inputs.size(); ++side) {
+    const ValueId x = node.inputs[side];
+    const auto norm = graph.producer<op::GroupNormalize>(x);
+    if (!norm || !graph.has_one_reader(x) || !graph.is_f32(x)) continue;
+    op::GroupNormalize extended = *norm->op.as<op::GroupNormalize>();
+    if (!std::exchange(extended.activation, activation).is_identity()) continue;
+    if (unary != nullptr) return graph.add_for(*norm, extended, norm->inputs);
+    const std::size_t position = scales ? 1 : 2;
+    const auto terms = per_channel(graph, node.inputs[1 - side], graph.shape(x));
+    if (terms && norm->inputs.size() <= position)
+      return graph.add_for(*norm, extended, with_input(norm->inputs, position, graph.floats(*terms)));
+  }
+  return no_value;
+}
+
 /// Zeros around the spatial axes are a convolution's own padding. They are not a pool's, where they would
 /// count.
 inline ValueId fuse_padding(Rewriter& graph, const Node& node) {
@@ -259,16 +284,16 @@ inline ValueId fuse_padding(Rewriter& graph, const Node& node) {
 }
 
 /// Takes an activation, or an operation with a constant per channel, back past a reshape that keeps the
-/// channels, to the convolution that it can then be fused into.
+/// channels, to the convolution or group normalisation that it can then be fused into.
 inline ValueId apply_before_reshape(Rewriter& graph, const Node& node) {
   const auto* unary = node.op.as<op::Unary>();
   if (unary != nullptr ? !unary->function.is_fusable() : !node.op.is<op::Binary>()) return no_value;
   const auto view = graph.producer(node.inputs[0]);
   if (!view || view->op.kind() != OpKind::reshape || view->op.is<op::Reinterpret>() ||
-      !graph.has_one_reader(node.inputs[0]) || !open_product(graph, view->inputs[0]) ||
-      !graph.is_f32(node.outputs[0])) {
+      !graph.has_one_reader(node.inputs[0]) || !graph.is_f32(node.outputs[0]))
     return no_value;
-  }
+  const bool follows_norm = graph.producer<op::GroupNormalize>(view->inputs[0]) && graph.has_one_reader(view->inputs[0]);
+  if (!follows_norm && !open_product(graph, view->inputs[0])) return no_value;
   std::vector<ValueId> inputs = {view->inputs[0]};
   if (unary == nullptr) {
     const Shape shape = graph.shape(node.inputs[0]);
@@ -307,6 +332,7 @@ INLAY_INLINE std::span<const Rule> epilogue_rules() {
                                    compute_on_table,
                                    fuse_normalization,
                                    fuse_normalization_affine,
+                                   extend_group_normalization,
                                    extend_concat};
   return rules;
 }

@@ -189,9 +189,10 @@ INLAY_INLINE ValueId Rewriter::repeat(const Node& original, const std::vector<Va
 /// Equal small constants become one value, as do large ones at one address, so that equal nodes have equal
 /// inputs.
 INLAY_INLINE ValueId Rewriter::shared(ValueId constant) {
-  constexpr std::size_t most_bytes = 128;
   const Value& value = builder_[constant];
   if (!value.is_constant()) return constant;
+  // Each layer may have its own list of positions, from which it makes the same mask.
+  const std::size_t most_bytes = value.type == DataType::i64 ? 1 << 14 : 128;
   if (value.is_quantized() || value.view().bytes() > most_bytes) {
     int comparisons = 8;
     for (auto [at, end] = large_constants_.equal_range(value.data.get()); at != end && comparisons-- > 0;

@@ -1,10 +1,14 @@
 // Rotary and CacheAppend. Keys are turned on their way into the cache, and one step serves an attention's q,
 // k and v.
 
+#include "src/backends/opencl/decoder/heads.hpp"
+
 #include <algorithm>
 
 #include <inlay/ops/attention.hpp>
 #include <inlay/ops/elementwise.hpp>
+#include <inlay/ops/movement.hpp>
+#include <inlay/ops/shapes.hpp>
 
 #include "src/backends/opencl/exec/walk.hpp"
 #include "src/backends/opencl/lowering/operands.hpp"
@@ -15,111 +19,89 @@
 namespace inlay::detail::opencl {
 namespace {
 
-constexpr std::size_t most_moves = 3;
+using enum Move::Into;
+
+constexpr std::int64_t run = 8;
 
 struct HeadMove {
-  Count pairs, heads, tokens;
+  Count pairs, heads, runs;
   cl_int4 x_strides{}, y_strides{};
   cl_int first_item = INT32_MAX, width = 0, turned_pairs = 0;
-  cl_int last_start = -1;
+  cl_int last_start = -1, has_start = 0, copy_offset = -1, tokens = 0;
 };
 
 /// The kernel's argument; heads.cl explains it.
 struct HeadMoves {
-  std::array<HeadMove, most_moves> moves;
+  std::array<HeadMove, HeadMover::most_moves> moves;
   cl_int items = 0, interleaved = 0, angle_batch_stride = 0, starts_stride = 0;
   cl_int fault_code = 0;
 };
 
-/// The nodes of one move: a Rotary, a CacheAppend, or both.
-struct Move {
-  std::vector<NodeId> nodes;
-  const Node* rotary = nullptr;
-  const Node* append = nullptr;
-  ValueId x = no_value;
-  ValueId y = no_value;
-  Program copy_program;
-};
-
-/// A step's inputs are each move's cache, each move's x, and what they share.
-enum Input : std::uint8_t {
-  caches = 0,
-  heads = most_moves,
-  starts = 2 * most_moves,
-  cosines,
-  sines,
-  input_count
-};
-
-struct HeadMover {
-  std::vector<Move> moves;
-  Program program;
-
-  void add_copy(const PlanContext& plan, LaunchStep& step, std::size_t i) const {
-    const Walk walk = Walk::merged({plan.outputs[i].count()}, {{1}});
-    const Walk::Argument runs = walk.argument(4);
-    step.add(moves[i].copy_program, "copy")
-        .args(runs, Slot::input(caches + i), walk.strides_of(0), Slot::output(i), walk.strides_of(0))
-        .unless_same(Slot::input(caches + i), Slot::output(i))
-        .over(runs.items);
-    if (i == 0 && plan.inputs[caches].type == plan.outputs[0].type) step.reusable_inputs = 1U << caches;
-  }
-
-  Status operator()(const PlanContext& plan, LaunchStep& step) const {
-    HeadMoves all;
-    std::vector<Slot> slots(10, Slot::fixed());
-    std::int64_t items = 0;
-    for (std::size_t i = 0; i < moves.size(); ++i) {
-      const Shape& shape = plan.inputs[heads + i].shape;
-      const Argument& y = plan.outputs[i];
-      HeadMove& move = all.moves[i];
-      move = {divide_up(shape[3], 2), shape[2],      shape[1],        strides_of(plan.inputs[heads + i]),
-              strides_of(y),          narrow(items), narrow(shape[3])};
-      items += shape.count(0, 3) * divide_up(shape[3], 2);
-      slots[i] = Slot::output(i);
-      slots[most_moves + i] = Slot::input(heads + i);
-      if (moves[i].rotary != nullptr) {
-        const Shape& angles = plan.inputs[cosines].shape;
-        move.turned_pairs = narrow(angles[2]);
-        all.interleaved = moves[i].rotary->op.as<op::Rotary>()->interleaved ? 1 : 0;
-        all.angle_batch_stride = narrow(angles[0] > 1 ? angles[1] * angles[2] : 0);
-        slots[6] = Slot::input(cosines);
-        slots[7] = Slot::input(sines);
-      }
-      if (moves[i].append == nullptr) continue;
-      std::swap(move.y_strides.s[1], move.y_strides.s[2]);
-      move.last_start = narrow(y.shape[2] - shape[1]);
-      add_copy(plan, step, i);
-      if (all.fault_code != 0) continue;
-      INLAY_ASSIGN(
-          const Fault fault,
-          step.fault(*moves[i].append,
-                     text(shape[1], " tokens from their start on do not fit a cache of ", y.shape[2])));
-      all.starts_stride = plan.inputs[starts].count() > 1 ? 1 : 0;
-      all.fault_code = fault.code;
-      slots[8] = Slot::input(starts);
-      slots[9] = Slot::fixed(fault.flag);
-    }
-    if (items > INT32_MAX - (1 << 20))
-      return fail(ErrorCode::limit_exceeded, "the heads are beyond the 32-bit indices of the OpenCL kernels");
-    all.items = narrow(items);
-    step.add(program, "move_heads").bundle(slots).args(all).over(items);
-    const bool turns = std::ranges::any_of(moves, &Move::rotary);
-    step.algorithm = all.fault_code == 0 ? "rotation" : turns ? "rotation and append" : "append";
-    return {};
-  }
-};
+/// Whether the node swaps the axes of tokens and of heads, which for one of either is a reshape.
+bool swaps_tokens_and_heads(const Graph& graph, const Node& node) {
+  if (const auto* transpose = node.op.as<op::Transpose>())
+    return transpose->permutation == std::vector<std::int64_t>{0, 2, 1, 3};
+  const Shape& x = graph[node.inputs[0]].shape;
+  return node.op.is<op::Reshape>() && x.rank() == 4 && x.is_static() && (x[1] == 1 || x[2] == 1) &&
+         graph[node.outputs[0]].shape == Shape{x[0], x[2], x[1], x[3]};
+}
 
 Status supports(const Graph& graph, const Node& node) {
   return require_plain_floats(graph, {node.inputs[0], node.inputs[1]});
 }
 
-/// The move that ends at a Rotary or a CacheAppend.
-Move move_ending_at(const Lowering& lowering, NodeId id) {
+/// The move that ends at `last`, and those that feed the same attention.
+std::vector<Move> find_moves(const Lowering& lowering, const Move& own, NodeId last) {
+  const GraphIndex& index = lowering.region().index();
+  std::vector<Move> moves{own};
+  for (const NodeId reader : can_wait_for(lowering, own, last) ? index.readers(own.y()) : std::span<const NodeId>()) {
+    const Node& attention = lowering.node(reader);
+    for (std::size_t input = 0; is_attention(attention.op) && input < 3 && moves.size() < HeadMover::most_moves;
+         ++input) {
+      const std::optional<Move> move = move_ending_at(lowering, index.producer(attention.inputs[input]));
+      if (move && move->rotary == nullptr && move->into != cache) continue;
+      if (move && can_wait_for(lowering, *move, last) &&
+          std::ranges::all_of(moves, [&](const Move& other) { return go_together(lowering, *move, other); }))
+        moves.push_back(*move);
+    }
+  }
+  return moves;
+}
+
+Result<Unit> lower(NodeId id, Lowering& lowering) {
+  const std::optional<Move> own = move_ending_at(lowering, id);
+  if (!own) return refuse_type(lowering.graph()[lowering.node(id).outputs[0]]);
+  Unit unit;
+  INLAY_ASSIGN(const HeadMover mover, HeadMover::lower(lowering, find_moves(lowering, *own, id), false, unit));
+  unit.kernel = make_kernel([mover](const PlanContext& plan, LaunchStep& step) { return mover.add(plan, step).status(); },
+                            HeadMover::reads_strided);
+  return unit;
+}
+
+}  // namespace
+
+std::optional<Move> move_ending_at(const Lowering& lowering, NodeId id) {
+  if (!lowering.is_free(id)) return std::nullopt;
   const Graph& graph = lowering.graph();
   const Node& last = lowering.node(id);
-  if (last.op.is<op::Rotary>()) return {{id}, &last, nullptr, last.inputs[0], last.outputs[0]};
-  Move move{{id}, nullptr, &last, last.inputs[1], last.outputs[0]};
+  if (last.op.is<op::Rotary>()) return Move{{id}, tokens, &last, &last, last.inputs[0]};
+  const Value& y = graph[last.outputs[0]];
+  const auto* joins = last.op.as<op::Concat>();
+  Move move{.nodes = {id}, .last = &last};
+  if (last.op.is<op::CacheAppend>()) {
+    move.into = cache;
+  } else if (!is_plain_float(y) || y.shape.rank() != 4) {
+    return std::nullopt;
+  } else if (joins != nullptr && last.inputs.size() == 2 && axis_of(joins->axis, y.shape) == 2) {
+    move.into = concat;
+    move.x_is_by_heads = true;
+  } else if (last.op.is<op::Transpose>() && swaps_tokens_and_heads(graph, last)) {
+    move.into = by_heads;
+  } else {
+    return std::nullopt;
+  }
+  move.x = last.inputs[move.has_past() ? 1 : 0];
+
   // The node that makes the heads for this move alone, which then covers it.
   const auto take_producer = [&](const auto& fits) -> const Node* {
     const NodeId producer = lowering.region().index().producer(move.x);
@@ -131,72 +113,56 @@ Move move_ending_at(const Lowering& lowering, NodeId id) {
     move.x = lowering.node(producer).inputs[0];
     return &lowering.node(producer);
   };
-  take_producer([&](const Node& node) {
-    return node.op.is<op::Cast>() && is_plain_float(graph[node.inputs[0]]) &&
-           graph[node.outputs[0]].type == graph[move.y].type;
-  });
-  move.rotary = take_producer(is_one_of<op::Rotary>);
+  const auto rounds = [&](const Node& node) {
+    return node.op.is<op::Cast>() && is_plain_float(graph[node.inputs[0]]) && graph[node.outputs[0]].type == y.type &&
+           lowering.storage(move.y()) == y.type;
+  };
+  const bool is_rounded = take_producer(rounds) != nullptr;
+  if (move.x_is_by_heads) {
+    move.x_is_by_heads = take_producer([&](const Node& node) { return swaps_tokens_and_heads(graph, node); }) == nullptr;
+    if (!is_rounded) take_producer(rounds);
+  }
+  if (!move.x_is_by_heads) move.rotary = take_producer(is_one_of<op::Rotary>);
   return move;
 }
 
-/// Whether one program and one set of angles and starts serve both, and nothing reads either's result before
-/// the node `last`.
-bool go_together(const Lowering& lowering, const Move& a, const Move& b, NodeId last) {
-  const auto is_read_later = [&](const Move& move) {
-    return std::ranges::all_of(lowering.region().index().readers(move.y), [&](NodeId reader) {
-      return reader > last || lowering.node(reader).op.kind() == OpKind::shape;
-    });
-  };
+bool can_wait_for(const Lowering& lowering, const Move& move, NodeId last) {
+  return std::ranges::all_of(lowering.region().index().readers(move.y()), [&](NodeId reader) {
+    return reader > last || lowering.node(reader).op.kind() == OpKind::shape ||
+           (reader == last && is_attention(lowering.node(last).op));
+  });
+}
+
+bool go_together(const Lowering& lowering, const Move& a, const Move& b) {
   const auto interleaves = [](const Move& move) { return move.rotary->op.as<op::Rotary>()->interleaved; };
   const bool both_turn = a.rotary != nullptr && b.rotary != nullptr;
-  const bool both_append = a.append != nullptr && b.append != nullptr;
-  const bool same_kind = (a.append != nullptr) == (b.append != nullptr);
-  return a.y != b.y && is_read_later(a) && is_read_later(b) &&
-         lowering.storage(a.x) == lowering.storage(b.x) &&
-         (!same_kind || lowering.storage(a.y) == lowering.storage(b.y)) &&
-         (!both_append || a.append->inputs[2] == b.append->inputs[2]) &&
+  const bool same_kind = (a.into == tokens) == (b.into == tokens);
+  return a.y() != b.y() && lowering.storage(a.x) == lowering.storage(b.x) &&
+         (!same_kind || lowering.storage(a.y()) == lowering.storage(b.y())) &&
+         (a.into != cache || b.into != cache || a.last->inputs[2] == b.last->inputs[2]) &&
          (!both_turn || (a.rotary->inputs[1] == b.rotary->inputs[1] &&
                          a.rotary->inputs[2] == b.rotary->inputs[2] && interleaves(a) == interleaves(b)));
 }
 
-/// The move that ends at `last`, and those that feed the same attention.
-std::vector<Move> find_moves(const Lowering& lowering, NodeId last) {
-  const GraphIndex& index = lowering.region().index();
-  std::vector<Move> moves{move_ending_at(lowering, last)};
-  for (const NodeId reader : index.readers(moves[0].y)) {
-    const Node& attention = lowering.node(reader);
-    for (std::size_t input = 0; is_attention(attention.op) && input < 3 && moves.size() < most_moves;
-         ++input) {
-      const NodeId id = index.producer(attention.inputs[input]);
-      if (!lowering.is_free(id) || !is_one_of<op::Rotary, op::CacheAppend>(lowering.node(id))) continue;
-      const Move move = move_ending_at(lowering, id);
-      if (std::ranges::all_of(moves,
-                              [&](const Move& other) { return go_together(lowering, move, other, last); }))
-        moves.push_back(move);
-    }
-  }
-  return moves;
-}
-
-Result<Unit> lower(NodeId id, Lowering& lowering) {
-  HeadMover mover{find_moves(lowering, id)};
-  Unit unit{.inputs = std::vector<ValueId>(input_count, no_value)};
+Result<HeadMover> HeadMover::lower(Lowering& lowering, std::vector<Move> moves, bool half_copies, Unit& unit) {
+  HeadMover mover;
+  unit.inputs.assign(input_count, no_value);
   // One that is absent takes the other's type, which spares a program.
-  ValueId turned = mover.moves[0].y;
-  ValueId cache = turned;
-  for (std::size_t i = 0; i < mover.moves.size(); ++i) {
-    Move& move = mover.moves[i];
+  ValueId turned = moves[0].y();
+  ValueId cached = turned;
+  for (std::size_t i = 0; i < moves.size(); ++i) {
+    const Move& move = moves[i];
     unit.nodes.insert(unit.nodes.end(), move.nodes.begin(), move.nodes.end());
     unit.inputs[heads + i] = move.x;
-    unit.outputs.push_back(move.y);
-    unit.storage.push_back(lowering.storage(move.y));
-    (move.append != nullptr ? cache : turned) = move.y;
-    if (move.rotary != nullptr)
-      std::copy_n(move.rotary->inputs.begin() + 1, 2, unit.inputs.begin() + cosines);
-    if (move.append == nullptr) continue;
-    unit.inputs[caches + i] = move.append->inputs[0];
-    unit.inputs[starts] = move.append->inputs[2];
-    INLAY_ASSIGN(move.copy_program, move_program(lowering, move.append->inputs[0], move.y));
+    unit.outputs.push_back(move.y());
+    unit.storage.push_back(lowering.storage(move.y()));
+    (move.into == Move::Into::tokens ? turned : cached) = move.y();
+    if (move.rotary != nullptr) std::copy_n(move.rotary->inputs.begin() + 1, 2, unit.inputs.begin() + cosines);
+    if (move.into == cache) unit.inputs[starts] = move.last->inputs[2];
+    Program& copy = mover.copy_programs_.emplace_back();
+    if (!move.has_past()) continue;
+    unit.inputs[pasts + i] = move.last->inputs[0];
+    INLAY_ASSIGN(copy, move_program(lowering, move.last->inputs[0], move.y()));
   }
   std::ranges::sort(unit.nodes);
 
@@ -205,14 +171,96 @@ Result<Unit> lower(NodeId id, Lowering& lowering) {
       .define("COS_T", storage_name(lowering, unit.inputs[cosines]))
       .define("SIN_T", storage_name(lowering, unit.inputs[sines]))
       .define("Y_T", storage_name(lowering, turned))
-      .define("CACHE_T", storage_name(lowering, cache));
-  INLAY_ASSIGN(mover.program, lowering.context().program(source));
-  unit.kernel =
-      make_kernel(mover, [](std::size_t input, const Layout&) { return input >= heads && input < starts; });
-  return unit;
+      .define("CACHE_T", storage_name(lowering, cached))
+      .define("HALF_COPIES", half_copies);
+  INLAY_ASSIGN(mover.program_, lowering.context().program(source));
+  mover.moves_ = std::move(moves);
+  mover.half_copies_ = half_copies;
+  return mover;
 }
 
-}  // namespace
+cl_int4 HeadMover::strides_of_heads(const PlanContext& plan, std::size_t move) const {
+  cl_int4 strides = strides_of(plan.inputs[heads + move]);
+  if (moves_[move].x_is_by_heads) std::swap(strides.s[1], strides.s[2]);
+  return strides;
+}
+
+std::int64_t HeadMover::tokens(const PlanContext& plan, std::size_t move) const {
+  return plan.inputs[heads + move].shape[moves_[move].x_is_by_heads ? 2 : 1];
+}
+
+std::int64_t HeadMover::angle_batch_stride(const PlanContext& plan) {
+  const Shape& angles = plan.inputs[cosines].shape;
+  return angles[0] > 1 ? angles[1] * angles[2] : 0;
+}
+
+Result<Fault> HeadMover::overflow(const PlanContext& plan, LaunchStep& step, std::size_t move) const {
+  return step.fault(*moves_[move].last, text(tokens(plan, move),
+                                             " tokens from their start on do not fit a cache of ", plan.outputs[move].shape[2]));
+}
+
+void HeadMover::add_past(const PlanContext& plan, LaunchStep& step, std::size_t move) const {
+  const Argument& past = plan.inputs[pasts + move];
+  const Walk walk = Walk::merged(past.shape, {dense_strides(past.shape), dense_strides(plan.outputs[move].shape)});
+  // A run is written to neighbouring places.
+  const Walk::Argument runs = walk.argument(walk.strides[1][0] == 1 ? 4 : 1);
+  Launch& copy = step.add(copy_programs_[move], "copy");
+  copy.args(runs, Slot::input(pasts + move), walk.strides_of(0), Slot::output(move), walk.strides_of(1)).over(runs.items);
+  if (moves_[move].into != cache) return;
+  copy.unless_same(Slot::input(pasts + move), Slot::output(move));
+  if (move == 0 && past.type == plan.outputs[0].type) step.reusable_inputs = 1U << pasts;
+}
+
+Result<std::vector<Slot>> HeadMover::add(const PlanContext& plan, LaunchStep& step) const {
+  HeadMoves all;
+  std::vector<Slot> slots(11, Slot::fixed());
+  std::vector<Slot> copies(moves_.size(), Slot::fixed());
+  std::int64_t items = 0;
+  for (std::size_t i = 0; i < moves_.size(); ++i) {
+    const Move& own = moves_[i];
+    Shape shape = plan.inputs[heads + i].shape;
+    if (own.x_is_by_heads) std::swap(shape[1], shape[2]);
+    const Argument& y = plan.outputs[i];
+    HeadMove& move = all.moves[i];
+    move = {divide_up(shape[3], 2), shape[2],      divide_up(shape[1], run),        strides_of_heads(plan, i),
+            strides_of(y),          narrow(items), narrow(shape[3])};
+    move.tokens = narrow(shape[1]);
+    items += shape[0] * divide_up(shape[1], run) * shape[2] * divide_up(shape[3], 2);
+    slots[i] = Slot::output(i);
+    slots[most_moves + i] = Slot::input(heads + i);
+    if (own.rotary != nullptr) {
+      move.turned_pairs = narrow(plan.inputs[cosines].shape[2]);
+      all.interleaved = own.rotary->op.as<op::Rotary>()->interleaved ? 1 : 0;
+      all.angle_batch_stride = narrow(angle_batch_stride(plan));
+      slots[6] = Slot::input(cosines);
+      slots[7] = Slot::input(sines);
+    }
+    if (own.into == Move::Into::tokens) continue;
+    std::swap(move.y_strides.s[1], move.y_strides.s[2]);
+    move.last_start = narrow(y.shape[2] - shape[1]);
+    if (own.has_past()) add_past(plan, step, i);
+    if (own.into == by_heads && half_copies_) {
+      copies[i] = step.scratch(y.count() * sizeof(Half));
+      slots[10] = Slot::scratch();
+      move.copy_offset = narrow(static_cast<std::int64_t>(copies[i].skip / sizeof(Half)));
+    }
+    move.has_start = own.into == cache ? 1 : 0;
+    if (own.into != cache || all.fault_code != 0) continue;
+    INLAY_ASSIGN(const Fault fault, overflow(plan, step, i));
+    all.starts_stride = plan.inputs[starts].count() > 1 ? 1 : 0;
+    all.fault_code = fault.code;
+    slots[8] = Slot::input(starts);
+    slots[9] = Slot::fixed(fault.flag);
+  }
+  if (std::max<std::int64_t>(items, step.scratch_bytes / 2) > INT32_MAX - (1 << 20))
+    return fail(ErrorCode::limit_exceeded, "the heads are beyond the 32-bit indices of the OpenCL kernels");
+  all.items = narrow(items);
+  step.add(program_, "move_heads").bundle(slots).args(all).over(items);
+  const bool turns = std::ranges::any_of(moves_, &Move::rotary);
+  const bool appends = std::ranges::any_of(moves_, &Move::has_past);
+  step.algorithm = !turns ? "append" : appends ? "rotation and append" : "rotation";
+  return copies;
+}
 
 std::span<const Rule> head_rules() {
   static constexpr Rule rules[] = {{is_one_of<op::Rotary, op::CacheAppend>, supports, lower}};

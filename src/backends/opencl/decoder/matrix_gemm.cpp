@@ -74,6 +74,21 @@ std::size_t MatrixGemm::stripe_bytes() const {
                                                   : packing->count * size_of(packed_type(prepared_.form()));
 }
 
+bool MatrixGemm::can_join() const {
+  return prepared_.form() == Form::tensor_f16 && stripe_columns_ == matrix_.rows && matrix_.rows % 8 == 0;
+}
+
+Result<Sibling> MatrixGemm::as_sibling(LaunchStep& step) const {
+  const Form form = prepared_.form();
+  INLAY_ASSIGN(const Packing packing, dense_packing(form, 1, matrix_.format.depth, matrix_.rows, true));
+  const bool expands = !matrix_.format.tensor_layout;
+  const Slot b = expands ? step.scratch(stripe_bytes()) : matrix_.slot();
+  if (expands) INLAY_TRY(add_expansion(step, matrix_, form, 0, packing, b));
+  return Sibling{.b = {b, packed_type(form), packing.count},
+                 .columns = packing.columns,
+                 .packed_columns = narrow(packing.packed_columns)};
+}
+
 Status MatrixGemm::add(LaunchStep& step, Gemm gemm, Slot stripe) {
   const std::int64_t depth = matrix_.format.depth;
   const std::int64_t rows = gemm.a.count / depth;

@@ -17,6 +17,10 @@ class MatrixGemm {
   std::size_t stripe_bytes() const;
   /// `gemm` has its operands but `b`, and its activation. They are dense.
   Status add(LaunchStep& step, Gemm gemm, Slot stripe);
+  /// Whether it can share a launch with others that can.
+  bool can_join() const;
+  /// For another's GEMM, whose caller adds the bias and y.
+  Result<Sibling> as_sibling(LaunchStep& step) const;
 
  private:
   DeviceMatrix matrix_;

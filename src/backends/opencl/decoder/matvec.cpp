@@ -41,17 +41,7 @@ std::int64_t chunks_ahead(const DeviceProfile& device, const MatrixFormat& forma
 }
 
 Result<MatvecCore> build_matvec(Context& context, const Matvec& matvec) {
-  const Operand& y = matvec.parts[0].y;
-  DataType bias = DataType::f32;
-  for (const Matvec::Part& part : matvec.parts) bias = part.bias.count > 0 ? part.bias.type : bias;
-  Source source("activations.cl");
-  source.file("types.cl")
-      .define("GATED", matvec.gated)
-      .define("BIAS_T", type_name(bias))
-      .define("RESIDUAL_T", type_name(matvec.residual.count > 0 ? matvec.residual.type : y.type))
-      .define("Y_T", type_name(y.type))
-      .define("ACTIVATION", function_name(matvec.activation.function));
-  return MatvecCore::build(context, source, "matvec.cl", {"matvec"}, matvec.parts[0].matrix->format,
+  return MatvecCore::build(context, matvec_source(matvec), "matvec.cl", {"matvec"}, matvec.parts[0].matrix->format,
                            matvec.x.type, matvec.gains ? std::optional(matvec.gains->type) : std::nullopt);
 }
 
@@ -71,19 +61,14 @@ void add_launch(LaunchStep& step, const MatvecCore& core, const Matvec& matvec) 
                         .beta = matvec.activation.beta,
                         .epsilon = matvec.epsilon};
   problem.parts.fill({{INT32_MAX}});
-  std::vector<Slot> slots(9, Slot::fixed());
   std::int64_t groups = 0;
   for (std::size_t i = 0; i < matvec.parts.size(); ++i) {
     const Matvec::Part& part = matvec.parts[i];
     problem.parts[i] = {{narrow(groups), narrow(part.matrix->rows), part.bias.count > 0 ? 1 : 0}};
     groups += divide_up(pairs_of(i), core.group_size >> problem.team_size_log2);
-    slots[i] = part.y.slot;
-    slots[3 + i] = part.matrix->slot();
-    slots[6 + i] = part.bias.slot;
   }
-  slots.insert(slots.end(), {matvec.x.slot, matvec.gains.value_or(Operand()).slot, matvec.residual.slot});
   step.add(core.program, "matvec")
-      .bundle(slots)
+      .bundle(matvec_slots(matvec))
       .args(problem)
       .over({groups * matvec.vectors * core.group_size}, {core.group_size});
   step.algorithm = text(matvec.gated ? "gated " : "", "matrix-vector, ", format.bits, " bits, teams of ",
@@ -142,6 +127,29 @@ Result<bool> agrees_with_host(const std::shared_ptr<Context>& context, const Mat
 }
 
 }  // namespace
+
+Source matvec_source(const Matvec& matvec) {
+  const Operand& y = matvec.parts[0].y;
+  DataType bias = DataType::f32;
+  for (const Matvec::Part& part : matvec.parts) bias = part.bias.count > 0 ? part.bias.type : bias;
+  return Source("activations.cl").file("types.cl")
+      .define("GATED", matvec.gated)
+      .define("BIAS_T", type_name(bias))
+      .define("RESIDUAL_T", type_name(matvec.residual.count > 0 ? matvec.residual.type : y.type))
+      .define("Y_T", type_name(y.type))
+      .define("ACTIVATION", function_name(matvec.activation.function));
+}
+
+std::vector<Slot> matvec_slots(const Matvec& matvec) {
+  std::vector<Slot> slots(9, Slot::fixed());
+  for (std::size_t i = 0; i < matvec.parts.size(); ++i) {
+    slots[i] = matvec.parts[i].y.slot;
+    slots[3 + i] = matvec.parts[i].matrix->slot();
+    slots[6 + i] = matvec.parts[i].bias.slot;
+  }
+  slots.insert(slots.end(), {matvec.x.slot, matvec.gains.value_or(Operand()).slot, matvec.residual.slot});
+  return slots;
+}
 
 Result<MatvecCore> MatvecCore::build(Context& context, Source source, const char* file,
                                      std::initializer_list<const char*> kernels, const MatrixFormat& format,

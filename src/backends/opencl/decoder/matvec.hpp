@@ -40,7 +40,12 @@ struct Matvec {
   Activation activation;
   /// The first part's result is activated and multiplied by the second's, which has no y.
   bool gated = false;
+  bool may_round = false;  ///< The vector to half, after its norm.
 };
+
+/// What the kernels for such products share: the start of the program, and the bundle of arguments.
+Source matvec_source(const Matvec& matvec);
+std::vector<Slot> matvec_slots(const Matvec& matvec);
 
 Status add_matvec(const std::shared_ptr<Context>& context, LaunchStep& step, const Matvec& matvec);
 /// For a step of many rows: lets later steps of few be batched.

@@ -9,7 +9,7 @@
 #include <inlay/ops/reduce.hpp>
 
 #include "src/backends/opencl/decoder/matrix_gemm.hpp"
-#include "src/backends/opencl/decoder/matvec.hpp"
+#include "src/backends/opencl/decoder/token_kernels.hpp"
 #include "src/backends/opencl/exec/walk.hpp"
 #include "src/backends/opencl/gemm/cores.hpp"
 #include "src/backends/opencl/lowering/operands.hpp"
@@ -150,8 +150,14 @@ class Projection {
     // Each vector reads the weights again, if only from the cache.
     const std::int64_t most_vectors = gemms_[0].matrix().format.tensor_layout ? 2 : 8;
     if (input(plan, 0, op::product_slope).count == 0) {
+      const TokenKernels* const kernels = token_kernels(gemms_[0].setup());
+      const bool streams = kernels != nullptr && kernels->takes(matvec);
+      if (streams && matvec.vectors == 1) return kernels->add(step, matvec, false);
+      // A prompt's batch is the number of vectors that its tokens will have.
+      const bool will_stream = streams && plan.inputs[0].shape.rank() > 2 && plan.inputs[0].shape[0] == 1;
+      if (will_stream && rows_vary_ && step.takes_offers()) INLAY_TRY(kernels->add(step, matvec, true));
       if (matvec.vectors <= most_vectors) return add_matvec(gemms_[0].setup().context, step, matvec);
-      if (rows_vary_) offer_matvec(step, matvec);
+      if (rows_vary_ && !will_stream) offer_matvec(step, matvec);
     }
     return add_gemms(plan, step);
   }
@@ -176,7 +182,8 @@ class Projection {
                   .gains = norm_ ? std::optional(input_operand(plan, 1)) : std::nullopt,
                   .epsilon = epsilon_,
                   .activation = products_[0].activation(),
-                  .gated = gate_.has_value()};
+                  .gated = gate_.has_value(),
+ .may_round = products_[0].form == Form::tensor_f16};
     for (std::size_t i = 0; i < products_.size(); ++i) {
       matvec.parts.push_back({&gemms_[i].matrix(), input(plan, i, op::product_bias),
                               i < plan.outputs.size() ? output(plan, i) : Operand()});
@@ -191,15 +198,13 @@ class Projection {
   }
 
   Status add_gemms(const PlanContext& plan, LaunchStep& step) {
-    const auto operand = [](const Placed& placed) {
-      return Operand{placed.slot, placed.argument.type, placed.argument.count()};
-    };
     Placed x{plan.inputs[0], Slot::input(0)};
     if (norm_) {
       const Placed normed = in_scratch(plan, step, products_[0].x(), norm_->storage[0]);
       INLAY_TRY(step.include(plan, *norm_->kernel, {x, {plan.inputs[1], Slot::input(1)}}, normed));
       x = normed;
     }
+    if (gemms_.size() > 1 && std::ranges::all_of(gemms_, &MatrixGemm::can_join)) return add_joined(plan, step, x);
     std::size_t stripe_bytes = 0;
     for (const MatrixGemm& gemm : gemms_) stripe_bytes = std::max(stripe_bytes, gemm.stripe_bytes());
     const Slot stripe = step.scratch(stripe_bytes);
@@ -207,17 +212,35 @@ class Projection {
     for (std::size_t i = 0; i < products_.size(); ++i) {
       results.push_back(gate_ ? in_scratch(plan, step, products_[i].y(), result_types_[i])
                               : Placed{plan.outputs[i], Slot::output(i)});
-      const Gemm gemm{.a = operand(x),
+      const Gemm gemm{.a = operand_of(x),
                       .bias = input(plan, i, op::product_bias),
                       .residual = input(plan, i, op::product_residual),
                       .slopes = input(plan, i, op::product_slope),
-                      .y = operand(results[i]),
+                      .y = operand_of(results[i]),
                       .activation = products_[i].activation()};
       INLAY_TRY(gemms_[i].add(step, gemm, stripe));
     }
     if (!gate_) return {};
     if (gate_->inputs[0] != products_[0].y()) std::swap(results[0], results[1]);
-    return step.include(plan, *gate_->kernel, results, {plan.outputs[0], Slot::output(0)});
+    const std::string algorithm = step.algorithm;
+    INLAY_TRY(step.include(plan, *gate_->kernel, results, {plan.outputs[0], Slot::output(0)}));
+    step.algorithm = algorithm;
+    return {};
+  }
+
+  Status add_joined(const PlanContext& plan, LaunchStep& step, const Placed& x) {
+    Gemm gemm{.a = operand_of(x),
+              .bias = input(plan, 0, op::product_bias),
+              .y = output(plan, 0),
+              .activation = products_[0].activation(),
+              .gated = gate_.has_value()};
+    for (std::size_t i = 1; i < gemms_.size(); ++i) {
+      INLAY_ASSIGN(Sibling sibling, gemms_[i].as_sibling(step));
+      sibling.bias = input(plan, i, op::product_bias);
+      if (!gate_) sibling.y = output(plan, i);
+      gemm.siblings.push_back(sibling);
+    }
+    return gemms_[0].add(step, gemm, step.scratch(gemms_[0].stripe_bytes()));
   }
 
   std::vector<Product> products_;

@@ -26,6 +26,7 @@ struct AttentionTile {
   int queries = 0, keys = 0;
   int item_queries = 0;  ///< For the portable kernel.
   int key_teams = 1;     ///< For one on tensor cores.
+  int stages = 2;
 
   std::int64_t group_size() const { return core->group_size(*this); }
 };
@@ -34,6 +35,8 @@ struct AttentionTile {
 struct TensorAttention {
   std::span<const AttentionTile> tiles;        ///< From the fastest to the one that asks least of the device.
   AttentionTile spread_tile;                   ///< For few queries.
+  /// Tiles of 64 queries and of 128, for a core that pays only with many keys. Each in the same order.
+  std::span<const AttentionTile> long_tiles, tall_tiles;
   std::span<const AttentionTile> token_tiles;  ///< For the heads of a single token; in the same order.
 };
 

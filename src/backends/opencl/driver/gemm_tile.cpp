@@ -12,6 +12,7 @@ constinit const Core portable_core{
 
 std::int64_t Tile::stage_bytes() const {
   if (core->is_direct) return 0;
+  if (core->multiplies_bytes) return rows * (depth + 16) + depth * columns;
   return core->uses_tensor_cores ? (rows + columns) * 128 : (rows * (depth + 4) + depth * columns) * 4;
 }
 

@@ -18,14 +18,20 @@ enum class Form : std::uint8_t {
   f16,  ///< Stored as half, multiplied as fp32.
   tensor_tf32,
   tensor_f16,
+  tensor_i8,
+  i8,
 };
 
-constexpr bool is_tensor(Form form) { return form >= Form::tensor_tf32; }
+constexpr bool is_tensor(Form form) { return form >= Form::tensor_tf32 && form <= Form::tensor_i8; }
+constexpr bool is_integer(Form form) { return form >= Form::tensor_i8; }
+/// Whether the portable core can take it.
+constexpr bool is_portable(Form form) { return form <= Form::f16; }
 constexpr DataType packed_type(Form form) {
+  if (is_integer(form)) return DataType::i8;
   return form == Form::f16 || form == Form::tensor_f16 ? DataType::f16 : DataType::f32;
 }
 /// The elements in 16 bytes of local memory.
-constexpr int chunk_of(Form form) { return form == Form::tensor_f16 ? 8 : 4; }
+constexpr int chunk_of(Form form) { return is_integer(form) ? 16 : form == Form::tensor_f16 ? 8 : 4; }
 
 struct Tile;
 
@@ -41,6 +47,10 @@ struct Core {
   bool is_direct = false;  ///< It uses no local memory.
   bool multiplies_halves = false;
   bool reads_image = false;  ///< It takes `b` as an image.
+  bool multiplies_bytes = false;
+  bool splits_depth = true;
+  /// If there are any, these work-items do all the fetching, and a work-group takes one tile after another.
+  int gatherers = 0;
 };
 
 extern const Core portable_core;
@@ -65,7 +75,7 @@ struct Tile {
   int family = 0;
 
   bool is_portable() const { return core->is_portable; }
-  int group_size() const { return rows / item_rows * (columns / item_columns); }
+  int group_size() const { return rows / item_rows * (columns / item_columns) + core->gatherers; }
   std::int64_t stage_bytes() const;
   std::string name() const;
 };

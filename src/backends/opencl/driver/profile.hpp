@@ -20,6 +20,7 @@
 namespace inlay::detail::opencl {
 
 class Batching;
+class TokenKernels;
 
 /// The most work-items of a kernel that leaves its work-group's size open.
 constexpr std::size_t largest_open_group = 256;
@@ -36,6 +37,13 @@ struct DriverQuirks {
   bool uses_finished_queues = false;  ///< Its threads may still use a queue when clFinish has returned.
   bool starts_unflushed = false;      ///< It hands commands to the device as they come.
   bool caches_only_images = false;    ///< Reads of buffers pass its nearest cache by.
+};
+
+/// An instruction that adds the products of four pairs of bytes; see dot_bytes.cl.
+struct ByteDot {
+  std::string_view form;  ///< Empty where there is none.
+  bool takes_signed = false;
+  std::string_view option;  ///< For the compiler.
 };
 
 /// Makes machine code of the intermediate code that a driver gives as a program's binary. Keep it briefly.
@@ -77,10 +85,12 @@ struct DeviceProfile {
   double most_launch_work = std::numeric_limits<double>::infinity();
   /// What makes team.cl shuffle within subgroups. Empty where it cannot.
   std::string subgroup_options;
+  ByteDot byte_dot;
   std::vector<Tile> portable_tiles = default_portable_tiles();
   /// For each form, the least capable first. A device that fails one's trial gets none after it.
   std::vector<CoreTiles> vendor_cores;
   const TensorAttention* tensor_attention = nullptr;
+  const TokenKernels* token_kernels = nullptr;
   /// The local memory of the vendor's kernels, where that is more than the driver reports.
   std::optional<std::int64_t> vendor_local_bytes;
   /// Set where programs' binaries are intermediate code. It may give null.

@@ -1,5 +1,6 @@
 #include "src/backends/opencl/exec/step.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 #include <utility>
 
@@ -25,6 +26,7 @@ class PlannedKernel final : public Kernel {
     INLAY_TRY(planner_(context, *step));
     INLAY_TRY(step->status());
     if (step->takes_offers() && step->stream().batcher()->expects_smaller_runs()) step->offer_launches();
+    step->method = step->algorithm;
     if (step->launch_count() != 1) step->algorithm += text(", ", step->launch_count(), " launches");
     return step;
   }
@@ -75,6 +77,9 @@ Status LaunchStep::include(const PlanContext& plan, const Kernel& kernel, const 
   for (const Placed& input : inputs) arguments.push_back(input.argument);
   INLAY_ASSIGN(const std::shared_ptr<Step> inner,
                kernel.plan({arguments, {&output.argument, 1}, plan.stream, plan.values}));
+  const auto& launches = static_cast<const LaunchStep&>(*inner);
+  algorithm = launches.method;
+  inner_launches_ += std::max<std::size_t>(launches.launch_count(), 1) - 1;
   call([inner, inputs, to = output.slot, room = scratch(inner->scratch_bytes),
         places = std::vector<Buffer>(inputs.size())](Queue& /*queue*/, const StepBuffers& buffers) mutable {
     for (std::size_t i = 0; i < inputs.size(); ++i) places[i] = inputs[i].slot.locate(buffers);
@@ -96,8 +101,8 @@ Result<Fault> LaunchStep::fault(const Node& node, std::string_view message) {
                     .message = std::string(message),
                     .node = node.name,
                     .op = std::string(node.op.label())};
-  INLAY_ASSIGN(fault_, stream_.make_fault(error));
-  return *fault_;
+  INLAY_ASSIGN(const std::shared_ptr<Fault> fault, stream_.make_fault(error));
+  return *faults_.emplace_back(fault);
 }
 
 Status LaunchStep::status() const {
@@ -108,7 +113,7 @@ Status LaunchStep::status() const {
 }
 
 Status LaunchStep::run(const StepBuffers& buffers) {
-  if (fault_) stream_.watch(fault_);
+  for (const std::shared_ptr<Fault>& fault : faults_) stream_.watch(fault);
   Queue& queue = stream_.queue();
   for (auto& work : work_) {
     auto* launch = std::get_if<Launch>(&work);

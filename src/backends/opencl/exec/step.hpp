@@ -49,7 +49,7 @@ class LaunchStep final : public Step {
   void offer_launches() const;
   /// Appends work that another library enqueues.
   void call(Call call) { work_.emplace_back(std::move(call)); }
-  /// Appends the step that another kernel of this back end plans for these arguments.
+  /// Appends the step that another kernel of this back end plans for these arguments, and takes its algorithm.
   Status include(const PlanContext& plan, const Kernel& kernel, const std::vector<Placed>& inputs,
                  const Placed& output);
   /// Reserves scratch memory, aligned for any vector.
@@ -64,17 +64,21 @@ class LaunchStep final : public Step {
   Result<Fault> fault(const Node& node, std::string_view message);
 
   /// What another library enqueues counts as one.
-  std::size_t launch_count() const { return work_.size(); }
+  std::size_t launch_count() const { return work_.size() + inner_launches_; }
   /// The first failure in setting up a launch.
   Status status() const;
   Status run(const StepBuffers& buffers) override;
+
+  /// The algorithm without the number of launches.
+  std::string method;
 
  private:
   DeviceStream& stream_;
   Context& context_;
   std::deque<std::variant<Launch, Call>> work_;
   std::vector<Memory> tables_;
-  std::shared_ptr<Fault> fault_;
+  std::vector<std::shared_ptr<Fault>> faults_;
+  std::size_t inner_launches_ = 0;  ///< Beyond one for each step within.
 };
 
 using Planner = std::function<Status(const PlanContext& plan, LaunchStep& step)>;

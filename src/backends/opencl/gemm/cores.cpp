@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "src/backends/opencl/gemm/integer_weights.hpp"
 #include "src/backends/opencl/gemm/launches.hpp"
 #include "src/backends/opencl/gemm/packing.hpp"
 #include "src/backends/opencl/gemm/trial.hpp"
@@ -14,18 +15,24 @@ constexpr std::int64_t rows = 150;
 constexpr std::int64_t columns = 200;
 constexpr std::int64_t depth = 1208;
 
-Result<Operand> multiply(Trial& trial, Gemm gemm, const Operand& weights, const Core& core) {
-  std::vector<Tile> tiles = tiles_for(trial.stream().context().device(), gemm.form, core);
-  std::erase_if(tiles, [&](const Tile& tile) { return tile.core != &core || !tile.general; });
+Result<Choice> sample_choice(const DeviceProfile& device, Form form, const Core& core) {
+  std::vector<Tile> tiles = tiles_for(device, form, core);
+  std::erase_if(tiles, [&](const Tile& tile) { return tile.core != &core; });
+  // Where there is a general one, the model may need its program anyway.
+  std::ranges::stable_partition(tiles, &Tile::general);
   if (tiles.empty()) return fail(ErrorCode::unsupported, "no tile fits the device");
+  return Choice{.tile = tiles.front(), .splits = core.splits_depth ? 2 : 1};
+}
 
+Result<Operand> multiply(Trial& trial, Gemm gemm, const Operand& weights, const Core& core) {
+  INLAY_ASSIGN(const Choice choice, sample_choice(trial.stream().context().device(), gemm.form, core));
   INLAY_ASSIGN(const Packing packing, dense_packing(gemm.form, 1, depth, columns, false));
   INLAY_ASSIGN(gemm.b, trial.random(packing.count, packed_type(gemm.form)));
   INLAY_ASSIGN(gemm.y, trial.random(rows * columns, gemm.a.type));
   gemm.problem.packed_columns = narrow(packing.packed_columns);
   LaunchStep step(trial.stream());
   INLAY_TRY(add_packing(step, gemm.form, packing, weights, gemm.b.slot));
-  INLAY_TRY(add_gemm(step, gemm, {.tile = tiles.front(), .splits = 2}));
+  INLAY_TRY(add_gemm(step, gemm, choice));
   INLAY_TRY(trial.run(step));
   return gemm.y;
 }
@@ -51,9 +58,61 @@ Result<bool> agrees_with_portable(const std::shared_ptr<Context>& context, Form 
   return trial->agree(got, want, is_tensor(form) ? 5e-3F : 1e-4F);
 }
 
+// Unsigned operands, with zero points as far as the core takes them.
+Result<bool> agrees_with_host(const std::shared_ptr<Context>& context, Form form, const Core& core) {
+  constexpr int a_zero_point = 77;
+  std::vector<float> a = made_up_numbers(rows * depth, 1, 128);
+  for (float& number : a) number += 128;
+  std::vector<std::uint8_t> b;
+  for (const float number : made_up_numbers(columns * depth, 2, 128)) b.push_back(static_cast<std::uint8_t>(number + 128));
+  IntegerWeights weights{b.data(), false, core.gatherers > 0 ? 128 : 150, op::FilterView::of({columns, 1, depth}, op::FilterLayout::ohwi)};
+  INLAY_ASSIGN(weights.packing, dense_packing(form, 1, depth, columns, true));
+  std::vector<std::int8_t> packed(weights.packing.count);
+  std::vector<std::int32_t> terms(weights.term_words());
+  weights.pack(form, packed.data());
+  weights.write_terms(a_zero_point, {}, {}, terms.data());
+  const auto want = [&](std::int64_t row, std::int64_t column) {
+    int sum = 0;
+    for (std::int64_t k = 0; k < depth; ++k)
+      sum += (static_cast<int>(a[row * depth + k]) - a_zero_point) * (b[column * depth + k] - weights.zero_point);
+    return sum;
+  };
+
+  INLAY_ASSIGN(const std::unique_ptr<Trial> trial, Trial::create(context));
+  INLAY_ASSIGN(const Memory packed_memory, context->upload(packed));
+  INLAY_ASSIGN(const Memory term_memory, context->upload(terms));
+  Gemm gemm{.problem = {.channels = depth,
+                        .rows = rows,
+                        .columns = columns,
+                        .depth = depth,
+                        .a_row_stride = depth,
+                        .packed_columns = narrow(weights.packing.packed_columns),
+                        .y_row_stride = columns},
+            .form = form,
+            .b = {Slot::fixed(packed_memory.buffer), DataType::i8, weights.packing.count},
+            .integers = IntegerStage{.argument = {.a_zero_point = a_zero_point, .b_zero_point = weights.signed_zero_point()},
+                                     .terms = Slot::fixed(term_memory.buffer)},
+            .a_in_chunks = true,
+            .aligned_output = true};
+  INLAY_ASSIGN(gemm.a, trial->upload(a, DataType::u8));
+  INLAY_ASSIGN(gemm.y, trial->upload(std::vector<float>(rows * columns), DataType::i32));
+  INLAY_ASSIGN(const Choice choice, sample_choice(context->device(), form, core));
+  LaunchStep step(trial->stream());
+  INLAY_TRY(add_gemm(step, gemm, choice));
+  INLAY_TRY(trial->run(step));
+  std::vector<std::int32_t> got(rows * columns);
+  const Status read = trial->stream().queue().read(gemm.y.slot.locate({}), std::as_writable_bytes(std::span(got)));
+  INLAY_TRY(trial->stream().queue().finish());
+  INLAY_TRY(read);
+  for (std::int64_t at = 0; at < rows * columns; at += 7) {
+    if (got[at] != want(at / columns, at % columns)) return false;
+  }
+  return true;
+}
+
 bool works(const std::shared_ptr<Context>& context, Form form, const Core& core) {
   return context->passes(text("GEMM core ", core.name, " in form ", static_cast<int>(form)), [&] {
-    const Result<bool> agrees = agrees_with_portable(context, form, core);
+    const Result<bool> agrees = (is_integer(form) ? agrees_with_host : agrees_with_portable)(context, form, core);
     return agrees && *agrees;
   });
 }
@@ -75,6 +134,13 @@ Form choose_form(const Setup& setup, bool allow_half) {
   const auto has_core = [&](Form form) { return &best_core(setup, form) != &portable_core; };
   if (allow_half) return has_core(Form::tensor_f16) ? Form::tensor_f16 : Form::f16;
   return setup.fast_math && has_core(Form::tensor_tf32) ? Form::tensor_tf32 : Form::f32;
+}
+
+std::optional<Form> choose_integer_form(const Setup& setup) {
+  for (const Form form : {Form::tensor_i8, Form::i8}) {
+    if (&best_core(setup, form) != &portable_core) return form;
+  }
+  return std::nullopt;
 }
 
 }  // namespace inlay::detail::opencl

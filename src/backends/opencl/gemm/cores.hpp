@@ -6,10 +6,12 @@
 namespace inlay::detail::opencl {
 
 /// The most capable core for `form` that the device claims, and that gave the portable core's answer when it
-/// was first asked for. For a tensor form, the portable core means that there is none.
+/// was first asked for. For a form that is not portable, the portable core means that there is none.
 const Core& best_core(const Setup& setup, Form form);
 
 /// The fastest form within what the options allow.
 Form choose_form(const Setup& setup, bool allow_half);
+/// The same for bytes, if the device has a core for them.
+std::optional<Form> choose_integer_form(const Setup& setup);
 
 }  // namespace inlay::detail::opencl

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include <inlay/ops/functions.hpp>
 
@@ -33,11 +34,12 @@ struct Problem {
   cl_int rows = 0, columns = 0, depth = 0;
   cl_int a_row_stride = 0, a_channel_stride = 1, packed_columns = 0, y_row_stride = 0;
   cl_int channel_batch_stride = 0;
-  cl_int rounds_per_split = 0, splits = 1;
+  cl_int rounds_per_split = 0, splits = 1, tiles = 0;
   cl_int has_bias = 0, has_residual = 0, has_constant_b = 0;
   float alpha = 0, beta = 0;
   cl_int depthwise_taps = 0, has_depthwise_bias = 0;
   float depthwise_alpha = 0, depthwise_beta = 0;
+  cl_int unused = 0;
 
   std::int64_t batches() const { return inner_batches * outer_batches; }
   /// In multiply-adds.
@@ -62,6 +64,43 @@ struct Gaps {
   cl_int2 kernel_size{}, spacing{};
 };
 
+/// The kernels' `Epilogue`; channel_terms.cl explains it.
+struct ChannelEpilogue {
+  cl_float2 residual_scaling{};
+  cl_float2 y_scaling{};
+  float alpha = 0;
+  float beta = 0;
+  cl_int row_length = 1;
+  cl_int unused = 0;
+};
+
+/// The kernel's argument; gemm_integer_sums.cl explains it. Zero points are those of the stored `a`.
+struct Integers {
+  cl_float2 bounds{}, add_bounds{}, add_scales{};
+  cl_int a_zero_point = 0, b_zero_point = 0, reads_zero_point = 0;
+  cl_int y_zero_point = 0;
+  float addend_zero_point = 0;
+  cl_int unused = 0;
+  ChannelEpilogue epilogue;
+};
+
+/// What a GEMM of bytes has in place of a bias and an activation.
+struct IntegerStage {
+  /// As END_* in gemm_integer_sums.cl.
+  enum class Ending : std::uint8_t { raw, steps, add, terms };
+
+  Ending ending = Ending::raw;
+  Integers argument;
+  Source source = Source("types.cl").file("rounding.cl");  ///< With channel_terms.cl, for that ending.
+  Slot terms = Slot::fixed(), table = Slot::fixed();
+};
+
+/// One more matrix that multiplies the same `a`, in the same launch.
+struct Sibling {
+  Operand b, bias, y;
+  cl_int columns = 0, packed_columns = 0;
+};
+
 /// One GEMM with all its sizes known, apart from how it is tiled.
 struct Gemm {
   Problem problem;
@@ -70,6 +109,10 @@ struct Gemm {
   Activation activation;
   DepthwiseStage depthwise;  ///< Counts where the problem has depthwise taps.
   std::optional<Gaps> gaps;
+  std::optional<IntegerStage> integers;
+  /// At most two, for a plain GEMM on tensor cores without a residual or slopes.
+  std::vector<Sibling> siblings;
+  bool gated = false;  ///< The activated result is multiplied by the one sibling's, which has no y.
   /// Elements after each row of y that belong to other parts of a concatenation. Tuning does without.
   std::int64_t y_row_gap = 0;
   bool windowed = false;

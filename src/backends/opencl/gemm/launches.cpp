@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "src/backends/opencl/gemm/clblast_limits.hpp"
 #include "src/backends/opencl/gemm/sample.hpp"
@@ -16,11 +17,7 @@ Activation as_built(const Activation& activation) {
 }
 
 std::string activation_name(const Activation& activation, DataType result, bool is_vendors) {
-  using enum UnaryFunction;
-  const UnaryFunction function = as_built(activation).function;
-  const bool quick = is_vendors && result == DataType::f16 &&
-                     (function == gelu || function == gelu_tanh || function == silu);
-  return function_name(function) + (quick ? "_to_half" : "");
+  return function_name(as_built(activation).function, is_vendors ? result : DataType::f32);
 }
 
 std::string_view gather_name(const Gemm& gemm, bool is_vendors) {
@@ -29,13 +26,46 @@ std::string_view gather_name(const Gemm& gemm, bool is_vendors) {
   return is_vendors && gemm.a.type == packed_type(gemm.form) ? "GATHER_COPIES" : "GATHER_VECTORS";
 }
 
+// Tensor cores take `a` in either signedness.
+bool multiplies_signed(const DeviceProfile& device, const Gemm& gemm) {
+  return is_tensor(gemm.form) ? gemm.a.type == DataType::i8 : device.byte_dot.takes_signed;
+}
+
+Source integer_source(const DeviceProfile& device, const Gemm& gemm, const Core& core) {
+  const IntegerStage& stage = *gemm.integers;
+  const bool is_signed = multiplies_signed(device, gemm);
+  Source source = stage.source;
+  if (!core.first_file.empty()) source.file(core.first_file);
+  if (!device.byte_dot.option.empty()) source.option(device.byte_dot.option);
+  if (stage.ending != IntegerStage::Ending::terms) {
+    source.define("Y_T", type_name(gemm.y.type));
+    source.define("RESIDUAL_T", type_name(gemm.residual.count > 0 ? gemm.residual.type : gemm.y.type));
+  }
+  return source.file("dot_bytes.cl")
+      .file("gemm_problem.cl")
+      .define("INTEGERS", 1)
+      .define(device.byte_dot.form, 1)
+      .define("SIGNED_A", is_signed)
+      .define("FLIP", is_signed == (gemm.a.type == DataType::i8) ? "0" : "0x80808080u")
+      .define("A_T", type_name(gemm.a.type))
+      .define("B_T", "i8")
+      .define("BIAS_T", "int")
+      .define("SLOPE_T", stage.ending == IntegerStage::Ending::raw ? "A_T" : "float")
+      .define("WINDOWED", gemm.windowed)
+      .define("GATHER", core.is_portable ? "GATHER_VECTORS" : "GATHER_COPIES")
+      .define("PIECE", std::gcd<std::int64_t>(gemm.problem.channels, 16))
+      .define("ROW_SUMS", stage.argument.b_zero_point != 0)
+      .define("ENDING", static_cast<int>(stage.ending));
+}
+
 Source problem_source(const Gemm& gemm, const Core& core) {
   const bool is_vendors = !core.is_portable;
   Source source("activations.cl");
-  if (!core.first_file.empty()) source = Source(core.first_file).file("activations.cl");
+  if (!core.first_file.empty()) source.file(core.first_file);
   // An absent residual takes the likeliest type, so that GEMMs with and without one share a program.
   const DataType residual = gemm.residual.count > 0 ? gemm.residual.type : gemm.y.type;
   return source.file("gemm_problem.cl")
+      .define("INTEGERS", 0)
       .define("A_T", type_name(gemm.a.type))
       .define("B_T", type_name(packed_type(gemm.form)))
       .define("BIAS_T", type_name(gemm.bias.type))
@@ -46,6 +76,38 @@ Source problem_source(const Gemm& gemm, const Core& core) {
       .define("GATHER", gather_name(gemm, is_vendors))
       .define("ACTIVATION", activation_name(gemm.activation, gemm.y.type, is_vendors))
       .define("SLOPES", gemm.slopes.count > 0);
+}
+
+// In the order of gemm_tile.cl.
+std::vector<Slot> slots_of(const Gemm& gemm, Slot partials, Slot counters) {
+  std::vector slots{gemm.y.slot,      gemm.a.slot, gemm.b.slot, gemm.bias.slot,             gemm.residual.slot,
+                    gemm.slopes.slot, partials,    counters,    gemm.depthwise.filter.slot, gemm.depthwise.bias.slot};
+  if (gemm.integers) slots[3] = gemm.integers->terms;
+  if (gemm.integers && gemm.integers->ending == IntegerStage::Ending::terms) slots[5] = gemm.integers->table;
+  if (gemm.siblings.empty()) return slots;
+  const Sibling& first = gemm.siblings.front();
+  const Sibling& last = gemm.siblings.back();
+  slots.resize(4);
+  slots.insert(slots.end(), {first.b.slot, first.bias.slot, partials, counters, first.y.slot, last.b.slot,
+                             last.bias.slot, last.y.slot});
+  return slots;
+}
+
+Integers integers_of(const DeviceProfile& device, const Gemm& gemm) {
+  Integers integers = gemm.integers->argument;
+  integers.a_zero_point += (multiplies_signed(device, gemm) ? -128 : 0) + (gemm.a.type == DataType::i8 ? 128 : 0);
+  return integers;
+}
+
+std::array<cl_int4, 2> siblings_of(const Gemm& gemm, const Tile& tile) {
+  std::array<cl_int4, 2> siblings{{{{INT32_MAX}}, {{INT32_MAX}}}};
+  std::int64_t first = divide_up(gemm.problem.columns, tile.columns) * tile.columns;
+  for (std::size_t i = 0; i < gemm.siblings.size(); ++i) {
+    const Sibling& sibling = gemm.siblings[i];
+    siblings[i] = {{narrow(first), sibling.columns, sibling.packed_columns, sibling.bias.count > 0 ? 1 : 0}};
+    first += divide_up(sibling.columns, tile.columns) * tile.columns;
+  }
+  return siblings;
 }
 
 // As many of its rows as one launch may have. Columns are swapped in pairs, so an odd one gets its partner.
@@ -91,6 +153,7 @@ Problem with_epilogue(const Gemm& gemm) {
   problem.y_row_stride += narrow(gemm.y_row_gap);
   problem.has_constant_b = gemm.b.slot.role == Slot::Role::fixed;
   problem.has_bias = gemm.bias.count > 0;
+  if (gemm.gated && gemm.siblings[0].bias.count > 0) problem.has_bias |= 2;
   problem.has_residual = gemm.residual.count > 0;
   problem.alpha = as_built(gemm.activation).alpha;
   problem.beta = as_built(gemm.activation).beta;
@@ -108,10 +171,11 @@ Result<Program> pass_program(LaunchStep& step, const Gemm& gemm, std::string_vie
   return step.context().program(pass_source(gemm, file));
 }
 
-Source gemm_source(const Gemm& gemm, const Tile& tile) {
+Source gemm_source(const DeviceProfile& device, const Gemm& gemm, const Tile& tile) {
   const bool is_vendors = !tile.is_portable();
-  Source source = problem_source(gemm, *tile.core);
+  Source source = gemm.integers ? integer_source(device, gemm, *tile.core) : problem_source(gemm, *tile.core);
   tile.core->add_files(source, tile);
+  source.file("gemm_tile.cl");
   if (const Problem& problem = gemm.problem; problem.depthwise_taps > 0) {
     source.define("TAPS_X", problem.taps_x)
         .define("TAPS_Y", problem.depthwise_taps / problem.taps_x)
@@ -120,7 +184,13 @@ Source gemm_source(const Gemm& gemm, const Tile& tile) {
   }
   if (gemm.gaps) source.file("gemm_gaps.cl");
   if (!tile.core->is_direct) source.file("gemm_gather.cl");
-  return source.file("gemm.cl")
+  return source.file(gemm.integers ? "gemm_integer_sums.cl" : "gemm_sums.cl")
+      .file(tile.core->gatherers > 0 ? "gemm_persistent.cl" : "gemm.cl")
+      .define("SIBLINGS", !gemm.siblings.empty())
+      .define("GATED", gemm.gated)
+      .define("CLAMPS_HALVES", tile.core->uses_tensor_cores && gemm.y.type == DataType::f16 && gemm.aligned_output &&
+                                   !gemm.gated && gemm.slopes.count == 0 &&
+                                   as_built(gemm.activation).function == UnaryFunction::clamp)
       .define("GAPS", gemm.gaps.has_value())
       .define("TILE_ROWS", tile.rows)
       .define("TILE_COLUMNS", tile.columns)
@@ -134,13 +204,13 @@ Source gemm_source(const Gemm& gemm, const Tile& tile) {
 }
 
 Status build_gemm(const std::shared_ptr<Context>& context, const Gemm& gemm, const Tile& tile) {
-  const Source source = gemm_source(gemm, tile);
+  const Source source = gemm_source(context->device(), gemm, tile);
   INLAY_ASSIGN(const Program program, context->program(source));
   const auto fits = [&](const char* kernel) {
     return Launch(*context, program, kernel).over({tile.group_size()}, {tile.group_size()}).status();
   };
   INLAY_TRY(fits("product"));
-  if (!tile.is_portable()) return {};
+  if (!tile.is_portable() || gemm.integers) return {};
   INLAY_TRY(fits("join_splits"));
   return context->programs().verify(source, [&]() -> Result<bool> {
     INLAY_ASSIGN(SampleGemm sample, SampleGemm::like(context, gemm));
@@ -192,11 +262,13 @@ Status add_gemm(LaunchStep& step, const Gemm& gemm, const Choice& choice) {
   if (choice.clblast) return add_clblast(step, gemm);
   const Tile& tile = choice.tile;
   Problem problem = with_epilogue(gemm);
-  problem.column_tiles = divide_up(problem.columns, tile.columns);
+  problem.column_tiles = column_tile_count(tile, gemm);
   problem.splits = choice.splits;
   problem.rounds_per_split = narrow(divide_up(round_count(tile, problem), choice.splits));
-  const std::int64_t tiles = tile_count(tile, problem);
+  const std::int64_t tiles = tile_count(tile, gemm);
+  problem.tiles = narrow(tiles);
   const std::int64_t group = tile.group_size();
+  const std::int64_t groups = tile.core->gatherers > 0 ? std::min<std::int64_t>(tiles, step.device().compute_units) : tiles;
 
   Slot partials = Slot::fixed();
   Buffer counters;
@@ -204,16 +276,16 @@ Status add_gemm(LaunchStep& step, const Gemm& gemm, const Choice& choice) {
     partials = step.scratch(tiles * choice.splits * tile.rows * tile.columns * sizeof(float));
     INLAY_ASSIGN(counters, step.stream().counters());
   }
-  INLAY_ASSIGN(const Program program, step.context().program(gemm_source(gemm, tile)));
+  INLAY_ASSIGN(const Program program, step.context().program(gemm_source(step.device(), gemm, tile)));
   Launch& launch = step.add(program, "product");
-  launch
-      .bundle({gemm.y.slot, gemm.a.slot, gemm.b.slot, gemm.bias.slot, gemm.residual.slot, gemm.slopes.slot,
-               partials, Slot::fixed(counters), gemm.depthwise.filter.slot, gemm.depthwise.bias.slot})
+  launch.bundle(slots_of(gemm, partials, Slot::fixed(counters)))
       .args(problem)
       .costs(problem.work())
       .mark_long(choice.is_long)
-      .over({tiles * group, choice.splits}, {group});
+      .over({groups * group, choice.splits}, {group});
   if (gemm.gaps) launch.args(*gemm.gaps);
+  if (gemm.integers) launch.args(integers_of(step.device(), gemm));
+  if (!gemm.siblings.empty()) launch.args(siblings_of(gemm, tile));
   if (tile.core->reads_image) launch.image(gemm.b.slot, packed_type(gemm.form));
   if (choice.splits > 1 && tile.is_portable()) {
     Launch& join = step.add(program, "join_splits");

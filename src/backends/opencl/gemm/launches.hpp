@@ -13,7 +13,7 @@ Source pass_source(const Gemm& gemm, std::string_view file);
 Result<Program> pass_program(LaunchStep& step, const Gemm& gemm, std::string_view file);
 
 /// The program that runs `gemm` in tiles of this shape. It depends on no size.
-Source gemm_source(const Gemm& gemm, const Tile& tile);
+Source gemm_source(const DeviceProfile& device, const Gemm& gemm, const Tile& tile);
 
 /// Builds that program, and checks that the device can run it. A portable one is also tried on a sample.
 Status build_gemm(const std::shared_ptr<Context>& context, const Gemm& gemm, const Tile& tile);

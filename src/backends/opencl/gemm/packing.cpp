@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::int64_t column_unit = 32;
 // The last tile of a row may read this far past the last matrix.
-constexpr std::int64_t slack = 256 * 64;
+constexpr std::int64_t slack = 256 * 128;
 
 // Every tile's depth divides this.
 std::int64_t round_of(Form form) { return 8 * chunk_of(form); }
@@ -45,16 +45,6 @@ Result<Uploaded> upload_constant(Lowering& lowering, const Value& weights) {
   return Uploaded{memory, {Slot::fixed(memory.buffer), type, count}};
 }
 
-// A Packing is 32-bit numbers without gaps, up to `count`, so a new field joins the name by itself.
-std::string layout_of(Form form, const Packing& packing) {
-  static_assert(offsetof(Packing, count) % sizeof(cl_int) == 0);
-  std::array<cl_int, offsetof(Packing, count) / sizeof(cl_int) + 1> numbers{};
-  std::memcpy(numbers.data(), &packing, sizeof numbers);
-  std::string layout = text("product form ", static_cast<int>(form), ':');
-  for (const cl_int number : numbers) layout += text(' ', number);
-  return layout;
-}
-
 Result<Memory> pack_on_device(Lowering& lowering, ValueId weights, Form form, const Packing& packing,
                               const WeightTransform& transform) {
   INLAY_ASSIGN(const Uploaded plain, upload_constant(lowering, lowering.graph()[weights]));
@@ -72,6 +62,16 @@ Result<Memory> pack_on_device(Lowering& lowering, ValueId weights, Form form, co
 }
 
 }  // namespace
+
+// A Packing is 32-bit numbers without gaps, up to `count`, so a new field joins the name by itself.
+std::string layout_of(Form form, const Packing& packing) {
+  static_assert(offsetof(Packing, count) % sizeof(cl_int) == 0);
+  std::array<cl_int, offsetof(Packing, count) / sizeof(cl_int) + 1> numbers{};
+  std::memcpy(numbers.data(), &packing, sizeof numbers);
+  std::string layout = text("product form ", static_cast<int>(form), ':');
+  for (const cl_int number : numbers) layout += text(' ', number);
+  return layout;
+}
 
 Status Packing::set_sizes(Form form, std::int64_t matrices, std::int64_t matrix_depth,
                           std::int64_t matrix_columns) {

@@ -12,7 +12,7 @@ struct Packing {
   Count group_channels, group_columns;
   Count phases_x, phases_y;
   Count spacing_x, spacing_y;
-  cl_int2 kernel_size = pair(1, 1), batch_strides{};
+  cl_int2 kernel_size = pair(1, 1), batch_strides{}, repeats{};
   cl_int columns = 0, depth = 0, batches = 1;
   cl_int group_stride = 0, column_stride = 0, tap_stride = 0, channel_stride = 0;
   cl_int count = 0;  ///< Stays the last field.
@@ -26,6 +26,9 @@ struct Packing {
 /// The packing of one dense [depth, columns] matrix after another, or [columns, depth] if `transposed`.
 Result<Packing> dense_packing(Form form, std::int64_t matrices, std::int64_t depth, std::int64_t columns,
                               bool transposed);
+
+/// A name that tells it from every other way to pack the same weights.
+std::string layout_of(Form form, const Packing& packing);
 
 /// Adds the launch that packs `from` into `to`.
 Status add_packing(LaunchStep& step, Form form, const Packing& packing, const Operand& from, Slot to);

@@ -36,11 +36,15 @@ bool reads_in_chunks(const Gemm& gemm) {
 bool is_worth_unfolding(const DeviceProfile& device, const Gemm& gemm) {
   const Problem& p = gemm.problem;
   const std::int64_t most_elements = std::min<std::int64_t>(1 << 27, spare_scratch_bytes(device) / 4);
-  return !gemm.a_in_chunks && !gemm.transposed && p.batches() == 1 && p.columns > 192 && p.depth >= 64 &&
+  // So is rounding on the way to the tensor cores, for a GEMM that is worth a launch.
+  const bool rounds = gemm.form == Form::tensor_f16 && gemm.a.type != DataType::f16 && !gemm.windowed &&
+                      p.columns >= 512 && p.work() >= 0x1p30;
+  return (!gemm.a_in_chunks || rounds) && !gemm.transposed && p.batches() == 1 && p.columns > 192 && p.depth >= 64 &&
          std::int64_t{p.rows} * p.depth < most_elements;
 }
 
 Status verify_unfolding(const std::shared_ptr<Context>& context, const Gemm& gemm, const Choice& choice) {
+  if (gemm.a_in_chunks) return {};  // It only rounds, for a vendor's core.
   return context->programs().verify(pass_source(gemm, "gemm_passes.cl"), [&]() -> Result<bool> {
     INLAY_ASSIGN(SampleGemm sample, SampleGemm::like(context, gemm));
     return sample.is_right([&](LaunchStep& step, const Gemm& folded) -> Status {
@@ -71,12 +75,16 @@ Status check_float_operands(const Graph& graph, const Node& node) {
 }
 
 Operand input_operand(const PlanContext& plan, std::size_t index) {
-  const Argument& argument = plan.inputs[index];
+  return operand_of({plan.inputs[index], Slot::input(index)});
+}
+
+Operand operand_of(const Placed& placed) {
+  const Argument& argument = placed.argument;
   if (argument.count() == 0) return {.type = argument.type};
   std::int64_t last = 0;
   for (int axis = 0; axis < argument.shape.rank(); ++axis)
     last += (argument.shape[axis] - 1) * argument.strides[axis];
-  return {Slot::input(index), argument.type, last + 1};
+  return {placed.slot, argument.type, last + 1};
 }
 
 bool is_plain_view(const Layout& layout, std::int64_t alignment) {
@@ -142,7 +150,7 @@ Status PreparedGemm::finish(LaunchStep& step, Gemm gemm) {
 
 Result<Choice> PreparedGemm::settle(LaunchStep& step, Gemm& gemm) {
   // Alignment that another shape could lose would mean building another program then.
-  gemm.a_in_chunks = !depth_varies_ && reads_in_chunks(gemm);
+  gemm.a_in_chunks = gemm.integers || (!depth_varies_ && reads_in_chunks(gemm));
   gemm.aligned_output = !columns_vary_ && gemm.problem.columns % (is_tensor(form_) ? 8 : 4) == 0;
   const bool unfolded = constant_weights_ && is_worth_unfolding(step.device(), gemm);
   const Gemm folded = gemm;
@@ -162,7 +170,7 @@ Result<Choice> PreparedGemm::settle(LaunchStep& step, Gemm& gemm) {
 Status PreparedGemm::offer_tiles(LaunchStep& step, const Gemm& gemm) const {
   if (!sizes_vary_ || !step.takes_offers()) return {};
   for (const Tile& tile : tiles_) {
-    INLAY_ASSIGN(const Program program, step.context().program(gemm_source(gemm, tile)));
+    INLAY_ASSIGN(const Program program, step.context().program(gemm_source(step.device(), gemm, tile)));
     step.offer(program, "product", tile.group_size());
   }
   return {};
@@ -174,7 +182,7 @@ std::vector<Choice> PreparedGemm::rank(std::vector<Tile> tiles, const Gemm& gemm
     return !serves(device, tile, gemm) ||
            (setup_.gemm == GemmChoice::portable && tile.core != &portable_core);
   });
-  std::vector<Choice> ranked = rank_choices(device, tiles, gemm.problem);
+  std::vector<Choice> ranked = rank_choices(device, tiles, gemm);
   setup_.tuner->favour_winners(ranked);
   return ranked;
 }
@@ -204,7 +212,7 @@ Result<Choice> PreparedGemm::choose(LaunchStep& step, const Gemm& gemm) {
 Result<Choice> PreparedGemm::choose_first(const Gemm& gemm, bool guessed) {
   const DeviceProfile& device = setup_.context->device();
   Result<Choice> choice = choose_among(tiles_for(device, form_, best_core(setup_, form_)), gemm, guessed);
-  if (choice || is_tensor(form_)) return choice;
+  if (choice || !is_portable(form_)) return choice;
   for (const Tile& tile : small_tiles_for(device)) {
     choice = choose_among({tile}, gemm, guessed);
     if (choice) break;
@@ -238,7 +246,7 @@ Result<Choice> PreparedGemm::choose_among(const std::vector<Tile>& tiles, const 
   tiles_ = {first};
   for (const Tile& tile : tiles) {
     const bool is_kin = tile.family == first.family && tile.name() != first.name();
-    if (sizes_vary_ && tile.general && is_kin && build_gemm(context, gemm, tile)) {
+    if (sizes_vary_ && tile.general && is_kin && serves(context->device(), tile, gemm) && build_gemm(context, gemm, tile)) {
       tiles_.push_back(tile);
     }
   }

@@ -16,7 +16,8 @@ namespace inlay::detail::opencl {
 /// quantised, or bfloat16.
 Status check_float_operands(const Graph& graph, const Node& node);
 
-/// An input of a step, or no operand if it has no elements.
+/// An argument of a step, or no operand if it has no elements.
+Operand operand_of(const Placed& placed);
 Operand input_operand(const PlanContext& plan, std::size_t index);
 
 /// Whether a view starts on a multiple of `alignment`, by default the widest load, and goes only forward.

@@ -86,6 +86,12 @@ Status make_up_operands(Trial& trial, Gemm& gemm) {
     INLAY_ASSIGN(*operand, trial.random(operand->count, operand->type));
   }
   const float bound = 1 / std::sqrt(static_cast<float>(std::max(gemm.problem.depth, 1)));
+  for (Sibling& sibling : gemm.siblings) {
+    for (Operand* operand : {&sibling.b, &sibling.bias, &sibling.y}) {
+      INLAY_ASSIGN(*operand, trial.random(operand->count, operand->type, bound));
+    }
+  }
+  if (gemm.integers) return {};  // Its terms go with its weights.
   INLAY_ASSIGN(gemm.b, trial.random(gemm.b.count, gemm.b.type, bound));
   return {};
 }

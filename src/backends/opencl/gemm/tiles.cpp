@@ -15,14 +15,15 @@ constexpr Tile small_tiles[] = {
     {&portable_core, 8, 8, 4, 4, 4, 2, {1, 1, 1, 1}, true},
 };
 
-double predict(const DeviceProfile& device, const Tile& tile, const Problem& problem, std::int64_t splits) {
+double predict(const DeviceProfile& device, const Tile& tile, const Gemm& gemm, std::int64_t splits) {
+  const Problem& problem = gemm.problem;
   TileCost cost = tile.cost;
   if (problem.depthwise_taps > 0) {
     const int gathering = tile.rows * tile.depth * problem.depthwise_taps / 70;
     cost.lone_round += 500 + gathering * 160 / std::min(tile.group_size(), 160);
     cost.shared_round += gathering;
   }
-  const std::int64_t groups = tile_count(tile, problem) * splits;
+  const std::int64_t groups = tile_count(tile, gemm) * splits;
   const auto load = static_cast<double>(divide_up(groups, device.compute_units));
   const auto rounds = static_cast<double>(divide_up(round_count(tile, problem), splits));
   double time =
@@ -41,7 +42,7 @@ double predict(const DeviceProfile& device, const Tile& tile, const Problem& pro
 std::vector<Tile> tiles_up_to(const DeviceProfile& device, Form form, const Core& best) {
   std::vector<Tile> tiles;
   if (&best == &portable_core) {
-    if (!is_tensor(form)) tiles.assign(device.portable_tiles.begin(), device.portable_tiles.end());
+    if (is_portable(form)) tiles.assign(device.portable_tiles.begin(), device.portable_tiles.end());
     return tiles;
   }
   for (const CoreTiles& offered : device.vendor_cores) {
@@ -69,8 +70,15 @@ std::int64_t spare_scratch_bytes(const DeviceProfile& device) {
   return static_cast<std::int64_t>(device.max_buffer_bytes / 4);
 }
 
-std::int64_t tile_count(const Tile& tile, const Problem& problem) {
-  return divide_up(problem.rows, tile.rows) * divide_up(problem.columns, tile.columns) * problem.batches();
+std::int64_t column_tile_count(const Tile& tile, const Gemm& gemm) {
+  if (gemm.gated) return divide_up(gemm.problem.columns, tile.columns / 2);
+  std::int64_t count = divide_up(gemm.problem.columns, tile.columns);
+  for (const Sibling& sibling : gemm.siblings) count += divide_up(sibling.columns, tile.columns);
+  return count;
+}
+
+std::int64_t tile_count(const Tile& tile, const Gemm& gemm) {
+  return divide_up(gemm.problem.rows, tile.rows) * column_tile_count(tile, gemm) * gemm.problem.batches();
 }
 
 std::int64_t round_count(const Tile& tile, const Problem& problem) {
@@ -83,7 +91,7 @@ std::string Choice::name() const {
 }
 
 std::vector<Tile> tiles_for(const DeviceProfile& device, Form form, const Core& best) {
-  const bool is_vendors = &best != &portable_core;
+  const bool is_vendors = !best.is_portable;
   std::vector<Tile> tiles;
   for (Tile tile : tiles_up_to(device, form, best)) {
     // On a CPU each program takes seconds to build, and large tiles gain nothing.
@@ -95,7 +103,7 @@ std::vector<Tile> tiles_for(const DeviceProfile& device, Form form, const Core& 
     tiles.push_back(tile);
   }
   const auto serves_all = [](const Tile& tile) { return tile.general && !tile.core->is_direct; };
-  if (!is_tensor(form) && std::none_of(tiles.begin(), tiles.end(), serves_all))
+  if (is_portable(form) && std::none_of(tiles.begin(), tiles.end(), serves_all))
     return {small_tiles_for(device).front()};
   return tiles;
 }
@@ -113,6 +121,11 @@ std::vector<Tile> small_tiles_for(const DeviceProfile& device) {
 
 bool serves(const DeviceProfile& device, const Tile& tile, const Gemm& gemm) {
   const Core& core = *tile.core;
+  // A warp's runs of 32 columns come in pairs.
+  if (gemm.gated && tile.item_columns % 16 != 0) return false;
+  if (core.gatherers > 0 && gemm.integers) return gemm.integers->argument.b_zero_point == 0;
+  if (core.gatherers > 0)
+    return gemm.a_in_chunks && gemm.a.type == packed_type(gemm.form) && !gemm.gaps && gemm.problem.depthwise_taps == 0;
   // Without local memory, every work-item of a row would work the depthwise filter out again.
   if (core.is_direct && gemm.problem.depthwise_taps > 0) return false;
   // A result that is stored as half is expected to fit one, and so are the parts of its sum.
@@ -123,25 +136,25 @@ bool serves(const DeviceProfile& device, const Tile& tile, const Gemm& gemm) {
   return gemm.b.slot.locate({}).offset / size_of(gemm.b.type) + gemm.b.count <= 4 * device.max_image_pixels;
 }
 
-std::vector<Choice> rank_choices(const DeviceProfile& device, std::span<const Tile> tiles,
-                                 const Problem& problem) {
+std::vector<Choice> rank_choices(const DeviceProfile& device, std::span<const Tile> tiles, const Gemm& gemm) {
+  const Problem& problem = gemm.problem;
   const std::int64_t most_groups = std::min(8 * device.compute_units, DeviceStream::counter_count);
   std::vector<Choice> choices;
   for (const Tile& tile : tiles) {
     const std::int64_t rounds = round_count(tile, problem);
     if (tile.stages == 1 && rounds > 1) continue;
     for (const int splits : {1, 2, 3, 4, 6, 8, 12, 16, 24, 32}) {
-      const std::int64_t groups = tile_count(tile, problem) * splits;
-      if (splits > 1 && (rounds < splits || groups > most_groups ||
+      const std::int64_t groups = tile_count(tile, gemm) * splits;
+      if (splits > 1 && (!tile.core->splits_depth || rounds < splits || groups > most_groups ||
                          groups * tile.rows * tile.columns * 4 > spare_scratch_bytes(device)))
         break;
       // No split may be left without a round.
       const auto used = static_cast<int>(divide_up(rounds, divide_up(rounds, splits)));
       if (splits > 1 && used == choices.back().splits) continue;
-      const double alone = predict(device, tile, problem, used);
+      const double alone = predict(device, tile, gemm, used);
       const Batching::Cost batched =
           device.batching != nullptr
-              ? device.batching->cost_of(device, tile, tile_count(tile, problem) * used, alone)
+              ? device.batching->cost_of(device, tile, tile_count(tile, gemm) * used, alone)
               : Batching::Cost();
       choices.push_back({.tile = tile,
                          .splits = used,

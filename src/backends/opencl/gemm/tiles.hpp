@@ -8,7 +8,8 @@
 
 namespace inlay::detail::opencl {
 
-std::int64_t tile_count(const Tile& tile, const Problem& problem);
+std::int64_t column_tile_count(const Tile& tile, const Gemm& gemm);
+std::int64_t tile_count(const Tile& tile, const Gemm& gemm);
 std::int64_t round_count(const Tile& tile, const Problem& problem);
 
 /// A way to run a GEMM.
@@ -32,14 +33,13 @@ std::int64_t spare_scratch_bytes(const DeviceProfile& device);
 /// The tiles for `form` that fit the device, where `best` is the most capable core that works on it.
 std::vector<Tile> tiles_for(const DeviceProfile& device, Form form, const Core& best);
 
-/// What to try in turn where the compiler refuses all of those. Not for a tensor form.
+/// What to try in turn where the compiler refuses all of those. For a form that is portable.
 std::vector<Tile> small_tiles_for(const DeviceProfile& device);
 
 /// Whether the tile's core can compute this GEMM.
 bool serves(const DeviceProfile& device, const Tile& tile, const Gemm& gemm);
 
 /// Every sensible split of each tile, by family and then fastest first by the tiles' costs.
-std::vector<Choice> rank_choices(const DeviceProfile& device, std::span<const Tile> tiles,
-                                 const Problem& problem);
+std::vector<Choice> rank_choices(const DeviceProfile& device, std::span<const Tile> tiles, const Gemm& gemm);
 
 }  // namespace inlay::detail::opencl

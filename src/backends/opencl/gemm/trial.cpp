@@ -53,7 +53,7 @@ Status Trial::scramble(const Operand& operand, float bound) {
   INLAY_ASSIGN(const Program program, stream_.context().program(Source("trial.cl")));
   LaunchStep step(stream_);
   step.add(program, "scramble")
-      .args(operand.slot, operand.count, operand.type == DataType::f16, ++seed_, bound)
+      .args(operand.slot, operand.count, size_of(operand.type), ++seed_, bound)
       .over(operand.count);
   return run(step).status();
 }
@@ -78,7 +78,7 @@ Result<bool> Trial::agree(const Operand& got, const Operand& want, float toleran
   INLAY_TRY(stream_.queue().write(flag.buffer, std::as_bytes(std::span(&differs, 1)), true));
   LaunchStep step(stream_);
   step.add(program, "compare")
-      .args(got.slot, want.slot, flag, got.count, got.type == DataType::f16, tolerance)
+      .args(got.slot, want.slot, flag, got.count, size_of(got.type), tolerance)
       .over(got.count);
   INLAY_TRY(run(step));
   INLAY_TRY(stream_.queue().read(flag.buffer, std::as_writable_bytes(std::span(&differs, 1))));

@@ -121,7 +121,7 @@ bool winograd_pays(const Lowering& lowering, const WindowGeometry& geometry) {
   const auto predict = [&](std::int64_t batches, std::int64_t rows, std::int64_t depth) {
     const Problem problem{
         .inner_batches = batches, .rows = narrow(rows), .columns = narrow(columns), .depth = narrow(depth)};
-    return rank_choices(device, tiles, problem).front().nanoseconds;
+    return rank_choices(device, tiles, {.problem = problem}).front().nanoseconds;
   };
   // In the units of TileCost. The transforms also move the input and the output, which are 4/9 of the
   // scratch.

@@ -38,7 +38,7 @@ std::string_view type_name(DataType type) {
   return names[static_cast<std::size_t>(type)];
 }
 
-std::string function_name(UnaryFunction function) {
+std::string function_name(UnaryFunction function, DataType result) {
   constexpr std::array names = {
       "identity",   "clamp", "leaky_relu",  "sigmoid",     "tanh",     "silu",       "hard_sigmoid",
       "hard_swish", "gelu",  "gelu_tanh",   "elu",         "softplus", "affine",     "neg",
@@ -47,7 +47,9 @@ std::string function_name(UnaryFunction function) {
       "tan",        "asin",  "acos",        "atan",        "sinh",     "cosh",       "asinh",
       "acosh",      "atanh", "bitwise_not", "logical_not", "is_nan",   "is_inf"};
   static_assert(names.size() == static_cast<std::size_t>(UnaryFunction::is_inf) + 1);
-  return std::string("fn_") + names[static_cast<std::size_t>(function)];
+  using enum UnaryFunction;
+  const bool is_quick = result == DataType::f16 && (function == gelu || function == gelu_tanh || function == silu);
+  return text("fn_", names[static_cast<std::size_t>(function)], is_quick ? "_to_half" : "");
 }
 
 }  // namespace inlay::detail::opencl

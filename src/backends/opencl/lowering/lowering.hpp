@@ -90,6 +90,7 @@ class Lowering : public RegionLowering {
 /// The name of a storage type in the kernels: "f32", "f16", "i8", ...
 std::string_view type_name(DataType type);
 /// The name of a function in activations.cl.
-std::string function_name(UnaryFunction function);
+/// It may be a quicker form, if that is as exact as a `result` of this type.
+std::string function_name(UnaryFunction function, DataType result = DataType::f32);
 
 }  // namespace inlay::detail::opencl

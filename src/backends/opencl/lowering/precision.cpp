@@ -9,6 +9,7 @@
 #include <inlay/ops/linear_attention.hpp>
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/recurrent.hpp>
+#include <inlay/ops/reduce.hpp>
 
 #include "src/backends/opencl/lowering/precision_needs.hpp"
 
@@ -57,6 +58,36 @@ bool is_needed_wide(const Region& region, ValueId value) {
   return false;
 }
 
+/// What a head is before its views and its rotation.
+ValueId origin_of(const Region& region, ValueId heads) {
+  for (NodeId id = no_node; (id = region.index().producer(heads)) != no_node;) {
+    const Node& node = region.graph().nodes[id];
+    if (!is_view(node) && !node.op.is<op::Rotary>()) break;
+    heads = node.inputs[0];
+  }
+  return heads;
+}
+
+// Values that leave as the start of a cache are in fp32. Their queries and keys follow, so that the three can
+// share their launches.
+std::unordered_set<ValueId> heads_beside_wide_values(const Region& region) {
+  std::unordered_set<ValueId> heads;
+  for (const NodeId id : region.nodes()) {
+    const Node& node = region.graph().nodes[id];
+    if (!node.op.is<op::GroupQueryAttention>()) continue;
+    const ValueId values = origin_of(region, node.inputs[op::attention_values]);
+    const NodeId maker = region.index().producer(values);
+    if (maker == no_node || product_activation(region.graph().nodes[maker].op) == nullptr || !is_needed_wide(region, values))
+      continue;
+    // Queries that are not turned go straight to the tensor cores.
+    const NodeId turner = region.index().producer(node.inputs[op::attention_queries]);
+    if (turner != no_node && region.graph().nodes[turner].op.is<op::Rotary>())
+      heads.insert(origin_of(region, node.inputs[op::attention_queries]));
+    heads.insert(origin_of(region, node.inputs[op::attention_keys]));
+  }
+  return heads;
+}
+
 }  // namespace
 
 const Activation* product_activation(const Op& op) {
@@ -69,12 +100,15 @@ const Activation* product_activation(const Op& op) {
 
 bool is_attention(const Op& op) { return op.is<op::Attention>() || op.is<op::GroupQueryAttention>(); }
 
+bool is_norm(const Op& op) { return op.is<op::Normalize>() || op.is<op::GroupNormalize>(); }
+
 StoragePolicy::StoragePolicy(const Region& region, bool allow_half) : graph_(region.graph()) {
   if (!allow_half) return;
   std::unordered_set<ValueId> read;
   for (const NodeId id : region.nodes())
     read.insert(graph_.nodes[id].inputs.begin(), graph_.nodes[id].inputs.end());
   const auto [sizes, needs] = analyse(graph_, region.enclosure(), read);
+  const std::unordered_set<ValueId> wide = heads_beside_wide_values(region);
 
   for (const NodeId id : region.nodes()) {
     const Node& node = graph_.nodes[id];
@@ -87,7 +121,7 @@ StoragePolicy::StoragePolicy(const Region& region, bool allow_half) : graph_(reg
       if (output == no_value || graph_[output].type != DataType::f32) continue;
       const bool half = is_view(node) ? halves_.contains(node.inputs[0])
                                       : sizes[output].magnitude <= Magnitude::ordinary &&
-                                            !needs[output].any() && !is_needed_wide(region, output);
+                                            !needs[output].any() && !wide.contains(output) && !is_needed_wide(region, output);
       if (half) halves_.insert(output);
     }
   }

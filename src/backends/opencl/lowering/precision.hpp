@@ -11,6 +11,7 @@ namespace inlay::detail::opencl {
 const Activation* product_activation(const Op& op);
 /// Whether it is Attention or GroupQueryAttention, whose first inputs are q, k and v.
 bool is_attention(const Op& op);
+bool is_norm(const Op& op);
 
 /// Decides which of a region's values "precision": "fp16" stores as half.
 class StoragePolicy {

@@ -108,7 +108,8 @@ class NeedFinder {
       ask(node.inputs[1], scale);
       return ask(node.inputs[2], {.scale = result.any(), .range = result.range});
     }
-    if (op.is<op::Normalize>()) {
+    if (is_norm(op)) {
+      if (const auto* grouped = op.as<op::GroupNormalize>()) result = before(grouped->activation, result);
       ask(node.inputs[0], scale);
       ask(node.input(1), result);
       return ask(node.input(2), result);

@@ -20,6 +20,7 @@
 #include <inlay/ops/shapes.hpp>
 #include <inlay/ops/trees.hpp>
 
+#include "src/backends/opencl/lowering/bounds.hpp"
 #include "src/backends/opencl/lowering/precision.hpp"
 
 namespace inlay::detail::opencl {
@@ -28,6 +29,7 @@ namespace {
 // Half ends at 65504 and starts to lose digits at 2^-14.
 constexpr float small_bound = 64;
 constexpr float ordinary_bound = 4096;
+constexpr float largest_half = 60000;  // Less what rounding may add.
 constexpr float least_factor = 1.0F / 1024;
 constexpr float faint_bound = 1.0F / 8192;
 constexpr std::int64_t most_always_read = 4096;
@@ -65,7 +67,7 @@ Magnitude after(const Activation& function, Magnitude x) {
 bool is_modest_factor(float factor) { return factor >= least_factor && factor <= small_bound; }
 
 Sizes::Sizes(const Graph& graph, std::span<const Size> inputs, const std::unordered_set<ValueId>& readable)
-    : graph_(graph), sizes_(graph.values.size()), constants_(graph.values.size()) {
+    : graph_(graph), sizes_(graph.values.size()), constants_(graph.values.size()), producers_(graph.values.size()), is_read_(graph.values.size()) {
   std::vector<char> is_known(graph.values.size());
   for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
     const ValueId input = graph.inputs[i].value;
@@ -79,6 +81,7 @@ Sizes::Sizes(const Graph& graph, std::span<const Size> inputs, const std::unorde
       const Value& constant = graph[id];
       const bool reads = constant.is_constant() && constant.type == DataType::f32 &&
                          (constant.shape.count() <= most_always_read || readable.contains(id));
+      is_read_[id] = reads ? 1 : 0;
       const Spread spread = constants_[id].emplace(reads ? measure(constant) : Spread());
       sizes_[id] = {reads ? of_bound(spread.most) : Magnitude::ordinary, spread.is_mostly_normal};
     }
@@ -86,6 +89,7 @@ Sizes::Sizes(const Graph& graph, std::span<const Size> inputs, const std::unorde
     for (const ValueId output : node.outputs) {
       if (output == no_value) continue;
       sizes_[output] = result;
+      producers_[output] = &node;
       is_known[output] = 1;
     }
   }
@@ -146,7 +150,7 @@ std::vector<Size> Sizes::arguments_of(const Node& control) const {
 bool Sizes::anchors(const Node& node) const {
   const auto is_anchored = [&](ValueId value) { return (*this)[value].is_anchored; };
   if (node.op.kind() == OpKind::control || node.inputs.empty()) return false;
-  if (node.op.is<op::Normalize>() || node.op.is<op::Softmax>()) return true;
+  if (is_norm(node.op) || node.op.is<op::Softmax>()) return true;
   if (node.op.is<op::BlockGather>()) return true;
   if (node.op.is<op::CacheAppend>()) return is_anchored(node.inputs[1]);
   if (is_attention(node.op)) return is_anchored(node.inputs[2]);
@@ -206,7 +210,7 @@ Magnitude Sizes::of_result(const Node& node) const {
   if (is_attention(node.op)) {
     return magnitude(node.inputs[2]) == Magnitude::extreme ? Magnitude::extreme : Magnitude::ordinary;
   }
-  if (node.op.is<op::Normalize>()) {
+  if (is_norm(node.op)) {
     return std::max({Magnitude::ordinary, magnitude(node.input(1)), magnitude(node.input(2))});
   }
   if (const auto* reduce = node.op.as<op::Reduce>()) {
@@ -240,6 +244,18 @@ Magnitude Sizes::of_product(const Node& node) const {
   return std::max(Magnitude::ordinary, magnitude(node.input(op::product_residual)));
 }
 
+float Sizes::bound_of(ValueId value) const {
+  // GEGLU takes two slices of one product, and activates one of them.
+  const Node* product = producers_[value];
+  for (; product != nullptr; product = producers_[product->inputs[0]]) {
+    const auto* unary = product->op.as<op::Unary>();
+    if (!product->op.is<op::Slice>() && (unary == nullptr || !never_enlarges(unary->function))) break;
+  }
+  const Node* const norm = product != nullptr && !product->inputs.empty() ? producers_[product->inputs[0]] : nullptr;
+  if (norm == nullptr) return INFINITY;
+  return bound_after_norm(graph_, *norm, *product, [&](ValueId constant) { return constant != no_value && is_read_[constant] != 0; });
+}
+
 Magnitude Sizes::of_binary(const Node& node) const {
   const ValueId a = node.inputs[0];
   const ValueId b = node.inputs[1];
@@ -254,7 +270,8 @@ Magnitude Sizes::of_binary(const Node& node) const {
     case BinaryFunction::min:
     case BinaryFunction::max:
     case BinaryFunction::prelu: return larger;
-    case BinaryFunction::mul: return is_gate(a) || is_gate(b) || is_gated_layer ? larger : Magnitude::extreme;
+    case BinaryFunction::mul:
+      return is_gate(a) || is_gate(b) || is_gated_layer || (a != b && bound_of(a) * bound_of(b) < largest_half) ? larger : Magnitude::extreme;
     case BinaryFunction::div: return is_modest_divisor(b) ? larger : Magnitude::extreme;
     default: return Magnitude::extreme;
   }

@@ -65,12 +65,16 @@ class Sizes {
   Magnitude of_product(const Node& node) const;
   Magnitude of_binary(const Node& node) const;
   Magnitude largest_of_inputs(const Node& node) const;
+  /// Of a layer that follows a norm; infinite for any other value.
+  float bound_of(ValueId value) const;
   bool anchors(const Node& node) const;
   bool comes_from_halves(const Node& node) const;
 
   const Graph& graph_;
   std::vector<Size> sizes_;
   std::vector<std::optional<Spread>> constants_;
+  std::vector<const Node*> producers_;
+  std::vector<char> is_read_;
 };
 
 }  // namespace inlay::detail::opencl

@@ -5,6 +5,6 @@
 namespace inlay::detail::opencl {
 
 /// attention_mma.cl, for compute capability 8.0 and later.
-const TensorAttention& mma_attention();
+const TensorAttention& tensor_attention(int compute_capability);
 
 }  // namespace inlay::detail::opencl

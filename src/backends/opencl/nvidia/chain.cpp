@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::size_t reserved_handles = 2;
 constexpr std::size_t fewest_worth_a_program = 8;
-constexpr std::size_t most_waves = 3;
+const std::size_t most_waves = 3;
 constexpr std::size_t first_entries = 12;
 constexpr std::uint32_t roll_looks = 32;  // An idle device needs two or three.
 
@@ -113,7 +113,7 @@ void Chain::end_run(Run run) {
   if (launches_ < sent_ && !std::exchange(has_reported_, true))
     log_line(LogLevel::debug, sent_, " kernels were sent as ", launches_, " launches");
   if (sent_ > 0 && run != Run::abandoned && !program_.is_settled()) {
-    if (neighbours_ < fewest_worth_a_program) surveyed_.clear();
+    if (neighbours_ < fewest_worth_a_program && !expects_smaller_runs()) surveyed_.clear();
     ChainProgram unkept;
     (run == Run::real ? program_ : unkept).settle(context_, surveyed_);
   }

@@ -7,6 +7,7 @@
 #include "src/backends/opencl/nvidia/gemm_cores.hpp"
 #include "src/backends/opencl/nvidia/ptx_assembler.hpp"
 #include "src/backends/opencl/nvidia/table.hpp"
+#include "src/backends/opencl/nvidia/token_kernels.hpp"
 
 namespace inlay::detail::opencl {
 
@@ -40,11 +41,13 @@ void amend_for_nvidia(DeviceProfile& device, const NvidiaDevice& nvidia) {
   device.most_launch_work = std::numeric_limits<double>::infinity();
   device.open_assembler = [capability] { return PtxAssembler::open(capability); };
   device.vendor_cores = nvidia_gemm_cores(capability);
-  if (capability >= 80) device.tensor_attention = &mma_attention();
+  if (capability >= 61) device.byte_dot = {"DOT_PTX"};
+  if (capability >= 80) device.tensor_attention = &tensor_attention(capability);
   if (capability != 90) return;
 
   // It runs programs with up to 227 KB, though the driver reports 48.
   device.vendor_local_bytes = 226 << 10;
+  device.token_kernels = &chained_token_kernels();
   if (nvidia.max_parameter_bytes >= chain_handles * sizeof(cl_mem) + sizeof(ChainTable))
     device.batching = &chain_batching();
 }

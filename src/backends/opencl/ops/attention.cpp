@@ -14,19 +14,25 @@
 namespace inlay::detail::opencl {
 namespace {
 
+std::vector<Placed> placed_inputs(const PlanContext& plan) {
+  std::vector<Placed> inputs;
+  for (const Argument& input : plan.inputs) inputs.push_back({input, Slot::input(inputs.size())});
+  return inputs;
+}
+
 /// What the two operators have in common, with k and v as [batch, keys, heads, size].
 template <class Operator>
-Attention describe(const PlanContext& plan, const Node& node, std::size_t mask_input) {
+Attention describe(const Node& node, std::span<const Placed> inputs, const Placed& result, std::size_t mask_input) {
   const Operator& op = *node.op.as<Operator>();
-  const Shape& y = plan.outputs[0].shape;
-  const Shape& k = plan.inputs[1].shape;
-  const bool masked = node.input(mask_input) != no_value && plan.inputs[mask_input].count() > 0;
+  const Shape& y = result.argument.shape;
+  const Shape& k = inputs[1].argument.shape;
+  const bool masked = node.input(mask_input) != no_value && inputs[mask_input].argument.count() > 0;
   return {
       .problem = {.heads = y[2],
-                  .q_strides = strides_of(plan.inputs[0]),
-                  .k_strides = strides_of(plan.inputs[1]),
-                  .v_strides = strides_of(plan.inputs[2]),
-                  .mask_strides = masked ? strides_of(plan.inputs[mask_input]) : cl_int4{},
+                  .q_strides = strides_of(inputs[0].argument),
+                  .k_strides = strides_of(inputs[1].argument),
+                  .v_strides = strides_of(inputs[2].argument),
+                  .mask_strides = masked ? strides_of(inputs[mask_input].argument) : cl_int4{},
                   .queries = narrow(y[1]),
                   .keys = narrow(k[1]),
                   .key_width = narrow(k[3]),
@@ -35,50 +41,13 @@ Attention describe(const PlanContext& plan, const Node& node, std::size_t mask_i
                   .empty_row = op.zero_masked_rows || op.zero_nan_rows || k[1] == 0 ? 0 : NAN,
                   .zero_nan_rows = op.zero_nan_rows ? 1 : 0},
       .batch = y[0],
-      .q = input_operand(plan, 0),
-      .k = input_operand(plan, 1),
-      .v = input_operand(plan, 2),
-      .mask = masked ? input_operand(plan, mask_input) : Operand(),
-      .y = {Slot::output(0), plan.outputs[0].type, y.count()},
+      .q = operand_of(inputs[0]),
+      .k = operand_of(inputs[1]),
+      .v = operand_of(inputs[2]),
+      .mask = masked ? operand_of(inputs[mask_input]) : Operand(),
+      .y = {result.slot, result.argument.type, y.count()},
       .masked = masked,
   };
-}
-
-Result<Attention> describe_grouped(const PlanContext& plan, const Node& node, LaunchStep& step) {
-  const auto& op = *node.op.as<op::GroupQueryAttention>();
-  const Shape& y = plan.outputs[0].shape;
-  const Shape& cache = plan.inputs[op::attention_keys].shape;
-  Attention attention = describe<op::GroupQueryAttention>(plan, node, op::attention_mask);
-  attention.grouped = true;
-  AttentionProblem& p = attention.problem;
-  for (cl_int4* strides : {&p.k_strides, &p.v_strides}) std::swap(strides->s[1], strides->s[2]);
-  p.heads = cache[1];
-  p.group = y[2] / cache[1];
-  p.queries = narrow(y[1] * p.group);
-  p.keys = narrow(cache[2]);
-  p.softcap = op.softcap;
-  p.causal = op.causal ? 1 : 0;
-  p.window = narrow(std::min<std::int64_t>(op.window, INT32_MAX));
-  if (node.input(op::attention_mask) != no_value) {
-    const Shape& mask = plan.inputs[op::attention_mask].shape;
-    if (mask.rank() > 0 && mask.back() != 1) p.mask_keys = narrow(mask.back());
-  }
-  if (attention.masked) attention.replaced = input_slot(node, op::attention_replaced);
-  if (node.input(op::attention_sinks) != no_value) {
-    p.has_sinks = 1;
-    attention.sinks = Slot::input(op::attention_sinks);
-  }
-  if (node.input(op::attention_starts) != no_value) {
-    INLAY_ASSIGN(
-        const Fault fault,
-        step.fault(node, text(y[1], " tokens from their start on do not fit a cache of ", cache[2])));
-    p.has_starts = 1;
-    p.starts_stride = plan.inputs[op::attention_starts].count() > 1 ? 1 : 0;
-    p.fault_code = fault.code;
-    attention.starts = Slot::input(op::attention_starts);
-    attention.fault = Slot::fixed(fault.flag);
-  }
-  return attention;
 }
 
 bool has_fixed_sizes(const Graph& graph, const Node& node) {
@@ -111,7 +80,7 @@ Result<Unit> lower(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   const auto planner = [&node, &setup = lowering.setup(), fixed = has_fixed_sizes(lowering.graph(), node)](
                            const PlanContext& plan, LaunchStep& step) {
-    return add_attention(setup, step, describe<op::Attention>(plan, node, 3), fixed);
+    return add_attention(setup, step, describe<op::Attention>(node, placed_inputs(plan), {plan.outputs[0], Slot::output(0)}, 3), fixed);
   };
   return lowering.unit({id}, node.inputs, make_kernel(planner, reads_strided<3>));
 }
@@ -120,7 +89,7 @@ Result<Unit> lower_grouped(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   const auto planner = [&node, &setup = lowering.setup(), fixed = has_fixed_sizes(lowering.graph(), node)](
                            const PlanContext& plan, LaunchStep& step) -> Status {
-    INLAY_ASSIGN(const Attention attention, describe_grouped(plan, node, step));
+    INLAY_ASSIGN(const Attention attention, describe_grouped(node, placed_inputs(plan), {plan.outputs[0], Slot::output(0)}, step));
     return add_attention(setup, step, attention, fixed);
   };
   // The flags of replaced scores are read at the mask's offsets, so then both are dense.
@@ -131,6 +100,44 @@ Result<Unit> lower_grouped(NodeId id, Lowering& lowering) {
 }
 
 }  // namespace
+
+Result<Attention> describe_grouped(const Node& node, std::span<const Placed> inputs, const Placed& result, LaunchStep& step) {
+  const auto& op = *node.op.as<op::GroupQueryAttention>();
+  const Shape& y = result.argument.shape;
+  const Shape& cache = inputs[op::attention_keys].argument.shape;
+  Attention attention = describe<op::GroupQueryAttention>(node, inputs, result, op::attention_mask);
+  attention.grouped = true;
+  AttentionProblem& p = attention.problem;
+  for (cl_int4* strides : {&p.k_strides, &p.v_strides}) std::swap(strides->s[1], strides->s[2]);
+  p.heads = cache[1];
+  p.group = y[2] / cache[1];
+  p.queries = narrow(y[1] * p.group);
+  p.keys = narrow(cache[2]);
+  p.softcap = op.softcap;
+  p.causal = op.causal ? 1 : 0;
+  p.window = narrow(std::min<std::int64_t>(op.window, INT32_MAX));
+  if (node.input(op::attention_mask) != no_value) {
+    const Shape& mask = inputs[op::attention_mask].argument.shape;
+    if (mask.rank() > 0 && mask.back() != 1) p.mask_keys = narrow(mask.back());
+  }
+  if (attention.masked && node.input(op::attention_replaced) != no_value)
+    attention.replaced = inputs[op::attention_replaced].slot;
+  if (node.input(op::attention_sinks) != no_value) {
+    p.has_sinks = 1;
+    attention.sinks = inputs[op::attention_sinks].slot;
+  }
+  if (node.input(op::attention_starts) != no_value) {
+    INLAY_ASSIGN(
+        const Fault fault,
+        step.fault(node, text(y[1], " tokens from their start on do not fit a cache of ", cache[2])));
+    p.has_starts = 1;
+    p.starts_stride = inputs[op::attention_starts].argument.count() > 1 ? 1 : 0;
+    p.fault_code = fault.code;
+    attention.starts = inputs[op::attention_starts].slot;
+    attention.fault = Slot::fixed(fault.flag);
+  }
+  return attention;
+}
 
 std::span<const Rule> attention_rules() {
   static constexpr Rule rules[] = {{is_one_of<op::Attention>, supports, lower},

@@ -75,6 +75,8 @@ Source attention_source(const Attention& attention, const AttentionTile& tile) {
       .define("QUERIES", tile.queries)
       .define("KEYS", tile.keys)
       .define("KEY_TEAMS", tile.key_teams)
+      .define("TEAM_KEYS", tile.keys / tile.key_teams)
+      .define("STAGES", tile.stages)
       .define("ITEM_QUERIES", tile.item_queries)
       .define("KEY_WIDTH", padded(attention.problem.key_width, tile.core->key_unit))
       .define("VALUE_WIDTH", padded(attention.problem.value_width, tile.core->value_unit))
@@ -114,6 +116,7 @@ void add_launches(LaunchStep& step, const Variant& variant, const Attention& att
   step.add(variant.program, "attention")
       .bundle(slots)
       .args(problem)
+      .mark_long(!is_portable(tile) && tile.keys / tile.key_teams + problem.value_width > (tile.core->name == "wgmma" ? 128 : 1000))
       .costs(static_cast<double>(rows) * problem.keys * (problem.key_width + problem.value_width))
       .over({splits * problem.query_tiles * problem.heads * attention.batch * group}, {group});
   step.algorithm = text(tile.core->name, " ", tile.queries, "x", tile.keys);
@@ -266,7 +269,7 @@ bool suits_tensor_cores(const std::shared_ptr<Context>& context, const Attention
   };
   return attention.q.type == half && attention.k.type == half && attention.v.type == half &&
          is_aligned(attention.problem, 8) &&
-         context->passes(text(attention.grouped ? "grouped " : "", "attention on tensor cores, in teams of ",
+         context->passes(text(attention.grouped ? "grouped " : "", "attention on ", tiles[0].core->name, " in teams of ",
                               tiles[0].key_teams),
                          trial);
 }
@@ -290,8 +293,12 @@ Result<Variant> choose(const Setup& setup, const Attention& attention, bool size
       tensor != nullptr && setup.gemm != GemmChoice::portable) {
     const bool spreads =
         sizes_are_fixed && !attention.grouped && is_worth_spreading(device, tensor->spread_tile, attention);
+    // Where sizes change, they are taken to be large.
+    const bool is_long = !is_token && (!sizes_are_fixed || (p.keys >= 128 && p.queries >= 64 && !(spreads && p.keys <= 256)));
+    const bool is_tall = sizes_are_fixed && divide_up(p.queries, 128) * p.heads * attention.batch >= 132;
+    auto wide = !is_long ? std::span<const AttentionTile>() : is_tall ? tensor->tall_tiles : tensor->long_tiles;
     for (const std::span<const AttentionTile> tiles :
-         {std::span(&tensor->spread_tile, spreads ? 1 : 0), is_token ? tensor->token_tiles : tensor->tiles}) {
+         {wide, std::span(&tensor->spread_tile, spreads ? 1 : 0), is_token ? tensor->token_tiles : tensor->tiles}) {
       if (tiles.empty() || !suits_tensor_cores(setup.context, attention, tiles)) continue;
       if (Result<Variant> variant = first_that_fits(setup.context, attention, tiles)) return variant;
     }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "src/backends/opencl/gemm/gemm.hpp"
 #include "src/backends/opencl/lowering/lowering.hpp"
 
 // The host's side of channel_terms.cl: the epilogue of depthwise and quantised GEMMs.
@@ -9,16 +10,7 @@
 namespace inlay::detail::opencl {
 
 struct ChannelTerms {
-  struct Argument {
-    cl_float2 residual_scaling;
-    cl_float2 y_scaling;
-    float alpha = 0;
-    float beta = 0;
-    cl_int row_length = 1;
-    cl_int unused = 0;
-  };
-
-  Argument argument;
+  ChannelEpilogue argument;
   Memory table;
   bool in_steps = false;  ///< See ProductTerms.
 };

@@ -40,7 +40,7 @@ struct DepthwiseOperands {
   Slot x;
   cl_float2 x_scaling;
   Slot filter;
-  ChannelTerms::Argument epilogue;
+  ChannelEpilogue epilogue;
   Slot terms;
   std::optional<Slot> residual;
   Slot y;

@@ -44,6 +44,9 @@ Result<Unit> lower_pool(NodeId id, Lowering& lowering) {
   source.define("IN_STEPS", ratio.has_value())
       .define("SUM", Shape(op.kernel).count() <= most_short_taps ? "int" : "long");
   cl_float2 x_scaling = scaling(graph, node.inputs[0]);
+  source.define("SAME_STEPS", op.function == op::PoolFunction::max && has_one_step(graph[node.inputs[0]]) &&
+                                  has_one_step(graph[node.outputs[0]]) &&
+                                  x_scaling.s[0] == scaling(graph, node.outputs[0]).s[0]);
   if (ratio) x_scaling.s[0] = *ratio;
   auto taps = op.kernel.rbegin();
   for (const char* name : {"TAPS_X", "TAPS_Y", "TAPS_Z"})

@@ -40,7 +40,7 @@ struct ProblemArgument {
 };
 
 /// A batch of windowed GEMMs: one for each group of a convolution, or each pair of matrices.
-struct Problem {
+struct WindowedProblem {
   WindowGeometry geometry;
   FilterView filter;  ///< Of one batch.
   std::int64_t group_columns = 0;
@@ -57,14 +57,14 @@ Sums sums_of(const Graph& graph, const Node& node) {
   return bytes == 2 ? Sums::bytes : bytes == 3 ? Sums::short_by_byte : Sums::shorts;
 }
 
-Problem convolution_problem(const WindowGeometry& geometry, FilterView filter, std::int64_t groups) {
+WindowedProblem convolution_problem(const WindowGeometry& geometry, FilterView filter, std::int64_t groups) {
   filter.outputs /= groups;
   return {geometry, filter, filter.outputs,
           Walk::merged({groups},
                        {{filter.group_inputs}, {filter.outputs * filter.output_stride}, {filter.outputs}})};
 }
 
-Problem matrix_problem(const Shape& a, const Shape& b, bool transpose_b) {
+WindowedProblem matrix_problem(const Shape& a, const Shape& b, bool transpose_b) {
   const std::int64_t depth = a.back();
   std::int64_t rows = a.rank() > 1 ? a[a.rank() - 2] : 1;
   const std::int64_t columns = b.rank() > 1 ? b[b.rank() - (transpose_b ? 2 : 1)] : 1;
@@ -94,7 +94,7 @@ Problem matrix_problem(const Shape& a, const Shape& b, bool transpose_b) {
                                           strides(batch, rows * columns)})};
 }
 
-Problem problem_of(const Op& op, const Shape& x, const Shape& weights) {
+WindowedProblem problem_of(const Op& op, const Shape& x, const Shape& weights) {
   if (const auto* conv = op.as<op::Conv>()) {
     return convolution_problem(conv->geometry(x, weights), FilterView::of(weights, conv->layout),
                                conv->groups);
@@ -107,7 +107,7 @@ Problem problem_of(const Op& op, const Shape& x, const Shape& weights) {
   return matrix_problem(x, weights, matmul != nullptr && matmul->transpose_b);
 }
 
-ProblemArgument argument_of(const Problem& problem, std::int64_t tile) {
+ProblemArgument argument_of(const WindowedProblem& problem, std::int64_t tile) {
   const WindowGeometry& geometry = problem.geometry;
   const FilterView& filter = problem.filter;
   const std::int64_t rows =
@@ -129,7 +129,7 @@ ProblemArgument argument_of(const Problem& problem, std::int64_t tile) {
 }
 
 /// Leaves the launch's last arguments to the caller.
-Launch& add_gemm(LaunchStep& step, const GemmProgram& built, const Problem& problem,
+Launch& add_gemm(LaunchStep& step, const GemmProgram& built, const WindowedProblem& problem,
                  const ProblemArgument& argument) {
   const Walk& batches = problem.batches;
   const std::int64_t tiles = batches.sizes.count() * argument.row_tiles.s[0] * argument.column_tiles.s[0];
@@ -231,7 +231,7 @@ Result<Unit> lower_integer_gemm(NodeId id, Lowering& lowering) {
     const auto varies = [&](std::size_t input) {
       return node.input(input) != no_value && plan.inputs[input].count() > 1;
     };
-    const Problem problem = problem_of(node.op, plan.inputs[0].shape, plan.inputs[1].shape);
+    const WindowedProblem problem = problem_of(node.op, plan.inputs[0].shape, plan.inputs[1].shape);
     ProblemArgument argument = argument_of(problem, program.tile());
     argument.x_zero_step = varies(2) ? 1 : 0;
     argument.w_zero_step = varies(3) ? 1 : 0;
@@ -266,7 +266,7 @@ Result<Unit> lower_implicit_gemm(NodeId id, Lowering& lowering) {
   INLAY_ASSIGN(const GemmProgram program, build(lowering, node, source));
   const float zero_point = scaling(graph, node.inputs[0]).s[1];
   const auto planner = [=, &node](const PlanContext& plan, LaunchStep& step) {
-    const Problem problem = problem_of(node.op, plan.inputs[0].shape, plan.inputs[1].shape);
+    const WindowedProblem problem = problem_of(node.op, plan.inputs[0].shape, plan.inputs[1].shape);
     ProblemArgument argument = argument_of(problem, program.tile());
     if (program.sums == Sums::bytes && argument.depth > deepest) {
       return fail(ErrorCode::limit_exceeded, "an 8-bit product on OpenCL is at most ", deepest, " deep");

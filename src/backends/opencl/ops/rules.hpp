@@ -17,6 +17,7 @@ std::span<const Rule> elementwise_rules();
 std::span<const Rule> movement_rules();
 std::span<const Rule> indexing_rules();
 std::span<const Rule> reduction_rules();
+std::span<const Rule> group_norm_rules();
 std::span<const Rule> image_rules();
 std::span<const Rule> recurrent_rules();
 std::span<const Rule> tree_rules();
@@ -41,6 +42,8 @@ Result<Unit> lower_implicit_gemm(NodeId id, Lowering& lowering);
 // Patterns of several nodes, tried before the rules. Each gives a unit without nodes if none ends at `last`.
 Result<Unit> fuse_excitation(NodeId last, Lowering& lowering);
 Result<Unit> fuse_rearrangement(NodeId last, Lowering& lowering);
+Result<Unit> fuse_integer_gemm(NodeId last, Lowering& lowering);
+Result<Unit> fuse_attention_step(NodeId last, Lowering& lowering);
 Result<Unit> fuse_projection(NodeId last, Lowering& lowering);
 Result<Unit> fuse_tied_gather(NodeId last, Lowering& lowering);
 

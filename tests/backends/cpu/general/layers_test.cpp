@@ -98,10 +98,22 @@ TEST_CASE("instance and group normalisation stay channels-last") {
     Case c;
     const ValueId image = c.add(op::Transpose{{0, 3, 1, 2}}, {c.random_input({2, 5, 7, 12}, f32, 3, 5)});
     const ValueId grouped = c.add(op::Reshape{}, {image, c.integers({0, groups, -1})});
-    const ValueId y = c.add(op::Reshape{}, {c.add(op::Normalize{2}, {grouped}), c.integers({2, 12, 5, 7})});
+    ValueId y = c.add(op::Reshape{}, {c.add(op::Normalize{2}, {grouped}), c.integers({2, 12, 5, 7})});
+    for (const BinaryFunction function : {BinaryFunction::mul, BinaryFunction::add})
+      y = c.add(op::Binary{function}, {y, c.random_constant({12, 1, 1})});
+    y = c.add(op::Unary{groups == 3 ? Activation::relu() : Activation{UnaryFunction::silu}}, {y});
     c.expose(c.add(op::Transpose{{0, 2, 3, 1}}, {y}));
-    c.check("cpu", {.step_count = groups == 12 ? 4U : groups == 1 ? 7U : 8U, .algorithm = "sum of squares"});
+    c.check("cpu", {.step_count = 1, .algorithm = "group normalisation"});
   }
+}
+
+TEST_CASE("group normalisation joins many slabs, far from zero") {
+  Case c;
+  for (const std::int64_t channels : {6, 136}) {
+    c.expose(c.add(op::GroupNormalize{2, 1e-5F, {UnaryFunction::leaky_relu, 0.1F}},
+                   {c.random_input({2, 41, 50, channels}, f32, 9, 11), c.random_constant({channels})}));
+  }
+  check_on_every_machine(c);
 }
 
 TEST_CASE("searches, rankings and running totals along every axis") {

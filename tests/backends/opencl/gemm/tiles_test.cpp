@@ -79,7 +79,7 @@ TEST_CASE("every tile and split gives the same answer, and a split the same bits
       if (tile.family > 0) continue;
       const Operand want = result_of(*trial, gemm, {tiles.back()});
       CHECK(trial->agree(result_of(*trial, gemm, {tile}), want, tolerance).value());
-      if (tile.stages == 1) continue;
+      if (tile.stages == 1 || !tile.core->splits_depth) continue;
       const Operand split = result_of(*trial, gemm, {tile, 3});
       CHECK(trial->agree(split, want, tolerance).value());
       CHECK(trial->agree(result_of(*trial, gemm, {tile, 3}), split, 0).value());

@@ -50,16 +50,16 @@ TEST_CASE("tiles keep the names that tuning files store, and fit the device's lo
   };
   CHECK(first_and_last(gpu(90), Form::f32, 0) == "copying 64x64x32x2 to copying 4x64x32x4");
   CHECK(first_and_last(gpu(90), Form::tensor_f16, 2) == "mma 128x128x64x3 to mma 16x64x64x8");
-  CHECK(first_and_last(gpu(90), Form::tensor_f16, 3) == "wgmma 256x192x64x4 to mma 16x64x64x8");
+  CHECK(first_and_last(gpu(90), Form::tensor_f16, 4) == "wgmma 256x192x64x4 to mma 16x64x64x8");
   CHECK(first_and_last(gpu(80), Form::tensor_f16, 2) == "mma 64x64x64x2 to mma 16x64x64x4");
 }
 
 TEST_CASE("only a wgmma program is retargeted to sm_90a") {
   const DeviceProfile device = gpu(90);
   const Gemm gemm{.form = Form::tensor_f16};
-  const std::vector<Tile> tiles = tiles_for(device, gemm.form, *device.vendor_cores.back().core);
-  CHECK(gemm_source(gemm, tiles.back()).patch() == nullptr);
-  const Source::Patch patch = gemm_source(gemm, tiles.front()).patch();
+  const std::vector<Tile> tiles = tiles_for(device, gemm.form, *device.vendor_cores.at(4).core);
+  CHECK(gemm_source(device, gemm, tiles.back()).patch() == nullptr);
+  const Source::Patch patch = gemm_source(device, gemm, tiles.front()).patch();
   REQUIRE(patch != nullptr);
   std::string ptx = ".target sm_90\n//sm_90a wgmma.fence;\n//sm_90a wgmma.commit_group;";
   REQUIRE(patch(ptx).ok());
