@@ -52,22 +52,8 @@ def resnet50(path: Path) -> None:
     export(resnet50_network(), path)
 
 
-def calibrated(classifier: str, path: Path) -> None:
-    from onnxruntime import quantization
-
-    class Pictures(quantization.CalibrationDataReader):
-        seeds = iter(range(4))
-
-        def get_next(self) -> samples.Arrays | None:
-            seed = next(self.seeds, None)
-            return None if seed is None else {"input": samples.images(1, seed=seed)}
-
-    with staged(path) as draft:
-        quantization.quantize_static(make(classifier), draft, Pictures(), per_channel=True)
-
-
 def resnet50_qdq(path: Path) -> None:
-    calibrated("resnet50", path)
+    networks.quantise(make("resnet50"), path)
 
 
 def mobilenet_v2(path: Path) -> None:
@@ -75,7 +61,7 @@ def mobilenet_v2(path: Path) -> None:
 
 
 def mobilenet_v2_qdq(path: Path) -> None:
-    calibrated("mobilenet_v2", path)
+    networks.quantise(make("mobilenet_v2"), path)
 
 
 def minilm_network() -> Network:

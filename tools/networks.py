@@ -169,3 +169,18 @@ def export(network: Network, path: Path) -> None:
             dynamic_shapes=network.dynamic_shapes,
             verbose=False,
         )
+
+
+def quantise(classifier: Path, path: Path, batch: int = 1) -> None:
+    """Writes the QDQ form that ONNX Runtime's static quantiser gives, with a scale for each channel."""
+    from onnxruntime import quantization
+
+    class Pictures(quantization.CalibrationDataReader):
+        seeds = iter(range(max(4 // batch, 1)))
+
+        def get_next(self) -> samples.Arrays | None:
+            seed = next(self.seeds, None)
+            return None if seed is None else {"input": samples.images(batch, seed=seed)}
+
+    with staged(path) as draft:
+        quantization.quantize_static(classifier, draft, Pictures(), per_channel=True)

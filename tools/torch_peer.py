@@ -6,41 +6,54 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+import torch._inductor.config
 from torch import Tensor, nn
 from torch.fx.experimental.optimization import fuse
 
+from tools import networks
 from tools.measure import median_ms
-from tools.networks import Network
-from tools.samples import Array
+from tools.samples import Array, Arrays
 
 Call = Callable[[], Any]
 
 
 def configure() -> None:
-    """True fp32, and cuDNN's own search for its fastest algorithms."""
+    """True fp32, cuDNN's own search for its fastest algorithms, and weights that the compiler may fold."""
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cuda.matmul.allow_tf32 = False
+    torch._inductor.config.freezing = True
+    torch.set_grad_enabled(False)
 
 
 def to_arrays(result: Tensor | tuple[Tensor, ...]) -> list[Array]:
     return [tensor.float().cpu().numpy() for tensor in (result if isinstance(result, tuple) else (result,))]
 
 
-def placed(module: nn.Module, network: Network, device: str, dtype: Any, layout: Any) -> Call:
+@dataclass
+class Placed:
+    module: nn.Module
+    inputs: list[Tensor]
+
+    def __call__(self) -> Any:
+        return self.module(*self.inputs)
+
+    def compiled(self) -> Call:
+        module = torch.compile(self.module, dynamic=False)
+        return lambda: module(*self.inputs)
+
+
+def placed(module: nn.Module, network: networks.Network, device: str, dtype: Any, layout: Any) -> Placed:
+    def moved(value: Tensor) -> Tensor:
+        if not value.is_floating_point():
+            return value.to(device)
+        return value.to(device, dtype, memory_format=layout if value.dim() == 4 else torch.contiguous_format)
+
     module = copy.deepcopy(module).to(device, dtype, memory_format=layout)
-    inputs = [
-        value.to(device, dtype, memory_format=layout) if value.is_floating_point() else value.to(device)
-        for value in network.inputs.values()
-    ]
-    return lambda: module(*inputs)
+    return Placed(module, [moved(value) for value in network.inputs.values()])
 
 
-def right_outputs(network: Network, device: str) -> list[Array]:
-    return to_arrays(placed(network.module, network, device, torch.float32, torch.contiguous_format)())
-
-
-def candidates(network: Network, device: str, half: bool) -> Iterator[Call]:
+def candidates(network: networks.Network, device: str, half: bool) -> Iterator[Placed]:
     """The network with batch norm folded, in each memory layout that could matter."""
     module, layouts = network.module, [torch.contiguous_format]
     if any(isinstance(layer, nn.BatchNorm2d) for layer in module.modules()):
@@ -57,7 +70,7 @@ def waited_ms(call: Call, seconds: float) -> float:
 
 @dataclass
 class Captured:
-    eager: Call
+    call: Call  # It keeps the weights alive.
     graph: Any
     result: Any
 
@@ -77,18 +90,40 @@ def capture(call: Call) -> Captured:
 
 
 class TorchPeer:
-    """Data stays on the device and each run is waited for, as in `inlay bench --resident`."""
+    """One network. Data stays on the device and each run is waited for, as in `inlay bench --resident`."""
 
-    def __init__(self, network: Network, half: bool) -> None:
-        self.forms = [capture(call) for call in candidates(network, "cuda", half)]
+    def __init__(self, name: str, batch: int) -> None:
+        torch.set_num_threads(1)  # Each process must make the very same weights.
+        configure()
+        self.network = networks.made_up(name, batch)
+        self.eager: dict[bool, list[Placed]] = {}
+        self.graphs: dict[tuple[str, bool], list[Captured]] = {}
 
-    def outputs(self) -> Iterator[list[Array]]:
-        for form in self.forms:
+    def load(self) -> None:
+        """Starts CUDA, which takes seconds."""
+        if torch.cuda.is_available():
+            torch.zeros(1, device="cuda")
+
+    def sample(self) -> tuple[Arrays, list[Array]]:
+        """Inputs, and their outputs in fp32."""
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        exact = placed(self.network.module, self.network, device, torch.float32, torch.contiguous_format)
+        return {port: value.numpy() for port, value in self.network.inputs.items()}, to_arrays(exact())
+
+    def capture(self, half: bool) -> None:
+        self.eager[half] = list(candidates(self.network, "cuda", half))
+        self.graphs["replay", half] = [capture(form) for form in self.eager[half]]
+
+    def compile(self, half: bool) -> None:
+        """Replaying the compiled kernels spares them Python's guards, which `reduce-overhead` would not."""
+        self.graphs["compiled", half] = [capture(self.eager[half][-1].compiled())]
+
+    def outputs(self, rival: str, half: bool) -> list[list[Array]]:
+        forms = self.graphs[rival, half]
+        for form in forms:
             form.graph.replay()
-            yield to_arrays(form.result)
+        return [to_arrays(form.result) for form in forms]
 
-    def eager_ms(self, seconds: float) -> float:
-        return min(waited_ms(form.eager, seconds) for form in self.forms)
-
-    def replay_ms(self, seconds: float) -> float:
-        return min(waited_ms(form.graph.replay, seconds) for form in self.forms)
+    def median_ms(self, rival: str, half: bool, seconds: float) -> float:
+        calls = self.eager[half] if rival == "eager" else [form.graph.replay for form in self.graphs[rival, half]]
+        return min(waited_ms(call, seconds) for call in calls)

@@ -13,6 +13,7 @@ opencl_kernels = files(
   'common/window.cl',
   'copy/move.cl',
   'copy/scatter.cl',
+  'copy/write_words.cl',
   'decoder/experts.cl',
   'decoder/heads.cl',
   'decoder/linear_attention.cl',

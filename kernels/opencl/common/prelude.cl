@@ -75,6 +75,7 @@ typedef struct {
 
 // In a chain (src/backends/opencl/nvidia), a kernel may start before the last one has ended, and waits for it at once.
 // One that can read constants first says where to wait instead. The whole work-group must get there.
+// A compiler may move a load through a restrict pointer up past the wait, unless it has been through HAVE_READY.
 #if HAS_PTX
 #define AWAIT_EARLIER_LAUNCHES() asm volatile("//await_earlier_launches" ::: "memory")
 // Before that, it may have the device's cache fetch anything that it expects to read, and have an address worked out.

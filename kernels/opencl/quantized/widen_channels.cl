@@ -12,8 +12,5 @@ __kernel void widen_channels(IN(x), OUT(y), int items, Divisor words, Divisor gr
   at += peel(&image, height) * strides.z;
   at += image * strides.w;
   const int4 places = at + min(first + (int4)(0, 1, 2, 3), channels - 1) * strides.x;
-#ifndef K_NOAW
-  AWAIT_EARLIER_LAUNCHES();
-#endif
   if (get_global_id(0) < items) y[get_global_id(0)] = (uchar4)(x[places.x], x[places.y], x[places.z], x[places.w]);
 }

@@ -28,6 +28,7 @@ __kernel void measure_slabs(TeamShape shape, Image image, IN(x), Scaling x_scali
   __local Reals first_shared[MAX_GROUP_SIZE], second_shared[MAX_GROUP_SIZE];
   OPEN_OUT(float, moments);
   OPEN_SLAB();
+  HAVE_READY(x);
   AWAIT_EARLIER_LAUNCHES();
   // A work-item has few pixels, so distances from its first one are small enough.
   Reals origin = 0.0f, sum = 0.0f, squares = 0.0f;
@@ -67,6 +68,7 @@ __kernel void join_slabs(TeamShape shape, Image image, IN(moments), IN(scale), I
   const bool exists = number < image.images;
   const int turns = exists ? turns_over(team, image.slabs.x * image.members.x) : 0;
   moments += number * image.slabs.x * 2 * image.channels + first;
+  HAVE_READY(moments);
   AWAIT_EARLIER_LAUNCHES();
 
 #define FOR_MOMENTS(total, term)                                                                  \
@@ -100,6 +102,8 @@ __kernel void normalize_slabs(TeamShape shape, Image image, IN(x), Scaling x_sca
   OPEN_IN(float, terms);
   OPEN_OUT(Y_T, y);
   OPEN_SLAB();
+  HAVE_READY(x);
+  HAVE_READY(terms);
   AWAIT_EARLIER_LAUNCHES();
   if (turns == 0) return;
   terms += number * 3 * image.channels + channel;

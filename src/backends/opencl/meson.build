@@ -31,6 +31,7 @@ cold_sources += files(
   'exec/queue.cpp',
   'exec/step.cpp',
   'exec/stream.cpp',
+  'exec/word_writer.cpp',
   'exec/walk.cpp',
   'gemm/clblast.cpp',
   'gemm/clblast_limits.cpp',

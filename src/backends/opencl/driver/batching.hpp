@@ -30,7 +30,8 @@ class LaunchBatcher {
   /// For a decoder, whose first run is a prompt: a launch that is too large for a batch is small for a token.
   void expect_smaller_runs() { expects_smaller_runs_ = true; }
   bool expects_smaller_runs() const { return expects_smaller_runs_; }
-  /// The first real run settles them. A rehearsal only builds, for a real run of the same shapes to find.
+  /// The first real run settles them. A rehearsal only builds, for a real run of the same shapes to find,
+  /// unless it is a decoder's.
   enum class Run : std::uint8_t { real, rehearsed, abandoned };
   virtual void end_run(Run run) = 0;
 

@@ -84,6 +84,11 @@ Status Launch::set(cl_uint position, const void* value, std::size_t size) {
                "set a kernel's argument");
 }
 
+Status Launch::replace_last(std::span<const std::byte> value) {
+  INLAY_TRY(status_);
+  return set(static_cast<cl_uint>(places_.size() - 1), value.data(), value.size());
+}
+
 Status Launch::set_address(cl_uint position, Buffer address) {
   const cl_ulong offset = address.offset;
   INLAY_TRY(set(position, &address.handle, sizeof(cl_mem)));

@@ -133,6 +133,12 @@ void DeviceStream::forget_pending() {
 }
 
 Status DeviceStream::upload(Buffer to, const void* from, std::size_t bytes) {
+  // A token and its position are worth one more program.
+  if (const LaunchBatcher* const batcher = queue().batcher();
+      batcher != nullptr && batcher->expects_smaller_runs() && WordWriter::takes(to, bytes)) {
+    const StoredPrograms::Work work(stored_);
+    return word_writer_.write(*context_, queue(), to, {static_cast<const std::byte*>(from), bytes});
+  }
   const std::span<std::byte> staged = stage(bytes);
   if (staged.empty()) return queue().write(to, {static_cast<const std::byte*>(from), bytes}, true);
   std::memcpy(staged.data(), from, bytes);

@@ -8,6 +8,7 @@
 #include <inlay/detail/backend/event_stream.hpp>
 
 #include "src/backends/opencl/exec/queue.hpp"
+#include "src/backends/opencl/exec/word_writer.hpp"
 
 namespace inlay::detail::opencl {
 
@@ -95,6 +96,8 @@ class DeviceStream final : public EventStream {
   std::span<std::byte> pinned_;
   std::size_t staged_bytes_ = 0;  ///< Asked for since the last wait, whether or not it fitted.
   std::vector<Download> downloads_;
+
+  WordWriter word_writer_;
 
   Memory counters_;
   bool counters_are_clear_ = true;

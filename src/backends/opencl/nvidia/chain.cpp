@@ -115,7 +115,8 @@ void Chain::end_run(Run run) {
   if (sent_ > 0 && run != Run::abandoned && !program_.is_settled()) {
     if (neighbours_ < fewest_worth_a_program && !expects_smaller_runs()) surveyed_.clear();
     ChainProgram unkept;
-    (run == Run::real ? program_ : unkept).settle(context_, surveyed_);
+    // Whatever its shapes, a decoder's run offers the kernels of a token.
+    (run == Run::real || expects_smaller_runs() ? program_ : unkept).settle(context_, surveyed_);
   }
   surveyed_.clear();
   sent_ = launches_ = neighbours_ = 0;
@@ -192,8 +193,10 @@ Status Chain::send(cl_command_queue queue) {
   const auto set = [&](std::size_t position, std::size_t size, const void* value) {
     return check(api.clSetKernelArg(kernel_.get(), word(position), size, value), "set a kernel's argument");
   };
-  for (std::size_t index = 0; index < chain_handles; ++index)
+  handles_set_ = std::max(handles_set_, handle_count_);
+  for (std::size_t index = 0; index < handles_set_; ++index)
     INLAY_TRY(set(index, sizeof(cl_mem), &handles_[index]));
+  handles_set_ = handle_count_;
   INLAY_TRY(set(chain_handles, sizeof table_, &table_));
   return launch_alone(api, queue, kernel_.get(),
                       {{resident_waves * units_ * task_size, 1, 1}, {task_size, 1, 1}});

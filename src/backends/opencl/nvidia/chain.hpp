@@ -50,6 +50,7 @@ class Chain final : public LaunchBatcher {
   ChainTable table_;
   std::array<cl_mem, chain_handles> handles_{};
   std::size_t entries_ = 0, waves_ = 0, table_bytes_ = 0, handle_count_ = 0;
+  std::size_t handles_set_ = chain_handles;  ///< The kernel's later ones are null.
   /// A chain of one is launched as itself.
   Shared<cl_kernel> first_kernel_;
   Grid first_grid_;

@@ -21,7 +21,7 @@ constexpr std::size_t most_sharing_bytes = 48 << 10;
 
 /// The chain kernel's arguments are this many buffers, and then a ChainTable. The first buffer is the
 /// ChainCounts, and the second is null.
-constexpr std::size_t chain_handles = 24;
+constexpr std::size_t chain_handles = 48;
 
 /// One launch in a chain. Its arguments follow it, where a buffer is its byte offset among the handles.
 struct alignas(16) ChainEntry {
