@@ -3,6 +3,7 @@
 import json
 import platform
 import re
+import subprocess
 import sys
 
 import numpy as np
@@ -13,7 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 from tools import catalog, posing, samples
 from tools.compare import right_answer
 from tools.driver import merged, on_backend
-from tools.paths import ROOT
+from tools.paths import BUILD, ROOT
 
 large = pytest.mark.large
 
@@ -67,6 +68,18 @@ def test_properties_choose_the_core(inlay, pose, gpu, family, core):
     status, rows = check(inlay, family)
     assert (status, rows[family]["outcome"]) == (0, "agrees")
     assert f"{core} " in rows[family]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("gpu", "form"), [("mali", "DOT_ARM_ACCUMULATE"), ("adreno", "DOT_QUALCOMM"), ("intel", "DOT_KHR")]
+)
+def test_bytes_take_the_vendors_dot_product(pose, tmp_path, gpu, form):
+    pose(gpu, INLAY_POSE_RECORD=str(tmp_path))
+    command = [BUILD / "tests/opencl_gemm_test", "a byte core reads*,byte cores give*"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout[-4000:]
+    assert "All tests passed" in result.stdout
+    assert any(f"#define {form} " in file.read_text() for file in tmp_path.glob("*.cl"))
 
 
 def test_a_miscompiled_core_gives_way_to_the_next(inlay, pose):

@@ -64,6 +64,14 @@ def test_kernels(driver, program, tests):
     assert "assertions" in result.stdout
 
 
+def test_byte_cores(driver):
+    if driver != "intel":
+        pytest.skip("needs an integer dot product")
+    command = [BUILD / "tests/opencl_gemm_test", "[bytes]"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert "All tests passed" in result.stdout, result.stdout[-4000:]
+
+
 @pytest.mark.parametrize("only", [["--only", "trees"], large([])])
 def test_check(inlay, only):
     """The run of `trees` ends where a queue is first flushed, which Mesa 22 must still wait for."""

@@ -24,13 +24,26 @@ struct Pose {
   cl_device_local_mem_type local_type;
   /// It lacks the extensions that contain any of these.
   std::vector<std::string_view> lacks;
+  /// Its vendor's extension for dot products, and a stand-in for the function.
+  std::string_view dot_extension, dot_source;
 };
+
+constexpr std::string_view arm_dot = R"(static int arm_dot_acc(char4 a, char4 b, int sum) {
+  const int4 products = convert_int4(a) * convert_int4(b);
+  return sum + products.x + products.y + products.z + products.w;
+}
+)";
+constexpr std::string_view qualcomm_dot = R"(static int qcom_dot8_acc(uint a, uint b, int sum) {
+  const int4 products = convert_int4(as_char4(a)) * convert_int4(as_uchar4(b));
+  return sum + products.x + products.y + products.z + products.w;
+}
+)";
 
 const Pose& pose() {
   static const Pose poses[] = {
       {"phone", "OpenCL 1.2", 2, 64, 16 << 10, 32 << 20, CL_LOCAL, {"subgroup", "fp16"}},
-      {"mali", "OpenCL 3.0", 2, 64, 16 << 10, 32 << 20, CL_GLOBAL, {"intel"}},
-      {"adreno", "OpenCL 2.0 Adreno(TM) QUALCOMM", 2, 64, 16 << 10, 32 << 20, CL_LOCAL, {"subgroup"}},
+      {"mali", "OpenCL 3.0", 2, 64, 16 << 10, 32 << 20, CL_GLOBAL, {"intel"}, "cl_arm_integer_dot_product_accumulate_int8", arm_dot},
+      {"adreno", "OpenCL 2.0 Adreno(TM) QUALCOMM", 2, 64, 16 << 10, 32 << 20, CL_LOCAL, {"subgroup"}, "cl_qcom_dot_product8", qualcomm_dot},
       {"intel", "OpenCL 3.0 NEO", 96, 256, 64 << 10, 1 << 30, CL_LOCAL, {}},
       {"amd", "OpenCL 2.0", 20, 256, 64 << 10, 1 << 30, CL_LOCAL, {"subgroup"}},
   };
@@ -67,7 +80,7 @@ std::string extensions_of(cl_device_id device) {
     if (std::ranges::none_of(pose().lacks, [&](auto part) { return name.find(part) != std::string::npos; }))
       kept += name;
   }
-  return kept;
+  return kept.append(pose().dot_extension);
 }
 
 cl_int device_info(cl_device_id device, cl_device_info key, std::size_t room, void* to, std::size_t* needed) {
@@ -129,7 +142,7 @@ cl_mem create_buffer(cl_context context, cl_mem_flags flags, std::size_t bytes, 
 
 cl_program create_program(cl_context context, cl_uint count, const char** parts, const std::size_t* sizes,
                           cl_int* code) {
-  std::string source;
+  std::string source(pose().dot_source);
   for (cl_uint i = 0; i < count; ++i)
     source.append(parts[i], sizes != nullptr && sizes[i] > 0 ? sizes[i] : std::strlen(parts[i]));
   const char* const right = std::getenv("INLAY_POSE_RIGHT");

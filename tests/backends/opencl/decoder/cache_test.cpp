@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include <inlay/ops/attention.hpp>
+#include <inlay/ops/movement.hpp>
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/shapes.hpp>
 
@@ -200,9 +201,44 @@ TEST_CASE("rotary embedding of whole, partial and interleaved heads") {
   }
 }
 
-TEST_CASE("one step turns queries and keys, and appends keys and values") {
+/// The same as an exporter spells it: the pasts, if there are any, are joined to the new heads.
+Case growing_layer(std::int64_t tokens, std::int64_t past, std::int64_t size) {
+  Case c;
+  const ValueId cos = c.random_input({1, tokens, size / 2});
+  const ValueId sin = c.random_input({1, tokens, size / 2});
+  const auto heads = [&](std::int64_t count, bool turned) {
+    const ValueId own = projected_heads(c, {2, tokens, count, size});
+    return turned ? c.add(op::Rotary{}, {own, cos, sin}) : own;
+  };
+  const auto cache = [&](bool turned) {
+    ValueId all = c.add(op::Transpose{{0, 2, 1, 3}}, {heads(2, turned)});
+    if (past > 0) all = c.add(op::Concat{2}, {c.random_input({2, 2, past, size}), all});
+    c.expose(all);
+    return all;
+  };
+  const ValueId k = cache(true);
+  const ValueId v = cache(false);
+  c.expose(c.add(op::GroupQueryAttention{.scale = 0.2F, .causal = true}, {heads(6, true), k, v}));
+  return c;
+}
+
+TEST_CASE("one step turns queries and keys, joins them to their pasts, and attends") {
+  for (const auto& [tokens, past] : {std::pair(1, 40), {11, 40}, {11, 0}})
+    growing_layer(tokens, past, 16).check("opencl", {.step_count = 4});
+}
+
+TEST_CASE("a layer's attention is one step in half precision too", "[.][variants]") {
+  for (const std::int64_t size : {24, 64, 128}) {
+    const Expectation expected{.options = in_half.options, .tolerance = 3e-3, .step_count = 4};
+    for (const auto& [tokens, past] : {std::pair(1, 1), {1, 700}, {300, 0}})
+      growing_layer(tokens, past, size).check("opencl", expected);
+    layer(1, DataType::f16, 41, size).check("opencl", {.options = in_half.options, .tolerance = 3e-3});
+  }
+}
+
+TEST_CASE("one step turns queries and keys, appends keys and values, and attends") {
   for (const std::int64_t tokens : {1, 9})
-    layer(tokens, DataType::f32, 41).check("opencl", {.step_count = 2, .algorithm = "rotation and append"});
+    layer(tokens, DataType::f32, 41).check("opencl", {.step_count = 1});
 }
 
 TEST_CASE("rows are rounded to a narrow cache", "[.][variants]") {

@@ -186,6 +186,33 @@ TEST_CASE("layers in each precision", "[.][variants]") {
     check_layers(weights, true);
 }
 
+TEST_CASE("a token's products at the sizes of a real layer", "[.][variants]") {
+  for (const Weights& weights : {Weights{4, 32, f16}, {4, 128, f32, Decoding::packed_zero}, Weights::floats(f16, true)}) {
+    for (const auto& [columns, depth] : {std::pair(24, 4864), {9000, 896}}) {
+      Case c;
+      add_cache(c);
+      std::vector<ValueId> matrix = weights.inputs(c, columns, depth, 1);
+      matrix[op::product_bias] = c.random_constant({columns});
+      const ValueId x = c.add(op::Normalize{.rms = true}, {c.random_input({1, 1, depth}), c.random_constant({depth})});
+      c.expose(weights.multiply(c, x, matrix, depth));
+      c.check("opencl", expectation(true, 2, "matrix-vector"));
+    }
+  }
+}
+
+TEST_CASE("a gate's product stays out of half where the weights let it overflow") {
+  constexpr std::int64_t depth = 32;
+  Case c;
+  const ValueId x = c.add(op::Normalize{.rms = true}, {c.random_input({1, 11, depth}, f32, 1, 2)});
+  const auto project = [&](ValueId from, double least, Activation activation = {}) {
+    return c.add(op::MatMul{false, activation}, {from, c.random_constant({depth, depth}, least, 2 * least)});
+  };
+  // Each factor is about 400.
+  const ValueId gated = c.add(op::Binary{BinaryFunction::mul}, {project(x, 8), project(x, 8, {UnaryFunction::silu})});
+  c.expose(project(gated, 0.01));
+  c.check("opencl", in_half);
+}
+
 TEST_CASE("a large matrix is expanded in stripes", "[.][variants]") {
   constexpr std::int64_t depth = 4096;
   const std::int64_t columns = GENERATE(2304, 2301);
