@@ -84,6 +84,7 @@ cold_sources += files(
   'ops/indexing.cpp',
   'ops/integer_gemm.cpp',
   'ops/matmul.cpp',
+  'ops/pixel_fold.cpp',
   'ops/movement.cpp',
   'ops/rearrangement.cpp',
   'ops/recurrent.cpp',

@@ -28,10 +28,42 @@ Status supports_pool(const Graph& graph, const Node& node) {
   return supports_picking(graph, node, op.function == op::PoolFunction::max);
 }
 
+bool only_picks_bytes(const Graph& graph, const Node& node) {
+  const auto& op = *node.op.as<op::Pool>();
+  const Value& x = graph[node.inputs[0]];
+  const Value& y = graph[node.outputs[0]];
+  constexpr std::int64_t most_taps = 25;
+  return op.function == op::PoolFunction::max && !output_slot(node, 1) && size_of(x.type) == 1 && x.type == y.type &&
+         has_one_step(x) && has_one_step(y) && x.quantization->scales == y.quantization->scales &&
+         x.quantization->zero_points == y.quantization->zero_points && op.kernel.size() == 2 &&
+         Shape(op.kernel).count() <= most_taps && vector_width(x.shape) > 1 && x.shape.back() % 16 == 0;
+}
+
+Result<Unit> lower_max_of_bytes(NodeId id, Lowering& lowering) {
+  const Node& node = lowering.node(id);
+  const auto& op = *node.op.as<op::Pool>();
+  const bool is_signed = lowering.graph()[node.inputs[0]].type == DataType::i8;
+  Source source("window.cl");
+  source.file("max_bytes.cl").define("TAPS_Y", op.kernel[0]).define("TAPS_X", op.kernel[1]);
+  source.define("BYTE", is_signed ? "char" : "uchar").define("LOWEST", is_signed ? -128 : 0);
+  INLAY_ASSIGN(const Program program, lowering.context().program(source));
+  const auto planner = [program, &op](const PlanContext& plan, LaunchStep& step) {
+    const Shape& y = plan.outputs[0].shape;
+    step.add(program, "max_bytes")
+        .args(y.count() / 16, divisor(y.back() / 16), WindowArgument(op.geometry(plan.inputs[0].shape)))
+        .args(Slot::input(0), Slot::output(0))
+        .over(y.count() / 16);
+    step.algorithm = "pool of bytes";
+    return Status();
+  };
+  return lowering.unit({id}, {node.inputs[0]}, make_kernel(planner));
+}
+
 Result<Unit> lower_pool(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   const Graph& graph = lowering.graph();
   const auto& op = *node.op.as<op::Pool>();
+  if (only_picks_bytes(graph, node)) return lower_max_of_bytes(id, lowering);
   const bool positions = output_slot(node, 1).has_value();
   const int width = positions ? 1 : vector_width(graph[node.inputs[0]].shape);
 

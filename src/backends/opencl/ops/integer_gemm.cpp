@@ -15,6 +15,7 @@
 #include "src/backends/opencl/gemm/tuner.hpp"
 #include "src/backends/opencl/ops/channel_terms.hpp"
 #include "src/backends/opencl/ops/convolution.hpp"
+#include "src/backends/opencl/ops/pixel_fold.hpp"
 #include "src/backends/opencl/ops/rules.hpp"
 
 namespace inlay::detail::opencl {
@@ -111,7 +112,8 @@ class IntegerGemm {
                        const std::optional<Sum>& sum);
   Status add_widening(LaunchStep& step, Argument& x, Operand& a) const;
 
-  Product product_;
+  Product product_;  ///< After any folding.
+  std::optional<PixelFold> fold_;
   PreparedGemm prepared_;
   Packing packing_;
   std::int64_t group_inputs_ = 0, groups_ = 1;
@@ -137,11 +139,20 @@ Status IntegerGemm::place_weights(Lowering& lowering, const Node& node, const Pr
   stage_.argument.b_zero_point = weights.signed_zero_point();
 
   const DeviceMemory::Lasting lasting(*lowering.setup().memory);
-  const PackName name{text(layout_of(form, packing_), ", zero point ", weights.zero_point), {constant}};
+  const PackName name{text(layout_of(form, packing_), ", zero point ", weights.zero_point, fold_ ? fold_->name() : ""), {constant}};
+  std::vector<std::uint8_t> folded;
+  // Only a load without a cache reads them.
+  const auto readable = [&]() -> const IntegerWeights& {
+    if (fold_ && folded.empty()) {
+      folded = fold_->filter(weights.bytes, weights.zero_point);
+      weights.bytes = folded.data();
+    }
+    return weights;
+  };
   INLAY_ASSIGN(weights_, lowering.pack<std::int8_t>(name, packing_.count,
-                                                    [&](std::int8_t* to) { weights.pack(form, to); }));
+                                                    [&](std::int8_t* to) { readable().pack(form, to); }));
   INLAY_ASSIGN(terms_, lowering.pack<std::int32_t>({"integer terms"}, weights.term_words(), [&](std::int32_t* to) {
-    weights.write_terms(stage_.argument.a_zero_point, terms.biases, terms.scales, to);
+    readable().write_terms(stage_.argument.a_zero_point, terms.biases, terms.scales, to);
   }));
   return {};
 }
@@ -189,6 +200,8 @@ Result<Unit> IntegerGemm::lower(Lowering& lowering, NodeId id, const Product& pr
     INLAY_ASSIGN(terms, terms_of(graph, node, Convolution(product.convolution, product.filter).filter.outputs));
     gemm->stage_.argument.a_zero_point = zero_point_of(x);
   }
+  gemm->fold_ = PixelFold::find(lowering, id);
+  if (gemm->fold_) gemm->product_ = {op::Conv{}, gemm->fold_->filter_shape(), product.weight_zero_point};
   INLAY_TRY(gemm->place_weights(lowering, node, terms));
   INLAY_TRY(gemm->choose_ending(lowering, node, terms, sum));
 
@@ -198,11 +211,14 @@ Result<Unit> IntegerGemm::lower(Lowering& lowering, NodeId id, const Product& pr
   const auto any_strides = [](std::size_t input, const Layout& layout) {
     return input == 0 && is_plain_view(layout, 1);
   };
-  const bool widens_image = !gemm->is_matrix_ && gemm->group_inputs_ % 4 != 0;
+  const bool copies_image = gemm->fold_ || (!gemm->is_matrix_ && gemm->group_inputs_ % 4 != 0);
+  std::vector<NodeId> nodes = gemm->fold_ ? gemm->fold_->nodes() : std::vector<NodeId>();
+  nodes.push_back(id);
+  if (sum) nodes.push_back(sum->id);
   return lowering.unit(
-      sum ? std::vector{id, sum->id} : std::vector{id}, {node.inputs[op::product_x], second},
+      std::move(nodes), {gemm->fold_ ? gemm->fold_->input() : node.inputs[op::product_x], second},
       make_kernel([gemm](const PlanContext& plan, LaunchStep& step) { return gemm->plan(plan, step); },
-                  widens_image ? +any_strides : nullptr));
+                  copies_image ? +any_strides : nullptr));
 }
 
 /// Leaves `x` and `a` describing the copy.
@@ -229,6 +245,8 @@ Status IntegerGemm::plan(const PlanContext& plan, LaunchStep& step) {
     const Shape rows{1, x.count() / group_inputs_, group_inputs_};
     x = {x.type, rows, dense_strides(rows)};
   }
+  Operand a = input_operand(plan, 0);
+  if (fold_) INLAY_TRY(fold_->add(step, x, a));
   WindowGeometry geometry = product_.convolution.as<op::Conv>()->geometry(x.shape, product_.filter);
   Gemm gemm{.problem = {.channels = packing_.channels,
                         .taps_x = packing_.taps_x,
@@ -236,7 +254,7 @@ Status IntegerGemm::plan(const PlanContext& plan, LaunchStep& step) {
                         .depth = packing_.depth,
                         .packed_columns = narrow(packing_.packed_columns)},
             .form = prepared_.form(),
-            .a = input_operand(plan, 0),
+            .a = a,
             .b = {Slot::fixed(weights_.buffer), DataType::i8, packing_.count},
             .y = {Slot::output(0), plan.outputs[0].type, plan.outputs[0].count()},
             .integers = stage_};
@@ -250,7 +268,7 @@ Status IntegerGemm::plan(const PlanContext& plan, LaunchStep& step) {
   geometry.input_channels = x.shape.back();
   describe(gemm, packing_, geometry, x);
   INLAY_TRY(prepared_.finish(step, gemm));
-  step.algorithm = text("8-bit ", widens ? "widened, " : "", step.algorithm);
+  step.algorithm = text("8-bit ", widens ? "widened, " : fold_ ? "folded, " : "", step.algorithm);
   return {};
 }
 

@@ -1,6 +1,7 @@
 // Products of bytes on the cores that multiply them. A device without one takes the implicit GEMM.
 
 #include <inlay/ops/elementwise.hpp>
+#include <inlay/ops/image.hpp>
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/quantize.hpp>
 #include <inlay/ops/shapes.hpp>
@@ -63,6 +64,29 @@ TEST_CASE("a byte core reads planar channels in place", "[bytes]") {
   const ValueId image = c.add(op::Transpose{{0, 2, 3, 1}}, {bytes(c, i8, {2, 3, 21, 18})});
   const op::Conv conv{.window = {.strides = {2, 2}, .pads_before = {3, 3}, .pads_after = {3, 3}}};
   check_on_core(c, c.add(conv, {image, weights(c, i8, {16, 7, 7, 3})}, {i8, quantized(0.05F, -128)}));
+}
+
+TEST_CASE("a strided first layer quantises and folds its pixels in one copy", "[bytes]") {
+  const DataType type = GENERATE(i8, u8);
+  const auto [channels, window] =
+      GENERATE(std::pair(3, Window{.strides = {2, 2}, .padding = Padding::same_upper}),
+               std::pair(2, Window{.strides = {1, 5}, .pads_before = {0, 4}, .pads_after = {2, 0}}));
+  Case c;
+  const ValueId planes = c.add(op::Quantize{}, {c.random_input({2, channels, 20, 17}, f32, -3, 3)},
+                               {type, quantized(0.02F, type == i8 ? -21 : 141)});
+  const ValueId image = c.add(op::Transpose{{0, 2, 3, 1}}, {planes});
+  check_on_core(c, c.add(op::Conv{window}, {image, weights(c, type, {24, 3, 4, channels})}, {type, quantized(0.02F, 9)}));
+}
+
+TEST_CASE("the maximum of bytes that keep their quantisation") {
+  const DataType type = GENERATE(i8, u8);
+  Case c;
+  const ValueId x = bytes(c, type, {2, 9, 8, 32});
+  const op::Pool pool{.function = op::PoolFunction::max,
+                      .kernel = {3, 2},
+                      .window = {.strides = {2, 1}, .dilations = {1, 2}, .pads_before = {1, 1}, .pads_after = {1, 0}}};
+  c.expose(c.add(pool, {x}, {type, c[x].quantization}));
+  c.check("opencl", {.steps = 0, .algorithm = "pool of bytes"});
 }
 
 TEST_CASE("a quantised sum goes into a byte core's epilogue", "[bytes]") {
