@@ -33,8 +33,8 @@ TEST_CASE("a device's compute capability decides its cores, attention and chains
     const DeviceProfile device = gpu(capability);
     CHECK(device.compiler_options == text(" -DHAS_PTX=", capability));
     CHECK(core_names(device) == (capability < 80    ? ""
-                                 : capability == 90 ? "copying mma mma wgmma "
-                                                    : "copying mma mma "));
+                                 : capability == 90 ? "copying mma mma mma wgmma persistent wgmma persistent "
+                                                    : "copying mma mma mma "));
     CHECK((device.tensor_attention != nullptr) == (capability >= 80));
     CHECK((device.batching != nullptr) == (capability == 90));
     CHECK((device.open_assembler != nullptr) == (capability > 0));
