@@ -58,7 +58,11 @@ class Case:
 
 
 def options_for(precision: str, extra: Json) -> Json:
-    own = {"backends": ["opencl"], "fallback": False, "precision": "fp32" if precision == "int8" else precision}
+    own = {
+        "backends": ["opencl"],
+        "fallback": False,
+        "precision": "fp32" if precision == "int8" else precision,
+    }
     return merged(own, extra)
 
 
@@ -229,7 +233,17 @@ class Benchmark:
         rival = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU, so it is not timed"
         print(f"OpenCL: {', '.join(names)}, tuning {self.settings.tuning}")
         print(f"PyTorch {torch.__version__}: {rival}")
-        columns = ("Inlay", "Host to host", "Eager", "Replay", "Compiled", "Ratio", "Kernels", "Launches", "Error")
+        columns = (
+            "Inlay",
+            "Host to host",
+            "Eager",
+            "Replay",
+            "Compiled",
+            "Ratio",
+            "Kernels",
+            "Launches",
+            "Error",
+        )
         table = Table("ms", *columns, name_width=40)
         for case in cases:
             self.measure(case, table)
@@ -252,8 +266,12 @@ def parse_arguments() -> argparse.Namespace:
         metavar="MODEL",
         help="one of the defaults (%(default)s), any torchvision classifier, or products_ROWSxNARROWxWIDE",
     )
-    parser.add_argument("--precision", nargs="+", choices=TOLERANCES, help="by default, those usual for a model")
-    parser.add_argument("--batch", nargs="+", type=int, help="by default 1, and 32 too unless it is generative")
+    parser.add_argument(
+        "--precision", nargs="+", choices=TOLERANCES, help="by default, those usual for a model"
+    )
+    parser.add_argument(
+        "--batch", nargs="+", type=int, help="by default 1, and 32 too unless it is generative"
+    )
     parser.add_argument("--rivals", nargs="+", choices=RIVALS, default=RIVALS)
     parser.add_argument("--bandwidth", type=float, help="of the device's memory in GB/s, for the decoders")
     parser.add_argument("--tuning", choices=("off", "fast", "full"), default="off")

@@ -46,7 +46,9 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
         context = x if context is None else context
-        heads = (split_heads(part, self.size) for part in (self.query(x), self.key(context), self.value(context)))
+        heads = (
+            split_heads(part, self.size) for part in (self.query(x), self.key(context), self.value(context))
+        )
         y: Tensor = self.out(join_heads(functional.scaled_dot_product_attention(*heads)))
         return y
 

@@ -30,7 +30,9 @@ class Writer:
         tensor.data_location = TensorProto.EXTERNAL
         self.data.seek(-self.data.tell() % 64, 1)
         place = {"location": self.location, "offset": self.data.tell(), "length": count * pool.itemsize}
-        tensor.external_data.extend(onnx.StringStringEntryProto(key=k, value=str(v)) for k, v in place.items())
+        tensor.external_data.extend(
+            onnx.StringStringEntryProto(key=k, value=str(v)) for k, v in place.items()
+        )
         for start in range(0, count, pool.size):
             self.data.write(pool.ravel()[: count - start].tobytes())
         self.weights.append(tensor)
@@ -57,7 +59,9 @@ class Writer:
         return self.node("Add", [y, self.halves(0, 0.1, width)]) if biased else y
 
     def norm(self, x: str) -> str:
-        return self.node("SimplifiedLayerNormalization", [x, self.halves(1, 0.1, self.sizes.width)], epsilon=1e-6)
+        return self.node(
+            "SimplifiedLayerNormalization", [x, self.halves(1, 0.1, self.sizes.width)], epsilon=1e-6
+        )
 
     def layer(self, x: str, number: int, shared: list[str]) -> str:
         sizes, normal = self.sizes, self.norm(x)
@@ -76,13 +80,17 @@ class Writer:
     def lengths(self) -> list[str]:
         one = self.node("Constant", [], value_ints=[1])
         last = self.node("Sub", [self.node("ReduceSum", ["attention_mask", one]), one])
-        total = self.node("Gather", [self.node("Shape", ["attention_mask"]), self.node("Constant", [], value_int=1)])
+        total = self.node(
+            "Gather", [self.node("Shape", ["attention_mask"]), self.node("Constant", [], value_int=1)]
+        )
         return [self.node("Cast", [length], to=TensorProto.INT32) for length in (last, total)]
 
     def graph(self) -> onnx.GraphProto:
         sizes = self.sizes
         angles = np.outer(np.arange(sizes.positions), 1e6 ** -(np.arange(0, sizes.head, 2) / sizes.head))
-        tables = [self.constant(table(angles).astype(np.float16), *angles.shape) for table in (np.cos, np.sin)]
+        tables = [
+            self.constant(table(angles).astype(np.float16), *angles.shape) for table in (np.cos, np.sin)
+        ]
         shared = self.lengths() + tables
         x = self.node("Gather", [self.halves(0, 1, sizes.vocabulary, sizes.width), "input_ids"])
         for number in range(sizes.layers):
@@ -91,16 +99,22 @@ class Writer:
 
         def caches(prefix: str, length: str) -> list[onnx.ValueInfoProto]:
             shape = ["batch", sizes.groups, length, sizes.head]
-            names = (f"{prefix}.{number}.{part}" for number in range(sizes.layers) for part in ("key", "value"))
+            names = (
+                f"{prefix}.{number}.{part}" for number in range(sizes.layers) for part in ("key", "value")
+            )
             return [helper.make_tensor_value_info(name, TensorProto.FLOAT16, shape) for name in names]
 
         inputs = [
             helper.make_tensor_value_info("input_ids", TensorProto.INT64, ["batch", "tokens"]),
             helper.make_tensor_value_info("attention_mask", TensorProto.INT64, ["batch", "total"]),
         ]
-        logits = helper.make_tensor_value_info("logits", TensorProto.FLOAT16, ["batch", "tokens", sizes.vocabulary])
+        logits = helper.make_tensor_value_info(
+            "logits", TensorProto.FLOAT16, ["batch", "tokens", sizes.vocabulary]
+        )
         outputs = [logits, *caches("present", "total")]
-        return helper.make_graph(self.nodes, "decoder", inputs + caches("past_key_values", "past"), outputs, self.weights)
+        return helper.make_graph(
+            self.nodes, "decoder", inputs + caches("past_key_values", "past"), outputs, self.weights
+        )
 
 
 def write(sizes: Sizes, bits: int, path: Path) -> None:

@@ -125,5 +125,7 @@ class TorchPeer:
         return [to_arrays(form.result) for form in forms]
 
     def median_ms(self, rival: str, half: bool, seconds: float) -> float:
-        calls = self.eager[half] if rival == "eager" else [form.graph.replay for form in self.graphs[rival, half]]
+        calls = (
+            self.eager[half] if rival == "eager" else [form.graph.replay for form in self.graphs[rival, half]]
+        )
         return min(waited_ms(call, seconds) for call in calls)

@@ -61,6 +61,12 @@ bool is_left_to_generate(const Model& model, const Options& options, const Input
   if (!ports || !options.state.empty() || !options.taps.empty()) return false;
   for (std::size_t i = 0; i < ports->roles.size(); ++i) {
     const std::string& name = model.inputs()[i].name;
+    // An export for one length of the past cannot take its own present.
+    if (const std::size_t present = ports->presents[i]; present != detail::no_port) {
+      const Shape& before = model.inputs()[i].shape;
+      const Shape& after = model.outputs()[present].shape;
+      if (before.is_static() && after.is_static() && after.count() > before.count()) return false;
+    }
     if (ports->roles[i] != detail::InputRole::context &&
         (std::ranges::count(inputs, name, &Input::name) != 0 ||
          std::ranges::any_of(options.shapes, [&](const auto& shape) { return shape.first == name; })))

@@ -4,6 +4,7 @@ import json
 import re
 
 import numpy as np
+import onnx
 import pytest
 
 from tools import catalog, peers
@@ -51,6 +52,23 @@ def test_bench_reports_its_figures(inlay, digits):
     assert 0 < figures["min_ms"] <= figures["median_ms"] <= figures["p99_ms"]
     assert min(figures["load_ms"], figures["first_run_ms"]) > 0
     assert 0 < figures["added_rss_bytes"] < figures["peak_rss_bytes"]
+
+
+def test_bench_runs_a_decoder_for_one_length_as_it_is(inlay, tmp_path):
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 19]>
+        decoder (int64[1, 1] input_ids, float[1, 1, 3, 2] past_key_0)
+            => (float[1, 1, 2] logits, float[1, 1, 4, 2] present_key_0)
+        <float[2, 2] table = {1, 2, 3, 4}, int64[1] axes = {1}> {
+          logits = Gather(table, input_ids)
+          key = Unsqueeze(logits, axes)
+          present_key_0 = Concat<axis = 2>(past_key_0, key)
+        }""")
+    onnx.save(model, tmp_path / "decoder.onnx")
+    figures = json.loads(
+        inlay.on_model("bench", tmp_path / "decoder.onnx", None, None, "--runs", "3", "--json")
+    )
+    assert figures["runs"] == 3
 
 
 @pytest.mark.parametrize("backend", ["cpu", "opencl"])

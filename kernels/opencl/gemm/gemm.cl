@@ -97,7 +97,7 @@ __kernel MANY_REGISTERS __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) 
   for (int stage = 0; stage < min(LEAD, end - first); ++stage) {
     fetch_b(&gatherer, p, first + stage, stages + stage * STAGE_CHUNKS);
   }
-#if IN_BACKGROUND && !defined(K_NOPF)
+#if IN_BACKGROUND
   if (p->has_constant_b) send_for_b(&gatherer, p, tile, first + LEAD, end);
 #endif
   if (p->has_constant_b) AWAIT_EARLIER_LAUNCHES();
@@ -123,9 +123,6 @@ __kernel MANY_REGISTERS __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) 
   do {
     const bool more = STAGES > 1 && round + LEAD < end;
     AWAIT_COPY_GROUPS(LEAD - 1);
-#ifdef K_FENCE
-    PUBLISH_STAGE();
-#endif
     if (GATHER != GATHER_COPIES) PUBLISH_STAGE();
     barrier(CLK_LOCAL_MEM_FENCE);
     if (IN_BACKGROUND) multiply(stages + current * STAGE_CHUNKS, item, sums);

@@ -136,19 +136,6 @@ INLINE void store_sums(const Problem* p, const Integers* integers, Tile tile, ui
     }
   }
 
-#if defined(K_WIDE) && RUN == 8 && (ENDING == END_STEPS || ENDING == END_ADD) && RUNS % 2 == 0
-  UNROLL for (int i = 0; i < ITEM_ROWS; ++i) {
-    const int offset = output_offset(p, tile, row_in_tile(item, i));
-    const bool odd = item % 2;
-    UNROLL for (int run = 0; run < RUNS; run += 2) {
-      const uint* w = words[i] + 2 * run;
-      const uint x = as_uint(from_lane_xor(as_float(odd ? w[0] : w[2]), 1)), z = as_uint(from_lane_xor(as_float(odd ? w[1] : w[3]), 1));
-      const int column = tile.column + column_in_tile(item & ~1, run) + (odd ? 32 : 0);
-      if ((offset >= 0) & (column < p->columns)) *(__global uint4*)(y + offset + column) = odd ? (uint4)(x, z, w[2], w[3]) : (uint4)(w[0], w[1], x, z);
-    }
-  }
-  return;
-#endif
   UNROLL for (int i = 0; i < ITEM_ROWS; ++i) {
     const int offset = output_offset(p, tile, row_in_tile(item, i));
     UNROLL for (int run = 0; run < RUNS; ++run) {

@@ -89,9 +89,7 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE + GATHERERS, 1, 1))) voi
       NEXT_TERMS();
       Gatherer gatherer;
       start_gathering(&gatherer, p, tile, item - GROUP_SIZE, a, b, second_b);
-#ifndef K_NOPF
       if (p->has_constant_b) send_for_b(&gatherer, p, tile, index == get_group_id(0) ? STAGES : 0, rounds);
-#endif
       if (p->has_residual) send_for_residual(p, tile, item - GROUP_SIZE, residual);
 #pragma unroll 1
       for (int round = 0; round < rounds; ++round, advance(&turn)) {

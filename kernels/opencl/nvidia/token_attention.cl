@@ -11,10 +11,7 @@
 #define GROUP_SIZE 256
 #define WARPS (GROUP_SIZE / 32)
 #define SLOTS (GROUP_SIZE / LANES)
-#ifndef K_KEYS
-#define K_KEYS 2
-#endif
-#define AT_ONCE K_KEYS
+#define AT_ONCE 2
 #define WIDEST (8 * LANES)
 #define MOST_SPLITS 16
 

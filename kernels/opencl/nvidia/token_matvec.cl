@@ -12,19 +12,7 @@
 #define WARPS 8
 #define STEP_DEPTH (8 * CHUNK)
 #define MATRICES (GATED ? 2 : 1)
-#ifndef K_AT_ONCE
-#define K_AT_ONCE (CODED ? 1 : 2)
-#endif
-#define AT_ONCE K_AT_ONCE
-#ifndef K_BEYOND
-#define K_BEYOND 8
-#endif
-// How many steps past the ring the cache is sent for.
-#define BEYOND K_BEYOND
-#ifdef K_RING
-#undef RING
-#define RING K_RING
-#endif
+#define AT_ONCE (CODED ? 1 : 2)
 #define SLOTS (RING / AT_ONCE * AT_ONCE)
 
 // Mirrors its namesake on the host.
@@ -224,9 +212,6 @@ __kernel __attribute__((reqd_work_group_size(32 * WARPS, 1, 1))) void matvec(
 
   if (NORMED && item * 32 < p->sizes.depth) PREFETCH(gains + item * 32);
   if (part.z) PREFETCH(bias + min(output_row(&share, item), rows - 1));
-#ifdef K_SLEEP
-  asm volatile("nanosleep.u32 %0;" ::"n"(K_SLEEP));
-#endif
 #if CODED
   fetch_terms(p, &share, scales, zero_points);
   if (item < 32) vector[CAPACITY / 8 + item] = 0;
@@ -234,12 +219,6 @@ __kernel __attribute__((reqd_work_group_size(32 * WARPS, 1, 1))) void matvec(
   END_COPY_GROUP();
 #pragma unroll 1
   for (int slot = 0; slot < SLOTS; slot += AT_ONCE) fetch(p, &share, first + slot, end, lane, ring + slot * 64);
-#pragma unroll 1
-  for (int number = first + SLOTS + lane / 8; number < min(end, first + SLOTS + BEYOND); number += 4) {
-    bool exists;
-    __global const uint4* line = source_of(p, &share, number, lane % 8, TENSOR_LAYOUT ? 0 : lane, &exists);
-    PREFETCH(line);
-  }
   HAVE_READY(x);
   HAVE_READY(gains);
   HAVE_READY(residual);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <string_view>
 
@@ -18,6 +19,8 @@ struct AttentionCore {
   std::int64_t (*group_size)(const AttentionTile& tile);
   /// For padded widths.
   std::int64_t (*local_bytes)(const AttentionTile& tile, std::int64_t key_width, std::int64_t value_width);
+  /// With more scores and results for each query, it needs more registers than a batch allows.
+  int most_batched_sums = std::numeric_limits<int>::max();
 };
 
 /// The shape of a work-group's part of an attention.

@@ -51,6 +51,7 @@ struct Core {
   bool splits_depth = true;
   /// If there are any, these work-items do all the fetching, and a work-group takes one tile after another.
   int gatherers = 0;
+  bool is_tried_late = false;  ///< Small models never want it, and its trial takes a second.
 };
 
 extern const Core portable_core;

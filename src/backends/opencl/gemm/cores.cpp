@@ -124,10 +124,15 @@ const Core& best_core(const Setup& setup, Form form) {
   if (setup.gemm == GemmChoice::portable) return *best;
   for (const CoreTiles& offered : setup.context->device().vendor_cores) {
     if (offered.form != form) continue;
-    if (!works(setup.context, form, *offered.core)) break;
+    if (!offered.core->is_tried_late && !works(setup.context, form, *offered.core)) break;
     best = offered.core;
   }
   return *best;
+}
+
+Status try_late_core(const std::shared_ptr<Context>& context, Form form, const Core& core) {
+  if (!core.is_tried_late || works(context, form, core)) return {};
+  return fail(ErrorCode::device, "the GEMM core ", core.name, " failed its trial");
 }
 
 Form choose_form(const Setup& setup, bool allow_half) {

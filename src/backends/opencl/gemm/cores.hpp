@@ -8,6 +8,8 @@ namespace inlay::detail::opencl {
 /// The most capable core for `form` that the device claims, and that gave the portable core's answer when it
 /// was first asked for. For a form that is not portable, the portable core means that there is none.
 const Core& best_core(const Setup& setup, Form form);
+/// The trial that best_core leaves until a tile of the core is wanted.
+Status try_late_core(const std::shared_ptr<Context>& context, Form form, const Core& core);
 
 /// The fastest form within what the options allow.
 Form choose_form(const Setup& setup, bool allow_half);

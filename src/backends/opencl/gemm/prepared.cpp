@@ -222,11 +222,15 @@ Result<Choice> PreparedGemm::choose_first(const Gemm& gemm, bool guessed) {
 
 Result<Choice> PreparedGemm::choose_among(const std::vector<Tile>& tiles, const Gemm& gemm, bool guessed) {
   const std::shared_ptr<Context>& context = setup_.context;
+  const auto build = [&](const Tile& tile) -> Status {
+    INLAY_TRY(try_late_core(context, form_, *tile.core));
+    return build_gemm(context, gemm, tile);
+  };
   std::vector<Choice> ranked = rank(tiles, gemm);
   std::optional<Choice> choice = setup_.tuner->recall(gemm, ranked);
   // A compiler may refuse or miscompile a tile that the device's limits allow.
-  if (!choice || !(choice->clblast || build_gemm(context, gemm, choice->tile))) {
-    for (Status built; !(built = build_gemm(context, gemm, ranked.front().tile));) {
+  if (!choice || !(choice->clblast || build(choice->tile))) {
+    for (Status built; !(built = build(ranked.front().tile));) {
       std::erase_if(ranked, [refused = ranked.front().tile.name()](const Choice& other) {
         return other.tile.name() == refused;
       });
@@ -238,7 +242,7 @@ Result<Choice> PreparedGemm::choose_among(const std::vector<Tile>& tiles, const 
                                 guessed          ? rehearsal
                                 : was_rehearsed_ ? after_rehearsal
                                                  : first_plan);
-    if (!choice->clblast && !build_gemm(context, gemm, choice->tile)) choice = ranked.front();
+    if (!choice->clblast && !build(choice->tile)) choice = ranked.front();
   }
   took_clblast_ = choice->clblast;
 
@@ -246,7 +250,7 @@ Result<Choice> PreparedGemm::choose_among(const std::vector<Tile>& tiles, const 
   tiles_ = {first};
   for (const Tile& tile : tiles) {
     const bool is_kin = tile.family == first.family && tile.name() != first.name();
-    if (sizes_vary_ && tile.general && is_kin && serves(context->device(), tile, gemm) && build_gemm(context, gemm, tile)) {
+    if (sizes_vary_ && tile.general && is_kin && serves(context->device(), tile, gemm) && build(tile)) {
       tiles_.push_back(tile);
     }
   }

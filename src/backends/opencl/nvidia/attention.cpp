@@ -30,7 +30,7 @@ std::int64_t wgmma_bytes(const AttentionTile& tile, std::int64_t key_width, std:
 }
 
 constexpr AttentionCore mma{"mma", mma_source, 16, 16, group_size, mma_bytes};
-constexpr AttentionCore wgmma{"wgmma", wgmma_source, 16, 16, group_size, wgmma_bytes};
+constexpr AttentionCore wgmma{"wgmma", wgmma_source, 16, 16, group_size, wgmma_bytes, 128};
 constexpr AttentionTile tiles[] = {{&mma, 64, 64}, {&mma, 64, 32}, {&mma, 32, 16}};
 // Teams meet in the local memory of the values, which has room for that.
 constexpr AttentionTile token_tiles[] = {{&mma, 16, 64, 0, 4}, {&mma, 16, 32, 0, 2}, {&mma, 16, 16}};

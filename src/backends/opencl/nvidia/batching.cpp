@@ -20,7 +20,7 @@ double chain_delay(const DeviceProfile& device, const Tile& tile, std::int64_t g
   if (tile.is_portable()) return 0;
   const auto bytes = static_cast<std::size_t>(tile.stages * tile.stage_bytes());
   const auto items = static_cast<std::size_t>(tile.group_size());
-  const double alone = 4000;
+  constexpr double alone = 4000;
   if (is_long(tile, nanoseconds) || bytes > task_local_bytes || items > task_size) return alone;
   const std::size_t per_task = std::clamp<std::size_t>(2 * most_sharing_bytes / bytes, 1, task_size / items);
   constexpr double first_waves[] = {0, 0, 1200, 3500};

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::size_t reserved_handles = 2;
 constexpr std::size_t fewest_worth_a_program = 8;
-const std::size_t most_waves = 3;
+constexpr std::size_t most_waves = 3;
 constexpr std::size_t first_entries = 12;
 constexpr std::uint32_t roll_looks = 32;  // An idle device needs two or three.
 

@@ -43,7 +43,8 @@ constexpr Core persistent{.name = "persistent",
                           .add_files = add_wgmma,
                           .uses_tensor_cores = true,
                           .splits_depth = false,
-                          .gatherers = 128};
+                          .gatherers = 128,
+                          .is_tried_late = true};
 
 // The costs are fitted to measurements on an H200.
 // Core; rows, columns and depth; a work-item's rows and columns; stages; cost; general.

@@ -116,7 +116,7 @@ void add_launches(LaunchStep& step, const Variant& variant, const Attention& att
   step.add(variant.program, "attention")
       .bundle(slots)
       .args(problem)
-      .mark_long(!is_portable(tile) && tile.keys / tile.key_teams + problem.value_width > (tile.core->name == "wgmma" ? 128 : 1000))
+      .mark_long(tile.keys / tile.key_teams + problem.value_width > tile.core->most_batched_sums)
       .costs(static_cast<double>(rows) * problem.keys * (problem.key_width + problem.value_width))
       .over({splits * problem.query_tiles * problem.heads * attention.batch * group}, {group});
   step.algorithm = text(tile.core->name, " ", tile.queries, "x", tile.keys);
@@ -296,7 +296,7 @@ Result<Variant> choose(const Setup& setup, const Attention& attention, bool size
     // Where sizes change, they are taken to be large.
     const bool is_long = !is_token && (!sizes_are_fixed || (p.keys >= 128 && p.queries >= 64 && !(spreads && p.keys <= 256)));
     const bool is_tall = sizes_are_fixed && divide_up(p.queries, 128) * p.heads * attention.batch >= 132;
-    auto wide = !is_long ? std::span<const AttentionTile>() : is_tall ? tensor->tall_tiles : tensor->long_tiles;
+    const auto wide = !is_long ? std::span<const AttentionTile>() : is_tall ? tensor->tall_tiles : tensor->long_tiles;
     for (const std::span<const AttentionTile> tiles :
          {wide, std::span(&tensor->spread_tile, spreads ? 1 : 0), is_token ? tensor->token_tiles : tensor->tiles}) {
       if (tiles.empty() || !suits_tensor_cores(setup.context, attention, tiles)) continue;
