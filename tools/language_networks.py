@@ -49,7 +49,7 @@ class DecoderLayer(nn.Module):
             k, v = torch.cat([past[0], k], dim=2), torch.cat([past[1], v], dim=2)
         repeated = (part.repeat_interleave(self.sizes.heads // self.sizes.groups, dim=1) for part in (k, v))
         x = x + self.out(
-            join_heads(functional.scaled_dot_product_attention(q, *repeated, is_causal=not past))
+            join_heads(functional.scaled_dot_product_attention(q, *repeated, is_causal=len(past) == 0))
         )
         normal = self.between(x)
         return x + self.down(functional.silu(self.gate(normal)) * self.up(normal)), k, v

@@ -39,7 +39,8 @@ class Placed:
         return self.module(*self.inputs)
 
     def compiled(self) -> Call:
-        module = torch.compile(self.module, dynamic=False)
+        # A break in the graph would quietly make the rival slower.
+        module = torch.compile(self.module, dynamic=False, fullgraph=True)
         return lambda: module(*self.inputs)
 
 

@@ -53,7 +53,8 @@ struct RescaleKernels {
   // The stride is 1.
   void (*normalize)(const float* in, const Lines& lines, const RowNormalization& how, float* out);
   // Each line is a channel, and there are as many as the stride.
-  void (*normalize_channels)(const float* in, const Lines& lines, const ChannelNormalization& how, float* out);
+  void (*normalize_channels)(const float* in, const Lines& lines, const ChannelNormalization& how,
+                             float* out);
 };
 
 const ReduceKernels& reduce_kernels(Isa isa);

@@ -70,11 +70,11 @@ const std::vector<Op>& storable_operators() {
   static const std::vector<Op> operators =
       defaults_of<ArgReduce, Assert, Attention, Binary, BlockGather, BlockMatMul, CacheAppend, Cast, Concat,
                   Conv, ConvTranspose, CumSum, Custom, Dequantize, Determinant, DynamicQuantize, Expand,
-                  ExpertMatMul, Fourier, Gather, GatherElements, GatherND, GridSample, GroupNormalize, GroupQueryAttention,
-                  If, IntegerMatMul, LinearAttention, Loop, MatMul, Noise, NonMaxSuppression, NonZero,
-                  Normalize, Pad, Pool, Quantize, Range, Recurrent, Reduce, Reinterpret, Reshape, Resize,
-                  RoiPool, Rotary, ScatterElements, ScatterND, ShapeOf, Slice, Softmax, Squeeze, TopK,
-                  Transpose, TreeEnsemble, Unary, Unique, Unsqueeze, Where>();
+                  ExpertMatMul, Fourier, Gather, GatherElements, GatherND, GridSample, GroupNormalize,
+                  GroupQueryAttention, If, IntegerMatMul, LinearAttention, Loop, MatMul, Noise,
+                  NonMaxSuppression, NonZero, Normalize, Pad, Pool, Quantize, Range, Recurrent, Reduce,
+                  Reinterpret, Reshape, Resize, RoiPool, Rotary, ScatterElements, ScatterND, ShapeOf, Slice,
+                  Softmax, Squeeze, TopK, Transpose, TreeEnsemble, Unary, Unique, Unsqueeze, Where>();
   return operators;
 }
 

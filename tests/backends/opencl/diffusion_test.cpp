@@ -28,8 +28,8 @@ TEST_CASE("a block of a diffusion decoder stays in half, and enlarges inside its
   Case c;
   const ValueId x = c.fed_input(random_tensor(f32, {2, 9, 6, 8}, 1), nullptr, kernel == 5);
   const auto convolve = [&, kernel = kernel](ValueId image, std::int64_t inputs, std::int64_t outputs) {
-    return c.add(op::Conv{window},
-                 {image, c.random_constant({outputs, kernel, kernel, inputs}, -0.2, 0.2), c.random_constant({outputs})});
+    return c.add(op::Conv{window}, {image, c.random_constant({outputs, kernel, kernel, inputs}, -0.2, 0.2),
+                                    c.random_constant({outputs})});
   };
   const ValueId normal = c.add(op::GroupNormalize{4, 1e-5F, {UnaryFunction::silu}}, {convolve(x, 8, 16)});
   const op::Resize doubling{.coordinates = op::Coordinates::asymmetric, .rounding = op::Rounding::floor};
@@ -43,8 +43,8 @@ TEST_CASE("an enlargement that does not repeat each pixel keeps its own step") {
   Case c;
   const op::Resize shifted{.coordinates = op::Coordinates::asymmetric, .rounding = op::Rounding::ceil};
   const ValueId scales = c.constant(AnyView(tensor_of(f32, {4}, {1, 2, 2, 1})));
-  c.expose(c.add(op::Conv{}, {c.add(shifted, {c.random_input({1, 5, 6, 8}), scales}),
-                              c.random_constant({8, 3, 3, 8})}));
+  c.expose(c.add(op::Conv{},
+                 {c.add(shifted, {c.random_input({1, 5, 6, 8}), scales}), c.random_constant({8, 3, 3, 8})}));
   c.check("opencl", {.step_count = 2});
 }
 

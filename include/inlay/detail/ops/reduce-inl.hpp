@@ -259,8 +259,9 @@ INLAY_INLINE Status GroupNormalize::run(OpInputs inputs, const OpOutputs& output
       const double deviation = std::sqrt(squares / static_cast<double>(count) + epsilon);
       for (std::int64_t i = 0; i < count; ++i) {
         const std::int64_t channel = first + i % members;
-        element(i) = activation((element(i) - mean) / deviation * (inputs.has(1) ? inputs[1].real(channel) : 1) +
-                                (inputs.has(2) ? inputs[2].real(channel) : 0));
+        element(i) =
+            activation((element(i) - mean) / deviation * (inputs.has(1) ? inputs[1].real(channel) : 1) +
+                       (inputs.has(2) ? inputs[2].real(channel) : 0));
       }
     }
   });

@@ -108,7 +108,8 @@ INLAY_INLINE ValueId fuse_attention(Rewriter& graph, const Node& node) {
   if (y == no_value && grouped.softcap == 0 && weighting->sinks == no_value && scores->replaced == no_value) {
     // A head as wide as an autoencoder's makes products that are large enough by themselves.
     constexpr std::int64_t widest_head = 256;
-    if (inputs[2] != no_value && graph.shape(inputs[2]).rank() == 4 && graph.shape(inputs[2]).back() > widest_head)
+    if (inputs[2] != no_value && graph.shape(inputs[2]).rank() == 4 &&
+        graph.shape(inputs[2]).back() > widest_head)
       return no_value;
     const op::Attention plain{.scale = grouped.scale, .zero_nan_rows = grouped.zero_nan_rows};
     y = graph.add_for(weighting->softmax, plain, inputs);

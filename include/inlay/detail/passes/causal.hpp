@@ -76,10 +76,9 @@ inline ValueId drop_causal_mask(Rewriter& graph, const Node& node) {
     return no_value;
   // With fewer queries, Attention gains more from its joined projections. Only it broadcasts.
   constexpr std::int64_t fewest_queries = 256;
-  if (plain != nullptr ? q[1] < fewest_queries || q != k || q != v ||
-                             graph.shape(node.outputs[0]) != q
-                       : node.input(op::attention_starts) != no_value ||
-                             node.input(op::attention_replaced) != no_value)
+  if (plain != nullptr
+          ? q[1] < fewest_queries || q != k || q != v || graph.shape(node.outputs[0]) != q
+          : node.input(op::attention_starts) != no_value || node.input(op::attention_replaced) != no_value)
     return no_value;
 
   if (!graph.notes.contains(mask)) {

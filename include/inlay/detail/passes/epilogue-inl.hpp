@@ -292,7 +292,8 @@ inline ValueId apply_before_reshape(Rewriter& graph, const Node& node) {
   if (!view || view->op.kind() != OpKind::reshape || view->op.is<op::Reinterpret>() ||
       !graph.has_one_reader(node.inputs[0]) || !graph.is_f32(node.outputs[0]))
     return no_value;
-  const bool follows_norm = graph.producer<op::GroupNormalize>(view->inputs[0]) && graph.has_one_reader(view->inputs[0]);
+  const bool follows_norm =
+      graph.producer<op::GroupNormalize>(view->inputs[0]) && graph.has_one_reader(view->inputs[0]);
   if (!follows_norm && !open_product(graph, view->inputs[0])) return no_value;
   std::vector<ValueId> inputs = {view->inputs[0]};
   if (unary == nullptr) {

@@ -26,8 +26,8 @@ inline ValueId sink_transpose_through_normalization(Rewriter& graph, const Node&
       shape[0] == unknown_dim || groups < 1 || image.back() < 1 || image.back() % groups != 0)
     return no_value;
 
-  const ValueId y =
-      graph.transposed(graph.add_for(node, op::GroupNormalize{groups, normalize->epsilon}, {x}), moved->permutation);
+  const ValueId y = graph.transposed(graph.add_for(node, op::GroupNormalize{groups, normalize->epsilon}, {x}),
+                                     moved->permutation);
   return grouping ? graph.repeat(*grouping, {y, grouping->inputs[1]}) : y;
 }
 

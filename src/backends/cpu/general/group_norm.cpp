@@ -84,7 +84,8 @@ Planned plan(const NodePlanning& planning) {
     });
     pool.for_each(slabs.count(), threads, [&](size_t slab, size_t /*worker*/) {
       const float* const own = terms + slab / slabs.per_image * 3 * channels;
-      rescale(x + slabs.start(slab), slabs.lines(slab), {own, own + channels, own + 2 * channels, op.activation},
+      rescale(x + slabs.start(slab), slabs.lines(slab),
+              {own, own + channels, own + 2 * channels, op.activation},
               buffers.outputs[0].host<float>() + slabs.start(slab));
     });
   }));

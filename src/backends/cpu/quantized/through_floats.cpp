@@ -195,8 +195,8 @@ constexpr std::array<Rule, sizeof...(Operators)> twin_rules{
 
 std::span<const Rule> through_floats_rules() {
   return twin_rules<op::Unary, op::Binary, op::Where, op::Pool, op::Resize, op::Reduce, op::ArgReduce,
-                    op::Softmax, op::Normalize, op::GroupNormalize, op::CumSum, op::TopK, op::Conv, op::ConvTranspose, op::MatMul,
-                    op::Attention>;
+                    op::Softmax, op::Normalize, op::GroupNormalize, op::CumSum, op::TopK, op::Conv,
+                    op::ConvTranspose, op::MatMul, op::Attention>;
 }
 
 }  // namespace inlay::detail::cpu

@@ -1,5 +1,5 @@
-// One step for a decoder's attention and the moves of its heads (heads.hpp). A single token may then take one launch,
-// and a prompt whose keys leave the model in fp32 still gets tensor cores.
+// One step for a decoder's attention and the moves of its heads (heads.hpp). A single token may then take one
+// launch, and a prompt whose keys leave the model in fp32 still gets tensor cores.
 
 #include <algorithm>
 
@@ -51,8 +51,9 @@ struct AttentionStep {
   Result<TokenAttention> as_token(const PlanContext& plan, LaunchStep& step, const Placed& y) const {
     INLAY_ASSIGN(Attention described, describe_grouped(node, operands(plan), y, step));
     TokenAttention token{.attention = described, .q = {described.q, described.problem.q_strides}};
-    for (const auto& [input, heads] : {std::pair(attention_queries, &token.q), std::pair(attention_keys, &token.k),
-                                       std::pair(attention_values, &token.v)}) {
+    for (const auto& [input, heads] :
+         {std::pair(attention_queries, &token.q), std::pair(attention_keys, &token.k),
+          std::pair(attention_values, &token.v)}) {
       const std::optional<std::size_t> move = move_of[input];
       if (!move) continue;
       *heads = {input_operand(plan, HeadMover::heads + *move), mover.strides_of_heads(plan, *move)};
@@ -79,7 +80,8 @@ struct AttentionStep {
     const std::size_t last = mover.moves().size();
     const Placed y{plan.outputs[last], Slot::output(last)};
     const TokenKernels* const kernels = extends_caches() ? token_kernels(setup) : nullptr;
-    const bool is_token = y.argument.shape[1] == 1 && mover.tokens(plan, 0) == 1 && mover.tokens(plan, 1) == 1;
+    const bool is_token =
+        y.argument.shape[1] == 1 && mover.tokens(plan, 0) == 1 && mover.tokens(plan, 1) == 1;
     if (kernels != nullptr && y.argument.count() > 0 && (is_token || (tokens_vary && step.takes_offers()))) {
       INLAY_ASSIGN(const TokenAttention token, as_token(plan, step, y));
       const bool has_kernel = kernels->takes(step.device(), token);
@@ -110,7 +112,8 @@ template <bool replaces>
 bool reads_strided(std::size_t input, const Layout& layout) {
   if (input < AttentionStep::first_input) return HeadMover::reads_strided(input, layout);
   input -= AttentionStep::first_input;
-  return input < 3 ? is_plain_view(layout) && layout.strides.back() == 1 : input == op::attention_mask && !replaces;
+  return input < 3 ? is_plain_view(layout) && layout.strides.back() == 1
+                   : input == op::attention_mask && !replaces;
 }
 
 }  // namespace
@@ -129,8 +132,10 @@ Result<Unit> fuse_attention_step(NodeId last, Lowering& lowering) {
       continue;
     // A token's launch does not write the turned queries. A mere view needs no move.
     const bool is_private = lowering.free_reader(heads) == last;
-    if (input == attention_queries ? !is_private : is_private && !move->has_past() && move->rotary == nullptr) continue;
-    if (!std::ranges::all_of(moves, [&](const Move& other) { return go_together(lowering, *move, other); })) continue;
+    if (input == attention_queries ? !is_private : is_private && !move->has_past() && move->rotary == nullptr)
+      continue;
+    if (!std::ranges::all_of(moves, [&](const Move& other) { return go_together(lowering, *move, other); }))
+      continue;
     move_of[input] = moves.size();
     moves.push_back(*move);
   }
@@ -153,9 +158,10 @@ Result<Unit> fuse_attention_step(NodeId last, Lowering& lowering) {
   unit.outputs.push_back(node.outputs[0]);
   unit.storage.push_back(alone.storage[0]);
   const bool replaces = node.input(op::attention_replaced) != no_value;
-  unit.kernel = make_kernel(AttentionStep{lowering.setup(), node, std::move(mover), std::move(alone.kernel), move_of,
-                                          half_copies, !lowering.graph()[node.outputs[0]].shape.is_static()},
-                            replaces ? reads_strided<true> : reads_strided<false>);
+  unit.kernel =
+      make_kernel(AttentionStep{lowering.setup(), node, std::move(mover), std::move(alone.kernel), move_of,
+                                half_copies, !lowering.graph()[node.outputs[0]].shape.is_static()},
+                  replaces ? reads_strided<true> : reads_strided<false>);
   return unit;
 }
 

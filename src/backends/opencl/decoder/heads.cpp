@@ -54,10 +54,11 @@ Status supports(const Graph& graph, const Node& node) {
 std::vector<Move> find_moves(const Lowering& lowering, const Move& own, NodeId last) {
   const GraphIndex& index = lowering.region().index();
   std::vector<Move> moves{own};
-  for (const NodeId reader : can_wait_for(lowering, own, last) ? index.readers(own.y()) : std::span<const NodeId>()) {
+  for (const NodeId reader :
+       can_wait_for(lowering, own, last) ? index.readers(own.y()) : std::span<const NodeId>()) {
     const Node& attention = lowering.node(reader);
-    for (std::size_t input = 0; is_attention(attention.op) && input < 3 && moves.size() < HeadMover::most_moves;
-         ++input) {
+    for (std::size_t input = 0;
+         is_attention(attention.op) && input < 3 && moves.size() < HeadMover::most_moves; ++input) {
       const std::optional<Move> move = move_ending_at(lowering, index.producer(attention.inputs[input]));
       if (move && move->rotary == nullptr && move->into != cache) continue;
       if (move && can_wait_for(lowering, *move, last) &&
@@ -72,9 +73,11 @@ Result<Unit> lower(NodeId id, Lowering& lowering) {
   const std::optional<Move> own = move_ending_at(lowering, id);
   if (!own) return refuse_type(lowering.graph()[lowering.node(id).outputs[0]]);
   Unit unit;
-  INLAY_ASSIGN(const HeadMover mover, HeadMover::lower(lowering, find_moves(lowering, *own, id), false, unit));
-  unit.kernel = make_kernel([mover](const PlanContext& plan, LaunchStep& step) { return mover.add(plan, step).status(); },
-                            HeadMover::reads_strided);
+  INLAY_ASSIGN(const HeadMover mover,
+               HeadMover::lower(lowering, find_moves(lowering, *own, id), false, unit));
+  unit.kernel = make_kernel(
+      [mover](const PlanContext& plan, LaunchStep& step) { return mover.add(plan, step).status(); },
+      HeadMover::reads_strided);
   return unit;
 }
 
@@ -114,12 +117,13 @@ std::optional<Move> move_ending_at(const Lowering& lowering, NodeId id) {
     return &lowering.node(producer);
   };
   const auto rounds = [&](const Node& node) {
-    return node.op.is<op::Cast>() && is_plain_float(graph[node.inputs[0]]) && graph[node.outputs[0]].type == y.type &&
-           lowering.storage(move.y()) == y.type;
+    return node.op.is<op::Cast>() && is_plain_float(graph[node.inputs[0]]) &&
+           graph[node.outputs[0]].type == y.type && lowering.storage(move.y()) == y.type;
   };
   const bool is_rounded = take_producer(rounds) != nullptr;
   if (move.x_is_by_heads) {
-    move.x_is_by_heads = take_producer([&](const Node& node) { return swaps_tokens_and_heads(graph, node); }) == nullptr;
+    move.x_is_by_heads =
+        take_producer([&](const Node& node) { return swaps_tokens_and_heads(graph, node); }) == nullptr;
     if (!is_rounded) take_producer(rounds);
   }
   if (!move.x_is_by_heads) move.rotary = take_producer(is_one_of<op::Rotary>);
@@ -144,7 +148,8 @@ bool go_together(const Lowering& lowering, const Move& a, const Move& b) {
                          a.rotary->inputs[2] == b.rotary->inputs[2] && interleaves(a) == interleaves(b)));
 }
 
-Result<HeadMover> HeadMover::lower(Lowering& lowering, std::vector<Move> moves, bool half_copies, Unit& unit) {
+Result<HeadMover> HeadMover::lower(Lowering& lowering, std::vector<Move> moves, bool half_copies,
+                                   Unit& unit) {
   HeadMover mover;
   unit.inputs.assign(input_count, no_value);
   // One that is absent takes the other's type, which spares a program.
@@ -157,7 +162,8 @@ Result<HeadMover> HeadMover::lower(Lowering& lowering, std::vector<Move> moves, 
     unit.outputs.push_back(move.y());
     unit.storage.push_back(lowering.storage(move.y()));
     (move.into == Move::Into::tokens ? turned : cached) = move.y();
-    if (move.rotary != nullptr) std::copy_n(move.rotary->inputs.begin() + 1, 2, unit.inputs.begin() + cosines);
+    if (move.rotary != nullptr)
+      std::copy_n(move.rotary->inputs.begin() + 1, 2, unit.inputs.begin() + cosines);
     if (move.into == cache) unit.inputs[starts] = move.last->inputs[2];
     Program& copy = mover.copy_programs_.emplace_back();
     if (!move.has_past()) continue;
@@ -195,17 +201,20 @@ std::int64_t HeadMover::angle_batch_stride(const PlanContext& plan) {
 }
 
 Result<Fault> HeadMover::overflow(const PlanContext& plan, LaunchStep& step, std::size_t move) const {
-  return step.fault(*moves_[move].last, text(tokens(plan, move),
-                                             " tokens from their start on do not fit a cache of ", plan.outputs[move].shape[2]));
+  return step.fault(*moves_[move].last,
+                    text(tokens(plan, move), " tokens from their start on do not fit a cache of ",
+                         plan.outputs[move].shape[2]));
 }
 
 void HeadMover::add_past(const PlanContext& plan, LaunchStep& step, std::size_t move) const {
   const Argument& past = plan.inputs[pasts + move];
-  const Walk walk = Walk::merged(past.shape, {dense_strides(past.shape), dense_strides(plan.outputs[move].shape)});
+  const Walk walk =
+      Walk::merged(past.shape, {dense_strides(past.shape), dense_strides(plan.outputs[move].shape)});
   // A run is written to neighbouring places.
   const Walk::Argument runs = walk.argument(walk.strides[1][0] == 1 ? 4 : 1);
   Launch& copy = step.add(copy_programs_[move], "copy");
-  copy.args(runs, Slot::input(pasts + move), walk.strides_of(0), Slot::output(move), walk.strides_of(1)).over(runs.items);
+  copy.args(runs, Slot::input(pasts + move), walk.strides_of(0), Slot::output(move), walk.strides_of(1))
+      .over(runs.items);
   if (moves_[move].into != cache) return;
   copy.unless_same(Slot::input(pasts + move), Slot::output(move));
   if (move == 0 && past.type == plan.outputs[0].type) step.reusable_inputs = 1U << pasts;
@@ -222,7 +231,7 @@ Result<std::vector<Slot>> HeadMover::add(const PlanContext& plan, LaunchStep& st
     if (own.x_is_by_heads) std::swap(shape[1], shape[2]);
     const Argument& y = plan.outputs[i];
     HeadMove& move = all.moves[i];
-    move = {divide_up(shape[3], 2), shape[2],      divide_up(shape[1], run),        strides_of_heads(plan, i),
+    move = {divide_up(shape[3], 2), shape[2],      divide_up(shape[1], run), strides_of_heads(plan, i),
             strides_of(y),          narrow(items), narrow(shape[3])};
     move.tokens = narrow(shape[1]);
     items += shape[0] * divide_up(shape[1], run) * shape[2] * divide_up(shape[3], 2);

@@ -42,11 +42,20 @@ class HeadMover {
  public:
   static constexpr std::size_t most_moves = 3;
   /// A step's first inputs are each move's past, each move's x, and what they share.
-  enum Input : std::uint8_t { pasts = 0, heads = most_moves, starts = 2 * most_moves, cosines, sines, input_count };
+  enum Input : std::uint8_t {
+    pasts = 0,
+    heads = most_moves,
+    starts = 2 * most_moves,
+    cosines,
+    sines,
+    input_count
+  };
 
   /// Fills in those of `unit`, with their nodes. With `half_copies`, moves by heads are also stored as half.
   static Result<HeadMover> lower(Lowering& lowering, std::vector<Move> moves, bool half_copies, Unit& unit);
-  static bool reads_strided(std::size_t input, const Layout& /*layout*/) { return input >= heads && input < starts; }
+  static bool reads_strided(std::size_t input, const Layout& /*layout*/) {
+    return input >= heads && input < starts;
+  }
 
   const std::vector<Move>& moves() const { return moves_; }
   /// Of a move's x: batch, token, head, channel.

@@ -41,8 +41,9 @@ std::int64_t chunks_ahead(const DeviceProfile& device, const MatrixFormat& forma
 }
 
 Result<MatvecCore> build_matvec(Context& context, const Matvec& matvec) {
-  return MatvecCore::build(context, matvec_source(matvec), "matvec.cl", {"matvec"}, matvec.parts[0].matrix->format,
-                           matvec.x.type, matvec.gains ? std::optional(matvec.gains->type) : std::nullopt);
+  return MatvecCore::build(context, matvec_source(matvec), "matvec.cl", {"matvec"},
+                           matvec.parts[0].matrix->format, matvec.x.type,
+                           matvec.gains ? std::optional(matvec.gains->type) : std::nullopt);
 }
 
 void add_launch(LaunchStep& step, const MatvecCore& core, const Matvec& matvec) {
@@ -132,7 +133,8 @@ Source matvec_source(const Matvec& matvec) {
   const Operand& y = matvec.parts[0].y;
   DataType bias = DataType::f32;
   for (const Matvec::Part& part : matvec.parts) bias = part.bias.count > 0 ? part.bias.type : bias;
-  return Source("activations.cl").file("types.cl")
+  return Source("activations.cl")
+      .file("types.cl")
       .define("GATED", matvec.gated)
       .define("BIAS_T", type_name(bias))
       .define("RESIDUAL_T", type_name(matvec.residual.count > 0 ? matvec.residual.type : y.type))

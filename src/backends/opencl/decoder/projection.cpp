@@ -183,7 +183,7 @@ class Projection {
                   .epsilon = epsilon_,
                   .activation = products_[0].activation(),
                   .gated = gate_.has_value(),
- .may_round = products_[0].form == Form::tensor_f16};
+                  .may_round = products_[0].form == Form::tensor_f16};
     for (std::size_t i = 0; i < products_.size(); ++i) {
       matvec.parts.push_back({&gemms_[i].matrix(), input(plan, i, op::product_bias),
                               i < plan.outputs.size() ? output(plan, i) : Operand()});
@@ -204,7 +204,8 @@ class Projection {
       INLAY_TRY(step.include(plan, *norm_->kernel, {x, {plan.inputs[1], Slot::input(1)}}, normed));
       x = normed;
     }
-    if (gemms_.size() > 1 && std::ranges::all_of(gemms_, &MatrixGemm::can_join)) return add_joined(plan, step, x);
+    if (gemms_.size() > 1 && std::ranges::all_of(gemms_, &MatrixGemm::can_join))
+      return add_joined(plan, step, x);
     std::size_t stripe_bytes = 0;
     for (const MatrixGemm& gemm : gemms_) stripe_bytes = std::max(stripe_bytes, gemm.stripe_bytes());
     const Slot stripe = step.scratch(stripe_bytes);

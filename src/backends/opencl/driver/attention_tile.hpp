@@ -36,8 +36,8 @@ struct AttentionTile {
 
 /// Attention on tensor cores, for aligned operands in half.
 struct TensorAttention {
-  std::span<const AttentionTile> tiles;        ///< From the fastest to the one that asks least of the device.
-  AttentionTile spread_tile;                   ///< For few queries.
+  std::span<const AttentionTile> tiles;  ///< From the fastest to the one that asks least of the device.
+  AttentionTile spread_tile;             ///< For few queries.
   /// Tiles of 64 queries and of 128, for a core that pays only with many keys. Each in the same order.
   std::span<const AttentionTile> long_tiles, tall_tiles;
   std::span<const AttentionTile> token_tiles;  ///< For the heads of a single token; in the same order.

@@ -55,7 +55,8 @@ class Launch {
     return *this;
   }
 
-  /// Gives the last argument, which is no buffer, another value of the same size. No batch may be borrowing it.
+  /// Gives the last argument, which is no buffer, another value of the same size. No batch may be borrowing
+  /// it.
   Status replace_last(std::span<const std::byte> value);
 
   /// Appends a HANDLE for each of up to twelve slots, and their Offsets (see prelude.cl). Once for a launch.

@@ -49,7 +49,8 @@ class LaunchStep final : public Step {
   void offer_launches() const;
   /// Appends work that another library enqueues.
   void call(Call call) { work_.emplace_back(std::move(call)); }
-  /// Appends the step that another kernel of this back end plans for these arguments, and takes its algorithm.
+  /// Appends the step that another kernel of this back end plans for these arguments, and takes its
+  /// algorithm.
   Status include(const PlanContext& plan, const Kernel& kernel, const std::vector<Placed>& inputs,
                  const Placed& output);
   /// Reserves scratch memory, aligned for any vector.

@@ -64,8 +64,10 @@ Result<bool> agrees_with_host(const std::shared_ptr<Context>& context, Form form
   std::vector<float> a = made_up_numbers(rows * depth, 1, 128);
   for (float& number : a) number += 128;
   std::vector<std::uint8_t> b;
-  for (const float number : made_up_numbers(columns * depth, 2, 128)) b.push_back(static_cast<std::uint8_t>(number + 128));
-  IntegerWeights weights{b.data(), false, core.gatherers > 0 ? 128 : 150, op::FilterView::of({columns, 1, depth}, op::FilterLayout::ohwi)};
+  for (const float number : made_up_numbers(columns * depth, 2, 128))
+    b.push_back(static_cast<std::uint8_t>(number + 128));
+  IntegerWeights weights{b.data(), false, core.gatherers > 0 ? 128 : 150,
+                         op::FilterView::of({columns, 1, depth}, op::FilterLayout::ohwi)};
   INLAY_ASSIGN(weights.packing, dense_packing(form, 1, depth, columns, true));
   std::vector<std::int8_t> packed(weights.packing.count);
   std::vector<std::int32_t> terms(weights.term_words());
@@ -74,7 +76,8 @@ Result<bool> agrees_with_host(const std::shared_ptr<Context>& context, Form form
   const auto want = [&](std::int64_t row, std::int64_t column) {
     int sum = 0;
     for (std::int64_t k = 0; k < depth; ++k)
-      sum += (static_cast<int>(a[row * depth + k]) - a_zero_point) * (b[column * depth + k] - weights.zero_point);
+      sum += (static_cast<int>(a[row * depth + k]) - a_zero_point) *
+             (b[column * depth + k] - weights.zero_point);
     return sum;
   };
 
@@ -90,7 +93,8 @@ Result<bool> agrees_with_host(const std::shared_ptr<Context>& context, Form form
                         .y_row_stride = columns},
             .form = form,
             .b = {Slot::fixed(packed_memory.buffer), DataType::i8, weights.packing.count},
-            .integers = IntegerStage{.argument = {.a_zero_point = a_zero_point, .b_zero_point = weights.signed_zero_point()},
+            .integers = IntegerStage{.argument = {.a_zero_point = a_zero_point,
+                                                  .b_zero_point = weights.signed_zero_point()},
                                      .terms = Slot::fixed(term_memory.buffer)},
             .a_in_chunks = true,
             .aligned_output = true};
@@ -101,7 +105,8 @@ Result<bool> agrees_with_host(const std::shared_ptr<Context>& context, Form form
   INLAY_TRY(add_gemm(step, gemm, choice));
   INLAY_TRY(trial->run(step));
   std::vector<std::int32_t> got(rows * columns);
-  const Status read = trial->stream().queue().read(gemm.y.slot.locate({}), std::as_writable_bytes(std::span(got)));
+  const Status read =
+      trial->stream().queue().read(gemm.y.slot.locate({}), std::as_writable_bytes(std::span(got)));
   INLAY_TRY(trial->stream().queue().finish());
   INLAY_TRY(read);
   for (std::int64_t at = 0; at < rows * columns; at += 7) {
@@ -112,7 +117,8 @@ Result<bool> agrees_with_host(const std::shared_ptr<Context>& context, Form form
 
 bool works(const std::shared_ptr<Context>& context, Form form, const Core& core) {
   return context->passes(text("GEMM core ", core.name, " in form ", static_cast<int>(form)), [&] {
-    const Result<bool> agrees = (is_integer(form) ? agrees_with_host : agrees_with_portable)(context, form, core);
+    const Result<bool> agrees =
+        (is_integer(form) ? agrees_with_host : agrees_with_portable)(context, form, core);
     return agrees && *agrees;
   });
 }

@@ -19,7 +19,8 @@ void IntegerWeights::pack(Form form, std::int8_t* to) const {
     for (std::int64_t tap = 0; tap < filter.taps; ++tap) {
       const std::int64_t first = output * filter.output_stride + tap * filter.tap_stride;
       for (std::int64_t i = 0; i < filter.group_inputs; ++i)
-        own[tap * packing.channels + i] = static_cast<std::int8_t>(signed_weight(first + i * filter.input_stride));
+        own[tap * packing.channels + i] =
+            static_cast<std::int8_t>(signed_weight(first + i * filter.input_stride));
     }
 
     // See gemm_tensor_layout.cl and gemm_core_portable.cl.
@@ -40,7 +41,8 @@ void IntegerWeights::write_terms(int padding, std::span<const float> biases, std
     std::int64_t sum = filter.taps * filter.group_inputs * signed_zero_point();
     for (std::int64_t tap = 0; tap < filter.taps; ++tap) {
       const std::int64_t first = output * filter.output_stride + tap * filter.tap_stride;
-      for (std::int64_t i = 0; i < filter.group_inputs; ++i) sum -= signed_weight(first + i * filter.input_stride);
+      for (std::int64_t i = 0; i < filter.group_inputs; ++i)
+        sum -= signed_weight(first + i * filter.input_stride);
     }
     const std::int64_t column = output / packing.columns * packing.packed_columns + output % packing.columns;
     std::int32_t* const own = to + 4 + column / 4 * 12 + column % 4;

@@ -22,14 +22,17 @@ struct IntegerWeights {
 
   /// The cores take signed weights.
   int signed_zero_point() const { return is_signed ? zero_point : zero_point - 128; }
-  int signed_weight(std::int64_t at) const { return is_signed ? static_cast<std::int8_t>(bytes[at]) : bytes[at] - 128; }
+  int signed_weight(std::int64_t at) const {
+    return is_signed ? static_cast<std::int8_t>(bytes[at]) : bytes[at] - 128;
+  }
 
   /// Writes `packing.count` bytes. What is no weight is the zero point, and so counts for nothing.
   void pack(Form form, std::int8_t* to) const;
 
   std::int64_t term_words() const { return 4 + 3 * (packing.packed_columns * packing.batches + widest_tile); }
   /// Both lists go by output channel, or are empty. `padding` is the zero point of the other operand.
-  void write_terms(int padding, std::span<const float> biases, std::span<const float> scales, std::int32_t* to) const;
+  void write_terms(int padding, std::span<const float> biases, std::span<const float> scales,
+                   std::int32_t* to) const;
 };
 
 }  // namespace inlay::detail::opencl

@@ -80,8 +80,16 @@ Source problem_source(const Gemm& gemm, const Core& core) {
 
 // In the order of gemm_tile.cl.
 std::vector<Slot> slots_of(const Gemm& gemm, Slot partials, Slot counters) {
-  std::vector slots{gemm.y.slot,      gemm.a.slot, gemm.b.slot, gemm.bias.slot,             gemm.residual.slot,
-                    gemm.slopes.slot, partials,    counters,    gemm.depthwise.filter.slot, gemm.depthwise.bias.slot};
+  std::vector slots{gemm.y.slot,
+                    gemm.a.slot,
+                    gemm.b.slot,
+                    gemm.bias.slot,
+                    gemm.residual.slot,
+                    gemm.slopes.slot,
+                    partials,
+                    counters,
+                    gemm.depthwise.filter.slot,
+                    gemm.depthwise.bias.slot};
   if (gemm.integers) slots[3] = gemm.integers->terms;
   if (gemm.integers && gemm.integers->ending == IntegerStage::Ending::terms) slots[5] = gemm.integers->table;
   if (gemm.siblings.empty()) return slots;
@@ -95,7 +103,8 @@ std::vector<Slot> slots_of(const Gemm& gemm, Slot partials, Slot counters) {
 
 Integers integers_of(const DeviceProfile& device, const Gemm& gemm) {
   Integers integers = gemm.integers->argument;
-  integers.a_zero_point += (multiplies_signed(device, gemm) ? -128 : 0) + (gemm.a.type == DataType::i8 ? 128 : 0);
+  integers.a_zero_point +=
+      (multiplies_signed(device, gemm) ? -128 : 0) + (gemm.a.type == DataType::i8 ? 128 : 0);
   return integers;
 }
 
@@ -188,8 +197,8 @@ Source gemm_source(const DeviceProfile& device, const Gemm& gemm, const Tile& ti
       .file(tile.core->gatherers > 0 ? "gemm_persistent.cl" : "gemm.cl")
       .define("SIBLINGS", !gemm.siblings.empty())
       .define("GATED", gemm.gated)
-      .define("CLAMPS_HALVES", tile.core->uses_tensor_cores && gemm.y.type == DataType::f16 && gemm.aligned_output &&
-                                   !gemm.gated && gemm.slopes.count == 0 &&
+      .define("CLAMPS_HALVES", tile.core->uses_tensor_cores && gemm.y.type == DataType::f16 &&
+                                   gemm.aligned_output && !gemm.gated && gemm.slopes.count == 0 &&
                                    as_built(gemm.activation).function == UnaryFunction::clamp)
       .define("GAPS", gemm.gaps.has_value())
       .define("TILE_ROWS", tile.rows)
@@ -268,7 +277,8 @@ Status add_gemm(LaunchStep& step, const Gemm& gemm, const Choice& choice) {
   const std::int64_t tiles = tile_count(tile, gemm);
   problem.tiles = narrow(tiles);
   const std::int64_t group = tile.group_size();
-  const std::int64_t groups = tile.core->gatherers > 0 ? std::min<std::int64_t>(tiles, step.device().compute_units) : tiles;
+  const std::int64_t groups =
+      tile.core->gatherers > 0 ? std::min<std::int64_t>(tiles, step.device().compute_units) : tiles;
 
   Slot partials = Slot::fixed();
   Buffer counters;

@@ -39,8 +39,8 @@ bool is_worth_unfolding(const DeviceProfile& device, const Gemm& gemm) {
   // So is rounding on the way to the tensor cores, for a GEMM that is worth a launch.
   const bool rounds = gemm.form == Form::tensor_f16 && gemm.a.type != DataType::f16 && !gemm.windowed &&
                       p.columns >= 512 && p.work() >= 0x1p30;
-  return (!gemm.a_in_chunks || rounds) && !gemm.transposed && p.batches() == 1 && p.columns > 192 && p.depth >= 64 &&
-         std::int64_t{p.rows} * p.depth < most_elements;
+  return (!gemm.a_in_chunks || rounds) && !gemm.transposed && p.batches() == 1 && p.columns > 192 &&
+         p.depth >= 64 && std::int64_t{p.rows} * p.depth < most_elements;
 }
 
 Status verify_unfolding(const std::shared_ptr<Context>& context, const Gemm& gemm, const Choice& choice) {

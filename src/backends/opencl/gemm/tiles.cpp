@@ -125,7 +125,8 @@ bool serves(const DeviceProfile& device, const Tile& tile, const Gemm& gemm) {
   if (gemm.gated && tile.item_columns % 16 != 0) return false;
   if (core.gatherers > 0 && gemm.integers) return gemm.integers->argument.b_zero_point == 0;
   if (core.gatherers > 0)
-    return gemm.a_in_chunks && gemm.a.type == packed_type(gemm.form) && !gemm.gaps && gemm.problem.depthwise_taps == 0;
+    return gemm.a_in_chunks && gemm.a.type == packed_type(gemm.form) && !gemm.gaps &&
+           gemm.problem.depthwise_taps == 0;
   // Without local memory, every work-item of a row would work the depthwise filter out again.
   if (core.is_direct && gemm.problem.depthwise_taps > 0) return false;
   // A result that is stored as half is expected to fit one, and so are the parts of its sum.

@@ -113,7 +113,8 @@ std::string Tuner::key_of(const Gemm& gemm) const {
   if (is_tensor(gemm.form)) key += " tensor";
   if (gemm.windowed) key += text(" window ", problem.depth / problem.channels, " step ", problem.step.s[0]);
   if (problem.depthwise_taps > 0) key += text(" depthwise ", problem.depthwise_taps);
-  for (const Sibling& sibling : gemm.siblings) key += text(gemm.gated ? " gating " : " beside ", sibling.columns);
+  for (const Sibling& sibling : gemm.siblings)
+    key += text(gemm.gated ? " gating " : " beside ", sibling.columns);
   if (gemm.transposed) key += " transposed";
   if (gemm.residual.count > 0) key += " residual";
   if (!gemm.a_in_chunks) key += " unaligned";
@@ -243,7 +244,10 @@ Result<Choice> Tuner::race(Gemm gemm, std::span<const Choice> ranked, bool with_
     // Without fresh numbers, a kernel that wrote nothing would pass on the last one's answer.
     INLAY_TRY(trial->scramble(gemm.y));
     INLAY_ASSIGN(choice.nanoseconds, measure(*trial, gemm, choice));
-    INLAY_ASSIGN(const bool right, trial->agree(gemm.y, want, gemm.integers && want.type != DataType::f16 ? 0 : want.type == DataType::f16 ? 4e-3F : 1e-4F));
+    INLAY_ASSIGN(const bool right, trial->agree(gemm.y, want,
+                                                gemm.integers && want.type != DataType::f16 ? 0
+                                                : want.type == DataType::f16                ? 4e-3F
+                                                                                            : 1e-4F));
     if (!right) return fail(ErrorCode::device, "its result is wrong");
     if (choice.nanoseconds < (choice.clblast && with_clblast ? clblast_margin : margin) * best.nanoseconds)
       best = choice;
@@ -257,7 +261,8 @@ Result<Choice> Tuner::race(Gemm gemm, std::span<const Choice> ranked, bool with_
   for (const auto& [choice, factor] : challengers(ranked, setup_.tuning)) {
     const double before = spent();
     if (before + 3e-9 * best.nanoseconds > effort.seconds) break;
-    const bool is_built = setup_.context->has_program(gemm_source(setup_.context->device(), gemm, choice.tile));
+    const bool is_built =
+        setup_.context->has_program(gemm_source(setup_.context->device(), gemm, choice.tile));
     const bool may_build = factor <= effort.built_within && before < share * effort.seconds &&
                            before + longest_build_seconds_ < effort.seconds;
     if (is_built || may_build) enter(choice);

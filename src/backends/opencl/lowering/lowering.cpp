@@ -48,7 +48,8 @@ std::string function_name(UnaryFunction function, DataType result) {
       "acosh",      "atanh", "bitwise_not", "logical_not", "is_nan",   "is_inf"};
   static_assert(names.size() == static_cast<std::size_t>(UnaryFunction::is_inf) + 1);
   using enum UnaryFunction;
-  const bool is_quick = result == DataType::f16 && (function == gelu || function == gelu_tanh || function == silu);
+  const bool is_quick =
+      result == DataType::f16 && (function == gelu || function == gelu_tanh || function == silu);
   return text("fn_", names[static_cast<std::size_t>(function)], is_quick ? "_to_half" : "");
 }
 

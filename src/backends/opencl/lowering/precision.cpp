@@ -77,7 +77,8 @@ std::unordered_set<ValueId> heads_beside_wide_values(const Region& region) {
     if (!node.op.is<op::GroupQueryAttention>()) continue;
     const ValueId values = origin_of(region, node.inputs[op::attention_values]);
     const NodeId maker = region.index().producer(values);
-    if (maker == no_node || product_activation(region.graph().nodes[maker].op) == nullptr || !is_needed_wide(region, values))
+    if (maker == no_node || product_activation(region.graph().nodes[maker].op) == nullptr ||
+        !is_needed_wide(region, values))
       continue;
     // Queries that are not turned go straight to the tensor cores.
     const NodeId turner = region.index().producer(node.inputs[op::attention_queries]);
@@ -119,9 +120,10 @@ StoragePolicy::StoragePolicy(const Region& region, bool allow_half) : graph_(reg
     }
     for (const ValueId output : node.outputs) {
       if (output == no_value || graph_[output].type != DataType::f32) continue;
-      const bool half = is_view(node) ? halves_.contains(node.inputs[0])
-                                      : sizes[output].magnitude <= Magnitude::ordinary &&
-                                            !needs[output].any() && !wide.contains(output) && !is_needed_wide(region, output);
+      const bool half = is_view(node)
+                            ? halves_.contains(node.inputs[0])
+                            : sizes[output].magnitude <= Magnitude::ordinary && !needs[output].any() &&
+                                  !wide.contains(output) && !is_needed_wide(region, output);
       if (half) halves_.insert(output);
     }
   }

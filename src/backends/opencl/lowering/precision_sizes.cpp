@@ -67,7 +67,11 @@ Magnitude after(const Activation& function, Magnitude x) {
 bool is_modest_factor(float factor) { return factor >= least_factor && factor <= small_bound; }
 
 Sizes::Sizes(const Graph& graph, std::span<const Size> inputs, const std::unordered_set<ValueId>& readable)
-    : graph_(graph), sizes_(graph.values.size()), constants_(graph.values.size()), producers_(graph.values.size()), is_read_(graph.values.size()) {
+    : graph_(graph),
+      sizes_(graph.values.size()),
+      constants_(graph.values.size()),
+      producers_(graph.values.size()),
+      is_read_(graph.values.size()) {
   std::vector<char> is_known(graph.values.size());
   for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
     const ValueId input = graph.inputs[i].value;
@@ -251,9 +255,11 @@ float Sizes::bound_of(ValueId value) const {
     const auto* unary = product->op.as<op::Unary>();
     if (!product->op.is<op::Slice>() && (unary == nullptr || !never_enlarges(unary->function))) break;
   }
-  const Node* const norm = product != nullptr && !product->inputs.empty() ? producers_[product->inputs[0]] : nullptr;
+  const Node* const norm =
+      product != nullptr && !product->inputs.empty() ? producers_[product->inputs[0]] : nullptr;
   if (norm == nullptr) return INFINITY;
-  return bound_after_norm(graph_, *norm, *product, [&](ValueId constant) { return constant != no_value && is_read_[constant] != 0; });
+  return bound_after_norm(graph_, *norm, *product,
+                          [&](ValueId constant) { return constant != no_value && is_read_[constant] != 0; });
 }
 
 Magnitude Sizes::of_binary(const Node& node) const {
@@ -271,7 +277,10 @@ Magnitude Sizes::of_binary(const Node& node) const {
     case BinaryFunction::max:
     case BinaryFunction::prelu: return larger;
     case BinaryFunction::mul:
-      return is_gate(a) || is_gate(b) || is_gated_layer || (a != b && bound_of(a) * bound_of(b) < largest_half) ? larger : Magnitude::extreme;
+      return is_gate(a) || is_gate(b) || is_gated_layer ||
+                     (a != b && bound_of(a) * bound_of(b) < largest_half)
+                 ? larger
+                 : Magnitude::extreme;
     case BinaryFunction::div: return is_modest_divisor(b) ? larger : Magnitude::extreme;
     default: return Magnitude::extreme;
   }

@@ -16,7 +16,8 @@ Status retarget_to_sm_90a(std::string& ptx) {
   }
   // The assembler lets warps trade registers only if it knows how many a work-group has.
   const std::size_t bounds = ptx.find(".reqntid");
-  if (bounds != std::string::npos && ptx.find("setmaxnreg") != std::string::npos) ptx.insert(bounds, ".minnctapersm 1\n");
+  if (bounds != std::string::npos && ptx.find("setmaxnreg") != std::string::npos)
+    ptx.insert(bounds, ".minnctapersm 1\n");
   return {};
 }
 
@@ -136,7 +137,9 @@ constexpr Tile mma_byte_tiles[] = {
 }  // namespace
 
 Source& use_wgmma(Source& source) {
-  return source.file("wgmma.cl").define("SM_90A", text("\"", sm_90a_mark, "\"")).patch_binary(retarget_to_sm_90a);
+  return source.file("wgmma.cl")
+      .define("SM_90A", text("\"", sm_90a_mark, "\""))
+      .patch_binary(retarget_to_sm_90a);
 }
 
 std::vector<CoreTiles> nvidia_gemm_cores(int compute_capability) {

@@ -49,7 +49,8 @@ Source stream_source(const Matvec& matvec) {
   const MatrixFormat& format = matvec.parts[0].matrix->format;
   const std::int64_t capacity = divide_up(format.depth, 2048) * 2048;
   const std::int64_t chunks = scale_chunks(format);
-  const std::int64_t terms_bytes = chunks * (format.decoding == MatrixFormat::Decoding::packed_zero ? 24 : 16);
+  const std::int64_t terms_bytes =
+      chunks * (format.decoding == MatrixFormat::Decoding::packed_zero ? 24 : 16);
   // The splicer rounds each array up to 128 bytes.
   const std::int64_t other_bytes = capacity * 17 / 8 + (most_blocks + warps) * 32 + terms_bytes + 2048;
   Source source = matvec_source(matvec).file("ptx.cl");
@@ -80,7 +81,8 @@ void add_stream(LaunchStep& step, const Program& program, const Matvec& matvec) 
   };
   std::int64_t largest = most_blocks / matrices;
   if (format.block > 0)
-    largest = std::min<std::int64_t>(largest, scale_chunks(format) * 2 / (matrices * sizes.blocks * size_of(format.type)));
+    largest = std::min<std::int64_t>(
+        largest, scale_chunks(format) * 2 / (matrices * sizes.blocks * size_of(format.type)));
   // The smallest share that takes no more waves than the largest.
   const std::int64_t units = step.device().compute_units;
   const std::int64_t most_groups = divide_up(all_groups(largest), units) * units;
@@ -104,7 +106,10 @@ void add_stream(LaunchStep& step, const Program& program, const Matvec& matvec) 
     problem.parts[i] = {{narrow(groups), narrow(part.matrix->rows), part.bias.count > 0 ? 1 : 0}};
     groups += groups_of(i, share);
   }
-  step.add(program, "matvec").bundle(matvec_slots(matvec)).args(problem).over({groups * group_size}, {group_size});
+  step.add(program, "matvec")
+      .bundle(matvec_slots(matvec))
+      .args(problem)
+      .over({groups * group_size}, {group_size});
   step.algorithm = text(matvec.gated ? "gated " : "", "matrix-vector, ", format.bits, " bits, streamed");
 }
 
@@ -124,11 +129,12 @@ bool attends(const TokenAttention& token) {
   const Attention& attention = token.attention;
   const AttentionProblem& p = attention.problem;
   const auto is_dense = [](const TokenAttention::Heads& heads) { return heads.strides.s[3] == 1; };
-  const bool copies_all = !token.past || (p.window == 0 && p.mask_keys >= p.keys && !p.has_starts &&
-                                          (*token.past)[0].count > 0 && (*token.past)[0].type == (*token.past)[1].type);
-  return p.key_width == p.value_width && p.key_width % 8 == 0 && p.key_width > 0 && p.key_width <= group_size &&
-         is_dense(token.q) && is_dense(token.k) && is_dense(token.v) && token.v.turned_pairs == 0 &&
-         !attention.replaced && attention.k.type != DataType::bf16 && copies_all;
+  const bool copies_all =
+      !token.past || (p.window == 0 && p.mask_keys >= p.keys && !p.has_starts && (*token.past)[0].count > 0 &&
+                      (*token.past)[0].type == (*token.past)[1].type);
+  return p.key_width == p.value_width && p.key_width % 8 == 0 && p.key_width > 0 &&
+         p.key_width <= group_size && is_dense(token.q) && is_dense(token.k) && is_dense(token.v) &&
+         token.v.turned_pairs == 0 && !attention.replaced && attention.k.type != DataType::bf16 && copies_all;
 }
 
 Source attention_source(const TokenAttention& token) {
@@ -163,12 +169,15 @@ std::int64_t split_count(const DeviceProfile& device, const Attention& attention
   constexpr std::int64_t most_turns = 48;
   const AttentionProblem& p = attention.problem;
   const std::int64_t heads = attention.batch * p.heads * p.group;
-  const std::int64_t runs = divide_up(p.window > 0 ? std::min(p.window, p.keys) : p.keys, group_size / lanes_of(p));
-  const std::int64_t splits = std::clamp<std::int64_t>(std::min({device.compute_units / heads, divide_up(runs, 2), most_splits}), 1, most_splits);
+  const std::int64_t runs =
+      divide_up(p.window > 0 ? std::min(p.window, p.keys) : p.keys, group_size / lanes_of(p));
+  const std::int64_t splits = std::clamp<std::int64_t>(
+      std::min({device.compute_units / heads, divide_up(runs, 2), most_splits}), 1, most_splits);
   return divide_up(runs, splits) * divide_up(heads, device.compute_units) <= most_turns ? splits : 0;
 }
 
-Status add_token_attention(LaunchStep& step, const Program& program, const TokenAttention& token, std::int64_t splits) {
+Status add_token_attention(LaunchStep& step, const Program& program, const TokenAttention& token,
+                           std::int64_t splits) {
   const Attention& attention = token.attention;
   AttentionProblem problem = attention.problem;
   problem.splits = splits;
@@ -186,9 +195,10 @@ Status add_token_attention(LaunchStep& step, const Program& program, const Token
   const std::array past = token.past.value_or(std::array{attention.k, attention.v});
   INLAY_ASSIGN(const Buffer counters, step.stream().counters());
   step.add(program, "token_attention")
-      .bundle({attention.y.slot, token.q.operand.slot, token.k.operand.slot, token.v.operand.slot, past[0].slot,
-               past[1].slot, attention.k.slot, attention.v.slot, token.cosines.slot, token.sines.slot,
-               token.positions.slot, step.scratch(heads * splits * (4 + problem.value_width) * sizeof(float))})
+      .bundle({attention.y.slot, token.q.operand.slot, token.k.operand.slot, token.v.operand.slot,
+               past[0].slot, past[1].slot, attention.k.slot, attention.v.slot, token.cosines.slot,
+               token.sines.slot, token.positions.slot,
+               step.scratch(heads * splits * (4 + problem.value_width) * sizeof(float))})
       .args(attention.mask.slot, attention.sinks, counters, attention.fault, problem, argument)
       .over({heads * splits * group_size}, {group_size});
   step.algorithm = text("whole token", splits > 1 ? text(" split ", splits) : "");
@@ -197,9 +207,7 @@ Status add_token_attention(LaunchStep& step, const Program& program, const Token
 
 class ChainedTokenKernels final : public TokenKernels {
  public:
-  bool takes(const Matvec& matvec) const override {
-    return streams(matvec);
-  }
+  bool takes(const Matvec& matvec) const override { return streams(matvec); }
   bool takes(const DeviceProfile& device, const TokenAttention& token) const override {
     return attends(token) && split_count(device, token.attention) > 0;
   }
@@ -214,7 +222,9 @@ class ChainedTokenKernels final : public TokenKernels {
   Status add(LaunchStep& step, const TokenAttention& token, bool only_offer) const override {
     INLAY_ASSIGN(const Program program, step.context().program(attention_source(token)));
     step.offer(program, "token_attention", group_size);
-    return only_offer ? Status() : add_token_attention(step, program, token, split_count(step.device(), token.attention));
+    return only_offer
+               ? Status()
+               : add_token_attention(step, program, token, split_count(step.device(), token.attention));
   }
 };
 

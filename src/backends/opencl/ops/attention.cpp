@@ -22,7 +22,8 @@ std::vector<Placed> placed_inputs(const PlanContext& plan) {
 
 /// What the two operators have in common, with k and v as [batch, keys, heads, size].
 template <class Operator>
-Attention describe(const Node& node, std::span<const Placed> inputs, const Placed& result, std::size_t mask_input) {
+Attention describe(const Node& node, std::span<const Placed> inputs, const Placed& result,
+                   std::size_t mask_input) {
   const Operator& op = *node.op.as<Operator>();
   const Shape& y = result.argument.shape;
   const Shape& k = inputs[1].argument.shape;
@@ -80,7 +81,9 @@ Result<Unit> lower(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   const auto planner = [&node, &setup = lowering.setup(), fixed = has_fixed_sizes(lowering.graph(), node)](
                            const PlanContext& plan, LaunchStep& step) {
-    return add_attention(setup, step, describe<op::Attention>(node, placed_inputs(plan), {plan.outputs[0], Slot::output(0)}, 3), fixed);
+    return add_attention(
+        setup, step,
+        describe<op::Attention>(node, placed_inputs(plan), {plan.outputs[0], Slot::output(0)}, 3), fixed);
   };
   return lowering.unit({id}, node.inputs, make_kernel(planner, reads_strided<3>));
 }
@@ -89,7 +92,8 @@ Result<Unit> lower_grouped(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   const auto planner = [&node, &setup = lowering.setup(), fixed = has_fixed_sizes(lowering.graph(), node)](
                            const PlanContext& plan, LaunchStep& step) -> Status {
-    INLAY_ASSIGN(const Attention attention, describe_grouped(node, placed_inputs(plan), {plan.outputs[0], Slot::output(0)}, step));
+    INLAY_ASSIGN(const Attention attention,
+                 describe_grouped(node, placed_inputs(plan), {plan.outputs[0], Slot::output(0)}, step));
     return add_attention(setup, step, attention, fixed);
   };
   // The flags of replaced scores are read at the mask's offsets, so then both are dense.
@@ -101,7 +105,8 @@ Result<Unit> lower_grouped(NodeId id, Lowering& lowering) {
 
 }  // namespace
 
-Result<Attention> describe_grouped(const Node& node, std::span<const Placed> inputs, const Placed& result, LaunchStep& step) {
+Result<Attention> describe_grouped(const Node& node, std::span<const Placed> inputs, const Placed& result,
+                                   LaunchStep& step) {
   const auto& op = *node.op.as<op::GroupQueryAttention>();
   const Shape& y = result.argument.shape;
   const Shape& cache = inputs[op::attention_keys].argument.shape;

@@ -269,8 +269,8 @@ bool suits_tensor_cores(const std::shared_ptr<Context>& context, const Attention
   };
   return attention.q.type == half && attention.k.type == half && attention.v.type == half &&
          is_aligned(attention.problem, 8) &&
-         context->passes(text(attention.grouped ? "grouped " : "", "attention on ", tiles[0].core->name, " in teams of ",
-                              tiles[0].key_teams),
+         context->passes(text(attention.grouped ? "grouped " : "", "attention on ", tiles[0].core->name,
+                              " in teams of ", tiles[0].key_teams),
                          trial);
 }
 
@@ -294,11 +294,14 @@ Result<Variant> choose(const Setup& setup, const Attention& attention, bool size
     const bool spreads =
         sizes_are_fixed && !attention.grouped && is_worth_spreading(device, tensor->spread_tile, attention);
     // Where sizes change, they are taken to be large.
-    const bool is_long = !is_token && (!sizes_are_fixed || (p.keys >= 128 && p.queries >= 64 && !(spreads && p.keys <= 256)));
+    const bool is_long =
+        !is_token && (!sizes_are_fixed || (p.keys >= 128 && p.queries >= 64 && !(spreads && p.keys <= 256)));
     const bool is_tall = sizes_are_fixed && divide_up(p.queries, 128) * p.heads * attention.batch >= 132;
-    const auto wide = !is_long ? std::span<const AttentionTile>() : is_tall ? tensor->tall_tiles : tensor->long_tiles;
-    for (const std::span<const AttentionTile> tiles :
-         {wide, std::span(&tensor->spread_tile, spreads ? 1 : 0), is_token ? tensor->token_tiles : tensor->tiles}) {
+    const auto wide = !is_long  ? std::span<const AttentionTile>()
+                      : is_tall ? tensor->tall_tiles
+                                : tensor->long_tiles;
+    for (const std::span<const AttentionTile> tiles : {wide, std::span(&tensor->spread_tile, spreads ? 1 : 0),
+                                                       is_token ? tensor->token_tiles : tensor->tiles}) {
       if (tiles.empty() || !suits_tensor_cores(setup.context, attention, tiles)) continue;
       if (Result<Variant> variant = first_that_fits(setup.context, attention, tiles)) return variant;
     }

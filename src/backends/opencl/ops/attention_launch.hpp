@@ -41,7 +41,8 @@ cl_int4 strides_of(const Argument& argument);
 Status check_head_sizes(const Graph& graph, const Node& node);
 
 /// A GroupQueryAttention on these operands, whose fault it adds to `step`.
-Result<Attention> describe_grouped(const Node& node, std::span<const Placed> inputs, const Placed& result, LaunchStep& step);
+Result<Attention> describe_grouped(const Node& node, std::span<const Placed> inputs, const Placed& result,
+                                   LaunchStep& step);
 
 /// Chooses a kernel, and adds its launches.
 Status add_attention(const Setup& setup, LaunchStep& step, const Attention& attention, bool sizes_are_fixed);

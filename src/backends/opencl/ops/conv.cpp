@@ -107,7 +107,8 @@ Result<Unit> lower_enlarged(Lowering& lowering, NodeId id, const Enlargement& en
     const Argument& x = plan.inputs[op::product_x];
     INLAY_ASSIGN(Gemm gemm, prepared->begin(plan, step, packing));
     gemm.transposed = true;
-    describe(gemm, packing, enlargement.transposed.as<op::ConvTranspose>()->geometry(x.shape, enlargement.filter), x);
+    describe(gemm, packing,
+             enlargement.transposed.as<op::ConvTranspose>()->geometry(x.shape, enlargement.filter), x);
     return prepared->finish(step, gemm);
   };
   return lowering.unit({enlargement.resize, id}, inputs,

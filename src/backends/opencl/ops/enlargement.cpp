@@ -15,8 +15,9 @@ bool repeats_pixels(const Graph& graph, const Node& node, std::int64_t factor) {
   TensorInfo x = graph[node.inputs[0]];
   if (x.shape.rank() != 4 || !is_plain_float(x) || graph[node.outputs[0]].type != x.type) return false;
   // Constant scales treat every size alike, if they map the edges of pixels to each other.
-  const bool has_scales_alone = node.input(2) == no_value && (resize->coordinates == op::Coordinates::asymmetric ||
-                                                              resize->coordinates == op::Coordinates::half_pixel);
+  const bool has_scales_alone =
+      node.input(2) == no_value && (resize->coordinates == op::Coordinates::asymmetric ||
+                                    resize->coordinates == op::Coordinates::half_pixel);
   if (!x.shape.is_static() && !has_scales_alone) return false;
   for (std::int64_t& size : x.shape) size = is_number(size) ? size : 7;
   std::vector<const TensorInfo*> inputs{&x};
@@ -54,11 +55,13 @@ std::optional<Enlargement> enlargement_before(const Lowering& lowering, const No
   const Convolution conv(graph, node);
   const ValueId between = node.inputs[op::product_x];
   Enlargement found{lowering.region().index().producer(between), op::ConvTranspose()};
-  if (!conv.forward || conv.groups != 1 || conv.filter.kernel.rank() != 2 || !lowering.is_free(found.resize) ||
-      lowering.free_reader(between) == no_node || std::ranges::count(node.inputs, between) > 1 ||
+  if (!conv.forward || conv.groups != 1 || conv.filter.kernel.rank() != 2 ||
+      !lowering.is_free(found.resize) || lowering.free_reader(between) == no_node ||
+      std::ranges::count(node.inputs, between) > 1 ||
       !graph[node.inputs[op::product_weights]].is_constant() || conv.window.padding != Padding::given)
     return std::nullopt;
-  op::ConvTranspose transposed{.window = {.strides = {found.factor, found.factor}}, .activation = conv.activation};
+  op::ConvTranspose transposed{.window = {.strides = {found.factor, found.factor}},
+                               .activation = conv.activation};
   found.filter = {conv.filter.outputs};
   for (const int back : {1, 0}) {
     const WindowAxis axis = conv.axis(back);
@@ -74,7 +77,8 @@ std::optional<Enlargement> enlargement_before(const Lowering& lowering, const No
   }
   found.filter.push_back(conv.filter.group_inputs);
   found.transposed = transposed;
-  return repeats_pixels(graph, lowering.node(found.resize), found.factor) ? std::optional(found) : std::nullopt;
+  return repeats_pixels(graph, lowering.node(found.resize), found.factor) ? std::optional(found)
+                                                                          : std::nullopt;
 }
 
 }  // namespace inlay::detail::opencl

@@ -6,8 +6,8 @@
 
 namespace inlay::detail::opencl {
 
-/// A Resize that repeats each pixel, and the convolution that alone reads it, as one transposed convolution. For
-/// twice the size and a 3x3 filter, that has four taps for each output in place of nine.
+/// A Resize that repeats each pixel, and the convolution that alone reads it, as one transposed convolution.
+/// For twice the size and a 3x3 filter, that has four taps for each output in place of nine.
 struct Enlargement {
   NodeId resize = no_node;
   Op transposed;

@@ -33,8 +33,9 @@ bool only_picks_bytes(const Graph& graph, const Node& node) {
   const Value& x = graph[node.inputs[0]];
   const Value& y = graph[node.outputs[0]];
   constexpr std::int64_t most_taps = 25;
-  return op.function == op::PoolFunction::max && !output_slot(node, 1) && size_of(x.type) == 1 && x.type == y.type &&
-         has_one_step(x) && has_one_step(y) && x.quantization->scales == y.quantization->scales &&
+  return op.function == op::PoolFunction::max && !output_slot(node, 1) && size_of(x.type) == 1 &&
+         x.type == y.type && has_one_step(x) && has_one_step(y) &&
+         x.quantization->scales == y.quantization->scales &&
          x.quantization->zero_points == y.quantization->zero_points && op.kernel.size() == 2 &&
          Shape(op.kernel).count() <= most_taps && vector_width(x.shape) > 1 && x.shape.back() % 16 == 0;
 }

@@ -1,5 +1,5 @@
-// Convolutions and matrix products of bytes with constant weights, on a core that multiplies bytes. A quantised Add
-// after one goes into its epilogue. implicit_gemm.cpp has all other quantised products.
+// Convolutions and matrix products of bytes with constant weights, on a core that multiplies bytes. A
+// quantised Add after one goes into its epilogue. implicit_gemm.cpp has all other quantised products.
 
 #include <algorithm>
 #include <numeric>
@@ -22,7 +22,9 @@ namespace inlay::detail::opencl {
 namespace {
 
 int lowest_of(DataType type) { return type == DataType::i8 ? -128 : 0; }
-int zero_point_of(const Value& value) { return value.is_quantized() ? value.quantization->zero_points[0] : 0; }
+int zero_point_of(const Value& value) {
+  return value.is_quantized() ? value.quantization->zero_points[0] : 0;
+}
 
 /// A product that suits a core of bytes, seen as a convolution.
 struct Product {
@@ -63,7 +65,8 @@ std::optional<Product> as_product(const Graph& graph, const Node& node) {
   const Shape& shape = weights.shape;
   if (const auto* conv = node.op.as<op::Conv>()) {
     // A depthwise one would fill a tile with zeros.
-    const bool suits = shape.rank() <= 4 && (conv->groups == 1 || Convolution(graph, node).filter.group_inputs > 1);
+    const bool suits =
+        shape.rank() <= 4 && (conv->groups == 1 || Convolution(graph, node).filter.group_inputs > 1);
     return suits ? std::optional(Product{node.op, shape, *zero_point}) : std::nullopt;
   }
   if (shape.rank() != 2) return std::nullopt;
@@ -127,8 +130,8 @@ Status IntegerGemm::place_weights(Lowering& lowering, const Node& node, const Pr
   const Value& constant = lowering.graph()[node.inputs[op::product_weights]];
   const Form form = prepared_.form();
   Convolution conv(product_.convolution, product_.filter);
-  IntegerWeights weights{constant.as<std::uint8_t>(), constant.type == DataType::i8, product_.weight_zero_point,
-                         conv.filter};
+  IntegerWeights weights{constant.as<std::uint8_t>(), constant.type == DataType::i8,
+                         product_.weight_zero_point, conv.filter};
   groups_ = conv.groups;
   group_inputs_ = conv.filter.group_inputs;
   // Channels that must be copied anyway may as well become whole chunks.
@@ -139,7 +142,9 @@ Status IntegerGemm::place_weights(Lowering& lowering, const Node& node, const Pr
   stage_.argument.b_zero_point = weights.signed_zero_point();
 
   const DeviceMemory::Lasting lasting(*lowering.setup().memory);
-  const PackName name{text(layout_of(form, packing_), ", zero point ", weights.zero_point, fold_ ? fold_->name() : ""), {constant}};
+  const PackName name{
+      text(layout_of(form, packing_), ", zero point ", weights.zero_point, fold_ ? fold_->name() : ""),
+      {constant}};
   std::vector<std::uint8_t> folded;
   // Only a load without a cache reads them.
   const auto readable = [&]() -> const IntegerWeights& {
@@ -151,9 +156,10 @@ Status IntegerGemm::place_weights(Lowering& lowering, const Node& node, const Pr
   };
   INLAY_ASSIGN(weights_, lowering.pack<std::int8_t>(name, packing_.count,
                                                     [&](std::int8_t* to) { readable().pack(form, to); }));
-  INLAY_ASSIGN(terms_, lowering.pack<std::int32_t>({"integer terms"}, weights.term_words(), [&](std::int32_t* to) {
-    readable().write_terms(stage_.argument.a_zero_point, terms.biases, terms.scales, to);
-  }));
+  INLAY_ASSIGN(terms_,
+               lowering.pack<std::int32_t>({"integer terms"}, weights.term_words(), [&](std::int32_t* to) {
+                 readable().write_terms(stage_.argument.a_zero_point, terms.biases, terms.scales, to);
+               }));
   return {};
 }
 
@@ -197,7 +203,8 @@ Result<Unit> IntegerGemm::lower(Lowering& lowering, NodeId id, const Product& pr
   gemm->is_matrix_ = !node.op.is<op::Conv>();
   ProductTerms terms;
   if (!product.is_raw) {
-    INLAY_ASSIGN(terms, terms_of(graph, node, Convolution(product.convolution, product.filter).filter.outputs));
+    INLAY_ASSIGN(terms,
+                 terms_of(graph, node, Convolution(product.convolution, product.filter).filter.outputs));
     gemm->stage_.argument.a_zero_point = zero_point_of(x);
   }
   gemm->fold_ = PixelFold::find(lowering, id);
@@ -224,11 +231,13 @@ Result<Unit> IntegerGemm::lower(Lowering& lowering, NodeId id, const Product& pr
 /// Leaves `x` and `a` describing the copy.
 Status IntegerGemm::add_widening(LaunchStep& step, Argument& x, Operand& a) const {
   const int last = x.shape.rank() - 1;
-  const cl_int4 strides{{narrow(x.strides[last]), narrow(x.strides[last - 1]), narrow(x.strides[1]), narrow(x.strides[0])}};
+  const cl_int4 strides{
+      {narrow(x.strides[last]), narrow(x.strides[last - 1]), narrow(x.strides[1]), narrow(x.strides[0])}};
   x.shape[last] = groups_ * packing_.group_channels;
   x = {x.type, x.shape, dense_strides(x.shape)};
   if (x.count() > INT32_MAX - (1 << 20))
-    return fail(ErrorCode::limit_exceeded, "the padded input is beyond the 32-bit indices of the OpenCL kernels");
+    return fail(ErrorCode::limit_exceeded,
+                "the padded input is beyond the 32-bit indices of the OpenCL kernels");
   const Operand wide{step.scratch(x.count()), x.type, x.count()};
   INLAY_ASSIGN(const Program program, step.context().program(Source("widen_channels.cl")));
   step.add(program, "widen_channels")
@@ -288,13 +297,18 @@ Result<Unit> fuse_sum(NodeId id, Lowering& lowering) {
   const Graph& graph = lowering.graph();
   const Node& node = lowering.node(id);
   const Shape& shape = graph[node.outputs[0]].shape;
-  const auto terms = byte_terms(node.op, graph[node.inputs[0]], graph[node.inputs[1]], graph[node.outputs[0]]);
-  if (!terms || !shape.has_rank() || std::ranges::count(shape, unknown_dim) > 0 || node.inputs[0] == node.inputs[1] ||
-      graph[node.inputs[0]].shape != shape || graph[node.inputs[1]].shape != shape)
+  const auto terms =
+      byte_terms(node.op, graph[node.inputs[0]], graph[node.inputs[1]], graph[node.outputs[0]]);
+  if (!terms || !shape.has_rank() || std::ranges::count(shape, unknown_dim) > 0 ||
+      node.inputs[0] == node.inputs[1] || graph[node.inputs[0]].shape != shape ||
+      graph[node.inputs[1]].shape != shape)
     return Unit();
-  const auto producer = [&](std::size_t side) { return lowering.region().index().producer(node.inputs[side]); };
+  const auto producer = [&](std::size_t side) {
+    return lowering.region().index().producer(node.inputs[side]);
+  };
   // The later one, so that nothing waits longer than it did.
-  const std::size_t later = producer(0) == no_node || (producer(1) != no_node && producer(1) > producer(0)) ? 1 : 0;
+  const std::size_t later =
+      producer(0) == no_node || (producer(1) != no_node && producer(1) > producer(0)) ? 1 : 0;
   for (const std::size_t side : {later, 1 - later}) {
     const auto found = find_product(lowering, producer(side));
     if (!found || lowering.free_reader(node.inputs[side]) != id) continue;
@@ -302,7 +316,8 @@ Result<Unit> fuse_sum(NodeId id, Lowering& lowering) {
     const Convolution conv(product.convolution, product.filter);
     if (product.is_raw || conv.filter.outputs / conv.groups % 8 != 0) continue;
     INLAY_ASSIGN(const ProductTerms own, terms_of(graph, lowering.node(producer(side)), conv.filter.outputs));
-    if (own.in_steps) return IntegerGemm::lower(lowering, producer(side), product, form, Sum{id, side, *terms});
+    if (own.in_steps)
+      return IntegerGemm::lower(lowering, producer(side), product, form, Sum{id, side, *terms});
   }
   return Unit();
 }

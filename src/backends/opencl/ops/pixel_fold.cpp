@@ -23,8 +23,8 @@ std::optional<PixelFold> PixelFold::find(const Lowering& lowering, NodeId id) {
   const WindowAxis y = conv.axis(1);
   fold.fold_x_ = x.stride;
   fold.fold_y_ = y.stride;
-  if (x.dilation != 1 || y.dilation != 1 || std::max(x.stride, y.stride) > block_bytes || x.stride * y.stride == 1 ||
-      x.stride * y.stride * conv.filter.group_inputs > block_bytes)
+  if (x.dilation != 1 || y.dilation != 1 || std::max(x.stride, y.stride) > block_bytes ||
+      x.stride * y.stride == 1 || x.stride * y.stride * conv.filter.group_inputs > block_bytes)
     return std::nullopt;
 
   for (NodeId reader = id; lowering.free_reader(fold.input_) == reader;) {
@@ -49,15 +49,18 @@ Shape PixelFold::filter_shape() const {
 std::vector<std::uint8_t> PixelFold::filter(const std::uint8_t* weights, int zero_point) const {
   const op::FilterView view = op::FilterView::of(weights_, conv_->layout);
   const Shape shape = filter_shape();
-  std::vector<std::uint8_t> folded(static_cast<std::size_t>(shape.count()), static_cast<std::uint8_t>(zero_point));
+  std::vector<std::uint8_t> folded(static_cast<std::size_t>(shape.count()),
+                                   static_cast<std::uint8_t>(zero_point));
   for (std::int64_t output = 0; output < view.outputs; ++output) {
     for (std::int64_t tap = 0; tap < view.taps; ++tap) {
       const std::int64_t y = tap / view.kernel[1];
       const std::int64_t x = tap % view.kernel[1];
       const std::int64_t block = (output * shape[1] + y / fold_y_) * shape[2] + x / fold_x_;
-      const std::int64_t first = block * block_bytes + (y % fold_y_ * fold_x_ + x % fold_x_) * view.group_inputs;
+      const std::int64_t first =
+          block * block_bytes + (y % fold_y_ * fold_x_ + x % fold_x_) * view.group_inputs;
       for (std::int64_t i = 0; i < view.group_inputs; ++i)
-        folded[first + i] = weights[output * view.output_stride + tap * view.tap_stride + i * view.input_stride];
+        folded[first + i] =
+            weights[output * view.output_stride + tap * view.tap_stride + i * view.input_stride];
     }
   }
   return folded;
@@ -72,9 +75,11 @@ Status PixelFold::add(LaunchStep& step, Argument& x, Operand& a) const {
   }
   const WindowGeometry geometry = conv_->geometry(image, weights_);
   const Shape filter = filter_shape();
-  const Shape shape{image[0], geometry.height.output + filter[1] - 1, geometry.width.output + filter[2] - 1, block_bytes};
+  const Shape shape{image[0], geometry.height.output + filter[1] - 1, geometry.width.output + filter[2] - 1,
+                    block_bytes};
   if (shape.count() > INT32_MAX - (1 << 20))
-    return fail(ErrorCode::limit_exceeded, "the padded input is beyond the 32-bit indices of the OpenCL kernels");
+    return fail(ErrorCode::limit_exceeded,
+                "the padded input is beyond the 32-bit indices of the OpenCL kernels");
 
   Source source("types.cl");
   source.file("rounding.cl").file("fold_pixels.cl").define("X_T", type_name(a.type));

@@ -7,9 +7,10 @@
 
 namespace inlay::detail::opencl {
 
-/// A strided convolution of a few channels of bytes, as a first layer is, seen as one without strides over blocks of
-/// pixels (space to depth). A GEMM gathers such a block of 16 bytes at the cost of one pixel. The copy that makes them
-/// also does the quantising and transposing before the layer, if nothing else reads their results.
+/// A strided convolution of a few channels of bytes, as a first layer is, seen as one without strides over
+/// blocks of pixels (space to depth). A GEMM gathers such a block of 16 bytes at the cost of one pixel. The
+/// copy that makes them also does the quantising and transposing before the layer, if nothing else reads
+/// their results.
 class PixelFold {
  public:
   /// Null if the product at `id`, which has bytes and constant weights, is not of that kind.

@@ -261,9 +261,10 @@ Result<Unit> lower_normalize(NodeId id, Lowering& lowering) {
   // The vectors of a row that a work-item keeps in registers.
   // In a batch, more of them may spare a launch its second and third wave.
   const Shape& known = graph[node.inputs[0]].shape;
-  const std::int64_t per_item = lowering.setup().batches_launches() && known.is_static()
-                                    ? divide_up(known.count() / width, Teams::largest_group * lowering.device().compute_units)
-                                    : 0;
+  const std::int64_t per_item =
+      lowering.setup().batches_launches() && known.is_static()
+          ? divide_up(known.count() / width, Teams::largest_group * lowering.device().compute_units)
+          : 0;
   const int held = per_item > 3 && per_item <= 16 ? 8 : 3;
   source.define("CENTERED", !op.rms).define("HELD", held);
   source.define("HAS_SCALE", node.input(1) != no_value)
@@ -271,7 +272,8 @@ Result<Unit> lower_normalize(NodeId id, Lowering& lowering) {
   source.define("HAS_BIAS", node.input(2) != no_value)
       .define("BIAS_T", storage_name(lowering, node.input(2)));
   INLAY_ASSIGN(const Prepared prepared, prepare(lowering, node, source));
-  const auto planner = [prepared, width, held, &graph, &node, &op](const PlanContext& plan, LaunchStep& step) {
+  const auto planner = [prepared, width, held, &graph, &node, &op](const PlanContext& plan,
+                                                                   LaunchStep& step) {
     const Shape& shape = plan.inputs[0].shape;
     add_by_rows(step, prepared, "normalize_rows", Rows(shape, axis_of(op.axis, shape), shape.rank() - 1),
                 width, held)

@@ -9,12 +9,13 @@ constexpr RuleFamily<Rule> families[] = {
     image_rules,  recurrent_rules,        depthwise_rules, quantized_rules,        conv_rules,
     matmul_rules, attention_rules,        head_rules,      projection_rules,       embedding_rules,
     expert_rules, linear_attention_rules, tree_rules,      dynamic_quantize_rules, fourier_rules,
-    noise_rules, group_norm_rules,
+    noise_rules,  group_norm_rules,
 };
 
 /// The unit that ends at `id`.
 Result<Unit> lower_node(NodeId id, Lowering& lowering) {
-  for (const auto fuse : {fuse_excitation, fuse_rearrangement, fuse_integer_gemm, fuse_attention_step, fuse_projection, fuse_tied_gather}) {
+  for (const auto fuse : {fuse_excitation, fuse_rearrangement, fuse_integer_gemm, fuse_attention_step,
+                          fuse_projection, fuse_tied_gather}) {
     INLAY_ASSIGN(Unit unit, fuse(id, lowering));
     if (!unit.nodes.empty()) return unit;
   }

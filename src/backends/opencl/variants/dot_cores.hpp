@@ -4,7 +4,8 @@
 
 namespace inlay::detail::opencl {
 
-/// Gives the device the GEMM core that multiplies four bytes in one instruction, if it has such an instruction.
+/// Gives the device the GEMM core that multiplies four bytes in one instruction, if it has such an
+/// instruction.
 void add_dot_core(DeviceProfile& device);
 
 }  // namespace inlay::detail::opencl

@@ -187,13 +187,15 @@ TEST_CASE("layers in each precision", "[.][variants]") {
 }
 
 TEST_CASE("a token's products at the sizes of a real layer", "[.][variants]") {
-  for (const Weights& weights : {Weights{4, 32, f16}, {4, 128, f32, Decoding::packed_zero}, Weights::floats(f16, true)}) {
+  for (const Weights& weights :
+       {Weights{4, 32, f16}, {4, 128, f32, Decoding::packed_zero}, Weights::floats(f16, true)}) {
     for (const auto& [columns, depth] : {std::pair(24, 4864), {9000, 896}}) {
       Case c;
       add_cache(c);
       std::vector<ValueId> matrix = weights.inputs(c, columns, depth, 1);
       matrix[op::product_bias] = c.random_constant({columns});
-      const ValueId x = c.add(op::Normalize{.rms = true}, {c.random_input({1, 1, depth}), c.random_constant({depth})});
+      const ValueId x =
+          c.add(op::Normalize{.rms = true}, {c.random_input({1, 1, depth}), c.random_constant({depth})});
       c.expose(weights.multiply(c, x, matrix, depth));
       c.check("opencl", expectation(true, 2, "matrix-vector"));
     }
@@ -208,7 +210,8 @@ TEST_CASE("a gate's product stays out of half where the weights let it overflow"
     return c.add(op::MatMul{false, activation}, {from, c.random_constant({depth, depth}, least, 2 * least)});
   };
   // Each factor is about 400.
-  const ValueId gated = c.add(op::Binary{BinaryFunction::mul}, {project(x, 8), project(x, 8, {UnaryFunction::silu})});
+  const ValueId gated =
+      c.add(op::Binary{BinaryFunction::mul}, {project(x, 8), project(x, 8, {UnaryFunction::silu})});
   c.expose(project(gated, 0.01));
   c.check("opencl", in_half);
 }

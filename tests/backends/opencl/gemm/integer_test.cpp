@@ -75,16 +75,18 @@ TEST_CASE("a strided first layer quantises and folds its pixels in one copy", "[
   const ValueId planes = c.add(op::Quantize{}, {c.random_input({2, channels, 20, 17}, f32, -3, 3)},
                                {type, quantized(0.02F, type == i8 ? -21 : 141)});
   const ValueId image = c.add(op::Transpose{{0, 2, 3, 1}}, {planes});
-  check_on_core(c, c.add(op::Conv{window}, {image, weights(c, type, {24, 3, 4, channels})}, {type, quantized(0.02F, 9)}));
+  check_on_core(c, c.add(op::Conv{window}, {image, weights(c, type, {24, 3, 4, channels})},
+                         {type, quantized(0.02F, 9)}));
 }
 
 TEST_CASE("the maximum of bytes that keep their quantisation") {
   const DataType type = GENERATE(i8, u8);
   Case c;
   const ValueId x = bytes(c, type, {2, 9, 8, 32});
-  const op::Pool pool{.function = op::PoolFunction::max,
-                      .kernel = {3, 2},
-                      .window = {.strides = {2, 1}, .dilations = {1, 2}, .pads_before = {1, 1}, .pads_after = {1, 0}}};
+  const op::Pool pool{
+      .function = op::PoolFunction::max,
+      .kernel = {3, 2},
+      .window = {.strides = {2, 1}, .dilations = {1, 2}, .pads_before = {1, 1}, .pads_after = {1, 0}}};
   c.expose(c.add(pool, {x}, {type, c[x].quantization}));
   c.check("opencl", {.steps = 0, .algorithm = "pool of bytes"});
 }
@@ -93,8 +95,9 @@ TEST_CASE("a quantised sum goes into a byte core's epilogue", "[bytes]") {
   const DataType type = GENERATE(i8, u8);
   const auto [rows, depth] = GENERATE(std::pair(3, 1040), std::pair(150, 1040), std::pair(30000, 16));
   Case c;
-  const ValueId product = c.add(op::MatMul{}, {bytes(c, type, {rows, depth}), weights(c, i8, {depth, 136}, 1)},
-                                {type, quantized(0.07F, type == i8 ? 5 : 100)});
+  const ValueId product =
+      c.add(op::MatMul{}, {bytes(c, type, {rows, depth}), weights(c, i8, {depth, 136}, 1)},
+            {type, quantized(0.07F, type == i8 ? 5 : 100)});
   const ValueId addend = bytes(c, type, {rows, 136}, 9);
   const op::Binary add{BinaryFunction::add, type == i8 ? Activation::relu() : Activation()};
   check_on_core(c, c.add(add, {type == i8 ? product : addend, type == i8 ? addend : product},
@@ -105,12 +108,14 @@ TEST_CASE("byte cores give floats, other activations and raw sums", "[bytes]") {
   const std::int64_t columns = GENERATE(48, 33);
   Case c;
   SECTION("floats, with a residual") {
-    check_on_core(c, c.add(op::MatMul{.transpose_b = true}, {bytes(c, u8, {2, 35, 70}), weights(c, i8, {columns, 70}),
-                                                            c.random_constant({columns}), c.random_input({2, 35, columns})}));
+    check_on_core(c, c.add(op::MatMul{.transpose_b = true},
+                           {bytes(c, u8, {2, 35, 70}), weights(c, i8, {columns, 70}),
+                            c.random_constant({columns}), c.random_input({2, 35, columns})}));
   }
   SECTION("an activation that is no clamp") {
-    check_on_core(c, c.add(op::MatMul{.activation = {UnaryFunction::leaky_relu, 0.125F}},
-                           {bytes(c, u8, {2, 35, 70}), weights(c, u8, {70, columns}, 1)}, {i8, quantized(0.05F, 1)}));
+    check_on_core(
+        c, c.add(op::MatMul{.activation = {UnaryFunction::leaky_relu, 0.125F}},
+                 {bytes(c, u8, {2, 35, 70}), weights(c, u8, {70, columns}, 1)}, {i8, quantized(0.05F, 1)}));
   }
   SECTION("sums past 2^24, with a zero point that is an input") {
     const ValueId plain = c.constant(AnyView(random_tensor(u8, {2001, columns}, 3, 0, 9)));
