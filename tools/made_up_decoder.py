@@ -44,7 +44,7 @@ class Writer:
 
     def node(self, op: str, inputs: list[str], outputs: list[str] | None = None, **more: object) -> str:
         outputs = outputs or [f"value{len(self.nodes)}"]
-        self.nodes.append(helper.make_node(op, inputs, outputs, **more))  # type: ignore[arg-type]
+        self.nodes.append(helper.make_node(op, inputs, outputs, **more))
         return outputs[0]
 
     def linear(self, x: str, depth: int, width: int, biased: bool = False) -> str:
