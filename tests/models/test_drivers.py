@@ -50,6 +50,7 @@ def driver(request, monkeypatch, inlay):
     [
         ("opencl_gemm_test", "a first layer*,attention broadcasts*"),
         ("opencl_test", "every binary function*"),
+        ("opencl_decoder_test", "moves of heads*"),
         large("opencl_gemm_test", "~[.]"),
         large("opencl_test", "~[.]"),
         large("opencl_decoder_test", "~[.]"),

@@ -68,9 +68,17 @@ __kernel void move_heads(HANDLE(y0), HANDLE(y1), HANDLE(y2), HANDLE(x0), HANDLE(
   const int item = get_global_id(0);
   Pair pair;
   __global uchar *x, *y;
+#if HAS_PTX
   if (item >= all.moves[2].first_item) TAKE_MOVE(2)
   else if (item >= all.moves[1].first_item) TAKE_MOVE(1)
   else TAKE_MOVE(0)
+#else
+  // With branches, Intel's CPU runtime gives all the work-items of a SIMD vector the same move's pointers.
+  const int move = item >= all.moves[2].first_item ? 2 : item >= all.moves[1].first_item;
+  pair = find_pair(all.moves + move, item, all.interleaved);
+  y = move == 2 ? y2_base : move ? y1_base : 0, x = move == 2 ? x2_base : move ? x1_base : x0_base;
+  y = (y ? y : y0_base) + offsets.of[move], x = (x ? x : y0_base) + offsets.of[3 + move];
+#endif
   AWAIT_EARLIER_LAUNCHES();
   if (item >= all.items) return;
 

@@ -48,5 +48,13 @@ TEST_CASE("an enlargement that does not repeat each pixel keeps its own step") {
   c.check("opencl", {.step_count = 2});
 }
 
+TEST_CASE("a scale that only nearly doubles an image of any size keeps its own step") {
+  Case c;
+  const ValueId x = c.fed_input(random_tensor(f32, {1, 24, 24, 8}, 1), nullptr, true);
+  const ValueId scales = c.constant(AnyView(tensor_of(f32, {4}, {1, 2.05, 2.05, 1})));
+  c.expose(c.add(op::Conv{}, {c.add(op::Resize{}, {x, scales}), c.random_constant({8, 3, 3, 8})}));
+  c.check("opencl", {.step_count = 2});
+}
+
 }  // namespace
 }  // namespace inlay::test

@@ -25,6 +25,12 @@ bool repeats_pixels(const Graph& graph, const Node& node, std::int64_t factor) {
     if (input != no_value && !graph[input].is_constant()) return false;
     inputs.push_back(input == no_value ? nullptr : &graph[input]);
   }
+  // A scale that is only near a whole number gives that many pixels for a small image too.
+  for (std::int64_t i = 0; has_scales_alone && i < inputs[1]->shape.count(); ++i) {
+    if (inputs[1]->type != DataType::f32) return false;
+    const float scale = inputs[1]->as<float>()[i];
+    if (scale != 1 && scale != static_cast<float>(factor)) return false;
+  }
   TensorInfo y;
   if (x.shape.count() == 0 || !infer_outputs(node.op, inputs, {&y, 1}) ||
       y.shape != Shape{x.shape[0], factor * x.shape[1], factor * x.shape[2], x.shape[3]})

@@ -227,6 +227,22 @@ TEST_CASE("one step turns queries and keys, joins them to their pasts, and atten
     growing_layer(tokens, past, 16).check("opencl", {.step_count = 4});
 }
 
+TEST_CASE("moves of heads that end inside a SIMD vector") {
+  for (const std::int64_t size : {2, 6}) {
+    Case c;
+    const auto cache = [&] {
+      const ValueId fresh = c.add(op::Transpose{{0, 2, 1, 3}}, {c.random_input({1, 1, 1, size})});
+      const ValueId all = c.add(op::Concat{2}, {c.random_input({1, 1, 5, size}), fresh});
+      c.expose(all);
+      return all;
+    };
+    const ValueId k = cache();
+    const ValueId v = cache();
+    c.expose(c.add(op::GroupQueryAttention{}, {c.random_input({1, 1, 2, size}), k, v}));
+    c.check("opencl", {.step_count = 1});
+  }
+}
+
 TEST_CASE("a layer's attention is one step in half precision too", "[.][variants]") {
   for (const std::int64_t size : {24, 64, 128}) {
     const Expectation expected{.options = in_half.options, .tolerance = 3e-3, .step_count = 4};
