@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Writes the C++ file that holds the OpenCL sources: embed.py OUTPUT.cpp FILE.cl..."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -13,6 +14,9 @@ def main() -> None:
     ]
     for source in sources:
         text = source.read_text(encoding="utf-8")
+        if source.suffix == ".cl":
+            # Comments would add to every program's size. Their lines stay, for a compiler's messages.
+            text = re.sub(r"^ *//[^\\\n]*$", "", text, flags=re.M)
         lines.append(f'  if (file == "{source.name}") return R"opencl({text})opencl";')
     lines += ["  return {};", "}", ""]
     output.write_text("\n".join(lines), encoding="utf-8")

@@ -75,9 +75,13 @@ __kernel void move_heads(HANDLE(y0), HANDLE(y1), HANDLE(y2), HANDLE(x0), HANDLE(
 #else
   // With branches, Intel's CPU runtime gives all the work-items of a SIMD vector the same move's pointers.
   const int move = item >= all.moves[2].first_item ? 2 : item >= all.moves[1].first_item;
-  pair = find_pair(all.moves + move, item, all.interleaved);
+  // Mesa 22 ends the process if an argument is indexed.
+  pair = find_pair(all.moves, item, all.interleaved);
+  if (move == 1) pair = find_pair(all.moves + 1, item, all.interleaved);
+  if (move == 2) pair = find_pair(all.moves + 2, item, all.interleaved);
   y = move == 2 ? y2_base : move ? y1_base : 0, x = move == 2 ? x2_base : move ? x1_base : x0_base;
-  y = (y ? y : y0_base) + offsets.of[move], x = (x ? x : y0_base) + offsets.of[3 + move];
+  y = (y ? y : y0_base) + (move == 2 ? offsets.of[2] : move ? offsets.of[1] : offsets.of[0]);
+  x = (x ? x : y0_base) + (move == 2 ? offsets.of[5] : move ? offsets.of[4] : offsets.of[3]);
 #endif
   AWAIT_EARLIER_LAUNCHES();
   if (item >= all.items) return;

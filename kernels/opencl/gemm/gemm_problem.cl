@@ -43,7 +43,7 @@ typedef struct {
   float alpha, beta;
   int depthwise_taps, has_depthwise_bias;
   float depthwise_alpha, depthwise_beta;
-  int unused;
+  int unused[2];
 } Problem;
 
 // The part of the problem that one work-group computes.

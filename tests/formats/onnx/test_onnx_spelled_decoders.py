@@ -215,7 +215,7 @@ def test_a_where_on_the_scores_hides_a_bad_key(check_on_each):
     inputs["k"][0, :, 2] = np.nan
     proto = f.model(inputs, outputs, named)
     assert np.isfinite(check.peer(proto, inputs)[0][0, :, 0]).all()
-    assert "GroupQueryAttention" in steps_that_agree(check, proto, inputs)
+    assert any(step.startswith("GroupQueryAttention") for step in steps_that_agree(check, proto, inputs))
 
 
 def masked_encoder(style, fill, tokens):

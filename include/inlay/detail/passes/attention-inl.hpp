@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include <inlay/detail/passes/causal.hpp>
-#include <inlay/detail/passes/grouped_heads.hpp>
-#include <inlay/detail/passes/scores.hpp>
+#include <inlay/detail/passes/attention/causal.hpp>
+#include <inlay/detail/passes/attention/grouped_heads.hpp>
+#include <inlay/detail/passes/attention/scores.hpp>
 #include <inlay/detail/support/config.hpp>
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/products.hpp>

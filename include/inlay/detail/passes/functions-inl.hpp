@@ -9,8 +9,8 @@
 #include <map>
 #include <set>
 
-#include <inlay/detail/passes/grouped_heads.hpp>
-#include <inlay/detail/passes/rotary.hpp>
+#include <inlay/detail/passes/attention/grouped_heads.hpp>
+#include <inlay/detail/passes/attention/rotary.hpp>
 #include <inlay/detail/support/config.hpp>
 
 namespace inlay::detail {

@@ -39,7 +39,7 @@ struct Problem {
   float alpha = 0, beta = 0;
   cl_int depthwise_taps = 0, has_depthwise_bias = 0;
   float depthwise_alpha = 0, depthwise_beta = 0;
-  cl_int unused = 0;
+  std::array<cl_int, 2> unused{};
 
   std::int64_t batches() const { return inner_batches * outer_batches; }
   /// In multiply-adds.

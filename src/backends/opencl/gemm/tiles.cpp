@@ -121,7 +121,7 @@ std::vector<Tile> small_tiles_for(const DeviceProfile& device) {
 
 bool serves(const DeviceProfile& device, const Tile& tile, const Gemm& gemm) {
   const Core& core = *tile.core;
-  // A warp's runs of 32 columns come in pairs.
+  // The two matrices take turns, in runs of 32 columns.
   if (gemm.gated && tile.item_columns % 16 != 0) return false;
   if (core.gatherers > 0 && gemm.integers) return gemm.integers->argument.b_zero_point == 0;
   if (core.gatherers > 0)

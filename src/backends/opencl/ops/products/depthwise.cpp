@@ -1,6 +1,6 @@
 // Convolutions with one input channel per group, over one or two axes.
 
-#include "src/backends/opencl/ops/depthwise.hpp"
+#include "src/backends/opencl/ops/products/depthwise.hpp"
 
 #include <algorithm>
 
@@ -8,7 +8,7 @@
 #include <inlay/ops/products.hpp>
 
 #include "src/backends/opencl/exec/walk.hpp"
-#include "src/backends/opencl/ops/depthwise_launch.hpp"
+#include "src/backends/opencl/ops/products/depthwise_launch.hpp"
 #include "src/backends/opencl/ops/rules.hpp"
 
 namespace inlay::detail::opencl {

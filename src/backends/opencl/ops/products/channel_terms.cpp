@@ -1,4 +1,4 @@
-#include "src/backends/opencl/ops/channel_terms.hpp"
+#include "src/backends/opencl/ops/products/channel_terms.hpp"
 
 #include <algorithm>
 #include <array>

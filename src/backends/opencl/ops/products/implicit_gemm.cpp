@@ -7,7 +7,7 @@
 
 #include "src/backends/opencl/exec/walk.hpp"
 #include "src/backends/opencl/lowering/operands.hpp"
-#include "src/backends/opencl/ops/channel_terms.hpp"
+#include "src/backends/opencl/ops/products/channel_terms.hpp"
 #include "src/backends/opencl/ops/rules.hpp"
 
 namespace inlay::detail::opencl {

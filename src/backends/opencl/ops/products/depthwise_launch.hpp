@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "src/backends/opencl/lowering/operands.hpp"
-#include "src/backends/opencl/ops/channel_terms.hpp"
+#include "src/backends/opencl/ops/products/channel_terms.hpp"
 
 // Launches depthwise.cl: for a layer, and for the trial that each of its kernels must pass first.
 

@@ -1,4 +1,4 @@
-#include "src/backends/opencl/ops/pixel_fold.hpp"
+#include "src/backends/opencl/ops/products/pixel_fold.hpp"
 
 #include <algorithm>
 

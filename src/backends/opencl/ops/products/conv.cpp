@@ -7,8 +7,8 @@
 
 #include "src/backends/opencl/gemm/prepared.hpp"
 #include "src/backends/opencl/gemm/winograd.hpp"
-#include "src/backends/opencl/ops/depthwise.hpp"
-#include "src/backends/opencl/ops/enlargement.hpp"
+#include "src/backends/opencl/ops/products/depthwise.hpp"
+#include "src/backends/opencl/ops/products/enlargement.hpp"
 #include "src/backends/opencl/ops/rules.hpp"
 
 namespace inlay::detail::opencl {

@@ -1,4 +1,4 @@
-#include "src/backends/opencl/ops/depthwise_launch.hpp"
+#include "src/backends/opencl/ops/products/depthwise_launch.hpp"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "src/backends/opencl/ops/convolution.hpp"
+#include "src/backends/opencl/ops/products/convolution.hpp"
 
 #include <algorithm>
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "src/backends/opencl/ops/convolution.hpp"
+#include "src/backends/opencl/ops/products/convolution.hpp"
 
 namespace inlay::detail::opencl {
 

@@ -13,9 +13,9 @@
 #include "src/backends/opencl/gemm/integer_weights.hpp"
 #include "src/backends/opencl/gemm/prepared.hpp"
 #include "src/backends/opencl/gemm/tuner.hpp"
-#include "src/backends/opencl/ops/channel_terms.hpp"
-#include "src/backends/opencl/ops/convolution.hpp"
-#include "src/backends/opencl/ops/pixel_fold.hpp"
+#include "src/backends/opencl/ops/products/channel_terms.hpp"
+#include "src/backends/opencl/ops/products/convolution.hpp"
+#include "src/backends/opencl/ops/products/pixel_fold.hpp"
 #include "src/backends/opencl/ops/rules.hpp"
 
 namespace inlay::detail::opencl {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "src/backends/opencl/ops/convolution.hpp"
+#include "src/backends/opencl/ops/products/convolution.hpp"
 
 namespace inlay::detail::opencl {
 

@@ -1,4 +1,4 @@
-#include "src/backends/opencl/ops/enlargement.hpp"
+#include "src/backends/opencl/ops/products/enlargement.hpp"
 
 #include <algorithm>
 
