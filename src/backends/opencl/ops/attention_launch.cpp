@@ -296,7 +296,8 @@ Result<Variant> choose(const Setup& setup, const Attention& attention, bool size
     // Where sizes change, they are taken to be large.
     const bool is_long =
         !is_token && (!sizes_are_fixed || (p.keys >= 128 && p.queries >= 64 && !(spreads && p.keys <= 256)));
-    const bool is_tall = sizes_are_fixed && divide_up(p.queries, 128) * p.heads * attention.batch >= 132;
+    const bool is_tall =
+        sizes_are_fixed && divide_up(p.queries, 128) * p.heads * attention.batch >= device.compute_units;
     const auto wide = !is_long  ? std::span<const AttentionTile>()
                       : is_tall ? tensor->tall_tiles
                                 : tensor->long_tiles;

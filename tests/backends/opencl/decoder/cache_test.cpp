@@ -9,6 +9,8 @@
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/shapes.hpp>
 
+#include "src/backends/opencl/devices.hpp"
+#include "src/backends/opencl/driver/device.hpp"
 #include "tests/backends/opencl/cases.hpp"
 
 namespace inlay::test {
@@ -253,8 +255,13 @@ TEST_CASE("a layer's attention is one step in half precision too", "[.][variants
 }
 
 TEST_CASE("one step turns queries and keys, appends keys and values, and attends") {
-  for (const std::int64_t tokens : {1, 9})
-    layer(tokens, DataType::f32, 41).check("opencl", {.step_count = 1});
+  using namespace detail::opencl;
+  const DeviceProfile device = choose_device(list_devices(load_api().value()), "any").value();
+  for (const std::int64_t tokens : {1, 9}) {
+    const char* const algorithm =
+        tokens == 1 && device.token_kernels != nullptr ? "whole token" : "rotation and append";
+    layer(tokens, DataType::f32, 41).check("opencl", {.step_count = 1, .algorithm = algorithm});
+  }
 }
 
 TEST_CASE("rows are rounded to a narrow cache", "[.][variants]") {
