@@ -1,25 +1,18 @@
 """Shared by every Python suite: the `inlay` fixture, and what happens when a model is absent."""
 
 import os
-import re
+import platform
 import sys
 
 import pytest
 
-from tools import catalog
-from tools.driver import Inlay, InlayError, on_backend
+from tools import catalog, posing
+from tools.driver import Inlay, InlayError, known_opencl_gap, on_backend
 from tools.paths import PYTHON_PACKAGES
 
 # `import inlay_runtime` finds the build folder's package, in the tests and in the processes that they start.
 sys.path.insert(0, str(PYTHON_PACKAGES))
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(PYTHON_PACKAGES), os.environ.get("PYTHONPATH")]))
-
-# Why `opencl` may leave a node to another back end.
-OPENCL_GAPS = re.compile(
-    r"(does not take|takes no) .*(float64|uint64|bfloat16)"
-    r"|no OpenCL kernel for (Det|GridSample|MaxRoiPool|Pow on these types|RoiAlign)"
-    r"|the size of its result depends on the data|ranks rows of a known length"
-)
 
 
 def pytest_addoption(parser):
@@ -64,6 +57,20 @@ def inlay():
     return Inlay()
 
 
+@pytest.fixture
+def driver(request, monkeypatch, inlay):
+    """Makes one of `posing.DRIVERS` the only driver of the processes that a test starts."""
+    if request.param in ("intel", "phone") and platform.machine() != "x86_64":
+        pytest.skip("Intel's runtime is for x86-64")
+    for name, value in posing.on_driver(request.param).items():
+        monkeypatch.setenv(name, value)
+    devices = inlay.call("devices").stdout
+    assert "opencl" in devices
+    if request.param == "phone" and "posing as" not in devices:
+        pytest.skip("needs an OpenCL loader with layers")
+    return request.param
+
+
 @pytest.fixture(scope="session")
 def run_on_opencl(inlay):
     """Runs a model with every node on `opencl`. A known gap skips the test; any other refusal fails it."""
@@ -72,9 +79,8 @@ def run_on_opencl(inlay):
         try:
             return inlay.run(model, inputs, on_backend("opencl", fallback=False), repeat)
         except InlayError as error:
-            reasons = re.findall(r"\): opencl: (.*)", error.message)
-            if error.status != 1 or not reasons or not all(map(OPENCL_GAPS.search, reasons)):
+            if error.status != 1 or not (gap := known_opencl_gap(error.message)):
                 raise
-            pytest.skip(reasons[0])
+            pytest.skip(gap)
 
     return run

@@ -1,6 +1,7 @@
 """Drives the `inlay` command line."""
 
 import json
+import re
 import subprocess
 import tempfile
 from dataclasses import dataclass
@@ -13,6 +14,13 @@ from tools.paths import BUILD
 from tools.samples import Array, Arrays
 
 Json = dict[str, Any]
+
+# Why `opencl` may leave a node to another back end.
+OPENCL_GAPS = re.compile(
+    r"(does not take|takes no) .*(float64|uint64|bfloat16)"
+    r"|no OpenCL kernel for (Det|GridSample|MaxRoiPool|Pow on these types|RoiAlign)"
+    r"|the size of its result depends on the data|ranks rows of a known length"
+)
 
 
 class InlayError(Exception):
@@ -82,6 +90,12 @@ def on_backend(backend: str, **options: Any) -> Json:
     """Options that prefer one back end. Any OpenCL device will do, so that tests run on PoCL."""
     device = {"opencl": {"device": "any"}} if backend == "opencl" else {}
     return {"backends": [backend], **device, **options}
+
+
+def known_opencl_gap(refusal: str) -> str | None:
+    """The first reason in a load's refusal, if all are known gaps."""
+    reasons: list[str] = re.findall(r"\): opencl: (.*)", refusal)
+    return reasons[0] if reasons and all(map(OPENCL_GAPS.search, reasons)) else None
 
 
 def merged(options: Json, more: Json) -> Json:

@@ -4,14 +4,25 @@ from tools.catalog import UnavailableError
 from tools.paths import BUILD, CACHE
 
 LAYER = BUILD / "tests" / "backends" / "opencl" / "posing_layer.so"
+DRIVERS = ("system", "rusticl", "intel", "phone")
 
 
-def environment(pose: str, driver: str | None = None) -> dict[str, str]:
-    """`driver` is one that `./dev test` installs. Without it, the system's drivers pose."""
-    variables = {"OPENCL_LAYERS": str(LAYER), "INLAY_POSE": pose}
+def only_driver(driver: str | None) -> dict[str, str]:
+    """The variables that choose one which `./dev test` installs. None leaves the system's drivers."""
     if driver is None:
-        return variables
+        return {}
     vendors = CACHE / "drivers" / driver / "vendors"
     if not any(vendors.glob("*.icd")):
         raise UnavailableError(f"needs {driver}, which ./dev test installs")
-    return {**variables, "OCL_ICD_VENDORS": str(vendors), "RUSTICL_ENABLE": "llvmpipe"}
+    return {"OCL_ICD_VENDORS": str(vendors), "RUSTICL_ENABLE": "llvmpipe"}
+
+
+def environment(pose: str, driver: str | None = None) -> dict[str, str]:
+    return {"OPENCL_LAYERS": str(LAYER), "INLAY_POSE": pose, **only_driver(driver)}
+
+
+def on_driver(name: str) -> dict[str, str]:
+    """The variables for one of DRIVERS. "phone" is Intel's runtime with a phone's limits."""
+    if name == "phone":
+        return environment("phone", "intel")
+    return only_driver(None if name == "system" else name)

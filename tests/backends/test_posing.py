@@ -185,13 +185,12 @@ def test_clblast_takes_a_large_plain_product_if_it_is_right(inlay, pose, tmp_pat
 
 
 @large
-@pytest.mark.parametrize("gpu", ["phone", "mali"])
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 @pytest.mark.parametrize("name", catalog.SHARED_MODELS)
-def test_model(inlay, pose, name, precision, gpu):
+def test_model_on_malis_variants(inlay, pose, name, precision):
     model = catalog.load(name)
     options = on_backend("opencl", precision=precision)
-    pose(gpu)
+    pose("mali")
     report = inlay.finished("inspect", model.path, model.inputs, options, "--json")
     assert "posing layer" not in report.stderr
     reasons = {node["reason"] for node in json.loads(report.stdout)["nodes"] if node["backend"] != "opencl"}

@@ -8,6 +8,7 @@
 
 #include "kernels/cpu/common/layout_name.hpp"
 #include "kernels/cpu/common/prefetch.hpp"
+#include "kernels/cpu/common/transpose_words.hpp"
 
 namespace inlay::detail::cpu {
 namespace {
@@ -112,25 +113,6 @@ void pack_words(const CodeSource& source, size_t column, size_t count, size_t in
   }
 }
 
-// Four words each of `count` packed columns, a multiple of four.
-void transpose_words(const std::uint8_t* from, size_t step, size_t count, std::uint32_t* to, size_t width) {
-  using Words [[gnu::vector_size(16)]] = std::uint32_t;
-  const auto low = [](Words a, Words b) { return Words{a[0], b[0], a[1], b[1]}; };
-  const auto high = [](Words a, Words b) { return Words{a[2], b[2], a[3], b[3]}; };
-  for (size_t n = 0; n < count; n += 4, from += 4 * step, to += 4) {
-    const auto column = [&](size_t i) {
-      Words words;
-      std::memcpy(&words, from + i * step, sizeof words);
-      return words;
-    };
-    const auto write = [&](size_t row, Words words) { std::memcpy(to + row * width, &words, sizeof words); };
-    write(0, low(low(column(0), column(2)), low(column(1), column(3))));
-    write(1, high(low(column(0), column(2)), low(column(1), column(3))));
-    write(2, low(high(column(0), column(2)), high(column(1), column(3))));
-    write(3, high(high(column(0), column(2)), high(column(1), column(3))));
-  }
-}
-
 void pack_panel(const CodeLayout& layout, const CodeSource& source, size_t column, std::byte* panel) {
   const size_t width = layout.panel_columns;
   const size_t used = std::min(width, layout.columns - column);
@@ -138,7 +120,10 @@ void pack_panel(const CodeLayout& layout, const CodeSource& source, size_t colum
   if (used != width) std::memset(panel, 0, layout.panel_bytes);
   for (size_t group = 0; group < layout.groups; ++group) {
     auto* to = reinterpret_cast<std::uint32_t*>(panel + layout.codes_at(group));
-    if (source.depth_step != 0 || words % 4 != 0 || used % 4 != 0) {
+    // Adding 128 to a byte flips its top bit.
+    const bool is_bytes = source.depth_step == 1 && source.bits == 8 && source.offset % 128 == 0 &&
+                          (group + 1) * layout.group <= source.depth;
+    if ((source.depth_step != 0 && !is_bytes) || words % 4 != 0 || used % 4 != 0) {
       for (size_t word = 0; word < words; ++word)
         pack_words(source, column, used, group * words + word, to + word * width);
       continue;
@@ -149,8 +134,8 @@ void pack_panel(const CodeLayout& layout, const CodeSource& source, size_t colum
          at += cache_line_bytes)
       prefetch(from, to_signed(width * source.column_step + at));
     for (size_t word = 0; word < words; word += 4)
-      transpose_words(from + (group * words + word) * sizeof *to, source.column_step, used, to + word * width,
-                      width);
+      transpose_words(from + (group * words + word) * sizeof *to, to_signed(source.column_step), used,
+                      to + word * width, width, is_bytes ? static_cast<std::uint8_t>(source.offset) : 0);
   }
   for (size_t n = column; n < column + used; ++n) {
     pack_headers(layout, source, Part::scales, n, panel);

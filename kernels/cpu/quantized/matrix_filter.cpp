@@ -5,6 +5,8 @@
 
 #include <inlay/detail/support/config.hpp>
 
+#include "kernels/cpu/common/transpose_words.hpp"
+
 namespace inlay::detail::cpu {
 namespace {
 
@@ -106,14 +108,19 @@ void MatrixFilter::gather(const FilterData& data, size_t group, size_t column,
     std::memset(&padding[n * step_depth], zero, step_depth);
   }
 
+  const bool is_dense = data.input_step == 1 && used == panel.width &&
+                        (run_taps_ == 1 || data.tap_steps[width_axis] == to_signed(shape_.group_inputs));
+  const size_t dense_steps = is_dense ? run_taps_ * shape_.group_inputs / (4 * step_depth) * 4 : 0;
   std::int8_t* to = panel.weights;
   for (size_t run = 0; run < runs_; ++run) {
     const auto tap = first_tap(run);
     const std::uint8_t* from = data.weights + to_signed(channel) * data.output_step;
     for (size_t axis = 0; axis < spatial_axes; ++axis) from += to_signed(tap[axis]) * data.tap_steps[axis];
-    ptrdiff_t tap_offset = 0;
-    size_t input = 0;
-    for (size_t step = 0; step < run_steps_; ++step, to += step_bytes) {
+    for (size_t step = 0; step < dense_steps; step += 4, to += 4 * step_bytes)
+      transpose_words(from + step * step_depth, data.output_step, used, to, panel.width);
+    size_t input = dense_steps == 0 ? 0 : dense_steps * step_depth % shape_.group_inputs;
+    ptrdiff_t tap_offset = to_signed(dense_steps * step_depth - input);
+    for (size_t step = dense_steps; step < run_steps_; ++step, to += step_bytes) {
       const size_t depth = std::min(step_depth, run_taps_ * shape_.group_inputs - step * step_depth);
       std::array<ptrdiff_t, step_depth> offsets{};
       for (size_t k = 0; k < depth; ++k) {

@@ -9,7 +9,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
-from tools import hosts, node_tests
+from tools import hosts, node_tests, samples
 from tools.driver import InlayError, on_backend
 
 FOLDER = node_tests.folder()
@@ -100,7 +100,8 @@ def outputs_of(run, folder, name):
     return inputs, run(folder / f"{name}.onnx", inputs)
 
 
-def check(run, folder, name):
+def check(run, folder, name, error=None):
+    """With `error`, floats are judged as a model's are, in the 2-norm."""
     inputs, outputs = outputs_of(run, folder, name)
     stored = node_tests.tensors(FOLDER / name, "output")
     wanted = [CORRECTED[name](*inputs.values())] if name in CORRECTED else stored
@@ -111,6 +112,8 @@ def check(run, folder, name):
             x, limits = next(iter(inputs.values())), ml_dtypes.iinfo(want.dtype)
             defined = (x >= limits.min) & (x <= limits.max)
             np.testing.assert_array_equal(got[defined], plain(want)[defined])
+        elif got.dtype.kind == "f" and error:
+            assert samples.relative_error(got, plain(want)) <= error
         elif got.dtype.kind == "f":
             least = 2**-6 if want.dtype.name == "bfloat16" else 0  # As in the package's own runner.
             np.testing.assert_allclose(got, plain(want), rtol=max(rtol, least), atol=atol)
@@ -124,7 +127,8 @@ def test_right_answer(inlay, tmp_path, name, backend):
     check(partial(inlay.run, options=on_backend(backend)), tmp_path, name)
 
 
-# Each new kernel takes PoCL a second or so to compile, so a case for each family runs by default.
+# Each new kernel takes PoCL a second or so to compile, so this is a case for each family.
+# test_node_tests_on_drivers.py has them all.
 ALWAYS_ON_OPENCL = [
     "attention_4d_gqa_causal_nonpad_decode",
     "attention_4d_softcap_neginf_mask_poison",
@@ -152,11 +156,7 @@ ALWAYS_ON_OPENCL = [
 ]
 
 
-@pytest.mark.parametrize(
-    "name",
-    ALWAYS_ON_OPENCL
-    + [pytest.param(name, marks=pytest.mark.large) for name in ACCEPTED if name not in ALWAYS_ON_OPENCL],
-)
+@pytest.mark.parametrize("name", ALWAYS_ON_OPENCL)
 def test_right_answer_on_opencl(run_on_opencl, tmp_path, name):
     check(run_on_opencl, tmp_path, name)
 

@@ -70,6 +70,11 @@ INLAY_INLINE void convert(const AnyView& source, const AnyMutableView& target) {
     if (count != 0) std::memmove(target.data, source.data, source.bytes());
     return;
   }
+  if (source.type == DataType::f16 && target.type == DataType::f32) {  // Whole models are stored so.
+    const auto* halves = static_cast<const Half*>(source.data);
+    std::transform(halves, halves + count, static_cast<float*>(target.data), [](Half half) { return static_cast<float>(half); });
+    return;
+  }
   // As int64, the upper half of uint64 would become negative floats.
   const bool by_value = source.type == DataType::u64 && is_float(target.type);
   visit_wide(by_value ? DataType::f64 : source.type, [&]<class Wide>(Wide) {

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <optional>
+#include <string_view>
 
 namespace inlay::detail::tflite {
 namespace {
 
-constexpr std::uint32_t end_record_mark = 0x06054b50;
+constexpr std::string_view end_record_mark = "PK\5\6";
 constexpr std::uint32_t directory_entry_mark = 0x02014b50;
 constexpr std::uint32_t local_header_mark = 0x04034b50;
 constexpr std::size_t end_record_size = 22;
@@ -28,12 +29,14 @@ std::size_t number(Bytes file, std::size_t position, std::size_t width) {
 std::optional<std::size_t> find_end_record(Bytes file) {
   if (file.size() < end_record_size) return std::nullopt;
   const std::size_t last = file.size() - end_record_size;
-  for (std::size_t comment = 0; comment <= std::min(last, longest_comment); ++comment) {
-    const std::size_t position = last - comment;
-    if (number(file, position, 4) == end_record_mark && number(file, position + 20, 2) == comment)
-      return position;
+  const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
+  // The last that fits is the one, but a search forwards is many times faster.
+  std::optional<std::size_t> found;
+  for (std::size_t position = text.find(end_record_mark, last - std::min(last, longest_comment));
+       position <= last; position = text.find(end_record_mark, position + 1)) {
+    if (number(file, position + 20, 2) == last - position) found = position;
   }
-  return std::nullopt;
+  return found;
 }
 
 }  // namespace

@@ -78,6 +78,7 @@ void strided_slice(Lowering& node) {
     }
     const Term step = entry(steps, i);
     const auto by_direction = [&](std::int64_t forward, std::int64_t backward) {
+      if (step.known()) return x.list({*step.known() > 0 ? forward : backward});
       return where(less(0, step), x.list({forward}), x.list({backward}));
     };
     const bool whole_start = has(node[field::begin_mask]);
