@@ -6,6 +6,7 @@ opencl_kernels = files(
   'common/indices.cl',
   'common/prelude.cl',
   'common/reals.cl',
+  'common/replay_trial.cl',
   'common/team.cl',
   'common/team_trial.cl',
   'common/types.cl',

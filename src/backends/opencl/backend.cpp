@@ -12,6 +12,7 @@
 #include "src/backends/opencl/exec/memory.hpp"
 #include "src/backends/opencl/gemm/tuner.hpp"
 #include "src/backends/opencl/ops/rules.hpp"
+#include "src/backends/opencl/variants/replay.hpp"
 #include "src/options/backend_options.hpp"
 
 namespace inlay::detail::opencl {
@@ -135,9 +136,10 @@ class OpenClTarget final : public Target {
     INLAY_ASSIGN(Queue queue,
                  attached_queue_ ? Queue(setup_.context, attached_queue_) : Queue::create(setup_.context));
     queues_->add(queue.shared());
+    const StoredPrograms::Work work(stored_.get());
+    if (!batching_ && setup_.gemm != GemmChoice::portable) queue.use_replayer(trusted_replayer(setup_.context));
     auto stream = std::make_unique<DeviceStream>(setup_.context, std::move(queue));
     stream->keep_programs_in(stored_.get());
-    const StoredPrograms::Work work(stored_.get());
     if (batching_) {
       INLAY_ASSIGN(std::unique_ptr<LaunchBatcher> batcher, batching_->make_batcher(setup_.context));
       if (batcher && decodes_) batcher->expect_smaller_runs();

@@ -29,6 +29,7 @@ cold_sources += files(
   'exec/launch.cpp',
   'exec/memory.cpp',
   'exec/queue.cpp',
+  'exec/replayer.cpp',
   'exec/step.cpp',
   'exec/stream.cpp',
   'exec/word_writer.cpp',
@@ -92,5 +93,6 @@ cold_sources += files(
   'ops/rules.cpp',
   'variants/direct_cores.cpp',
   'variants/dot_cores.cpp',
+  'variants/replay.cpp',
   'variants/subgroups.cpp',
 )

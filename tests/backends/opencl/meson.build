@@ -8,6 +8,7 @@ suites += {'opencl': files(
   'precision_test.cpp',
   'quantized_test.cpp',
   'reduction_test.cpp',
+  'replay_test.cpp',
   'signal_test.cpp',
   'slabs_test.cpp',
   'volume_test.cpp',

@@ -18,7 +18,7 @@ def outcomes(names, folder):
     import inlay_runtime
 
     runtime = inlay_runtime.Runtime(**on_backend("opencl", fallback=False))
-    right, gaps, wrong = 0, 0, {}
+    right, gaps, wrong = 0, 0, []
     for name in names:
         for precision, error in ERRORS.items():
 
@@ -33,7 +33,7 @@ def outcomes(names, folder):
                 if known_opencl_gap(str(failure)):
                     gaps += 1
                 else:
-                    wrong[f"{name} in {precision}"] = str(failure)[:400]
+                    wrong.append(f"{name} in {precision}: {str(failure)[:400]}")
     return right, gaps, wrong
 
 
@@ -45,5 +45,5 @@ def test_right_answers(tmp_path, driver, part):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         right, gaps, wrong = process.submit(outcomes, names, tmp_path).result()
     print(f"{driver}: {right} right, {gaps} in known gaps")
-    assert wrong == {}
+    assert not wrong, "\n".join(wrong)
     assert gaps < right / 4

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <vector>
 
 #include "src/backends/opencl/driver/programs.hpp"
@@ -32,6 +33,12 @@ struct Command {
   /// A copy of the arguments, each at its argument_place, and the places of those that are a cl_mem.
   std::vector<std::byte> arguments;
   std::vector<std::uint16_t> handle_places;
+
+  cl_mem handle_at(std::size_t place) const {
+    cl_mem handle = nullptr;
+    std::memcpy(&handle, arguments.data() + place, sizeof(cl_mem));
+    return handle;
+  }
 };
 
 /// Global ids along the first axis count from `first`.

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <span>
 #include <string>
 
@@ -53,15 +54,29 @@ class Context : public std::enable_shared_from_this<Context> {
   /// Grows with each new buffer. A driver may give a new buffer a freed one's handle, so equal
   /// handles are the same buffer only while this stands still.
   std::uint64_t buffer_epoch() const { return buffer_epoch_.load(std::memory_order_relaxed); }
-  /// For a buffer that was made elsewhere.
-  void note_new_buffer() { buffer_epoch_.fetch_add(1, std::memory_order_relaxed); }
+  /// For a buffer that was made elsewhere, while a runner may use it.
+  void begin_import(cl_mem buffer);
+  void end_import(cl_mem buffer);
+  bool is_imported(cl_mem buffer) const;
+
+  /// Null if the driver lacks it.
+  template <class Function>
+  Function extension_function(const char* name) const {
+    cl_platform_id platform = nullptr;
+    api_.clGetDeviceInfo(device_.id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform, nullptr);
+    return reinterpret_cast<Function>(api_.clGetExtensionFunctionAddressForPlatform(platform, name));
+  }
 
  private:
+  void note_new_buffer() { buffer_epoch_.fetch_add(1, std::memory_order_relaxed); }
+
   Api api_;
   DeviceProfile device_;
   Shared<cl_context> context_;
   std::atomic<std::uint64_t> buffer_epoch_{0};
   Programs programs_;
+  mutable std::mutex imports_mutex_;
+  std::multiset<cl_mem> imports_;
 };
 
 }  // namespace inlay::detail::opencl

@@ -24,10 +24,18 @@ using ImportMemoryArm = cl_mem(CL_API_CALL*)(cl_context, cl_mem_flags, const std
                                              std::size_t, cl_int*);
 
 struct ImportedBuffer final : ImportedMemory {
+  ImportedBuffer() = default;
+  ImportedBuffer(const ImportedBuffer&) = delete;
+  ImportedBuffer& operator=(const ImportedBuffer&) = delete;
+  ~ImportedBuffer() override {
+    if (const auto context = importer.lock()) context->end_import(reference.get());
+  }
+
   void hold(Context& context, cl_mem handle) {
     reference = Handle<cl_mem>(handle, {context.api().clReleaseMemObject});
     buffer = {handle};
-    context.note_new_buffer();
+    context.begin_import(handle);
+    importer = context.weak_from_this();
   }
 
   Status acquire(Stream* stream) override { return call(acquire_call, stream, "acquire a dma-buf"); }
@@ -43,24 +51,17 @@ struct ImportedBuffer final : ImportedMemory {
   /// Before the reference, which it outlives.
   std::optional<DmaBuf> file;
   Handle<cl_mem> reference;
+  std::weak_ptr<Context> importer;
   ExternalMemoryCall acquire_call = nullptr;
   ExternalMemoryCall release_call = nullptr;
 };
 
-template <class Function>
-Function extension_function(const Context& context, const char* name) {
-  const Api& api = context.api();
-  cl_platform_id platform = nullptr;
-  api.clGetDeviceInfo(context.device().id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform, nullptr);
-  return reinterpret_cast<Function>(api.clGetExtensionFunctionAddressForPlatform(platform, name));
-}
-
 /// These give null if the driver lacks a function or refuses the buffer.
 cl_mem import_as_khronos(const Context& context, ImportedBuffer& imported, DmaBuf& file, cl_mem_flags flags) {
   const auto acquire =
-      extension_function<ExternalMemoryCall>(context, "clEnqueueAcquireExternalMemObjectsKHR");
+      context.extension_function<ExternalMemoryCall>("clEnqueueAcquireExternalMemObjectsKHR");
   const auto release =
-      extension_function<ExternalMemoryCall>(context, "clEnqueueReleaseExternalMemObjectsKHR");
+      context.extension_function<ExternalMemoryCall>("clEnqueueReleaseExternalMemObjectsKHR");
   const auto create = context.api().clCreateBufferWithProperties;
   if (acquire == nullptr || release == nullptr || create == nullptr) return nullptr;
   const cl_ulong properties[] = {external_memory_handle_dma_buf, static_cast<cl_ulong>(file.descriptor()), 0};
@@ -74,7 +75,7 @@ cl_mem import_as_khronos(const Context& context, ImportedBuffer& imported, DmaBu
 }
 
 cl_mem import_as_arm(const Context& context, const DmaBuf& file, cl_mem_flags flags) {
-  const auto import = extension_function<ImportMemoryArm>(context, "clImportMemoryARM");
+  const auto import = context.extension_function<ImportMemoryArm>("clImportMemoryARM");
   if (import == nullptr) return nullptr;
   // Otherwise the driver leaves the processor's caches alone. One that is too old for this refuses the
   // buffer, which is then copied.

@@ -215,8 +215,7 @@ Status Launch::enqueue(Queue& queue, const StepBuffers& buffers) {
   if (!status_.ok()) return status_;
   if (command_.grid.global[0] == 0 || command_.grid.global[1] == 0 || command_.grid.global[2] == 0) return {};
   if (copied_ && (*copied_)[0].locate(buffers) == (*copied_)[1].locate(buffers)) return {};
-  if (queue.batcher() != nullptr && queue.batcher()->borrows(command_.kernel.get()))
-    INLAY_TRY(queue.send_held());
+  if (queue.borrows(command_.kernel.get())) INLAY_TRY(queue.send_held());
   const std::uint64_t epoch = context_->buffer_epoch();
   for (SlotArgument& argument : slots_) {
     const Buffer address = argument.slot.locate(buffers);

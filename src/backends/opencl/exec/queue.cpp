@@ -57,6 +57,33 @@ Handle<cl_event> Queue::own(cl_event event) const { return {event, {context_->ap
 Status Queue::submit(bool is_work, FunctionRef<Status(cl_event*)> enqueue, double work) {
   INLAY_TRY(send_held());
   INLAY_TRY(keep_device_busy(work));
+  return send(is_work, enqueue);
+}
+
+Status Queue::send_held() {
+  if (batcher_) return batcher_->flush(handle());
+  if (!replayer_ || replayer_->held().empty()) return {};
+  Status sent = send_series();
+  replayer_->clear();
+  return sent;
+}
+
+Status Queue::send_series() {
+  bool was_replayed = false;
+  INLAY_TRY(send(true, [&](cl_event* event) {
+    was_replayed = replayer_->replay(handle(), event);
+    return Status();
+  }));
+  if (was_replayed) return {};
+  for (const Replayer::Held& held : replayer_->held()) {
+    INLAY_TRY(send(true, [&](cl_event* event) {
+      return launch_alone(context_->api(), handle(), held.kernel.get(), held.grid, event);
+    }));
+  }
+  return {};
+}
+
+Status Queue::send(bool is_work, FunctionRef<Status(cl_event*)> enqueue) {
   const bool is_timed = is_work && timed_;
   cl_event event = nullptr;
   INLAY_TRY(enqueue(is_timed || follows_commands_ ? &event : nullptr));
@@ -78,6 +105,7 @@ Status Queue::keep_device_busy(double work) {
   if (is_full) {
     constexpr int longest_backlog = 32;
     backlog_ = {.most_commands = std::min(2 * backlog_.most_commands, longest_backlog)};
+    INLAY_TRY(send_held());
     INLAY_TRY(check(context_->api().clFlush(handle()), "start its work"));
   }
   ++backlog_.commands;
@@ -91,6 +119,11 @@ Status Queue::mark(cl_event* event) {
 
 Status Queue::launch(const Command& command) {
   if (batcher_) return batcher_->launch(handle(), command);
+  if (replayer_ && command.work <= context_->device().most_launch_work) {
+    INLAY_TRY(keep_device_busy(command.work));
+    replayer_->hold(command);
+    return {};
+  }
   Grid grid = command.grid;
   const std::size_t items = grid.global[0];
   const std::size_t slice =
@@ -184,6 +217,7 @@ Status Queue::finish() {
   const cl_int code = context_->api().clFinish(handle());
   // The caller is about to free host memory that a transfer may still be using.
   if (code != CL_SUCCESS) context_->api().clFinish(handle());
+  if (replayer_) replayer_->note_idle();
   const Status ended = pending_.take_outcome(context_->api());
   const Status batched = batcher_ ? batcher_->take_outcome(handle()) : Status();
   INLAY_TRY(sent);

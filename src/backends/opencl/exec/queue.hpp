@@ -11,6 +11,7 @@
 #include "src/backends/opencl/driver/batching.hpp"
 #include "src/backends/opencl/driver/context.hpp"
 #include "src/backends/opencl/driver/pending_commands.hpp"
+#include "src/backends/opencl/exec/replayer.hpp"
 
 namespace inlay::detail::opencl {
 
@@ -29,7 +30,14 @@ class Queue {
   /// Has short launches held back and sent together. All else that is enqueued sends them first.
   void use_batcher(std::unique_ptr<LaunchBatcher> batcher) { batcher_ = std::move(batcher); }
   LaunchBatcher* batcher() const { return batcher_.get(); }
-  Status send_held() { return batcher_ ? batcher_->flush(handle()) : Status(); }
+  /// The same for a device that has no batcher. May be null.
+  void use_replayer(std::unique_ptr<Replayer> replayer) { replayer_ = std::move(replayer); }
+  Replayer* replayer() const { return replayer_.get(); }
+  Status send_held();
+  /// Whether it may yet launch `kernel` with the arguments that are set on it.
+  bool borrows(cl_kernel kernel) const {
+    return batcher_ ? batcher_->borrows(kernel) : replayer_ && replayer_->holds(kernel);
+  }
 
   /// In slices, if it has more work than the device allows a launch.
   Status launch(const Command& command);
@@ -68,6 +76,8 @@ class Queue {
   Handle<cl_event> own(cl_event event) const;
   /// Has `enqueue` send one command, with a place for its event if that is needed.
   Status submit(bool is_work, FunctionRef<Status(cl_event*)> enqueue, double work = 0);
+  Status send(bool is_work, FunctionRef<Status(cl_event*)> enqueue);
+  Status send_series();
   /// Counts a command, and now and then has the device start on those so far.
   Status keep_device_busy(double work);
   Status mark(cl_event* event);
@@ -79,6 +89,7 @@ class Queue {
   bool follows_commands_;
   PendingCommands pending_;
   std::unique_ptr<LaunchBatcher> batcher_;
+  std::unique_ptr<Replayer> replayer_;
   std::vector<Timing> timings_;
   Backlog backlog_;
   Memory workspace_;

@@ -108,8 +108,9 @@ Status DeviceStream::wait() {
 }
 
 void DeviceStream::end() {
+  (void)queue_.send_held();  // Only a run that has failed already leaves any.
+  if (Replayer* const replayer = queue_.replayer()) replayer->end_run();
   if (LaunchBatcher* const batcher = queue_.batcher()) {
-    (void)queue_.send_held();  // Only a run that has failed already leaves any.
     const StoredPrograms::Work work(stored_);
     using enum LaunchBatcher::Run;
     batcher->end_run(abandoned_ ? abandoned : rehearses_ ? rehearsed : real);

@@ -25,12 +25,6 @@ std::array<std::uint32_t, 4> as_divisor(std::size_t number) {
   return {bits.s[0], bits.s[1], bits.s[2], bits.s[3]};
 }
 
-cl_mem handle_at(const Command& command, std::size_t place) {
-  cl_mem handle = nullptr;
-  std::memcpy(&handle, command.arguments.data() + place, sizeof(cl_mem));
-  return handle;
-}
-
 std::size_t bytes_in_table(const Command& command) {
   return units_in(sizeof(ChainEntry) + command.arguments.size(), alignof(ChainEntry)) * alignof(ChainEntry);
 }
@@ -126,7 +120,7 @@ void Chain::end_run(Run run) {
 bool Chain::has_room(const Command& command, const ChainEntry& entry) const {
   const auto held = std::span(handles_).first(handle_count_);
   const auto is_new = [&](std::size_t place) {
-    return std::ranges::find(held, handle_at(command, place)) == held.end();
+    return std::ranges::find(held, command.handle_at(place)) == held.end();
   };
   // The device idles until a run's first chain is sent, so chains start short and grow.
   return entries_ < std::max(first_entries, 3 * sent_) &&
@@ -149,7 +143,7 @@ void Chain::append(const Command& command, ChainEntry entry) {
   std::memcpy(arguments - sizeof entry, &entry, sizeof entry);
   std::ranges::copy(command.arguments, arguments);
   for (const std::size_t place : command.handle_places) {
-    const std::uint64_t offset = hold(handle_at(command, place)) * sizeof(cl_mem);
+    const std::uint64_t offset = hold(command.handle_at(place)) * sizeof(cl_mem);
     std::memcpy(arguments + place, &offset, sizeof offset);
   }
   table_bytes_ += bytes_in_table(command);
