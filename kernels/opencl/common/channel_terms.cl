@@ -1,6 +1,6 @@
 // The end of a depthwise or quantised product: y = activate(sum * multiplier + bias + residual),
 // then the slope. The host defines ACTIVATION, SCALED, HAS_SLOPE, HAS_RESIDUAL and RESIDUAL_T.
-// With IN_STEPS, y = activate((sum + bias) * multiplier) in steps of the output.
+// With IN_STEPS, y = activate((sum + bias) * multiplier) in steps of the output. With GIVES_SUMS, y = sum.
 
 // `channel_terms` has a row for each of these. Mirrors channel_terms.cpp.
 enum { term_multiplier, term_bias, term_slope, term_zero_point };
@@ -27,6 +27,9 @@ INLINE Terms read_terms(const Epilogue* epilogue, __global const float* channel_
   return terms;
 }
 
+#ifdef GIVES_SUMS
+#define finish(epilogue, terms, sum, residual, y, at) (y)[at] = convert_int_sat(sum)
+#else
 INLINE void finish(const Epilogue* epilogue, const Terms* terms, Reals sum, __global const RESIDUAL_T* residual,
                    __global Y_T* y, int at) {
 #if IN_STEPS
@@ -44,3 +47,4 @@ INLINE void finish(const Epilogue* epilogue, const Terms* terms, Reals sum, __gl
   WRITE(Y_T, y, at, epilogue->y_scaling, v);
 #endif
 }
+#endif

@@ -67,7 +67,11 @@ TEST_CASE("integer products are exact past 2^24") {
   c.expose(c.add(op::IntegerMatMul{}, {a, b}));
   c.expose(
       c.add(op::IntegerMatMul{}, {a, b, c.random_input({5}, u8, 0, 9), c.random_input({7}, i8, 100, 127)}));
-  c.check("opencl");
+  const StoredAs sums{i32, quantized(1, 0)};
+  const ValueId image = c.fed_input(random_tensor(u8, {1, 4, 4, 250}, 1, 250, 255), quantized(1, 2));
+  const ValueId filter = c.constant(random_tensor(i8, {5, 3, 3, 250}, 2, -128, -120), quantized(1, 0));
+  c.expose(c.add(op::Conv{}, {image, filter}, sums));
+  c.check("opencl", {.steps = 0});
 }
 
 TEST_CASE("16-bit products: dense, depthwise, transposed and of two computed operands") {

@@ -136,6 +136,7 @@ ALWAYS_ON_OPENCL = [
     "averagepool_2d_ceil",
     "bitshift_right_int8",
     "conv_with_strides_and_asymmetric_padding",
+    "convinteger_with_padding",
     "convtranspose_dilations",
     "cumsum_1d_int32_exclusive",
     "dynamicquantizelinear",

@@ -6,6 +6,7 @@
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/quantize.hpp>
 
+#include "src/backends/common/integer_sums.hpp"
 #include "src/backends/cpu/quantized/conversion.hpp"
 #include "src/backends/cpu/quantized/integer_gemm.hpp"
 #include "src/backends/cpu/rules.hpp"
@@ -40,19 +41,6 @@ bool sums_fit(const Node& node, const Value& weights) {
   }
   return std::all_of(magnitudes.begin(), magnitudes.end(),
                      [](std::int64_t sum) { return sum <= most_magnitude; });
-}
-
-// Whether the results are the int32 sums themselves, as ConvInteger's are.
-bool gives_sums(const Graph& graph, const Node& node) {
-  const Value& y = graph[node.outputs[0]];
-  if (y.type != DataType::i32 || !is_per_tensor(y)) return false;
-  const float x_scale = encoding_of(graph[node.inputs[op::product_x]]).scale;
-  const std::vector<float>& scales = graph[node.inputs[op::product_weights]].quantization->scales;
-  return encoding_of(y).zero == 0 && gemm_activation(node).is_identity() &&
-         std::all_of(node.inputs.begin() + op::product_bias, node.inputs.end(),
-                     [](ValueId id) { return id == no_value; }) &&
-         std::all_of(scales.begin(), scales.end(),
-                     [&](float scale) { return double{x_scale} * scale == encoding_of(y).scale; });
 }
 
 Status supports_integer_gemm(const Graph& graph, const Node& node, const Machine& /*machine*/) {

@@ -5,6 +5,7 @@
 #include <inlay/ops/products.hpp>
 #include <inlay/ops/quantize.hpp>
 
+#include "src/backends/common/integer_sums.hpp"
 #include "src/backends/opencl/exec/walk.hpp"
 #include "src/backends/opencl/lowering/operands.hpp"
 #include "src/backends/opencl/ops/products/channel_terms.hpp"
@@ -207,6 +208,7 @@ Status supports_quantized_gemm(const Graph& graph, const Node& node) {
                 "the quantised OpenCL product takes 16-bit operands, or 8-bit ones up to ", deepest,
                 " deep, with scales per tensor or per output channel");
   }
+  if (gives_sums(graph, node)) return {};
   return check_channel_terms(graph, without_changing_bias(graph, node));
 }
 
@@ -260,6 +262,7 @@ Result<Unit> lower_implicit_gemm(NodeId id, Lowering& lowering) {
   const ValueId bias = tabled.input(op::product_bias) == no_value ? node.input(op::product_bias) : no_value;
   const ValueId weights = node.inputs[op::product_weights];
   Source source = real_source(lowering, node.inputs[0], node.outputs[0], 1);
+  if (gives_sums(graph, node)) source.define("GIVES_SUMS", 1);
   source.define("READS_BIAS", bias != no_value).define("BIAS_T", storage_name(lowering, bias));
   INLAY_ASSIGN(const ChannelTerms terms, prepare_channel_terms(lowering, node, *product_activation(node.op),
                                                                1, graph[weights].is_quantized(), source));
