@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <span>
 #include <system_error>
 #include <thread>
 #include <vector>
@@ -54,7 +55,7 @@ bool spin_until(const Ready& ready) {
 
 class ThreadPool::Workers {
  public:
-  explicit Workers(size_t threads) : shares_(threads), cores_(platform::big_cores_for(threads)) {
+  explicit Workers(size_t threads) : seats_(threads), cores_(platform::big_cores_for(threads)) {
     threads_.reserve(threads - 1);
     for (size_t worker = 1; worker < threads; ++worker) {
       try {
@@ -79,17 +80,23 @@ class ThreadPool::Workers {
 
   bool try_run(size_t count, size_t threads, Call function, const void* task) {
     if (taken_.exchange(true, std::memory_order_acquire)) return false;
-    loop_ = {function, task, threads, current_frame, FloatMode::current()};
+    const Loop loop{function, task, threads, current_frame, FloatMode::current(), epoch_ + 1};
     for (size_t worker = 0; worker < threads; ++worker) {
-      shares_[worker].next.store(part_start(count, threads, worker), std::memory_order_relaxed);
-      shares_[worker].end = part_start(count, threads, worker + 1);
+      seats_[worker].next.store(part_start(count, threads, worker), std::memory_order_relaxed);
+      seats_[worker].end = part_start(count, threads, worker + 1);
     }
-    gate_ += gate_open;
+    const std::span<Seat> others = std::span(seats_).first(threads).subspan(1);
+    for (Seat& seat : others) {
+      seat.loop = loop;
+      seat.state.store(State::offered, std::memory_order_release);
+    }
     announce();
-    work(0);
-    // Every index is claimed now. Shut latecomers out, and wait for those still inside.
-    if (gate_.fetch_sub(gate_open) != gate_open) {
-      while (!spin_until([this] { return gate_.load(std::memory_order_acquire) == 0; })) {
+    work(loop, 0, threads);
+    // Every index is claimed now. Shut latecomers out, and wait for the rest.
+    for (const Seat& seat : others) __builtin_prefetch(&seat.state);
+    for (Seat& seat : others) {
+      if (seat.take(State::idle)) continue;
+      while (!spin_until([&] { return seat.state.load(std::memory_order_acquire) == State::idle; })) {
       }
     }
     taken_.store(false, std::memory_order_release);
@@ -103,13 +110,26 @@ class ThreadPool::Workers {
     size_t threads = 0;
     ActivityFrame* frame = nullptr;
     Subnormals subnormals = Subnormals::kept;
+    std::uint32_t epoch = 0;
   };
-  struct alignas(2 * cache_line_bytes) Share {
-    std::atomic<size_t> next{0};
-    size_t end = 0;
-  };
+  enum class State : std::uint8_t { idle, offered, working };
 
-  static constexpr std::uint32_t gate_open = 1U << 31;
+  // Each worker waits on a line of its own. One that all of them wrote would pass from core to core, which
+  // takes longer than a small layer.
+  struct Seat {
+    alignas(2 * cache_line_bytes) std::atomic<State> state{State::idle};
+    Loop loop;
+    // Its share of the indices.
+    alignas(2 * cache_line_bytes) std::atomic<size_t> next{0};
+    size_t end = 0;
+
+    bool is_offered() const { return state.load(std::memory_order_relaxed) == State::offered; }
+    // Either the worker or the caller gets an offer.
+    bool take(State then) {
+      State offered = State::offered;
+      return is_offered() && state.compare_exchange_strong(offered, then, std::memory_order_acquire);
+    }
+  };
 
   void announce() {
     ++epoch_;
@@ -120,49 +140,51 @@ class ThreadPool::Workers {
     }
   }
 
-  void work(size_t worker) {
-    const Loop loop = loop_;
-    for (size_t turn = 0, owner = worker; turn < loop.threads; ++turn) {
-      Share& share = shares_[owner];
-      while (share.next.load(std::memory_order_relaxed) < share.end) {
-        const size_t index = share.next.fetch_add(1, std::memory_order_relaxed);
-        if (index < share.end) loop.function(loop.task, index, worker);
+  // Gives up after `patience` shares in a row that were finished already.
+  void work(const Loop& loop, size_t worker, size_t patience) {
+    for (size_t turn = 0, misses = 0; turn < loop.threads && misses++ < patience; ++turn) {
+      Seat& seat = seats_[(worker + turn) % loop.threads];
+      while (seat.next.load(std::memory_order_relaxed) < seat.end) {
+        const size_t index = seat.next.fetch_add(1, std::memory_order_relaxed);
+        if (index < seat.end) loop.function(loop.task, index, worker);
+        misses = 0;
       }
-      if (++owner == loop.threads) owner = 0;
     }
   }
 
   void serve(size_t worker) {
+    constexpr size_t patience = 2;  // Each look takes a line from the core that is using it.
     platform::keep_thread_to(cores_);
     FloatMode mode(Subnormals::kept);
-    for (std::uint32_t seen = 0;;) {
-      if (!spin_until([&] { return epoch_.load(std::memory_order_relaxed) != seen; })) {
+    Seat& seat = seats_[worker];
+    for (std::uint32_t seen = 0; !stopping_;) {
+      if (!spin_until([&] { return seat.is_offered() || stopping_.load(std::memory_order_relaxed); })) {
+        // It stays awake while there are loops, even if they need fewer threads.
         const std::uint32_t alarms = alarms_;
-        has_sleepers_ = true;
-        if (epoch_ == seen) platform::wait_while(alarms_, alarms);
-      }
-      seen = epoch_;
-      if (stopping_) return;
-      if ((gate_++ & gate_open) != 0 && worker < loop_.threads) {
-        current_frame = loop_.frame;
-        mode.set(loop_.subnormals);
-        work(worker);
+        if (epoch_ == seen) {
+          has_sleepers_ = true;
+          if (epoch_ == seen && !stopping_) platform::wait_while(alarms_, alarms);
+        }
+        seen = epoch_;
+      } else if (seat.take(State::working)) {
+        const Loop loop = seat.loop;
+        seen = loop.epoch;
+        current_frame = loop.frame;
+        mode.set(loop.subnormals);
+        work(loop, worker, patience);
         current_frame = nullptr;
+        seat.state.store(State::idle, std::memory_order_release);
       }
-      --gate_;
     }
   }
 
-  // What a waking worker reads shares one cache line.
-  alignas(cache_line_bytes) std::atomic<std::uint32_t> epoch_{0};  // counts loops
-  std::atomic<std::uint32_t> gate_{0};  // gate_open while a loop may be joined, plus the workers inside
+  alignas(cache_line_bytes) std::atomic<bool> taken_{false};
+  std::atomic<std::uint32_t> epoch_{0};  // counts loops
   std::atomic<std::uint32_t> alarms_{0};
   std::atomic<bool> has_sleepers_{false};
-  std::atomic<bool> stopping_{false};
-  Loop loop_;
 
-  alignas(cache_line_bytes) std::atomic<bool> taken_{false};
-  alignas(cache_line_bytes) std::vector<Share> shares_;
+  alignas(2 * cache_line_bytes) std::atomic<bool> stopping_{false};
+  std::vector<Seat> seats_;
   std::vector<int> cores_;
   std::vector<std::thread> threads_;
   std::int64_t process_ = process_id();

@@ -50,7 +50,7 @@ class ThreadPool {
   }
 
  private:
-  static constexpr size_t min_cycles_per_thread = 15'000;
+  static constexpr size_t min_cycles_per_thread = 2'500;
   static constexpr size_t ranges_per_thread = 4;
 
   using Call = void (*)(const void* task, size_t index, size_t worker);
