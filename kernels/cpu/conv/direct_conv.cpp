@@ -273,6 +273,24 @@ bool DirectConvPlan::is_finite(const float* image) const {
 }
 
 void DirectConvPlan::run(const ConvBuffers& buffers) const {
+  // Phases and groups write their pixels apart, and a function is slow to call on a few numbers.
+  constexpr size_t few_outputs = 32;
+  const FilterShape& shape = method_.shape();
+  if (!buffers.epilogue.function || shape.group_outputs >= few_outputs || sizes_.output_gap != 0 ||
+      (shape.groups == 1 && !shape.transposed))
+    return multiply(buffers);
+  ConvBuffers sums = buffers;
+  sums.epilogue.function = {};
+  sums.epilogue.slopes = nullptr;
+  multiply(sums);
+  const size_t pixels = sizes_.output_pixels();
+  const size_t channels = shape.outputs();
+  pool_.for_ranges(pixels, pool_.threads_for(pixels * channels), [&](size_t begin, size_t end, size_t /*worker*/) {
+    buffers.epilogue.apply_function(buffers.out.values + begin * channels, end - begin, channels);
+  });
+}
+
+void DirectConvPlan::multiply(const ConvBuffers& buffers) const {
   const float* image = padded_input(buffers);
   const size_t groups = method_.shape().groups;
   for (const PlannedPart& planned : unfolded_.empty() || is_finite(buffers.in) ? parts_ : unfolded_) {

@@ -91,6 +91,7 @@ class DirectConvPlan final : public ConvPlan {
 
   Lattice lattice_of(const DirectConv::Part& part, size_t axis, size_t fold) const;
   void plan_part(const DirectConv::Part& part, size_t fold, std::vector<PlannedPart>& plans) const;
+  void multiply(const ConvBuffers& buffers) const;
   bool is_finite(const float* image) const;
   const float* padded_input(const ConvBuffers& buffers) const;
   GemmOperands operands_of(const PlannedPart& planned, const float* image, const ConvBuffers& buffers,

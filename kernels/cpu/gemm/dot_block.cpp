@@ -36,23 +36,20 @@ HWY_INLINE void dot_column(const float* const (&a)[tile_rows], const Runs& runs,
 }
 
 void multiply_dots(const GemmOperands& product, const RowBlock& rows) {
-  // All sums are stored before any is loaded as a vector, which would have to wait for the store.
-  HWY_ALIGN float results[round_up(RowBlock::capacity, tile_rows) * lanes];
+  float results[round_up(RowBlock::capacity, tile_rows) * lanes];
   for (size_t first = 0; first < rows.count; first += tile_rows) {
     const float* a[tile_rows];
     INLAY_UNROLL for (size_t row = 0; row < tile_rows; ++row) {
       a[row] = product.a + rows.in[std::min(first + row, rows.count - 1)];
-      store(hn::Zero(f32), results + (first + row) * lanes);
     }
     for (size_t column = 0; column < product.columns; ++column) {
       dot_column(a, product.runs, product.packed_b + column * product.runs.depth(),
                  results + first * lanes + column);
     }
   }
-  const VectorEpilogue epilogue(product.epilogue, 0, product.columns);
-  const Floats bias = load_bias(product.epilogue, 0, product.columns);
+  const Epilogue epilogue = product.epilogue;
   for (size_t row = 0; row < rows.count; ++row)
-    epilogue.finish(load(results + row * lanes) + bias, product.out, rows.out[row]);
+    epilogue.finish(results + row * lanes, product.columns, product.out + rows.out[row]);
   if (product.epilogue.function) product.apply_function(rows);
 }
 
