@@ -53,7 +53,8 @@ def resnet50(path: Path) -> None:
 
 
 def resnet50_qdq(path: Path) -> None:
-    networks.quantise(make("resnet50"), path)
+    """With signed activations, OpenVINO would compute it in floats on a processor that has AMX."""
+    networks.quantise(make("resnet50"), path, unsigned=True)
 
 
 def mobilenet_v2(path: Path) -> None:
@@ -61,7 +62,7 @@ def mobilenet_v2(path: Path) -> None:
 
 
 def mobilenet_v2_qdq(path: Path) -> None:
-    networks.quantise(make("mobilenet_v2"), path)
+    networks.quantise(make("mobilenet_v2"), path, unsigned=True)
 
 
 def minilm_network() -> Network:

@@ -171,7 +171,7 @@ def export(network: Network, path: Path) -> None:
         )
 
 
-def quantise(classifier: Path, path: Path, batch: int = 1) -> None:
+def quantise(classifier: Path, path: Path, batch: int = 1, unsigned: bool = False) -> None:
     """Writes the QDQ form that ONNX Runtime's static quantiser gives, with a scale for each channel."""
     from onnxruntime import quantization
 
@@ -182,5 +182,6 @@ def quantise(classifier: Path, path: Path, batch: int = 1) -> None:
             seed = next(self.seeds, None)
             return None if seed is None else {"input": samples.images(batch, seed=seed)}
 
+    activations = quantization.QuantType.QUInt8 if unsigned else quantization.QuantType.QInt8
     with staged(path) as draft:
-        quantization.quantize_static(classifier, draft, Pictures(), per_channel=True)
+        quantization.quantize_static(classifier, draft, Pictures(), per_channel=True, activation_type=activations)

@@ -1,3 +1,4 @@
+#include <numeric>
 #include <cmath>
 #include <limits>
 #include <vector>
@@ -43,6 +44,34 @@ TEST_CASE("tokens are drawn as often as the temperature, top_k and top_p say") {
   check_shares({.temperature = 1, .top_p = 0.01F}, {0, 1, 0, 0, 0});
   check_shares({.temperature = 1, .top_p = 0.75F}, {0, 4. / 9, 0, 2. / 9, 3. / 9});
   check_shares({.temperature = 1, .top_k = 3, .top_p = 0.75F}, {0, 4. / 7, 0, 0, 3. / 7});
+}
+
+TEST_CASE("a large vocabulary's draws have the shares that sorting it all gives") {
+  constexpr std::size_t count = 1000;
+  constexpr int draws = 20000;
+  std::vector<float> logits(count);
+  for (std::size_t token = 0; token < count; ++token) logits[token] = -0.02F * static_cast<float>(token * 37 % count);
+  const Sampling sampling = GENERATE(Sampling{.temperature = 1}, Sampling{.temperature = 1, .top_k = 40},
+                                     Sampling{.temperature = 2, .top_p = 0.9F},
+                                     Sampling{.temperature = 2, .top_k = 300, .top_p = 0.8F});
+  std::vector<double> weights(sampling.top_k > 0 ? static_cast<std::size_t>(sampling.top_k) : count);
+  for (std::size_t rank = 0; rank < weights.size(); ++rank)
+    weights[rank] = std::exp(-0.02 * static_cast<double>(rank) / sampling.temperature);
+  std::partial_sum(weights.begin(), weights.end(), weights.begin());
+  weights.erase(std::ranges::lower_bound(weights, weights.back() * sampling.top_p) + 1, weights.end());
+
+  Sampler sampler;
+  require(sampler.set(sampling));
+  std::vector<double> drawn(count);
+  for (int position = 0; position < draws; ++position)
+    ++drawn[static_cast<std::size_t>(*sampler.choose(logits, 0, position)) * 37 % count];
+  if (weights.size() < count) CHECK(drawn[weights.size() - 1] > 0);
+  std::partial_sum(drawn.begin(), drawn.end(), drawn.begin());
+  CHECK(drawn[weights.size() - 1] == draws);
+  double furthest = 0;
+  for (std::size_t rank = 0; rank < weights.size(); ++rank)
+    furthest = std::max(furthest, std::abs(drawn[rank] / draws - weights[rank] / weights.back()));
+  CHECK(furthest < 0.014);  // Kolmogorov's bound, for one in a thousand.
 }
 
 TEST_CASE("a draw depends on the seed, the row and the position") {

@@ -38,6 +38,7 @@ class DepthwiseConv::Plan final : public ConvPlan {
         width_(sizes.axes[width_axis]),
         channels_(method.shape_.outputs()),
         block_(method.gemm_.panel_columns),
+        pitch_(method.kernel_.pitch_for(channels_)),
         blocks_(ceil_div(channels_, block_)) {
     size_t weights_per_channel = 0;
     size_t cycles =
@@ -117,7 +118,7 @@ class DepthwiseConv::Plan final : public ConvPlan {
     size_t rows = std::min(RowBlock::capacity / new_pixels, max_step_rows);
     if (weights_stay_in_cache) {
       rows =
-          std::min(rows, step_floats / ((new_pixels + width_.output) * ceil_div(blocks_, slices_) * block_));
+          std::min(rows, step_floats / ((new_pixels + width_.output) * ceil_div(blocks_, slices_) * pitch_));
     }
     step_rows_ = ceil_div(band_rows, ceil_div(band_rows, std::max<size_t>(rows, 1)));
     ring_rows_ =
@@ -132,12 +133,12 @@ class DepthwiseConv::Plan final : public ConvPlan {
     const FilterAxis& filter = method_.shape_.axes[width_axis];
     margin_ = to_size(std::max<ptrdiff_t>(width_.before, 0));
     first_read_ = to_size(to_signed(margin_) - width_.before);
-    row_floats_ = block_ * std::max(margin_ + width_.input,
+    row_floats_ = pitch_ * std::max(margin_ + width_.input,
                                     first_read_ + (width_.output - 1) * filter.stride + filter.span());
     // An odd number of pixels, so that the rings fall into different cache sets.
-    const size_t ring_floats = ((ring_rows_ * row_floats_ / block_) | 1) * block_;
+    const size_t ring_floats = ((ring_rows_ * row_floats_ / pitch_) | 1) * pitch_;
     ring_stride_ = rings_ == 1 ? 0 : ring_floats;
-    rings_floats_ = rings_ * ring_floats + DepthwiseKernel::overrun * filter.stride * block_;
+    rings_floats_ = rings_ * ring_floats + DepthwiseKernel::overrun * filter.stride * pitch_;
     worker_floats_ = rings_floats_;
 
     padded_floats_ = expansion_plan_ ? round_up(expansion_plan_->scratch_floats(), cache_line_floats) : 0;
@@ -175,11 +176,11 @@ class DepthwiseConv::Plan final : public ConvPlan {
   size_t ring_offset_of(size_t row) const { return row % ring_rows_ * row_floats_; }
 
   void clear_margins(const Task& task) const {
-    const size_t right = (margin_ + width_.input) * block_;
+    const size_t right = (margin_ + width_.input) * pitch_;
     for (size_t ring = 0; ring < rings_; ++ring) {
       float* row = task.rings + ring * ring_stride_;
       for (size_t index = 0; index < ring_rows_; ++index, row += row_floats_) {
-        std::fill_n(row, margin_ * block_, 0.0F);
+        std::fill_n(row, margin_ * pitch_, 0.0F);
         std::fill(row + right, row + row_floats_, 0.0F);
       }
     }
@@ -201,16 +202,16 @@ class DepthwiseConv::Plan final : public ConvPlan {
     const FilterShape& shape = method_.shape_;
     for (size_t row = rows.begin; row < rows.end; ++row) {
       const float* in = task.buffers.in + (task.image * height_.input + row) * width_.input * shape.inputs();
-      float* to = task.rings + ring_offset_of(row) + margin_ * block_;
+      float* to = task.rings + ring_offset_of(row) + margin_ * pitch_;
       if (shape.group_outputs == 1) {
         method_.kernel_.split_row(in + task.channels.begin, width_.input, shape.inputs(),
-                                  task.channels.size(), to, ring_stride_);
+                                  task.channels.size(), to, pitch_, ring_stride_);
         continue;
       }
       for (size_t index = 0; index < task.channels.size(); ++index) {
         const float* from = in + (task.channels.begin + index) / shape.group_outputs;
         float* lane = to + index / block_ * ring_stride_ + index % block_;
-        for (size_t x = 0; x < width_.input; ++x) lane[x * block_] = from[x * shape.inputs()];
+        for (size_t x = 0; x < width_.input; ++x) lane[x * pitch_] = from[x * shape.inputs()];
       }
     }
   }
@@ -221,7 +222,7 @@ class DepthwiseConv::Plan final : public ConvPlan {
     for (size_t index = 0, row = first / width_.input, x = first % width_.input; index < count;
          ++row, x = 0) {
       const size_t end = std::min(count, index + width_.input - x);
-      for (size_t at = ring_offset_of(row) + (margin_ + x) * block_; index < end; ++index, at += block_) {
+      for (size_t at = ring_offset_of(row) + (margin_ + x) * pitch_; index < end; ++index, at += pitch_) {
         pixels.out[index] = to_signed(at);
       }
     }
@@ -271,7 +272,8 @@ class DepthwiseConv::Plan final : public ConvPlan {
     for (size_t channel = task.channels.begin; channel < task.channels.end; channel += block_) {
       if (pending.count > 0) expand(task, channel, pending);
       const size_t taps = method_.shape_.taps();
-      method_.kernel_.convolve({ring_of(task, channel) + first_read_ * block_,
+      method_.kernel_.convolve({ring_of(task, channel) + first_read_ * pitch_,
+                                pitch_,
                                 ring_rows_ * row_floats_,
                                 filter_.dilation * row_floats_,
                                 {windows, rows.size()},
@@ -312,6 +314,7 @@ class DepthwiseConv::Plan final : public ConvPlan {
   ImageAxis width_;
   size_t channels_;
   size_t block_;
+  size_t pitch_;  // of the rings
   size_t blocks_;
 
   size_t threads_ = 1;

@@ -16,22 +16,27 @@ constexpr size_t wide_tile = 8;
 constexpr size_t narrow_tile = DepthwiseKernel::overrun + 1;
 constexpr size_t any_taps = 0;
 
+// Where blocks are narrow anyway, it is a constant, which saves registers.
+size_t pitch_of(size_t channels) {
+  return panel_columns <= cache_line_floats ? panel_columns : std::min(round_up(channels, lanes), panel_columns);
+}
+
 // One filter row. Each input is loaded once, for all the outputs that it reaches.
 template <size_t Taps, size_t Stride, size_t Pixels>
-HWY_INLINE void add_filter_row(const FilterAxis& filter, const float* in, const float* weights,
+HWY_INLINE void add_filter_row(const FilterAxis& filter, const float* in, size_t pitch, const float* weights,
                                Floats (&sums)[Pixels]) {
   if constexpr (Taps == any_taps) {
-    for (size_t tap = 0; tap < filter.taps; ++tap, in += filter.dilation * panel_columns) {
+    for (size_t tap = 0; tap < filter.taps; ++tap, in += filter.dilation * pitch) {
       const Floats weight = load(weights + tap * lanes);
       INLAY_UNROLL for (size_t x = 0; x < Pixels; ++x) {
-        sums[x] = accumulate(sums[x], load(in + x * filter.stride * panel_columns), weight);
+        sums[x] = accumulate(sums[x], load(in + x * filter.stride * pitch), weight);
       }
     }
   } else {
     Floats weight[Taps];
     INLAY_UNROLL for (size_t tap = 0; tap < Taps; ++tap) weight[tap] = load(weights + tap * lanes);
     INLAY_UNROLL for (size_t column = 0; column < (Pixels - 1) * Stride + Taps; ++column) {
-      const Floats value = load(in + column * panel_columns);
+      const Floats value = load(in + column * pitch);
       INLAY_UNROLL for (size_t x = 0; x < Pixels; ++x) {
         if (column >= x * Stride && column - x * Stride < Taps)
           sums[x] = accumulate(sums[x], value, weight[column - x * Stride]);
@@ -44,6 +49,7 @@ HWY_INLINE void add_filter_row(const FilterAxis& filter, const float* in, const 
 template <size_t Taps, size_t Stride, size_t Pixels>
 HWY_NOINLINE void convolve_columns(const DepthwiseRows& rows, size_t begin, size_t end) {
   const FilterAxis filter = Taps == any_taps ? rows.filter : FilterAxis{Taps, Stride, 1};
+  const size_t pitch = panel_columns <= cache_line_floats ? panel_columns : rows.pitch;
   const size_t out_stride = rows.out_stride;
   const size_t ring_floats = rows.ring_floats;
   const size_t ring_step = rows.ring_step;
@@ -58,11 +64,11 @@ HWY_NOINLINE void convolve_columns(const DepthwiseRows& rows, size_t begin, size
       for (size_t x = begin; x < end; x += Pixels) {
         Floats sums[Pixels];
         INLAY_UNROLL for (Floats& sum : sums) sum = bias;
-        const float* const column = rows.ring + x * filter.stride * panel_columns + channel;
+        const float* const column = rows.ring + x * filter.stride * pitch + channel;
         const float* weights = first_weights;
         for (size_t left = window.rows, at = window.ring_offset; left > 0;
              --left, weights += filter.taps * lanes) {
-          add_filter_row<Taps, Stride>(filter, column + at, weights, sums);
+          add_filter_row<Taps, Stride>(filter, column + at, pitch, weights, sums);
           at += ring_step;
           if (at >= ring_floats) at -= ring_floats;
         }
@@ -83,10 +89,10 @@ void convolve(const DepthwiseRows& rows) {
 }
 
 void split_row(const float* in, size_t pixels, size_t in_stride, size_t channels, float* ring,
-               size_t block_stride) {
+               size_t pitch, size_t block_stride) {
   const size_t whole = channels / panel_columns * panel_columns;
   for (size_t x = 0; x < pixels; ++x, in += in_stride) {
-    float* to = ring + x * panel_columns;
+    float* to = ring + x * pitch;
     size_t channel = 0;
     for (; channel < whole; channel += panel_columns, to += block_stride) {
       INLAY_UNROLL for (size_t i = 0; i < panel_columns; i += lanes) store(load(in + channel + i), to + i);
@@ -100,12 +106,12 @@ DepthwiseKernel choose_depthwise(const FilterAxis& filter) {
   const auto is = [&](size_t taps, size_t stride) {
     return filter.taps == taps && filter.stride == stride && filter.dilation == 1;
   };
-  if (is(3, 1)) return {convolve<3, 1>, split_row};
-  if (is(3, 2)) return {convolve<3, 2>, split_row};
-  if (is(5, 1)) return {convolve<5, 1>, split_row};
-  if (is(5, 2)) return {convolve<5, 2>, split_row};
-  if (is(7, 1)) return {convolve<7, 1>, split_row};
-  return {convolve<any_taps, 1>, split_row};
+  if (is(3, 1)) return {convolve<3, 1>, split_row, pitch_of};
+  if (is(3, 2)) return {convolve<3, 2>, split_row, pitch_of};
+  if (is(5, 1)) return {convolve<5, 1>, split_row, pitch_of};
+  if (is(5, 2)) return {convolve<5, 2>, split_row, pitch_of};
+  if (is(7, 1)) return {convolve<7, 1>, split_row, pitch_of};
+  return {convolve<any_taps, 1>, split_row, pitch_of};
 }
 
 }  // namespace

@@ -19,6 +19,7 @@ struct RowWindow {
 
 struct DepthwiseRows {
   const float* ring;
+  size_t pitch;
   size_t ring_floats;
   size_t ring_step;  // from the input of one filter row to that of the next
   std::span<const RowWindow> windows;
@@ -39,7 +40,9 @@ struct DepthwiseKernel {
   void (*convolve)(const DepthwiseRows& rows);
   // Deals `channels` channels of a row of pixels out to rings that are `block_stride` apart.
   void (*split_row)(const float* in, size_t pixels, size_t in_stride, size_t channels, float* ring,
-                    size_t block_stride);
+                    size_t pitch, size_t block_stride);
+  // The floats from one pixel of a ring to the next, for an image of so many channels.
+  size_t (*pitch_for)(size_t channels);
 };
 
 DepthwiseKernel depthwise_kernel(Isa isa, const FilterAxis& along_row);

@@ -181,8 +181,13 @@ class SliceProduct {
         tile_.b = panel_at(column, slice_.first_k);
         // The first band brings B from memory, a panel ahead, and the last one starts on the next slice.
         const bool is_last = column + panel_columns >= slice_.end_column;
-        if (is_last ? end == rows_.count : first == 0)
-          fetch_panel(is_last ? next_slice() : panel_at(column + panel_columns, slice_.first_k), end - first);
+        const float* const next = panel_at(is_last ? slice_.first_column : column + panel_columns, slice_.first_k);
+        tile_.next_b = reinterpret_cast<std::uintptr_t>(next);
+        if (unit_.outruns_memory && rows_.count > band_rows && (first != 0 || was_fetched())) {
+          fetch_share(column, first, end, was_fetched() ? 0 : band_rows);
+        } else if (is_last ? end == rows_.count : first == 0) {
+          fetch_panel(is_last ? next_slice() : next, end - first);
+        }
         multiply_panel(first, end, column);
       }
     }
@@ -220,6 +225,21 @@ class SliceProduct {
     tile_.ahead = tiles == 1 ? reinterpret_cast<std::uintptr_t>(tile_.b) + prefetch_bytes
                              : reinterpret_cast<std::uintptr_t>(panel);
     tile_.ahead_step = ceil_div(panel_columns * sizeof(float), tiles);
+  }
+
+  bool was_fetched() const { return slice_.first_k != 0 || slice_.first_column != 0 || product_.is_b_fetched; }
+
+  // Spreads the fetch of the next slice evenly over the rows of this one from `idle_rows` on.
+  void fetch_share(size_t column, size_t first, size_t end, size_t idle_rows) {
+    const size_t column_words = ceil_div(product_.runs.depth(), 2);
+    const bool goes_deeper = slice_.end_k < product_.runs.depth();
+    if (!goes_deeper && slice_.end_column == product_.columns && product_.next_b == nullptr) return;
+    const size_t rows = rows_.count - idle_rows;
+    const size_t row_bytes = panel_columns * sizeof(float);
+    tile_.ahead = reinterpret_cast<std::uintptr_t>(next_slice()) +
+                  (column - slice_.first_column) * column_words * sizeof(float) +
+                  tile_.words * row_bytes * (first - idle_rows) / rows;
+    tile_.ahead_step = ceil_div(row_bytes * (end - first), rows * ceil_div(end - first, unit_.most_rows));
   }
 
   // Spreads the fetch of rows [end, next_end) of A over the band before them, if they lie close together.

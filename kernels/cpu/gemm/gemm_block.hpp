@@ -60,12 +60,13 @@ struct GemmOperands {
   Output out;
   Epilogue epilogue;
   const float* next_b = nullptr;  // what will be multiplied next, to be fetched meanwhile
+  bool is_b_fetched = false;      // as the `next_b` of the product before
 
   // `first` is a multiple of the panel width, and so is `count` unless it reaches the end.
   GemmOperands column_range(size_t first, size_t count, size_t column_floats) const {
     const float* b = packed_b + first * column_floats;
     const float* next = first + count < columns ? b + count * column_floats : next_b;
-    return {a, runs, b, count, out + first, epilogue.from_channel(first), next};
+    return {a, runs, b, count, out + first, epilogue.from_channel(first), next, first != 0};
   }
 
   // The last step of a kernel, if the epilogue has a function. Adjacent rows go together.

@@ -33,10 +33,11 @@ void load(const std::byte* from, size_t stride) {
   asm volatile("tileloadd (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(stride), "i"(Tile) : "memory");
 }
 
-// For B, which would push A out of the first-level cache.
-template <int Tile>
-void stream(const std::byte* from, size_t stride) {
-  asm volatile("tileloaddt1 (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(stride), "i"(Tile) : "memory");
+// Tile registers are not renamed, so the unit idles for the whole of a load that misses the first-level cache.
+void send_for_tile(std::uintptr_t from, size_t stride) {
+#pragma GCC unroll 16
+  for (size_t row = 0; row < side; ++row, from += stride)
+    __builtin_prefetch(reinterpret_cast<const void*>(from));  // NOLINT(performance-no-int-to-ptr)
 }
 
 template <int Tile>
@@ -61,27 +62,34 @@ void multiply_columns(const DenseTile& tile, size_t vector, const std::byte* b_e
   const bool is_wide = vector + 1 < tile.vectors;
   const size_t a_stride = tile.a_stride * word_bytes;
   const size_t b_stride = tile.vectors * side_bytes;
-  const size_t fetched = vector == 0 ? side * tile.ahead_step : 0;
-  std::uintptr_t ahead = tile.ahead;
+  const size_t passes = ceil_div(tile.vectors, 2);
+  const size_t fetched = side * tile.ahead_step / passes;
+  std::uintptr_t ahead = tile.ahead + vector / 2 * tile.words * tile.ahead_step / passes;
+  const auto address = [](const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); };
+  const std::uintptr_t after = vector + 2 < tile.vectors ? address(tile.b) + (vector + 2) * side_bytes : tile.next_b;
   asm volatile("tilezero %tmm0; tilezero %tmm1; tilezero %tmm2; tilezero %tmm3");
   for (size_t k = 0; k < tile.words; k += side, ahead += fetched) {
     const std::byte* a = static_cast<const std::byte*>(tile.a) + k * word_bytes;
     const std::byte* b =
         k + side <= tile.words ? static_cast<const std::byte*>(tile.b) + k * b_stride : b_end;
     b += vector * side_bytes;
+    const std::uintptr_t next_b = k + side >= tile.words ? after : address(b) + side * b_stride;
     load<4>(a, a_stride);
-    stream<6>(b, b_stride);
+    load<6>(b, b_stride);
     add_products<Bytes, 0, 4, 6>();
+    send_for_tile(next_b, b_stride);
     if (is_wide) {
-      stream<7>(b + side_bytes, b_stride);
+      load<7>(b + side_bytes, b_stride);
       add_products<Bytes, 1, 4, 7>();
+      send_for_tile(next_b + side_bytes, b_stride);
     }
     if (is_tall) {
       load<5>(a + side * a_stride, a_stride);
       add_products<Bytes, 2, 5, 6>();
       if (is_wide) add_products<Bytes, 3, 5, 7>();
     }
-    for (size_t byte = 0; byte < fetched; byte += cache_line_bytes) prefetch(ahead + byte);
+    for (size_t byte = -ahead % cache_line_bytes; byte < fetched; byte += cache_line_bytes)
+      prefetch(ahead + byte);
   }
   std::byte* const sums = static_cast<std::byte*>(tile.sums) + vector * side_bytes;
   store<0>(sums);
@@ -106,12 +114,14 @@ void multiply(const DenseTile& tile) {
 // The peaks are 16 and 8 times those of the vector kernels, but gathering and the epilogue are no faster.
 constinit const MatrixUnit amx_bf16{.remark = ", bf16, AMX",
                                     .most_rows = 2 * side,
+                                    .outruns_memory = true,
                                     .speedup = 6,
                                     .multiply = multiply<false>,
                                     .acquire = configure,
                                     .release = release};
 constinit const MatrixUnit amx_int8{.remark = "int8 GEMM, AMX",
                                     .most_rows = 2 * side,
+                                    .outruns_memory = true,
                                     .speedup = 3,
                                     .multiply = multiply<true>,
                                     .acquire = configure,

@@ -28,6 +28,7 @@ struct DenseTile {
   // For each word of the depth, the kernel prefetches here and moves on. It may leave B, so it is no pointer.
   std::uintptr_t ahead = 0;
   size_t ahead_step = 0;
+  std::uintptr_t next_b = 0;  // that of the next tile, as a hint
 };
 
 struct MatrixUnit {
@@ -37,6 +38,7 @@ struct MatrixUnit {
   size_t most_rows;
   size_t least_rows = 1;      // that keep it busy
   bool reads_vectors = true;  // of A, whose rows must then be padded with zeros
+  bool outruns_memory = false;  // so that weights must be on their way all the time
   size_t speedup;             // a guess, over the vector kernels for float32 or bytes
   void (*multiply)(const DenseTile& tile);
   void (*acquire)() = nullptr;

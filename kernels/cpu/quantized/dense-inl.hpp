@@ -19,13 +19,12 @@ namespace inlay::detail::cpu::HWY_NAMESPACE {
 
 inline constexpr size_t dense_sums_stride = DenseTile::most_vectors * lanes;
 
-inline void gather_rows(const Tiles& job, const DenseRows& dense, size_t first, size_t count) {
+inline void gather_rows(const Tiles& job, size_t run_steps, size_t first, size_t count, std::uint8_t* rows) {
   const std::span<const size_t> steps = job.step_offsets;
-  const size_t run_steps = dense.run_steps;
   const size_t run_bytes = run_steps * step_depth;
   for (size_t row = 0; row < count; ++row) {
     const std::uint8_t* const inputs = job.staged + job.row_offsets[first + row];
-    std::uint8_t* to = dense.rows + row * DenseRows::stride(steps.size()) * word_bytes;
+    std::uint8_t* to = rows + row * DenseRows::stride(steps.size()) * word_bytes;
     for (size_t step = 0; step < steps.size(); step += run_steps, to += run_bytes) {
       const std::uint8_t* const run = inputs + steps[step];
       for (size_t i = 0; i < run_bytes; i += vector_bytes) hn::StoreU(load_bytes(run + i), u8, to + i);
@@ -57,25 +56,45 @@ HWY_NOINLINE void finish_dense(const Tiles& job, size_t column, const std::int32
 }
 
 inline void multiply_dense(const Tiles& job, const DenseRows& dense) {
-  // As many panels go together as stay in the second-level cache.
-  constexpr size_t resident_words = 128 * 1024;
+  // Panels go in groups, for each of which the rows come into the first-level cache. Meanwhile the next group
+  // comes from memory.
+  constexpr size_t group_words = 32 * 1024;
   const MatrixUnit& unit = *dense.unit;
   const size_t steps = job.step_offsets.size();
-  const size_t together = round_up(ceil_div(resident_words, steps), dense_sums_stride);
+  const size_t rows = job.row_offsets.size();
+  const size_t together = round_up(ceil_div(group_words, steps), dense_sums_stride);
+  const bool keeps_rows = dense.is_shared || dense.is_gathered || job.columns > together;
+  const size_t row_tiles = ceil_div(rows, unit.most_rows);
+  const auto weights_at = [&](size_t column) {
+    return reinterpret_cast<std::uintptr_t>(job.weights) + column * steps * step_depth;
+  };
   HWY_ALIGN std::int32_t products[MatrixUnit::tallest * dense_sums_stride];
-  DenseTile tile{.a = dense.rows, .a_stride = DenseRows::stride(steps), .words = steps, .sums = products};
+  DenseTile tile{.a_stride = DenseRows::stride(steps), .words = steps, .sums = products};
   const MatrixUnit::Use use(unit);
   for (size_t begin = 0; begin < job.columns; begin += together) {
     const size_t end = std::min(begin + together, job.columns);
-    for (size_t row = 0; row < job.row_offsets.size(); row += tile.rows) {
-      tile.rows = std::min(unit.most_rows, job.row_offsets.size() - row);
-      gather_rows(job, dense, row, tile.rows);
+    const bool is_first = begin == 0 && !dense.is_gathered;
+    // The first rows of all fetch their own weights.
+    const size_t fetching_tiles = row_tiles - (is_first ? 1 : 0);
+    const bool has_next = end < job.columns || dense.is_shared;
+    std::uintptr_t ahead = weights_at(end);
+    for (size_t row = 0; row < rows; row += tile.rows) {
+      tile.rows = std::min(unit.most_rows, rows - row);
+      std::uint8_t* const gathered = dense.rows + (keeps_rows ? row * tile.a_stride * word_bytes : 0);
+      tile.a = gathered;
+      if (is_first) gather_rows(job, dense.run_steps, row, tile.rows, gathered);
       for (size_t column = begin; column < end; column += tile.vectors * lanes) {
         tile.vectors = end - column > 3 * lanes ? 4 : end - column > lanes ? 2 : 1;
         tile.b = job.weights + column * steps * step_depth;
-        // The first rows bring the weights from memory.
-        tile.ahead = reinterpret_cast<std::uintptr_t>(tile.b) + prefetch_bytes;
-        tile.ahead_step = row == 0 ? tile.vectors * vector_bytes : 0;
+        tile.next_b = weights_at(column + tile.vectors * lanes < end ? column + tile.vectors * lanes : begin);
+        if ((is_first && row == 0) || row_tiles == 1) {
+          tile.ahead = weights_at(column) + prefetch_bytes;
+          tile.ahead_step = tile.vectors * vector_bytes;
+        } else {
+          tile.ahead = ahead;
+          tile.ahead_step = has_next ? ceil_div(tile.vectors * vector_bytes, fetching_tiles) : 0;
+          ahead += steps * tile.ahead_step;
+        }
         unit.multiply(tile);
         const auto finish = tile.vectors == 4   ? finish_dense<4>
                             : tile.vectors == 2 ? finish_dense<2>

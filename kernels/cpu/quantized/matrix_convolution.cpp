@@ -37,6 +37,7 @@ class MatrixConvolution final : public BlockedConvolution {
     size_t staged = 0;
     size_t derived = 0;  // row terms and then row sums; or transformed inputs
     size_t sums = 0;
+    size_t dense = 0;
   };
   struct ColumnRange {
     size_t group = 0;
@@ -64,7 +65,7 @@ class MatrixConvolution final : public BlockedConvolution {
 
   INLAY_COLD void share_work(const ThreadPool& pool, size_t threads) {
     constexpr size_t staged_budget = size_t{24} << 10;
-    constexpr size_t least_rows = 128;  // over which the reading of weights is spread
+    const size_t least_rows = unit_ != nullptr ? 256 : 128;  // over which the reading of weights is spread
     constexpr size_t most_rows = 512;
     const size_t rows = image_.output_pixels();
     const size_t columns = filter_.outputs();
@@ -124,6 +125,7 @@ class MatrixConvolution final : public BlockedConvolution {
     step_offsets_.resize(layout_.steps());
 
     const size_t rows = row_offsets_.size();
+    const size_t dense_rows = unit_ != nullptr ? round_up(rows, unit_->most_rows) : 0;
     const WinogradBlock tiled{block_lines_, block_columns_, filter_.inputs()};
     // Tiles that overhang read one more line, and one more pixel.
     const size_t staged_bytes =
@@ -132,13 +134,12 @@ class MatrixConvolution final : public BlockedConvolution {
       scratch_[plane] = {
           .staged = reserve(staged_bytes + slack_bytes),
           .derived = reserve(winograd_ ? tiled.transformed_bytes() : 2 * rows * sizeof(std::int32_t)),
-          .sums = reserve(rows * raw_columns * sizeof(std::int32_t))};
+          .sums = reserve(rows * raw_columns * sizeof(std::int32_t)),
+          .dense = reserve(dense_rows * DenseRows::stride(layout_.steps()) * word_bytes)};
     }
     const size_t widened_depth =
         winograd_ ? winograd_positions * filter_.inputs() : layout_.steps() * step_depth;
     if (element_bytes_ == 2) widened_ = reserve(widened_depth * kernels_.panel_columns * element_bytes_);
-    if (unit_ != nullptr)
-      dense_ = reserve(unit_->most_rows * DenseRows::stride(layout_.steps()) * word_bytes);
   }
 
   void stage(const Block& at, const BytePlane& plane, std::uint8_t* staged) const {
@@ -218,13 +219,15 @@ class MatrixConvolution final : public BlockedConvolution {
     const size_t group = range.group;
     const auto packed = layout_.group(static_cast<const std::int8_t*>(run.operands.packed), group);
     const std::int32_t weight_zero = filter_.zero_points == ZeroPoints::shared ? packed.zero_points[0] : 0;
-    const auto multiply = [&](Tiles& job, size_t column, size_t columns) {
+    const auto multiply = [&](Tiles& job, size_t plane, size_t column, size_t columns) {
       job.columns = columns;
       job.weights = packed.weights + column * layout_.steps() * step_depth;
       job.weight_sums = packed.weight_sums + column;
       if (winograd_) return kernels_.winograd.multiply(job, tiles_of(at), packed.zero_points + column);
-      if (unit_ != nullptr)
-        return kernels_.multiply_dense(job, {unit_, layout_.run_steps(), scratch + dense_});
+      if (unit_ != nullptr) {
+        return kernels_.multiply_dense(job, {unit_, layout_.run_steps(), scratch + scratch_[plane].dense,
+                                             column + columns < range.end, column > range.begin});
+      }
       job.column_terms = packed.column_terms + column;
       if (multiplier_ == Multiplier::clipped_bytes)
         job.extras = {layout_.extra_starts(group, column), packed.extra_steps, packed.extra_weights};
@@ -235,7 +238,7 @@ class MatrixConvolution final : public BlockedConvolution {
       Tiles job = rows_of(run, at, group, 0, weight_zero, scratch);
       job.out =
           output_in_registers(run, at, group * filter_.group_outputs + range.begin, output_offsets_.data());
-      return multiply(job, range.begin, range.end - range.begin);
+      return multiply(job, 0, range.begin, range.end - range.begin);
     }
     std::array<Tiles, 2> jobs;
     for (size_t plane = 0; plane < run.planes.size(); ++plane)
@@ -243,7 +246,7 @@ class MatrixConvolution final : public BlockedConvolution {
     for (size_t column = range.begin; column < range.end; column += raw_columns) {
       for (size_t plane = 0; plane < run.planes.size(); ++plane) {
         jobs[plane].out.sums = reinterpret_cast<std::int32_t*>(scratch + scratch_[plane].sums);
-        multiply(jobs[plane], column, std::min(raw_columns, range.end - column));
+        multiply(jobs[plane], plane, column, std::min(raw_columns, range.end - column));
         if (!needs_row_sums()) continue;
         const auto* terms = reinterpret_cast<const std::int32_t*>(scratch + scratch_[plane].derived);
         subtract_zero_points(jobs[plane], terms + row_offsets_.size(), packed.zero_points + column);
@@ -268,7 +271,6 @@ class MatrixConvolution final : public BlockedConvolution {
   std::vector<size_t> step_offsets_;
   std::array<Scratch, 2> scratch_;
   size_t widened_ = 0;
-  size_t dense_ = 0;
 };
 
 }  // namespace

@@ -62,7 +62,9 @@ struct Tiles {
 struct DenseRows {
   const MatrixUnit* unit = nullptr;
   size_t run_steps = 0;          // Steps come in runs of this many adjacent ones.
-  std::uint8_t* rows = nullptr;  // aligned room for those of one tile
+  std::uint8_t* rows = nullptr;  // aligned room for all of them, in whole tiles
+  bool is_shared = false;        // with the jobs for the columns that follow
+  bool is_gathered = false;      // by such a job
 
   // In words, of which a step is one.
   static constexpr size_t stride(size_t steps) { return spread_stride(steps + cache_line_floats); }

@@ -4,7 +4,7 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
-from test_onnx_node_tests import ACCEPTED, check
+from test_onnx_node_tests import ACCEPTED, FOLDER, check
 
 from tools import posing, samples
 from tools.driver import known_opencl_gap, on_backend
@@ -14,10 +14,12 @@ ERRORS = {"fp32": None, "fp16": samples.FP16_TOLERANCE}
 
 
 def outcomes(names, folder):
-    """Call it in a fresh process. One runtime serves all, so that each program is compiled once."""
+    """Call it in a fresh process."""
     import inlay_runtime
 
     runtime = inlay_runtime.Runtime(**on_backend("opencl", fallback=False))
+    # While it has a model, a runtime keeps the programs that it has compiled.
+    _keeper = runtime.load(FOLDER / "abs" / "model.onnx")
     right, gaps, wrong = 0, 0, []
     for name in names:
         for precision, error in ERRORS.items():
