@@ -1,6 +1,6 @@
-#include <numeric>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <vector>
 
 #include <inlay/detail/generate/sampler.hpp>
@@ -50,7 +50,8 @@ TEST_CASE("a large vocabulary's draws have the shares that sorting it all gives"
   constexpr std::size_t count = 1000;
   constexpr int draws = 20000;
   std::vector<float> logits(count);
-  for (std::size_t token = 0; token < count; ++token) logits[token] = -0.02F * static_cast<float>(token * 37 % count);
+  for (std::size_t token = 0; token < count; ++token)
+    logits[token] = -0.02F * static_cast<float>(token * 37 % count);
   const Sampling sampling = GENERATE(Sampling{.temperature = 1}, Sampling{.temperature = 1, .top_k = 40},
                                      Sampling{.temperature = 2, .top_p = 0.9F},
                                      Sampling{.temperature = 2, .top_k = 300, .top_p = 0.8F});

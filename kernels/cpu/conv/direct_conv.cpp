@@ -285,9 +285,10 @@ void DirectConvPlan::run(const ConvBuffers& buffers) const {
   multiply(sums);
   const size_t pixels = sizes_.output_pixels();
   const size_t channels = shape.outputs();
-  pool_.for_ranges(pixels, pool_.threads_for(pixels * channels), [&](size_t begin, size_t end, size_t /*worker*/) {
-    buffers.epilogue.apply_function(buffers.out.values + begin * channels, end - begin, channels);
-  });
+  pool_.for_ranges(
+      pixels, pool_.threads_for(pixels * channels), [&](size_t begin, size_t end, size_t /*worker*/) {
+        buffers.epilogue.apply_function(buffers.out.values + begin * channels, end - begin, channels);
+      });
 }
 
 void DirectConvPlan::multiply(const ConvBuffers& buffers) const {

@@ -18,7 +18,8 @@ constexpr size_t any_taps = 0;
 
 // Where blocks are narrow anyway, it is a constant, which saves registers.
 size_t pitch_of(size_t channels) {
-  return panel_columns <= cache_line_floats ? panel_columns : std::min(round_up(channels, lanes), panel_columns);
+  return panel_columns <= cache_line_floats ? panel_columns
+                                            : std::min(round_up(channels, lanes), panel_columns);
 }
 
 // One filter row. Each input is loaded once, for all the outputs that it reaches.
@@ -88,8 +89,8 @@ void convolve(const DepthwiseRows& rows) {
   if (wide_end < rows.width) convolve_columns<Taps, Stride, narrow_tile>(rows, wide_end, rows.width);
 }
 
-void split_row(const float* in, size_t pixels, size_t in_stride, size_t channels, float* ring,
-               size_t pitch, size_t block_stride) {
+void split_row(const float* in, size_t pixels, size_t in_stride, size_t channels, float* ring, size_t pitch,
+               size_t block_stride) {
   const size_t whole = channels / panel_columns * panel_columns;
   for (size_t x = 0; x < pixels; ++x, in += in_stride) {
     float* to = ring + x * pitch;

@@ -181,7 +181,8 @@ class SliceProduct {
         tile_.b = panel_at(column, slice_.first_k);
         // The first band brings B from memory, a panel ahead, and the last one starts on the next slice.
         const bool is_last = column + panel_columns >= slice_.end_column;
-        const float* const next = panel_at(is_last ? slice_.first_column : column + panel_columns, slice_.first_k);
+        const float* const next =
+            panel_at(is_last ? slice_.first_column : column + panel_columns, slice_.first_k);
         tile_.next_b = reinterpret_cast<std::uintptr_t>(next);
         if (unit_.outruns_memory && rows_.count > band_rows && (first != 0 || was_fetched())) {
           fetch_share(column, first, end, was_fetched() ? 0 : band_rows);
@@ -227,7 +228,9 @@ class SliceProduct {
     tile_.ahead_step = ceil_div(panel_columns * sizeof(float), tiles);
   }
 
-  bool was_fetched() const { return slice_.first_k != 0 || slice_.first_column != 0 || product_.is_b_fetched; }
+  bool was_fetched() const {
+    return slice_.first_k != 0 || slice_.first_column != 0 || product_.is_b_fetched;
+  }
 
   // Spreads the fetch of the next slice evenly over the rows of this one from `idle_rows` on.
   void fetch_share(size_t column, size_t first, size_t end, size_t idle_rows) {

@@ -33,7 +33,8 @@ void load(const std::byte* from, size_t stride) {
   asm volatile("tileloadd (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(stride), "i"(Tile) : "memory");
 }
 
-// Tile registers are not renamed, so the unit idles for the whole of a load that misses the first-level cache.
+// Tile registers are not renamed, so the unit idles for the whole of a load that misses the first-level
+// cache.
 void send_for_tile(std::uintptr_t from, size_t stride) {
 #pragma GCC unroll 16
   for (size_t row = 0; row < side; ++row, from += stride)
@@ -66,7 +67,8 @@ void multiply_columns(const DenseTile& tile, size_t vector, const std::byte* b_e
   const size_t fetched = side * tile.ahead_step / passes;
   std::uintptr_t ahead = tile.ahead + vector / 2 * tile.words * tile.ahead_step / passes;
   const auto address = [](const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); };
-  const std::uintptr_t after = vector + 2 < tile.vectors ? address(tile.b) + (vector + 2) * side_bytes : tile.next_b;
+  const std::uintptr_t after =
+      vector + 2 < tile.vectors ? address(tile.b) + (vector + 2) * side_bytes : tile.next_b;
   asm volatile("tilezero %tmm0; tilezero %tmm1; tilezero %tmm2; tilezero %tmm3");
   for (size_t k = 0; k < tile.words; k += side, ahead += fetched) {
     const std::byte* a = static_cast<const std::byte*>(tile.a) + k * word_bytes;

@@ -36,10 +36,10 @@ struct MatrixUnit {
 
   const char* remark;  // for profiles
   size_t most_rows;
-  size_t least_rows = 1;      // that keep it busy
-  bool reads_vectors = true;  // of A, whose rows must then be padded with zeros
+  size_t least_rows = 1;        // that keep it busy
+  bool reads_vectors = true;    // of A, whose rows must then be padded with zeros
   bool outruns_memory = false;  // so that weights must be on their way all the time
-  size_t speedup;             // a guess, over the vector kernels for float32 or bytes
+  size_t speedup;               // a guess, over the vector kernels for float32 or bytes
   void (*multiply)(const DenseTile& tile);
   void (*acquire)() = nullptr;
   void (*release)() = nullptr;

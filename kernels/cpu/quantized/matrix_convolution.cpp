@@ -226,7 +226,7 @@ class MatrixConvolution final : public BlockedConvolution {
       if (winograd_) return kernels_.winograd.multiply(job, tiles_of(at), packed.zero_points + column);
       if (unit_ != nullptr) {
         return kernels_.multiply_dense(job, {unit_, layout_.run_steps(), scratch + scratch_[plane].dense,
-                                             column + columns < range.end, column > range.begin});
+                                             column + columns<range.end, column> range.begin});
       }
       job.column_terms = packed.column_terms + column;
       if (multiplier_ == Multiplier::clipped_bytes)

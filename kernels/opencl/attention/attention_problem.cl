@@ -6,6 +6,7 @@
 //   KEY_WIDTH, VALUE_WIDTH      the sizes of a head, rounded up
 //   Q_T, K_T, V_T, MASK_T, Y_T  storage types
 //   MASKED, CAPPED              whether there is a mask, and a soft cap
+//   POSITIVE_SCALE              whether the scale is above zero
 //   REPLACES                    whether flags say where the mask takes the place of the score
 //   GROUPED                     whether it is a decoder's attention
 //

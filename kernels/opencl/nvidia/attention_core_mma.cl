@@ -25,11 +25,11 @@ INLINE void score(const uint4* queries, __local const uint4* keys, int first_key
   }
 }
 
-INLINE void add_values(float weights[][TEAM_KEYS / 4], __local const uint4* values, int first_key, uint lane,
+INLINE void add_values(const uint4* weights, __local const uint4* values, int first_key, uint lane,
                        float sums[][VALUE_WIDTH / 4]) {
   const uint start = LOCAL_ADDRESS(values + place_of(KEYS, VALUE_WIDTH, first_key + lane % 16, lane / 16));
   UNROLL for (int j = 0; j < TEAM_KEYS / 4; j += 4) {
-    const uint4 a = as_left_operand(weights[0] + j, weights[1] + j);
+    const uint4 a = weights[j / 4];
     UNROLL for (int c = 0; c < VALUE_WIDTH / 4; c += 4) {
       const uint4 b = load_matrices_transposed(start + place_of(KEYS, VALUE_WIDTH, j * 4, c / 2) * 16);
       MMA(MMA_HALF, sums[0] + c, sums[1] + c, a, b.lo);

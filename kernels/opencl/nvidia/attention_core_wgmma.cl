@@ -48,10 +48,8 @@ INLINE void pin(float sums[][VALUE_WIDTH / 4]) {
   UNROLL for (int c = 0; c < VALUE_WIDTH / 4; c += 4) asm volatile("" : SUMS_8(sums[0] + c, sums[1] + c)::"memory");
 }
 
-INLINE void add_values(float weights[][TEAM_KEYS / 4], __local const uint4* values, int first_key, uint lane,
+INLINE void add_values(const uint4* a, __local const uint4* values, int first_key, uint lane,
                        float sums[][VALUE_WIDTH / 4]) {
-  uint4 a[TEAM_KEYS / 16];
-  UNROLL for (int j = 0; j < TEAM_KEYS / 16; ++j) a[j] = as_left_operand(weights[0] + 4 * j, weights[1] + 4 * j);
   const uint start = LOCAL_ADDRESS(values) / 16 + first_key * 8;
   pin(sums);
   START_MULTIPLIES();

@@ -12,6 +12,16 @@
 INLINE void stage(const Problem* p, __local uint4* to, uint rows, uint padded_width, __global const f16* from,
                   bool queries, int stride, int first, int positions, int width) {
   const uint chunks = padded_width / 8;
+  // Where each work-item keeps to one chunk, its copies are evenly spaced on both sides.
+  if (!queries && GROUP_SIZE % (8 * chunks) == 0 && rows * chunks % GROUP_SIZE == 0) {
+    const uint row = (uint)get_local_id(0) / chunks, chunk = (uint)get_local_id(0) % chunks, step = GROUP_SIZE / chunks;
+    const int left = chunk * 8 < width ? positions - first - row : 0;
+    to += place_of(rows, padded_width, row, chunk);
+    from += (int)((first + row) * stride + chunk * 8);
+    UNROLL for (int later = 0; later < rows; later += step)
+      start_copy(to + place_of(rows, padded_width, later, 0), from + later * stride, later < left);
+    return;
+  }
   UNROLL for (uint turn = 0; turn < (rows * chunks + GROUP_SIZE - 1) / GROUP_SIZE; ++turn) {
     const uint index = turn * GROUP_SIZE + (uint)get_local_id(0);
     const int row = index / chunks, chunk = index % chunks;
@@ -34,33 +44,56 @@ INLINE void stage_keys(const Problem* p, const Place* place, __local uint4* keys
 // The column of a lane's `j`th sum in a row.
 INLINE int column_of(uint lane, int j) { return j / 2 * 8 + lane % 4 * 2 + j % 2; }
 
-// Scores are exponents of two from the start, unless there is a mask: it may hold the lowest float, which must
-// be subtracted before anything multiplies it. Either way the maximum itself is subtracted, with no rounding.
-// A cap and a sink are natural exponents too.
-#define NATURAL (MASKED || GROUPED)
-#define TO_BASE_TWO (NATURAL ? M_LOG2E_F : 1.0f)
+// A score is a bare product, unless there is a mask, a cap or a sink, or the scale would turn the order round.
+#define NATURAL (MASKED || GROUPED || !POSITIVE_SCALE)
+#define TO_BASE_TWO (NATURAL ? M_LOG2E_F : p->scale * M_LOG2E_F)
 
-// Turns one row's scores into weights, and rescales what the row has gathered so far.
-INLINE void weigh(float* scores, float* maximum, float* total, float* sums) {
-  float highest = *maximum;
-  UNROLL for (int j = 0; j < TEAM_KEYS / 4; ++j) highest = fmax(highest, scores[j]);
-  highest = fmax(highest, from_lane_xor(highest, 1));
-  highest = fmax(highest, from_lane_xor(highest, 2));
-  const float origin = origin_of(highest), shrink = quick_exp2((*maximum - origin) * TO_BASE_TWO);
-  *maximum = highest;
-  *total *= shrink;
-  UNROLL for (int c = 0; c < VALUE_WIDTH / 4; ++c) sums[c] *= shrink;
-  UNROLL for (int j = 0; j < TEAM_KEYS / 4; ++j) {
-    scores[j] = quick_exp2((scores[j] - origin) * TO_BASE_TWO);
-    *total += scores[j];
+// Turns scores into weights, as the left operands of the next product, and gives each row's sum.
+#define WEIGH(exponent)                                                                                  \
+  UNROLL for (int j = 0; j < TEAM_KEYS / 4; j += 4) {                                                    \
+    float four[2][4];                                                                                    \
+    UNROLL for (int i = 0; i < 2; ++i) {                                                                 \
+      UNROLL for (int e = 0; e < 4; ++e) four[i][e] = quick_exp2(exponent);                              \
+      const float sum = (four[i][0] + four[i][1]) + (four[i][2] + four[i][3]);                           \
+      added[i] = j == 0 ? sum : added[i] + sum;                                                          \
+    }                                                                                                    \
+    weights[j / 4] = as_left_operand(four[0], four[1]);                                                  \
   }
+
+// The maximum is only there to keep the weights within half's range, and an old one usually still does.
+// This is false if it does not for some row of the warp, or is so large that scaling it would round much away.
+INLINE bool weigh_as_before(const Problem* p, float scores[][TEAM_KEYS / 4], const float* maximum, uint4* weights,
+                            float* added) {
+  const float shift[2] = {-maximum[0] * TO_BASE_TWO, -maximum[1] * TO_BASE_TWO};
+  if (!in_all_lanes(fmax(fabs(shift[0]), fabs(shift[1])) < 512.0f)) return false;
+  WEIGH(fma(scores[i][j + e], TO_BASE_TWO, shift[i]))
+  return in_all_lanes(added[0] + added[1] < 16384.0f);
+}
+
+// Rescales what the rows have gathered so far. The maximum itself is subtracted, with no rounding, since a mask
+// may hold the lowest float.
+INLINE void weigh_anew(const Problem* p, float scores[][TEAM_KEYS / 4], float* maximum, float* total,
+                       float sums[][VALUE_WIDTH / 4], uint4* weights, float* added) {
+  float origin[2];
+  UNROLL for (int i = 0; i < 2; ++i) {
+    float highest = maximum[i];
+    UNROLL for (int j = 0; j < TEAM_KEYS / 4; ++j) highest = fmax(highest, scores[i][j]);
+    highest = fmax(highest, from_lane_xor(highest, 1));
+    highest = fmax(highest, from_lane_xor(highest, 2));
+    origin[i] = origin_of(highest);
+    const float shrink = quick_exp2((maximum[i] - origin[i]) * TO_BASE_TWO);
+    maximum[i] = highest;
+    total[i] *= shrink;
+    UNROLL for (int c = 0; c < VALUE_WIDTH / 4; ++c) sums[i][c] *= shrink;
+  }
+  WEIGH((scores[i][j + e] - origin[i]) * TO_BASE_TWO)
 }
 
 #if KEY_TEAMS > 1
 #define SHARE_PARTS (VALUE_WIDTH / 8 + 1)
 
 // Leaves the first team with what all have gathered. `spare` holds SHARE_PARTS for each other work-item.
-INLINE void join_teams(__local float4* spare, float* maximum, float* total, float sums[][VALUE_WIDTH / 4]) {
+INLINE void join_teams(const Problem* p, __local float4* spare, float* maximum, float* total, float sums[][VALUE_WIDTH / 4]) {
   const uint item = get_local_id(0);
   barrier(CLK_LOCAL_MEM_FENCE);
   if (item >= TEAM_SIZE) {
@@ -132,23 +165,25 @@ ATTENTION_KERNEL {
     float scores[2][TEAM_KEYS / 4];
     score(held, keys[turn], team_key, lane, scores);
     UNROLL for (int i = 0; i < 2; ++i) {
-      UNROLL for (int j = 0; j < TEAM_KEYS / 4; ++j) {
-        const int key = first_key + column_of(lane, j);
-        scores[i][j] = NATURAL ? score_of(p, mask, owned[i], key, scores[i][j])
-                               : scores[i][j] * (p->scale * M_LOG2E_F);
-      }
+      UNROLL for (int j = 0; NATURAL && j < TEAM_KEYS / 4; ++j)
+        scores[i][j] = score_of(p, mask, owned[i], first_key + column_of(lane, j), scores[i][j]);
       if (first_key + TEAM_KEYS > owned[i].end_key || (GROUPED && first_key < owned[i].first_key)) {
         UNROLL for (int j = 0; j < TEAM_KEYS / 4; ++j) {
           if (!sees(owned[i], first_key + column_of(lane, j))) scores[i][j] = -INFINITY;
         }
       }
-      weigh(scores[i], maximum + i, total + i, sums[i]);
     }
-    add_values(scores, values[turn], team_key, lane, sums);
+    uint4 weights[TEAM_KEYS / 16];
+    float added[2];
+    // A decoder's rows are mended from their true maximum.
+    if (GROUPED || !weigh_as_before(p, scores, maximum, weights, added))
+      weigh_anew(p, scores, maximum, total, sums, weights, added);
+    total[0] += added[0], total[1] += added[1];
+    add_values(weights, values[turn], team_key, lane, sums);
   }
   AWAIT_COPY_GROUPS(0);
 #if KEY_TEAMS > 1
-  join_teams((__local float4*)values, maximum, total, sums);
+  join_teams(p, (__local float4*)values, maximum, total, sums);
   if (team_key > 0) return;
 #endif
 

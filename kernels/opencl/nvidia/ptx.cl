@@ -94,3 +94,11 @@ INLINE uint same_in_warp(uint value) {
   asm("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(value));
   return value;
 }
+
+INLINE bool in_all_lanes(bool condition) {
+  uint all;
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.all.pred p, p, -1; selp.u32 %0, 1, 0, p; }"
+               : "=r"(all)
+               : "r"((int)condition));
+  return all;
+}

@@ -8,7 +8,8 @@
 
 namespace inlay::detail {
 
-/// Whether the results of a product of quantised operands are its int32 sums themselves, as ConvInteger's are.
+/// Whether the results of a product of quantised operands are its int32 sums themselves, as ConvInteger's
+/// are.
 inline bool gives_sums(const Graph& graph, const Node& node) {
   const Value& x = graph[node.inputs[op::product_x]];
   const Value& weights = graph[node.inputs[op::product_weights]];

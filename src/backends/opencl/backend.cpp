@@ -137,7 +137,8 @@ class OpenClTarget final : public Target {
                  attached_queue_ ? Queue(setup_.context, attached_queue_) : Queue::create(setup_.context));
     queues_->add(queue.shared());
     const StoredPrograms::Work work(stored_.get());
-    if (!batching_ && setup_.gemm != GemmChoice::portable) queue.use_replayer(trusted_replayer(setup_.context));
+    if (!batching_ && setup_.gemm != GemmChoice::portable)
+      queue.use_replayer(trusted_replayer(setup_.context));
     auto stream = std::make_unique<DeviceStream>(setup_.context, std::move(queue));
     stream->keep_programs_in(stored_.get());
     if (batching_) {

@@ -152,7 +152,8 @@ class Sampler {
     return candidates_.front().token;
   }
 
-  /// Where the weights in the order of their tokens add up to `share`. Rounding never gives one without weight.
+  /// Where the weights in the order of their tokens add up to `share`. Rounding never gives one without
+  /// weight.
   TokenId token_at(double share) const {
     const auto find = [&share](std::span<const float> weights) {
       std::size_t found = 0;

@@ -72,7 +72,8 @@ INLAY_INLINE void convert(const AnyView& source, const AnyMutableView& target) {
   }
   if (source.type == DataType::f16 && target.type == DataType::f32) {  // Whole models are stored so.
     const auto* halves = static_cast<const Half*>(source.data);
-    std::transform(halves, halves + count, static_cast<float*>(target.data), [](Half half) { return static_cast<float>(half); });
+    std::transform(halves, halves + count, static_cast<float*>(target.data),
+                   [](Half half) { return static_cast<float>(half); });
     return;
   }
   // As int64, the upper half of uint64 would become negative floats.

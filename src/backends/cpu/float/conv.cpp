@@ -129,14 +129,16 @@ const GemmKernel& gemm_for(const ConvProblem& problem, const Machine& machine, b
 }
 
 // A method whose packing allocates nothing and which, in the direct case, has one part for plain convolution.
-std::unique_ptr<ConvMethod> plain_method(const ConvProblem& problem, const Machine& machine, const GemmKernel& gemm) {
+std::unique_ptr<ConvMethod> plain_method(const ConvProblem& problem, const Machine& machine,
+                                         const GemmKernel& gemm) {
   const Isa isa = machine.isa;
   if (problem.is_depthwise()) return std::make_unique<DepthwiseConv>(isa, problem.shape());
   return std::make_unique<DirectConv>(isa, gemm, problem.shape(), false);
 }
 
 // Winograd would magnify the rounding of narrow numbers, so it competes in float32.
-std::unique_ptr<ConvMethod> fastest_method(const ConvProblem& problem, const Machine& machine, const GemmKernel& gemm) {
+std::unique_ptr<ConvMethod> fastest_method(const ConvProblem& problem, const Machine& machine,
+                                           const GemmKernel& gemm) {
   if (problem.is_depthwise()) return plain_method(problem, machine, gemm);
   const Isa isa = machine.isa;
   auto direct = std::make_unique<DirectConv>(isa, gemm, problem.shape(), true);

@@ -94,6 +94,7 @@ Status MatrixGemm::add(LaunchStep& step, Gemm gemm, Slot stripe) {
   const std::int64_t rows = gemm.a.count / depth;
   const bool expands = !matrix_.format.tensor_layout;
   gemm.form = prepared_.form();
+  gemm.is_surrounded = true;
   if (!is_tensor(gemm.form)) {
     INLAY_TRY(step.context().programs().verify(expansion_source(matrix_.format, gemm.form), [&] {
       return agrees_with_host(setup().context, matrix_.format, gemm.form);

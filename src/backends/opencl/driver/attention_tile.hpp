@@ -40,7 +40,8 @@ struct TensorAttention {
   AttentionTile spread_tile;             ///< For few queries.
   /// Tiles of 64 queries and of 128, for a core that pays only with many keys. Each in the same order.
   std::span<const AttentionTile> long_tiles, tall_tiles;
-  std::span<const AttentionTile> token_tiles;  ///< For the heads of a single token; in the same order.
+  std::span<const AttentionTile> token_tiles;    ///< For the heads of a single token; in the same order.
+  std::span<const AttentionTile> longest_tiles;  ///< For a thousand keys or more, and narrow heads.
 };
 
 }  // namespace inlay::detail::opencl

@@ -62,9 +62,10 @@ class Batching {
   };
 
   virtual std::unique_ptr<ModelBatching> start_model() const = 0;
-  /// For a GEMM of `groups` such tiles that takes `nanoseconds` alone.
-  virtual Cost cost_of(const DeviceProfile& device, const Tile& tile, std::int64_t groups,
-                       double nanoseconds) const = 0;
+  /// For a GEMM of `groups` such tiles that takes `nanoseconds` alone. One that is `surrounded` by short
+  /// launches would cut their batch in two by leaving it.
+  virtual Cost cost_of(const DeviceProfile& device, const Tile& tile, std::int64_t groups, double nanoseconds,
+                       bool surrounded) const = 0;
 
  protected:
   ~Batching() = default;

@@ -191,6 +191,11 @@ Launch& Launch::costs(double work) {
   return *this;
 }
 
+Launch& Launch::lasts(double nanoseconds) {
+  command_.nanoseconds = nanoseconds;
+  return *this;
+}
+
 Launch& Launch::mark_long(bool is_long) {
   command_.is_long = is_long;
   return *this;

@@ -77,6 +77,8 @@ class Launch {
   /// Gives its multiply-adds, by which a long launch is cut into slices along the first axis. Such a kernel
   /// finds its place by get_global_id or GROUP_INDEX (see prelude.cl).
   Launch& costs(double work);
+  /// Its predicted time, by which a batcher tells whether the host is ahead of the device.
+  Launch& lasts(double nanoseconds);
   /// Keeps it out of batches.
   Launch& mark_long(bool is_long);
 

@@ -115,6 +115,7 @@ struct Gemm {
   bool gated = false;  ///< The activated result is multiplied by the one sibling's, which has no y.
   /// Elements after each row of y that belong to other parts of a concatenation. Tuning does without.
   std::int64_t y_row_gap = 0;
+  bool is_surrounded = false;  ///< By launches that are batched, as in a decoder.
   bool windowed = false;
   bool transposed = false;
   bool a_in_chunks = false;     ///< Each chunk of the depth is one aligned read.

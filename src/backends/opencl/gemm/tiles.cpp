@@ -155,7 +155,7 @@ std::vector<Choice> rank_choices(const DeviceProfile& device, std::span<const Ti
       const double alone = predict(device, tile, gemm, used);
       const Batching::Cost batched =
           device.batching != nullptr
-              ? device.batching->cost_of(device, tile, tile_count(tile, gemm) * used, alone)
+              ? device.batching->cost_of(device, tile, tile_count(tile, gemm) * used, alone, gemm.is_surrounded)
               : Batching::Cost();
       choices.push_back({.tile = tile,
                          .splits = used,

@@ -39,11 +39,13 @@ constexpr AttentionTile tiles[] = {{&mma, 64, 64}, {&mma, 64, 32}, {&mma, 32, 16
 constexpr AttentionTile token_tiles[] = {{&mma, 16, 64, 0, 4}, {&mma, 16, 32, 0, 2}, {&mma, 16, 16}};
 constexpr AttentionTile long_tiles[] = {
     {&wgmma, 64, 128, 0, 2, 3}, {&wgmma, 64, 128, 0, 2, 2}, {&wgmma, 64, 64}};
+constexpr AttentionTile longest_tiles[] = {{&wgmma, 64, 128, 0, 1, 3}};
 constexpr AttentionTile tall_tiles[] = {{&wgmma, 128, 64, 0, 1, 3}, {&wgmma, 128, 64}};
 
 constexpr TensorAttention with_mma{
     .tiles = tiles, .spread_tile = {&mma, 32, 128, 0, 4}, .token_tiles = token_tiles};
-constexpr TensorAttention with_wgmma{tiles, with_mma.spread_tile, long_tiles, tall_tiles, token_tiles};
+constexpr TensorAttention with_wgmma{tiles,      with_mma.spread_tile, long_tiles,
+                                     tall_tiles, token_tiles,          longest_tiles};
 
 }  // namespace
 

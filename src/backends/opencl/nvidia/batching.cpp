@@ -11,17 +11,20 @@ namespace {
 
 // A chain gives a kernel fewer registers and fewer neighbours to hide its waits, which the scalar cores need
 // most.
-bool is_long(const Tile& tile, double nanoseconds) {
-  return nanoseconds > (tile.core->uses_tensor_cores ? 12000 : 8000);
+bool is_long(const Tile& tile, double nanoseconds, bool surrounded) {
+  constexpr int most_sums = 64;
+  return tile.item_rows * tile.item_columns > most_sums ||
+         nanoseconds > (!tile.core->uses_tensor_cores ? 8000 : surrounded ? 30000 : 12000);
 }
 
 /// In a chain, a launch's first wave gets ready while the last launch works. Later ones start cold.
-double chain_delay(const DeviceProfile& device, const Tile& tile, std::int64_t groups, double nanoseconds) {
+double chain_delay(const DeviceProfile& device, const Tile& tile, std::int64_t groups, double nanoseconds,
+                   bool surrounded) {
   if (tile.is_portable()) return 0;
   const auto bytes = static_cast<std::size_t>(tile.stages * tile.stage_bytes());
   const auto items = static_cast<std::size_t>(tile.group_size());
-  constexpr double alone = 4000;
-  if (is_long(tile, nanoseconds) || bytes > task_local_bytes || items > task_size) return alone;
+  const double alone = surrounded ? 8000 : 4000;
+  if (is_long(tile, nanoseconds, surrounded) || bytes > task_local_bytes || items > task_size) return alone;
   const std::size_t per_task = std::clamp<std::size_t>(2 * most_sharing_bytes / bytes, 1, task_size / items);
   constexpr double first_waves[] = {0, 0, 1200, 3500};
   const std::int64_t waves = divide_up(groups, static_cast<std::int64_t>(per_task) * device.compute_units);
@@ -43,8 +46,8 @@ class ChainBatching final : public Batching {
  public:
   std::unique_ptr<ModelBatching> start_model() const override { return std::make_unique<ModelChains>(); }
   Cost cost_of(const DeviceProfile& device, const Tile& tile, std::int64_t groups,
-               double nanoseconds) const override {
-    return {chain_delay(device, tile, groups, nanoseconds), is_long(tile, nanoseconds)};
+               double nanoseconds, bool surrounded) const override {
+    return {chain_delay(device, tile, groups, nanoseconds, surrounded), is_long(tile, nanoseconds, surrounded)};
   }
 };
 

@@ -15,6 +15,8 @@ constexpr std::size_t reserved_handles = 2;
 constexpr std::size_t fewest_worth_a_program = 8;
 constexpr std::size_t most_waves = 3;
 constexpr std::size_t first_entries = 12;
+// A token starts with many such entries, which are over too soon to cover the time that the host takes for the next chain.
+constexpr std::uint32_t most_trivial_groups = 4;
 constexpr std::uint32_t roll_looks = 32;  // An idle device needs two or three.
 
 std::size_t units_in(std::size_t count, std::size_t unit) { return (count + unit - 1) / unit; }
@@ -50,10 +52,13 @@ Status Chain::launch(cl_command_queue queue, const Command& command) {
   const bool settled = program_.is_settled();
   if (!settled) survey(command);
   const ChainProgram::Member* member =
-      settled && !has_given_up_ ? program_.find(command.program, command.name) : nullptr;
+      settled && !has_given_up_ && is_wanted() ? program_.find(command.program, command.name) : nullptr;
   std::optional<ChainEntry> entry =
       member != nullptr ? entry_for(command, member->most_per_task) : std::nullopt;
-  if (!entry || !has_room(command, *entry)) INLAY_TRY(flush(queue));
+  if (settled) {
+    if (!entry || !has_room(command, *entry)) INLAY_TRY(flush(queue));
+    note_launch(command, entry.has_value());
+  }
   if (!entry) {
     ++sent_;
     ++launches_;
@@ -88,10 +93,26 @@ std::optional<ChainEntry> Chain::entry_for(const Command& command, std::size_t m
                     .down = as_divisor(global[1])};
 }
 
+// Starting a chain takes the device longer than a launch does, so it pays only if the device would run dry.
+// A token's kernels gain more, since they fetch their weights meanwhile.
+bool Chain::is_wanted() const {
+  static const double most_backlog = 12000;
+  return last_was_chained_ || expects_smaller_runs() || backlog_ < most_backlog;
+}
+
+void Chain::note_launch(const Command& command, bool is_chained) {
+  constexpr double shortest_kernel = 3000;
+  static const double enqueueing = 7000;
+  backlog_ += std::max(command.nanoseconds, shortest_kernel) - (is_chained && is_open_ ? 0 : enqueueing);
+  backlog_ = std::max(backlog_, 0.0);
+  last_was_chained_ = is_open_ = is_chained;
+}
+
 void Chain::survey(const Command& command) {
   const bool fits = entry_for(command, task_size).has_value();
-  if (std::exchange(last_fitted_, fits) && fits) ++neighbours_;
-  if (fits) expect({command.program, command.name});
+  if (last_was_chained_ && fits) ++neighbours_;
+  note_launch(command, fits && is_wanted());
+  if (last_was_chained_) expect({command.program, command.name});
 }
 
 void Chain::offer(const Program& program, std::string_view name, std::size_t group_size) {
@@ -114,7 +135,8 @@ void Chain::end_run(Run run) {
   }
   surveyed_.clear();
   sent_ = launches_ = neighbours_ = 0;
-  last_fitted_ = false;
+  last_was_chained_ = false;
+  backlog_ = 0;
 }
 
 bool Chain::has_room(const Command& command, const ChainEntry& entry) const {
@@ -123,7 +145,7 @@ bool Chain::has_room(const Command& command, const ChainEntry& entry) const {
     return std::ranges::find(held, command.handle_at(place)) == held.end();
   };
   // The device idles until a run's first chain is sent, so chains start short and grow.
-  return entries_ < std::max(first_entries, 3 * sent_) &&
+  return entries_ < std::max(first_entries + trivial_entries_, 3 * sent_) &&
          waves_ + entry.tasks / units_ <= table_.waves.size() &&
          table_bytes_ + bytes_in_table(command) <= table_.entries.size() &&
          handle_count_ + std::ranges::count_if(command.handle_places, is_new) <= chain_handles;
@@ -134,6 +156,7 @@ void Chain::append(const Command& command, ChainEntry entry) {
     first_kernel_ = command.kernel;
     first_grid_ = command.grid;
   }
+  if (expects_smaller_runs() && entry.groups <= most_trivial_groups) ++trivial_entries_;
   borrow(entries_ == 1 ? first_kernel_.get() : nullptr);
   entry.first_task = word(waves_ * units_);
   for (std::size_t wave = 0; wave < entry.tasks / units_; ++wave)
@@ -161,6 +184,7 @@ std::size_t Chain::hold(cl_mem handle) {
 }
 
 Status Chain::flush(cl_command_queue queue) {
+  is_open_ = false;
   if (entries_ == 0) return {};
   Status sent =
       entries_ == 1 ? launch_alone(context_.api(), queue, first_kernel_.get(), first_grid_) : send(queue);
@@ -208,6 +232,7 @@ Status Chain::take_outcome(cl_command_queue queue) {
                     "read how a chain ended"));
   }
   pending_since_.reset();
+  backlog_ = 0;
   if (gave_up == 0) return {};
   has_given_up_ = true;
   return fail(ErrorCode::device,
@@ -219,7 +244,7 @@ void Chain::clear() {
     context_.api().clReleaseMemObject(handles_[index]);
   handles_ = {cl_memory(counter_.buffer)};
   handle_count_ = reserved_handles;
-  entries_ = waves_ = table_bytes_ = 0;
+  entries_ = trivial_entries_ = waves_ = table_bytes_ = 0;
   first_kernel_ = nullptr;
   borrow(nullptr);
 }

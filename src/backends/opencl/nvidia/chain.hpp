@@ -34,6 +34,8 @@ class Chain final : public LaunchBatcher {
  private:
   void expect(const KernelName& kernel);
   std::optional<ChainEntry> entry_for(const Command& command, std::size_t most_per_task) const;
+  bool is_wanted() const;
+  void note_launch(const Command& command, bool is_chained);
   void survey(const Command& command);
   bool has_room(const Command& command, const ChainEntry& entry) const;
   void append(const Command& command, ChainEntry entry);
@@ -49,7 +51,7 @@ class Chain final : public LaunchBatcher {
 
   ChainTable table_;
   std::array<cl_mem, chain_handles> handles_{};
-  std::size_t entries_ = 0, waves_ = 0, table_bytes_ = 0, handle_count_ = 0;
+  std::size_t entries_ = 0, trivial_entries_ = 0, waves_ = 0, table_bytes_ = 0, handle_count_ = 0;
   std::size_t handles_set_ = chain_handles;  ///< The kernel's later ones are null.
   /// A chain of one is launched as itself.
   Shared<cl_kernel> first_kernel_;
@@ -61,8 +63,10 @@ class Chain final : public LaunchBatcher {
   std::optional<std::chrono::steady_clock::time_point> pending_since_;
 
   std::vector<KernelName> surveyed_;
-  std::size_t neighbours_ = 0;  ///< Surveyed commands that could have been chained to the one before.
-  bool last_fitted_ = false;
+  std::size_t neighbours_ = 0;     ///< Surveyed commands that could have been chained to the one before.
+  bool last_was_chained_ = false;  ///< Or would have been, in a survey.
+  bool is_open_ = false;           ///< The same, and nothing has been sent since.
+  double backlog_ = 0;             ///< Nanoseconds by which the host is predicted to be ahead of the device.
 };
 
 }  // namespace inlay::detail::opencl

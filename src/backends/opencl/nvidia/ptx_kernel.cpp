@@ -14,13 +14,6 @@ bool in_word(char letter) {
          (letter >= '0' && letter <= '9') || std::string_view("_$%.").find(letter) != std::string_view::npos;
 }
 
-/// Zero if it is none.
-std::size_t number(std::string_view word) {
-  std::size_t value = 0;
-  std::from_chars(word.data(), word.data() + word.size(), value);
-  return value;
-}
-
 /// Reads a line such as `.param .align 16 .b8 name[288],`.
 Result<PtxKernel::Variable> declared(const Words& words) {
   const auto unknown = [] { return fail(ErrorCode::unsupported, "it has a declaration of an unknown form"); };
@@ -28,9 +21,9 @@ Result<PtxKernel::Variable> declared(const Words& words) {
   std::size_t at = 1;
   for (; at < words.size() && words[at].starts_with('.'); ++at) {
     const std::string_view word = words[at];
-    const std::size_t bits = word.size() > 2 ? number(word.substr(2)) : 0;
+    const std::size_t bits = word.size() > 2 ? ptx_number(word.substr(2)) : 0;
     if (word == ".align" && at + 1 < words.size()) {
-      variable.alignment = number(words[++at]);
+      variable.alignment = ptx_number(words[++at]);
     } else if (word == ".ptr" || word == ".global") {
       variable.is_pointer = true;
     } else if (bits >= 8) {
@@ -43,7 +36,7 @@ Result<PtxKernel::Variable> declared(const Words& words) {
   // A pointer's .align is that of what it points to.
   if (variable.alignment == 0 || variable.is_pointer) variable.alignment = variable.bytes;
   variable.name = words[at];
-  if (at + 1 < words.size()) variable.bytes *= number(words[at + 1]);
+  if (at + 1 < words.size()) variable.bytes *= ptx_number(words[at + 1]);
   return variable;
 }
 
@@ -57,6 +50,12 @@ void note_outer_variable(const Words& words, std::set<std::string_view>& names) 
 }
 
 }  // namespace
+
+std::size_t ptx_number(std::string_view word) {
+  std::size_t value = 0;
+  std::from_chars(word.data(), word.data() + word.size(), value);
+  return value;
+}
 
 std::vector<std::string_view> ptx_words(std::string_view line) {
   line = line.substr(0, line.find("//"));

@@ -30,5 +30,7 @@ struct PtxKernel {
 
 /// The names, numbers, directives and instructions (such as ld.global.f32) of a line, up to any comment.
 std::vector<std::string_view> ptx_words(std::string_view line);
+/// Zero if the word is no number.
+std::size_t ptx_number(std::string_view word);
 
 }  // namespace inlay::detail::opencl

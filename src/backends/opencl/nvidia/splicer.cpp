@@ -104,6 +104,17 @@ Result<std::string> translate(const PtxKernel& kernel, std::string_view word) {
   return std::string(word);
 }
 
+/// For a declaration such as `.reg .f32 %f<9>;`. A register that some path reads unwritten would otherwise
+/// stay occupied through all other kernels, which then spill. The assembler drops the rest of these moves.
+std::string zero_registers(const std::vector<std::string_view>& words) {
+  std::string code;
+  if (words.size() != 4 || words[0] != ".reg") return code;
+  const std::string_view zero = words[1] == ".f32" || words[1] == ".f64" ? "0.0" : "0";
+  for (std::size_t index = 0; index < ptx_number(words[3]); ++index)
+    code += text("mov", words[1], " ", words[2], index, ", ", zero, ";\n");
+  return code;
+}
+
 Result<std::string> translate_lines(const PtxKernel& kernel) {
   std::string code;
   bool places_its_wait = false;
@@ -121,7 +132,7 @@ Result<std::string> translate_lines(const PtxKernel& kernel) {
         code.append(copied, word.data()).append(translated);
         copied = word.data() + word.size();
       }
-      code.append(copied, line.data() + line.size()).append("\n");
+      code.append(copied, line.data() + line.size()).append("\n").append(zero_registers(words));
     }
   }
   return places_its_wait ? code : filled("chain_await.ptx") + code;

@@ -89,6 +89,7 @@ Source attention_source(const Attention& attention, const AttentionTile& tile) {
       .define("REPLACES", attention.replaced.has_value())
       .define("GROUPED", attention.grouped)
       .define("CAPPED", attention.problem.softcap > 0)
+      .define("POSITIVE_SCALE", attention.problem.scale > 0)
       .define("ALIGNED", is_aligned(attention.problem, 4));
 }
 
@@ -113,11 +114,15 @@ void add_launches(LaunchStep& step, const Variant& variant, const Attention& att
     slots.insert(slots.end(), {attention.starts, attention.sinks, shares, attention.fault});
   if (attention.replaced) slots.push_back(*attention.replaced);
   const std::int64_t group = tile.group_size();
+  // A decoder's has room for more keys than it reads.
+  const double work = static_cast<double>(rows) * problem.keys * (problem.key_width + problem.value_width);
+  constexpr double tensor_work_per_nanosecond = 1000;  // Of one compute unit. Other cores take longer still.
   step.add(variant.program, "attention")
       .bundle(slots)
       .args(problem)
       .mark_long(tile.keys / tile.key_teams + problem.value_width > tile.core->most_batched_sums)
-      .costs(static_cast<double>(rows) * problem.keys * (problem.key_width + problem.value_width))
+      .costs(work)
+      .lasts(attention.grouped ? 0 : work / tensor_work_per_nanosecond / step.device().compute_units)
       .over({splits * problem.query_tiles * problem.heads * attention.batch * group}, {group});
   step.algorithm = text(tile.core->name, " ", tile.queries, "x", tile.keys);
   if (splits == 1) return;
@@ -270,7 +275,7 @@ bool suits_tensor_cores(const std::shared_ptr<Context>& context, const Attention
   return attention.q.type == half && attention.k.type == half && attention.v.type == half &&
          is_aligned(attention.problem, 8) &&
          context->passes(text(attention.grouped ? "grouped " : "", "attention on ", tiles[0].core->name,
-                              " in teams of ", tiles[0].key_teams),
+                              " in ", tiles[0].key_teams, " teams of ", tiles[0].keys / tiles[0].key_teams),
                          trial);
 }
 
@@ -298,9 +303,12 @@ Result<Variant> choose(const Setup& setup, const Attention& attention, bool size
         !is_token && (!sizes_are_fixed || (p.keys >= 128 && p.queries >= 64 && !(spreads && p.keys <= 256)));
     const bool is_tall =
         sizes_are_fixed && divide_up(p.queries, 128) * p.heads * attention.batch >= device.compute_units;
-    const auto wide = !is_long  ? std::span<const AttentionTile>()
-                      : is_tall ? tensor->tall_tiles
-                                : tensor->long_tiles;
+    const bool is_longest = sizes_are_fixed && !attention.grouped && p.keys >= 1024 &&
+                            std::max(p.key_width, p.value_width) <= 64;
+    const auto wide = !is_long     ? std::span<const AttentionTile>()
+                      : is_tall    ? tensor->tall_tiles
+                      : is_longest ? tensor->longest_tiles
+                                   : tensor->long_tiles;
     for (const std::span<const AttentionTile> tiles : {wide, std::span(&tensor->spread_tile, spreads ? 1 : 0),
                                                        is_token ? tensor->token_tiles : tensor->tiles}) {
       if (tiles.empty() || !suits_tensor_cores(setup.context, attention, tiles)) continue;

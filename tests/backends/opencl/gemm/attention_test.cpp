@@ -53,6 +53,27 @@ TEST_CASE("attention gives one key all the weight where scores are in the billio
   c.check("opencl", {.options = R"({"precision": "fp16"})", .tolerance = 3e-3});
 }
 
+TEST_CASE("attention follows scores that rise or fall from key to key, at any rate") {
+  constexpr int keys = 600;
+  constexpr int width = 32;
+  const float scale = GENERATE(0.01F, 0.2F, 3.0F, 1e6F, -0.2F);
+  CAPTURE(scale);
+  // Whole numbers, which half holds exactly. A score is the key's position times -2 to 2.
+  const auto heads = [&](Case& c, int positions, const auto& number) {
+    std::vector<double> numbers;
+    for (int position = 0; position < positions; ++position) numbers.push_back(number(position));
+    std::vector<double> first(width);
+    first[0] = 1;
+    return c.add(op::MatMul{}, {c.fed_input(test::tensor_of(DataType::f32, {1, positions, 1, 1}, numbers)),
+                                c.constant(test::tensor_of(DataType::f32, {1, width}, first))});
+  };
+  Case c;
+  const ValueId q = heads(c, 70, [](int position) { return position % 5 - 2; });
+  const ValueId k = heads(c, keys, [](int position) { return position; });
+  c.expose(c.add(op::Attention{.scale = scale}, {q, k, projection(c, {1, keys, 1, 16}, width)}));
+  c.check("opencl", {.options = R"({"precision": "fp16"})", .tolerance = 3e-3});
+}
+
 TEST_CASE("attention broadcasts heads of any width") {
   Case c;
   c.expose(c.add(op::Attention{.scale = 0.4F}, {c.random_input({2, 5, 3, 7}), c.random_input({1, 41, 1, 7}),

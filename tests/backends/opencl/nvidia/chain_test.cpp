@@ -157,6 +157,21 @@ TEST_CASE("the first real run settles the chain program, and later kernels stay 
   CHECK(driver.builds == 1);
 }
 
+TEST_CASE("no chain is started while the device has enough to do") {
+  Rig rig;
+  rig.run(10);
+  const auto [nanoseconds, order] = GENERATE(table<double, const char*>({
+      {5000, "chain k chain finish "},
+      {30000, "chain k k k k k chain finish "},
+  }));
+  for (int number = 0; number < 2; ++number) rig.enqueue(rig.launch(number));
+  Launch long_one = rig.launch(0);
+  rig.enqueue(long_one.lasts(nanoseconds).mark_long(true));
+  for (int number = 0; number < 8; ++number) rig.enqueue(rig.launch(number));
+  REQUIRE(rig.queue.finish().ok());
+  CHECK(driver.order() == order);
+}
+
 TEST_CASE("a short model, or a driver that refuses the program, keeps ordinary launches") {
   const bool refuses = GENERATE(false, true);
   Rig rig;

@@ -38,6 +38,11 @@ bar.sync 	0;
   CHECK(!has(ptx, "ld.param.u64 k_param_1, [k_param_1];"));
 }
 
+TEST_CASE("a spliced kernel writes all its registers before it reads any") {
+  CHECK(has(spliced(".reg .pred %p<1>;\n\t.reg .f32 \t%f<2>;\nfirst;"),
+            "mov.pred %p0, 0;\n\t.reg .f32 \t%f<2>;\nmov.f32 %f0, 0.0;\nmov.f32 %f1, 0.0;\nfirst;"));
+}
+
 TEST_CASE("a spliced kernel waits first, or where it says") {
   const std::string plain = spliced("first;\nsecond;");
   CHECK(plain.find("fence.acquire") < plain.find("first;"));
