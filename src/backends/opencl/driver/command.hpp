@@ -29,7 +29,7 @@ struct Command {
   Shared<cl_kernel> kernel;
   Grid grid;
   bool is_long = false;    ///< Whether it runs better alone than in a batch, however small its grid.
-  double nanoseconds = 0;  ///< On the device, where there is a prediction.
+  double nanoseconds = 0;  ///< Its predicted time, if it runs on tensor cores.
   double work = 0;         ///< In multiply-adds, for a kernel that may be launched in slices.
   /// A copy of the arguments, each at its argument_place, and the places of those that are a cl_mem.
   std::vector<std::byte> arguments;

@@ -291,7 +291,7 @@ Status add_gemm(LaunchStep& step, const Gemm& gemm, const Choice& choice) {
   launch.bundle(slots_of(gemm, partials, Slot::fixed(counters)))
       .args(problem)
       .costs(problem.work())
-      .lasts(choice.nanoseconds - choice.batch_delay)
+      .lasts(choice.tile.core->uses_tensor_cores ? choice.nanoseconds - choice.batch_delay : 0)
       .mark_long(choice.is_long)
       .over({groups * group, choice.splits}, {group});
   if (gemm.gaps) launch.args(*gemm.gaps);

@@ -116,13 +116,13 @@ void add_launches(LaunchStep& step, const Variant& variant, const Attention& att
   const std::int64_t group = tile.group_size();
   // A decoder's has room for more keys than it reads.
   const double work = static_cast<double>(rows) * problem.keys * (problem.key_width + problem.value_width);
-  constexpr double tensor_work_per_nanosecond = 1000;  // Of one compute unit. Other cores take longer still.
+  constexpr double tensor_work_per_nanosecond = 1000;  // Of one compute unit.
   step.add(variant.program, "attention")
       .bundle(slots)
       .args(problem)
       .mark_long(tile.keys / tile.key_teams + problem.value_width > tile.core->most_batched_sums)
       .costs(work)
-      .lasts(attention.grouped ? 0 : work / tensor_work_per_nanosecond / step.device().compute_units)
+      .lasts(attention.grouped || is_portable(tile) ? 0 : work / tensor_work_per_nanosecond / step.device().compute_units)
       .over({splits * problem.query_tiles * problem.heads * attention.batch * group}, {group});
   step.algorithm = text(tile.core->name, " ", tile.queries, "x", tile.keys);
   if (splits == 1) return;

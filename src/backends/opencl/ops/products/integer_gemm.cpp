@@ -8,6 +8,7 @@
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/quantize.hpp>
 
+#include "src/backends/common/integer_sums.hpp"
 #include "src/backends/opencl/exec/memory.hpp"
 #include "src/backends/opencl/gemm/cores.hpp"
 #include "src/backends/opencl/gemm/integer_weights.hpp"
@@ -49,6 +50,7 @@ std::optional<int> common_zero_point(const Graph& graph, const Node& node, bool 
 
 std::optional<Product> as_product(const Graph& graph, const Node& node) {
   if (!is_one_of<op::Conv, op::MatMul, op::IntegerMatMul>(node)) return std::nullopt;
+  if (!node.op.is<op::IntegerMatMul>() && gives_sums(graph, node)) return std::nullopt;
   const Value& x = graph[node.inputs[op::product_x]];
   const Value& weights = graph[node.inputs[op::product_weights]];
   const bool is_raw = node.op.is<op::IntegerMatMul>();
