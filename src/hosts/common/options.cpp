@@ -14,7 +14,7 @@ constexpr std::string_view host_id = "host";
 std::string json_string(std::string_view value) {
   std::string json = "\"";
   for (const char letter : value) {
-    if (letter >= 0 && letter < ' ') {
+    if (static_cast<unsigned char>(letter) < ' ') {
       json += text("\\u00", letter / 16, "0123456789abcdef"[letter % 16]);
       continue;
     }
