@@ -184,4 +184,6 @@ def quantise(classifier: Path, path: Path, batch: int = 1, unsigned: bool = Fals
 
     activations = quantization.QuantType.QUInt8 if unsigned else quantization.QuantType.QInt8
     with staged(path) as draft:
-        quantization.quantize_static(classifier, draft, Pictures(), per_channel=True, activation_type=activations)
+        quantization.quantize_static(
+            classifier, draft, Pictures(), per_channel=True, activation_type=activations
+        )

@@ -78,7 +78,9 @@ def check_model(inlay, model, precision):
 
 
 @other_drivers
-@pytest.mark.parametrize(("name", "precision"), [("cnn", "fp16"), ("cnn_qdq", "fp32"), large("encoder", "fp32")])
+@pytest.mark.parametrize(
+    ("name", "precision"), [("cnn", "fp16"), ("cnn_qdq", "fp32"), large("encoder", "fp32")]
+)
 def test_built_model(inlay, tmp_path, driver, name, precision):
     check_model(inlay, built_models.save(name, tmp_path), precision)
 

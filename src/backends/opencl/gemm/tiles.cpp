@@ -154,9 +154,9 @@ std::vector<Choice> rank_choices(const DeviceProfile& device, std::span<const Ti
       if (splits > 1 && used == choices.back().splits) continue;
       const double alone = predict(device, tile, gemm, used);
       const Batching::Cost batched =
-          device.batching != nullptr
-              ? device.batching->cost_of(device, tile, tile_count(tile, gemm) * used, alone, gemm.is_surrounded)
-              : Batching::Cost();
+          device.batching != nullptr ? device.batching->cost_of(device, tile, tile_count(tile, gemm) * used,
+                                                                alone, gemm.is_surrounded)
+                                     : Batching::Cost();
       choices.push_back({.tile = tile,
                          .splits = used,
                          .nanoseconds = alone + batched.delay,

@@ -13,8 +13,9 @@ namespace {
 // most.
 bool is_long(const Tile& tile, double nanoseconds, bool surrounded) {
   constexpr int most_sums = 64;
-  return tile.item_rows * tile.item_columns > most_sums ||
-         nanoseconds > (!tile.core->uses_tensor_cores ? 8000 : surrounded ? 30000 : 12000);
+  return tile.item_rows * tile.item_columns > most_sums || nanoseconds > (!tile.core->uses_tensor_cores ? 8000
+                                                                          : surrounded ? 30000
+                                                                                       : 12000);
 }
 
 /// In a chain, a launch's first wave gets ready while the last launch works. Later ones start cold.
@@ -45,9 +46,10 @@ class ModelChains final : public ModelBatching {
 class ChainBatching final : public Batching {
  public:
   std::unique_ptr<ModelBatching> start_model() const override { return std::make_unique<ModelChains>(); }
-  Cost cost_of(const DeviceProfile& device, const Tile& tile, std::int64_t groups,
-               double nanoseconds, bool surrounded) const override {
-    return {chain_delay(device, tile, groups, nanoseconds, surrounded), is_long(tile, nanoseconds, surrounded)};
+  Cost cost_of(const DeviceProfile& device, const Tile& tile, std::int64_t groups, double nanoseconds,
+               bool surrounded) const override {
+    return {chain_delay(device, tile, groups, nanoseconds, surrounded),
+            is_long(tile, nanoseconds, surrounded)};
   }
 };
 

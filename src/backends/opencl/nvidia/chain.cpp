@@ -15,7 +15,8 @@ constexpr std::size_t reserved_handles = 2;
 constexpr std::size_t fewest_worth_a_program = 8;
 constexpr std::size_t most_waves = 3;
 constexpr std::size_t first_entries = 12;
-// A token starts with many such entries, which are over too soon to cover the time that the host takes for the next chain.
+// A token starts with many such entries, which are over too soon to cover the time that the host takes for
+// the next chain.
 constexpr std::uint32_t most_trivial_groups = 4;
 constexpr std::uint32_t roll_looks = 32;  // An idle device needs two or three.
 
@@ -96,13 +97,13 @@ std::optional<ChainEntry> Chain::entry_for(const Command& command, std::size_t m
 // Starting a chain takes the device longer than a launch does, so it pays only if the device would run dry.
 // A token's kernels gain more, since they fetch their weights meanwhile.
 bool Chain::is_wanted() const {
-  static const double most_backlog = 12000;
+  constexpr double most_backlog = 12000;
   return last_was_chained_ || expects_smaller_runs() || backlog_ < most_backlog;
 }
 
 void Chain::note_launch(const Command& command, bool is_chained) {
   constexpr double shortest_kernel = 3000;
-  static const double enqueueing = 7000;
+  constexpr double enqueueing = 7000;
   backlog_ += std::max(command.nanoseconds, shortest_kernel) - (is_chained && is_open_ ? 0 : enqueueing);
   backlog_ = std::max(backlog_, 0.0);
   last_was_chained_ = is_open_ = is_chained;

@@ -122,7 +122,9 @@ void add_launches(LaunchStep& step, const Variant& variant, const Attention& att
       .args(problem)
       .mark_long(tile.keys / tile.key_teams + problem.value_width > tile.core->most_batched_sums)
       .costs(work)
-      .lasts(attention.grouped || is_portable(tile) ? 0 : work / tensor_work_per_nanosecond / step.device().compute_units)
+      .lasts(attention.grouped || is_portable(tile)
+                 ? 0
+                 : work / tensor_work_per_nanosecond / step.device().compute_units)
       .over({splits * problem.query_tiles * problem.heads * attention.batch * group}, {group});
   step.algorithm = text(tile.core->name, " ", tile.queries, "x", tile.keys);
   if (splits == 1) return;
@@ -303,8 +305,8 @@ Result<Variant> choose(const Setup& setup, const Attention& attention, bool size
         !is_token && (!sizes_are_fixed || (p.keys >= 128 && p.queries >= 64 && !(spreads && p.keys <= 256)));
     const bool is_tall =
         sizes_are_fixed && divide_up(p.queries, 128) * p.heads * attention.batch >= device.compute_units;
-    const bool is_longest = sizes_are_fixed && !attention.grouped && p.keys >= 1024 &&
-                            std::max(p.key_width, p.value_width) <= 64;
+    const bool is_longest =
+        sizes_are_fixed && !attention.grouped && p.keys >= 1024 && std::max(p.key_width, p.value_width) <= 64;
     const auto wide = !is_long     ? std::span<const AttentionTile>()
                       : is_tall    ? tensor->tall_tiles
                       : is_longest ? tensor->longest_tiles
