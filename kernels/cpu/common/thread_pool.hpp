@@ -31,7 +31,7 @@ class ThreadPool {
 
   // Calls task(index, worker) for each index below `count`. `worker` is below `threads` and differs between
   // calls in progress, so it can pick a slice of scratch memory. Each thread starts on its own contiguous
-  // share, which keeps data in one core's cache from step to step, and then helps the others.
+  // share, which keeps data in one core's cache from step to step, and then helps those after it.
   template <class Task>
   void for_each(size_t count, size_t threads, const Task& task) {
     if (threads > 1 && count > 1 && try_share(count, threads, &call<Task>, &task)) return;

@@ -225,8 +225,11 @@ class MatrixConvolution final : public BlockedConvolution {
       job.weight_sums = packed.weight_sums + column;
       if (winograd_) return kernels_.winograd.multiply(job, tiles_of(at), packed.zero_points + column);
       if (unit_ != nullptr) {
-        return kernels_.multiply_dense(job, {unit_, layout_.run_steps(), scratch + scratch_[plane].dense,
-                                             column + columns<range.end, column> range.begin});
+        return kernels_.multiply_dense(job, {.unit = unit_,
+                                             .run_steps = layout_.run_steps(),
+                                             .rows = scratch + scratch_[plane].dense,
+                                             .is_shared = column + columns != range.end,
+                                             .is_gathered = column != range.begin});
       }
       job.column_terms = packed.column_terms + column;
       if (multiplier_ == Multiplier::clipped_bytes)

@@ -1,6 +1,8 @@
 // Command buffers, on a driver that has them and is made to say that it is a GPU.
 
+#include <chrono>
 #include <cstring>
+#include <thread>
 
 #include <inlay/opencl.hpp>
 #include <inlay/ops/blocks.hpp>
@@ -123,7 +125,7 @@ TEST_CASE("a decoder's tokens are replayed while its cache grows", "[no-oclgrind
   CHECK(driver.launches <= driver.replays);
 }
 
-TEST_CASE("no recording holds the application's buffer", "[no-oclgrind]") {
+TEST_CASE("no recording keeps a buffer that has been unbound", "[no-oclgrind]") {
   const Runtime runtime = replaying_runtime();
   const DeviceProfile device = choose_device(list_devices(api().value()), "any").value();
   const Shared<cl_context> context(
@@ -146,8 +148,18 @@ TEST_CASE("no recording holds the application's buffer", "[no-oclgrind]") {
     require(runner.run());
   }
   CHECK(relative_error(runner.output(0).value(), c.oracle().value()[0]) <= 1e-5);
-  CHECK(driver.launches == 4);
-  CHECK(driver.replays == 2);
+  CHECK(driver.launches == 0);
+  const auto references = [&] {
+    cl_uint count = 0;
+    real_driver().clGetMemObjectInfo(buffer.get(), CL_MEM_REFERENCE_COUNT, sizeof count, &count, nullptr);
+    return count;
+  };
+  CHECK(references() > 2);
+  require(runner.bind("input0", AnyView(x)));
+  // A driver's worker may drop its own reference a little after the run.
+  for (int look = 0; look < 1000 && references() > 1; ++look)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  CHECK(references() == 1);
 }
 
 }  // namespace

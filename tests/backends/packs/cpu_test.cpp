@@ -40,12 +40,13 @@ TEST_CASE("forged packs give wrong numbers, and nothing worse") {
 }
 
 TEST_CASE("a prepared section serves any number of threads") {
-  const Case c = two_layers();
+  Case c = two_layers();
+  c.expose(c.add(op::Conv{}, {c.random_input({1, 14, 14, 16}), c.random_constant({16, 3, 3, 16})}));
   const Folder folder;
   require(checked(shared_runtime().load(c.built(), options_of(R"({"cpu": {"threads": 1}})")))
               .save(folder / "model.inlay"));
   const Model model =
-      checked(shared_runtime().load(folder / "model.inlay", options_of(R"({"cpu": {"threads": 3}})")));
+      checked(shared_runtime().load(folder / "model.inlay", options_of(R"({"cpu": {"threads": 32}})")));
   CHECK(model.info().precompiled);
   check_answers(model, c);
 }

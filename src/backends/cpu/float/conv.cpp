@@ -129,26 +129,18 @@ const GemmKernel& gemm_for(const ConvProblem& problem, const Machine& machine, b
 }
 
 // A method whose packing allocates nothing and which, in the direct case, has one part for plain convolution.
-std::unique_ptr<ConvMethod> plain_method(const ConvProblem& problem, const Machine& machine,
-                                         const GemmKernel& gemm) {
-  const Isa isa = machine.isa;
+std::unique_ptr<ConvMethod> plain_method(const ConvProblem& problem, Isa isa, const GemmKernel& gemm) {
   if (problem.is_depthwise()) return std::make_unique<DepthwiseConv>(isa, problem.shape());
   return std::make_unique<DirectConv>(isa, gemm, problem.shape(), false);
 }
 
 // Winograd would magnify the rounding of narrow numbers, so it competes in float32.
-std::unique_ptr<ConvMethod> fastest_method(const ConvProblem& problem, const Machine& machine,
-                                           const GemmKernel& gemm) {
-  if (problem.is_depthwise()) return plain_method(problem, machine, gemm);
-  const Isa isa = machine.isa;
+std::unique_ptr<ConvMethod> fastest_method(const ConvProblem& problem, Isa isa, const GemmKernel& gemm) {
+  if (problem.is_depthwise()) return plain_method(problem, isa, gemm);
   auto direct = std::make_unique<DirectConv>(isa, gemm, problem.shape(), true);
   if (problem.has_depth()) return direct;
   const ConvSizes& sizes = problem.typical_sizes();
-  // Its transforms wait for what other cores have written, which a small share of the work does not repay.
-  constexpr size_t cycles_per_helper = 10'000;
-  const size_t cycles = direct->cycles(sizes.output_pixels());
-  if (cycles < cycles_per_helper * (machine.pool.size() - 1)) return direct;
-  auto winograd = make_winograd_if_faster(isa, problem.shape(), sizes, cycles);
+  auto winograd = make_winograd_if_faster(isa, problem.shape(), sizes, direct->cycles(sizes.output_pixels()));
   if (winograd) return winograd;
   return direct;
 }
@@ -161,7 +153,7 @@ class VaryingFilterStep final : public Step {
       : problem_(problem),
         epilogue_(epilogue),
         pool_(machine.pool),
-        method_(plain_method(problem, machine, gemm_for(problem, machine, true))),
+        method_(plain_method(problem, machine.isa, gemm_for(problem, machine, true))),
         plan_(method_->plan(sizes, pool_)),
         packed_floats_(round_up(method_->packed_floats(), cache_line_floats)) {
     scratch_bytes = (packed_floats_ + plan_->scratch_floats()) * sizeof(float);
@@ -224,7 +216,7 @@ const Activation& activation_of(const Node& node) {
   return conv != nullptr ? conv->activation : node.op.as<op::ConvTranspose>()->activation;
 }
 
-using ChooseMethod = std::unique_ptr<ConvMethod> (*)(const ConvProblem&, const Machine&, const GemmKernel&);
+using ChooseMethod = std::unique_ptr<ConvMethod> (*)(const ConvProblem&, Isa, const GemmKernel&);
 
 Result<Layer> pack_layer(NodeId id, Lowering& lowering, ChooseMethod choose) {
   const Node& node = lowering.graph().nodes[id];
@@ -232,7 +224,7 @@ Result<Layer> pack_layer(NodeId id, Lowering& lowering, ChooseMethod choose) {
   INLAY_ASSIGN(GemmEpilogue epilogue,
                GemmEpilogue::of(lowering, node, activation_of(node), problem.shape().outputs()));
   std::unique_ptr<ConvMethod> method =
-      choose(problem, lowering.machine(), gemm_for(problem, lowering.machine(), false));
+      choose(problem, lowering.machine().isa, gemm_for(problem, lowering.machine(), false));
   INLAY_ASSIGN(Memory packed, pack_floats(lowering, text(method->layout(), problem.weights_layout()),
                                           node.inputs[op::product_weights], method->packed_floats(),
                                           [&](const float* elements, float* to) {

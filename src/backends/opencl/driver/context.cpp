@@ -18,22 +18,6 @@ Result<std::shared_ptr<Context>> Context::create(const Api& api, DeviceProfile d
   return std::make_shared<Context>(api, std::move(device), std::move(context));
 }
 
-void Context::begin_import(cl_mem buffer) {
-  note_new_buffer();
-  const std::lock_guard lock(imports_mutex_);
-  imports_.insert(buffer);
-}
-
-void Context::end_import(cl_mem buffer) {
-  const std::lock_guard lock(imports_mutex_);
-  imports_.extract(buffer);
-}
-
-bool Context::is_imported(cl_mem buffer) const {
-  const std::lock_guard lock(imports_mutex_);
-  return imports_.contains(buffer);
-}
-
 Result<Memory> Context::allocate(std::size_t bytes, cl_mem_flags flags) {
   return create_buffer(std::max<std::size_t>(bytes, 1), flags, nullptr);
 }
@@ -58,9 +42,8 @@ Result<Memory> Context::create_buffer(std::size_t bytes, cl_mem_flags flags, con
   Handle<cl_mem> buffer(api_.clCreateBuffer(handle(), flags, bytes, const_cast<void*>(contents), &code),
                         {api_.clReleaseMemObject});
   INLAY_TRY(check(code, "allocate " + std::to_string(bytes) + " bytes"));
-  note_new_buffer();
-  const Buffer start{buffer.get()};
-  return Memory{start, bytes, std::move(buffer)};
+  cl_mem created = buffer.get();
+  return Memory{{created}, bytes, adopt(created, std::move(buffer))};
 }
 
 }  // namespace inlay::detail::opencl

@@ -6,7 +6,6 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <set>
 #include <span>
 #include <string>
 
@@ -14,6 +13,7 @@
 #include <inlay/detail/support/function_ref.hpp>
 
 #include "src/backends/opencl/driver/api.hpp"
+#include "src/backends/opencl/driver/buffer_watch.hpp"
 #include "src/backends/opencl/driver/profile.hpp"
 #include "src/backends/opencl/driver/programs.hpp"
 
@@ -54,10 +54,12 @@ class Context : public std::enable_shared_from_this<Context> {
   /// Grows with each new buffer. A driver may give a new buffer a freed one's handle, so equal
   /// handles are the same buffer only while this stands still.
   std::uint64_t buffer_epoch() const { return buffer_epoch_.load(std::memory_order_relaxed); }
-  /// For a buffer that was made elsewhere, while a runner may use it.
-  void begin_import(cl_mem buffer);
-  void end_import(cl_mem buffer);
-  bool is_imported(cl_mem buffer) const;
+  /// For each buffer that a run may use, wherever it was made. The result takes the place of `owner`.
+  std::shared_ptr<const void> adopt(cl_mem buffer, std::shared_ptr<const void> owner) {
+    buffer_epoch_.fetch_add(1, std::memory_order_relaxed);
+    return watch_->watched(buffer, std::move(owner));
+  }
+  BufferWatch& watch() const { return *watch_; }
 
   /// Null if the driver lacks it.
   template <class Function>
@@ -68,15 +70,12 @@ class Context : public std::enable_shared_from_this<Context> {
   }
 
  private:
-  void note_new_buffer() { buffer_epoch_.fetch_add(1, std::memory_order_relaxed); }
-
   Api api_;
   DeviceProfile device_;
   Shared<cl_context> context_;
   std::atomic<std::uint64_t> buffer_epoch_{0};
   Programs programs_;
-  mutable std::mutex imports_mutex_;
-  std::multiset<cl_mem> imports_;
+  std::shared_ptr<BufferWatch> watch_ = std::make_shared<BufferWatch>();
 };
 
 }  // namespace inlay::detail::opencl

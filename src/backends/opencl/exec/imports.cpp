@@ -24,24 +24,15 @@ using ImportMemoryArm = cl_mem(CL_API_CALL*)(cl_context, cl_mem_flags, const std
                                              std::size_t, cl_int*);
 
 struct ImportedBuffer final : ImportedMemory {
-  ImportedBuffer() = default;
-  ImportedBuffer(const ImportedBuffer&) = delete;
-  ImportedBuffer& operator=(const ImportedBuffer&) = delete;
-  ~ImportedBuffer() override {
-    if (const auto context = importer.lock()) context->end_import(reference.get());
-  }
-
   void hold(Context& context, cl_mem handle) {
-    reference = Handle<cl_mem>(handle, {context.api().clReleaseMemObject});
+    reference = context.adopt(handle, Handle<cl_mem>(handle, {context.api().clReleaseMemObject}));
     buffer = {handle};
-    context.begin_import(handle);
-    importer = context.weak_from_this();
   }
 
   Status acquire(Stream* stream) override { return call(acquire_call, stream, "acquire a dma-buf"); }
   Status release(Stream* stream) override { return call(release_call, stream, "release a dma-buf"); }
   Status call(ExternalMemoryCall entry, Stream* stream, std::string_view what) const {
-    cl_mem handle = reference.get();
+    cl_mem handle = cl_memory(buffer);
     Queue& queue = static_cast<DeviceStream*>(stream)->queue();
     return queue.lend([&](cl_command_queue to, cl_event* event) {
       return check(entry(to, 1, &handle, 0, nullptr, event), what);
@@ -50,8 +41,7 @@ struct ImportedBuffer final : ImportedMemory {
 
   /// Before the reference, which it outlives.
   std::optional<DmaBuf> file;
-  Handle<cl_mem> reference;
-  std::weak_ptr<Context> importer;
+  std::shared_ptr<const void> reference;
   ExternalMemoryCall acquire_call = nullptr;
   ExternalMemoryCall release_call = nullptr;
 };

@@ -61,7 +61,7 @@ Result<Memory> DeviceMemory::take_buffer(const Allocator& allocator, std::size_t
   const std::shared_ptr<void> owner(handle, Return{allocator, bytes, alignment()});
   const auto buffer = import_buffer(context_, static_cast<cl_mem>(handle));
   if (buffer && (*buffer)->bytes >= bytes && (*buffer)->readable && (*buffer)->writable)
-    return Memory{{handle}, bytes, owner};
+    return Memory{{handle}, bytes, context_.adopt(static_cast<cl_mem>(handle), owner)};
   return fail(ErrorCode::invalid_argument, "the allocator for 'opencl' gave a buffer that cannot be used: ",
               buffer ? "it is too short, or not both readable and writable" : buffer.error().message);
 }

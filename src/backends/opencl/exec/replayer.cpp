@@ -54,9 +54,6 @@ void Replayer::clear() {
 }
 
 Handle<Replayer::Recording*> Replayer::record(cl_command_queue queue) const {
-  // A recording would keep the application's memory in use after it has been unbound.
-  if (std::ranges::any_of(buffers_, [&](const auto& buffer) { return context_.is_imported(buffer.get()); }))
-    return nullptr;
   cl_int code = CL_SUCCESS;
   Handle<Recording*> recording(calls_.create(1, &queue, nullptr, &code), {calls_.release});
   cl_uint last = 0;
@@ -73,6 +70,7 @@ Handle<Replayer::Recording*> Replayer::record(cl_command_queue queue) const {
 bool Replayer::replay(cl_command_queue queue, cl_event* event) {
   constexpr std::size_t most_series = 512;  // A long loop may never repeat itself.
   if (held_.size() < 2) return false;
+  const std::lock_guard lock(series_mutex_);
   const auto found = series_.find(key_);
   if (found == series_.end()) {
     if (series_.size() < most_series) series_[key_].last_run = runs_;
@@ -92,7 +90,19 @@ bool Replayer::replay(cl_command_queue queue, cl_event* event) {
   return true;
 }
 
+// The series stays tried, or a buffer that is bound anew for each run would be recorded again and again.
+void Replayer::let_go(cl_mem buffer) {
+  const std::lock_guard lock(series_mutex_);
+  for (auto& [key, series] : series_) {
+    if (std::ranges::count(series.buffers, buffer, &Handle<cl_mem>::get) == 0) continue;
+    series.recording.reset();
+    series.launches.clear();
+    series.buffers.clear();
+  }
+}
+
 void Replayer::end_run() {
+  const std::lock_guard lock(series_mutex_);
   std::erase_if(series_, [&](const auto& entry) { return entry.second.last_run + 1 < runs_; });
   ++runs_;
 }

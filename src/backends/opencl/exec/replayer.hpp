@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -12,10 +13,13 @@ namespace inlay::detail::opencl {
 
 /// Holds back a queue's launches. A series of them that came in an earlier run too, with the same arguments,
 /// is recorded with cl_khr_command_buffer, and from then on is sent in one call.
-class Replayer {
+class Replayer final : BufferWatch::Holder {
  public:
   /// Null if the device lacks the extension. The context outlives it.
   static std::unique_ptr<Replayer> create(Context& context);
+  Replayer(const Replayer&) = delete;
+  Replayer& operator=(const Replayer&) = delete;
+  ~Replayer() { context_.watch().remove(*this); }
 
   /// Its kernel must keep these arguments until `clear`.
   void hold(const Command& command);
@@ -59,7 +63,10 @@ class Replayer {
     std::uint64_t sent_at = 0;  ///< The value of `waits_`.
   };
 
-  Replayer(Context& context, const Calls& calls) : context_(context), calls_(calls) {}
+  Replayer(Context& context, const Calls& calls) : context_(context), calls_(calls) {
+    context.watch().add(*this);
+  }
+  void let_go(cl_mem buffer) override;
   Handle<Recording*> record(cl_command_queue queue) const;
   Handle<cl_mem> retain(cl_mem buffer) const;
 
@@ -68,6 +75,7 @@ class Replayer {
   std::vector<Held> held_;
   std::vector<Handle<cl_mem>> buffers_;
   std::string key_;
+  std::mutex series_mutex_;  ///< Any thread may free a buffer.
   std::map<std::string, Series> series_;
   std::uint64_t runs_ = 0;
   std::uint64_t waits_ = 1;

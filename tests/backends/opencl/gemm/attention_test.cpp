@@ -54,10 +54,10 @@ TEST_CASE("attention gives one key all the weight where scores are in the billio
 }
 
 TEST_CASE("attention follows scores that rise or fall from key to key, at any rate") {
-  constexpr int keys = 600;
+  const int keys = GENERATE(600, 1100);
   constexpr int width = 32;
   const float scale = GENERATE(0.01F, 0.2F, 3.0F, 1e6F, -0.2F);
-  CAPTURE(scale);
+  CAPTURE(keys, scale);
   // Whole numbers, which half holds exactly. A score is the key's position times -2 to 2.
   const auto heads = [&](Case& c, int positions, const auto& number) {
     std::vector<double> numbers;
