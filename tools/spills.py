@@ -49,9 +49,18 @@ def field(name: str, text: str) -> str:
     return str(re.findall(rf"\b{name}: +(\w+)", text)[0])
 
 
+# This compiler declares the function of cl_khr_integer_dot_product but has no body for it, and would keep a
+# stack for the call. Its own name for the instruction gives the kernel that newer drivers compile.
+INTEL_BYTE_DOT = """int __builtin_IB_dp4a_us(int, int, int);
+#define dot_4x8packed_us_int(a, b) __builtin_IB_dp4a_us(0, a, b)
+"""
+
+
 def for_intel(program: Path, options: str, settings: argparse.Namespace) -> list[Kernel]:
+    source = program.with_name("source")
+    source.write_text(INTEL_BYTE_DOT + program.read_text())
     compile_with(
-        *(settings.ocloc, "compile", "-file", program, "-device", settings.intel, "-options", options),
+        *(settings.ocloc, "compile", "-file", source, "-device", settings.intel, "-options", options),
         *("--format", "zebin", "-out_dir", program.parent, "-output", "binary", "-output_no_suffix"),
     )
     # The binary describes its kernels in a section of YAML.

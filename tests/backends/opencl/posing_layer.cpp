@@ -63,7 +63,7 @@ const Pose& pose() {
        "cl_qcom_dot_product8",
        qualcomm_dot},
       {"intel", "OpenCL 3.0 NEO", 96, 256, 64 << 10, 1 << 30, CL_LOCAL, {}},
-      {"amd", "OpenCL 2.0", 20, 256, 64 << 10, 1 << 30, CL_LOCAL, {"subgroup"}},
+      {"amd", "OpenCL 2.0", 20, 256, 64 << 10, 1 << 30, CL_LOCAL, {"subgroup", "dot_product"}},
   };
   const char* const name = std::getenv("INLAY_POSE");
   for (const Pose& known : poses) {
