@@ -138,11 +138,11 @@ class WinogradPlan final : public ConvPlan {
     blocks_ = ceil_div(tiles, most);
     const bool few_tiles =
         threads_ > 1 && tiles < threads_ * (heavy_weights ? min_block_tiles : min_block_tiles / 4);
-    shares_input_ = few_tiles || !tiling_.is_one_to_one();
+    shares_input_ = (few_tiles && method.passes() > 1) || !tiling_.is_one_to_one();
     if (shares_input_) {
       blocks_ = std::max(blocks_, std::min(ceil_div(threads_, method.passes()), ceil_div(tiles, granule)));
     } else {
-      blocks_ = round_up(blocks_, threads_);
+      blocks_ = std::max(blocks_, std::min(round_up(blocks_, threads_), ceil_div(tiles, granule)));
     }
     const size_t block_tiles = ceil_div(ceil_div(tiles, granule), blocks_) * granule;
     input_point_stride_ =
