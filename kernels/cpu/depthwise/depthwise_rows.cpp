@@ -16,10 +16,11 @@ constexpr size_t wide_tile = 8;
 constexpr size_t narrow_tile = DepthwiseKernel::overrun + 1;
 constexpr size_t any_taps = 0;
 
-// Where blocks are narrow anyway, it is a constant, which saves registers.
+// Where blocks are narrow anyway, this saves registers.
+constexpr bool pitch_is_constant = panel_columns <= cache_line_floats;
+
 size_t pitch_of(size_t channels) {
-  return panel_columns <= cache_line_floats ? panel_columns
-                                            : std::min(round_up(channels, lanes), panel_columns);
+  return pitch_is_constant ? panel_columns : std::min(round_up(channels, lanes), panel_columns);
 }
 
 // One filter row. Each input is loaded once, for all the outputs that it reaches.
@@ -50,7 +51,7 @@ HWY_INLINE void add_filter_row(const FilterAxis& filter, const float* in, size_t
 template <size_t Taps, size_t Stride, size_t Pixels>
 HWY_NOINLINE void convolve_columns(const DepthwiseRows& rows, size_t begin, size_t end) {
   const FilterAxis filter = Taps == any_taps ? rows.filter : FilterAxis{Taps, Stride, 1};
-  const size_t pitch = panel_columns <= cache_line_floats ? panel_columns : rows.pitch;
+  const size_t pitch = pitch_is_constant ? panel_columns : rows.pitch;
   const size_t out_stride = rows.out_stride;
   const size_t ring_floats = rows.ring_floats;
   const size_t ring_step = rows.ring_step;

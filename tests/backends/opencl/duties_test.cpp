@@ -97,12 +97,7 @@ TEST_CASE("a launch that a watchdog would stop goes in slices, each flushed", "[
   if (watched.is_measured) SKIP("NVIDIA's kernels are not sliced");
   watched.most_launch_work = 50000;
   watched.compute_units = 1;
-  const Shared<cl_context> context(
-      real_driver().clCreateContext(nullptr, 1, &watched.id, nullptr, nullptr, nullptr),
-      real_driver().clReleaseContext);
-  Runtime runtime = Runtime::create(only_opencl).value();
-  REQUIRE(runtime.remove_backend("opencl").ok());
-  REQUIRE(runtime.add_backend(make_backend(api, Attachment{context, nullptr, {watched}})).ok());
+  const Runtime runtime = attached_runtime(api, {new_context(watched.id), nullptr, {watched}});
 
   Case c;
   std::string sliced = "FSFS";

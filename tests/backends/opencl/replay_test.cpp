@@ -128,12 +128,8 @@ TEST_CASE("a decoder's tokens are replayed while its cache grows", "[no-oclgrind
 TEST_CASE("no recording keeps a buffer that has been unbound", "[no-oclgrind]") {
   const Runtime runtime = replaying_runtime();
   const DeviceProfile device = choose_device(list_devices(api().value()), "any").value();
-  const Shared<cl_context> context(
-      real_driver().clCreateContext(nullptr, 1, &device.id, nullptr, nullptr, nullptr),
-      real_driver().clReleaseContext);
-  Runtime attached = Runtime::create(only_opencl).value();
-  REQUIRE(attached.remove_backend("opencl").ok());
-  REQUIRE(attached.add_backend(make_backend(api, Attachment{context, nullptr, {device}})).ok());
+  const Shared<cl_context> context = new_context(device.id);
+  const Runtime attached = attached_runtime(api, {context, nullptr, {device}});
   Case c;
   add_layers(c, c.random_input({4, 32}));
   Runner runner = attached.load(c.built()).value().runner().value();

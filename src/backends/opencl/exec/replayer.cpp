@@ -1,7 +1,6 @@
 #include "src/backends/opencl/exec/replayer.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 namespace inlay::detail::opencl {

@@ -18,6 +18,20 @@ inline Runtime runtime_with(Result<detail::opencl::Api> (*driver)()) {
   return runtime;
 }
 
+inline detail::opencl::Shared<cl_context> new_context(cl_device_id device) {
+  return {real_driver().clCreateContext(nullptr, 1, &device, nullptr, nullptr, nullptr),
+          real_driver().clReleaseContext};
+}
+
+/// A runtime that has only `opencl`, on this driver and in the test's own context.
+inline Runtime attached_runtime(Result<detail::opencl::Api> (*driver)(),
+                                detail::opencl::Attachment attachment) {
+  Runtime runtime = Runtime::create(only_opencl).value();
+  REQUIRE(runtime.remove_backend("opencl").ok());
+  REQUIRE(runtime.add_backend(detail::opencl::make_backend(driver, std::move(attachment))).ok());
+  return runtime;
+}
+
 inline void check_answers(const Model& model, const Case& c, double tolerance = 1e-5) {
   Runner runner = model.runner().value();
   REQUIRE(run(runner, c.fed()).empty());
