@@ -128,6 +128,16 @@ TEST_CASE("rows of different lengths each give their own tokens, and end on thei
   }
 }
 
+TEST_CASE("a row keeps its logits while another row runs") {
+  const SmallDecoder decoder(appended);
+  Generator generator = decoder.generator(decoder.load("cpu"), {.batch = 2});
+  for (std::size_t row = 0; row < 2; ++row) require(generator.append(some_tokens(4, row), row));
+  for (int turn = 0; turn < 2; ++turn) {
+    for (const std::size_t row : {0, 1, 0, 1}) check_logits(decoder, generator, row);
+    checked(generator.generate({.count = 2}));
+  }
+}
+
 TEST_CASE("a batch takes each step in one run") {
   const SmallDecoder decoder(appended);
   Generator generator = decoder.generator(decoder.load("cpu"), {.batch = 2});

@@ -192,6 +192,11 @@ INLAY_INLINE std::int64_t GeneratorState::chunk_for(const Row& row) const {
 
 INLAY_INLINE Result<AnyView> GeneratorState::step(std::size_t row, std::int64_t count,
                                                   const RunOptions& options) {
+  for (Row& other : rows_) {
+    if (!other.has_logits || other.logits.data() == other.set_aside.data()) continue;
+    other.set_aside.assign(other.logits.begin(), other.logits.end());
+    other.logits = other.set_aside;
+  }
   Bindings& bindings = runner_.bindings();
   const std::int64_t rows = row == all_rows ? std::ssize(rows_) : 1;
   for (std::size_t i = 0; i < context_.size(); ++i) {
@@ -240,7 +245,7 @@ INLAY_INLINE Status GeneratorState::catch_up(std::size_t index, const RunOptions
     const std::int64_t seen = std::exchange(row.seen, 0) + real;
     INLAY_TRY(memory_.advance(index));
     row.seen = seen;
-    if (row.pending() == 0) row.logits.assign(logits.as<float>().begin(), logits.as<float>().end());
+    row.logits = {logits.as<float>().data(), logits.as<float>().size()};
   }
   row.has_logits = true;
   return {};
@@ -272,7 +277,7 @@ INLAY_INLINE Status GeneratorState::step_together(std::span<const std::size_t> r
   for (const std::size_t index : rows) {
     Row& row = rows_[index];
     const float* first = logits.as<float>().data() + static_cast<std::int64_t>(index) * logits.shape.back();
-    row.logits.assign(first, first + logits.shape.back());
+    row.logits = {first, first + logits.shape.back()};
     row.seen = row.length();
     row.has_logits = true;
   }
@@ -283,7 +288,7 @@ INLAY_INLINE Result<std::span<const float>> GeneratorState::logits(std::size_t r
                                                                    const RunOptions& options) {
   INLAY_TRY(check_ready(row));
   INLAY_TRY(catch_up(row, options));
-  return std::span<const float>(rows_[row].logits);
+  return rows_[row].logits;
 }
 
 INLAY_INLINE Result<TokenId> GeneratorState::next(std::size_t row, const RunOptions& options) {

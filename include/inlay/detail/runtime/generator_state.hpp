@@ -42,7 +42,9 @@ class GeneratorState {
     std::int64_t goal = 0;
     /// Set only if it has seen them all.
     bool has_logits = false;
-    std::vector<float> logits;
+    /// In the runner's output until another step needs that, and then in `set_aside`.
+    std::span<const float> logits;
+    std::vector<float> set_aside;
 
     std::int64_t length() const { return std::ssize(tokens); }
     std::int64_t pending() const { return length() - seen; }
