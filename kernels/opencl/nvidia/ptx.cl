@@ -9,7 +9,20 @@ INLINE void start_copy(__local uint4* to, __global const void* from, bool valid)
                : "memory");
 }
 
-// The same for 4, 8 or 16 bytes, or not at all. `cache` is "ca", or "cg" for 16 bytes that pass the nearest by.
+// The same to chunk `chunk` of `to`, for weights that a run reads once: the device's cache drops those first, and so
+// keeps the code and the activations. `to` lies on 128 bytes. The address ends in an exclusive or, since the assembler
+// makes an illegal instruction of a policy beside a sum that it can partly keep in a uniform register.
+#define EVICT_FIRST "0x12f0000000000000"
+INLINE void start_last_copy(__local uint4* to, uint chunk, __global const void* from, bool valid) {
+  asm volatile("{ .reg .b32 to; xor.b32 to, %0, %1; cp.async.cg.shared.global.L2::cache_hint [to], [%2], 16, %3, " EVICT_FIRST "; }"
+               ::"r"(LOCAL_ADDRESS(to + chunk / 8 * 8)), "r"(chunk % 8 * 16), "l"(from), "r"(valid ? 16 : 0) : "memory");
+}
+
+#define START_SHORT_COPY(to, from, bytes, valid)                                                       \
+  asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(LOCAL_ADDRESS(to)), "l"(from), \
+               "n"((int)(bytes)), "r"((int)((valid) ? (bytes) : 0)) : "memory")
+
+// Copies 4, 8 or 16 bytes, or nothing. `cache` is "ca", or "cg" for 16 bytes that pass the nearest by.
 #define START_COPY_IF(condition, cache, bytes, to, from)                                                   \
   asm volatile("{ .reg .pred c; setp.ne.u32 c, %2, 0; @c cp.async." cache ".shared.global [%0], [%1], %3; }" \
                ::"r"(to), "l"(from), "r"((int)(condition)), "n"(bytes) : "memory")

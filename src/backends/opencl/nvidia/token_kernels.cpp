@@ -12,17 +12,16 @@ namespace {
 constexpr std::int64_t group_size = 256;
 constexpr std::int64_t warps = 8;
 
-/// The kernel's argument; token_matvec.cl explains it.
+/// The kernel's argument; token_share.cl explains it.
 struct StreamProblem {
   MatrixSizes sizes;
-  Count steps, warp_steps;
+  Count inner_turns, warp_turns;
   std::array<cl_int4, 3> parts{};
-  cl_int share = 0, block_shift = 0, has_residual = 0;
+  cl_int share = 0, turns = 0, has_residual = 0;
   float alpha = 0, beta = 0, epsilon = 0;
   std::array<cl_int, 2> unused{};
 };
 
-constexpr std::int64_t most_blocks = 160;
 constexpr std::int64_t deepest = 16384;
 
 bool streams(const Matvec& matvec) {
@@ -32,37 +31,49 @@ bool streams(const Matvec& matvec) {
     return (format.block == 0 || part.matrix->rows % 8 == 0) &&
            part.matrix->rows * format.sizes().row_chunks < std::int64_t{1} << 30;
   };
-  const bool has_codes = format.bits == 4 && format.block >= 32 &&
-                         std::has_single_bit(static_cast<std::uint64_t>(format.block)) &&
+  // A lane fetches the scales of two chunks in one aligned piece.
+  const bool has_codes = format.bits == 4 && std::has_single_bit(static_cast<std::uint64_t>(format.block)) &&
+                         (format.block > 32 || (format.block == 32 && format.sizes().blocks % 2 == 0)) &&
                          format.decoding <= MatrixFormat::Decoding::packed_zero;
   return matvec.may_round && (format.block > 0 ? has_codes : format.type == DataType::f16) &&
          format.depth % 8 == 0 && format.depth <= deepest && std::ranges::all_of(matvec.parts, fits);
 }
 
-// Room for a work-group's scales, in chunks. It holds a block of each of two matrices at the greatest depth.
-std::int64_t scale_chunks(const MatrixFormat& format) {
-  if (format.block == 0) return 0;
-  return format.type == DataType::f32 && format.depth > 8192 ? 2048 : 1536;
+// The sums of codes take room from the rings, and the deepest matrices have the fewest rows.
+std::int64_t most_blocks(const MatrixFormat& format) {
+  if (format.block == 0) return 160;
+  return format.depth > 8192 ? 8 : 44;
+}
+
+std::int64_t capacity_of(const MatrixFormat& format) { return divide_up(format.depth, 2048) * 2048; }
+
+/// As many as fit the core's Room into a task's local memory.
+std::int64_t ring_slots(const MatrixFormat& format) {
+  std::int64_t slot_bytes = 2048;
+  std::int64_t other_bytes = capacity_of(format) * 2 + (most_blocks(format) + warps) * 32;
+  if (format.block > 0) {
+    const int scale_words = format.type == DataType::f32 && format.block == 32 ? 2 : 1;
+    slot_bytes += 256 * (scale_words + (format.decoding == MatrixFormat::Decoding::packed_zero ? 1 : 0));
+    other_bytes = warps * most_blocks(format) * 32 + 128;
+  }
+  return (static_cast<std::int64_t>(task_local_bytes) - other_bytes) / (warps * slot_bytes);
 }
 
 Source stream_source(const Matvec& matvec) {
   const MatrixFormat& format = matvec.parts[0].matrix->format;
-  const std::int64_t capacity = divide_up(format.depth, 2048) * 2048;
-  const std::int64_t chunks = scale_chunks(format);
-  const std::int64_t terms_bytes =
-      chunks * (format.decoding == MatrixFormat::Decoding::packed_zero ? 24 : 16);
-  // The splicer rounds each array up to 128 bytes.
-  const std::int64_t other_bytes = capacity * 17 / 8 + (most_blocks + warps) * 32 + terms_bytes + 2048;
   Source source = matvec_source(matvec).file("ptx.cl");
+  if (format.block > 0)
+    source.define("BLOCK_SHIFT", std::countr_zero(static_cast<std::uint64_t>(format.block / 32)));
   return format.describe(source)
+      .file("token_share.cl")
+      .file(format.block > 0 ? "token_core_codes.cl" : "token_core_halves.cl")
       .file("token_matvec.cl")
       .define("X_T", type_name(matvec.x.type))
       .define("NORMED", matvec.gains.has_value())
       .define("GAIN_T", type_name(matvec.gains.value_or(Operand()).type))
-      .define("RING", (static_cast<std::int64_t>(task_local_bytes) - other_bytes) / (warps << 10))
-      .define("CAPACITY", capacity)
-      .define("MOST_BLOCKS", most_blocks)
-      .define("SCALE_CHUNKS", chunks);
+      .define("RING", ring_slots(format))
+      .define("CAPACITY", capacity_of(format))
+      .define("MOST_BLOCKS", most_blocks(format));
 }
 
 void add_stream(LaunchStep& step, const Program& program, const Matvec& matvec) {
@@ -79,22 +90,21 @@ void add_stream(LaunchStep& step, const Program& program, const Matvec& matvec) 
     for (std::size_t part = 0; part < matvec.parts.size(); ++part) groups += groups_of(part, share);
     return groups;
   };
-  std::int64_t largest = most_blocks / matrices;
-  if (format.block > 0)
-    largest = std::min<std::int64_t>(
-        largest, scale_chunks(format) * 2 / (matrices * sizes.blocks * size_of(format.type)));
-  // The smallest share that takes no more waves than the largest.
+  // The smallest share that takes no more waves than the largest. A turn of codes takes two blocks.
   const std::int64_t units = step.device().compute_units;
-  const std::int64_t most_groups = divide_up(all_groups(largest), units) * units;
-  std::int64_t share = 1;
-  while (all_groups(share) > most_groups) ++share;
+  const std::int64_t most_groups = divide_up(all_groups(most_blocks(format) / matrices), units) * units;
+  const std::int64_t least_share = format.block > 0 ? 2 / matrices : 1;
+  std::int64_t share = least_share;
+  while (all_groups(share) > most_groups) share += least_share;
 
   const std::int64_t steps = divide_up(sizes.row_chunks, 8);
+  const std::int64_t pairs = share * matrices / 2;
+  const std::int64_t turns = steps * (format.block > 0 ? pairs : share * matrices);
   StreamProblem problem{.sizes = sizes,
-                        .steps = steps,
-                        .warp_steps = divide_up(share * matrices * steps, warps),
+                        .inner_turns = format.block > 0 ? pairs : steps,
+                        .warp_turns = divide_up(turns, warps),
                         .share = narrow(share),
-                        .block_shift = std::countr_zero(static_cast<std::uint64_t>(format.block / 32)) % 64,
+                        .turns = narrow(turns),
                         .has_residual = matvec.residual.count > 0 ? 1 : 0,
                         .alpha = matvec.activation.alpha,
                         .beta = matvec.activation.beta,

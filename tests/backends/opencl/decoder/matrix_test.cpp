@@ -187,9 +187,13 @@ TEST_CASE("layers in each precision", "[.][variants]") {
 }
 
 TEST_CASE("a token's products at the sizes of a real layer", "[.][variants]") {
-  for (const Weights& weights :
-       {Weights{4, 32, f16}, {4, 128, f32, Decoding::packed_zero}, Weights::floats(f16, true)}) {
-    for (const auto& [columns, depth] : {std::pair(24, 4864), {9000, 896}}) {
+  for (const Weights& weights : {Weights{4, 32, f16},
+                                 {4, 32, f32, Decoding::packed_zero},
+                                 {4, 64, f16, Decoding::packed_zero},
+                                 {4, 128, f32, Decoding::packed_zero},
+                                 Weights::floats(f16, true)}) {
+    for (const auto& [columns, depth] : {std::pair(24, 4864), {9000, 896}, {136, 11008}, {40, 192}}) {
+      CAPTURE(weights.block, weights.type, columns, depth);
       Case c;
       add_cache(c);
       std::vector<ValueId> matrix = weights.inputs(c, columns, depth, 1);
