@@ -1,12 +1,21 @@
 // Moves the heads of new tokens, turning them on the way: rotary embedding, appending to a cache, or both. One
 // launch makes up to three such moves, as for a layer's q, k and v. The host defines X_T, COS_T and SIN_T, and Y_T
 // and CACHE_T for the two kinds of result. With HALF_COPIES, what goes into a cache is also stored as half.
+// A work-item takes WIDTH neighbouring pairs of a head's elements, for RUN tokens.
 
-#define RUN 8
+#if WIDTH == 4
+typedef float4 Floats;
+#define LOAD_FLOATS LOAD4
+#define STORE_FLOATS STORE4
+#else
+typedef float Floats;
+#define LOAD_FLOATS LOAD
+#define STORE_FLOATS STORE
+#endif
 
 // These mirror their namesakes on the host.
 typedef struct {
-  Divisor pairs, heads, runs;    // a work-item takes two elements of a head, for RUN tokens
+  Divisor pairs, heads, runs;
   int4 x_strides, y_strides;     // batch, token, head, channel
   int first_item, width, turned_pairs;
   int last_start;  // or -1 if y is no cache
@@ -22,7 +31,7 @@ typedef struct {
 
 typedef struct {
   int batch, token, pair;
-  int x[2], y[2];  // of the two elements, as if the start were zero
+  int x[2], y[2];  // of the two halves of its elements, as if the start were zero
   int turned_pairs, last_start, has_start, copy_offset;
   int count, x_step, y_step;  // of the tokens
 } Pair;
@@ -30,14 +39,14 @@ typedef struct {
 BRANCHING Pair find_pair(const HeadMove* move, uint item, bool interleaved) {
   Pair found;
   item -= move->first_item;
-  found.pair = peel(&item, move->pairs);
+  found.pair = peel(&item, move->pairs) * WIDTH;
   const int head = peel(&item, move->heads);
   found.token = peel(&item, move->runs) * RUN;
   found.count = min(move->tokens - found.token, RUN);
   found.batch = item;
   const bool apart = found.pair < move->turned_pairs && !interleaved;
   const int first = apart ? found.pair : 2 * found.pair;
-  const int second = apart ? move->turned_pairs + found.pair : min(first + 1, move->width - 1);
+  const int second = apart ? move->turned_pairs + found.pair : min(first + WIDTH, move->width - 1);
   const int4 from = move->x_strides, to = move->y_strides;
   const int x = found.batch * from.x + found.token * from.y + head * from.z;
   const int y = found.batch * to.x + found.token * to.y + head * to.z;
@@ -49,7 +58,19 @@ BRANCHING Pair find_pair(const HeadMove* move, uint item, bool interleaved) {
   return found;
 }
 
-#define STORE_PAIR(T, to) STORE(T, to, pair.y[0], v.x), STORE(T, to, pair.y[1], v.y);
+INLINE void rotate_pairs(Floats* v, Floats cosine, Floats sine, bool interleaved) {
+  Floats a = v[0], b = v[1];
+#if WIDTH == 4
+  if (interleaved) a = (float4)(v[0].even, v[1].even), b = (float4)(v[0].odd, v[1].odd);
+#endif
+  const Floats first = a * cosine - b * sine, second = a * sine + b * cosine;
+  v[0] = first, v[1] = second;
+#if WIDTH == 4
+  if (interleaved) v[0] = (float4)(first.lo, second.lo).xzyw, v[1] = (float4)(first.hi, second.hi).xzyw;
+#endif
+}
+
+#define STORE_PAIR(T, to) STORE_FLOATS(T, to, pair.y[0], both[i][0]), STORE_FLOATS(T, to, pair.y[1], both[i][1]);
 
 #define TAKE_MOVE(number)                                      \
   {                                                            \
@@ -87,14 +108,14 @@ __kernel void move_heads(HANDLE(y0), HANDLE(y1), HANDLE(y2), HANDLE(x0), HANDLE(
   if (item >= all.items) return;
 
   const long start = pair.has_start ? starts[pair.batch * all.starts_stride] : max(pair.last_start, 0);
-  float2 both[RUN], turn[RUN];
+  Floats both[RUN][2], cosine[RUN], sine[RUN];
   UNROLL for (int i = 0; i < RUN; ++i) {
     const int token = min(i, pair.count - 1);
     __global const X_T* from = (__global const X_T*)x + token * pair.x_step;
-    both[i] = (float2)(LOAD(X_T, from, pair.x[0]), LOAD(X_T, from, pair.x[1]));
+    both[i][0] = LOAD_FLOATS(X_T, from, pair.x[0]), both[i][1] = LOAD_FLOATS(X_T, from, pair.x[1]);
     const int angle = pair.batch * all.angle_batch_stride + (pair.token + token) * pair.turned_pairs + pair.pair;
-    turn[i] = 0.0f;
-    if (pair.pair < pair.turned_pairs) turn[i] = (float2)(LOAD(COS_T, cosines, angle), LOAD(SIN_T, sines, angle));
+    cosine[i] = sine[i] = 0.0f;
+    if (pair.pair < pair.turned_pairs) cosine[i] = LOAD_FLOATS(COS_T, cosines, angle), sine[i] = LOAD_FLOATS(SIN_T, sines, angle);
   }
   if (start < 0 || start > max(pair.last_start, 0)) {
     *fault = all.fault_code;
@@ -102,8 +123,7 @@ __kernel void move_heads(HANDLE(y0), HANDLE(y1), HANDLE(y2), HANDLE(x0), HANDLE(
   }
   UNROLL for (int i = 0; i < RUN; ++i) {
     if (i >= pair.count) continue;
-    float2 v = both[i];
-    if (pair.pair < pair.turned_pairs) v = (float2)(v.x * turn[i].x - v.y * turn[i].y, v.x * turn[i].y + v.y * turn[i].x);
+    if (pair.pair < pair.turned_pairs) rotate_pairs(both[i], cosine[i], sine[i], all.interleaved);
     const int at = ((int)start + i) * pair.y_step;
     if (pair.last_start < 0) {
       STORE_PAIR(Y_T, (__global Y_T*)y + at)

@@ -108,24 +108,26 @@ INLINE void store_sums(const Problem* p, Tile tile, uint item, __global const SL
 }
 
 #if GATED
-// Runs of the first matrix and of the second take turns, and each pair of them is one run of y.
-INLINE int output_column(Tile tile, uint item, int run) {
-  const int place = column_in_tile(item, 2 * run);
-  return tile.column + place / 64 * 32 + place % 32;
-}
-INLINE float result_of(const Problem* p, Sums sums, int i, int run, int e) {
-  return finish(p, sums[i][2 * run * RUN + e], 0.0f) * sums[i][(2 * run + 1) * RUN + e];
+#define SECOND (ITEM_COLUMNS / 2)  // the first sum of the second matrix
+#if GATED_RUN == 8
+#define READ_GATED_RUN READ_8
+#else
+#define READ_GATED_RUN READ_4
+#endif
+
+INLINE int output_column(Tile tile, uint item, int sum) {
+  return tile.column + warp_column(item) / 2 + sum * 4 + item % 4 * GATED_RUN;
 }
 
 INLINE void start_gated_sums(const Problem* p, Tile tile, uint item, int biased, __global const BIAS_T* bias,
                              __global const BIAS_T* second_bias, Sums sums) {
   clear(sums);
   if (biased == 0) return;
-  UNROLL for (int run = 0; run < RUNS; ++run) {
-    const int column = output_column(tile, item, run / 2);
-    if ((biased >> run % 2 & 1) == 0 || column >= p->columns) continue;
+  UNROLL for (int j = 0; j < ITEM_COLUMNS; j += GATED_RUN) {
+    const int column = output_column(tile, item, j % SECOND);
+    if ((biased >> j / SECOND & 1) == 0 || column >= p->columns) continue;
     UNROLL for (int i = 0; i < ITEM_ROWS; ++i) {
-      READ_RUN(BIAS_T, (run % 2 == 0 ? bias : second_bias) + column, p->columns - column, (sums[i] + run * RUN));
+      READ_GATED_RUN(BIAS_T, (j < SECOND ? bias : second_bias) + column, (sums[i] + j));
     }
   }
 }
@@ -133,11 +135,13 @@ INLINE void start_gated_sums(const Problem* p, Tile tile, uint item, int biased,
 INLINE void store_gated_sums(const Problem* p, Tile tile, uint item, __global Y_T* y, Sums sums) {
   UNROLL for (int i = 0; i < ITEM_ROWS; ++i) {
     const int offset = output_offset(p, tile, row_in_tile(item, i));
-    UNROLL for (int run = 0; run < RUNS / 2; ++run) {
-      const int column = output_column(tile, item, run);
-      float values[RUN];
-      UNROLL for (int e = 0; e < RUN; ++e) values[e] = result_of(p, sums, i, run, e);
-      if ((offset >= 0) & (column < p->columns)) write_run(y + (offset + column), p->columns - column, values);
+    UNROLL for (int j = 0; j < SECOND; j += GATED_RUN) {
+      const int column = output_column(tile, item, j);
+      float v[RUN];
+      UNROLL for (int e = 0; e < GATED_RUN; ++e) v[e] = finish(p, sums[i][j + e], 0.0f) * sums[i][SECOND + j + e];
+      if ((offset < 0) | (column >= p->columns)) continue;
+      if (GATED_RUN == 8) write_run(y + (offset + column), RUN, v);
+      if (GATED_RUN == 4) STORE4(Y_T, y, offset + column, (float4)(v[0], v[1], v[2], v[3]));
     }
   }
 }

@@ -45,12 +45,10 @@ INLINE void copy_bulk(__local uint4* to, __global const void* from, int bytes, u
 // A round of packed `b` lies in one piece.
 INLINE void fetch_b_in_bulk(const Gatherer* g, const Problem* p, int round, __local uint4* stage, uint barrier) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "n"(B_CHUNKS * 16) : "memory");
-  const int offset = round * TILE_DEPTH * p->packed_columns;
-  if (!GATED) copy_bulk(stage + A_CHUNKS, g->b + offset, B_CHUNKS * 16, barrier);
-  UNROLL for (int run = 0; GATED && run < TILE_COLUMNS / 32; ++run) {
-    copy_bulk(stage + A_CHUNKS + run * 256, (run % 2 == 0 ? g->b : g->second_b) + offset + run / 2 * 256 * CHUNK,
-              256 * 16, barrier);
-  }
+  const int offset = round * TILE_DEPTH * p->packed_columns + (GATED ? b_tile_offset(g->column) : 0);
+  enum { chunks = GATED ? B_CHUNKS / 2 : B_CHUNKS };
+  copy_bulk(stage + A_CHUNKS, g->b + offset, chunks * 16, barrier);
+  if (GATED) copy_bulk(stage + A_CHUNKS + chunks, g->second_b + offset, chunks * 16, barrier);
 }
 
 INLINE void send_for_residual(const Problem* p, Tile tile, uint gatherer, __global const RESIDUAL_T* residual) {

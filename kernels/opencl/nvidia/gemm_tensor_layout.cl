@@ -31,6 +31,17 @@ INLINE int b_element_offset(int k, int column, int packed_columns) {
 }
 INLINE int b_chunk_offset(uint chunk, int packed_columns) { return chunk * CHUNK; }
 
+// With GATED, the first half of a warp's columns is the first matrix's, and the other half the second's. Where a half
+// is no multiple of 32, its columns are shuffled again within each 16, and a lane's sums are runs of four.
+#define GATED_RUN (WARP_COLUMNS % 64 == 0 ? 8 : 4)
+
+// Where a matrix has a chunk of the tile that starts at `column`.
+INLINE int gated_offset(int column, uint chunk) {
+  if (GATED_RUN == 8) return b_tile_offset(column) + chunk * CHUNK;
+  const uint row = chunk / ROW_CHUNKS;
+  return b_element_offset((chunk ^ row) % 8 * CHUNK, column + ((row & ~14) | (row & 6) << 1 | (row & 8) >> 2), 0);
+}
+
 #if !INTEGERS
 INLINE uint4 to_chunk(const float* v) {
 #if TF32

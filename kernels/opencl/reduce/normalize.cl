@@ -72,6 +72,14 @@ __kernel void normalize_rows(TeamShape shape, Rows rows, IN(x), Scaling x_scalin
   OPEN_IN(SCALE_T, scale);
   OPEN_IN(BIAS_T, bias);
   const int lead = team.member * WIDTH * rows.inner.x, step = team.size * WIDTH * rows.inner.x;
+  UNROLL for (int i = 0; i < HELD; ++i) {
+    if (HAS_SCALE && i < turns) PREFETCH(scale + (lead + i * step));
+    if (HAS_BIAS && i < turns) PREFETCH(bias + (lead + i * step));
+  }
+  HAVE_READY(x);
+  HAVE_READY(scale);
+  HAVE_READY(bias);
+  AWAIT_EARLIER_LAUNCHES();
   Reals held[HELD], scales[HELD], biases[HELD];
   UNROLL for (int i = 0; i < HELD; ++i) {
     held[i] = READ_IF(i < turns, X_T, x, lead + i * step, x_scaling);

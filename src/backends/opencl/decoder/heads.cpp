@@ -21,8 +21,6 @@ namespace {
 
 using enum Move::Into;
 
-constexpr std::int64_t run = 8;
-
 struct HeadMove {
   Count pairs, heads, runs;
   cl_int4 x_strides{}, y_strides{};
@@ -172,14 +170,12 @@ Result<HeadMover> HeadMover::lower(Lowering& lowering, std::vector<Move> moves, 
   }
   std::ranges::sort(unit.nodes);
 
-  Source source("heads.cl");
-  source.define("X_T", storage_name(lowering, unit.inputs[heads]))
+  mover.source_.define("X_T", storage_name(lowering, unit.inputs[heads]))
       .define("COS_T", storage_name(lowering, unit.inputs[cosines]))
       .define("SIN_T", storage_name(lowering, unit.inputs[sines]))
       .define("Y_T", storage_name(lowering, turned))
       .define("CACHE_T", storage_name(lowering, cached))
       .define("HALF_COPIES", half_copies);
-  INLAY_ASSIGN(mover.program_, lowering.context().program(source));
   mover.moves_ = std::move(moves);
   mover.half_copies_ = half_copies;
   return mover;
@@ -220,7 +216,22 @@ void HeadMover::add_past(const PlanContext& plan, LaunchStep& step, std::size_t 
   if (move == 0 && past.type == plan.outputs[0].type) step.reusable_inputs = 1U << pasts;
 }
 
+bool HeadMover::moves_vectors(const PlanContext& plan) const {
+  for (std::size_t i = 0; i < moves_.size(); ++i) {
+    const cl_int4 strides = strides_of_heads(plan, i);
+    const std::int64_t turned = moves_[i].rotary != nullptr ? plan.inputs[cosines].shape[2] : 0;
+    if (plan.inputs[heads + i].shape[3] % 8 != 0 || strides.s[3] != 1 ||
+        (strides.s[0] | strides.s[1] | strides.s[2] | turned) % 4 != 0)
+      return false;
+  }
+  return true;
+}
+
 Result<std::vector<Slot>> HeadMover::add(const PlanContext& plan, LaunchStep& step) const {
+  const std::int64_t width = moves_vectors(plan) ? 4 : 1;
+  const std::int64_t run = width == 4 ? 3 : 8;
+  INLAY_ASSIGN(const Program program,
+               step.context().program(Source(source_).define("WIDTH", width).define("RUN", run)));
   HeadMoves all;
   std::vector<Slot> slots(11, Slot::fixed());
   std::vector<Slot> copies(moves_.size(), Slot::fixed());
@@ -231,10 +242,15 @@ Result<std::vector<Slot>> HeadMover::add(const PlanContext& plan, LaunchStep& st
     if (own.x_is_by_heads) std::swap(shape[1], shape[2]);
     const Argument& y = plan.outputs[i];
     HeadMove& move = all.moves[i];
-    move = {divide_up(shape[3], 2), shape[2],      divide_up(shape[1], run), strides_of_heads(plan, i),
-            strides_of(y),          narrow(items), narrow(shape[3])};
+    move = {divide_up(shape[3], 2 * width),
+            shape[2],
+            divide_up(shape[1], run),
+            strides_of_heads(plan, i),
+            strides_of(y),
+            narrow(items),
+            narrow(shape[3])};
     move.tokens = narrow(shape[1]);
-    items += shape[0] * divide_up(shape[1], run) * shape[2] * divide_up(shape[3], 2);
+    items += shape[0] * divide_up(shape[1], run) * shape[2] * divide_up(shape[3], 2 * width);
     slots[i] = Slot::output(i);
     slots[most_moves + i] = Slot::input(heads + i);
     if (own.rotary != nullptr) {
@@ -264,7 +280,7 @@ Result<std::vector<Slot>> HeadMover::add(const PlanContext& plan, LaunchStep& st
   if (std::max<std::int64_t>(items, step.scratch_bytes / 2) > INT32_MAX - (1 << 20))
     return fail(ErrorCode::limit_exceeded, "the heads are beyond the 32-bit indices of the OpenCL kernels");
   all.items = narrow(items);
-  step.add(program_, "move_heads").bundle(slots).args(all).over(items);
+  step.add(program, "move_heads").bundle(slots).args(all).over(items);
   const bool turns = std::ranges::any_of(moves_, &Move::rotary);
   const bool appends = std::ranges::any_of(moves_, &Move::has_past);
   step.algorithm = !turns ? "append" : appends ? "rotation and append" : "rotation";

@@ -53,8 +53,8 @@ class HeadMover {
 
   /// Fills in those of `unit`, with their nodes. With `half_copies`, moves by heads are also stored as half.
   static Result<HeadMover> lower(Lowering& lowering, std::vector<Move> moves, bool half_copies, Unit& unit);
-  static bool reads_strided(std::size_t input, const Layout& /*layout*/) {
-    return input >= heads && input < starts;
+  static bool reads_strided(std::size_t input, const Layout& layout) {
+    return input >= heads && input < starts && layout.offset % 4 == 0;
   }
 
   const std::vector<Move>& moves() const { return moves_; }
@@ -71,9 +71,12 @@ class HeadMover {
   Result<std::vector<Slot>> add(const PlanContext& plan, LaunchStep& step) const;
 
  private:
+  /// Whether all heads lie in aligned runs of four.
+  bool moves_vectors(const PlanContext& plan) const;
+
   std::vector<Move> moves_;
   std::vector<Program> copy_programs_;
-  Program program_;
+  Source source_{"heads.cl"};
   bool half_copies_ = false;
 };
 

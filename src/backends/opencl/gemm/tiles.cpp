@@ -121,8 +121,8 @@ std::vector<Tile> small_tiles_for(const DeviceProfile& device) {
 
 bool serves(const DeviceProfile& device, const Tile& tile, const Gemm& gemm) {
   const Core& core = *tile.core;
-  // The two matrices take turns, in runs of 32 columns.
-  if (gemm.gated && tile.item_columns % 16 != 0) return false;
+  // A bulk copy takes whole runs of 32 packed columns.
+  if (core.gatherers > 0 && gemm.gated && tile.columns % 64 != 0) return false;
   if (core.gatherers > 0 && gemm.integers) return gemm.integers->argument.b_zero_point == 0;
   if (core.gatherers > 0)
     return gemm.a_in_chunks && gemm.a.type == packed_type(gemm.form) && !gemm.gaps &&

@@ -12,7 +12,7 @@ namespace {
 // A chain gives a kernel fewer registers and fewer neighbours to hide its waits, which the scalar cores need
 // most.
 bool is_long(const Tile& tile, double nanoseconds, bool surrounded) {
-  constexpr int most_sums = 64;
+  constexpr int most_sums = 80;
   return tile.item_rows * tile.item_columns > most_sums || nanoseconds > (!tile.core->uses_tensor_cores ? 8000
                                                                           : surrounded ? 30000
                                                                                        : 12000);

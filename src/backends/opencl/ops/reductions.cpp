@@ -265,7 +265,7 @@ Result<Unit> lower_normalize(NodeId id, Lowering& lowering) {
       lowering.setup().batches_launches() && known.is_static()
           ? divide_up(known.count() / width, Teams::largest_group * lowering.device().compute_units)
           : 0;
-  const int held = per_item > 3 && per_item <= 16 ? 8 : 3;
+  const int held = per_item <= 3 || per_item > 16 ? 3 : per_item == 4 ? 4 : 8;
   source.define("CENTERED", !op.rms).define("HELD", held);
   source.define("HAS_SCALE", node.input(1) != no_value)
       .define("SCALE_T", storage_name(lowering, node.input(1)));

@@ -192,7 +192,7 @@ TEST_CASE("a decoder's attention on each type and size of head", "[.][variants]"
 
 TEST_CASE("rotary embedding of whole, partial and interleaved heads") {
   for (const bool interleaved : {false, true}) {
-    for (const auto& [size, pairs] : {std::pair{16, 8}, {13, 3}, {5, 0}}) {
+    for (const auto& [size, pairs] : {std::pair{16, 8}, {24, 4}, {16, 6}, {13, 3}, {5, 0}}) {
       Case c;
       const ValueId wide = c.random_input({2, 3, 5, size});
       const Shape angles{interleaved ? 1 : 2, 3, pairs};

@@ -87,6 +87,57 @@ TEST_CASE("every tile and split gives the same answer, and a split the same bits
   }
 }
 
+TEST_CASE("every tile of a tensor core gates one product by another") {
+  const auto context = any_device();
+  const Form form = Form::tensor_f16;
+  const std::vector<Tile> tiles = tiles_for(context->device(), form, best_core({context}, form));
+  if (tiles.empty()) SKIP("the device has no tensor cores");
+  constexpr int rows = 150, columns = 248, depth = 200;
+  const auto trial = Trial::create(context).value();
+  const Packing packing = dense_packing(form, 1, depth, columns, false).value();
+  const auto some = [&](std::int64_t count, DataType type) {
+    return trial->random(count, type, 0.3F).value();
+  };
+  Gemm gate{.problem = {.rows = rows,
+                        .columns = columns,
+                        .depth = depth,
+                        .a_row_stride = depth,
+                        .packed_columns = narrow(packing.packed_columns),
+                        .y_row_stride = columns},
+            .form = form,
+            .a = some(rows * depth, DataType::f16),
+            .b = some(packing.count, DataType::f16),
+            .bias = some(columns, DataType::f32),
+            .a_in_chunks = true,
+            .aligned_output = true};
+  const auto result = [&](Gemm gemm, const Choice& choice) {
+    gemm.y = some(rows * columns, DataType::f32);
+    LaunchStep step(trial->stream());
+    REQUIRE(add_gemm(step, gemm, choice).ok());
+    trial->run(step).value();
+    return gemm.y;
+  };
+  Gemm up = gate;
+  up.b = some(packing.count, DataType::f16);
+  up.bias = some(columns, DataType::f32);
+  std::vector<float> want(rows * columns, 1);
+  for (const Gemm& gemm : {gate, up}) {
+    std::vector<float> factors(want.size());
+    const Buffer y = result(gemm, {tiles.back()}).slot.locate({});
+    REQUIRE(trial->stream().queue().read(y, std::as_writable_bytes(std::span(factors))).ok());
+    REQUIRE(trial->stream().queue().finish().ok());
+    std::ranges::transform(want, factors, want.begin(), std::multiplies());
+  }
+  gate.gated = true;
+  gate.siblings = {
+      {.b = up.b, .bias = up.bias, .columns = columns, .packed_columns = gate.problem.packed_columns}};
+  for (const Tile& tile : tiles) {
+    if (tile.stages == 1 || !serves(context->device(), tile, gate)) continue;
+    INFO(tile.name());
+    CHECK(trial->agree(result(gate, {tile, tile.core->splits_depth ? 2 : 1}), want, 1e-5F).value());
+  }
+}
+
 TEST_CASE("every portable tile, whole and split, on a few pixels", "[.oclgrind]") {
   const auto trial = Trial::create(any_device()).value();
   const std::vector<Tile> tiles = tiles_for(trial->stream().context().device(), Form::f32, portable_core);
