@@ -2,7 +2,8 @@
 // local memory. A lane's sums lie as they do for MMA (ptx.cl).
 //
 // The OpenCL compiler targets sm_90, which lacks these instructions. SM_90A makes them PTX comments; the
-// host then removes the marks, names sm_90a as the target and loads the result.
+// host then removes the marks, names sm_90a as the target and loads the result. It also removes SM_90_EXIT, which
+// spares the driver most of assembling the first, useless version.
 
 // The first so many operands of an instruction, and the sums that they stand for.
 #define UP_TO_16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
@@ -28,7 +29,7 @@
 // A matrix in local memory: its address in chunks, 1024 bytes for each eight rows, and the 128-byte swizzle.
 INLINE ulong describe(uint chunk) { return upsample(1u << 30 | 1024 / 16, chunk); }
 
-#define START_MULTIPLIES() asm volatile(SM_90A "wgmma.fence.sync.aligned;" ::: "memory")
+#define START_MULTIPLIES() asm volatile(SM_90_EXIT SM_90A "wgmma.fence.sync.aligned;" ::: "memory")
 #define END_MULTIPLIES() asm volatile(SM_90A "wgmma.commit_group.sync.aligned;" ::: "memory")
 #define AWAIT_MULTIPLIES(left) asm volatile(SM_90A "wgmma.wait_group.sync.aligned %0;" ::"n"(left) : "memory")
 

@@ -1,6 +1,8 @@
 #include "src/backends/opencl/gemm/cores.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "src/backends/opencl/gemm/integer_weights.hpp"
 #include "src/backends/opencl/gemm/launches.hpp"
@@ -14,6 +16,8 @@ namespace {
 constexpr std::int64_t rows = 150;
 constexpr std::int64_t columns = 200;
 constexpr std::int64_t depth = 1208;
+// The host works out one result in so many, which is prime to both sides.
+constexpr std::int64_t checked_stride = 7;
 
 Result<Choice> sample_choice(const DeviceProfile& device, Form form, const Core& core) {
   std::vector<Tile> tiles = tiles_for(device, form, core);
@@ -24,42 +28,47 @@ Result<Choice> sample_choice(const DeviceProfile& device, Form form, const Core&
   return Choice{.tile = tiles.front(), .splits = core.splits_depth ? 2 : 1};
 }
 
-Result<Operand> multiply(Trial& trial, Gemm gemm, const Operand& weights, const Core& core) {
-  INLAY_ASSIGN(const Choice choice, sample_choice(trial.stream().context().device(), gemm.form, core));
-  INLAY_ASSIGN(const Packing packing, dense_packing(gemm.form, 1, depth, columns, false));
-  INLAY_ASSIGN(gemm.b, trial.random(packing.count, packed_type(gemm.form)));
-  INLAY_ASSIGN(gemm.y, trial.random(rows * columns, gemm.a.type));
-  gemm.problem.packed_columns = narrow(packing.packed_columns);
-  LaunchStep step(trial.stream());
-  INLAY_TRY(add_packing(step, gemm.form, packing, weights, gemm.b.slot));
-  INLAY_TRY(add_gemm(step, gemm, choice));
-  INLAY_TRY(trial.run(step));
-  return gemm.y;
-}
+// Every form holds these numbers exactly.
+Result<bool> multiplies_floats(const std::shared_ptr<Context>& context, Form form, const Core& core) {
+  const std::vector<float> a = made_up_numbers(rows * depth, 1);
+  const std::vector<float> b = made_up_numbers(columns * depth, 2, 0.125F);
+  const std::vector<float> bias = made_up_numbers(columns, 3);
+  const std::vector<float> residual = made_up_numbers(rows * columns, 4);
+  std::vector<float> want(rows * columns);
+  for (std::int64_t at = 0; at < rows * columns; at += checked_stride) {
+    const float* const row = &a[at / columns * depth];
+    want[at] =
+        std::inner_product(row, row + depth, &b[at % columns * depth], residual[at] + bias[at % columns]);
+  }
 
-Result<bool> agrees_with_portable(const std::shared_ptr<Context>& context, Form form, const Core& core) {
   INLAY_ASSIGN(const std::unique_ptr<Trial> trial, Trial::create(context));
+  INLAY_ASSIGN(const Packing packing, dense_packing(form, 1, depth, columns, true));
+  LaunchStep step(trial->stream());
+  const DataType type = packed_type(form);
   Gemm gemm{.problem = {.rows = rows,
                         .columns = columns,
                         .depth = depth,
                         .a_row_stride = depth,
+                        .packed_columns = narrow(packing.packed_columns),
                         .y_row_stride = columns},
             .form = form,
+            .b = {step.scratch(packing.count * size_of(type)), type, packing.count},
             .a_in_chunks = true,
             .aligned_output = true};
-  const DataType type = packed_type(form);
-  INLAY_ASSIGN(gemm.a, trial->random(rows * depth, type));
-  INLAY_ASSIGN(gemm.bias, trial->random(columns, DataType::f32));
-  INLAY_ASSIGN(gemm.residual, trial->random(rows * columns, type));
-  INLAY_ASSIGN(const Operand weights, trial->random(depth * columns, DataType::f32, 0.1F));
-  INLAY_ASSIGN(const Operand got, multiply(*trial, gemm, weights, core));
-  gemm.form = type == DataType::f16 ? Form::f16 : Form::f32;
-  INLAY_ASSIGN(const Operand want, multiply(*trial, gemm, weights, portable_core));
-  return trial->agree(got, want, is_tensor(form) ? 5e-3F : 1e-4F);
+  INLAY_ASSIGN(gemm.a, trial->upload(a, type));
+  INLAY_ASSIGN(gemm.bias, trial->upload(bias, DataType::f32));
+  INLAY_ASSIGN(gemm.residual, trial->upload(residual, type));
+  INLAY_ASSIGN(gemm.y, trial->upload(std::vector<float>(want.size(), NAN), type));
+  INLAY_ASSIGN(const Operand weights, trial->upload(b, DataType::f32));
+  INLAY_ASSIGN(const Choice choice, sample_choice(context->device(), form, core));
+  INLAY_TRY(add_packing(step, form, packing, weights, gemm.b.slot));
+  INLAY_TRY(add_gemm(step, gemm, choice));
+  INLAY_TRY(trial->run(step));
+  return trial->agree(gemm.y, want, type == DataType::f16 ? 5e-3F : 1e-4F, checked_stride);
 }
 
 // Unsigned operands, with zero points as far as the core takes them.
-Result<bool> agrees_with_host(const std::shared_ptr<Context>& context, Form form, const Core& core) {
+Result<bool> multiplies_bytes(const std::shared_ptr<Context>& context, Form form, const Core& core) {
   constexpr int a_zero_point = 77;
   std::vector<float> a = made_up_numbers(rows * depth, 1, 128);
   for (float& number : a) number += 128;
@@ -109,7 +118,7 @@ Result<bool> agrees_with_host(const std::shared_ptr<Context>& context, Form form
       trial->stream().queue().read(gemm.y.slot.locate({}), std::as_writable_bytes(std::span(got)));
   INLAY_TRY(trial->stream().queue().finish());
   INLAY_TRY(read);
-  for (std::int64_t at = 0; at < rows * columns; at += 7) {
+  for (std::int64_t at = 0; at < rows * columns; at += checked_stride) {
     if (got[at] != want(at / columns, at % columns)) return false;
   }
   return true;
@@ -118,7 +127,7 @@ Result<bool> agrees_with_host(const std::shared_ptr<Context>& context, Form form
 bool works(const std::shared_ptr<Context>& context, Form form, const Core& core) {
   return context->passes(text("GEMM core ", core.name, " in form ", static_cast<int>(form)), [&] {
     const Result<bool> agrees =
-        (is_integer(form) ? agrees_with_host : agrees_with_portable)(context, form, core);
+        (is_integer(form) ? multiplies_bytes : multiplies_floats)(context, form, core);
     return agrees && *agrees;
   });
 }
@@ -145,6 +154,18 @@ Form choose_form(const Setup& setup, bool allow_half) {
   const auto has_core = [&](Form form) { return &best_core(setup, form) != &portable_core; };
   if (allow_half) return has_core(Form::tensor_f16) ? Form::tensor_f16 : Form::f16;
   return setup.fast_math && has_core(Form::tensor_tf32) ? Form::tensor_tf32 : Form::f32;
+}
+
+bool takes_signed_bytes(const DeviceProfile& device, Form form, DataType a) {
+  return is_tensor(form) ? a == DataType::i8 : device.byte_dot.takes_signed;
+}
+
+Source& add_byte_dot(Source& source, const DeviceProfile& device, bool is_signed, DataType a) {
+  if (!device.byte_dot.option.empty()) source.option(device.byte_dot.option);
+  return source.file("dot_bytes.cl")
+      .define(device.byte_dot.form, 1)
+      .define("SIGNED_A", is_signed)
+      .define("FLIP", is_signed == (a == DataType::i8) ? "0" : "0x80808080u");
 }
 
 std::optional<Form> choose_integer_form(const Setup& setup) {

@@ -16,4 +16,9 @@ Form choose_form(const Setup& setup, bool allow_half);
 /// The same for bytes, if the device has a core for them.
 std::optional<Form> choose_integer_form(const Setup& setup);
 
+/// Whether bytes of type `a` are multiplied as signed ones. A device with tensor cores takes either kind.
+bool takes_signed_bytes(const DeviceProfile& device, Form form, DataType a);
+/// Adds dot_bytes.cl, and FLIP, which gives bytes of type `a` that signedness.
+Source& add_byte_dot(Source& source, const DeviceProfile& device, bool is_signed, DataType a);
+
 }  // namespace inlay::detail::opencl

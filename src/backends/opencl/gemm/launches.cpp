@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "src/backends/opencl/gemm/clblast_limits.hpp"
+#include "src/backends/opencl/gemm/cores.hpp"
 #include "src/backends/opencl/gemm/sample.hpp"
 #include "src/backends/opencl/lowering/lowering.hpp"
 
@@ -26,27 +27,17 @@ std::string_view gather_name(const Gemm& gemm, bool is_vendors) {
   return is_vendors && gemm.a.type == packed_type(gemm.form) ? "GATHER_COPIES" : "GATHER_VECTORS";
 }
 
-// Tensor cores take `a` in either signedness.
-bool multiplies_signed(const DeviceProfile& device, const Gemm& gemm) {
-  return is_tensor(gemm.form) ? gemm.a.type == DataType::i8 : device.byte_dot.takes_signed;
-}
-
 Source integer_source(const DeviceProfile& device, const Gemm& gemm, const Core& core) {
   const IntegerStage& stage = *gemm.integers;
-  const bool is_signed = multiplies_signed(device, gemm);
   Source source = stage.source;
   if (!core.first_file.empty()) source.file(core.first_file);
-  if (!device.byte_dot.option.empty()) source.option(device.byte_dot.option);
   if (stage.ending != IntegerStage::Ending::terms) {
     source.define("Y_T", type_name(gemm.y.type));
     source.define("RESIDUAL_T", type_name(gemm.residual.count > 0 ? gemm.residual.type : gemm.y.type));
   }
-  return source.file("dot_bytes.cl")
+  return add_byte_dot(source, device, takes_signed_bytes(device, gemm.form, gemm.a.type), gemm.a.type)
       .file("gemm_problem.cl")
       .define("INTEGERS", 1)
-      .define(device.byte_dot.form, 1)
-      .define("SIGNED_A", is_signed)
-      .define("FLIP", is_signed == (gemm.a.type == DataType::i8) ? "0" : "0x80808080u")
       .define("A_T", type_name(gemm.a.type))
       .define("B_T", "i8")
       .define("BIAS_T", "int")
@@ -103,8 +94,8 @@ std::vector<Slot> slots_of(const Gemm& gemm, Slot partials, Slot counters) {
 
 Integers integers_of(const DeviceProfile& device, const Gemm& gemm) {
   Integers integers = gemm.integers->argument;
-  integers.a_zero_point +=
-      (multiplies_signed(device, gemm) ? -128 : 0) + (gemm.a.type == DataType::i8 ? 128 : 0);
+  integers.a_zero_point += (takes_signed_bytes(device, gemm.form, gemm.a.type) ? -128 : 0) +
+                           (gemm.a.type == DataType::i8 ? 128 : 0);
   return integers;
 }
 

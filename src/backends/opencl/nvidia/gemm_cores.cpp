@@ -7,12 +7,14 @@ namespace {
 
 // The compiler targets sm_90, so instructions that only sm_90a has are written as comments with this mark.
 constexpr std::string_view sm_90a_mark = "//sm_90a ";
+constexpr std::string_view sm_90_exit = "exit; /*sm_90*/";
 
 // A program's binary is PTX text, which the driver assembles for whatever target it names.
 Status retarget_to_sm_90a(std::string& ptx) {
   if (!name_sm_90a(ptx)) return fail(ErrorCode::unsupported, "the driver's programs are not sm_90 PTX");
-  for (std::size_t at = ptx.find(sm_90a_mark); at != std::string::npos; at = ptx.find(sm_90a_mark, at)) {
-    ptx.erase(at, sm_90a_mark.size());
+  for (const std::string_view mark : {sm_90a_mark, sm_90_exit}) {
+    for (std::size_t at = ptx.find(mark); at != std::string::npos; at = ptx.find(mark, at))
+      ptx.erase(at, mark.size());
   }
   // The assembler lets warps trade registers only if it knows how many a work-group has.
   const std::size_t bounds = ptx.find(".reqntid");
@@ -140,6 +142,7 @@ constexpr Tile mma_byte_tiles[] = {
 Source& use_wgmma(Source& source) {
   return source.file("wgmma.cl")
       .define("SM_90A", text("\"", sm_90a_mark, "\""))
+      .define("SM_90_EXIT", text("\"", sm_90_exit, "\""))
       .patch_binary(retarget_to_sm_90a);
 }
 
