@@ -23,6 +23,7 @@ opencl_kernels = files(
   'decoder/matvec.cl',
   'decoder/matvec_core.cl',
   'depthwise/depthwise.cl',
+  'depthwise/depthwise_bytes.cl',
   'elementwise/elementwise.cl',
   'elementwise/functions.cl',
   'gemm/gemm.cl',

@@ -75,7 +75,7 @@ def test_properties_choose_the_core(inlay, pose, gpu, family, core):
 )
 def test_bytes_take_the_vendors_dot_product(pose, tmp_path, gpu, form):
     pose(gpu, INLAY_POSE_RECORD=str(tmp_path))
-    command = [BUILD / "tests/opencl_gemm_test", "a byte core reads*,byte cores give*"]
+    command = [BUILD / "tests/opencl_gemm_test", "a byte core reads*,byte cores give*,a depthwise*"]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-4000:]
     assert "All tests passed" in result.stdout

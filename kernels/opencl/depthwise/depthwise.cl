@@ -6,7 +6,8 @@
 // That leaves no branches, which would make the compiler hold every input in a register.
 //
 // The filter is [tap][channel] floats. For 8-bit operands it holds whole numbers and x is read with
-// a scale of one, so the sums are exact: the host keeps them below 2^24.
+// a scale of one, so the sums are exact: the host keeps them below 2^24. With BYTE_DOTS, depthwise_bytes.cl
+// comes first, and the filter is as that describes.
 
 #define SPAN(outputs, stride, taps) (((outputs)-1) * (stride) + (taps))
 
@@ -33,7 +34,7 @@
   tile.left = min(peel(&image, tiles_x) * COLUMNS, window.width.outputs.x - COLUMNS); \
   tile.top = min(peel(&image, tiles_y) * ROWS, window.height.outputs.x - ROWS);       \
   tile.image = image;                                                                 \
-  Reals sums[TILE_Y][TILE_X]
+  Sum sums[TILE_Y][TILE_X]
 
 #define DEFINE_DEPTHWISE(name, ROWS, COLUMNS)                               \
   __kernel void name(PARAMETERS) {                                          \
@@ -49,38 +50,50 @@ typedef struct {
   int channel, left, top, image;
 } Tile;
 
+#if !BYTE_DOTS
+typedef Reals Input, Sum;
+#define READ_INPUT(inside, x, at, scaling) READ_IF(inside, X_T, x, at, scaling)
+
+INLINE void add_taps(const Input* inputs, int columns, __global const float* filter, int tap_y, int channels, Sum* sums) {
+  UNROLL for (int tap_x = 0; tap_x < TAPS_X; ++tap_x) {
+    const Reals weight = WIDE(LOAD)(f32, filter, (tap_y * TAPS_X + tap_x) * channels);
+    UNROLL for (int column = 0; column < TILE_X; ++column) {
+      if (column < columns) sums[column] += inputs[column * STRIDE_X + tap_x] * weight;
+    }
+  }
+}
+#define first_sum(filter, channels) 0.0f
+#define to_reals(sum) (sum)
+#endif
+
 INLINE void add_line(Tile tile, const Window* window, __global const X_T* x, Scaling x_scaling,
-                     __global const float* filter, int line, Reals sums[TILE_Y][TILE_X]) {
+                     __global const float* filter, int line, Sum sums[TILE_Y][TILE_X]) {
   if (line >= SPAN(tile.rows, STRIDE_Y, TAPS_Y)) return;
   const int x_channels = tile.channels / MULTIPLIER;
   const int source_y = source_of(&window->height, tile.top, line);
-  Reals inputs[SPAN(TILE_X, STRIDE_X, TAPS_X)];
+  Input inputs[SPAN(TILE_X, STRIDE_X, TAPS_X)];
   UNROLL for (int i = 0; i < SPAN(TILE_X, STRIDE_X, TAPS_X); ++i) {
     if (i >= SPAN(tile.columns, STRIDE_X, TAPS_X)) continue;
     const int source_x = source_of(&window->width, tile.left, i);
     const bool inside = is_inside(&window->height, source_y) & is_inside(&window->width, source_x);
     const int at = (source_y * window->width.inputs + source_x) * x_channels;
-    inputs[i] = READ_IF(inside, X_T, x, at, x_scaling);
+    inputs[i] = READ_INPUT(inside, x, at, x_scaling);
   }
   UNROLL for (int row = 0; row < TILE_Y; ++row) {
     const int tap_y = line - row * STRIDE_Y;
     if (row >= tile.rows || tap_y < 0 || tap_y >= TAPS_Y) continue;
-    UNROLL for (int tap_x = 0; tap_x < TAPS_X; ++tap_x) {
-      const Reals weight = WIDE(LOAD)(f32, filter, (tap_y * TAPS_X + tap_x) * tile.channels);
-      UNROLL for (int column = 0; column < TILE_X; ++column) {
-        if (column < tile.columns) sums[row][column] += inputs[column * STRIDE_X + tap_x] * weight;
-      }
-    }
+    add_taps(inputs, tile.columns, filter, tap_y, tile.channels, sums[row]);
   }
 }
 
 // Sums over every line of the inputs, unless `only_line` names one.
 INLINE void convolve(Tile tile, const Window* window, __global const X_T* x, Scaling x_scaling,
-                     __global const float* filter, int only_line, Reals sums[TILE_Y][TILE_X]) {
+                     __global const float* filter, int only_line, Sum sums[TILE_Y][TILE_X]) {
   const int x_channels = tile.channels / MULTIPLIER;
   x += tile.image * window->height.inputs * window->width.inputs * x_channels + tile.channel / MULTIPLIER;
   filter += tile.channel;
-  UNROLL for (int i = 0; i < TILE_Y * TILE_X; ++i) sums[i / TILE_X][i % TILE_X] = 0.0f;
+  const Sum first = only_line <= 0 ? (Sum)(first_sum(filter, tile.channels)) : (Sum)(0);
+  UNROLL for (int i = 0; i < TILE_Y * TILE_X; ++i) sums[i / TILE_X][i % TILE_X] = first;
 
   if (only_line >= 0) {
     add_line(tile, window, x, x_scaling, filter, only_line, sums);
@@ -92,14 +105,14 @@ INLINE void convolve(Tile tile, const Window* window, __global const X_T* x, Sca
 }
 
 INLINE void write_tile(Tile tile, const Window* window, const Epilogue* epilogue, __global const float* channel_terms,
-                       Reals sums[TILE_Y][TILE_X], __global const RESIDUAL_T* residual, __global Y_T* y) {
+                       Sum sums[TILE_Y][TILE_X], __global const RESIDUAL_T* residual, __global Y_T* y) {
   const int height = window->height.outputs.x, width = window->width.outputs.x;
   const Terms terms = read_terms(epilogue, channel_terms, tile.channel);
   UNROLL for (int row = 0; row < TILE_Y; ++row) {
     UNROLL for (int column = 0; column < TILE_X; ++column) {
       if (row >= tile.rows || column >= tile.columns) continue;
       const int pixel = (tile.image * height + tile.top + row) * width + tile.left + column;
-      finish(epilogue, &terms, sums[row][column], residual, y, pixel * tile.channels + tile.channel);
+      finish(epilogue, &terms, to_reals(sums[row][column]), residual, y, pixel * tile.channels + tile.channel);
     }
   }
 }
@@ -111,7 +124,7 @@ DEFINE_DEPTHWISE(depthwise_points, 1, 1)
 // For a tall filter on a small image, where one work-item would wait for each line in turn: a
 // work-group computes TEAMS outputs, with a work-item for each line of each.
 __kernel void depthwise_lines(PARAMETERS) {
-  __local Reals lines[TAPS_Y][TEAMS];
+  __local Sum lines[TAPS_Y][TEAMS];
   const int team = get_local_id(0) % TEAMS, line = get_local_id(0) / TEAMS;
   const int item = get_group_id(0) * TEAMS + team;
   OPEN_TILE(min(item, items - 1), 1, 1);

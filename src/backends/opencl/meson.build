@@ -74,6 +74,7 @@ cold_sources += files(
   'ops/products/conv.cpp',
   'ops/products/convolution.cpp',
   'ops/products/depthwise.cpp',
+  'ops/products/depthwise_bytes.cpp',
   'ops/products/depthwise_launch.cpp',
   'ops/elementwise.cpp',
   'ops/products/enlargement.cpp',

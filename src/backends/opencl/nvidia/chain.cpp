@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::size_t reserved_handles = 2;
 constexpr std::size_t fewest_worth_a_program = 8;
-constexpr std::size_t most_waves = 3;
+constexpr std::size_t most_waves = 4;
 constexpr std::size_t first_entries = 12;
 // A token starts with many such entries, which are over too soon to cover the time that the host takes for
 // the next chain.

@@ -59,6 +59,31 @@ TEST_CASE("byte cores pad with the zero point, whatever the channels", "[bytes]"
   }
 }
 
+TEST_CASE("a depthwise convolution of bytes takes the dot product, by points, tiles and lines", "[bytes]") {
+  tile_name();
+  struct Layer {
+    DataType type;
+    std::int64_t down, across;
+    Window window;
+  };
+  const Layer layers[] = {{i8, 3, 3, {.padding = Padding::same_upper}},
+                          {u8, 3, 3, {.strides = {2, 2}, .padding = Padding::same_upper}},
+                          {u8, 5, 4, {.pads_before = {2, 3}}},
+                          {i8, 2, 7, {.strides = {1, 3}, .dilations = {2, 1}, .pads_after = {1, 2}}}};
+  for (const auto& [type, down, across, window] : layers) {
+    for (const Shape& shape : {Shape{1, 7, 9, 32}, {4, 121, 123, 32}}) {
+      Case c;
+      const ValueId filter =
+          c.constant(AnyView(random_tensor(type, {32, down, across, 1}, 8, -128, type == i8 ? 127 : 255)),
+                     quantized(0.001F, type == i8 ? 0 : 128));
+      c.expose(c.add(op::Conv{.window = window, .groups = 32},
+                     {bytes(c, type, shape), filter, c.random_constant({32})},
+                     {type, quantized(0.02F, type == i8 ? 3 : 127)}));
+      c.check("opencl", {.steps = 0, .algorithm = "in bytes"});
+    }
+  }
+}
+
 TEST_CASE("a byte core reads planar channels in place", "[bytes]") {
   Case c;
   const ValueId image = c.add(op::Transpose{{0, 2, 3, 1}}, {bytes(c, i8, {2, 3, 21, 18})});

@@ -8,6 +8,7 @@
 #include <inlay/ops/products.hpp>
 
 #include "src/backends/opencl/exec/walk.hpp"
+#include "src/backends/opencl/gemm/cores.hpp"
 #include "src/backends/opencl/ops/products/depthwise_launch.hpp"
 #include "src/backends/opencl/ops/rules.hpp"
 
@@ -46,6 +47,36 @@ DepthwiseTile choose_tile(const WindowAxis& down, const WindowAxis& across) {
   return {overlaps(down) ? 2 : 1, !overlaps(across) ? 1 : across.stride == 1 ? 4 : 2};
 }
 
+/// [tap][channel], and with `whole` unscaled.
+Result<std::vector<float>> by_taps(const Value& weights, const FilterView& filter, bool whole) {
+  TensorInfo numbers = weights;
+  if (whole) {
+    Quantization unscaled = *weights.quantization;
+    std::fill(unscaled.scales.begin(), unscaled.scales.end(), 1.0F);
+    numbers.quantization = std::make_shared<const Quantization>(std::move(unscaled));
+  }
+  INLAY_ASSIGN(const AnyTensor reals, to_float(numbers));
+  const auto from = reals.as<float>();
+  std::vector<float> ordered;
+  for (std::int64_t tap = 0; tap < filter.taps; ++tap) {
+    for (std::int64_t channel = 0; channel < filter.outputs; ++channel)
+      ordered.push_back(from[channel * filter.output_stride + tap * filter.tap_stride]);
+  }
+  return ordered;
+}
+
+Result<Memory> pack_bytes(const Lowering& lowering, const Value& weights, const FilterView& filter,
+                          const DepthwiseBytes& bytes, const Value& x) {
+  INLAY_ASSIGN(const std::vector<float> numbers, by_taps(weights, filter, true));
+  const auto zero_point = static_cast<int>(x.quantization->zero_points[0]);
+  const PackName name{text("bytes by lines of ", bytes.line_taps, ", from strides ", filter.output_stride,
+                           ' ', filter.tap_stride, ", for ", x.type, " around ", zero_point,
+                           bytes.multiplies_signed ? ", as signed" : ""),
+                      {weights}};
+  return lowering.pack<std::uint32_t>(name, bytes.filter_words(filter.outputs),
+                                      [&](std::uint32_t* to) { bytes.pack(numbers, zero_point, to); });
+}
+
 Result<Unit> lower(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
   const auto& conv = *node.op.as<op::Conv>();
@@ -60,6 +91,13 @@ Result<Unit> lower(NodeId id, Lowering& lowering) {
   Source source = real_source(lowering, node.inputs[op::product_x], node.outputs[0], width);
   INLAY_ASSIGN(const ChannelTerms terms,
                prepare_channel_terms(lowering, node, conv.activation, filter.outputs, whole, source));
+  const Value& x = lowering.graph()[node.inputs[op::product_x]];
+  const std::optional<DepthwiseBytes> bytes =
+      whole && width == 4 ? DepthwiseBytes::of(lowering.setup(), x.type, weights, down.kernel, across.kernel)
+                          : std::nullopt;
+  if (bytes)
+    add_byte_dot(source, lowering.device(), bytes->multiplies_signed, x.type).file("depthwise_bytes.cl");
+  source.define("BYTE_DOTS", bytes.has_value());
   source.file("window.cl").file("depthwise.cl").define("MULTIPLIER", filter.outputs / conv.groups);
   source.define("TAPS_Y", down.kernel).define("STRIDE_Y", down.stride).define("TILE_Y", largest.rows);
   source.define("TAPS_X", across.kernel).define("STRIDE_X", across.stride).define("TILE_X", largest.columns);
@@ -69,7 +107,8 @@ Result<Unit> lower(NodeId id, Lowering& lowering) {
   const std::int64_t team_items = depthwise_teams * down.kernel;
   const bool has_lines =
       tall && Launch(lowering.context(), program, "depthwise_lines").over({1}, {team_items}).status();
-  INLAY_ASSIGN(const Memory packed, pack_depthwise_filter(lowering, weights, filter, whole));
+  INLAY_ASSIGN(const Memory packed, bytes ? pack_bytes(lowering, weights, filter, *bytes, x)
+                                          : pack_depthwise_filter(lowering, weights, filter, whole));
   const cl_float2 x_scaling{{1, scaling(lowering.graph(), node.inputs[op::product_x]).s[1]}};
 
   const ValueId residual = node.input(op::product_residual);
@@ -83,7 +122,8 @@ Result<Unit> lower(NodeId id, Lowering& lowering) {
       .residual_type = residual == no_value ? std::nullopt : std::optional(lowering.storage(residual)),
       .has_slope = node.input(op::product_slope) != no_value,
       .in_steps = terms.in_steps,
-      .activation = conv.activation};
+      .activation = conv.activation,
+      .bytes = bytes};
 
   const auto planner = [=, &node, &conv, &weights, &setup = lowering.setup()](const PlanContext& plan,
                                                                               LaunchStep& step) -> Status {
@@ -114,24 +154,11 @@ Result<Unit> lower(NodeId id, Lowering& lowering) {
 
 Result<Memory> pack_depthwise_filter(const Lowering& lowering, const Value& weights, const FilterView& filter,
                                      bool whole) {
-  TensorInfo numbers = weights;
-  if (whole) {
-    Quantization unscaled = *weights.quantization;
-    std::fill(unscaled.scales.begin(), unscaled.scales.end(), 1.0F);
-    numbers.quantization = std::make_shared<const Quantization>(std::move(unscaled));
-  }
-  INLAY_ASSIGN(const AnyTensor reals, to_float(numbers));
-  const auto from = reals.as<float>();
+  INLAY_ASSIGN(const std::vector<float> numbers, by_taps(weights, filter, whole));
   const PackName name{text("floats by taps, from strides ", filter.output_stride, ' ', filter.tap_stride,
                            whole ? ", unscaled" : ""),
                       {weights}};
-  return lowering.pack<float>(name, filter.taps * filter.outputs, [&](float* to) {
-    for (std::int64_t tap = 0; tap < filter.taps; ++tap) {
-      for (std::int64_t channel = 0; channel < filter.outputs; ++channel) {
-        *to++ = from[channel * filter.output_stride + tap * filter.tap_stride];
-      }
-    }
-  });
+  return lowering.pack<float>(name, std::ssize(numbers), [&](float* to) { std::ranges::copy(numbers, to); });
 }
 
 std::span<const Rule> depthwise_rules() {

@@ -57,6 +57,12 @@ Result<bool> is_right(const std::shared_ptr<Context>& context, const DepthwiseKe
       whole_numbers(geometry.height.input * geometry.width.input * inputs, 1),
       made_up_numbers(geometry.taps() * channels, 2, 1 / static_cast<float>(geometry.taps())),
       made_up_numbers(channels, 3), made_up_numbers(channels, 4), whole_numbers(count, 5)};
+  // Bytes are multiplied by whole weights, of this size.
+  const float unit = kernel.bytes ? 1 / static_cast<float>(128 * geometry.taps()) : 1;
+  std::vector<float> weights = numbers.filter;
+  if (kernel.bytes) {
+    for (float& weight : weights) weight = std::round(weight / unit);
+  }
   const cl_float2 unscaled{{1, 0}};
   const cl_float2 y_scaling = is_float(kernel.y_type) ? unscaled : cl_float2{{0.15F, 64}};
   const Activation activation = revealing(kernel.activation);
@@ -70,12 +76,14 @@ Result<bool> is_right(const std::shared_ptr<Context>& context, const DepthwiseKe
     want[i] = value / y_scaling.s[0] + y_scaling.s[1];
   }
 
-  std::vector<float> terms(channels, gain);  // The rows of channel_terms.cl.
-  for (const auto* row : {&numbers.bias, &numbers.slopes})
-    terms.insert(terms.end(), row->begin(), row->end());
+  std::vector<float> terms(channels, gain * unit);  // The rows of channel_terms.cl.
+  for (const float bias : numbers.bias) terms.push_back(kernel.in_steps ? bias / unit : bias);
+  terms.insert(terms.end(), numbers.slopes.begin(), numbers.slopes.end());
   INLAY_ASSIGN(const std::unique_ptr<Trial> trial, Trial::create(context));
   INLAY_ASSIGN(const Operand x, trial->upload(numbers.x, kernel.x_type));
-  INLAY_ASSIGN(const Operand filter, trial->upload(numbers.filter, DataType::f32));
+  std::vector<std::uint32_t> words(kernel.bytes ? kernel.bytes->filter_words(channels) : 0);
+  if (kernel.bytes) kernel.bytes->pack(weights, 0, words.data());
+  INLAY_ASSIGN(const Memory filter, kernel.bytes ? context->upload(words) : context->upload(weights));
   INLAY_ASSIGN(const Operand table, trial->upload(terms, DataType::f32));
   INLAY_ASSIGN(const Operand residual,
                trial->upload(numbers.residual, kernel.residual_type.value_or(DataType::f32)));
@@ -84,7 +92,7 @@ Result<bool> is_right(const std::shared_ptr<Context>& context, const DepthwiseKe
   add_depthwise(step, kernel, geometry,
                 {x.slot,
                  unscaled,
-                 filter.slot,
+                 Slot::fixed(filter.buffer),
                  {unscaled, y_scaling, activation.alpha * gain, activation.beta * gain, narrow(channels)},
                  table.slot,
                  residual.slot,
@@ -106,7 +114,8 @@ void add_depthwise(LaunchStep& step, const DepthwiseKernel& kernel, const Window
   launch.args(items, divisor(vectors), divisor(tiles_x), divisor(tiles_y), WindowArgument(geometry))
       .args(operands.x, operands.x_scaling, operands.filter, operands.epilogue, operands.terms)
       .args(operands.residual, operands.y);
-  step.algorithm = text("depthwise ", tile.rows, "x", tile.columns, "x", kernel.width);
+  step.algorithm =
+      text("depthwise ", tile.rows, "x", tile.columns, "x", kernel.width, kernel.bytes ? " in bytes" : "");
   if (kernel.method == DepthwiseKernel::Method::lines) {
     const std::int64_t group = depthwise_teams * geometry.height.kernel;
     launch.over({divide_up(items, depthwise_teams) * group}, {group});

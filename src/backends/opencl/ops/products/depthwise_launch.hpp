@@ -5,6 +5,7 @@
 
 #include "src/backends/opencl/lowering/operands.hpp"
 #include "src/backends/opencl/ops/products/channel_terms.hpp"
+#include "src/backends/opencl/ops/products/depthwise_bytes.hpp"
 
 // Launches depthwise.cl: for a layer, and for the trial that each of its kernels must pass first.
 
@@ -32,6 +33,7 @@ struct DepthwiseKernel {
   bool has_slope = false;
   bool in_steps = false;
   Activation activation;
+  std::optional<DepthwiseBytes> bytes;
 
   DepthwiseTile tile() const { return method == Method::tiles ? largest : DepthwiseTile{}; }
 };
