@@ -101,7 +101,8 @@ __kernel MANY_REGISTERS __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) 
   if (p->has_constant_b) send_for_b(&gatherer, p, tile, first + LEAD, end);
 #endif
 #if !INTEGERS
-  if (p->has_bias & 1 && item < TILE_COLUMNS / 8) PREFETCH(bias + min(tile.column + (int)item * 8, p->columns - 1));
+  if (p->has_bias & 1 && tile.row == 0 && item < TILE_COLUMNS / 8)
+    PREFETCH(bias + min(tile.column + (int)item * 8, p->columns - 1));
 #endif
   if (p->has_constant_b) AWAIT_EARLIER_LAUNCHES();
 #endif

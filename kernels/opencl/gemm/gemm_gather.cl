@@ -45,8 +45,11 @@ INLINE void start_gathering(Gatherer* g, const Problem* p, Tile tile, uint item,
   g->row = GATHER == GATHER_ELEMENTS ? item % ROW_STEP : item / ROW_CHUNKS;
   g->chunk = GATHER == GATHER_ELEMENTS ? item / ROW_STEP : item % ROW_CHUNKS;
   UNROLL for (int i = 0; i < GATHERED_ROWS; ++i) {
-    // Rows past the end repeat the last; their sums are never stored.
-    g->windows[i] = find_window(p, min(tile.row + (int)g->row + i * ROW_STEP, p->rows - 1));
+    // The sums of rows past the end are never stored. They repeat the last row, unless that is copied past the
+    // nearest cache, where they would all queue for it.
+    const int row = tile.row + (int)g->row + i * ROW_STEP;
+    g->windows[i] = find_window(p, min(row, p->rows - 1));
+    if (GATHER == GATHER_COPIES && row >= p->rows) g->windows[i] = nowhere();
   }
 }
 

@@ -93,6 +93,9 @@ INLINE Window find_window(const Problem* p, uint row) {
   return window;
 }
 
+// With GATHER_COPIES, no tap of this one is inside the input.
+INLINE Window nowhere(void) { return (Window){(int2)(0, INT_MIN / 2), WINDOWED ? 0 : -16, 0}; }
+
 INLINE Tap find_tap(const Problem* p, uint k) {
   Tap tap = {(int2)(0), 0, k < (uint)p->depth};
 #if WINDOWED
@@ -107,7 +110,8 @@ INLINE Tap find_tap(const Problem* p, uint k) {
 
 INLINE bool inside(const Problem* p, Window window, Tap tap) {
   const uint2 at = as_uint2(window.corner + tap.shift);
-  return tap.exists & (!WINDOWED | ((at.x < (uint)p->input_size.x) & (at.y < (uint)p->input_size.y)));
+  if (!WINDOWED) return tap.exists & ((GATHER != GATHER_COPIES) | (window.offset >= 0));
+  return tap.exists & (at.x < (uint)p->input_size.x) & (at.y < (uint)p->input_size.y);
 }
 
 #if !INTEGERS

@@ -45,8 +45,8 @@ __kernel __attribute__((reqd_work_group_size(32 * WARPS, 1, 1))) void matvec(
   share.rows = min(p->share * 8, ((rows + padding) & ~padding) - share.first_row);
   const uint item = get_local_id(0), lane = item % 32, warp = same_in_warp(item / 32);
 
-  if (NORMED && item * 32 < p->sizes.depth) PREFETCH(gains + item * 32);
-  if (part.z) PREFETCH(bias + min(output_row(&share, item), rows - 1));
+  if (NORMED && group == 0 && item * 32 < p->sizes.depth) PREFETCH(gains + item * 32);
+  if (part.z && item < share.rows) PREFETCH(bias + min(output_row(&share, item), rows - 1));
   start_streaming(p, &share, warp, lane, &room);
   HAVE_READY(x);
   HAVE_READY(gains);

@@ -72,9 +72,12 @@ __kernel void normalize_rows(TeamShape shape, Rows rows, IN(x), Scaling x_scalin
   OPEN_IN(SCALE_T, scale);
   OPEN_IN(BIAS_T, bias);
   const int lead = team.member * WIDTH * rows.inner.x, step = team.size * WIDTH * rows.inner.x;
-  UNROLL for (int i = 0; i < HELD; ++i) {
-    if (HAS_SCALE && i < turns) PREFETCH(scale + (lead + i * step));
-    if (HAS_BIAS && i < turns) PREFETCH(bias + (lead + i * step));
+  // If every row asked, they would queue for the same lines.
+  if (team.row == 0) {
+    FOR_ROW(at) {
+      if (HAS_SCALE) PREFETCH(scale + at);
+      if (HAS_BIAS) PREFETCH(bias + at);
+    }
   }
   HAVE_READY(x);
   HAVE_READY(scale);
