@@ -115,7 +115,8 @@ __kernel void move_heads(HANDLE(y0), HANDLE(y1), HANDLE(y2), HANDLE(x0), HANDLE(
     both[i][0] = LOAD_FLOATS(X_T, from, pair.x[0]), both[i][1] = LOAD_FLOATS(X_T, from, pair.x[1]);
     const int angle = pair.batch * all.angle_batch_stride + (pair.token + token) * pair.turned_pairs + pair.pair;
     cosine[i] = sine[i] = 0.0f;
-    if (pair.pair < pair.turned_pairs) cosine[i] = LOAD_FLOATS(COS_T, cosines, angle), sine[i] = LOAD_FLOATS(SIN_T, sines, angle);
+    if (pair.pair < pair.turned_pairs)
+      cosine[i] = LOAD_FLOATS(COS_T, cosines, angle), sine[i] = LOAD_FLOATS(SIN_T, sines, angle);
   }
   if (start < 0 || start > max(pair.last_start, 0)) {
     *fault = all.fault_code;

@@ -23,7 +23,8 @@ INLINE uint pick_bytes(uint a, uint b, uint which) {
   asm("prmt.b32 %0, %1, %2, %3;" : "=r"(picked) : "r"(a), "r"(b), "r"(which));
   return picked;
 #else
-  return as_uint(shuffle2(as_uchar4(a), as_uchar4(b), convert_uchar4((uint4)(which, which >> 4, which >> 8, which >> 12) & 7)));
+  const uint4 places = (uint4)(which, which >> 4, which >> 8, which >> 12) & 7;
+  return as_uint(shuffle2(as_uchar4(a), as_uchar4(b), convert_uchar4(places)));
 #endif
 }
 

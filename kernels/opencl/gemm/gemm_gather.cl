@@ -37,7 +37,8 @@ INLINE bool gathers_b(const Gatherer* g, int turn) {
 INLINE void start_gathering(Gatherer* g, const Problem* p, Tile tile, uint item, __global const A_T* a,
                             __global const B_T* b, __global const B_T* second_b) {
   g->a = a + dot2(tile.batch, p->a_batch_strides);
-  g->b = GATED ? b : b + dot2(tile.batch, p->b_batch_strides) + b_tile_offset(tile.column) + b_chunk_offset(item, p->packed_columns);
+  g->b = b + dot2(tile.batch, p->b_batch_strides) +
+         (GATED ? 0 : b_tile_offset(tile.column) + b_chunk_offset(item, p->packed_columns));
   g->second_b = second_b;
   g->column = tile.column;
   g->item = item;
@@ -144,12 +145,6 @@ INLINE void fetch_a(Gatherer* g, const Problem* p, int round, __local uint4* sta
 }
 #endif
 
-#if STREAMS_B
-#define start_b start_last_copy
-#else
-#define start_b(to, chunk, from, valid) start_copy((to) + (chunk), from, valid)
-#endif
-
 // Packed `b` has whole rounds and a tile of slack at its end, so nothing here can be out of bounds.
 INLINE void fetch_b(Gatherer* g, const Problem* p, int round, __local uint4* stage) {
 #if GATED
@@ -158,16 +153,18 @@ INLINE void fetch_b(Gatherer* g, const Problem* p, int round, __local uint4* sta
     const uint chunk = first + g->item, place = own == all ? chunk : chunk + chunk / own * own;
     if (first + GROUP_SIZE > all && chunk >= all) continue;
     const int offset = round * TILE_DEPTH * p->packed_columns + gated_offset(g->column, first % period + g->item);
-    start_b(stage + A_CHUNKS, place, g->b + offset + first / period * period * CHUNK, true);
-    start_b(stage + A_CHUNKS + own, place, g->second_b + offset + first / period * period * CHUNK, true);
+    start_weight_copy(stage + A_CHUNKS, place, g->b + offset + first / period * period * CHUNK, true);
+    start_weight_copy(stage + A_CHUNKS + own, place, g->second_b + offset + first / period * period * CHUNK, true);
   }
 #else
   __global const B_T* b = g->b + round * TILE_DEPTH * p->packed_columns;
   UNROLL for (int turn = 0; turn < B_TURNS; ++turn) {
     if (!gathers_b(g, turn)) continue;
     const int offset = b_chunk_offset(turn * GROUP_SIZE, p->packed_columns);
-#if ASYNC
-    start_b(stage + (A_CHUNKS + turn * GROUP_SIZE), g->item, b + offset, true);
+#if ASYNC && defined(WARP_COLUMNS)  // The portable layout's `b` does not start on 128 bytes.
+    start_weight_copy(stage + (A_CHUNKS + turn * GROUP_SIZE), g->item, b + offset, true);
+#elif ASYNC
+    start_copy(stage + g->item + (A_CHUNKS + turn * GROUP_SIZE), b + offset, true);
 #elif INTEGERS
     g->held_b[turn] = *(__global const uint4*)(b + offset);
 #else
@@ -184,7 +181,8 @@ INLINE void send_for_b(const Gatherer* g, const Problem* p, Tile tile, int first
   const int ways = min((p->rows + TILE_ROWS - 1) / TILE_ROWS, 8), way = tile.row / TILE_ROWS;
   const int round = first + (int)g->item * ways + way;
   if (way >= ways || round >= end) return;
-  const int offset = round * TILE_DEPTH * p->packed_columns + (GATED ? b_tile_offset(g->column) : -b_chunk_offset(g->item, 0));
+  const int offset = round * TILE_DEPTH * p->packed_columns +
+                     (GATED ? b_tile_offset(g->column) : -b_chunk_offset(g->item, 0));
   PREFETCH_BULK(g->b + offset, B_CHUNKS * (GATED ? 8 : 16));
   if (GATED) PREFETCH_BULK(g->second_b + offset, B_CHUNKS * 8);
 }

@@ -16,7 +16,6 @@
 //   CLAMPS_HALVES                         whether that is a clamp, on aligned halves from tensor cores
 //   INTEGERS                              whether it multiplies bytes
 //   SIBLINGS                              whether one or two more matrices multiply the same `a`
-//   STREAMS_B                             whether `b` is among more weights than the device's cache can keep
 //   GATED                                 whether y is activate(a * b + bias) times the sibling's result
 
 #define GROUP_SIZE ((TILE_ROWS / ITEM_ROWS) * (TILE_COLUMNS / ITEM_COLUMNS))

@@ -9,15 +9,21 @@ INLINE void start_copy(__local uint4* to, __global const void* from, bool valid)
                : "memory");
 }
 
-// The same to chunk `chunk` of `to`, for weights that a run reads once: the device's cache drops those first, and so
-// keeps the code and the activations. `to` lies on 128 bytes. The address ends in an exclusive or, since the assembler
-// makes an illegal instruction of a policy beside a sum that it can partly keep in a uniform register.
+// The same to chunk `chunk` of `to`, which lies on 128 bytes, for weights: the device's cache drops those first, and
+// so keeps the code and the activations. The address ends in an exclusive or, since the assembler makes an illegal
+// instruction of a policy beside a sum that it can partly keep in a uniform register.
+INLINE void start_weight_copy(__local uint4* to, uint chunk, __global const void* from, bool valid) {
+#if HAS_PTX == 90
 #define EVICT_FIRST "0x12f0000000000000"
-INLINE void start_last_copy(__local uint4* to, uint chunk, __global const void* from, bool valid) {
-  asm volatile("{ .reg .b32 to; xor.b32 to, %0, %1; cp.async.cg.shared.global.L2::cache_hint [to], [%2], 16, %3, " EVICT_FIRST "; }"
+  asm volatile("{ .reg .b32 to; xor.b32 to, %0, %1;"
+               "cp.async.cg.shared.global.L2::cache_hint [to], [%2], 16, %3, " EVICT_FIRST "; }"
                ::"r"(LOCAL_ADDRESS(to + chunk / 8 * 8)), "r"(chunk % 8 * 16), "l"(from), "r"(valid ? 16 : 0) : "memory");
+#else
+  start_copy(to + chunk, from, valid);
+#endif
 }
 
+// As start_copy, for 4 or 8 bytes.
 #define START_SHORT_COPY(to, from, bytes, valid)                                                       \
   asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(LOCAL_ADDRESS(to)), "l"(from), \
                "n"((int)(bytes)), "r"((int)((valid) ? (bytes) : 0)) : "memory")

@@ -36,7 +36,7 @@ INLINE void fetch(const Problem* p, const Share* share, uint turn, uint lane, __
     const bool has_rows = top < matrix.rows, has_terms = has_rows & (block < p->sizes.blocks);
     UNROLL for (int half_block = 0; half_block < 2; ++half_block) {
       const uint row = half_block * 4 + lane / 8;
-      start_last_copy(slot->codes + (side * 8 + half_block * 4) * 8, lane / 8 * 8 + (lane % 8 ^ row),
+      start_weight_copy(slot->codes + (side * 8 + half_block * 4) * 8, lane / 8 * 8 + (lane % 8 ^ row),
                  matrix.chunks + ((top + row) * p->sizes.row_chunks + chunk), has_rows & (chunk < p->sizes.row_chunks));
     }
     const uint scale = (top + lane / 4) * p->sizes.blocks + block;
@@ -71,7 +71,8 @@ typedef struct {
 INLINE Part to_part(float8 v) {
   const float4 four = fmax(fabs(v.lo), fabs(v.hi));
   uint largest;
-  asm volatile("redux.sync.max.u32 %0, %1, -1;" : "=r"(largest) : "r"(as_uint(fmax(fmax(four.x, four.y), fmax(four.z, four.w)))));
+  const float own = fmax(fmax(four.x, four.y), fmax(four.z, four.w));
+  asm volatile("redux.sync.max.u32 %0, %1, -1;" : "=r"(largest) : "r"(as_uint(own)));
   const uint exponent = clamp(largest >> 23, 20u, 244u) << 23;
   const float factor = as_float(((254u + 14) << 23) - exponent);
   return (Part){pack_eight((float8)(v.s0426 * factor, v.s1537 * (factor / 16))), as_float(exponent + (10 << 23))};
@@ -99,7 +100,8 @@ INLINE float4 multiply_codes(__local const Slot* slot, uint lane, uint4 halves) 
 
 // `totals` are the products with codes of one. Blocks of rows start on whole words, so only the lane's row in its
 // block decides where its terms are in theirs.
-INLINE float scaled(const Problem* p, __local const Slot* slot, uint step, uint lane, int side, float2 products, float2 totals) {
+INLINE float scaled(const Problem* p, __local const Slot* slot, uint step, uint lane, int side, float2 products,
+                    float2 totals) {
   const uint block = scale_block(step, lane);
   float sum = 0.0f;
   UNROLL for (int i = 0; i < 2; ++i) {
@@ -131,7 +133,8 @@ INLINE void multiply_share(const Problem* p, const Share* share, uint warp, uint
     const bool exists = (step + i) * STEP_DEPTH + lane * 8 < depth;
     const int start = (step + i) * pairs;
     // The warp that starts a step counts it.
-    if (NORMED && exists && start >= first && start < end) squares += dot(numbers[i].lo, numbers[i].lo) + dot(numbers[i].hi, numbers[i].hi);
+    if (NORMED && exists && start >= first && start < end)
+      squares += dot(numbers[i].lo, numbers[i].lo) + dot(numbers[i].hi, numbers[i].hi);
     parts[i] = to_part(exists ? numbers[i] * factors[i] : (float8)(0.0f));
   }
   if (NORMED) room->squares[warp] = sum_in_warp(squares);

@@ -35,7 +35,7 @@ INLINE void fetch(const Problem* p, const Share* share, int first, int end, uint
     UNROLL for (int half_block = 0; half_block < 2; ++half_block) {
       bool exists;
       __global const uint4* from = source_of(p, share, first + i, half_block * 4 + lane / 8, lane, &exists);
-      start_last_copy(slot + i * 64 + half_block * 32, lane, from, exists);
+      start_weight_copy(slot + i * 64 + half_block * 32, lane, from, exists);
     }
   }
   END_COPY_GROUP();

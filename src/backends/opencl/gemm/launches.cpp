@@ -191,7 +191,6 @@ Source gemm_source(const DeviceProfile& device, const Gemm& gemm, const Tile& ti
       .define("CLAMPS_HALVES", tile.core->uses_tensor_cores && gemm.y.type == DataType::f16 &&
                                    gemm.aligned_output && !gemm.gated && gemm.slopes.count == 0 &&
                                    as_built(gemm.activation).function == UnaryFunction::clamp)
-      .define("STREAMS_B", gemm.is_surrounded && tile.core->uses_tensor_cores)
       .define("GAPS", gemm.gaps.has_value())
       .define("TILE_ROWS", tile.rows)
       .define("TILE_COLUMNS", tile.columns)
