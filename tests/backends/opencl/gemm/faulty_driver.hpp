@@ -25,10 +25,10 @@ inline detail::opencl::Shared<cl_context> new_context(cl_device_id device) {
 
 /// A runtime that has only `opencl`, on this driver and in the test's own context.
 inline Runtime attached_runtime(Result<detail::opencl::Api> (*driver)(),
-                                detail::opencl::Attachment attachment) {
+                                const detail::opencl::Attachment& attachment) {
   Runtime runtime = Runtime::create(only_opencl).value();
   REQUIRE(runtime.remove_backend("opencl").ok());
-  REQUIRE(runtime.add_backend(detail::opencl::make_backend(driver, std::move(attachment))).ok());
+  REQUIRE(runtime.add_backend(detail::opencl::make_backend(driver, attachment)).ok());
   return runtime;
 }
 
