@@ -1,5 +1,8 @@
+#include <algorithm>
 #include <cmath>
 #include <limits>
+
+#include <inlay/detail/passes/rewrite.hpp>
 
 #include "tests/passes/rewritten.hpp"
 
@@ -93,6 +96,41 @@ TEST_CASE("a concat that adds to an earlier one reads it") {
   std::vector<After> after;
   for (const NodeInfo& node : model.info().nodes) after.push_back(node.after);
   CHECK(after == std::vector<After>{{}, {0}, {1}, {2}, {}, {}});
+}
+
+TEST_CASE("a mask that is the same for every query has one row") {
+  Rewritten g;
+  const ValueId heads = g.fed_input(random_tensor(DataType::f32, {2, 3, 2, 4}, 1));
+  const ValueId keys = g.fed_input(tensor_of(DataType::boolean, {2, 1, 1, 3}, {1, 0, 1, 1, 1, 0}));
+  const auto mask_rows = [&](ValueId shown) {
+    const ValueId mask = g.add(op::Where{}, {shown, g.number(0), g.number(-1e30)});
+    g.expose(g.add(op::Attention{}, {heads, heads, heads, mask}));
+    CHECK(g.steps().ends_with("Attention"));
+    const Graph graph = checked(detail::rewrite(g.graph(), {.memory_limit = 1 << 20}));
+    const auto chosen =
+        std::ranges::find_if(graph.nodes, [](const Node& node) { return node.op.is<op::Where>(); });
+    return graph[chosen->outputs[0]].shape[2];
+  };
+  const auto for_queries = [&](ValueId queries) {
+    return g.binary(BinaryFunction::bitwise_and, queries, keys);
+  };
+  const auto column = [&](double last) {
+    return g.constant(AnyView(tensor_of(DataType::boolean, {1, 1, 3, 1}, {1, 1, last})));
+  };
+  const auto positions_from = [&](std::int64_t least) {
+    const ValueId count = g.fed_input(tensor_of(DataType::i64, {}, {3}));
+    const ValueId range = g.add(op::Range{}, {g.scalar(DataType::i64, 0), count, g.scalar(DataType::i64, 1)});
+    return g.binary(BinaryFunction::greater_equal, g.reshape(range, {1, 1, 3, 1}),
+                    g.scalar(DataType::i64, static_cast<double>(least)));
+  };
+
+  SECTION("if it is expanded") {
+    CHECK(mask_rows(g.add(op::Expand{}, {keys, g.integers({2, 1, 3, 3})})) == 1);
+  }
+  SECTION("if a constant shows every query") { CHECK(mask_rows(for_queries(column(1))) == 1); }
+  SECTION("if their positions do") { CHECK(mask_rows(for_queries(positions_from(0))) == 1); }
+  SECTION("but not if a constant hides one") { CHECK(mask_rows(for_queries(column(0))) == 3); }
+  SECTION("nor if its position does") { CHECK(mask_rows(for_queries(positions_from(1))) == 3); }
 }
 
 TEST_CASE("attention and its three projections are two steps") {

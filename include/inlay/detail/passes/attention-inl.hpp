@@ -7,6 +7,7 @@
 
 #include <inlay/detail/passes/attention/causal.hpp>
 #include <inlay/detail/passes/attention/grouped_heads.hpp>
+#include <inlay/detail/passes/attention/padding.hpp>
 #include <inlay/detail/passes/attention/scores.hpp>
 #include <inlay/detail/support/config.hpp>
 #include <inlay/ops/movement.hpp>
@@ -199,7 +200,8 @@ inline ValueId join_projections(Rewriter& graph, const Node& node) {
 }
 
 INLAY_INLINE std::span<const Rule> joining_rules() {
-  static constexpr Rule rules[] = {fold_constant, merge_views, drop_causal_mask, join_projections};
+  static constexpr Rule rules[] = {fold_constant, merge_views, drop_causal_mask, narrow_padding_mask,
+                                   join_projections};
   return rules;
 }
 
