@@ -50,13 +50,17 @@ std::pair<Footprint, Footprint> repeat(int rounds, const Work& work) {
   return {before, Footprint()};
 }
 
+inline void check_same_handles(const Footprint& before, const Footprint& after) {
+  CHECK(after.mappings - before.mappings <= 8);
+  CHECK(after.descriptors == before.descriptors);
+  CHECK(after.threads <= before.threads + 1);
+}
+
 template <class Work>
 void check_flat(int rounds, std::ptrdiff_t slack_bytes, const Work& work) {
   const auto [before, after] = repeat(rounds, work);
   CHECK(after.heap_bytes - before.heap_bytes <= slack_bytes);
-  CHECK(after.mappings - before.mappings <= 8);
-  CHECK(after.descriptors == before.descriptors);
-  CHECK(after.threads <= before.threads + 1);
+  check_same_handles(before, after);
 }
 
 }  // namespace inlay::test

@@ -66,17 +66,19 @@ TEST_CASE("200 runtimes on OpenCL leave memory and descriptors flat") {
   // PoCL keeps 1 to 3 kB of each program that it builds. That every object of the driver's is released is
   // counted in opencl_test.cpp.
   cl_device_id device = checked(cl::choose_device(cl::list_devices(real()), "any")).id;
-  // The median of five stretches, so that a block that it frees only once does not count.
-  std::array<std::ptrdiff_t, 5> stretches{};
-  for (std::ptrdiff_t& kept : stretches) {
-    const auto [before, after] = repeat(40, [&] { build_without_inlay(device); });
-    kept = after.heap_bytes - before.heap_bytes;
+  // How much drifts, so the two take turns. The median leaves out a block that it takes or frees only once.
+  constexpr int rounds = 40;
+  std::array<std::ptrdiff_t, 5> excesses{};
+  const Footprint first;
+  for (std::ptrdiff_t& excess : excesses) {
+    const auto [bare, after_bare] = repeat(rounds, [&] { build_without_inlay(device); });
+    const auto [before, after] =
+        repeat(rounds, [&] { load_and_run(checked(Runtime::create(only_on("opencl")))); });
+    excess = (after.heap_bytes - before.heap_bytes) - (after_bare.heap_bytes - bare.heap_bytes);
   }
-  std::ranges::sort(stretches);
-  const std::ptrdiff_t drivers_own = 5 * stretches[2];
-  INFO("the driver alone keeps " << drivers_own << " bytes");
-  check_flat(200, drivers_own + 200 * 512,
-             [&] { load_and_run(checked(Runtime::create(only_on("opencl")))); });
+  std::ranges::sort(excesses);
+  CHECK(excesses[2] <= rounds * 512);
+  check_same_handles(first, Footprint());
 }
 
 }  // namespace
