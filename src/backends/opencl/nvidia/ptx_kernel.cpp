@@ -86,6 +86,7 @@ Result<PtxKernel> PtxKernel::find(std::string_view program, std::string_view nam
     } else if (part == Part::header && first == ".param") {
       INLAY_ASSIGN(kernel.parameters.emplace_back(), declared(words));
     } else if (part == Part::header) {
+      if (first == ".reqntid" && words.size() > 1) kernel.group_size = ptx_number(words[1]);
       if (line == "{") part = Part::body;
     } else if (first == ".entry" && words.back() == name) {
       part = Part::header;

@@ -22,6 +22,7 @@ struct PtxKernel {
   static Result<PtxKernel> find(std::string_view program, std::string_view name);
 
   std::string_view version;
+  std::size_t group_size = 0;  ///< Along the first axis, if the kernel requires one.
   std::vector<Variable> parameters;
   std::vector<Variable> local_arrays;
   std::vector<std::string_view> lines;     ///< The rest of its body.

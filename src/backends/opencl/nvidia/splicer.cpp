@@ -151,7 +151,11 @@ Result<std::size_t> Splicer::add(std::string_view ptx, std::string_view name) {
   const bool shares_task = bytes <= most_sharing_bytes;
   const std::string label = text("chain_kernel_", count_++);
   labels_ += text(labels_.empty() ? "" : ", ", label);
+  const std::string size = kernel.group_size > 0 ? text("mov.u32 %chain_size, ", kernel.group_size, ";")
+                                                 : text("ld.param.u32 %chain_size, [%chain_entry+",
+                                                        offsetof(ChainEntry, group_size), "];");
   blocks_ += filled("chain_block.ptx", {{"label", label},
+                                        {"size", size},
                                         {"seat", shares_task ? "%chain_seat" : "0"},
                                         {"body", parameters + locate_local_arrays(kernel, bytes) + lines}});
   local_bytes_ = std::max(local_bytes_, shares_task ? 2 * bytes : bytes);

@@ -38,6 +38,15 @@ bar.sync 	0;
   CHECK(!has(ptx, "ld.param.u64 k_param_1, [k_param_1];"));
 }
 
+TEST_CASE("a spliced kernel has the group size that it requires, or else its entry's") {
+  CHECK(has(spliced(""), "mov.u32 %chain_size, 64;"));
+  std::string ptx = sample_ptx("k");
+  ptx.insert(ptx.find(".reqntid"), "//");
+  Splicer splicer;
+  REQUIRE(splicer.add(ptx, "k").ok());
+  CHECK(has(splicer.finish(132), "each wait.\n  ld.param.u32 %chain_size, [%chain_entry+"));
+}
+
 TEST_CASE("a spliced kernel writes all its registers before it reads any") {
   CHECK(has(spliced(".reg .pred %p<1>;\n\t.reg .f32 \t%f<2>;\nfirst;"),
             "mov.pred %p0, 0;\n\t.reg .f32 \t%f<2>;\nmov.f32 %f0, 0.0;\nmov.f32 %f1, 0.0;\nfirst;"));
