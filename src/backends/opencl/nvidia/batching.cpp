@@ -25,7 +25,9 @@ double chain_delay(const DeviceProfile& device, const Tile& tile, std::int64_t g
   const auto bytes = static_cast<std::size_t>(tile.stages * tile.stage_bytes());
   const auto items = static_cast<std::size_t>(tile.group_size());
   const double alone = surrounded ? 8000 : 4000;
-  if (is_long(tile, nanoseconds, surrounded) || bytes > task_local_bytes || items > task_size) return alone;
+  // Outside a decoder, a tile that only just misses a task serves layers whose neighbours are unchained too.
+  const std::size_t most_bytes = surrounded ? task_local_bytes : 112 << 10;
+  if (is_long(tile, nanoseconds, surrounded) || bytes > most_bytes || items > task_size) return alone;
   const std::size_t per_task = std::clamp<std::size_t>(2 * most_sharing_bytes / bytes, 1, task_size / items);
   constexpr double first_waves[] = {0, 0, 1200, 3500};
   const std::int64_t waves = divide_up(groups, static_cast<std::int64_t>(per_task) * device.compute_units);

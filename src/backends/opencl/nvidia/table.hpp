@@ -14,8 +14,9 @@ constexpr std::size_t warp_size = 32;
 constexpr std::size_t task_size = 256;
 /// The waves that fit the device at a time.
 constexpr std::size_t resident_waves = 2;
-/// Just under half of a compute unit's local memory, so that a task can get ready beside one at work.
-constexpr std::size_t task_local_bytes = 112 << 10;
+/// Just under half of a compute unit's local memory, so that a task can get ready beside one at work. With
+/// 112 KB, an H200 runs only one work-group on each unit.
+constexpr std::size_t task_local_bytes = (110 << 10) + 256;
 /// A kernel with more local memory than this has a task to itself.
 constexpr std::size_t most_sharing_bytes = 48 << 10;
 

@@ -80,7 +80,7 @@ TEST_CASE("a kernel that might mean something else in a chain is refused, and le
       {"barrier.sync 0;", "barrier.sync"},
       {"exit;", "exit"},
       {"ld.const.u32 %r1, [digits+4];", "digits"},
-      {".shared .align 16 .b8 k_$_huge[200000];", "local memory"},
+      {".shared .align 16 .b8 k_$_huge[114688];", "local memory"},
       {".shared .align 16 .b8 k_$_square[4][4];", "unknown form"},
   }));
   Splicer splicer;
