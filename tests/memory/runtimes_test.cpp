@@ -66,18 +66,24 @@ TEST_CASE("200 runtimes on OpenCL leave memory and descriptors flat") {
   // PoCL keeps 1 to 3 kB of each program that it builds. That every object of the driver's is released is
   // counted in opencl_test.cpp.
   cl_device_id device = checked(cl::choose_device(cl::list_devices(real()), "any")).id;
-  // How much drifts, so the two take turns. The median leaves out a block that it takes or frees only once.
-  constexpr int rounds = 40;
-  std::array<std::ptrdiff_t, 5> excesses{};
+  // Its compiler's tables also grow in lumps, which fall in some stretches, whereas a leak is in all.
+  constexpr int rounds = 20;
+  const auto kept_by = [](const auto& work) {
+    const auto [before, after] = repeat(rounds, work);
+    return after.heap_bytes - before.heap_bytes;
+  };
+  std::array<std::ptrdiff_t, 10> drivers_own{};
+  std::array<std::ptrdiff_t, 10> with_inlay{};
   const Footprint first;
-  for (std::ptrdiff_t& excess : excesses) {
-    const auto [bare, after_bare] = repeat(rounds, [&] { build_without_inlay(device); });
-    const auto [before, after] =
-        repeat(rounds, [&] { load_and_run(checked(Runtime::create(only_on("opencl")))); });
-    excess = (after.heap_bytes - before.heap_bytes) - (after_bare.heap_bytes - bare.heap_bytes);
+  for (std::size_t i = 0; i < with_inlay.size(); ++i) {
+    drivers_own[i] = kept_by([&] { build_without_inlay(device); });
+    with_inlay[i] = kept_by([&] { load_and_run(checked(Runtime::create(only_on("opencl")))); });
   }
-  std::ranges::sort(excesses);
-  CHECK(excesses[2] <= rounds * 512);
+  std::ranges::sort(drivers_own);
+  std::ranges::sort(with_inlay);
+  CAPTURE(drivers_own, with_inlay);
+  // The lowest of each may hold a block that it frees only once.
+  CHECK(with_inlay[1] <= drivers_own[1] + rounds * 512);
   check_same_handles(first, Footprint());
 }
 
