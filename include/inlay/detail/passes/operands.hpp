@@ -9,6 +9,10 @@
 
 namespace inlay::detail {
 
+inline bool only_reshapes(const Op* op) {
+  return op != nullptr && op->kind() == OpKind::reshape && !op->is<op::Reinterpret>();
+}
+
 /// Both orders of the operands of the operator that computes `value`; none if that is another.
 inline std::vector<std::pair<ValueId, ValueId>> commuted(const Rewriter& graph, ValueId value,
                                                          BinaryFunction function) {

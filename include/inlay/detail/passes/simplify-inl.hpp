@@ -8,6 +8,7 @@
 
 #include <inlay/detail/infer/evaluate.hpp>
 #include <inlay/detail/passes/chosen_tables.hpp>
+#include <inlay/detail/passes/operands.hpp>
 #include <inlay/detail/passes/permutation.hpp>
 #include <inlay/detail/passes/weights.hpp>
 #include <inlay/detail/support/config.hpp>
@@ -61,10 +62,6 @@ INLAY_INLINE ValueId remove_identity(Rewriter& graph, const Node& node) {
   const bool keeps_shape = node.op.is<op::Cast>() || node.op.is<op::Reinterpret>() ||
                            same_shape(graph.shape(x), graph.shape(node.outputs[0]));
   return keeps_shape && same_storage(graph.stored(x), graph.stored(node.outputs[0])) ? x : no_value;
-}
-
-inline bool only_reshapes(const Op* op) {
-  return op != nullptr && op->kind() == OpKind::reshape && !op->is<op::Reinterpret>();
 }
 
 INLAY_INLINE ValueId merge_views(Rewriter& graph, const Node& node) {

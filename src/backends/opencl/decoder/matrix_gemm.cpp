@@ -105,13 +105,7 @@ Status MatrixGemm::add(LaunchStep& step, Gemm gemm, Slot stripe) {
     INLAY_ASSIGN(const Packing packing, dense_packing(gemm.form, 1, depth, columns, true));
     if (expands) INLAY_TRY(add_expansion(step, matrix_, gemm.form, first, packing, stripe));
     Gemm part = gemm;
-    part.problem = {.channels = depth,
-                    .rows = narrow(rows),
-                    .columns = packing.columns,
-                    .depth = packing.depth,
-                    .a_row_stride = packing.depth,
-                    .packed_columns = narrow(packing.packed_columns),
-                    .y_row_stride = packing.columns};
+    part.problem = dense_problem(rows, packing);
     part.b = {expands ? stripe : matrix_.slot(), packed_type(gemm.form), packing.count};
     part.y_row_gap = matrix_.rows - columns;
     for (Operand* operand : {&part.bias, &part.residual, &part.slopes, &part.y}) {

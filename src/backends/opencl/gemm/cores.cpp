@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "src/backends/opencl/gemm/integer_weights.hpp"
 #include "src/backends/opencl/gemm/launches.hpp"
@@ -16,8 +15,6 @@ namespace {
 constexpr std::int64_t rows = 150;
 constexpr std::int64_t columns = 200;
 constexpr std::int64_t depth = 1208;
-// The host works out one result in so many, which is prime to both sides.
-constexpr std::int64_t checked_stride = 7;
 
 Result<Choice> sample_choice(const DeviceProfile& device, Form form, const Core& core) {
   std::vector<Tile> tiles = tiles_for(device, form, core);
@@ -34,23 +31,22 @@ Result<bool> multiplies_floats(const std::shared_ptr<Context>& context, Form for
   const std::vector<float> b = made_up_numbers(columns * depth, 2, 0.125F);
   const std::vector<float> bias = made_up_numbers(columns, 3);
   const std::vector<float> residual = made_up_numbers(rows * columns, 4);
-  std::vector<float> want(rows * columns);
-  for (std::int64_t at = 0; at < rows * columns; at += checked_stride) {
-    const float* const row = &a[at / columns * depth];
-    want[at] =
-        std::inner_product(row, row + depth, &b[at % columns * depth], residual[at] + bias[at % columns]);
+  std::vector<float> want = residual;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    float* const sums = &want[row * columns];
+    for (std::int64_t column = 0; column < columns; ++column) sums[column] += bias[column];
+    for (std::int64_t k = 0; k < depth; ++k) {
+      const float left = a[row * depth + k];
+      for (std::int64_t column = 0; column < columns; ++column)
+        sums[column] += left * b[k * columns + column];
+    }
   }
 
   INLAY_ASSIGN(const std::unique_ptr<Trial> trial, Trial::create(context));
-  INLAY_ASSIGN(const Packing packing, dense_packing(form, 1, depth, columns, true));
+  INLAY_ASSIGN(const Packing packing, dense_packing(form, 1, depth, columns, false));
   LaunchStep step(trial->stream());
   const DataType type = packed_type(form);
-  Gemm gemm{.problem = {.rows = rows,
-                        .columns = columns,
-                        .depth = depth,
-                        .a_row_stride = depth,
-                        .packed_columns = narrow(packing.packed_columns),
-                        .y_row_stride = columns},
+  Gemm gemm{.problem = dense_problem(rows, packing),
             .form = form,
             .b = {step.scratch(packing.count * size_of(type)), type, packing.count},
             .a_in_chunks = true,
@@ -64,7 +60,7 @@ Result<bool> multiplies_floats(const std::shared_ptr<Context>& context, Form for
   INLAY_TRY(add_packing(step, form, packing, weights, gemm.b.slot));
   INLAY_TRY(add_gemm(step, gemm, choice));
   INLAY_TRY(trial->run(step));
-  return trial->agree(gemm.y, want, type == DataType::f16 ? 5e-3F : 1e-4F, checked_stride);
+  return trial->agree(gemm.y, want, type == DataType::f16 ? 5e-3F : 1e-4F);
 }
 
 // Unsigned operands, with zero points as far as the core takes them.
@@ -93,13 +89,7 @@ Result<bool> multiplies_bytes(const std::shared_ptr<Context>& context, Form form
   INLAY_ASSIGN(const std::unique_ptr<Trial> trial, Trial::create(context));
   INLAY_ASSIGN(const Memory packed_memory, context->upload(packed));
   INLAY_ASSIGN(const Memory term_memory, context->upload(terms));
-  Gemm gemm{.problem = {.channels = depth,
-                        .rows = rows,
-                        .columns = columns,
-                        .depth = depth,
-                        .a_row_stride = depth,
-                        .packed_columns = narrow(weights.packing.packed_columns),
-                        .y_row_stride = columns},
+  Gemm gemm{.problem = dense_problem(rows, weights.packing),
             .form = form,
             .b = {Slot::fixed(packed_memory.buffer), DataType::i8, weights.packing.count},
             .integers = IntegerStage{.argument = {.a_zero_point = a_zero_point,
@@ -118,7 +108,7 @@ Result<bool> multiplies_bytes(const std::shared_ptr<Context>& context, Form form
       trial->stream().queue().read(gemm.y.slot.locate({}), std::as_writable_bytes(std::span(got)));
   INLAY_TRY(trial->stream().queue().finish());
   INLAY_TRY(read);
-  for (std::int64_t at = 0; at < rows * columns; at += checked_stride) {
+  for (std::int64_t at = 0; at < rows * columns; at += 7) {
     if (got[at] != want(at / columns, at % columns)) return false;
   }
   return true;
@@ -166,6 +156,10 @@ Source& add_byte_dot(Source& source, const DeviceProfile& device, bool is_signed
       .define(device.byte_dot.form, 1)
       .define("SIGNED_A", is_signed)
       .define("FLIP", is_signed == (a == DataType::i8) ? "0" : "0x80808080u");
+}
+
+int zero_point_shift(bool is_signed, DataType a) {
+  return (a == DataType::i8 ? 128 : 0) - (is_signed ? 128 : 0);
 }
 
 std::optional<Form> choose_integer_form(const Setup& setup) {

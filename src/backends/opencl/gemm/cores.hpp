@@ -20,5 +20,7 @@ std::optional<Form> choose_integer_form(const Setup& setup);
 bool takes_signed_bytes(const DeviceProfile& device, Form form, DataType a);
 /// Adds dot_bytes.cl, and FLIP, which gives bytes of type `a` that signedness.
 Source& add_byte_dot(Source& source, const DeviceProfile& device, bool is_signed, DataType a);
+/// What FLIP adds to such bytes, and so to their zero point.
+int zero_point_shift(bool is_signed, DataType a);
 
 }  // namespace inlay::detail::opencl

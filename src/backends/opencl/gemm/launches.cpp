@@ -94,8 +94,7 @@ std::vector<Slot> slots_of(const Gemm& gemm, Slot partials, Slot counters) {
 
 Integers integers_of(const DeviceProfile& device, const Gemm& gemm) {
   Integers integers = gemm.integers->argument;
-  integers.a_zero_point += (takes_signed_bytes(device, gemm.form, gemm.a.type) ? -128 : 0) +
-                           (gemm.a.type == DataType::i8 ? 128 : 0);
+  integers.a_zero_point += zero_point_shift(takes_signed_bytes(device, gemm.form, gemm.a.type), gemm.a.type);
   return integers;
 }
 

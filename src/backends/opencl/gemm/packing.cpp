@@ -101,6 +101,16 @@ Result<Packing> dense_packing(Form form, std::int64_t matrices, std::int64_t dep
   return packing;
 }
 
+Problem dense_problem(std::int64_t rows, const Packing& packing) {
+  return {.channels = packing.depth,
+          .rows = narrow(rows),
+          .columns = packing.columns,
+          .depth = packing.depth,
+          .a_row_stride = packing.depth,
+          .packed_columns = narrow(packing.packed_columns),
+          .y_row_stride = packing.columns};
+}
+
 Status add_packing(LaunchStep& step, Form form, const Packing& packing, const Operand& from, Slot to) {
   const Source source = Source("gemm_pack.cl")
                             .define("FROM_T", type_name(from.type))

@@ -27,6 +27,9 @@ struct Packing {
 Result<Packing> dense_packing(Form form, std::int64_t matrices, std::int64_t depth, std::int64_t columns,
                               bool transposed);
 
+/// The product of `rows` dense rows with one matrix that is packed so.
+Problem dense_problem(std::int64_t rows, const Packing& packing);
+
 /// A name that tells it from every other way to pack the same weights.
 std::string layout_of(Form form, const Packing& packing);
 

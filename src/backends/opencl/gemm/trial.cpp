@@ -86,13 +86,12 @@ Result<bool> Trial::agree(const Operand& got, const Operand& want, float toleran
   return differs == 0;
 }
 
-Result<bool> Trial::agree(const Operand& got, std::span<const float> want, float tolerance,
-                          std::int64_t stride) {
+Result<bool> Trial::agree(const Operand& got, std::span<const float> want, float tolerance) {
   std::vector<std::byte> bytes(want.size() * size_of(got.type));
   const Status read = stream_.queue().read(got.slot.locate({}), bytes);
   INLAY_TRY(stream_.queue().finish());
   INLAY_TRY(read);
-  for (std::int64_t i = 0; i < std::ssize(want); i += stride) {
+  for (std::int64_t i = 0; i < std::ssize(want); ++i) {
     const double allowed = is_float(got.type) ? tolerance * (1 + std::abs(want[i])) : 1;
     if (!(std::abs(element_as_double(got.type, bytes.data(), i) - want[i]) <= allowed)) return false;
   }

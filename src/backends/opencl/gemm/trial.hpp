@@ -32,9 +32,8 @@ class Trial {
   Result<double> run(LaunchStep& step, int runs = 1);
   /// Whether no element of `got` is further than `tolerance` times (1 + |want|) from `want`.
   Result<bool> agree(const Operand& got, const Operand& want, float tolerance);
-  /// The same on the host, so that it trusts no kernel, for one element in `stride`. Integers may be one off.
-  Result<bool> agree(const Operand& got, std::span<const float> want, float tolerance,
-                     std::int64_t stride = 1);
+  /// The same on the host, so that it trusts no kernel. Integers may be one off.
+  Result<bool> agree(const Operand& got, std::span<const float> want, float tolerance);
 
  private:
   Trial(const std::shared_ptr<Context>& context, Queue queue) : stream_(context, std::move(queue)) {}

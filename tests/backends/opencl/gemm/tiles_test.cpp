@@ -98,12 +98,7 @@ TEST_CASE("every tile of a tensor core gates one product by another") {
   const auto some = [&](std::int64_t count, DataType type) {
     return trial->random(count, type, 0.3F).value();
   };
-  Gemm gate{.problem = {.rows = rows,
-                        .columns = columns,
-                        .depth = depth,
-                        .a_row_stride = depth,
-                        .packed_columns = narrow(packing.packed_columns),
-                        .y_row_stride = columns},
+  Gemm gate{.problem = dense_problem(rows, packing),
             .form = form,
             .a = some(rows * depth, DataType::f16),
             .b = some(packing.count, DataType::f16),

@@ -5,10 +5,9 @@
 
 #include <cstring>
 
-#include <inlay/detail/passes/rewriter.hpp>
+#include <inlay/detail/passes/operands.hpp>
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/products.hpp>
-#include <inlay/ops/quantize.hpp>
 #include <inlay/ops/shapes.hpp>
 
 namespace inlay::detail {
@@ -28,11 +27,10 @@ inline bool has_equal_rows(const TensorInfo& constant) {
 inline bool is_always_true(const Rewriter& graph, ValueId value) {
   const auto test = graph.producer(value, BinaryFunction::greater_equal);
   if (!test || graph.number(test->inputs[1]) != 0.0) return false;
-  const Node* source = graph.any_producer(test->inputs[0]);
-  while (source != nullptr && source->op.kind() == OpKind::reshape && !source->op.is<op::Reinterpret>())
-    source = graph.any_producer(source->inputs[0]);
-  return source != nullptr && source->op.is<op::Range>() && graph.number(source->inputs[0]) == 0.0 &&
-         graph.number(source->inputs[2]) == 1.0;
+  ValueId positions = test->inputs[0];
+  while (only_reshapes(graph.operation(positions))) positions = graph.any_producer(positions)->inputs[0];
+  const auto range = graph.producer<op::Range>(positions);
+  return range && graph.number(range->inputs[0]) == 0.0 && graph.number(range->inputs[2]) == 1.0;
 }
 
 /// What broadcasts to `value` from a single row, or `no_value` if its rows may differ.

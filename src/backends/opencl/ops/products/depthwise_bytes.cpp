@@ -19,7 +19,7 @@ std::optional<DepthwiseBytes> DepthwiseBytes::of(const Setup& setup, DataType x,
 
 void DepthwiseBytes::pack(std::span<const float> filter, int x_zero_point, std::uint32_t* to) const {
   const std::int64_t channels = std::ssize(filter) / (lines * line_taps);
-  const int zero_point = x_zero_point + (x == DataType::i8 ? 128 : 0) - (multiplies_signed ? 128 : 0);
+  const int zero_point = x_zero_point + zero_point_shift(multiplies_signed, x);
   std::fill_n(to, filter_words(channels), 0);
   std::uint32_t* const first_sums = to + lines * line_words() * channels;
   for (std::int64_t tap = 0; tap < lines * line_taps; ++tap) {
