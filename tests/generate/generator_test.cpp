@@ -138,6 +138,39 @@ TEST_CASE("a row keeps its logits while another row runs") {
   }
 }
 
+TEST_CASE("a GPU finds the likeliest token itself, and still gives logits to whoever asks") {
+  if (std::ranges::count(built_backends(), "opencl") == 0) SKIP("OpenCL is not built");
+  for (const DecoderForm* form : {&appended, &recurrent}) {
+    INFO(form->name);
+    const SmallDecoder decoder(*form);
+    Generator generator = decoder.generator(decoder.load("opencl"), {.batch = 2});
+    for (std::size_t row = 0; row < 2; ++row) require(generator.append(some_tokens(4, row), row));
+    // The other row has been stepped by then, and only its choice was read.
+    const auto look = [&](TokenId, std::size_t row) {
+      if (row == 0 && generator.tokens(0).size() == 6) check_logits(decoder, generator, 1);
+      return true;
+    };
+    StepLog log;
+    log.name = "likeliest token";
+    checked(generator.generate({.count = 4, .on_token = look, .run = {.step_observer = &log}}));
+    CHECK(!log.operations.empty());
+    for (std::size_t row = 0; row < 2; ++row) check_greedy(decoder, generator, 4, row);
+  }
+}
+
+TEST_CASE("logits that are not numbers give no token on any back end") {
+  const SmallDecoder decoder(crossed);
+  for (const std::string& backend : built_backends()) {
+    INFO(backend);
+    Generator generator = decoder.generator(decoder.load(backend));
+    const std::vector<double> frame(SmallDecoder::width, std::numeric_limits<double>::quiet_NaN());
+    require(generator.set_input("encoder_hidden_states", floats({1, 1, SmallDecoder::width}, frame)));
+    require(generator.append(some_tokens(2)));
+    require_error(generator.next().status(), ErrorCode::invalid_model, "not numbers");
+    CHECK(generator.tokens().size() == 2);
+  }
+}
+
 TEST_CASE("a batch takes each step in one run") {
   const SmallDecoder decoder(appended);
   Generator generator = decoder.generator(decoder.load("cpu"), {.batch = 2});

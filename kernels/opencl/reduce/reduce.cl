@@ -39,19 +39,19 @@ typedef struct {
 } Partial;
 
 // A NaN is the largest number. Equals go by position: the first, or with LAST_OF_EQUALS the last.
+// No branches, so that the loads of an unrolled loop overlap.
 INLINE bool is_ahead(Partial a, Partial b) {
   const bool a_is_nan = a.number != a.number, b_is_nan = b.number != b.number;
-  if (a.number == b.number || (a_is_nan && b_is_nan)) {
-    return LAST_OF_EQUALS ? a.position > b.position : a.position < b.position;
-  }
-  return (a_is_nan || a.number > b.number) == LARGEST;
+  const bool are_equal = (a.number == b.number) | (a_is_nan & b_is_nan);
+  const bool is_nearer = LAST_OF_EQUALS ? a.position > b.position : a.position < b.position;
+  return (are_equal & is_nearer) | (!are_equal & ((a_is_nan | (a.number > b.number)) == LARGEST));
 }
 INLINE Partial only(Number number, int position) {
   const Partial partial = {number, position};
   return partial;
 }
 INLINE Partial merge(Partial a, Partial b) {
-  const bool first = b.position < 0 || (a.position >= 0 && is_ahead(a, b));
+  const bool first = (b.position < 0) | ((a.position >= 0) & is_ahead(a, b));
   return only(first ? a.number : b.number, first ? a.position : b.position);
 }
 INLINE Partial nothing() { return only(0, -1); }
@@ -97,15 +97,18 @@ __kernel void reduce(TeamShape shape, Walk kept, PerAxis kept_strides, Walk redu
   }
 }
 
-__kernel void reduce_shares(int outputs, int shares, int divisor, IN(partials), OUT(y), Scaling y_scaling) {
-  const int output = get_global_id(0);
-  if (output >= outputs) return;
+__kernel void reduce_shares(TeamShape shape, int outputs, int shares, int divisor, IN(partials), OUT(y),
+                            Scaling y_scaling) {
+  __local Partial shared[MAX_GROUP_SIZE];
   OPEN_IN(Partial, partials);
   OPEN_OUT(Y_T, y);
+  const Team team = join_team(shape);
+  const int end = team.row < outputs ? shares : 0;
   Partial total = nothing();
-#pragma unroll 8
-  for (int share = 0; share < shares; ++share) total = merge(total, partials[share * outputs + output]);
-  WRITE_RESULT(output, total);
+  for (int share = team.member; share < end; share += team.size)
+    total = merge(total, partials[share * outputs + team.row]);
+  COMBINE_IN_TEAM(team, shared, total, merge)
+  if (end > 0 && team.member == 0) WRITE_RESULT(team.row, total);
 }
 
 #ifdef COMBINE

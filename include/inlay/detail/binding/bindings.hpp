@@ -27,6 +27,11 @@ class Bindings {
     return lend({outputs[index], info_.outputs[index], true}, tensor);
   }
   Status keep_on_device(std::string_view name);
+  /// For an output that is not bound.
+  void leave_on_device(std::size_t index, bool stays) {
+    reshaped |= outputs[index].on_device != stays;
+    outputs[index].on_device = stays;
+  }
   /// Without `foreseeable`, only a run can tell.
   Result<BindingInfo> describe(std::string_view name, FunctionRef<bool()> foreseeable);
 

@@ -29,6 +29,8 @@ class Sampler {
     return {};
   }
 
+  bool is_greedy() const { return sampling_.temperature == 0; }
+
   Result<TokenId> choose(std::span<const float> logits, std::size_t row, std::int64_t position) {
     float highest = -std::numeric_limits<float>::infinity();
     TokenId likeliest = -1;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <set>
 
@@ -182,6 +183,23 @@ inline Result<Graph> hoist_context(const Graph& step) {
   return hoisted;
 }
 
+/// Lets a greedy generator leave the logits on the device, since reading them takes a tenth of a fast token.
+inline Result<Graph> with_likeliest(const Graph& step) {
+  GraphBuilder builder;
+  GraphCopy copy(step, builder);
+  copy.add_all([](const Node&) { return no_value; });
+  const ValueId logits = copy[step.outputs[0].value];
+  builder.name_nodes("likeliest token");
+  const ValueId likeliest = builder.add(op::ArgReduce{.axis = -1}, {logits});
+  // ArgReduce takes a NaN for the largest.
+  const ValueId highest = builder.add(op::GatherElements{-1}, {logits, likeliest});
+  const ValueId lowest = builder.scalar(DataType::f32, -std::numeric_limits<double>::infinity());
+  const ValueId is_choice = builder.add(op::Binary{BinaryFunction::less}, {lowest, highest});
+  builder.output(std::string(likeliest_name),
+                 builder.add(op::Where{}, {is_choice, likeliest, builder.scalar(DataType::i64, -1)}));
+  return std::move(builder).finish();
+}
+
 /// Whether all attention over the past is known to be right for several tokens at once.
 inline bool is_known_causal(const Graph& step) {
   const GraphIndex index(step);
@@ -201,7 +219,7 @@ inline bool takes_single_tokens(const Graph& step) {
   return StepProbe(step, {}, 5, 4).fails && !StepProbe(step, {}, 5, 1).fails;
 }
 
-INLAY_INLINE Status rewrite_as_step(ImportedModel& model, const RewriteOptions& options, bool half_cache) {
+INLAY_INLINE Status rewrite_as_step(ImportedModel& model, const RewriteOptions& options, StepForm form) {
   Graph& graph = model.graph;
   INLAY_ASSIGN(DecoderPorts ports, find_decoder_ports(graph));
   name_dimensions(graph, ports);
@@ -219,7 +237,7 @@ INLAY_INLINE Status rewrite_as_step(ImportedModel& model, const RewriteOptions& 
   if (options.optimize) INLAY_TRY(keep_exact_halves(graph));
   // These make no constants, and the step graph is no good without them.
   const RewriteOptions tidying{true, true, options.memory_limit};
-  INLAY_ASSIGN(graph, write_step(graph, ports, half_cache, tidying));
+  INLAY_ASSIGN(graph, write_step(graph, ports, form.half_cache, tidying));
   INLAY_ASSIGN(graph, LengthsAsData(graph).write());
   INLAY_TRY(tidy(graph, tidying));
   // A merged decoder's branch with a past was traced on one token.
@@ -234,6 +252,9 @@ INLAY_INLINE Status rewrite_as_step(ImportedModel& model, const RewriteOptions& 
   if (context_inputs_of(graph) != 0) {
     INLAY_ASSIGN(graph, hoist_context(graph));
     INLAY_TRY(tidy(graph, tidying));
+  }
+  if (form.finds_likeliest) {
+    INLAY_ASSIGN(graph, with_likeliest(graph));
   }
   max_length = std::min(max_length, rows_of_tables(graph));
   if (max_length != no_limit) model.metadata.emplace_back(max_length_key, text(max_length));

@@ -8,7 +8,7 @@
 // A step graph is a decoder in the form that a generator runs, whatever exported it:
 //
 //     inputs   context..., tokens, starts, past, goal, last, carried...
-//     outputs  logits [batch, 1, vocabulary] as f32, carried...
+//     outputs  logits [batch, 1, vocabulary] as f32, carried..., and on a GPU likeliest
 //
 // The context is what the application gives, and the nodes that depend on nothing else come first. A carried
 // tensor is a cache, whose output may be given its input's memory, or else a state of any other kind.
@@ -30,6 +30,8 @@ inline constexpr const char* step_input_names[step_inputs] = {"step:tokens", "st
 /// The names of the dimensions that ports share.
 inline constexpr std::string_view batch_name = "step:batch";
 inline constexpr std::string_view count_name = "step:count";
+/// The last output, if it has it: each row's likeliest token, or -1 if the logits have a NaN or allow none.
+inline constexpr std::string_view likeliest_name = "step:likeliest";
 /// Starts the names of a cache's ports.
 inline constexpr std::string_view cache_prefix = "cache:";
 /// The key of the metadata that says how many positions the model has, if that is known.
@@ -42,7 +44,12 @@ inline std::size_t context_inputs_of(const Graph& step) {
   return count;
 }
 
+struct StepForm {
+  bool half_cache = false;
+  bool finds_likeliest = false;
+};
+
 /// Takes the place of `rewrite`. Fails if the model is no decoder.
-Status rewrite_as_step(ImportedModel& model, const RewriteOptions& options, bool half_cache);
+Status rewrite_as_step(ImportedModel& model, const RewriteOptions& options, StepForm form);
 
 }  // namespace inlay::detail

@@ -329,8 +329,9 @@ class StepWriter {
     return no_value;
   }
 
-  /// `value` [batch, count, ..] for the last token alone, picked before the product with the vocabulary.
-  ValueId last_position(ValueId value, int depth = 0) {
+  /// `value` [batch, count, ..] for the last token alone, picked before the product with the vocabulary, and
+  /// before its norm, which a back end can then fuse with it.
+  ValueId last_position(ValueId value, int depth = 0, bool is_multiplied = false) {
     constexpr int deepest = 8;
     const NodeId producer = depth < deepest ? index_.producer(value) : no_node;
     if (producer != no_node) {
@@ -343,10 +344,13 @@ class StepWriter {
         if (multiplies && other == node.inputs[1]) return true;
         return decoder_[other].is_constant() && (multiplies || decoder_[other].shape.rank() <= 1);
       };
-      if ((multiplies || is_elementwise(node)) && decoder_[node.inputs[0]].shape.rank() == 3 &&
+      const auto* norm = node.op.as<op::Normalize>();
+      const bool is_per_token = is_multiplied ? norm != nullptr && (norm->axis == 2 || norm->axis == -1)
+                                              : multiplies || is_elementwise(node);
+      if (is_per_token && value == node.outputs[0] && decoder_[node.inputs[0]].shape.rank() == 3 &&
           std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_per_channel)) {
         std::vector<ValueId> inputs = copy_.inputs_of(node);
-        inputs[0] = last_position(node.inputs[0], multiplies ? deepest : depth + 1);
+        inputs[0] = last_position(node.inputs[0], is_multiplied ? deepest : depth + 1, multiplies);
         return copy_.repeat(node, inputs)[0];
       }
     }

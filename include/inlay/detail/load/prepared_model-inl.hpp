@@ -154,7 +154,8 @@ INLAY_INLINE Result<ImportedModel> PreparedModel::import_rewritten(const Detour&
   exclusions.find_in(model.graph);
   const RewriteOptions rewriting{options_.rewrite, optimistic, memory_limit_, nullptr, options_.generation};
   if (options_.generation) {
-    INLAY_TRY(rewrite_as_step(model, rewriting, options_.cache_precision == Precision::fp16));
+    const bool on_gpu = !options_.backends.empty() && options_.backends.front() == "opencl";
+    INLAY_TRY(rewrite_as_step(model, rewriting, {options_.cache_precision == Precision::fp16, on_gpu}));
   } else {
     INLAY_ASSIGN(model.graph, rewrite(std::move(model.graph), rewriting));
   }

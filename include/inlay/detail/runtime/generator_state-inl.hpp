@@ -26,6 +26,13 @@ inline std::int64_t positions_of(const ModelInfo& info) {
   return length;
 }
 
+inline std::size_t likeliest_port_of(const Model& model) {
+  const std::vector<PortInfo>& ports = model.outputs();
+  const bool has_it =
+      !ports.empty() && ports.back().name == likeliest_name && ports.back().type == DataType::i64;
+  return has_it ? ports.size() - 1 : no_port;
+}
+
 /// The first of `count` numbers that no generator has had. Executions pass from one generator to the next.
 inline std::uint64_t new_versions(std::uint64_t count) {
   static std::atomic<std::uint64_t> next = 1;
@@ -49,7 +56,9 @@ INLAY_INLINE Result<std::unique_ptr<GeneratorState>> GeneratorState::create(cons
   const Graph& graph = RunnerState::of(runner).execution().compilation.graph();
   // A stored model may have been damaged.
   const std::size_t first = context_inputs_of(graph);
-  if (model.outputs().empty() || first + step_inputs + model.outputs().size() - 1 != model.inputs().size() ||
+  const std::size_t results = likeliest_port_of(model) != no_port ? 2 : 1;
+  if (model.outputs().size() < results ||
+      first + step_inputs + model.outputs().size() - results != model.inputs().size() ||
       model.inputs()[first].shape.rank() != 2 || model.outputs()[0].type != DataType::f32 ||
       model.outputs()[0].shape.rank() < 2)
     return fail(ErrorCode::invalid_model, "the prepared model lacks the ports of a decoder's step");
@@ -71,6 +80,7 @@ INLAY_INLINE GeneratorState::GeneratorState(Model model, Runner runner, const Ge
       max_length_(positions_of(model_.info())),
       least_capacity_(options.capacity != 0 ? options.capacity : longest_host_chunk),
       vocabulary_(model_.outputs()[0].shape.back()),
+      likeliest_port_(likeliest_port_of(model_)),
       starts_(options.batch) {
   if (options.max_length != 0) max_length_ = std::min(max_length_, options.max_length);
   const Graph& graph = runner_.execution().compilation.graph();
@@ -190,8 +200,12 @@ INLAY_INLINE std::int64_t GeneratorState::chunk_for(const Row& row) const {
   return pads || padded == pending ? padded : padded / 2;
 }
 
-INLAY_INLINE Result<AnyView> GeneratorState::step(std::size_t row, std::int64_t count,
-                                                  const RunOptions& options) {
+INLAY_INLINE GeneratorState::Wanted GeneratorState::wanted_to_choose() const {
+  return likeliest_port_ != no_port && sampler_.is_greedy() ? Wanted::likeliest : Wanted::logits;
+}
+
+INLAY_INLINE Status GeneratorState::step(std::size_t row, std::int64_t count, Wanted wanted,
+                                         const RunOptions& options) {
   for (Row& other : rows_) {
     if (!other.has_logits || other.logits.data() == other.set_aside.data()) continue;
     other.set_aside.assign(other.logits.begin(), other.logits.end());
@@ -213,16 +227,34 @@ INLAY_INLINE Result<AnyView> GeneratorState::step(std::size_t row, std::int64_t 
   }
   INLAY_TRY(memory_.bind(row));
   runner_.steady_version = context_.empty() ? 0 : context_version_ + (row == all_rows ? rows_.size() : row);
-  INLAY_TRY(owner_.run(options));
+  if (likeliest_port_ != no_port) {
+    bindings.leave_on_device(0, wanted != Wanted::logits);
+    bindings.leave_on_device(likeliest_port_, wanted != Wanted::likeliest);
+  }
+  return owner_.run(options);
+}
+
+INLAY_INLINE Status GeneratorState::take_result(Row& row, std::size_t place, std::int64_t rows,
+                                                Wanted wanted) {
+  Bindings& bindings = runner_.bindings();
+  if (wanted == Wanted::likeliest) {
+    INLAY_ASSIGN(const AnyView tokens, bindings.output(likeliest_port_));
+    row.likeliest = tokens.shape.count() == rows ? tokens.as<std::int64_t>().data()[place] : -1;
+    row.logits = {};
+    return {};
+  }
   INLAY_ASSIGN(const AnyView logits, bindings.output(0));
   if (logits.shape.count() == 0 || logits.shape.count() != rows * logits.shape.back())
     return fail(ErrorCode::invalid_model, "the model gave logits of the shape ", logits.shape,
                 " for one token");
-  return logits;
+  const auto width = static_cast<std::size_t>(logits.shape.back());
+  row.logits = {logits.as<float>().data() + place * width, width};
+  return {};
 }
 
-INLAY_INLINE Status GeneratorState::catch_up(std::size_t index, const RunOptions& options) {
+INLAY_INLINE Status GeneratorState::catch_up(std::size_t index, Wanted wanted, const RunOptions& options) {
   Row& row = rows_[index];
+  row.has_logits &= wanted == Wanted::likeliest || !row.logits.empty();
   if (row.has_logits) return {};
   step_back(row);
   INLAY_TRY(
@@ -240,12 +272,12 @@ INLAY_INLINE Status GeneratorState::catch_up(std::size_t index, const RunOptions
     starts_[0] = scalars_[step_past] = row.seen;
     scalars_[step_goal] = row.length();
     scalars_[step_last] = real - 1;
-    INLAY_ASSIGN(const AnyView logits, step(index, count, options));
+    INLAY_TRY(step(index, count, wanted, options));
+    INLAY_TRY(take_result(row, 0, 1, wanted));
     // Until its states are whole again, the row counts as not begun.
     const std::int64_t seen = std::exchange(row.seen, 0) + real;
     INLAY_TRY(memory_.advance(index));
     row.seen = seen;
-    row.logits = {logits.as<float>().data(), logits.as<float>().size()};
   }
   row.has_logits = true;
   return {};
@@ -273,11 +305,11 @@ INLAY_INLINE Status GeneratorState::step_together(std::span<const std::size_t> r
   for (std::size_t row = 0; row < rows_.size(); ++row)
     starts_[row] = is_ragged_ ? rows_[row].seen : scalars_[step_past];
   INLAY_TRY(reserve(*std::max_element(starts_.begin(), starts_.end()) + 1));
-  INLAY_ASSIGN(const AnyView logits, step(all_rows, 1, options));
+  const Wanted wanted = wanted_to_choose();
+  INLAY_TRY(step(all_rows, 1, wanted, options));
   for (const std::size_t index : rows) {
     Row& row = rows_[index];
-    const float* first = logits.as<float>().data() + static_cast<std::int64_t>(index) * logits.shape.back();
-    row.logits = {first, first + logits.shape.back()};
+    INLAY_TRY(take_result(row, index, std::ssize(rows_), wanted));
     row.seen = row.length();
     row.has_logits = true;
   }
@@ -287,15 +319,24 @@ INLAY_INLINE Status GeneratorState::step_together(std::span<const std::size_t> r
 INLAY_INLINE Result<std::span<const float>> GeneratorState::logits(std::size_t row,
                                                                    const RunOptions& options) {
   INLAY_TRY(check_ready(row));
-  INLAY_TRY(catch_up(row, options));
+  INLAY_TRY(catch_up(row, Wanted::logits, options));
   return rows_[row].logits;
+}
+
+INLAY_INLINE Result<TokenId> GeneratorState::choose(std::size_t index, const RunOptions& options) {
+  INLAY_TRY(check_ready(index));
+  INLAY_TRY(catch_up(index, wanted_to_choose(), options));
+  const Row& row = rows_[index];
+  if (row.logits.empty() && row.likeliest >= 0) return row.likeliest;
+  // Where the device found no choice, the sampler says why.
+  INLAY_TRY(catch_up(index, Wanted::logits, options));
+  return sampler_.choose(row.logits, index, row.length());
 }
 
 INLAY_INLINE Result<TokenId> GeneratorState::next(std::size_t row, const RunOptions& options) {
   INLAY_TRY(check_room(row, 1));
   INLAY_TRY(StopSignal{options}.check());
-  INLAY_ASSIGN(const std::span<const float> scores, logits(row, options));
-  INLAY_ASSIGN(const TokenId token, sampler_.choose(scores, row, rows_[row].length()));
+  INLAY_ASSIGN(const TokenId token, choose(row, options));
   rows_[row].tokens.push_back(token);
   rows_[row].has_logits = false;
   return token;

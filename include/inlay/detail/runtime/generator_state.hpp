@@ -45,6 +45,8 @@ class GeneratorState {
     /// In the runner's output until another step needs that, and then in `set_aside`.
     std::span<const float> logits;
     std::vector<float> set_aside;
+    /// Stands in for the logits if they are empty. Negative if they allow no choice.
+    TokenId likeliest = -1;
 
     std::int64_t length() const { return std::ssize(tokens); }
     std::int64_t pending() const { return length() - seen; }
@@ -57,11 +59,17 @@ class GeneratorState {
   /// Has the model see the last token of a row again, if its logits are gone.
   void step_back(Row& row) const;
   std::int64_t chunk_for(const Row& row) const;
-  Status catch_up(std::size_t row, const RunOptions& options);
+  /// What a step reads back from the model.
+  enum class Wanted : std::uint8_t { logits, likeliest };
+  Wanted wanted_to_choose() const;
+  Status catch_up(std::size_t row, Wanted wanted, const RunOptions& options);
+  Result<TokenId> choose(std::size_t row, const RunOptions& options);
   bool can_step_together(std::span<const std::size_t> rows) const;
   Status step_together(std::span<const std::size_t> rows, const RunOptions& options);
-  /// Runs the step graph on `tokens_`, `starts_` and `scalars_`, and gives the logits of each of its rows.
-  Result<AnyView> step(std::size_t row, std::int64_t count, const RunOptions& options);
+  /// Runs the step graph on `tokens_`, `starts_` and `scalars_`.
+  Status step(std::size_t row, std::int64_t count, Wanted wanted, const RunOptions& options);
+  /// Gives `row` the result at `place` among the `rows` of the last step.
+  Status take_result(Row& row, std::size_t place, std::int64_t rows, Wanted wanted);
 
   Model model_;
   Runner owner_;
@@ -82,6 +90,8 @@ class GeneratorState {
   bool mixes_rows_ = false;
   /// Whether its rotary embedding changes with the length, as LongRoPE does.
   bool reads_goal_ = false;
+  /// The output with the likeliest tokens, or `no_port`.
+  std::size_t likeliest_port_;
 
   std::vector<AnyTensor> context_;
   /// With the row, names the context that the hoisted nodes last saw.

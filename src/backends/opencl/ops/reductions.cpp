@@ -106,9 +106,11 @@ void add_reduction(const Prepared& prepared, const Argument& x, std::uint32_t ax
       .args(Slot::output(0), prepared.y_scaling, partials)
       .over({teams.items, shares}, {group, 1});
   if (shares > 1) {
-    step.add(prepared.program, "reduce_shares")
-        .args(outputs, shares, divide_by, partials, Slot::output(0), prepared.y_scaling)
-        .over(outputs);
+    Launch& join = step.add(prepared.program, "reduce_shares");
+    const std::int64_t join_group = join.group_size(Teams::largest_group);
+    const Teams joiners(step.device(), join_group, outputs, shares, outputs == 1);
+    join.args(joiners.shape, outputs, shares, divide_by, partials, Slot::output(0), prepared.y_scaling)
+        .over({joiners.items}, {join_group});
   }
   step.algorithm = text("teams of ", teams.members, shares > 1 ? ", in shares" : "");
 }
