@@ -46,6 +46,7 @@ opencl_kernels = files(
   'nvidia/chain.ptx',
   'nvidia/chain_await.ptx',
   'nvidia/chain_block.ptx',
+  'nvidia/chain_prefetch.ptx',
   'nvidia/gemm_core_mma.cl',
   'nvidia/gemm_core_wgmma.cl',
   'nvidia/gemm_persistent.cl',

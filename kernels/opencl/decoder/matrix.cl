@@ -5,6 +5,7 @@
 //   TENSOR_LAYOUT  whether its halves lie as a GEMM on tensor cores has them (gemm_tensor_layout.cl)
 //   SCALE_T        the type of the codes' scales
 //   GRANULE        how many neighbouring codes of a chunk share a scale, whatever the chunk
+//   TERM_ROWS      how many rows have their scales, and their zero points, interleaved
 //   DECODING       what a code means, one of DECODE_*
 
 #define DECODE_CENTRED 0      // its distance from the middle
@@ -38,7 +39,8 @@ INLINE Matrix open_matrix(const MatrixSizes* sizes, __global const uchar* start,
   matrix.ones = (150 << 23) + (rows >> 31);
   matrix.chunks = (__global const uint4*)start;
   matrix.scales = (__global const SCALE_T*)(matrix.chunks + (FarCount)rows * sizes->row_chunks);
-  matrix.decoding = (__global const uchar*)(matrix.scales + ((FarCount)rows * sizes->blocks + 7) / 8 * 8);
+  const FarCount scales = (FarCount)((rows + TERM_ROWS - 1) / TERM_ROWS * TERM_ROWS) * sizes->blocks;
+  matrix.decoding = (__global const uchar*)(matrix.scales + (scales + 7) / 8 * 8);
   return matrix;
 }
 
@@ -60,15 +62,19 @@ INLINE uint block_of(const MatrixSizes* sizes, uint k) {
   return min(divide(k, sizes->block), (uint)sizes->blocks - 1);
 }
 
+INLINE FarIndex term_place(uint row, uint index, uint per_row) {
+  return ((FarIndex)(row / TERM_ROWS) * per_row + index) * TERM_ROWS + row % TERM_ROWS;
+}
+
 INLINE Terms read_terms(const MatrixSizes* sizes, Matrix matrix, uint row, uint block) {
   Terms terms = {0, 0};
 #if CODED
-  const FarIndex at = (FarIndex)row * (uint)sizes->blocks + block;
+  const FarIndex at = term_place(row, block, sizes->blocks);
   terms.scale =
       sizeof(SCALE_T) == 4 ? ((__global const uint*)matrix.scales)[at] : ((__global const ushort*)matrix.scales)[at];
   if (DECODING == DECODE_FLOAT_ZERO) terms.zero_point = ((__global const uint*)matrix.decoding)[at];
   if (DECODING == DECODE_PACKED_ZERO)
-    terms.zero_point = matrix.decoding[(FarIndex)row * (uint)sizes->zero_point_bytes + block * BITS / 8];
+    terms.zero_point = matrix.decoding[term_place(row, block * BITS / 8, sizes->zero_point_bytes)];
 #endif
   return terms;
 }

@@ -2,6 +2,9 @@
 
 #define LOCAL_ADDRESS(pointer) ((uint)(size_t)(pointer))
 
+// As AWAIT_EARLIER_LAUNCHES, for a kernel with registers to spare: the chain meanwhile sends for later ones' weights.
+#define AWAIT_AND_PREFETCH() asm volatile("//await_earlier_launches prefetching" ::: "memory")
+
 // Starts copying 16 bytes to local memory, or zeros where the source is not `valid`.
 INLINE void start_copy(__local uint4* to, __global const void* from, bool valid) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(LOCAL_ADDRESS(to)), "l"(from),
@@ -22,11 +25,6 @@ INLINE void start_weight_copy(__local uint4* to, uint chunk, __global const void
   start_copy(to + chunk, from, valid);
 #endif
 }
-
-// As start_copy, for 4 or 8 bytes.
-#define START_SHORT_COPY(to, from, bytes, valid)                                                       \
-  asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(LOCAL_ADDRESS(to)), "l"(from), \
-               "n"((int)(bytes)), "r"((int)((valid) ? (bytes) : 0)) : "memory")
 
 // Copies 4, 8 or 16 bytes, or nothing. `cache` is "ca", or "cg" for 16 bytes that pass the nearest by.
 #define START_COPY_IF(condition, cache, bytes, to, from)                                                   \

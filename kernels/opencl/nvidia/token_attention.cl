@@ -40,6 +40,27 @@ INLINE float load_coherent_float(__global const float* from) {
   return x;
 }
 
+// Eight channels of the past. They stay as they are stored until their turn, so that reading them waits for nothing.
+typedef struct {
+  uint4 words[sizeof(K_T) / 2];
+} Stored;
+
+INLINE Stored read_stored(__global const K_T* from) {
+  Stored stored;
+  UNROLL for (int i = 0; i < sizeof(K_T) / 2; ++i) {
+    uint x, y, z, w;
+    asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "l"(from + 4 * i));
+    stored.words[i] = (uint4)(x, y, z, w);
+  }
+  return stored;
+}
+
+INLINE float8 widened(Stored stored) {
+  const uint4 front = stored.words[0], back = stored.words[sizeof(K_T) / 2 - 1];
+  return sizeof(K_T) == 4 ? as_float8((uint8)(front, back))
+                          : (float8)(from_half4(as_ushort4(front.lo)), from_half4(as_ushort4(front.hi)));
+}
+
 INLINE float8 from_local(__local const float* from) {
   return (float8)(((__local const float4*)from)[0], ((__local const float4*)from)[1]);
 }
@@ -81,14 +102,14 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void token_atte
   new_k += batch * token.k_strides.x + head * token.k_strides.y;
   new_v += batch * token.v_strides.x + head * token.v_strides.y;
   if (!WINDOWED && has_channels && channel * sizeof(K_T) % 32 == 0) {
-    UNROLL for (int i = 0; i < 2 * AT_ONCE; ++i) {
+    UNROLL for (int i = 0; i < 3 * AT_ONCE; ++i) {
       const int key = own_key + i * apart;
       if (key >= token.past_keys) break;
       PREFETCH(k + key * width);
       PREFETCH(v + key * width);
     }
   }
-  AWAIT_EARLIER_LAUNCHES();
+  AWAIT_AND_PREFETCH();
 
   // Without a window, nothing that is read at first depends on the position.
   const long given = COPIES ? token.past_keys : positions[batch * token.positions_stride];
@@ -97,12 +118,12 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void token_atte
   const int mask_row = batch * p->mask_strides.x + (head * p->group.x + member) * p->mask_strides.y;
   const Query query = {WINDOWED ? max(after - p->window, 0) : 0, min(after, p->mask_keys), head * p->group.x + member,
                        mask_row, row};
-  float8 keys[AT_ONCE], values[AT_ONCE];
+  Stored next_keys[AT_ONCE], next_values[AT_ONCE];
 #define READ_KEYS(first)                                                             \
   UNROLL for (int i = 0; i < AT_ONCE; ++i) {                                         \
     const int at = min((first) + own_key + i * apart, token.past_keys - 1) * width;  \
-    keys[i] = LOAD8(K_T, k, has_channels ? at : at - channel);                       \
-    values[i] = LOAD8(K_T, v, has_channels ? at : at - channel);                     \
+    next_keys[i] = read_stored(k + (has_channels ? at : at - channel));              \
+    next_values[i] = read_stored(v + (has_channels ? at : at - channel));            \
   }
   READ_KEYS(query.first_key)
   if (item < width) {
@@ -120,6 +141,10 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void token_atte
   float8 sums = 0.0f;
 #pragma unroll 1
   for (int first = query.first_key;;) {
+    float8 keys[AT_ONCE], values[AT_ONCE];
+    UNROLL for (int i = 0; i < AT_ONCE; ++i) keys[i] = widened(next_keys[i]), values[i] = widened(next_values[i]);
+    const bool goes_on = first + AT_ONCE * apart + split * SLOTS < query.end_key;
+    if (goes_on) READ_KEYS(first + AT_ONCE * apart)
     float scores[AT_ONCE], highest = maximum;
     UNROLL for (int i = 0; i < AT_ONCE; ++i) {
       const int key = first + own_key + i * apart;
@@ -143,9 +168,8 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void token_atte
       total += weight;
       if (first + own_key + i * apart < query.end_key) sums += weight * values[i];
     }
+    if (!goes_on) break;
     first += AT_ONCE * apart;
-    if (first + split * SLOTS >= query.end_key) break;
-    READ_KEYS(first)
   }
 
   float eight[8] = {sums.s0, sums.s1, sums.s2, sums.s3, sums.s4, sums.s5, sums.s6, sums.s7};

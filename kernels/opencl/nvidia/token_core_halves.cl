@@ -1,22 +1,17 @@
-// The core of token_share.cl for halves. A turn is a step of one block, and a block's turns follow each other. If
-// there are two matrices, their blocks alternate. A lane takes two chunks of row lane / 4, as the upper and the lower
-// row of an MMA. Their parts of the vector are an even and an odd column.
+// The core of token_share.cl for halves. A turn has one block. A lane takes two chunks of row lane / 4, as the upper
+// and the lower row of an MMA. Their parts of the vector are an even and an odd column.
 
 #define AT_ONCE 2  // turns in a slot
 
 typedef struct {
   uint4 rings[WARPS][RING * AT_ONCE * 64];
   uint4 vector[CAPACITY / 8];
-  float partials[(MOST_BLOCKS + WARPS) * 8];
+  float partials[PARTIALS];
 } Room;
-
-INLINE int end_turn(const Problem* p, const Share* share, int first) {
-  return min(first + (int)p->warp_turns.x, share->rows / 8 * MATRICES * (int)p->inner_turns.x);
-}
 
 // Where chunk `lane % 8` of a row of a turn is, or with TENSOR_LAYOUT the one that lies there.
 INLINE __global const uint4* source_of(const Problem* p, const Share* share, uint number, int row, uint lane, bool* exists) {
-  const int step = peel(&number, p->inner_turns);
+  const int step = peel(&number, p->steps);
   __global const uint4* chunks = GATED && number % 2 == 1 ? share->second.chunks : share->first.chunks;
   row += share->first_row + number / MATRICES * 8;
 #if TENSOR_LAYOUT
@@ -44,22 +39,21 @@ INLINE void fetch(const Problem* p, const Share* share, int first, int end, uint
 INLINE void start_streaming(const Problem* p, const Share* share, uint warp, uint lane, __local Room* room) {
   const int first = warp * p->warp_turns.x, end = end_turn(p, share, first);
 #pragma unroll 1
-  for (int turn = 0; turn < RING * AT_ONCE; turn += AT_ONCE)
+  for (int turn = 0; turn < RING * AT_ONCE; turn += AT_ONCE) {
+    if (first + turn < end) KEEP_PACE();
     fetch(p, share, first + turn, end, lane, room->rings[warp] + turn * 64);
+  }
+}
+
+INLINE uint4 pack_eight(float8 e) {
+  return (uint4)(pack_halves(e.s0, e.s1), pack_halves(e.s2, e.s3), pack_halves(e.s4, e.s5), pack_halves(e.s6, e.s7));
 }
 
 // Rounds the vector to half, with zeros after it.
 INLINE void stage_vector(const Problem* p, __global const X_T* x, __global const GAIN_T* gains, __local Room* room) {
-  enum { count = CAPACITY / (8 * 32 * WARPS) };
-  const int item = get_local_id(0), depth = p->sizes.depth;
-  float8 v[count];
-  float squares = 0.0f;
-  UNROLL for (int i = 0; i < count; ++i) {
-    const int k = (i * 32 * WARPS + item) * 8, at = min(k, depth - 8);
-    const float8 eight = LOAD8(X_T, x, at), factors = NORMED ? LOAD8(GAIN_T, gains, at) : (float8)(1.0f);
-    if (NORMED && k < depth) squares += dot(eight.lo, eight.lo) + dot(eight.hi, eight.hi);
-    v[i] = k < depth ? eight * factors : (float8)(0.0f);
-  }
+  const int item = get_local_id(0);
+  float8 v[EIGHTS];
+  float squares = read_vector(p, x, gains, v);
   float factor = 1.0f;
 #if NORMED
   squares = sum_in_warp(squares);
@@ -67,7 +61,7 @@ INLINE void stage_vector(const Problem* p, __global const X_T* x, __global const
   barrier(CLK_LOCAL_MEM_FENCE);
   factor = norm_factor(p, room->partials);
 #endif
-  UNROLL for (int i = 0; i < count; ++i) room->vector[i * 32 * WARPS + item] = pack_eight(v[i] * factor);
+  UNROLL for (int i = 0; i < EIGHTS; ++i) room->vector[i * 32 * WARPS + item] = pack_eight(v[i] * factor);
   barrier(CLK_LOCAL_MEM_FENCE);
 }
 
@@ -87,7 +81,7 @@ INLINE void multiply_share(const Problem* p, const Share* share, uint warp, uint
     uint blocks[AT_ONCE], steps[AT_ONCE];
     UNROLL for (int i = 0; i < AT_ONCE; ++i) {
       blocks[i] = number + i;
-      steps[i] = peel(blocks + i, p->inner_turns);
+      steps[i] = peel(blocks + i, p->steps);
       upper[i] = weights[i * 64 + row * 8 + (chunk ^ row)];
       lower[i] = weights[i * 64 + row * 8 + ((chunk + 1) ^ row)];
       own[i] = room->vector[steps[i] * 8 + chunk + row % 2];
@@ -98,7 +92,7 @@ INLINE void multiply_share(const Problem* p, const Share* share, uint warp, uint
       const uint4 back = (uint4)(upper[i].z, lower[i].z, upper[i].w, lower[i].w);
       MMA(MMA_HALF, sums[0], sums[0] + 2, front, own[i].lo);
       MMA(MMA_HALF, sums[1], sums[1] + 2, back, own[i].hi);
-      if (steps[i] != p->inner_turns.x - 1 && number + i != end - 1) continue;
+      if (steps[i] != p->steps.x - 1 && number + i != end - 1) continue;
       room->partials[(blocks[i] + warp) * 8 + row] = (sums[0][0] + sums[0][3]) + (sums[1][0] + sums[1][3]);
       UNROLL for (int j = 0; j < 8; ++j) sums[j / 4][j % 4] = 0.0f;
     }
@@ -108,11 +102,6 @@ INLINE void multiply_share(const Problem* p, const Share* share, uint warp, uint
   }
 }
 
-// From the warps that had turns of the row's block.
 INLINE float row_sum(const Problem* p, __local const Room* room, int block, int row) {
-  const int first = divide(block * p->inner_turns.x, p->warp_turns);
-  const int last = divide((block + 1) * p->inner_turns.x - 1, p->warp_turns);
-  float sum = 0.0f;
-  UNROLL for (int i = 0; i < WARPS; ++i) sum += first + i <= last ? room->partials[(block + first + i) * 8 + row] : 0.0f;
-  return sum;
+  return add_partials(p, room->partials, block, row);
 }

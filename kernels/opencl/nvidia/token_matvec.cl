@@ -52,7 +52,7 @@ __kernel __attribute__((reqd_work_group_size(32 * WARPS, 1, 1))) void matvec(
   HAVE_READY(gains);
   HAVE_READY(residual);
   HAVE_READY(y);
-  AWAIT_EARLIER_LAUNCHES();
+  AWAIT_AND_PREFETCH();
 
   float2 addends;
   READ_ADDENDS(item)

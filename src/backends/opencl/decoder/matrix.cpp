@@ -4,6 +4,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "src/backends/opencl/decoder/token_kernels.hpp"
 #include "src/backends/opencl/exec/memory.hpp"
 #include "src/backends/opencl/gemm/packing.hpp"
 #include "src/backends/opencl/lowering/operands.hpp"
@@ -54,23 +55,40 @@ void fill_floats(const Value& weights, const MatrixFormat& format, bool from_col
   copy(float(), Half());
 }
 
-void fill_codes(const op::BlockMatrix& source, const MatrixFormat::Places& places, std::byte* to) {
+/// `term` gives each of them, counted row by row.
+template <class T>
+void fill_terms(const MatrixFormat& format, std::int64_t rows, std::int64_t per_row, auto term,
+                std::byte* to) {
+  for (std::int64_t row = 0; row < rows; ++row) {
+    T* const first = reinterpret_cast<T*>(to) + format.term_place(row, 0, per_row);
+    for (std::int64_t i = 0; i < per_row; ++i) first[i * format.term_rows] = term(row * per_row + i);
+  }
+}
+
+template <class T>
+void copy_terms(const MatrixFormat& format, std::int64_t rows, const TensorInfo& terms, std::byte* to) {
+  const auto term = [from = terms.as<T>()](std::int64_t i) { return from[i]; };
+  fill_terms<T>(format, rows, terms.shape.count() / rows, term, to);
+}
+
+void fill_codes(const op::BlockMatrix& source, const MatrixFormat& format, std::byte* to) {
   const Shape& shape = source.codes->shape;
   if (shape[0] == 0) return;
+  const MatrixFormat::Places places = format.places(shape[0]);
   const std::int64_t copied = std::min(places.pitch, shape[1]);
   for (std::int64_t row = 0; row < shape[0]; ++row) {
     std::memcpy(to + row * places.pitch, source.codes->as<std::byte>() + row * shape[1], copied);
     std::memset(to + row * places.pitch + copied, 0, places.pitch - copied);
   }
-  std::memcpy(to + places.scales, source.scales->data.get(), source.scales->view().bytes());
+  std::memset(to + places.scales, 0, places.end - places.scales);
+  (is_half(format.type) ? copy_terms<std::uint16_t> : copy_terms<float>)(format, shape[0], *source.scales,
+                                                                         to + places.scales);
   const TensorInfo* const decoding = source.zero_points != nullptr ? source.zero_points : source.levels;
   if (decoding == nullptr) return;
-  if (!is_half(decoding->type)) {
-    std::memcpy(to + places.decoding, decoding->data.get(), places.end - places.decoding);
-    return;
-  }
-  for (std::int64_t i = 0; i < decoding->shape.count(); ++i)
-    reinterpret_cast<float*>(to + places.decoding)[i] = static_cast<float>(decoding->real(i));
+  if (format.decoding == MatrixFormat::Decoding::packed_zero)
+    return copy_terms<std::uint8_t>(format, shape[0], *decoding, to + places.decoding);
+  const auto real = [&](std::int64_t i) { return static_cast<float>(decoding->real(i)); };
+  fill_terms<float>(format, 1, decoding->shape.count(), real, to + places.decoding);
 }
 
 }  // namespace
@@ -79,11 +97,15 @@ MatrixFormat MatrixFormat::of_floats(DataType type, std::int64_t depth) {
   return {.depth = depth, .bits = static_cast<std::int64_t>(8 * size_of(type)), .type = type};
 }
 
-MatrixFormat MatrixFormat::of_codes(const op::BlockMatrix& matrix) {
+MatrixFormat MatrixFormat::of_codes(const DeviceProfile& device, const op::BlockMatrix& matrix) {
   Decoding decoding = matrix.levels != nullptr ? Decoding::level : Decoding::centred;
   if (matrix.zero_points != nullptr)
     decoding = is_float(matrix.zero_points->type) ? Decoding::float_zero : Decoding::packed_zero;
-  return {matrix.format.depth, matrix.format.bits, matrix.scales->type, matrix.format.block, decoding};
+  MatrixFormat format{matrix.format.depth, matrix.format.bits, matrix.scales->type, matrix.format.block,
+                      decoding};
+  if (device.token_kernels != nullptr && decoding <= Decoding::packed_zero)
+    format.term_rows = device.token_kernels->term_rows(format);
+  return format;
 }
 
 MatrixSizes MatrixFormat::sizes() const {
@@ -97,9 +119,10 @@ MatrixSizes MatrixFormat::sizes() const {
 MatrixFormat::Places MatrixFormat::places(std::int64_t rows) const {
   const MatrixSizes counts = sizes();
   const std::int64_t pitch = counts.row_chunks * chunk_bytes;
+  const std::int64_t padded = divide_up(rows, term_rows) * term_rows;
   const std::int64_t scales_end =
-      rows * pitch + divide_up(rows * counts.blocks, 8) * 8 * static_cast<std::int64_t>(size_of(type));
-  const std::int64_t decoding_bytes = decoding == Decoding::packed_zero  ? rows * counts.zero_point_bytes
+      rows * pitch + divide_up(padded * counts.blocks, 8) * 8 * static_cast<std::int64_t>(size_of(type));
+  const std::int64_t decoding_bytes = decoding == Decoding::packed_zero  ? padded * counts.zero_point_bytes
                                       : decoding == Decoding::float_zero ? rows * counts.blocks * 4
                                       : decoding == Decoding::level      ? std::int64_t{4} << bits
                                                                          : 0;
@@ -113,6 +136,7 @@ Source& MatrixFormat::describe(Source& source) const {
       .define("TENSOR_LAYOUT", tensor_layout)
       .define("SCALE_T", type_name(type))
       .define("GRANULE", std::gcd(block, chunk()))
+      .define("TERM_ROWS", term_rows)
       .define("DECODING", static_cast<std::int64_t>(decoding));
 }
 
@@ -167,16 +191,15 @@ Result<DeviceMatrix> place_floats(Lowering& lowering, ValueId weights, const Mat
 }
 
 Result<DeviceMatrix> place_codes(Lowering& lowering, const op::BlockMatrix& source) {
-  DeviceMatrix matrix{MatrixFormat::of_codes(source), source.codes->shape[0]};
+  DeviceMatrix matrix{MatrixFormat::of_codes(lowering.context().device(), source), source.codes->shape[0]};
   const MatrixFormat& format = matrix.format;
   PackName name{text("rows of ", format.depth, " codes of ", format.bits, " bits in blocks of ", format.block,
-                     ", decoding ", static_cast<int>(format.decoding))};
+                     ", decoding ", static_cast<int>(format.decoding), ", terms by ", format.term_rows)};
   for (const TensorInfo* part : {source.codes, source.scales, source.zero_points, source.levels}) {
     if (part != nullptr) name.sources.push_back(*part);
   }
-  const MatrixFormat::Places places = format.places(matrix.rows);
-  INLAY_ASSIGN(matrix.memory, pack_lasting(lowering, name, places.end,
-                                           [&](std::byte* to) { fill_codes(source, places, to); }));
+  INLAY_ASSIGN(matrix.memory, pack_lasting(lowering, name, format.places(matrix.rows).end,
+                                           [&](std::byte* to) { fill_codes(source, format, to); }));
   return matrix;
 }
 

@@ -26,9 +26,10 @@ struct MatrixFormat {
   std::int64_t block = 0;         ///< Zero for floats.
   Decoding decoding = Decoding::centred;
   bool tensor_layout = false;  ///< It is also the right operand of a GEMM of the form `tensor_f16`.
+  std::int64_t term_rows = 1;  ///< How many rows have their scales, and their zero points, interleaved.
 
   static MatrixFormat of_floats(DataType type, std::int64_t depth);
-  static MatrixFormat of_codes(const op::BlockMatrix& matrix);
+  static MatrixFormat of_codes(const DeviceProfile& device, const op::BlockMatrix& matrix);
 
   /// The weights in 16 bytes.
   std::int64_t chunk() const { return 128 / bits; }
@@ -38,6 +39,10 @@ struct MatrixFormat {
     std::int64_t pitch = 0, scales = 0, decoding = 0, end = 0;
   };
   Places places(std::int64_t rows) const;
+  /// Where a row's scale, zero point or byte of zero points is among all of them.
+  std::int64_t term_place(std::int64_t row, std::int64_t index, std::int64_t per_row) const {
+    return (row / term_rows * per_row + index) * term_rows + row % term_rows;
+  }
   /// Adds matrix.cl and its definitions.
   Source& describe(Source& source) const;
   friend bool operator==(const MatrixFormat&, const MatrixFormat&) = default;

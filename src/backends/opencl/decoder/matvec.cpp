@@ -129,7 +129,7 @@ Result<bool> agrees_with_host(const std::shared_ptr<Context>& context, const Mat
 
 }  // namespace
 
-Source matvec_source(const Matvec& matvec) {
+Source matvec_source(const Matvec& matvec, DataType precision) {
   const Operand& y = matvec.parts[0].y;
   DataType bias = DataType::f32;
   for (const Matvec::Part& part : matvec.parts) bias = part.bias.count > 0 ? part.bias.type : bias;
@@ -139,7 +139,7 @@ Source matvec_source(const Matvec& matvec) {
       .define("BIAS_T", type_name(bias))
       .define("RESIDUAL_T", type_name(matvec.residual.count > 0 ? matvec.residual.type : y.type))
       .define("Y_T", type_name(y.type))
-      .define("ACTIVATION", function_name(matvec.activation.function));
+      .define("ACTIVATION", function_name(matvec.activation.function, precision));
 }
 
 std::vector<Slot> matvec_slots(const Matvec& matvec) {

@@ -44,7 +44,8 @@ struct Matvec {
 };
 
 /// What the kernels for such products share: the start of the program, and the bundle of arguments.
-Source matvec_source(const Matvec& matvec);
+/// `precision` is what the activation must be good for.
+Source matvec_source(const Matvec& matvec, DataType precision = DataType::f32);
 std::vector<Slot> matvec_slots(const Matvec& matvec);
 
 Status add_matvec(const std::shared_ptr<Context>& context, LaunchStep& step, const Matvec& matvec);

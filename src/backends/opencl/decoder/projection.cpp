@@ -44,8 +44,10 @@ std::optional<Product> as_product(const Lowering& lowering, NodeId id) {
   const Graph& graph = lowering.graph();
   const Node& node = lowering.node(id);
   if (const auto* coded = node.op.as<op::BlockMatMul>()) {
-    return Product{id, &node, MatrixFormat::of_codes(block_matrix(graph, node, coded->format)),
-                   form_for(lowering, node.inputs[op::product_x], node.inputs[op::block_scales])};
+    return Product{
+        id, &node,
+        MatrixFormat::of_codes(lowering.context().device(), block_matrix(graph, node, coded->format)),
+        form_for(lowering, node.inputs[op::product_x], node.inputs[op::block_scales])};
   }
   const auto* matmul = node.op.as<op::MatMul>();
   if (matmul == nullptr || !keeps_weights_as_rows(lowering, node) || !check_float_operands(graph, node))

@@ -35,12 +35,15 @@ void encode(const MatrixFormat& format, std::int64_t rows, std::vector<float>& w
     const auto code = static_cast<int>((weights[i] + 1) / 2 * static_cast<float>(codes));
     const int zero_point = format.decoding == centred ? codes / 2 : static_cast<int>(block * 5 % codes);
     store_code(to + row * places.pitch, k, format.bits, code);
-    store(to + places.scales, block, format.type, scales[block]);
+    store(to + places.scales, format.term_place(row, k / format.block, sizes.blocks), format.type,
+          scales[block]);
     if (format.decoding == float_zero)
       store(to + places.decoding, block, DataType::f32, static_cast<float>(zero_point));
-    if (format.decoding == packed_zero)
-      store_code(to + places.decoding + row * sizes.zero_point_bytes, k / format.block, format.bits,
-                 zero_point);
+    if (format.decoding == packed_zero) {
+      const std::int64_t per_byte = 8 / format.bits;
+      const std::int64_t byte = format.term_place(row, k / format.block / per_byte, sizes.zero_point_bytes);
+      store_code(to + places.decoding + byte, k / format.block % per_byte, format.bits, zero_point);
+    }
     weights[i] =
         scales[block] * (format.decoding == level ? levels[code] : static_cast<float>(code - zero_point));
   }

@@ -22,6 +22,12 @@ constexpr std::size_t argument_place(std::size_t used, std::size_t size) {
   return (used + alignment - 1) / alignment * alignment;
 }
 
+/// Constants that a kernel reads once, from end to end.
+struct Streamed {
+  cl_mem handle = nullptr;
+  std::size_t offset = 0, bytes = 0;
+};
+
 /// A kernel with its arguments set and its grid known: what a queue is asked to launch.
 struct Command {
   Program program;
@@ -34,6 +40,7 @@ struct Command {
   /// A copy of the arguments, each at its argument_place, and the places of those that are a cl_mem.
   std::vector<std::byte> arguments;
   std::vector<std::uint16_t> handle_places;
+  std::vector<Streamed> streamed;
 
   cl_mem handle_at(std::size_t place) const {
     cl_mem handle = nullptr;

@@ -196,6 +196,11 @@ Launch& Launch::lasts(double nanoseconds) {
   return *this;
 }
 
+Launch& Launch::streams(Buffer start, std::int64_t bytes) {
+  command_.streamed.push_back({cl_memory(start), start.offset, static_cast<std::size_t>(bytes)});
+  return *this;
+}
+
 Launch& Launch::mark_long(bool is_long) {
   command_.is_long = is_long;
   return *this;

@@ -79,6 +79,8 @@ class Launch {
   Launch& costs(double work);
   /// Its predicted time, by which a batcher tells whether the host is ahead of the device.
   Launch& lasts(double nanoseconds);
+  /// Names constants among its arguments that it reads once, which a batcher may send for earlier.
+  Launch& streams(Buffer start, std::int64_t bytes);
   /// Keeps it out of batches.
   Launch& mark_long(bool is_long);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <utility>
 
 #include <inlay/detail/support/log.hpp>
@@ -18,6 +19,8 @@ constexpr std::size_t first_entries = 12;
 // A token starts with many such entries, which are over too soon to cover the time that the host takes for
 // the next chain.
 constexpr std::uint32_t most_trivial_groups = 4;
+// The kernels' own rings fetch less than this in time.
+constexpr std::size_t least_prefetched_bytes = 10 << 20;
 constexpr std::uint32_t roll_looks = 32;  // An idle device needs two or three.
 
 std::size_t units_in(std::size_t count, std::size_t unit) { return (count + unit - 1) / unit; }
@@ -28,8 +31,11 @@ std::array<std::uint32_t, 4> as_divisor(std::size_t number) {
   return {bits.s[0], bits.s[1], bits.s[2], bits.s[3]};
 }
 
+std::size_t padded(std::size_t bytes) { return units_in(bytes, alignof(ChainEntry)) * alignof(ChainEntry); }
+
+/// At the most.
 std::size_t bytes_in_table(const Command& command) {
-  return units_in(sizeof(ChainEntry) + command.arguments.size(), alignof(ChainEntry)) * alignof(ChainEntry);
+  return padded(sizeof(ChainEntry) + command.arguments.size());
 }
 
 }  // namespace
@@ -45,7 +51,9 @@ Chain::Chain(Context& context, ChainProgram& program, Memory counter, ChainRules
       program_(program),
       units_(context.device().compute_units),
       counter_(std::move(counter)),
-      table_{.roll_looks = rules.always_draws_tickets ? 0 : roll_looks, .patience = rules.patience} {
+      table_{.roll_looks = rules.always_draws_tickets ? 0 : roll_looks,
+             .patience = rules.patience,
+             .unit_count = word(units_)} {
   clear();
 }
 
@@ -66,7 +74,7 @@ Status Chain::launch(cl_command_queue queue, const Command& command) {
     return launch_alone(context_.api(), queue, command.kernel.get(), command.grid);
   }
   entry->kernel = member->number;
-  append(command, *entry);
+  append(command, *entry, member->packing);
   return {};
 }
 
@@ -152,7 +160,7 @@ bool Chain::has_room(const Command& command, const ChainEntry& entry) const {
          handle_count_ + std::ranges::count_if(command.handle_places, is_new) <= chain_handles;
 }
 
-void Chain::append(const Command& command, ChainEntry entry) {
+void Chain::append(const Command& command, ChainEntry entry, ArgumentPacking packing) {
   if (entries_++ == 0) {
     first_kernel_ = command.kernel;
     first_grid_ = command.grid;
@@ -160,17 +168,64 @@ void Chain::append(const Command& command, ChainEntry entry) {
   if (expects_smaller_runs() && entry.groups <= most_trivial_groups) ++trivial_entries_;
   borrow(entries_ == 1 ? first_kernel_.get() : nullptr);
   entry.first_task = word(waves_ * units_);
+  const std::span<const std::byte> arguments = command.arguments;
+  const std::size_t packed_bytes = packing.buffers * sizeof(cl_mem);
+  const std::span<const std::byte> own =
+      arguments.first(std::min(packing.shared_from, arguments.size())).subspan(packed_bytes);
+  const std::size_t start = reserve(packing.rest_place() + own.size());
   for (std::size_t wave = 0; wave < entry.tasks / units_; ++wave)
-    table_.waves[waves_++] = static_cast<std::uint16_t>(offsetof(ChainTable, entries) + table_bytes_);
+    table_.waves[waves_++] = static_cast<std::uint16_t>(start);
+  if (packing.shared_from < arguments.size())
+    entry.shared = word(share(arguments.subspan(packing.shared_from)));
 
-  std::byte* const arguments = table_.entries.data() + table_bytes_ + sizeof entry;
-  std::memcpy(arguments - sizeof entry, &entry, sizeof entry);
-  std::ranges::copy(command.arguments, arguments);
+  std::memcpy(at(start), &entry, sizeof entry);
+  std::ranges::copy(own, at(start + packing.rest_place()));
   for (const std::size_t place : command.handle_places) {
-    const std::uint64_t offset = hold(command.handle_at(place)) * sizeof(cl_mem);
-    std::memcpy(arguments + place, &offset, sizeof offset);
+    const std::size_t number = hold(command.handle_at(place));
+    if (place < packed_bytes) {
+      *at(start + sizeof entry + place / sizeof(cl_mem)) = static_cast<std::byte>(number);
+    } else {
+      const std::uint64_t offset = number * sizeof(cl_mem);
+      std::memcpy(at(start + packing.rest_place() + place - packed_bytes), &offset, sizeof offset);
+    }
   }
-  table_bytes_ += bytes_in_table(command);
+  plan_prefetches(command, at(start));
+}
+
+std::size_t Chain::reserve(std::size_t bytes) {
+  return offsetof(ChainTable, entries) + std::exchange(table_bytes_, table_bytes_ + padded(bytes));
+}
+
+std::size_t Chain::share(std::span<const std::byte> arguments) {
+  const auto is_same = [&](std::span<const std::byte> held) {
+    return held.size() == arguments.size() && std::memcmp(held.data(), arguments.data(), held.size()) == 0;
+  };
+  const auto found = std::find_if(shared_.begin(), shared_.begin() + shared_count_, is_same);
+  if (found != shared_.begin() + shared_count_) return static_cast<std::size_t>(found->data() - at(0));
+  const std::size_t place = reserve(arguments.size());
+  std::ranges::copy(arguments, at(place));
+  shared_[shared_count_++] = {at(place), arguments.size()};
+  return place;
+}
+
+// Memory would otherwise idle while attention and the small products wait for each other.
+void Chain::plan_prefetches(const Command& command, std::byte* entry) {
+  std::size_t bytes = 0;
+  for (const Streamed& weights : command.streamed) bytes += weights.bytes;
+  if (bytes < least_prefetched_bytes) {
+    std::shift_right(idle_entries_.begin(), idle_entries_.end(), 1);
+    idle_entries_.front() = entry;
+    return;
+  }
+  for (const Streamed& weights : command.streamed) {
+    const auto nearest = std::ranges::find_if(idle_entries_, std::identity());
+    if (nearest == idle_entries_.end()) return;
+    const std::size_t lines = std::min<std::size_t>(weights.bytes / line_bytes / units_, UINT16_MAX);
+    const ChainPrefetch prefetch{word(weights.offset / line_bytes), static_cast<std::uint16_t>(lines),
+                                 static_cast<std::uint16_t>(hold(weights.handle) * sizeof(cl_mem))};
+    std::memcpy(std::exchange(*nearest, nullptr) + offsetof(ChainEntry, prefetch), &prefetch,
+                sizeof prefetch);
+  }
 }
 
 // Until a launch is enqueued, nothing else keeps its buffers alive.
@@ -245,7 +300,8 @@ void Chain::clear() {
     context_.api().clReleaseMemObject(handles_[index]);
   handles_ = {cl_memory(counter_.buffer)};
   handle_count_ = reserved_handles;
-  entries_ = trivial_entries_ = waves_ = table_bytes_ = 0;
+  idle_entries_ = {};
+  shared_count_ = entries_ = trivial_entries_ = waves_ = table_bytes_ = 0;
   first_kernel_ = nullptr;
   borrow(nullptr);
 }

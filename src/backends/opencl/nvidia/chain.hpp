@@ -3,6 +3,7 @@
 #include <array>
 #include <chrono>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "src/backends/opencl/driver/batching.hpp"
@@ -38,7 +39,13 @@ class Chain final : public LaunchBatcher {
   void note_launch(const Command& command, bool is_chained);
   void survey(const Command& command);
   bool has_room(const Command& command, const ChainEntry& entry) const;
-  void append(const Command& command, ChainEntry entry);
+  void append(const Command& command, ChainEntry entry, ArgumentPacking packing);
+  /// Gives where the table has these arguments, which it adds if they are new.
+  std::size_t share(std::span<const std::byte> arguments);
+  std::byte* at(std::size_t place) { return reinterpret_cast<std::byte*>(&table_) + place; }
+  /// Takes room for so many bytes, and gives their place.
+  std::size_t reserve(std::size_t bytes);
+  void plan_prefetches(const Command& command, std::byte* entry);
   std::size_t hold(cl_mem handle);
   Status send(cl_command_queue queue);
   void clear();
@@ -53,6 +60,10 @@ class Chain final : public LaunchBatcher {
   std::array<cl_mem, chain_handles> handles_{};
   std::size_t entries_ = 0, trivial_entries_ = 0, waves_ = 0, table_bytes_ = 0, handle_count_ = 0;
   std::size_t handles_set_ = chain_handles;  ///< The kernel's later ones are null.
+  std::array<std::span<const std::byte>, most_chain_waves> shared_;
+  std::size_t shared_count_ = 0;
+  /// The last few entries that leave memory idle, the latest first. Null for those that prefetch already.
+  std::array<std::byte*, 3> idle_entries_{};
   /// A chain of one is launched as itself.
   Shared<cl_kernel> first_kernel_;
   Grid first_grid_;

@@ -6,7 +6,6 @@
 #include <inlay/detail/support/log.hpp>
 
 #include "src/backends/opencl/nvidia/splicer.hpp"
-#include "src/backends/opencl/nvidia/table.hpp"
 
 namespace inlay::detail::opencl {
 
@@ -29,13 +28,13 @@ Status ChainProgram::build(Context& context, const std::vector<KernelName>& kern
     sorted.emplace(std::pair(std::move(ptx), kernel.name), kernel);
   }
   for (const auto& [key, kernel] : sorted) {
-    const Result<std::size_t> bytes = splicer.add(key.first, kernel.name);
-    if (!bytes) {
-      log_line(LogLevel::debug, "the kernel ", kernel.name, " stays out of chains: ", bytes.error().message);
+    const Result<Splicer::Added> added = splicer.add(key.first, kernel.name);
+    if (!added) {
+      log_line(LogLevel::debug, "the kernel ", kernel.name, " stays out of chains: ", added.error().message);
       continue;
     }
-    members.push_back({kernel, static_cast<std::uint32_t>(members.size())});
-    local_bytes.push_back(*bytes);
+    members.push_back({kernel, static_cast<std::uint32_t>(members.size()), 1, added->packing});
+    local_bytes.push_back(added->local_bytes);
   }
   if (members.empty()) return {};
   for (Member& member : members) {

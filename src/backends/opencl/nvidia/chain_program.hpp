@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "src/backends/opencl/driver/context.hpp"
+#include "src/backends/opencl/nvidia/table.hpp"
 
 namespace inlay::detail::opencl {
 
@@ -23,6 +24,7 @@ class ChainProgram {
     KernelName kernel;
     std::uint32_t number = 0;
     std::size_t most_per_task = 1;  ///< The groups that a task's local memory has room for.
+    ArgumentPacking packing;
   };
 
   /// Builds it from the kernels of one run. Only the first call counts, so that later shapes compile nothing.

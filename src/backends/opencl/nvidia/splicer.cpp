@@ -6,13 +6,17 @@
 #include "kernels/opencl/sources.hpp"
 #include "src/backends/opencl/driver/command.hpp"
 #include "src/backends/opencl/nvidia/ptx_kernel.hpp"
-#include "src/backends/opencl/nvidia/table.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
 
 constexpr std::string_view await_mark = "//await_earlier_launches";
+constexpr std::string_view prefetch_mark = "//await_earlier_launches prefetching";
+/// It comments out an instruction that is only for a kernel which runs beside an earlier one.
+constexpr std::string_view follower_mark = "//unless_first ";
 constexpr std::string_view group_barrier = "bar.sync %chain_barrier, %chain_size;\n";
+
+bool has(std::string_view line, std::string_view mark) { return line.find(mark) != std::string_view::npos; }
 
 using Blanks = std::map<std::string_view, std::string>;
 
@@ -30,7 +34,8 @@ std::string filled(std::string_view file, Blanks blanks = {}) {
                  INLAY_OFFSET(ChainCounts, berths),     INLAY_OFFSET(ChainTable, launch_mark),
                  INLAY_OFFSET(ChainCounts, departures), INLAY_OFFSET(ChainTable, patience),
                  INLAY_OFFSET(ChainTable, last_task),   INLAY_OFFSET(ChainTable, ready_tasks),
-                 INLAY_OFFSET(ChainTable, waves)});
+                 INLAY_OFFSET(ChainTable, waves),       INLAY_OFFSET(ChainEntry, prefetch),
+                 INLAY_OFFSET(ChainTable, unit_count)});
 #undef INLAY_OFFSET
   std::string code;
   std::string_view rest = embedded_source(file);
@@ -42,10 +47,36 @@ std::string filled(std::string_view file, Blanks blanks = {}) {
   return code;
 }
 
+std::string await(bool prefetches) {
+  return filled("chain_await.ptx", {{"prepare", prefetches ? filled("chain_prefetch.ptx") : ""},
+                                    {"again", prefetches ? "await_prefetch" : "await_look"}});
+}
+
 // Parameters and local arrays become registers of the same names that hold their addresses, so that the
 // instructions which use them stay as they are.
 
-Result<std::string> locate_parameters(const PtxKernel& kernel) {
+/// Sharing takes one more register, which a kernel that prefetches has.
+ArgumentPacking packing_of(const PtxKernel& kernel) {
+  constexpr std::size_t least_shared_bytes = 128;
+  ArgumentPacking packing;
+  if (std::ranges::none_of(kernel.lines, [](std::string_view line) { return has(line, prefetch_mark); }))
+    return packing;
+  const auto others = std::ranges::find(kernel.parameters, false, &PtxKernel::Variable::is_pointer);
+  // Leaving out pairs keeps the rest aligned.
+  packing.buffers = static_cast<std::size_t>(others - kernel.parameters.begin()) / 2 * 2;
+  std::size_t used = 0;
+  for (const PtxKernel::Variable& parameter : kernel.parameters) {
+    const std::size_t place = argument_place(used, parameter.bytes);
+    used = place + parameter.bytes;
+    if (parameter.bytes >= least_shared_bytes && place % alignof(ChainEntry) == 0)
+      packing.shared_from = std::min(packing.shared_from, place);
+    if (parameter.is_pointer) packing.shared_from = SIZE_MAX;
+  }
+  return packing;
+}
+
+Result<std::string> locate_parameters(const PtxKernel& kernel, ArgumentPacking packing) {
+  const std::size_t packed_bytes = packing.buffers * sizeof(cl_mem);
   std::string code;
   std::size_t used = 0;
   for (const auto& [name, bytes, alignment, is_pointer] : kernel.parameters) {
@@ -53,11 +84,20 @@ Result<std::string> locate_parameters(const PtxKernel& kernel) {
     if (alignment > alignof(ChainEntry))
       return fail(ErrorCode::unsupported, "it aligns an argument too strictly");
     used = place + bytes;
-    code +=
-        text(".reg .b64 ", name, ";\nadd.u64 ", name, ", %chain_entry, ", sizeof(ChainEntry) + place, ";\n");
-    if (is_pointer)
-      code +=
-          text("ld.param.u64 ", name, ", [", name, "];\nadd.u64 ", name, ", ", name, ", %chain_address;\n");
+    code += text(".reg .b64 ", name, ";\n");
+    if (place < packed_bytes) {
+      code += text("ld.param.u8 %chain_a, [%chain_entry+", sizeof(ChainEntry) + place / sizeof(cl_mem),
+                   "];\nmad.wide.u32 ", name, ", %chain_a, ", sizeof(cl_mem), ", %chain_address;\n");
+    } else if (place >= packing.shared_from) {
+      code += text("ld.param.u32 %chain_a, [%chain_entry+", offsetof(ChainEntry, shared), "];\nmov.b64 ",
+                   name, ", chain_table;\nmad.wide.u32 ", name, ", %chain_a, 1, ", name, ";\nadd.u64 ", name,
+                   ", ", name, ", ", place - packing.shared_from, ";\n");
+    } else {
+      code += text("add.u64 ", name, ", %chain_entry, ", packing.rest_place() + place - packed_bytes, ";\n");
+      if (is_pointer)
+        code +=
+            text("ld.param.u64 ", name, ", [", name, "];\nadd.u64 ", name, ", ", name, ", %chain_address;\n");
+    }
   }
   return code;
 }
@@ -120,9 +160,13 @@ Result<std::string> translate_lines(const PtxKernel& kernel) {
   bool places_its_wait = false;
   for (const std::string_view line : kernel.lines) {
     const std::vector<std::string_view> words = ptx_words(line);
-    if (line.find(await_mark) != std::string_view::npos) {
+    if (has(line, await_mark)) {
       places_its_wait = true;
-      code += filled("chain_await.ptx");
+      code += await(has(line, prefetch_mark));
+    } else if (has(line, follower_mark)) {
+      code += text("ld.param.u32 %chain_a, [%chain_entry+", offsetof(ChainEntry, first_task),
+                   "];\nsetp.ne.u32 %chain_test, %chain_a, 0;\n@%chain_test ",
+                   line.substr(line.find(follower_mark) + follower_mark.size()), "\n");
     } else if (words.size() == 2 && words[0] == "bar.sync" && words[1] == "0") {
       code += group_barrier;
     } else {
@@ -135,17 +179,18 @@ Result<std::string> translate_lines(const PtxKernel& kernel) {
       code.append(copied, line.data() + line.size()).append("\n").append(zero_registers(words));
     }
   }
-  return places_its_wait ? code : filled("chain_await.ptx") + code;
+  return places_its_wait ? code : await(false) + code;
 }
 
 }  // namespace
 
-Result<std::size_t> Splicer::add(std::string_view ptx, std::string_view name) {
+Result<Splicer::Added> Splicer::add(std::string_view ptx, std::string_view name) {
   INLAY_ASSIGN(const PtxKernel kernel, PtxKernel::find(ptx, name));
   std::size_t bytes = 0;
   for (const PtxKernel::Variable& array : kernel.local_arrays) bytes += padded_bytes(kernel, array);
   if (bytes > task_local_bytes) return fail(ErrorCode::unsupported, "it needs too much local memory");
-  INLAY_ASSIGN(const std::string parameters, locate_parameters(kernel));
+  const ArgumentPacking packing = packing_of(kernel);
+  INLAY_ASSIGN(const std::string parameters, locate_parameters(kernel, packing));
   INLAY_ASSIGN(const std::string lines, translate_lines(kernel));
 
   const bool shares_task = bytes <= most_sharing_bytes;
@@ -160,7 +205,7 @@ Result<std::size_t> Splicer::add(std::string_view ptx, std::string_view name) {
                                         {"body", parameters + locate_local_arrays(kernel, bytes) + lines}});
   local_bytes_ = std::max(local_bytes_, shares_task ? 2 * bytes : bytes);
   version_ = kernel.version;
-  return bytes;
+  return Added{bytes, packing};
 }
 
 std::string Splicer::finish(int compute_units) const {
@@ -181,7 +226,7 @@ std::string Splicer::finish(int compute_units) const {
                               {"local_bytes", text(local_bytes_)},
                               {"per_unit", text(UINT32_MAX / compute_units + 1)},
 
-                              {"await", filled("chain_await.ptx")},
+                              {"await", await(true)},
                               {"labels", labels_},
                               {"blocks", blocks_}});
 }

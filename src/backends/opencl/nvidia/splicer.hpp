@@ -6,6 +6,8 @@
 
 #include <inlay/result.hpp>
 
+#include "src/backends/opencl/nvidia/table.hpp"
+
 namespace inlay::detail::opencl {
 
 /// Joins compiled kernels, as PTX, into the one kernel "chain". Each of its work-groups takes a task, finds
@@ -13,9 +15,14 @@ namespace inlay::detail::opencl {
 /// starts over.
 class Splicer {
  public:
-  /// Adds `kernel` from the program `ptx` under the next number, and gives the local memory that one of its
-  /// groups takes. A kernel that might not mean the same in a chain is refused, and leaves no trace.
-  Result<std::size_t> add(std::string_view ptx, std::string_view kernel);
+  struct Added {
+    std::size_t local_bytes = 0;  ///< Of one of its groups.
+    ArgumentPacking packing;
+  };
+
+  /// Adds `kernel` from the program `ptx` under the next number. A kernel that might not mean the same in a
+  /// chain is refused, and leaves no trace.
+  Result<Added> add(std::string_view ptx, std::string_view kernel);
   /// The program, for a device with this many compute units.
   std::string finish(int compute_units) const;
 

@@ -24,6 +24,15 @@ constexpr std::size_t most_sharing_bytes = 48 << 10;
 /// ChainCounts, and the second is null.
 constexpr std::size_t chain_handles = 48;
 
+constexpr std::size_t line_bytes = 128;
+
+/// Weights of a later entry that this one's tasks send for while they wait. Each compute unit has a slice.
+struct ChainPrefetch {
+  std::uint32_t start = 0;   ///< In lines.
+  std::uint16_t lines = 0;   ///< Of a slice.
+  std::uint16_t handle = 0;  ///< Its byte offset among the handles.
+};
+
 /// One launch in a chain. Its arguments follow it, where a buffer is its byte offset among the handles.
 struct alignas(16) ChainEntry {
   std::uint32_t first_task = 0;  ///< And so the number of tasks that it waits for.
@@ -36,9 +45,22 @@ struct alignas(16) ChainEntry {
   std::uint32_t tasks = 0;                ///< Groups are dealt out to these in turn.
   std::array<std::uint32_t, 4> across{};  ///< The number of groups along the first axis, as a Divisor.
   std::array<std::uint32_t, 4> down{};
+  ChainPrefetch prefetch;
+  std::uint32_t shared = 0;  ///< Where its shared arguments are, from the start of the table.
 };
 
-constexpr std::size_t most_chain_waves = 94;
+/// How a token's kernel has its arguments shortened, so that more layers fit a table.
+struct ArgumentPacking {
+  /// This many buffers come first, and take a byte each: their number among the handles.
+  std::size_t buffers = 0;
+  /// Those from this argument_place on are held once, for all the entries that agree in them.
+  std::size_t shared_from = SIZE_MAX;
+
+  /// Where the argument that follows those buffers is, from the start of the entry.
+  std::size_t rest_place() const { return sizeof(ChainEntry) + (buffers + 15) / 16 * 16; }
+};
+
+constexpr std::size_t most_chain_waves = 90;
 
 /// Trials change these, to reach what an idle device never does.
 struct ChainRules {
@@ -68,6 +90,7 @@ struct alignas(16) ChainTable {
   std::uint32_t roll_looks = 0;
   std::uint32_t patience = 0;
   std::uint32_t launch_mark = 0;  ///< Even, and new for each chain.
+  std::uint32_t unit_count = 0;
   std::array<std::uint16_t, most_chain_waves>
       waves{};  ///< Where each one's entry is, from the start of the table.
   alignas(16) std::array<std::byte, 12 << 10> entries{};

@@ -11,18 +11,20 @@ namespace {
 
 constexpr std::int64_t group_size = 256;
 constexpr std::int64_t warps = 8;
+constexpr std::int64_t block_rows = 8;
 
 /// The kernel's argument; token_share.cl explains it.
 struct StreamProblem {
   MatrixSizes sizes;
-  Count inner_turns, warp_turns;
+  Count steps, warp_turns;
   std::array<cl_int4, 3> parts{};
-  cl_int share = 0, turns = 0, has_residual = 0;
-  float alpha = 0, beta = 0, epsilon = 0;
+  cl_int share = 0, has_residual = 0;
+  float alpha = 0, beta = 0, epsilon = 0, inverse_depth = 0;
   std::array<cl_int, 2> unused{};
 };
 
 constexpr std::int64_t deepest = 16384;
+constexpr std::int64_t most_blocks = 160;
 
 bool streams(const Matvec& matvec) {
   const MatrixFormat& format = matvec.parts[0].matrix->format;
@@ -31,18 +33,9 @@ bool streams(const Matvec& matvec) {
     return (format.block == 0 || part.matrix->rows % 8 == 0) &&
            part.matrix->rows * format.sizes().row_chunks < std::int64_t{1} << 30;
   };
-  // A lane fetches the scales of two chunks in one aligned piece.
-  const bool has_codes = format.bits == 4 && std::has_single_bit(static_cast<std::uint64_t>(format.block)) &&
-                         (format.block > 32 || (format.block == 32 && format.sizes().blocks % 2 == 0)) &&
-                         format.decoding <= MatrixFormat::Decoding::packed_zero;
-  return matvec.may_round && (format.block > 0 ? has_codes : format.type == DataType::f16) &&
+  return matvec.may_round &&
+         (format.block > 0 ? format.term_rows == block_rows : format.type == DataType::f16) &&
          format.depth % 8 == 0 && format.depth <= deepest && std::ranges::all_of(matvec.parts, fits);
-}
-
-// The sums of codes take room from the rings, and the deepest matrices have the fewest rows.
-std::int64_t most_blocks(const MatrixFormat& format) {
-  if (format.block == 0) return 160;
-  return format.depth > 8192 ? 8 : 44;
 }
 
 std::int64_t capacity_of(const MatrixFormat& format) { return divide_up(format.depth, 2048) * 2048; }
@@ -50,18 +43,22 @@ std::int64_t capacity_of(const MatrixFormat& format) { return divide_up(format.d
 /// As many as fit the core's Room into a task's local memory.
 std::int64_t ring_slots(const MatrixFormat& format) {
   std::int64_t slot_bytes = 2048;
-  std::int64_t other_bytes = capacity_of(format) * 2 + (most_blocks(format) + warps) * 32;
+  std::int64_t other_bytes = capacity_of(format) * 2 + (most_blocks + warps) * 32;
   if (format.block > 0) {
-    const int scale_words = format.type == DataType::f32 && format.block == 32 ? 2 : 1;
-    slot_bytes += 256 * (scale_words + (format.decoding == MatrixFormat::Decoding::packed_zero ? 1 : 0));
-    other_bytes = warps * most_blocks(format) * 32 + 128;
+    const std::int64_t blocks = divide_up(256, format.block);
+    const std::int64_t zero_point_bytes =
+        format.decoding == MatrixFormat::Decoding::packed_zero ? divide_up(blocks, 2) : 0;
+    const std::int64_t row_bytes =
+        blocks * static_cast<std::int64_t>(size_of(format.type)) + zero_point_bytes;
+    slot_bytes += divide_up(2 * block_rows * row_bytes, 128) * 128;
+    other_bytes += capacity_of(format) / 8 + warps * 32 + 128;
   }
   return (static_cast<std::int64_t>(task_local_bytes) - other_bytes) / (warps * slot_bytes);
 }
 
 Source stream_source(const Matvec& matvec) {
   const MatrixFormat& format = matvec.parts[0].matrix->format;
-  Source source = matvec_source(matvec).file("ptx.cl");
+  Source source = matvec_source(matvec, matvec.parts[0].y.type).file("ptx.cl");
   if (format.block > 0)
     source.define("BLOCK_SHIFT", std::countr_zero(static_cast<std::uint64_t>(format.block / 32)));
   return format.describe(source)
@@ -73,7 +70,7 @@ Source stream_source(const Matvec& matvec) {
       .define("GAIN_T", type_name(matvec.gains.value_or(Operand()).type))
       .define("RING", ring_slots(format))
       .define("CAPACITY", capacity_of(format))
-      .define("MOST_BLOCKS", most_blocks(format));
+      .define("MOST_BLOCKS", most_blocks);
 }
 
 void add_stream(LaunchStep& step, const Program& program, const Matvec& matvec) {
@@ -92,23 +89,22 @@ void add_stream(LaunchStep& step, const Program& program, const Matvec& matvec) 
   };
   // The smallest share that takes no more waves than the largest. A turn of codes takes two blocks.
   const std::int64_t units = step.device().compute_units;
-  const std::int64_t most_groups = divide_up(all_groups(most_blocks(format) / matrices), units) * units;
+  const std::int64_t most_groups = divide_up(all_groups(most_blocks / matrices), units) * units;
   const std::int64_t least_share = format.block > 0 ? 2 / matrices : 1;
   std::int64_t share = least_share;
   while (all_groups(share) > most_groups) share += least_share;
 
   const std::int64_t steps = divide_up(sizes.row_chunks, 8);
-  const std::int64_t pairs = share * matrices / 2;
-  const std::int64_t turns = steps * (format.block > 0 ? pairs : share * matrices);
+  const std::int64_t turns = steps * share * matrices / (format.block > 0 ? 2 : 1);
   StreamProblem problem{.sizes = sizes,
-                        .inner_turns = format.block > 0 ? pairs : steps,
+                        .steps = steps,
                         .warp_turns = divide_up(turns, warps),
                         .share = narrow(share),
-                        .turns = narrow(turns),
                         .has_residual = matvec.residual.count > 0 ? 1 : 0,
                         .alpha = matvec.activation.alpha,
                         .beta = matvec.activation.beta,
-                        .epsilon = matvec.epsilon};
+                        .epsilon = matvec.epsilon,
+                        .inverse_depth = 1.0F / static_cast<float>(format.depth)};
   problem.parts.fill({{INT32_MAX}});
   std::int64_t groups = 0;
   for (std::size_t i = 0; i < matvec.parts.size(); ++i) {
@@ -116,10 +112,10 @@ void add_stream(LaunchStep& step, const Program& program, const Matvec& matvec) 
     problem.parts[i] = {{narrow(groups), narrow(part.matrix->rows), part.bias.count > 0 ? 1 : 0}};
     groups += groups_of(i, share);
   }
-  step.add(program, "matvec")
-      .bundle(matvec_slots(matvec))
-      .args(problem)
-      .over({groups * group_size}, {group_size});
+  Launch& launch = step.add(program, "matvec");
+  launch.bundle(matvec_slots(matvec)).args(problem).over({groups * group_size}, {group_size});
+  for (const Matvec::Part& part : matvec.parts)
+    launch.streams(part.matrix->memory.buffer, format.places(part.matrix->rows).end);
   step.algorithm = text(matvec.gated ? "gated " : "", "matrix-vector, ", format.bits, " bits, streamed");
 }
 
@@ -217,6 +213,11 @@ Status add_token_attention(LaunchStep& step, const Program& program, const Token
 
 class ChainedTokenKernels final : public TokenKernels {
  public:
+  std::int64_t term_rows(const MatrixFormat& format) const override {
+    const bool can_stream = format.bits == 4 && format.block >= 32 &&
+                            std::has_single_bit(static_cast<std::uint64_t>(format.block));
+    return can_stream ? block_rows : 1;
+  }
   bool takes(const Matvec& matvec) const override { return streams(matvec); }
   bool takes(const DeviceProfile& device, const TokenAttention& token) const override {
     return attends(token) && split_count(device, token.attention) > 0;

@@ -191,8 +191,9 @@ TEST_CASE("a token's products at the sizes of a real layer", "[.][variants]") {
                                  {4, 32, f32, Decoding::packed_zero},
                                  {4, 64, f16, Decoding::packed_zero},
                                  {4, 128, f32, Decoding::packed_zero},
+                                 {4, 512, bf16, Decoding::packed_zero},
                                  Weights::floats(f16, true)}) {
-    for (const auto& [columns, depth] : {std::pair(24, 4864), {9000, 896}, {136, 11008}, {40, 192}}) {
+    for (const auto& [columns, depth] : {std::pair(24, 4864), {9000, 896}, {136, 11008}, {40, 200}}) {
       CAPTURE(weights.block, weights.type, columns, depth);
       Case c;
       add_cache(c);
@@ -203,6 +204,26 @@ TEST_CASE("a token's products at the sizes of a real layer", "[.][variants]") {
       c.expose(weights.multiply(c, x, matrix, depth));
       c.check("opencl", expectation(true, 2, "matrix-vector"));
     }
+  }
+}
+
+TEST_CASE("a token's products keep small numbers beside huge ones, and pass on NaN") {
+  constexpr std::int64_t depth = 512, columns = 48;
+  for (const float odd : {3e4F, NAN}) {
+    CAPTURE(odd);
+    Case c;
+    add_cache(c);
+    const Weights weights{4, 32, f16};
+    std::vector<ValueId> matrix = weights.inputs(c, columns, depth, 1);
+    // Its block of weights is zero, so only the small numbers count.
+    AnyTensor codes = random_tensor(u8, {columns, depth / 2}, 1, 0, 255);
+    for (std::int64_t row = 0; row < columns; ++row)
+      std::fill_n(static_cast<std::uint8_t*>(codes.data()) + row * depth / 2, 16, 0x88);
+    matrix[op::block_codes] = c.constant(std::move(codes));
+    AnyTensor x = random_tensor(f32, {1, 1, depth}, 2, -1, 1);
+    static_cast<float*>(x.data())[5] = odd;
+    c.expose(weights.multiply(c, c.fed_input(std::move(x)), matrix, depth));
+    c.check("opencl", expectation(true, 2, "matrix-vector"));
   }
 }
 

@@ -58,7 +58,7 @@ Api stand_in() {
   api.clBuildProgram = [](auto...) { return ++driver.builds, CL_SUCCESS; };
   api.clReleaseProgram = [](auto) { return CL_SUCCESS; };
   api.clGetProgramInfo = [](auto, cl_program_info what, auto, void* to, auto) {
-    const std::string ptx = sample_ptx("k") + sample_ptx("late");
+    const std::string ptx = sample_ptx("k") + sample_ptx("late") + sample_token_ptx("token");
     if (what == CL_PROGRAM_BINARY_SIZES) *static_cast<std::size_t*>(to) = ptx.size();
     if (what == CL_PROGRAM_BINARIES) ptx.copy(*static_cast<char**>(to), ptx.size());
     return CL_SUCCESS;
@@ -105,6 +105,14 @@ class Rig {
   Launch launch(int number, std::int64_t groups = 1, const char* name = "k") {
     Launch made(*context_, program_, name);
     made.args(Slot::input(0), number, cl_int4{}).over({64 * groups}, {64});
+    return made;
+  }
+  /// Its second buffer is `weights`, and its sizes are all `size`.
+  Launch token_launch(std::size_t weights, int size) {
+    std::array<int, 32> sizes{};
+    sizes.fill(size);
+    Launch made(*context_, program_, "token");
+    made.bundle({Slot::input(0), Slot::fixed(buffer(weights))}).args(sizes).over({64}, {64});
     return made;
   }
   void enqueue(Launch& launch, std::size_t input = 0) {
@@ -212,6 +220,46 @@ TEST_CASE("a chain's table gives each entry whole waves, its arguments and its b
     CHECK(read<cl_ulong>(table, arguments + 8) == rig.buffer(input).offset);
     CHECK(read<cl_int>(table, arguments + 16) == number);
   }
+}
+
+TEST_CASE("a token's entries name their buffers in bytes, and share equal sizes") {
+  Rig rig;
+  rig.enqueue(rig.token_launch(1, 0));
+  rig.run(10);
+  const int sizes[] = {7, 8, 7};
+  for (const int wave : {0, 1, 2}) rig.enqueue(rig.token_launch(10 + wave, sizes[wave]), 20);
+  REQUIRE(rig.queue.send_held().ok());
+  REQUIRE(driver.order() == "chain ");
+  const FakeKernel& chain = driver.enqueued[0];
+  const auto table = chain.argument<ChainTable>(chain_handles);
+  const auto shared_of = [&](int wave) { return read<ChainEntry>(table, table.waves[wave]).shared; };
+  for (const int wave : {0, 1, 2}) {
+    const std::size_t arguments = table.waves[wave] + sizeof(ChainEntry);
+    CHECK(chain.argument<cl_mem>(read<std::uint8_t>(table, arguments)) == cl_memory(rig.buffer(20)));
+    CHECK(chain.argument<cl_mem>(read<std::uint8_t>(table, arguments + 1)) ==
+          cl_memory(rig.buffer(10 + wave)));
+    CHECK(read<cl_ulong>(table, arguments + 16 + 8) == rig.buffer(10 + wave).offset);
+    CHECK(read<int>(table, shared_of(wave) + 124) == sizes[wave]);
+  }
+  CHECK(shared_of(2) == shared_of(0));
+}
+
+TEST_CASE("entries that leave memory idle prefetch the large weights of later ones") {
+  constexpr std::int64_t large = 12 << 20;
+  Rig rig;
+  rig.run(10);
+  for (const int number : {0, 1, 2}) rig.enqueue(rig.launch(number).streams(rig.buffer(3), 4096), 3);
+  rig.enqueue(rig.launch(3).streams(rig.buffer(32), large).streams(rig.buffer(32) + large, 2 * large), 32);
+  REQUIRE(rig.queue.send_held().ok());
+  const FakeKernel& chain = driver.enqueued.at(0);
+  const auto table = chain.argument<ChainTable>(chain_handles);
+  const auto prefetch_of = [&](int wave) { return read<ChainEntry>(table, table.waves[wave]).prefetch; };
+  CHECK(prefetch_of(0).lines == 0);
+  CHECK(prefetch_of(3).lines == 0);
+  CHECK(prefetch_of(2).lines * 128 * units == large);
+  CHECK(prefetch_of(1).lines * 128 * units == 2 * large);
+  CHECK(prefetch_of(1).start * 128 == rig.buffer(32).offset + large);
+  CHECK(chain.argument<cl_mem>(prefetch_of(1).handle / sizeof(cl_mem)) == cl_memory(rig.buffer(32)));
 }
 
 TEST_CASE("each chain's berths are claimed under marks of its own, one for even waves and one for odd") {

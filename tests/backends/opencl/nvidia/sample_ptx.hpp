@@ -24,4 +24,19 @@ inline std::string sample_ptx(std::string_view name, std::string_view body = "",
                       body, "\n\tret;\n\n}\n");
 }
 
+/// One with a token's kernel, which takes a bundle of two buffers and 128 bytes.
+inline std::string sample_token_ptx(std::string_view name) {
+  return detail::text("//\n.version 9.0\n.entry ", name, R"((
+	.param .u64 .ptr .global .align 1 k_param_0,
+	.param .u64 .ptr .global .align 1 k_param_1,
+	.param .align 8 .b8 k_param_2[96],
+	.param .align 16 .b8 k_param_3[128]
+)
+{
+	//unless_first pace;
+	//await_earlier_launches prefetching
+}
+)");
+}
+
 }  // namespace inlay::test

@@ -44,7 +44,8 @@ TEST_CASE("a spliced kernel has the group size that it requires, or else its ent
   ptx.insert(ptx.find(".reqntid"), "//");
   Splicer splicer;
   REQUIRE(splicer.add(ptx, "k").ok());
-  CHECK(has(splicer.finish(132), "each wait.\n  ld.param.u32 %chain_size, [%chain_entry+"));
+  CHECK(!has(splicer.finish(132), "mov.u32 %chain_size"));
+  CHECK(splicer.finish(132).rfind("ld.param.u32 %chain_size") > splicer.finish(132).find("chain_kernel_0:"));
 }
 
 TEST_CASE("a spliced kernel writes all its registers before it reads any") {
@@ -60,10 +61,27 @@ TEST_CASE("a spliced kernel waits first, or where it says") {
   CHECK(marked.find("fence.acquire") < marked.find("second;"));
 }
 
+TEST_CASE(
+    "a token's kernel has short arguments, prefetches while it waits, and keeps a pace unless it is first") {
+  Splicer splicer;
+  const ArgumentPacking packing = splicer.add(sample_token_ptx("k"), "k").value().packing;
+  CHECK(packing.buffers == 2);
+  CHECK(packing.shared_from == 112);
+  const std::string whole = splicer.finish(132);
+  const std::string ptx = whole.substr(whole.find("\nchain_kernel_0:"));
+  CHECK(has(ptx, text("ld.param.u8 %chain_a, [%chain_entry+", sizeof(ChainEntry) + 1,
+                      "];\nmad.wide.u32 k_param_1,")));
+  CHECK(has(ptx, text("add.u64 k_param_2, %chain_entry, ", sizeof(ChainEntry) + 16, ";")));
+  CHECK(has(ptx, "mov.b64 k_param_3, chain_table;"));
+  CHECK(has(ptx, "@%chain_test pace;"));
+  CHECK(has(ptx, "cp.async.bulk.prefetch"));
+  CHECK(!has(spliced("//await_earlier_launches"), "cp.async.bulk.prefetch"));
+}
+
 TEST_CASE("local arrays keep their alignment in every group of a task") {
   Splicer splicer;
   const std::string arrays = ".shared .align 4 .b8 k_$_small[20];\n.shared .align 16 .b8 k_$_large[100];";
-  CHECK(splicer.add(sample_ptx("k", arrays), "k").value() == 32 + 112);
+  CHECK(splicer.add(sample_ptx("k", arrays), "k")->local_bytes == 32 + 112);
   CHECK(splicer.local_bytes() == 2 * (32 + 112));
   CHECK(has(splicer.finish(2),
             "mov.u64 k_$_large, chain_local+32;\nmad.wide.u32 k_$_large, %chain_seat, 144,"));
