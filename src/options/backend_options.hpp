@@ -67,6 +67,15 @@ inline constexpr BackendOption opencl_gemm{
     "Whose kernels compute matrix products. `\"auto\"` takes CLBlast for large plain ones, where it suits "
     "the device. `\"portable\"` keeps every device to the plain OpenCL 1.2 kernels and launches.",
     {"auto", "own", "clblast", "portable"}};
+inline constexpr BackendOption opencl_builds{
+    .backend = "opencl",
+    .key = "builds",
+    .meaning =
+        "When the fastest kernels are compiled, if there is no cache. On NVIDIA's driver, `\"auto\"` lets a "
+        "model "
+        "answer while they are built in the background. `\"load\"` has the load wait for them.",
+    .listed = {"auto", "load"},
+    .bears_on_preparing = false};
 inline constexpr BackendOption opencl_tuning{
     "opencl",
     "tuning",
@@ -77,7 +86,7 @@ inline constexpr BackendOption opencl_tuning_file{
     "opencl", "tuning_file", "A file of tunings to read, and to add to when tuning is on."};
 
 inline constexpr const BackendOption* backend_options[] = {
-    &cpu_threads,   &cpu_gemm,    &cpu_tuning,    &cpu_tuning_file,   &cpu_isa,
-    &opencl_device, &opencl_gemm, &opencl_tuning, &opencl_tuning_file};
+    &cpu_threads,   &cpu_gemm,    &cpu_tuning,    &cpu_tuning_file, &cpu_isa,
+    &opencl_device, &opencl_gemm, &opencl_builds, &opencl_tuning,   &opencl_tuning_file};
 
 }  // namespace inlay::detail::options

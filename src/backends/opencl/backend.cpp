@@ -8,6 +8,7 @@
 
 #include "src/backends/builtin_backends.hpp"
 #include "src/backends/opencl/driver/stored_programs.hpp"
+#include "src/backends/opencl/exec/background.hpp"
 #include "src/backends/opencl/exec/imports.hpp"
 #include "src/backends/opencl/exec/memory.hpp"
 #include "src/backends/opencl/gemm/tuner.hpp"
@@ -47,6 +48,7 @@ Setup read_setup(Settings& settings) {
       .tuning = read_tuning(settings),
       .cache_dir = settings.options().cache_dir,
       .store = settings.store(),
+      .may_build_later = options::opencl_builds.choice(settings) == 0,
       .tuning_file = settings.text(options::opencl_tuning_file.key, ""),
       .progress = settings.options().progress,
   };
@@ -111,7 +113,12 @@ class OpenClTarget final : public Target {
         memory_(*setup_.context, std::move(queue), options),
         attached_queue_(std::move(attached_queue)) {
     setup_.memory = &memory_;
-    if (setup_.batches_launches()) batching_ = setup_.context->device().batching->start_model();
+    // What is stored or timed must be complete.
+    if (setup_.may_build_later && setup_.context->device().quirks.compiles_in_turn &&
+        setup_.store == nullptr && setup_.tuning == Tuning::off && !options.generation)
+      setup_.background = &background_.emplace(setup_.context->programs());
+    if (setup_.batches_launches())
+      batching_ = setup_.context->device().batching->start_model(setup_.background);
     // CLBlast would repack a matrix that does not start its buffer.
     if (setup_.batches_launches() && setup_.gemm != GemmChoice::clblast) memory_.start_slabs();
     if (setup_.store != nullptr)
@@ -125,6 +132,8 @@ class OpenClTarget final : public Target {
   Result<std::vector<Unit>> prepare(Region& region) override {
     const StoredPrograms::Work work(stored_.get());
     decodes_ = decodes_ || is_decoder(region);
+    // A decoder's batches are settled by its warm-up alone.
+    if (decodes_ && background_) background_->close();
     return lower_region(setup_, region);
   }
   std::string fingerprint() const override {
@@ -141,6 +150,7 @@ class OpenClTarget final : public Target {
       queue.use_replayer(trusted_replayer(setup_.context));
     auto stream = std::make_unique<DeviceStream>(setup_.context, std::move(queue));
     stream->keep_programs_in(stored_.get());
+    stream->build_later_in(setup_.background);
     if (batching_) {
       INLAY_ASSIGN(std::unique_ptr<LaunchBatcher> batcher, batching_->make_batcher(setup_.context));
       if (batcher && decodes_) batcher->expect_smaller_runs();
@@ -166,6 +176,8 @@ class OpenClTarget final : public Target {
   std::unique_ptr<StoredPrograms> stored_;
   std::unique_ptr<ModelBatching> batching_;
   bool decodes_ = false;
+  /// Last, since its thread uses the rest.
+  std::optional<BackgroundBuilds> background_;
 };
 
 class OpenClBackend final : public Backend {

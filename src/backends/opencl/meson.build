@@ -25,6 +25,7 @@ cold_sources += files(
   'driver/slabs.cpp',
   'driver/source.cpp',
   'driver/stored_programs.cpp',
+  'exec/background.cpp',
   'exec/imports.cpp',
   'exec/launch.cpp',
   'exec/memory.cpp',

@@ -21,6 +21,7 @@ Status keep_all_on_device(const Model& model, Runner& runner) {
 /// The time of each warm run, in rising order.
 Result<std::vector<double>> time_runs(Workload& workload, const Arguments& arguments) {
   Progress progress("Timing");
+  while (workload.runner() != nullptr && !workload.runner()->is_warm()) INLAY_TRY(workload.run());
   // Long enough for caches, workers and a GPU's clocks to settle.
   const double warm_up_seconds = std::min(0.2, arguments.seconds / 4);
   for (const Stopwatch warming; warming.seconds() < warm_up_seconds;) {

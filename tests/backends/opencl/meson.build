@@ -1,4 +1,5 @@
 suites += {'opencl': files(
+  'background_test.cpp',
   'diffusion_test.cpp',
   'driver_test.cpp',
   'duties_test.cpp',

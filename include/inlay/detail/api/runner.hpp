@@ -76,6 +76,10 @@ class Runner {
   /// A run that is stopped leaves the state as it was.
   Status run(const RunOptions& options);
 
+  /// False while runs make do with slower kernels, because the fastest are still being built in the
+  /// background. Only a run changes it. Their results are the same.
+  bool is_warm() const;
+
   /// Waits for runs that were only enqueued, as by opencl::enqueue, and reports what failed in them.
   Status wait();
 

@@ -68,6 +68,9 @@ class Stream {
   /// Called after every begin(), failed runs included, and after the last wait().
   virtual void end() {}
 
+  /// False if the last run made do with slower kernels than are on their way.
+  virtual bool is_warm() const { return true; }
+
   /// Waits, and gives the seconds that the device spent on the work since the last lap. Below zero, the
   /// host's clock is used.
   virtual Result<double> lap() { return -1.0; }

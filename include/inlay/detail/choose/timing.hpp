@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <limits>
 
 #include <inlay/detail/load/made_up_inputs.hpp>
@@ -57,6 +58,9 @@ inline Result<double> time_trial(const std::shared_ptr<ModelState>& state) {
     return std::chrono::duration<double>(Clock::now() - start).count();
   };
   INLAY_ASSIGN(double fastest, timed_run());
+  while (!runner.is_warm() && !std::isinf(fastest)) {
+    INLAY_ASSIGN(fastest, timed_run());
+  }
   const Clock::time_point warm = Clock::now();
   for (int runs = 0; runs < most_runs && fastest < std::numeric_limits<double>::infinity(); ++runs) {
     if (Clock::now() - warm > (runs < fewest_runs ? longest_span : usual_span)) break;

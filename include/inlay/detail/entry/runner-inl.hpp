@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include <inlay/detail/api/runner.hpp>
 #include <inlay/detail/runtime/runner_state.hpp>
 #include <inlay/detail/support/config.hpp>
@@ -44,6 +46,11 @@ INLAY_INLINE void Runner::forbid_copies(bool forbidden) { state_->bindings().cop
 
 INLAY_INLINE Status Runner::keep_on_device(std::string_view name) {
   return detail::runner_call(*state_, [&] { return state_->bindings().keep_on_device(name); });
+}
+
+INLAY_INLINE bool Runner::is_warm() const {
+  return std::ranges::all_of(state_->execution().context.streams,
+                             [](const auto& stream) { return !stream || stream->is_warm(); });
 }
 
 INLAY_INLINE Status Runner::wait() {

@@ -8,6 +8,8 @@
 
 namespace inlay::detail::opencl {
 
+class BackgroundBuilds;
+
 /// Holds back one queue's short launches and sends them as one, since enqueueing a launch takes the host as
 /// long as a small layer takes the device.
 class LaunchBatcher {
@@ -61,7 +63,8 @@ class Batching {
     bool is_long = false;  ///< Whether it runs better outside a batch.
   };
 
-  virtual std::unique_ptr<ModelBatching> start_model() const = 0;
+  /// `background` may be null. Its builds end before the result does.
+  virtual std::unique_ptr<ModelBatching> start_model(BackgroundBuilds* background) const = 0;
   /// For a GEMM of `groups` such tiles that takes `nanoseconds` alone. One that is `surrounded` by short
   /// launches would cut their batch in two by leaving it.
   virtual Cost cost_of(const DeviceProfile& device, const Tile& tile, std::int64_t groups, double nanoseconds,

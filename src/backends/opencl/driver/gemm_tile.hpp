@@ -51,7 +51,7 @@ struct Core {
   bool splits_depth = true;
   /// If there are any, these work-items do all the fetching, and a work-group takes one tile after another.
   int gatherers = 0;
-  bool is_tried_late = false;  ///< Small models never want it, and its trial takes a second.
+  bool is_tried_late = false;  ///< A load can do without it, or answer before its trial.
 };
 
 extern const Core portable_core;

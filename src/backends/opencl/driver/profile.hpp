@@ -36,6 +36,7 @@ struct DriverQuirks {
   bool charges_for_events = false;  ///< Events are slow, and a command that fails also fails clFinish.
   bool uses_finished_queues = false;  ///< Its threads may still use a queue when clFinish has returned.
   bool starts_unflushed = false;      ///< It hands commands to the device as they come.
+  bool compiles_in_turn = false;      ///< It builds one program at a time, but runs kernels meanwhile.
   bool caches_only_images = false;    ///< Reads of buffers pass its nearest cache by.
 };
 

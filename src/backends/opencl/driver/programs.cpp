@@ -1,6 +1,7 @@
 #include "src/backends/opencl/driver/programs.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 #include <vector>
 
@@ -37,10 +38,19 @@ Result<Program> Programs::get(const Source& source) {
   return get(source.key(), source, [&] { return from_text(source); });
 }
 
-Result<Program> Programs::get_binary(const std::string& binary, std::string_view name) {
+Result<Program> Programs::get_binary(const std::string& binary, std::string_view name, bool aside) {
   const Source source(name);
-  return get(text("binary ", binary.size(), " ", digest_of(binary)), source,
-             [&] { return from_binary(binary, source); });
+  return get(text("binary ", binary.size(), " ", digest_of(binary)), source, [&] {
+    const std::unique_ptr<Assembler> assembler =
+        aside && device_.open_assembler ? device_.open_assembler() : nullptr;
+    const std::optional<std::string> code = assembler ? assembler->assemble(binary) : std::nullopt;
+    Result<Program> program = from_binary(code ? *code : binary, source);
+    if (program && code) {
+      const std::lock_guard lock(programs_mutex_);
+      intermediates_[program->get()] = binary;
+    }
+    return program;
+  });
 }
 
 Result<std::string> Programs::binary_of(const Program& program) const {
@@ -78,7 +88,9 @@ Result<Program> Programs::get(const std::string& key, const Source& source,
     }
   }
   if (!cached->program) {
+    const auto start = std::chrono::steady_clock::now();
     INLAY_ASSIGN(cached->program, build());
+    if (std::chrono::steady_clock::now() - start > std::chrono::milliseconds(100)) ++slow_builds_;
   }
   if (stored != nullptr) stored->used(key, cached->program);
   return cached->program;

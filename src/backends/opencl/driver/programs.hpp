@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -25,8 +26,10 @@ class Programs {
   /// Builds the program on first use, from a stored binary if the model at work has one (see
   /// StoredPrograms). Two threads that ask for the same one build it once.
   Result<Program> get(const Source& source);
-  /// The same for a binary that was put together on the host. `name` is for messages.
-  Result<Program> get_binary(const std::string& binary, std::string_view name);
+  /// The same for a binary that was put together on the host. `name` is for messages. With `aside`, the
+  /// device's Assembler does the work if it can, since the driver holds up the context's launches while it
+  /// assembles.
+  Result<Program> get_binary(const std::string& binary, std::string_view name, bool aside = false);
   /// What the driver would load in place of a program's source. Never machine code that an Assembler made.
   Result<std::string> binary_of(const Program& program) const;
   /// Whether `get` has been asked for this one.
@@ -36,6 +39,8 @@ class Programs {
   /// Refuses a program whose trial gives false. A trial that could not be run is an error, and is run again
   /// the next time. `kernel` tells apart the trials of one program.
   Status verify(const Source& source, FunctionRef<Result<bool>()> trial, std::string_view kernel = {});
+  /// How many builds so far took longer than loading one from the driver's cache would.
+  std::size_t slow_builds() const { return slow_builds_; }
   /// Lets go of every program; each is freed with its last user.
   void clear();
 
@@ -56,6 +61,7 @@ class Programs {
   const Api& api_;
   const DeviceProfile& device_;
   cl_context context_;
+  std::atomic<std::size_t> slow_builds_ = 0;
   mutable std::mutex programs_mutex_;
   std::map<std::string, std::shared_ptr<Cached>> programs_;
   /// For programs that were loaded as machine code, which is then all that the driver gives back.

@@ -113,6 +113,9 @@ Status LaunchStep::status() const {
 }
 
 Status LaunchStep::run(const StepBuffers& buffers) {
+  if (!upgrades_.empty() && !stream_.is_provisional()) {
+    for (const auto& upgrade : std::exchange(upgrades_, {})) upgrade();
+  }
   for (const std::shared_ptr<Fault>& fault : faults_) stream_.watch(fault);
   Queue& queue = stream_.queue();
   for (auto& work : work_) {

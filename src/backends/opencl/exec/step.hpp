@@ -47,6 +47,8 @@ class LaunchStep final : public Step {
   }
   /// The same for each of its launches that is not marked as long.
   void offer_launches() const;
+  /// Has `upgrade` called before the first run that is not provisional, to replace stand-ins or make offers.
+  void upgrade_later(std::function<void()> upgrade) { upgrades_.push_back(std::move(upgrade)); }
   /// Appends work that another library enqueues.
   void call(Call call) { work_.emplace_back(std::move(call)); }
   /// Appends the step that another kernel of this back end plans for these arguments, and takes its
@@ -77,6 +79,7 @@ class LaunchStep final : public Step {
   DeviceStream& stream_;
   Context& context_;
   std::deque<std::variant<Launch, Call>> work_;
+  std::vector<std::function<void()>> upgrades_;
   std::vector<Memory> tables_;
   std::vector<std::shared_ptr<Fault>> faults_;
   std::size_t inner_launches_ = 0;  ///< Beyond one for each step within.

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "src/backends/opencl/driver/stored_programs.hpp"
+#include "src/backends/opencl/exec/background.hpp"
 
 namespace inlay::detail::opencl {
 namespace {
@@ -50,6 +51,13 @@ Result<Buffer> DeviceStream::counters() {
   return counters_.buffer;
 }
 
+bool DeviceStream::is_provisional() {
+  if (background_ == nullptr) return false;
+  // A timed run is to show the model at its best.
+  if (timed_) background_->finish();
+  return is_provisional_ |= background_->is_busy();
+}
+
 Status DeviceStream::begin(bool timed) {
   abandoned_ = false;
   if (timed && !timed_queue_) {
@@ -58,6 +66,8 @@ Status DeviceStream::begin(bool timed) {
   // The queue may be the application's, with work in it that makes this run's inputs.
   if (timed) INLAY_TRY(queue_.finish());
   timed_ = timed;
+  is_provisional_ = false;
+  is_provisional();
   return clear_leftovers();
 }
 
@@ -113,8 +123,9 @@ void DeviceStream::end() {
   if (LaunchBatcher* const batcher = queue_.batcher()) {
     const StoredPrograms::Work work(stored_);
     using enum LaunchBatcher::Run;
-    batcher->end_run(abandoned_ ? abandoned : rehearses_ ? rehearsed : real);
+    batcher->end_run(abandoned_ || is_provisional() ? abandoned : rehearses_ ? rehearsed : real);
   }
+  if (is_provisional()) background_->start();
   if (stored_ != nullptr) stored_->keep_new();
   const bool left_in_flight = std::exchange(may_return_early_, false) && !host_has_part_;
   if (!busy_ || left_in_flight) return;

@@ -12,6 +12,7 @@
 
 namespace inlay::detail::opencl {
 
+class BackgroundBuilds;
 class StoredPrograms;
 
 /// What to report if a kernel finds bad data, such as an index out of range. The kernel writes
@@ -49,6 +50,13 @@ class DeviceStream final : public EventStream {
   void keep_programs_in(StoredPrograms* stored) { stored_ = stored; }
   StoredPrograms* stored_programs() const { return stored_; }
 
+  /// Lets steps start with stand-ins for programs that are slow to build. May be null.
+  void build_later_in(BackgroundBuilds* background) { background_ = background; }
+  /// Whether builds have been outstanding at any time in this run. All steps give up their stand-ins in the
+  /// first run for which none are, and that run then decides what is batched.
+  bool is_provisional();
+  bool is_warm() const override { return !is_provisional_; }
+
   /// Has short launches sent together.
   void use_batcher(std::unique_ptr<LaunchBatcher> batcher) { queue_.use_batcher(std::move(batcher)); }
   /// May be null.
@@ -85,6 +93,8 @@ class DeviceStream final : public EventStream {
   Queue queue_;
   StoredPrograms* stored_ = nullptr;
   std::optional<Queue> timed_queue_;
+  BackgroundBuilds* background_ = nullptr;
+  bool is_provisional_ = false;
   bool rehearses_ = false;
   bool abandoned_ = false;
   bool timed_ = false;

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include <inlay/detail/support/log.hpp>
+
 #include "src/backends/opencl/gemm/clblast_limits.hpp"
 #include "src/backends/opencl/gemm/cores.hpp"
 #include "src/backends/opencl/gemm/sample.hpp"
@@ -145,6 +147,34 @@ Status add_clblast(LaunchStep& step, const Gemm& gemm) {
   return {};
 }
 
+Problem tiled_problem(const Gemm& gemm, const Tile& tile, int splits) {
+  Problem problem = with_epilogue(gemm);
+  problem.column_tiles = column_tile_count(tile, gemm);
+  problem.splits = splits;
+  problem.rounds_per_split = narrow(divide_up(round_count(tile, problem), splits));
+  problem.tiles = narrow(tile_count(tile, gemm));
+  return problem;
+}
+
+/// Gives the kernel `product` of a tile its arguments and its grid.
+void describe_product(Launch& launch, const DeviceProfile& device, const Gemm& gemm, const Choice& choice,
+                      const Tile& tile, const std::vector<Slot>& slots) {
+  const Problem problem = tiled_problem(gemm, tile, choice.splits);
+  const std::int64_t group = tile.group_size();
+  const std::int64_t groups =
+      tile.core->gatherers > 0 ? std::min(problem.tiles, device.compute_units) : problem.tiles;
+  launch.bundle(slots)
+      .args(problem)
+      .costs(problem.work())
+      .lasts(tile.core->uses_tensor_cores ? choice.nanoseconds - choice.batch_delay : 0)
+      .mark_long(choice.is_long)
+      .over({groups * group, choice.splits}, {group});
+  if (gemm.gaps) launch.args(*gemm.gaps);
+  if (gemm.integers) launch.args(integers_of(device, gemm));
+  if (!gemm.siblings.empty()) launch.args(siblings_of(gemm, tile));
+  if (tile.core->reads_image) launch.image(gemm.b.slot, packed_type(gemm.form));
+}
+
 }  // namespace
 
 Problem with_epilogue(const Gemm& gemm) {
@@ -202,16 +232,17 @@ Source gemm_source(const DeviceProfile& device, const Gemm& gemm, const Tile& ti
       .define("ASYNC", is_vendors);
 }
 
-Status build_gemm(const std::shared_ptr<Context>& context, const Gemm& gemm, const Tile& tile) {
+Result<Program> build_gemm(const std::shared_ptr<Context>& context, const Gemm& gemm, const Tile& tile) {
+  INLAY_TRY(try_late_core(context, gemm.form, *tile.core));
   const Source source = gemm_source(context->device(), gemm, tile);
   INLAY_ASSIGN(const Program program, context->program(source));
   const auto fits = [&](const char* kernel) {
     return Launch(*context, program, kernel).over({tile.group_size()}, {tile.group_size()}).status();
   };
   INLAY_TRY(fits("product"));
-  if (!tile.is_portable() || gemm.integers) return {};
+  if (!tile.is_portable() || gemm.integers) return program;
   INLAY_TRY(fits("join_splits"));
-  return context->programs().verify(source, [&]() -> Result<bool> {
+  INLAY_TRY(context->programs().verify(source, [&]() -> Result<bool> {
     INLAY_ASSIGN(SampleGemm sample, SampleGemm::like(context, gemm));
     for (const int splits : {1, 2}) {
       INLAY_ASSIGN(const bool right, sample.is_right([&](LaunchStep& step, const Gemm& packed) {
@@ -220,7 +251,8 @@ Status build_gemm(const std::shared_ptr<Context>& context, const Gemm& gemm, con
       if (!right) return false;
     }
     return true;
-  });
+  }));
+  return program;
 }
 
 bool suits_clblast(const Gemm& gemm) {
@@ -259,38 +291,32 @@ bool clblast_passes(const std::shared_ptr<Context>& context, Gemm gemm, const Ch
 
 Status add_gemm(LaunchStep& step, const Gemm& gemm, const Choice& choice) {
   if (choice.clblast) return add_clblast(step, gemm);
-  const Tile& tile = choice.tile;
-  Problem problem = with_epilogue(gemm);
-  problem.column_tiles = column_tile_count(tile, gemm);
-  problem.splits = choice.splits;
-  problem.rounds_per_split = narrow(divide_up(round_count(tile, problem), choice.splits));
-  const std::int64_t tiles = tile_count(tile, gemm);
-  problem.tiles = narrow(tiles);
-  const std::int64_t group = tile.group_size();
-  const std::int64_t groups =
-      tile.core->gatherers > 0 ? std::min<std::int64_t>(tiles, step.device().compute_units) : tiles;
-
+  const Tile& tile = choice.built_tile();
   Slot partials = Slot::fixed();
   Buffer counters;
   if (choice.splits > 1) {
-    partials = step.scratch(tiles * choice.splits * tile.rows * tile.columns * sizeof(float));
+    const auto sums_of = [&](const Tile& of) { return tile_count(of, gemm) * of.rows * of.columns; };
+    partials = step.scratch(std::max(sums_of(tile), sums_of(choice.tile)) * choice.splits * sizeof(float));
     INLAY_ASSIGN(counters, step.stream().counters());
   }
+  const std::vector<Slot> slots = slots_of(gemm, partials, Slot::fixed(counters));
   INLAY_ASSIGN(const Program program, step.context().program(gemm_source(step.device(), gemm, tile)));
   Launch& launch = step.add(program, "product");
-  launch.bundle(slots_of(gemm, partials, Slot::fixed(counters)))
-      .args(problem)
-      .costs(problem.work())
-      .lasts(choice.tile.core->uses_tensor_cores ? choice.nanoseconds - choice.batch_delay : 0)
-      .mark_long(choice.is_long)
-      .over({groups * group, choice.splits}, {group});
-  if (gemm.gaps) launch.args(*gemm.gaps);
-  if (gemm.integers) launch.args(integers_of(step.device(), gemm));
-  if (!gemm.siblings.empty()) launch.args(siblings_of(gemm, tile));
-  if (tile.core->reads_image) launch.image(gemm.b.slot, packed_type(gemm.form));
+  describe_product(launch, step.device(), gemm, choice, tile, slots);
+  if (choice.stand_in) {
+    step.upgrade_later([&launch, &context = step.context(), gemm, choice, slots] {
+      const Result<Program> built = build_gemm(context.shared_from_this(), gemm, choice.tile);
+      if (!built) return log_line(LogLevel::info, "a GEMM keeps its first tile: ", built.error().message);
+      Launch faster(context, *built, "product");
+      describe_product(faster, context.device(), gemm, choice, choice.tile, slots);
+      if (faster.status()) launch = std::move(faster);
+    });
+  }
   if (choice.splits > 1 && tile.is_portable()) {
+    const std::int64_t group = tile.group_size();
     Launch& join = step.add(program, "join_splits");
-    join.args(gemm.slopes.slot, gemm.y.slot, partials, problem).over({tiles * group}, {group});
+    join.args(gemm.slopes.slot, gemm.y.slot, partials, tiled_problem(gemm, tile, choice.splits))
+        .over({tile_count(tile, gemm) * group}, {group});
     if (gemm.gaps) join.args(gemm.a.slot, gemm.b.slot, gemm.bias.slot, gemm.residual.slot, *gemm.gaps);
   }
   return {};

@@ -15,8 +15,8 @@ Result<Program> pass_program(LaunchStep& step, const Gemm& gemm, std::string_vie
 /// The program that runs `gemm` in tiles of this shape. It depends on no size.
 Source gemm_source(const DeviceProfile& device, const Gemm& gemm, const Tile& tile);
 
-/// Builds that program, and checks that the device can run it. A portable one is also tried on a sample.
-Status build_gemm(const std::shared_ptr<Context>& context, const Gemm& gemm, const Tile& tile);
+/// Builds that program, and checks that the device can run it. It, or its core, is also tried on a sample.
+Result<Program> build_gemm(const std::shared_ptr<Context>& context, const Gemm& gemm, const Tile& tile);
 
 /// Whether the GEMM is a plain fp32 one, which CLBlast can do.
 bool suits_clblast(const Gemm& gemm);

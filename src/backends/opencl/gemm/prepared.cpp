@@ -5,6 +5,7 @@
 #include <inlay/detail/support/log.hpp>
 #include <inlay/ops/products.hpp>
 
+#include "src/backends/opencl/exec/background.hpp"
 #include "src/backends/opencl/gemm/cores.hpp"
 #include "src/backends/opencl/gemm/launches.hpp"
 #include "src/backends/opencl/gemm/sample.hpp"
@@ -49,7 +50,7 @@ Status verify_unfolding(const std::shared_ptr<Context>& context, const Gemm& gem
     INLAY_ASSIGN(SampleGemm sample, SampleGemm::like(context, gemm));
     return sample.is_right([&](LaunchStep& step, const Gemm& folded) -> Status {
       INLAY_ASSIGN(const Gemm plain, add_unfolding(step, folded));
-      return add_gemm(step, plain, {.tile = choice.tile, .clblast = choice.clblast});
+      return add_gemm(step, plain, {.tile = choice.built_tile(), .clblast = choice.clblast});
     });
   });
 }
@@ -167,13 +168,27 @@ Result<Choice> PreparedGemm::settle(LaunchStep& step, Gemm& gemm) {
 }
 
 // Another shape may take another of the tiles, by when the kernels that the model batches are settled.
-Status PreparedGemm::offer_tiles(LaunchStep& step, const Gemm& gemm) const {
-  if (!sizes_vary_ || !step.takes_offers()) return {};
-  for (const Tile& tile : tiles_) {
-    INLAY_ASSIGN(const Program program, step.context().program(gemm_source(step.device(), gemm, tile)));
-    step.offer(program, "product", tile.group_size());
-  }
-  return {};
+void PreparedGemm::offer_tiles(LaunchStep& step, const Gemm& gemm) const {
+  if (!sizes_vary_ || !step.takes_offers()) return;
+  const auto offer = [&step, context = setup_.context, gemm, tiles = tiles_] {
+    for (const Tile& tile : tiles) {
+      if (const Result<Program> program = build_gemm(context, gemm, tile))
+        step.offer(*program, "product", tile.group_size());
+    }
+  };
+  step.stream().is_provisional() ? step.upgrade_later(offer) : offer();
+}
+
+Status PreparedGemm::provide(const Gemm& gemm, Choice& choice) const {
+  const std::shared_ptr<Context>& context = setup_.context;
+  const auto build = [context, gemm, tile = choice.tile] { return build_gemm(context, gemm, tile).status(); };
+  const std::optional<Tile> stand_in =
+      setup_.background != nullptr ? stand_in_for(context->device(), gemm, choice) : std::nullopt;
+  if (!stand_in) return build();
+  const Source source = gemm_source(context->device(), gemm, choice.tile);
+  if ((context->has_program(source) || !setup_.background->defer(source.key(), build)) && build()) return {};
+  choice.stand_in = stand_in;
+  return build_gemm(context, gemm, *stand_in).status();
 }
 
 std::vector<Choice> PreparedGemm::rank(std::vector<Tile> tiles, const Gemm& gemm) const {
@@ -202,10 +217,12 @@ Result<Choice> PreparedGemm::choose(LaunchStep& step, const Gemm& gemm) {
     return took_clblast_ ? setup_.tuner->guess(gemm, ranked) : ranked.front();
   };
   Result<Choice> choice = ranked.empty() ? choose_first(gemm, guessed) : choose_again();
-  const Status offered = offer_tiles(step, gemm);
+  if (choice && !choice->clblast && setup_.background != nullptr) {
+    if (Status provided = provide(gemm, *choice); !provided) choice = provided.error();
+  }
+  offer_tiles(step, gemm);
   if (guessed) tiles_.clear();
   was_rehearsed_ = was_rehearsed_ || guessed;
-  INLAY_TRY(offered);
   return choice;
 }
 
@@ -222,9 +239,9 @@ Result<Choice> PreparedGemm::choose_first(const Gemm& gemm, bool guessed) {
 
 Result<Choice> PreparedGemm::choose_among(const std::vector<Tile>& tiles, const Gemm& gemm, bool guessed) {
   const std::shared_ptr<Context>& context = setup_.context;
-  const auto build = [&](const Tile& tile) -> Status {
-    INLAY_TRY(try_late_core(context, form_, *tile.core));
-    return build_gemm(context, gemm, tile);
+  const auto build = [&](const Tile& tile) {
+    Choice whole{.tile = tile};
+    return provide(gemm, whole);
   };
   std::vector<Choice> ranked = rank(tiles, gemm);
   std::optional<Choice> choice = setup_.tuner->recall(gemm, ranked);

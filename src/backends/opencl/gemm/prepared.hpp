@@ -50,7 +50,9 @@ class PreparedGemm {
   Result<Choice> settle(LaunchStep& step, Gemm& gemm);
 
  private:
-  Status offer_tiles(LaunchStep& step, const Gemm& gemm) const;
+  void offer_tiles(LaunchStep& step, const Gemm& gemm) const;
+  /// Builds the choice's tile, or else a stand-in for it.
+  Status provide(const Gemm& gemm, Choice& choice) const;
   std::vector<Choice> rank(std::vector<Tile> tiles, const Gemm& gemm) const;
   /// In a rehearsal, programs are built, but later plans keep their freedom.
   Result<Choice> choose(LaunchStep& step, const Gemm& gemm);

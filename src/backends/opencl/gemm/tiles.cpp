@@ -137,6 +137,17 @@ bool serves(const DeviceProfile& device, const Tile& tile, const Gemm& gemm) {
   return gemm.b.slot.locate({}).offset / size_of(gemm.b.type) + gemm.b.count <= 4 * device.max_image_pixels;
 }
 
+std::optional<Tile> stand_in_for(const DeviceProfile& device, const Gemm& gemm, const Choice& choice) {
+  if (choice.clblast || choice.tile.is_portable()) return std::nullopt;
+  const Core& plainest = *std::ranges::find(device.vendor_cores, gemm.form, &CoreTiles::form)->core;
+  for (const Tile& tile : tiles_for(device, gemm.form, plainest)) {
+    if (!tile.general || tile.depth != choice.tile.depth || !serves(device, tile, gemm)) continue;
+    const bool has_counters = choice.splits == 1 || tile_count(tile, gemm) <= DeviceStream::counter_count;
+    return has_counters && tile.name() != choice.tile.name() ? std::optional(tile) : std::nullopt;
+  }
+  return std::nullopt;
+}
+
 std::vector<Choice> rank_choices(const DeviceProfile& device, std::span<const Tile> tiles, const Gemm& gemm) {
   const Problem& problem = gemm.problem;
   const std::int64_t most_groups = std::min(8 * device.compute_units, DeviceStream::counter_count);

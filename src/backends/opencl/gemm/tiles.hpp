@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -20,9 +21,16 @@ struct Choice {
   double nanoseconds = 0;  ///< Predicted, or measured.
   double batch_delay = 0;  ///< The part of that which only a batch would show.
   bool is_long = false;    ///< Whether it is predicted to run better outside a batch.
+  /// Runs until the tile has been built in the background.
+  std::optional<Tile> stand_in;
 
+  const Tile& built_tile() const { return stand_in ? *stand_in : tile; }
   std::string name() const;
 };
+
+/// A general tile of the vendor's plainest core that adds the same numbers in the same order as the choice,
+/// and so gives the same bits. One program then serves many layers.
+std::optional<Tile> stand_in_for(const DeviceProfile& device, const Gemm& gemm, const Choice& choice);
 
 /// The local memory that a kernel may declare. Portable kernels keep to what the device reports.
 std::int64_t usable_local_bytes(const DeviceProfile& device, bool is_vendors);

@@ -161,8 +161,9 @@ Status add_winograd(LaunchStep& step, PreparedGemm& prepared, const Gemm& convol
     Gemm model = convolution;
     model.a_in_chunks = model.aligned_output = true;
     INLAY_ASSIGN(SampleGemm sample, SampleGemm::like(context, model));
-    return sample.is_right_unpacked(
-        [&](LaunchStep& trial, const Gemm& small) { return add_sample(trial, small, middle, choice.tile); });
+    return sample.is_right_unpacked([&](LaunchStep& trial, const Gemm& small) {
+      return add_sample(trial, small, middle, choice.built_tile());
+    });
   });
 }
 

@@ -38,6 +38,9 @@ struct Setup {
   Tuning tuning = Tuning::off;
   std::string cache_dir;
   Store* store = nullptr;
+  /// Null if every program is to be built when it is first asked for.
+  BackgroundBuilds* background = nullptr;
+  bool may_build_later = true;
   std::string tuning_file;
   std::function<void(std::string_view)> progress;
   std::shared_ptr<Tuner> tuner;

@@ -36,6 +36,8 @@ double chain_delay(const DeviceProfile& device, const Tile& tile, std::int64_t g
 
 class ModelChains final : public ModelBatching {
  public:
+  explicit ModelChains(BackgroundBuilds* background) : program_(background) {}
+
   Result<std::unique_ptr<LaunchBatcher>> make_batcher(const std::shared_ptr<Context>& context) override {
     if (!chains_work(context)) return std::unique_ptr<LaunchBatcher>();
     return Chain::create(*context, program_);
@@ -47,7 +49,9 @@ class ModelChains final : public ModelBatching {
 
 class ChainBatching final : public Batching {
  public:
-  std::unique_ptr<ModelBatching> start_model() const override { return std::make_unique<ModelChains>(); }
+  std::unique_ptr<ModelBatching> start_model(BackgroundBuilds* background) const override {
+    return std::make_unique<ModelChains>(background);
+  }
   Cost cost_of(const DeviceProfile& device, const Tile& tile, std::int64_t groups, double nanoseconds,
                bool surrounded) const override {
     return {chain_delay(device, tile, groups, nanoseconds, surrounded),

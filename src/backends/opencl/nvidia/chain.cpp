@@ -138,9 +138,12 @@ void Chain::end_run(Run run) {
     log_line(LogLevel::debug, sent_, " kernels were sent as ", launches_, " launches");
   if (sent_ > 0 && run != Run::abandoned && !program_.is_settled()) {
     if (neighbours_ < fewest_worth_a_program && !expects_smaller_runs()) surveyed_.clear();
-    ChainProgram unkept;
     // Whatever its shapes, a decoder's run offers the kernels of a token.
-    (run == Run::real || expects_smaller_runs() ? program_ : unkept).settle(context_, surveyed_);
+    if (run == Run::real || expects_smaller_runs()) {
+      program_.settle(context_, surveyed_);
+    } else {
+      program_.rehearse(context_, surveyed_);
+    }
   }
   surveyed_.clear();
   sent_ = launches_ = neighbours_ = 0;

@@ -10,14 +10,24 @@
 namespace inlay::detail::opencl {
 
 void ChainProgram::settle(Context& context, const std::vector<KernelName>& kernels) {
+  const auto later = [this, &context, kernels] { return settle_now(context, kernels, true), Status(); };
+  if (background_ == nullptr || kernels.empty() || !background_->defer("chain", later))
+    settle_now(context, kernels, false);
+}
+
+void ChainProgram::rehearse(Context& context, const std::vector<KernelName>& kernels) const {
+  if (background_ == nullptr || !background_->is_driver_slow()) ChainProgram().settle(context, kernels);
+}
+
+void ChainProgram::settle_now(Context& context, const std::vector<KernelName>& kernels, bool aside) {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock || is_settled()) return;
-  const Status built = guarded([&] { return build(context, kernels); });
+  const Status built = guarded([&] { return build(context, kernels, aside); });
   if (!built) log_line(LogLevel::info, "launches will not be chained: ", built.error().message);
   settled_.store(true, std::memory_order_release);
 }
 
-Status ChainProgram::build(Context& context, const std::vector<KernelName>& kernels) {
+Status ChainProgram::build(Context& context, const std::vector<KernelName>& kernels, bool aside) {
   Splicer splicer;
   std::vector<Member> members;
   std::vector<std::size_t> local_bytes;
@@ -42,7 +52,7 @@ Status ChainProgram::build(Context& context, const std::vector<KernelName>& kern
     if (bytes <= most_sharing_bytes) member.most_per_task = splicer.local_bytes() / bytes;
   }
   INLAY_ASSIGN(program_, context.programs().get_binary(splicer.finish(context.device().compute_units),
-                                                       "spliced kernels"));
+                                                       "spliced kernels", aside));
   members_ = std::move(members);
   return {};
 }

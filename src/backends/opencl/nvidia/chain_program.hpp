@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "src/backends/opencl/driver/context.hpp"
+#include "src/backends/opencl/exec/background.hpp"
 #include "src/backends/opencl/nvidia/table.hpp"
 
 namespace inlay::detail::opencl {
@@ -27,9 +28,13 @@ class ChainProgram {
     ArgumentPacking packing;
   };
 
+  explicit ChainProgram(BackgroundBuilds* background = nullptr) : background_(background) {}
+
   /// Builds it from the kernels of one run. Only the first call counts, so that later shapes compile nothing.
-  /// A failure leaves the model with ordinary launches.
+  /// A failure leaves the model with ordinary launches, as does the wait for a build in the background.
   void settle(Context& context, const std::vector<KernelName>& kernels);
+  /// Builds what `settle` would for these kernels, so that it finds the program.
+  void rehearse(Context& context, const std::vector<KernelName>& kernels) const;
   bool is_settled() const { return settled_.load(std::memory_order_acquire); }
 
   /// For a settled one. Null if the kernel is not in it.
@@ -37,8 +42,10 @@ class ChainProgram {
   const Program& program() const { return program_; }
 
  private:
-  Status build(Context& context, const std::vector<KernelName>& kernels);
+  void settle_now(Context& context, const std::vector<KernelName>& kernels, bool aside);
+  Status build(Context& context, const std::vector<KernelName>& kernels, bool aside);
 
+  BackgroundBuilds* background_;
   std::mutex mutex_;
   std::atomic<bool> settled_ = false;
   Program program_;

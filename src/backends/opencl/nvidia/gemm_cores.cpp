@@ -40,7 +40,12 @@ constexpr int split_nanoseconds = 1150;
 /// The portable core behind a pipeline of cp.async.
 constexpr Core copying{"copying", "ptx.cl", add_copying, false, split_nanoseconds};
 constexpr Core mma{"mma", "ptx.cl", add_mma, true, split_nanoseconds};
-constexpr Core wgmma{"wgmma", "ptx.cl", add_wgmma, true, split_nanoseconds};
+constexpr Core wgmma{.name = "wgmma",
+                     .first_file = "ptx.cl",
+                     .add_files = add_wgmma,
+                     .uses_tensor_cores = true,
+                     .split_nanoseconds = split_nanoseconds,
+                     .is_tried_late = true};
 constexpr Core persistent{.name = "persistent",
                           .first_file = "ptx.cl",
                           .add_files = add_wgmma,

@@ -36,6 +36,7 @@ void amend_for_nvidia(DeviceProfile& device, const NvidiaDevice& nvidia) {
   device.quirks.pins_host_allocations = true;
   device.quirks.charges_for_events = true;
   device.quirks.starts_unflushed = true;
+  device.quirks.compiles_in_turn = true;
   device.is_measured = true;
   // The kernels' PTX forms cannot be launched in slices.
   device.most_launch_work = std::numeric_limits<double>::infinity();

@@ -72,7 +72,9 @@ PtxAssembler::~PtxAssembler() {
 std::optional<std::string> PtxAssembler::assemble(const std::string& ptx) const {
   const bool is_ptx = ptx.starts_with("//");
   if (context_ == nullptr || !is_ptx) return std::nullopt;
-  if (std::optional<std::string> code = link_program(ptx, false)) return code;
+  if (ptx.find(".target sm_90a") == std::string::npos) {
+    if (std::optional<std::string> code = link_program(ptx, false)) return code;
+  }
   // Unlike the OpenCL driver, the linker allows over 48 KB of local memory only for sm_90a.
   std::string retargeted = ptx;
   return name_sm_90a(retargeted) ? link_program(retargeted, true) : std::nullopt;

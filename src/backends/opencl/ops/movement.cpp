@@ -11,6 +11,7 @@
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/shapes.hpp>
 
+#include "src/backends/opencl/exec/background.hpp"
 #include "src/backends/opencl/exec/walk.hpp"
 #include "src/backends/opencl/lowering/operands.hpp"
 #include "src/backends/opencl/ops/rules.hpp"
@@ -50,10 +51,33 @@ void add_transpose(LaunchStep& step, const Program& program, Walk walk, int row_
   step.algorithm = "tiled transpose";
 }
 
+Source move_source(const Lowering& lowering, ValueId x, ValueId y, ValueId fill = no_value) {
+  std::array types = {lowering.storage(x), lowering.storage(y),
+                      lowering.storage(fill == no_value ? x : fill)};
+  // Where nothing converts, only the size of an element matters, and types share a program.
+  if (types[0] == types[1] && types[0] == types[2]) {
+    constexpr std::array by_size = {DataType::u8, DataType::u16, DataType::u32, DataType::u64};
+    types.fill(by_size[std::countr_zero(size_of(types[0]))]);
+  }
+  Source source("types.cl");
+  source.file("walk.cl").file("indices.cl").file("move.cl").define("SQUARE", square);
+  source.define("X_T", type_name(types[0]))
+      .define("Y_T", type_name(types[1]))
+      .define("FILL_T", type_name(types[2]));
+  return source;
+}
+
 Result<Unit> lower_copy(NodeId id, Lowering& lowering) {
   const Node& node = lowering.node(id);
-  INLAY_ASSIGN(const Program program, move_program(lowering, node.inputs[0], node.outputs[0]));
-  const auto planner = [program](const PlanContext& plan, LaunchStep& step) {
+  const Source source = move_source(lowering, node.inputs[0], node.outputs[0]);
+  // Most such nodes become views, and are never planned.
+  const auto build = [&context = lowering.context(), source] { return context.program(source).status(); };
+  BackgroundBuilds* const background = lowering.setup().background;
+  if (background == nullptr || lowering.context().has_program(source) ||
+      !background->defer(source.key(), build))
+    INLAY_TRY(build());
+  const auto planner = [source](const PlanContext& plan, LaunchStep& step) -> Status {
+    INLAY_ASSIGN(const Program program, step.context().program(source));
     const Argument& y = plan.outputs[0];
     const Walk walk = Walk::merged(y.shape, {plan.inputs[0].strides, y.strides});
     const Shape& from = walk.strides[0];
@@ -67,7 +91,7 @@ Result<Unit> lower_copy(NodeId id, Lowering& lowering) {
     } else {
       add_copy(step, program, walk, Slot::input(0));
     }
-    return Status();
+    return {};
   };
   return lowering.unit({id}, {node.inputs[0]},
                        make_kernel(planner, [](std::size_t, const Layout&) { return true; }));
@@ -206,19 +230,7 @@ Result<Unit> lower_range(NodeId id, Lowering& lowering) {
 }  // namespace
 
 Result<Program> move_program(const Lowering& lowering, ValueId x, ValueId y, ValueId fill) {
-  std::array types = {lowering.storage(x), lowering.storage(y),
-                      lowering.storage(fill == no_value ? x : fill)};
-  // Where nothing converts, only the size of an element matters, and types share a program.
-  if (types[0] == types[1] && types[0] == types[2]) {
-    constexpr std::array by_size = {DataType::u8, DataType::u16, DataType::u32, DataType::u64};
-    types.fill(by_size[std::countr_zero(size_of(types[0]))]);
-  }
-  Source source("types.cl");
-  source.file("walk.cl").file("indices.cl").file("move.cl").define("SQUARE", square);
-  source.define("X_T", type_name(types[0]))
-      .define("Y_T", type_name(types[1]))
-      .define("FILL_T", type_name(types[2]));
-  return lowering.context().program(source);
+  return lowering.context().program(move_source(lowering, x, y, fill));
 }
 
 std::span<const Rule> movement_rules() {

@@ -77,12 +77,34 @@ TEST_CASE("every tile and split gives the same answer, and a split the same bits
       const Gemm gemm = make_convolution(*trial, form, tile.stages == 1 ? 8 : 72);
       // The other families have test_posing.py.
       if (tile.family > 0) continue;
+      CHECK(try_late_core(context, form, *tile.core).ok());
       const Operand want = result_of(*trial, gemm, {tiles.back()});
       CHECK(trial->agree(result_of(*trial, gemm, {tile}), want, tolerance).value());
       if (tile.stages == 1 || !tile.core->splits_depth) continue;
       const Operand split = result_of(*trial, gemm, {tile, 3});
       CHECK(trial->agree(split, want, tolerance).value());
       CHECK(trial->agree(result_of(*trial, gemm, {tile, 3}), split, 0).value());
+    }
+  }
+}
+
+TEST_CASE("a stand-in gives the bits of the tile that it stands for") {
+  const auto context = any_device();
+  if (context->device().vendor_cores.empty()) SKIP("the device has only portable tiles");
+  const auto trial = Trial::create(context).value();
+  for (const Form form : {Form::f32, Form::tensor_tf32, Form::tensor_f16}) {
+    for (const Tile& tile : tiles_for(context->device(), form, best_core({context}, form))) {
+      Gemm gemm = make_convolution(*trial, form, tile.stages == 1 ? 8 : 72);
+      // Halves would hide most differences.
+      gemm.residual = trial->random(gemm.residual.count, DataType::f32).value();
+      for (const int splits : {1, 3}) {
+        CAPTURE(tile.name(), splits);
+        const std::optional<Tile> stand_in = stand_in_for(context->device(), gemm, {tile, splits});
+        CHECK((stand_in || tile.general || tile.is_portable()));
+        if (!stand_in || (splits > 1 && (tile.stages == 1 || !tile.core->splits_depth))) continue;
+        const Operand first = result_of(*trial, gemm, {.tile = tile, .splits = splits, .stand_in = stand_in});
+        CHECK(trial->agree(first, result_of(*trial, gemm, {tile, splits}), 0).value());
+      }
     }
   }
 }
