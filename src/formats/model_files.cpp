@@ -24,8 +24,8 @@ class ModelFiles {
  public:
   explicit ModelFiles(const Options& options)
       : maps_(options.map_files),
-        // Half precision needs half of what the file holds.
-        most_read_bytes_(memory_limit_of(options) / 16 * (may_halve(options) ? 34 : 17) + most_kept_bytes),
+        may_halve_(may_halve(options)),
+        memory_limit_(options.memory_limit_bytes),
         operators_(options.operators) {}
 
   Status open(const std::string& path) {
@@ -93,7 +93,11 @@ class ModelFiles {
   static std::uint64_t cost_of(const ModelFile& file) { return file.reads_copies() ? file.size() : 0; }
 
   Status check_read(std::uint64_t bytes) const {
-    if (bytes <= most_read_bytes_) return {};
+    // Asking the system for its limit would be a tenth of a small model's load.
+    if (bytes <= most_kept_bytes) return {};
+    const std::uint64_t limit = memory_limit_ != 0 ? memory_limit_ : process_memory_limit();
+    // Half precision needs half of what the file holds.
+    if (bytes - most_kept_bytes <= limit / 16 * (may_halve_ ? 34 : 17)) return {};
     return fail(ErrorCode::limit_exceeded, "the model needs at least ", bytes,
                 " bytes of memory to be read, which passes the limit (limits.memory_bytes)");
   }
@@ -151,7 +155,8 @@ class ModelFiles {
   }
 
   bool maps_;
-  std::uint64_t most_read_bytes_;
+  bool may_halve_;
+  std::uint64_t memory_limit_;  ///< As the options give it.
   CustomOperators operators_;
   /// Empty unless the model was opened by path.
   std::string path_;

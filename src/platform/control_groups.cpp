@@ -8,7 +8,7 @@ namespace {
 
 /// `limit_of` reads one group's folder, and gives 0 for no limit.
 std::optional<std::uint64_t> tightest(const ControlGroups& groups, const std::string& controller,
-                                      std::uint64_t (*limit_of)(const std::string& folder)) {
+                                      std::uint64_t (*limit_of)(const std::string& folder, int version)) {
   std::optional<std::uint64_t> least;
   std::ifstream membership(groups.membership_file);
   std::string id;
@@ -21,7 +21,7 @@ std::optional<std::uint64_t> tightest(const ControlGroups& groups, const std::st
     const std::string root = controllers.empty() ? groups.mount : groups.mount + '/' + controller;
     if (!path.ends_with('/')) path += '/';
     for (auto end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1)) {
-      if (const std::uint64_t limit = limit_of(root + path.substr(0, end)))
+      if (const std::uint64_t limit = limit_of(root + path.substr(0, end), controllers.empty() ? 2 : 1))
         least = std::min(least.value_or(limit), limit);
     }
   }
@@ -30,20 +30,21 @@ std::optional<std::uint64_t> tightest(const ControlGroups& groups, const std::st
 
 // An unlimited group says "max" in version 2, and -1 or a huge number in version 1.
 
-std::uint64_t cores_of(const std::string& folder) {
+std::uint64_t cores_of(const std::string& folder, int version) {
   long long quota = 0;
   long long period = 0;
-  if (!(std::ifstream(folder + "/cpu.max") >> quota >> period)) {
+  if (version == 2) {
+    std::ifstream(folder + "/cpu.max") >> quota >> period;
+  } else {
     std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
     std::ifstream(folder + "/cpu.cfs_period_us") >> period;
   }
   return quota > 0 && period > 0 ? static_cast<std::uint64_t>(std::max(quota / period, 1LL)) : 0;
 }
 
-std::uint64_t memory_of(const std::string& folder) {
+std::uint64_t memory_of(const std::string& folder, int version) {
   std::uint64_t limit = 0;
-  if (!(std::ifstream(folder + "/memory.max") >> limit))
-    std::ifstream(folder + "/memory.limit_in_bytes") >> limit;
+  std::ifstream(folder + (version == 2 ? "/memory.max" : "/memory.limit_in_bytes")) >> limit;
   return limit;
 }
 

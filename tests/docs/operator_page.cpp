@@ -178,7 +178,9 @@ std::string onnx_section() {
 std::string tflite_section() {
   Words names;
   std::string limits = header({"Operator", "Limit"});
-  for (const auto& rule : detail::tflite::supported_operators()) {
+  std::vector rules = detail::tflite::supported_operators();
+  std::ranges::sort(rules, {}, &detail::tflite::OperatorRule::name);
+  for (const auto& rule : rules) {
     names.push_back(text("`", rule.name, "`"));
     if (!rule.limits.empty()) limits += row({names.back(), std::string(rule.limits)});
   }

@@ -45,10 +45,7 @@ class DepthwiseFilter final : public IntegerFilter {
     std::memset(packed, 0, packed_bytes());
     for (size_t first = 0; first < shape.groups;) {
       const size_t width = tile_kernels(isa).panel_width(shape.groups - first);
-      for (size_t n = 0; n < std::min(width, shape.groups - first); ++n) {
-        pack_channel(data, first + n, width,
-                     static_cast<std::uint8_t*>(packed) + panel_offset(first) + n * lane_bytes);
-      }
+      pack_panel(data, first, width, static_cast<std::uint8_t*>(packed) + panel_offset(first));
       first += width;
     }
   }
@@ -62,28 +59,35 @@ class DepthwiseFilter final : public IntegerFilter {
   std::array<std::vector<size_t>, 2> pairs;
 
  private:
-  void pack_channel(const FilterData& data, size_t channel, size_t width, std::uint8_t* lane) const {
+  void pack_panel(const FilterData& data, size_t first, size_t width, std::uint8_t* panel) const {
     const FilterAxis& height = shape.axes[height_axis];
     const FilterAxis& across = shape.axes[width_axis];
     const int flip = sign_flip(shape.type);
-    std::int32_t sum = 0;
+    const size_t used = std::min(width, shape.groups - first);
+    const ptrdiff_t channel_step = data.output_step;
+    std::array<std::int32_t, raw_columns> middles, sums{};
+    for (size_t n = 0; n < used; ++n) middles[n] = flip + data.zero_point(first + n);
     for (size_t odd = 0; odd < 2 && !pairs[odd].empty(); ++odd) {
       size_t pair = 0;
       for (size_t y = 0; y < height.taps; ++y) {
         const size_t line = odd + y * height.dilation;
         if (pairs[odd][pair] != line / 2) ++pair;
-        const std::uint8_t* from =
-            data.weights + to_signed(channel) * data.output_step + to_signed(y) * data.tap_steps[height_axis];
         for (size_t x = 0; x < across.taps; ++x) {
-          const auto weight = static_cast<std::int16_t>(
-              (from[to_signed(x) * data.tap_steps[width_axis]] ^ flip) - flip - data.zero_point(channel));
-          std::uint8_t* to = lane + steps_offset(odd, width) + (pair * across.taps + x) * width * lane_bytes;
-          std::memcpy(to + line % 2 * sizeof weight, &weight, sizeof weight);
-          if (odd == 0) sum += weight;
+          const std::uint8_t* from = data.weights + to_signed(first) * channel_step +
+                                     to_signed(y) * data.tap_steps[height_axis] +
+                                     to_signed(x) * data.tap_steps[width_axis];
+          std::uint8_t* to = panel + steps_offset(odd, width) +
+                             (pair * across.taps + x) * width * lane_bytes + line % 2 * sizeof(std::int16_t);
+          for (size_t n = 0; n < used; ++n) {
+            const auto weight =
+                static_cast<std::int16_t>((from[to_signed(n) * channel_step] ^ flip) - middles[n]);
+            std::memcpy(to + n * lane_bytes, &weight, sizeof weight);
+            sums[n] += weight;
+          }
         }
       }
+      if (odd == 0) std::memcpy(panel, sums.data(), used * sizeof sums[0]);
     }
-    std::memcpy(lane, &sum, sizeof sum);
   }
 
   size_t channels_;

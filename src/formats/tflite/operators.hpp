@@ -25,7 +25,7 @@ struct OperatorRule {
   std::string_view limits;
 };
 
-/// Every supported operator, sorted by name.
+/// Every supported operator.
 std::vector<OperatorRule> supported_operators();
 
 // The families that make up that table, each in the file of its name.

@@ -62,10 +62,8 @@ Import::Import(const FileModel& file, const SharedBytes& bytes, const CustomOper
 
 const OperatorRule* Import::find_rule(const FileOperator& op) const {
   if (find_registered(operators_, op)) return &registered_rule();
-  const auto rule =
-      std::lower_bound(rules_.begin(), rules_.end(), op.name,
-                       [](const auto& entry, std::string_view name) { return entry.name < name; });
-  if (rule == rules_.end() || rule->name != op.name) return nullptr;
+  const auto rule = std::ranges::find(rules_, op.name, &OperatorRule::name);
+  if (rule == rules_.end()) return nullptr;
   // Builtins are named in capitals. A custom operator that borrows such a name means something else.
   const bool capitals =
       std::none_of(op.name.begin(), op.name.end(), [](char c) { return c >= 'a' && c <= 'z'; });

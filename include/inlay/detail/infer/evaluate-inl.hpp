@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -105,11 +106,19 @@ INLAY_INLINE Status check_quantization(const Quantization& quantization, DataTyp
     if (quantization.block > 0 ? needed != count : !may_equal(needed, count))
       return invalid(count, " scales do not fit axis ", quantization.axis, " of ", shape);
   }
-  for (const float scale : quantization.scales) {
-    if (!std::isfinite(scale)) return invalid("a quantisation has the scale ", scale);
+  // Every pass checks every channel again, so the usual cases are quick.
+  constexpr std::uint32_t exponent = 0x7f800000;
+  std::uint32_t highest_exponent = 0;
+  for (const float scale : quantization.scales)
+    highest_exponent = std::max(highest_exponent, std::bit_cast<std::uint32_t>(scale) & exponent);
+  if (highest_exponent == exponent) {
+    return invalid(
+        "a quantisation has the scale ",
+        *std::ranges::find_if(quantization.scales, [](float scale) { return !std::isfinite(scale); }));
   }
-  const auto [lowest, highest] =
-      std::minmax_element(quantization.zero_points.begin(), quantization.zero_points.end());
+  const std::int32_t* const zeros = quantization.zero_points.data();
+  const bool are_equal = std::equal(zeros + 1, zeros + count, zeros);
+  const auto [lowest, highest] = std::minmax_element(zeros, zeros + (are_equal ? 1 : count));
   for (const std::int64_t zero_point : {*lowest, *highest}) {
     const bool fits = visit_type(type, [&]<class T>(T) {
       if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) return std::in_range<T>(zero_point);

@@ -68,6 +68,12 @@ inline void forget_copied_names(const Graph& graph, const Shape& source, Shape& 
 
 }  // namespace detail
 
+INLAY_INLINE void GraphBuilder::reserve(std::size_t nodes, std::size_t values) {
+  graph_.nodes.reserve(nodes);
+  graph_.values.reserve(values);
+  producers_.reserve(values);
+}
+
 INLAY_INLINE std::int64_t GraphBuilder::dimension(std::string_view name) {
   std::vector<std::string>& names = graph_.dimension_names;
   const auto position =
@@ -202,6 +208,7 @@ INLAY_INLINE std::vector<ValueId> GraphBuilder::add_many(const Op& op, const std
   if (node.name.empty()) node.name = detail::text(op.label(), '_', graph_.nodes.size());
   while (!node.inputs.empty() && node.inputs.back() == no_value) node.inputs.pop_back();
   std::vector<const TensorInfo*> given;
+  given.reserve(node.inputs.size());
   Status inferred;
   for (const ValueId input : node.inputs) {
     if (input != no_value && !contains(input))

@@ -24,6 +24,9 @@ class GraphBuilder {
  public:
   GraphBuilder() = default;
 
+  /// Makes room for a graph of about this size.
+  void reserve(std::size_t nodes, std::size_t values);
+
   /// A dimension that equals every other of the same name. An empty name gives one that is like no other.
   std::int64_t dimension(std::string_view name = {});
   ValueId input(std::string name, DataType type, const Shape& shape,

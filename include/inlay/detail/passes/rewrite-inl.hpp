@@ -126,14 +126,21 @@ inline Status rewrite_subgraphs(Graph& graph, RewriteOptions options) {
 inline Result<Graph> rewrite_nested(Graph graph, const RewriteOptions& options,
                                     std::span<const TensorInfo* const> bound) {
   bool changed = true;
+  std::span<const Pass> later = options.optimize ? passes : std::span<const Pass>();
+  const auto skip_idle_passes = [&](Rewriter& swept) {
+    while (!later.empty() && !(later[0].applies(swept.graph()) && swept.might_change(later[0].rules())))
+      later = later.subspan(1);
+  };
   const auto sweep = [&](std::span<const Rule> rules) -> Status {
-    INLAY_ASSIGN(Rewriter::Outcome outcome, Rewriter::apply(graph, rules, options, std::exchange(bound, {})));
+    INLAY_ASSIGN(Rewriter::Outcome outcome,
+                 Rewriter::apply(graph, rules, options, std::exchange(bound, {}), skip_idle_passes));
     graph = std::move(outcome.graph);
     changed = outcome.changed;
     return {};
   };
-  for (const Pass& pass : passes) {
-    if (!options.optimize || !pass.applies(graph)) continue;
+  while (!later.empty()) {
+    const Pass& pass = std::exchange(later, later.subspan(1)).front();
+    if (!pass.applies(graph)) continue;
     for (int sweeps = 0; sweeps < pass.most_sweeps && (sweeps == 0 || changed); ++sweeps)
       INLAY_TRY(sweep(pass.rules()));
   }

@@ -26,6 +26,8 @@ inline std::vector<int> count_live_readers(const Graph& graph) {
   return readers;
 }
 
+inline bool takes_rules(const Op& op) { return op.kind() != OpKind::control && !op.is<op::Custom>(); }
+
 inline bool fits_branches(const op::If& choice, const Node& node) {
   const auto fits = [&](const Graph& branch) {
     return branch.inputs.size() + 1 == node.inputs.size() && branch.outputs.size() == node.outputs.size();
@@ -36,17 +38,42 @@ inline bool fits_branches(const op::If& choice, const Node& node) {
 
 INLAY_INLINE Result<Rewriter::Outcome> Rewriter::apply(const Graph& graph, std::span<const Rule> rules,
                                                        const RewriteOptions& options,
-                                                       std::span<const TensorInfo* const> bound) {
+                                                       std::span<const TensorInfo* const> bound,
+                                                       FunctionRef<void(Rewriter&)> look_ahead) {
   Rewriter rewriter(rules, options);
+  // Rules add a few.
+  rewriter.builder_.reserve(graph.nodes.size() * 9 / 8, graph.values.size() * 9 / 8);
+  rewriter.added_.reserve(graph.nodes.size());
   const std::vector<ValueId> outputs = rewriter.copy_nodes(graph, rewriter.copy_inputs(graph, bound));
   for (std::size_t i = 0; i < outputs.size(); ++i)
     rewriter.builder_.output(graph.outputs[i].name, outputs[i]);
+  const bool changed = rewriter.changed_;
+  if (!changed && !rewriter.rules_added_ && rewriter.builder_.status()) look_ahead(rewriter);
   INLAY_ASSIGN(Graph rebuilt, std::move(rewriter.builder_).finish());
   rebuilt.initial_state = graph.initial_state;
   // Named only now, since the builder would look each name up among all the others.
   for (const auto& [before, after] : rewriter.renamed_)
     rebuilt.dimension_names[-2 - after] = graph.dimension_names[-2 - before];
-  return Outcome{std::move(rebuilt), rewriter.changed_};
+  return Outcome{std::move(rebuilt), changed};
+}
+
+INLAY_INLINE bool Rewriter::might_change(std::span<const Rule> rules) {
+  only_looks_ = true;
+  notes.clear();
+  for (const Node& node : graph().nodes) {
+    if (node.outputs.size() != 1 || !takes_rules(node.op)) continue;
+    for (const Rule rule : rules) {
+      const ValueId replacement = rule(*this, node);
+      if (!builder_.status()) changed_ |= !builder_.take_error();
+      if (changed_ || (replacement != no_value && replacement != node.outputs[0])) return true;
+    }
+  }
+  return false;
+}
+
+INLAY_INLINE bool Rewriter::may_work() {
+  changed_ |= only_looks_;
+  return !only_looks_;
 }
 
 INLAY_INLINE std::vector<ValueId> Rewriter::copy_inputs(const Graph& graph,
@@ -125,7 +152,9 @@ INLAY_INLINE std::vector<ValueId> Rewriter::copy_nodes(const Graph& graph,
 INLAY_INLINE std::vector<ValueId> Rewriter::add_node(const Op& op, const std::vector<ValueId>& inputs,
                                                      std::span<const StoredAs> stored) {
   const int count = static_cast<int>(stored.size());
-  if (!options_.optimize || op.kind() == OpKind::control || op.is<op::Custom>() || !builder_.status())
+  if (!may_work()) builder_.refuse(fail(ErrorCode::internal, "a rule may only look"));
+  rules_added_ |= depth_ > 0;
+  if (!options_.optimize || !takes_rules(op) || !builder_.status())
     return builder_.add_many(op, inputs, count, stored);
 
   std::string key(reinterpret_cast<const char*>(inputs.data()), inputs.size() * sizeof(ValueId));
@@ -161,7 +190,8 @@ INLAY_INLINE ValueId Rewriter::apply_rules(ValueId value) {
     ++depth_;
     const ValueId replacement = rule(*this, node);
     --depth_;
-    if (!builder_.take_error() || replacement == no_value || replacement == value) continue;
+    if ((!builder_.status() && !builder_.take_error()) || replacement == no_value || replacement == value)
+      continue;
     changed_ = true;
     return replacement;
   }
@@ -317,9 +347,10 @@ INLAY_INLINE bool Rewriter::likely_same(const Shape& a, const Shape& b) const {
   });
 }
 
-INLAY_INLINE std::shared_ptr<const void> Rewriter::derive(
-    std::string_view how, std::span<const TensorInfo> sources,
-    FunctionRef<std::shared_ptr<const void>()> make) const {
+INLAY_INLINE std::shared_ptr<const void> Rewriter::derive(std::string_view how,
+                                                          std::span<const TensorInfo> sources,
+                                                          FunctionRef<std::shared_ptr<const void>()> make) {
+  if (!may_work()) return nullptr;
   if (options_.derived == nullptr) return make();
   const auto* earlier = options_.derived->elements.find(how, sources);
   if (auto alive = earlier != nullptr ? earlier->lock() : nullptr) return alive;
@@ -330,6 +361,7 @@ INLAY_INLINE std::shared_ptr<const void> Rewriter::derive(
 
 INLAY_INLINE bool Rewriter::afford_scaling(const TensorInfo& weights) {
   constexpr std::uint64_t most_bytes = 128 << 10;
+  if (!may_work()) return false;
   const std::uint64_t bytes = weights.view().bytes();
   if (options_.derived != nullptr) {
     const std::uint64_t* earlier = options_.derived->scaled_bytes.find({}, {&weights, 1});
@@ -343,6 +375,7 @@ INLAY_INLINE bool Rewriter::afford_folding(std::uint64_t bytes, std::uint64_t in
   // Shapes are computed from small constants, and a broadcast is cheap to leave to the run.
   constexpr std::uint64_t free_bytes = 64 << 10;
   constexpr std::uint64_t broadcast_factor = 8;
+  if (!may_work()) return false;
   if (options_.derived == nullptr || bytes <= std::max(free_bytes, input_bytes)) return afford(bytes);
   const std::uint64_t cost =
       (bytes - input_bytes) * (bytes > broadcast_factor * input_bytes ? broadcast_factor : 1);
@@ -352,7 +385,7 @@ INLAY_INLINE bool Rewriter::afford_folding(std::uint64_t bytes, std::uint64_t in
 }
 
 INLAY_INLINE bool Rewriter::afford(std::uint64_t bytes) {
-  if (bytes > budget_) return false;
+  if (!may_work() || bytes > budget_) return false;
   budget_ -= bytes;
   return true;
 }

@@ -44,9 +44,16 @@ class Rewriter {
     Graph graph;
     bool changed = false;
   };
-  /// `bound` is empty, or has for each input the constant that it is known to be, or null.
-  static Result<Outcome> apply(const Graph& graph, std::span<const Rule> rules, const RewriteOptions& options,
-                               std::span<const TensorInfo* const> bound = {});
+  /// `bound` is empty, or has for each input the constant that it is known to be, or null. If the sweep
+  /// changes nothing, `look_ahead` may ask `might_change` about later ones.
+  static Result<Outcome> apply(
+      const Graph& graph, std::span<const Rule> rules, const RewriteOptions& options,
+      std::span<const TensorInfo* const> bound = {},
+      FunctionRef<void(Rewriter&)> look_ahead = [](Rewriter&) {});
+  /// False if a sweep of the new graph through these rules would do nothing, which is quicker to find out
+  /// than to make the sweep. Once it is true, such a sweep must follow.
+  bool might_change(std::span<const Rule> rules);
+  const Graph& graph() const { return builder_.graph(); }
 
   /// Adds a node and applies the rules to it. If that fails, the calling rule counts as not having matched.
   ValueId add(const Op& op, const std::vector<ValueId>& inputs, const StoredAs& stored = {});
@@ -112,7 +119,7 @@ class Rewriter {
   /// The elements that `make` gives, which may be null; or those that it gave for the same `how` and
   /// `sources` anywhere in the model.
   std::shared_ptr<const void> derive(std::string_view how, std::span<const TensorInfo> sources,
-                                     FunctionRef<std::shared_ptr<const void>()> make) const;
+                                     FunctionRef<std::shared_ptr<const void>()> make);
   /// Whether one more scaled copy of these weights may be made. Many uses with a scale each would multiply
   /// them.
   bool afford_scaling(const TensorInfo& weights);
@@ -128,6 +135,7 @@ class Rewriter {
   std::vector<ValueId> add_node(const Op& op, const std::vector<ValueId>& inputs,
                                 std::span<const StoredAs> stored);
   ValueId apply_rules(ValueId value);
+  bool may_work();
   ValueId shared(ValueId constant);
   void note_origins(ValueId value);
   ValueId measure(ValueId value, std::int64_t name);
@@ -153,6 +161,10 @@ class Rewriter {
   std::uint64_t budget_;
   int depth_ = 0;
   bool changed_ = false;
+  /// Whether rules have added nodes, which may be dead if they changed nothing.
+  bool rules_added_ = false;
+  /// For might_change: a rule that tries to add or compute anything is refused, and counts as a change.
+  bool only_looks_ = false;
 };
 
 /// Whether two shapes are sure to be the same in every run.

@@ -63,9 +63,9 @@ std::int32_t narrow_zero_point(std::int64_t zero_point) {
 Quantization read_scales(const FlatTable& table, int rank) {
   Quantization result{.scales = table[schema::quantization::scales]};
   if (result.scales.empty() || (result.per_tensor() && result.scales[0] == 0)) return Quantization();
-  for (const std::int64_t zero_point : table[schema::quantization::zero_points]) {
-    result.zero_points.push_back(narrow_zero_point(zero_point));
-  }
+  const std::vector<std::int64_t> zero_points = table[schema::quantization::zero_points];
+  result.zero_points.resize(zero_points.size());
+  std::ranges::transform(zero_points, result.zero_points.begin(), narrow_zero_point);
   if (result.zero_points.size() <= 1) {
     const std::int32_t shared = result.zero_points.empty() ? 0 : result.zero_points[0];
     result.zero_points.assign(result.scales.size(), shared);
