@@ -47,6 +47,7 @@ TEST_CASE("builds are deferred once the driver has been slow, and each is run on
   CHECK(!rig.background->is_busy());
   CHECK(!rig.defer("a"));
 
+  CHECK(!rig.background->defer(Source("trial.cl").option("-slow"), [] { return Status(); }));
   CHECK(rig.defer("c"));
   rig.background->close();
   CHECK(rig.builds == 3);
@@ -68,6 +69,7 @@ TEST_CASE("a step keeps its stand-ins until a whole run finds nothing being buil
   REQUIRE(rig.background->defer("a", [&] { return may_end.wait(), Status(); }));
   DeviceStream stream(rig.context, Queue(rig.context, nullptr));
   stream.build_later_in(&*rig.background);
+  CHECK(!stream.is_warm());
   LaunchStep step(stream);
   int upgrades = 0;
   step.upgrade_later([&] { ++upgrades; });

@@ -48,7 +48,7 @@ INLAY_INLINE Result<Rewriter::Outcome> Rewriter::apply(const Graph& graph, std::
   for (std::size_t i = 0; i < outputs.size(); ++i)
     rewriter.builder_.output(graph.outputs[i].name, outputs[i]);
   const bool changed = rewriter.changed_;
-  if (!changed && !rewriter.rules_added_ && rewriter.builder_.status()) look_ahead(rewriter);
+  if (!changed && !rewriter.has_leftovers_ && rewriter.builder_.status()) look_ahead(rewriter);
   INLAY_ASSIGN(Graph rebuilt, std::move(rewriter.builder_).finish());
   rebuilt.initial_state = graph.initial_state;
   // Named only now, since the builder would look each name up among all the others.
@@ -153,7 +153,7 @@ INLAY_INLINE std::vector<ValueId> Rewriter::add_node(const Op& op, const std::ve
                                                      std::span<const StoredAs> stored) {
   const int count = static_cast<int>(stored.size());
   if (!may_work()) builder_.refuse(fail(ErrorCode::internal, "a rule may only look"));
-  rules_added_ |= depth_ > 0;
+  has_leftovers_ |= depth_ > 0;
   if (!options_.optimize || !takes_rules(op) || !builder_.status())
     return builder_.add_many(op, inputs, count, stored);
 
@@ -175,6 +175,7 @@ INLAY_INLINE std::vector<ValueId> Rewriter::add_node(const Op& op, const std::ve
   }
 
   std::vector<ValueId> outputs = builder_.add_many(op, inputs, count, stored);
+  has_leftovers_ |= count > 0 && is_constant(outputs[0]);
   if (count == 1 && builder_.status())
     outputs[0] = is_constant(outputs[0]) ? shared(outputs[0]) : apply_rules(outputs[0]);
   for (const ValueId output : outputs) note_origins(output);

@@ -161,8 +161,9 @@ class Rewriter {
   std::uint64_t budget_;
   int depth_ = 0;
   bool changed_ = false;
-  /// Whether rules have added nodes, which may be dead if they changed nothing.
-  bool rules_added_ = false;
+  /// Whether nodes may be dead, and readers miscounted, without a change: a rule added some, or one was
+  /// folded.
+  bool has_leftovers_ = false;
   /// For might_change: a rule that tries to add or compute anything is refused, and counts as a change.
   bool only_looks_ = false;
 };

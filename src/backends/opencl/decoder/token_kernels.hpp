@@ -28,9 +28,9 @@ struct TokenAttention {
 /// A vendor's kernels for a single token.
 class TokenKernels {
  public:
-  /// Whether there is a kernel for one vector, or one token, of such a problem.
   /// For codes without levels or zero points in floats: the MatrixFormat::term_rows that its kernels need.
   virtual std::int64_t term_rows(const MatrixFormat& format) const = 0;
+  /// Whether there is a kernel for one vector, or one token, of such a problem.
   virtual bool takes(const Matvec& matvec) const = 0;
   virtual bool takes(const DeviceProfile& device, const TokenAttention& token) const = 0;
   /// With `only_offer`, the step is of many tokens, and lets later ones be batched.

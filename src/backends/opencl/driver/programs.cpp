@@ -121,16 +121,24 @@ Status Programs::verify(const Source& source, FunctionRef<Result<bool>()> trial,
 Result<bool> Programs::verdict(const std::string& name, FunctionRef<Result<bool>()> trial) {
   StoredPrograms* const stored = StoredPrograms::at_work();
   const bool passed_before = stored != nullptr && stored->has_passed(name);
-  const std::lock_guard lock(trials_mutex_);
-  if (!trials_.contains(name)) {
+  const auto known = [&]() -> std::optional<bool> {
+    const std::lock_guard lock(programs_mutex_);
+    const auto found = trials_.find(name);
+    return found != trials_.end() ? std::optional(found->second) : std::nullopt;
+  };
+  // A verdict that is in does not wait for another thread's trial.
+  if (!known()) {
+    const std::lock_guard lock(trials_mutex_);
     // A later load skips the trial, so it has no use for the trial's programs.
     const StoredPrograms::Work unstored(nullptr);
-    INLAY_ASSIGN(const bool passed, passed_before ? Result<bool>(true) : trial());
-    trials_[name] = passed;
+    INLAY_ASSIGN(const bool passed, passed_before || known() ? Result<bool>(true) : trial());
+    const std::lock_guard map_lock(programs_mutex_);
+    trials_.emplace(name, passed);
   }
+  const bool passed = known() == true;
   // A failure may be for want of memory, and so is tried again.
-  if (stored != nullptr && !passed_before && trials_[name]) stored->passed(name);
-  return trials_[name];
+  if (stored != nullptr && !passed_before && passed) stored->passed(name);
+  return passed;
 }
 
 Result<Program> Programs::from_text(const Source& source) const {

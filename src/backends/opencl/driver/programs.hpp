@@ -66,8 +66,8 @@ class Programs {
   std::map<std::string, std::shared_ptr<Cached>> programs_;
   /// For programs that were loaded as machine code, which is then all that the driver gives back.
   std::map<cl_program, std::string> intermediates_;
-  std::recursive_mutex trials_mutex_;  ///< One trial may rest on a program that needs another.
   std::map<std::string, bool> trials_;
+  std::recursive_mutex trials_mutex_;  ///< Held while one runs, which may need another.
 };
 
 }  // namespace inlay::detail::opencl

@@ -1,6 +1,7 @@
 #include "src/backends/opencl/exec/background.hpp"
 
 #include <chrono>
+#include <shared_mutex>
 
 #include <inlay/detail/support/guarded.hpp>
 #include <inlay/detail/support/threads.hpp>
@@ -8,7 +9,7 @@
 namespace inlay::detail::opencl {
 namespace {
 
-std::timed_mutex building;
+std::shared_timed_mutex building;
 std::atomic<bool> is_exiting = false;
 
 /// Keeps a process that exits with a model loaded from unloading the compiler under a build. It is made after
@@ -29,9 +30,18 @@ BackgroundBuilds::~BackgroundBuilds() {
 }
 
 bool BackgroundBuilds::defer(const std::string& key, std::function<Status()> build) {
+  return defer(key, std::move(build), false);
+}
+
+bool BackgroundBuilds::defer(const Source& source, std::function<Status()> build) {
+  return defer(source.key(), std::move(build), programs_.has(source));
+}
+
+bool BackgroundBuilds::defer(const std::string& key, std::function<Status()> build, bool is_needless) {
   if (!is_driver_slow()) return false;
   const std::lock_guard lock(mutex_);
   if (const auto known = is_done_.find(key); known != is_done_.end()) return !known->second;
+  if (is_needless) return false;
   waiting_.emplace_back(&is_done_[key], std::move(build));
   is_busy_ = true;
   return true;
@@ -65,7 +75,7 @@ void BackgroundBuilds::work() {
     const auto& [is_done, build] = waiting_.front();
     lock.unlock();
     {
-      const std::lock_guard turn(building);
+      const std::shared_lock at_work(building);
       // Whoever needs the program asks for it again, and then hears why it failed.
       if (!is_stopped_ && !is_exiting) (void)guarded(build);
     }

@@ -31,6 +31,8 @@ class BackgroundBuilds {
   /// Whether the build that `key` names is left for later: if the driver is slow, and until it has been run,
   /// however that went.
   bool defer(const std::string& key, std::function<Status()> build);
+  /// The same for a program, which is not deferred if the context has it from elsewhere.
+  bool defer(const Source& source, std::function<Status()> build);
   /// Starts on what has been deferred. That waits for the end of a run, which would queue for the compiler.
   void start();
   bool is_busy() const { return is_busy_.load(std::memory_order_acquire); }
@@ -43,6 +45,7 @@ class BackgroundBuilds {
   }
 
  private:
+  bool defer(const std::string& key, std::function<Status()> build, bool is_needless);
   void work();
 
   const Programs& programs_;

@@ -51,6 +51,11 @@ Result<Buffer> DeviceStream::counters() {
   return counters_.buffer;
 }
 
+void DeviceStream::build_later_in(BackgroundBuilds* background) {
+  background_ = background;
+  is_provisional_ = background != nullptr && background->is_driver_slow();
+}
+
 bool DeviceStream::is_provisional() {
   if (background_ == nullptr) return false;
   // A timed run is to show the model at its best.

@@ -51,7 +51,7 @@ class DeviceStream final : public EventStream {
   StoredPrograms* stored_programs() const { return stored_; }
 
   /// Lets steps start with stand-ins for programs that are slow to build. May be null.
-  void build_later_in(BackgroundBuilds* background) { background_ = background; }
+  void build_later_in(BackgroundBuilds* background);
   /// Whether builds have been outstanding at any time in this run. All steps give up their stand-ins in the
   /// first run for which none are, and that run then decides what is batched.
   bool is_provisional();

@@ -184,9 +184,8 @@ Status PreparedGemm::provide(const Gemm& gemm, Choice& choice) const {
   const auto build = [context, gemm, tile = choice.tile] { return build_gemm(context, gemm, tile).status(); };
   const std::optional<Tile> stand_in =
       setup_.background != nullptr ? stand_in_for(context->device(), gemm, choice) : std::nullopt;
-  if (!stand_in) return build();
-  const Source source = gemm_source(context->device(), gemm, choice.tile);
-  if ((context->has_program(source) || !setup_.background->defer(source.key(), build)) && build()) return {};
+  if (!stand_in || !setup_.background->defer(gemm_source(context->device(), gemm, choice.tile), build))
+    return build();
   choice.stand_in = stand_in;
   return build_gemm(context, gemm, *stand_in).status();
 }
@@ -217,8 +216,11 @@ Result<Choice> PreparedGemm::choose(LaunchStep& step, const Gemm& gemm) {
     return took_clblast_ ? setup_.tuner->guess(gemm, ranked) : ranked.front();
   };
   Result<Choice> choice = ranked.empty() ? choose_first(gemm, guessed) : choose_again();
-  if (choice && !choice->clblast && setup_.background != nullptr) {
-    if (Status provided = provide(gemm, *choice); !provided) choice = provided.error();
+  const auto provided = [&] { return choice->clblast ? Status() : provide(gemm, *choice); };
+  if (choice && setup_.background != nullptr && !provided()) {
+    // The tile has failed in the background.
+    choice = choose_first(gemm, guessed);
+    if (choice) INLAY_TRY(provided());
   }
   offer_tiles(step, gemm);
   if (guessed) tiles_.clear();

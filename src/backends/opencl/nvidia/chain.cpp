@@ -145,6 +145,8 @@ void Chain::end_run(Run run) {
       program_.rehearse(context_, surveyed_);
     }
   }
+  if (program_.is_settled() && !program_.outcome() && !std::exchange(has_reported_, true))
+    log_line(LogLevel::info, "launches will not be chained: ", program_.outcome().error().message);
   surveyed_.clear();
   sent_ = launches_ = neighbours_ = 0;
   last_was_chained_ = false;

@@ -22,8 +22,7 @@ void ChainProgram::rehearse(Context& context, const std::vector<KernelName>& ker
 void ChainProgram::settle_now(Context& context, const std::vector<KernelName>& kernels, bool aside) {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock || is_settled()) return;
-  const Status built = guarded([&] { return build(context, kernels, aside); });
-  if (!built) log_line(LogLevel::info, "launches will not be chained: ", built.error().message);
+  outcome_ = guarded([&] { return build(context, kernels, aside); });
   settled_.store(true, std::memory_order_release);
 }
 

@@ -40,6 +40,7 @@ class ChainProgram {
   /// For a settled one. Null if the kernel is not in it.
   const Member* find(const Program& program, std::string_view name) const;
   const Program& program() const { return program_; }
+  const Status& outcome() const { return outcome_; }
 
  private:
   void settle_now(Context& context, const std::vector<KernelName>& kernels, bool aside);
@@ -48,6 +49,7 @@ class ChainProgram {
   BackgroundBuilds* background_;
   std::mutex mutex_;
   std::atomic<bool> settled_ = false;
+  Status outcome_;
   Program program_;
   std::vector<Member> members_;
 };

@@ -73,9 +73,7 @@ Result<Unit> lower_copy(NodeId id, Lowering& lowering) {
   // Most such nodes become views, and are never planned.
   const auto build = [&context = lowering.context(), source] { return context.program(source).status(); };
   BackgroundBuilds* const background = lowering.setup().background;
-  if (background == nullptr || lowering.context().has_program(source) ||
-      !background->defer(source.key(), build))
-    INLAY_TRY(build());
+  if (background == nullptr || !background->defer(source, build)) INLAY_TRY(build());
   const auto planner = [source](const PlanContext& plan, LaunchStep& step) -> Status {
     INLAY_ASSIGN(const Program program, step.context().program(source));
     const Argument& y = plan.outputs[0];
