@@ -92,15 +92,17 @@ void convolve(const DepthwiseRows& rows) {
 
 void split_row(const float* in, size_t pixels, size_t in_stride, size_t channels, float* ring, size_t pitch,
                size_t block_stride) {
-  const size_t whole = channels / panel_columns * panel_columns;
-  for (size_t x = 0; x < pixels; ++x, in += in_stride) {
-    float* to = ring + x * pitch;
-    size_t channel = 0;
-    for (; channel < whole; channel += panel_columns, to += block_stride) {
-      INLAY_UNROLL for (size_t i = 0; i < panel_columns; i += lanes) store(load(in + channel + i), to + i);
+  size_t channel = 0;
+  for (; channel + panel_columns <= channels; channel += panel_columns, ring += block_stride) {
+    for (size_t x = 0; x < pixels; ++x) {
+      INLAY_UNROLL for (size_t i = 0; i < panel_columns; i += lanes)
+          store(load(in + x * in_stride + channel + i), ring + x * panel_columns + i);
     }
-    for (; channel + lanes <= channels; channel += lanes, to += lanes) store(load(in + channel), to);
-    if (channel < channels) store(load_first(in + channel, channels - channel), to);
+  }
+  for (; channel < channels; channel += lanes, ring += lanes) {
+    const size_t count = std::min(lanes, channels - channel);
+    for (size_t x = 0; x < pixels; ++x)
+      store(load_first(in + x * in_stride + channel, count), ring + x * pitch);
   }
 }
 

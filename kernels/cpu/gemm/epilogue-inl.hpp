@@ -15,6 +15,17 @@ namespace inlay::detail::cpu::HWY_NAMESPACE {
 inline constexpr size_t panel_vectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 inline constexpr size_t panel_columns = panel_vectors * lanes;
 
+// Whether part of a vector is loaded and stored as quickly as a whole one. Otherwise the next two take only
+// whole ones.
+inline constexpr bool has_masks = HWY_TARGET <= HWY_AVX3;
+
+HWY_INLINE Floats load_part(const float* from, size_t count) {
+  return has_masks ? load_first(from, count) : load(from);
+}
+HWY_INLINE void store_part(Floats values, float* to, size_t count) {
+  has_masks ? store_first(values, to, count) : store(values, to);
+}
+
 // What an epilogue does in registers after the bias, for `count` channels that fit one vector.
 class VectorEpilogue {
  public:
@@ -28,18 +39,19 @@ class VectorEpilogue {
   // The first `pixels` of `sums`, which go to places `stride` apart. At least `Certain` of them are wanted.
   template <size_t Certain, size_t Pixels>
   HWY_INLINE void finish(Floats (&sums)[Pixels], size_t pixels, Output out, ptrdiff_t stride) const {
-    if (count_ != lanes || (out.residual != nullptr && pixels != Pixels)) {
+    if ((!has_masks && count_ != lanes) || (out.residual != nullptr && pixels != Pixels)) {
       HWY_ALIGN float spilled[Pixels * lanes];
       INLAY_UNROLL for (size_t i = 0; i < Pixels; ++i) store(sums[i], spilled + i * lanes);
       finish_stored(spilled, pixels, out, stride);
       return;
     }
     if (out.residual != nullptr) {
-      INLAY_UNROLL for (size_t i = 0; i < Pixels; ++i) sums[i] += load(out.residual + to_signed(i) * stride);
+      INLAY_UNROLL for (size_t i = 0; i < Pixels; ++i) sums[i] +=
+          load_part(out.residual + to_signed(i) * stride, count_);
     }
-    bound_and_slope(sums, slopes_ == nullptr ? hn::Zero(f32) : load(slopes_));
+    bound_and_slope(sums, slopes_ == nullptr ? hn::Zero(f32) : load_part(slopes_, count_));
     INLAY_UNROLL for (size_t i = 0; i < Pixels; ++i, out.values += stride) {
-      if (i < Certain || i < pixels) store(sums[i], out.values);
+      if (i < Certain || i < pixels) store_part(sums[i], out.values, count_);
     }
   }
 

@@ -51,11 +51,11 @@ void RowMap::fill(RowBlock& block, size_t first, size_t count) const {
   block.count = count;
   size_t end = innermost_ == 0 ? count : inner.count - first % inner.count;
   for (size_t row = 0; row < count; end += inner.count) {
-    auto [in, out] = at(first + row);
-    for (; row < std::min(end, count); ++row, in += inner.in_step, out += inner.out_step) {
-      block.in[row] = in;
-      block.out[row] = out;
-    }
+    const auto [in, out] = at(first + row);
+    const size_t rows = std::min(end, count) - row;
+    RowBlock::fill_evenly(block.in + row, rows, in, inner.in_step);
+    RowBlock::fill_evenly(block.out + row, rows, out, inner.out_step);
+    row += rows;
   }
 }
 

@@ -47,8 +47,8 @@ HWY_NOINLINE void prefetch_tile(const Output& out, const ptrdiff_t* out_rows, si
   asm volatile("");  // or GCC drops the call as having no effect
 }
 
-HWY_NOINLINE void finish_ragged(const Strip& strip, const ptrdiff_t* out_rows, size_t rows,
-                                const float* sums) {
+HWY_NOINLINE HWY_MAYBE_UNUSED void finish_ragged(const Strip& strip, const ptrdiff_t* out_rows, size_t rows,
+                                                 const float* sums) {
   for (size_t column = 0; column < strip.columns; column += lanes) {
     const VectorEpilogue epilogue(*strip.epilogue, column, std::min(lanes, strip.columns - column));
     const Output out = strip.out + column;
@@ -118,7 +118,10 @@ class Tile {
   }
 
   HWY_INLINE void finish(const Strip& strip, const ptrdiff_t* out_rows) {
-    if (strip.columns != Vectors * lanes) {
+    const auto count = [&](size_t vector) {
+      return vector + 1 < Vectors ? lanes : strip.columns - vector * lanes;
+    };
+    if (!has_masks && strip.columns != Vectors * lanes) {
       HWY_ALIGN float spilled[Vectors * Rows * lanes];
       each([&](Floats& sum, size_t row, size_t vector)
                HWY_ATTR { store(sum, spilled + (vector * Rows + row) * lanes); });
@@ -127,7 +130,7 @@ class Tile {
     }
     if (const float* residual = strip.out.residual) {
       each([&](Floats& sum, size_t row, size_t vector)
-               HWY_ATTR { sum += load(residual + out_rows[row] + vector * lanes); });
+               HWY_ATTR { sum += load_part(residual + out_rows[row] + vector * lanes, count(vector)); });
     }
     if (strip.has_low) {
       const Floats low = splat(strip.epilogue->low);
@@ -139,13 +142,13 @@ class Tile {
     }
     if (const float* slopes = strip.epilogue->register_slopes()) {
       each([&](Floats& sum, size_t, size_t vector)
-               HWY_ATTR { sum = math::leaky_relu(sum, load(slopes + vector * lanes)); });
+               HWY_ATTR { sum = math::leaky_relu(sum, load_part(slopes + vector * lanes, count(vector))); });
     }
     float* const out = strip.out.values;
     INLAY_UNROLL for (size_t row = 0; row < Rows; ++row) {
       float* const to = out + out_rows[row];
       INLAY_UNROLL for (size_t vector = 0; vector < Vectors; ++vector)
-          store(sums_[row][vector], to + vector * lanes);
+          store_part(sums_[row][vector], to + vector * lanes, count(vector));
     }
   }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstring>
+
 #include "kernels/cpu/common/isa.hpp"
 #include "kernels/cpu/common/layout_name.hpp"
 #include "kernels/cpu/gemm/epilogue.hpp"
@@ -45,10 +47,21 @@ struct RowBlock {
 
   void fill(size_t rows, ptrdiff_t in_stride, ptrdiff_t out_stride) {
     count = rows;
-    for (size_t row = 0; row < rows; ++row) {
-      in[row] = to_signed(row) * in_stride;
-      out[row] = to_signed(row) * out_stride;
+    fill_evenly(in, rows, 0, in_stride);
+    fill_evenly(out, rows, 0, out_stride);
+  }
+
+  // A layer with few channels notices this, so it goes by pairs that any processor stores at once.
+  static void fill_evenly(ptrdiff_t* to, size_t rows, ptrdiff_t first, ptrdiff_t step) {
+    using Pair [[gnu::vector_size(2 * sizeof(ptrdiff_t))]] = ptrdiff_t;
+    Pair front{first, first + step};
+    Pair back = front + 2 * step;
+    size_t row = 0;
+    for (; row + 4 <= rows; row += 4, front += 4 * step, back += 4 * step) {
+      std::memcpy(to + row, &front, sizeof front);
+      std::memcpy(to + row + 2, &back, sizeof back);
     }
+    for (; row < rows; ++row) to[row] = first + to_signed(row) * step;
   }
 };
 
