@@ -2,8 +2,10 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 #include <string>
 
+#include <inlay/detail/tensor/shape.hpp>
 #include "kernels/cpu/common/isa.hpp"
 #include "kernels/cpu/common/layout_name.hpp"
 #include "kernels/cpu/common/thread_pool.hpp"
@@ -70,6 +72,8 @@ struct ConvSizes {
   size_t batch = 1;
   std::array<ImageAxis, spatial_axes> axes;
   size_t output_gap = 0;  // floats to leave after each pixel, for methods that can
+  // Of the batch, the axes and the channels, for methods that can read an input that is not dense.
+  std::optional<Shape> input_strides;
 
   size_t output_pixels() const {
     return batch * axes[depth_axis].output * axes[height_axis].output * axes[width_axis].output;
@@ -101,6 +105,7 @@ class ConvMethod {
   virtual std::string layout() const = 0;
   virtual size_t packed_floats() const = 0;
   virtual bool leaves_output_gaps() const { return false; }
+  virtual bool takes_input_strides() const { return false; }
   virtual void pack(const FilterWeights& weights, float* packed, ThreadPool& pool) const = 0;
   virtual std::unique_ptr<ConvPlan> plan(const ConvSizes& sizes, ThreadPool& pool) const = 0;
 };

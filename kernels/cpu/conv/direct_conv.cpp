@@ -4,6 +4,8 @@
 #include <atomic>
 #include <cmath>
 
+#include <inlay/detail/tensor/layout.hpp>
+
 #include "kernels/cpu/gemm/dot_block.hpp"
 
 namespace inlay::detail::cpu {
@@ -178,6 +180,16 @@ DirectConvPlan::DirectConvPlan(const DirectConv& method, const ConvSizes& sizes,
   for (size_t axis = 0; axis < spatial_axes; ++axis) {
     if (extent_[axis] != sizes.axes[axis].input) padded_floats_ = padded_floats;
   }
+  if (sizes.input_strides) {
+    Shape shape{to_signed(sizes.batch), 0, 0, 0, to_signed(method.shape().inputs())};
+    Shape padded = shape;
+    for (size_t axis = 0; axis < spatial_axes; ++axis) {
+      shape[static_cast<int>(axis) + 1] = to_signed(sizes.axes[axis].input);
+      padded[static_cast<int>(axis) + 1] = to_signed(extent_[axis]);
+    }
+    padded_floats_ = padded_floats;
+    gather_.emplace(sizeof(float), shape, *sizes.input_strides, dense_strides(padded), pool);
+  }
   for (const DirectConv::Part& part : method.parts()) plan_part(part, method.fold(), parts_);
   if (method.fold() > 1) plan_part(method.parts().front(), 1, unfolded_);
 }
@@ -230,7 +242,7 @@ const float* DirectConvPlan::padded_input(const ConvBuffers& buffers) const {
   const size_t line_floats = extent_[width_axis] * channels;
   const size_t in_floats = sizes_.axes[width_axis].input * channels;
   const size_t left = margin_[width_axis] * channels;
-  const size_t threads = pool_.threads_for(padded_floats_ / 2);
+  const size_t threads = gather_ ? 1 : pool_.threads_for(padded_floats_ / 2);
   pool_.for_ranges(padded_floats_ / line_floats, threads, [&](size_t begin, size_t end, size_t /*worker*/) {
     for (size_t line = begin; line < end; ++line) {
       // Positions in the margin wrap around, and so fail the same test as those past the end.
@@ -242,11 +254,18 @@ const float* DirectConvPlan::padded_input(const ConvBuffers& buffers) const {
       if (z < sizes_.axes[depth_axis].input && y < sizes_.axes[height_axis].input) {
         const size_t in_plane = plane / extent_[depth_axis] * sizes_.axes[depth_axis].input + z;
         const float* from = buffers.in + (in_plane * sizes_.axes[height_axis].input + y) * in_floats;
-        to = std::copy_n(from, in_floats, std::fill_n(to, left, 0.0F));
+        to = std::fill_n(to, left, 0.0F);
+        to = gather_ ? to + in_floats : std::copy_n(from, in_floats, to);
       }
       std::fill(to, line_end, 0.0F);
     }
   });
+  if (gather_) {
+    const size_t first =
+        (margin_[depth_axis] * extent_[height_axis] + margin_[height_axis]) * line_floats + left;
+    (*gather_)(reinterpret_cast<const std::byte*>(buffers.in),
+               reinterpret_cast<std::byte*>(buffers.scratch + first));
+  }
   return buffers.scratch;
 }
 

@@ -5,6 +5,7 @@
 #include "kernels/cpu/conv/conv.hpp"
 #include "kernels/cpu/conv/energy.hpp"
 #include "kernels/cpu/conv/phases.hpp"
+#include "kernels/cpu/copy/strided_copy.hpp"
 #include "kernels/cpu/gemm/gemm.hpp"
 
 namespace inlay::detail::cpu {
@@ -47,6 +48,7 @@ class DirectConv final : public ConvMethod {
   const FilterShape& shape() const { return shape_; }
   const std::vector<Part>& parts() const { return parts_; }
   bool leaves_output_gaps() const override { return fold_ == 1; }
+  bool takes_input_strides() const override { return fold_ == 1; }
   EnergyKernels energy() const { return energy_; }
   size_t fold() const { return fold_; }
 
@@ -103,6 +105,7 @@ class DirectConvPlan final : public ConvPlan {
   std::array<size_t, spatial_axes> margin_{};  // zeros in front of the padded copy
   std::array<size_t, spatial_axes> extent_{};
   size_t padded_floats_ = 0;
+  std::optional<StridedCopy> gather_;  // fills the padded copy from an input that is not dense
   std::vector<PlannedPart> parts_;
   std::vector<PlannedPart> unfolded_;  // in their place, for an image that is not finite
 };

@@ -1,5 +1,5 @@
 // A task is a band of rows of one image, for a slice of its channels. It goes down the band in steps: the new
-// input rows are copied or computed into a ring per block of channels, convolved, and projected.
+// input rows are copied or computed into a ring per block of channels, convolved, and projected or pooled.
 
 #include "kernels/cpu/depthwise/depthwise.hpp"
 
@@ -28,10 +28,12 @@ Range part_of(size_t count, size_t parts, size_t index) {
 class DepthwiseConv::Plan final : public ConvPlan {
  public:
   Plan(const DepthwiseConv& method, const std::optional<Expansion>& expansion, const ConvSizes& sizes,
-       const std::optional<Projection>& projection, ThreadPool& pool)
+       const std::optional<Projection>& projection, std::optional<Pooling> pooling, ThreadPool& pool)
       : method_(method),
         pool_(pool),
         projection_(projection),
+        pooling_(std::move(pooling)),
+        row_unit_(pooling_ ? 2 : 1),
         filter_(method.shape_.axes[height_axis]),
         batch_(sizes.batch),
         height_(sizes.axes[height_axis]),
@@ -77,9 +79,17 @@ class DepthwiseConv::Plan final : public ConvPlan {
                 index / slices_ / bands_,
                 {blocks.begin * block_, std::min(blocks.end * block_, channels_)},
                 buffers.scratch + shared_floats_ + worker * worker_floats_},
-               part_of(height_.output, bands_, index / slices_ % bands_));
+               band_of(index / slices_ % bands_));
     });
-    if (projects_afterwards()) {
+    if (!finishes_afterwards()) return;
+    if (pooling_) {
+      const size_t image_floats = height_.output * width_.output * channels_;
+      const size_t units = ceil_div(height_.output, row_unit_);
+      pool_.for_each(batch_ * units, threads_, [&](size_t index, size_t /*worker*/) {
+        pool_rows(buffers.scratch + padded_floats_ + index / units * image_floats, 0, index / units,
+                  {index % units, index % units + 1}, buffers.out.values);
+      });
+    } else {
       late_projection_.run(
           projection_->weights.product(buffers.scratch + padded_floats_, buffers.out, projection_->epilogue),
           pool_);
@@ -95,10 +105,17 @@ class DepthwiseConv::Plan final : public ConvPlan {
     float* rings;
   };
 
-  bool projects_afterwards() const { return projection_ && slices_ > 1; }
+  bool has_last_part() const { return projection_ || pooling_; }
+  bool finishes_afterwards() const { return has_last_part() && slices_ > 1; }
+
+  Range band_of(size_t index) const {
+    const Range units = part_of(ceil_div(height_.output, row_unit_), bands_, index);
+    return {std::min(units.begin * row_unit_, height_.output),
+            std::min(units.end * row_unit_, height_.output)};
+  }
 
   // Bands repeat the rows that they share, and each reads all the weights. Where that would cost too much,
-  // threads take slices of the channels, and the projection has to wait for all of them.
+  // threads take slices of the channels, and a projection or a pool has to wait for all of them.
   void divide_among_threads() {
     if (threads_ == 1 || batch_ % threads_ == 0 || batch_ >= 4 * threads_) return;
     const size_t shared_rows = ceil_div(filter_.span() - 1, filter_.stride);
@@ -113,14 +130,14 @@ class DepthwiseConv::Plan final : public ConvPlan {
   }
 
   void size_steps(bool weights_stay_in_cache) {
-    const size_t band_rows = ceil_div(height_.output, bands_);
+    const size_t band_rows = ceil_div(height_.output, bands_ * row_unit_) * row_unit_;
     const size_t new_pixels = std::max<size_t>(filter_.stride * width_.input, 1);
     size_t rows = std::min(RowBlock::capacity / new_pixels, max_step_rows);
     if (weights_stay_in_cache) {
       rows =
           std::min(rows, step_floats / ((new_pixels + width_.output) * ceil_div(blocks_, slices_) * pitch_));
     }
-    step_rows_ = ceil_div(band_rows, ceil_div(band_rows, std::max<size_t>(rows, 1)));
+    step_rows_ = round_up(ceil_div(band_rows, ceil_div(band_rows, std::max<size_t>(rows, 1))), row_unit_);
     ring_rows_ =
         std::max<size_t>(std::min((step_rows_ - 1) * filter_.stride + filter_.span(), height_.input), 1);
     // Nothing outlives a band's only step, so blocks that are computed one by one can share a ring.
@@ -143,15 +160,16 @@ class DepthwiseConv::Plan final : public ConvPlan {
 
     padded_floats_ = expansion_plan_ ? round_up(expansion_plan_->scratch_floats(), cache_line_floats) : 0;
     shared_floats_ = padded_floats_;
-    if (!projection_) return;
-    filtered_stride_ = channels_ > cache_line_floats ? spread_stride(channels_) : channels_;
-    if (!projects_afterwards()) {
+    filtered_stride_ = projection_ && channels_ > cache_line_floats ? spread_stride(channels_) : channels_;
+    if (!has_last_part()) return;
+    if (!finishes_afterwards()) {
       worker_floats_ += round_up(step_rows_ * width_.output * filtered_stride_, cache_line_floats);
       return;
     }
     const size_t pixels = batch_ * height_.output * width_.output;
-    const size_t columns = projection_->weights.columns;
     shared_floats_ += round_up(pixels * filtered_stride_, cache_line_floats);
+    if (!projection_) return;
+    const size_t columns = projection_->weights.columns;
     const GemmKernel& kernel = *projection_->weights.kernel;
     late_projection_ = GemmPlan(kernel, RowMap(pixels, filtered_stride_, columns), channels_, columns,
                                 pool_.threads_for(kernel.cycles(pixels, channels_, columns)));
@@ -221,10 +239,10 @@ class DepthwiseConv::Plan final : public ConvPlan {
     expansion_plan_->rows().fill(pixels, task.image * height_.input * width_.input + first, count);
     for (size_t index = 0, row = first / width_.input, x = first % width_.input; index < count;
          ++row, x = 0) {
-      const size_t end = std::min(count, index + width_.input - x);
-      for (size_t at = ring_offset_of(row) + (margin_ + x) * pitch_; index < end; ++index, at += pitch_) {
-        pixels.out[index] = to_signed(at);
-      }
+      const size_t in_row = std::min(count - index, width_.input - x);
+      RowBlock::fill_evenly(pixels.out + index, in_row,
+                            to_signed(ring_offset_of(row) + (margin_ + x) * pitch_), to_signed(pitch_));
+      index += in_row;
     }
   }
 
@@ -260,10 +278,10 @@ class DepthwiseConv::Plan final : public ConvPlan {
     const ConvBuffers& buffers = task.buffers;
     const size_t first_pixel = (task.image * height_.output + rows.begin) * width_.output;
     const size_t pixels = rows.size() * width_.output;
-    const size_t stride = projection_ ? filtered_stride_ : channels_;
+    const size_t stride = filtered_stride_;
     Output filtered{task.rings + rings_floats_};
-    if (!projection_) filtered = buffers.out + first_pixel * stride;
-    if (projects_afterwards()) filtered = {buffers.scratch + padded_floats_ + first_pixel * stride};
+    if (!has_last_part()) filtered = buffers.out + first_pixel * stride;
+    if (finishes_afterwards()) filtered = {buffers.scratch + padded_floats_ + first_pixel * stride};
 
     RowWindow windows[max_step_rows];
     for (size_t row = rows.begin; row < rows.end; ++row) windows[row - rows.begin] = window_of(row);
@@ -294,10 +312,26 @@ class DepthwiseConv::Plan final : public ConvPlan {
                                 task.channels.size());
       }
     }
-    if (projection_ && !projects_afterwards()) {
+    if (finishes_afterwards()) return;
+    if (pooling_) {
+      pool_rows(filtered.values, rows.begin, task.image,
+                {rows.begin / row_unit_, ceil_div(rows.end, row_unit_)}, buffers.out.values);
+    } else if (projection_) {
       const size_t columns = projection_->weights.columns;
       projection_->weights.multiply(filtered.values, pixels, stride, buffers.out + first_pixel * columns,
                                     columns, projection_->epilogue);
+    }
+  }
+
+  // `filtered` starts at `first_row` of its image. The last row may be in no window.
+  void pool_rows(const float* filtered, size_t first_row, size_t image, Range units, float* out) const {
+    const std::vector<PoolSpan>& heights = pooling_->height.spans;
+    const size_t out_floats = pooling_->width.spans.size() * channels_;
+    for (size_t row = units.begin; row < std::min(units.end, heights.size()); ++row) {
+      PoolSpan height = heights[row];
+      height.first -= first_row * width_.output * channels_;
+      method_.resample_.pool(*pooling_, filtered, pooling_->depth.spans[0], height,
+                             out + (image * heights.size() + row) * out_floats);
     }
   }
 
@@ -307,6 +341,8 @@ class DepthwiseConv::Plan final : public ConvPlan {
   std::optional<DirectConvPlan> expansion_plan_;
   std::optional<Projection> projection_;
   GemmPlan late_projection_;
+  std::optional<Pooling> pooling_;
+  size_t row_unit_;  // bands and steps are multiples of this
 
   FilterAxis filter_;  // down the image
   size_t batch_;
@@ -329,9 +365,9 @@ class DepthwiseConv::Plan final : public ConvPlan {
   size_t row_floats_ = 0;
   size_t ring_stride_ = 0;
   size_t rings_floats_ = 0;
-  size_t filtered_stride_ = 0;  // between pixels on their way to the projection
+  size_t filtered_stride_ = 0;  // between pixels on their way out
 
-  // Scratch: the expansion's padded input, all filtered pixels if they are projected afterwards, and then for
+  // Scratch: the expansion's padded input, all filtered pixels if they are finished afterwards, and then for
   // each worker its rings and one step's filtered pixels.
   size_t padded_floats_ = 0;
   size_t shared_floats_ = 0;
@@ -350,8 +386,8 @@ void DepthwiseConv::pack(const FilterWeights& weights, float* packed, ThreadPool
 std::unique_ptr<ConvPlan> DepthwiseConv::plan_block(const std::optional<Expansion>& expansion,
                                                     const ConvSizes& sizes,
                                                     const std::optional<Projection>& projection,
-                                                    ThreadPool& pool) const {
-  return std::make_unique<Plan>(*this, expansion, sizes, projection, pool);
+                                                    std::optional<Pooling> pooling, ThreadPool& pool) const {
+  return std::make_unique<Plan>(*this, expansion, sizes, projection, std::move(pooling), pool);
 }
 
 }  // namespace inlay::detail::cpu

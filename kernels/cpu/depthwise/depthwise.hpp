@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/conv/direct_conv.hpp"
 #include "kernels/cpu/depthwise/depthwise_rows.hpp"
+#include "kernels/cpu/resample/resample.hpp"
 
 namespace inlay::detail::cpu {
 
@@ -25,27 +26,33 @@ struct Projection {
 class DepthwiseConv final : public ConvMethod {
  public:
   DepthwiseConv(Isa isa, const FilterShape& shape)
-      : gemm_(gemm_kernel(isa)), kernel_(depthwise_kernel(isa, shape.axes[width_axis])), shape_(shape) {}
+      : gemm_(gemm_kernel(isa)),
+        kernel_(depthwise_kernel(isa, shape.axes[width_axis])),
+        resample_(resample_kernels(isa)),
+        shape_(shape) {}
 
   std::string name() const override { return "depthwise"; }
   std::string layout() const override { return layout_name("depthwise", gemm_.lanes) + shape_.layout(); }
   size_t packed_floats() const override { return gemm_.packed_floats(shape_.taps(), shape_.outputs()); }
   void pack(const FilterWeights& weights, float* packed, ThreadPool& pool) const override;
   std::unique_ptr<ConvPlan> plan(const ConvSizes& sizes, ThreadPool& pool) const override {
-    return plan_block(std::nullopt, sizes, std::nullopt, pool);
+    return plan_block(std::nullopt, sizes, std::nullopt, std::nullopt, pool);
   }
 
   // Runs its neighbours with it, a few rows at a time, so that the wide tensors between them stay in cache.
   // The plan's input is then the expansion's, and its output and residual are the projection's. An expansion
-  // needs a filter with one output per group.
+  // needs a filter with one output per group. In place of a projection there may be a pool, whose windows
+  // each take the next two rows.
   std::unique_ptr<ConvPlan> plan_block(const std::optional<Expansion>& expansion, const ConvSizes& sizes,
-                                       const std::optional<Projection>& projection, ThreadPool& pool) const;
+                                       const std::optional<Projection>& projection,
+                                       std::optional<Pooling> pooling, ThreadPool& pool) const;
 
  private:
   class Plan;
 
   const GemmKernel& gemm_;
   DepthwiseKernel kernel_;
+  const ResampleKernels& resample_;
   FilterShape shape_;
 };
 

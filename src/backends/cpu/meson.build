@@ -24,6 +24,7 @@ small_sources += files(
   'general/element_compiler.cpp',
   'general/group_norm.cpp',
   'general/noise.cpp',
+  'general/pooling.cpp',
   'general/reductions.cpp',
   'general/resampling.cpp',
   'general/selection.cpp',

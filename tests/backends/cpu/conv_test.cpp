@@ -2,7 +2,9 @@
 #include <limits>
 #include <random>
 
+#include <inlay/ops/image.hpp>
 #include <inlay/ops/products.hpp>
+#include <inlay/ops/shapes.hpp>
 
 #include "tests/backends/cpu/machines.hpp"
 
@@ -229,6 +231,50 @@ TEST_CASE("a depthwise convolution runs as one step with its neighbours") {
   std::vector<Layer> only_padding = block(8, 1, relu6);
   only_padding[1].window = {.pads_before = {2, 2}, .pads_after = {2, 2}};
   check({1, 0, 5, 4}, only_padding, whole);
+}
+
+TEST_CASE("a depthwise convolution pools pairs of rows as it goes") {
+  const std::vector<op::Pool> pools = {
+      {op::PoolFunction::max, {2, 2}, {.strides = {2, 2}}},
+      {op::PoolFunction::max, {2, 3}, {.strides = {2, 1}}, true},
+      {op::PoolFunction::average, {2, 2}, same({2, 2})},
+      {op::PoolFunction::average, {2, 2}, {.strides = {2, 2}, .pads_after = {1, 1}}, false, true}};
+  for (const op::Pool& pool : pools) {
+    for (const Shape& input : {Shape{1, 67, 131, 5}, {3, 6, 7, 9}, {1, 2, 300, 64}}) {
+      for (const bool expands : {false, true}) {
+        CAPTURE(to_string(Op(pool)), to_string(input), expands);
+        Case c;
+        Shape image = input;
+        ValueId x = c.fed_input(random_tensor(DataType::f32, image, 7), nullptr, input[0] > 1);
+        if (expands) x = add_layer(c, x, image, {.outputs = 150});
+        const std::int64_t channels = image.back();
+        x = add_layer(c, x, image,
+                      {.outputs = channels,
+                       .kernel = {3, 3},
+                       .window = same(),
+                       .groups = channels,
+                       .activation = silu});
+        c.expose(c.add(pool, {x}));
+        check_on_every_machine(c, {.step_count = 1, .algorithm = "depthwise + pool"});
+      }
+    }
+  }
+}
+
+TEST_CASE("a first convolution interleaves a picture's planes as it pads them") {
+  const Layer padded{.outputs = 32, .kernel = {3, 3}, .window = same({2, 2})};
+  const Layer depthwise{.outputs = 32, .kernel = {3, 3}, .window = same(), .groups = 32};
+  for (const auto& layers : {std::vector{padded},
+                             {{.outputs = 40, .kernel = {4, 4}, .window = {.strides = {4, 4}}}},
+                             {padded, depthwise}}) {
+    CAPTURE(layers.front().outputs, layers.size());
+    Case c;
+    Shape image{2, 37, 45, 3};
+    ValueId x = c.add(op::Transpose{{0, 2, 3, 1}}, {c.random_input({2, 3, 37, 45})});
+    for (const Layer& layer : layers) x = add_layer(c, x, image, layer);
+    c.expose(x);
+    check_on_every_machine(c, {.step_count = 1});
+  }
 }
 
 TEST_CASE("convolutions of random geometry") {

@@ -4,10 +4,13 @@
 #include "kernels/cpu/depthwise/depthwise.hpp"
 #include "src/backends/cpu/float/conv_problem.hpp"
 #include "src/backends/cpu/float/gemm.hpp"
+#include "src/backends/cpu/general/pooling.hpp"
 #include "src/backends/cpu/rules.hpp"
 
 namespace inlay::detail::cpu {
 namespace {
+
+constexpr size_t few_channels = 4;
 
 // One convolution with a constant filter, packed for its method.
 struct Layer {
@@ -20,6 +23,20 @@ struct Layer {
   const float* weights() const { return packed.buffer.host<float>(); }
   Result<ConvSizes> sizes(const PlanContext& context) const {
     return problem.sizes(context[node->inputs[op::product_x]].shape);
+  }
+
+  // A picture that comes in planes is interleaved as it is padded.
+  bool reads_strided(size_t index, const Layout& layout) const {
+    return index == op::product_x && method->takes_input_strides() && problem.is_upright() &&
+           problem.shape().inputs() <= few_channels && layout.shape.count() > 0;
+  }
+  // For the layer that reads the step's input.
+  Result<ConvSizes> first_sizes(const PlanContext& context) const {
+    INLAY_ASSIGN(ConvSizes found, sizes(context));
+    const Argument& x = context.inputs[op::product_x];
+    if (x.count() > 0 && !Layout{x.shape, x.strides}.is_dense())
+      found.input_strides = Shape{x.strides[0], 0, x.strides[1], x.strides[2], x.strides[3]};
+    return found;
   }
 };
 
@@ -54,8 +71,12 @@ class ConvKernel final : public Kernel {
     return layer_.method->leaves_output_gaps() && layer_.node->input(op::product_residual) == no_value;
   }
 
+  bool reads_strided(size_t index, const Layout& layout) const override {
+    return layer_.reads_strided(index, layout);
+  }
+
   Result<std::unique_ptr<Step>> plan(const PlanContext& context) const override {
-    INLAY_ASSIGN(ConvSizes sizes, layer_.sizes(context));
+    INLAY_ASSIGN(ConvSizes sizes, layer_.first_sizes(context));
     sizes.output_gap = static_cast<size_t>(context.outputs[0].row_gap());
     return std::make_unique<ConvStep>(layer_.method->plan(sizes, pool_), layer_, layer_.epilogue,
                                       layer_.method->name());
@@ -66,21 +87,27 @@ class ConvKernel final : public Kernel {
   ThreadPool& pool_;
 };
 
-// A depthwise convolution with the one before it, the pointwise one after it, or both.
+// A depthwise convolution with the one before it, the pointwise one or the pool after it, or both.
 class BlockKernel final : public Kernel {
  public:
-  BlockKernel(std::optional<Layer> expand, Layer depthwise, std::optional<Layer> project, ThreadPool& pool)
+  BlockKernel(std::optional<Layer> expand, Layer depthwise, std::optional<Layer> project, const Node* pooling,
+              const Machine& machine)
       : expand_(std::move(expand)),
         depthwise_(std::move(depthwise)),
         project_(std::move(project)),
-        pool_(pool) {}
+        pooling_(pooling),
+        machine_(machine) {}
+
+  bool reads_strided(size_t index, const Layout& layout) const override {
+    return expand_ && expand_->reads_strided(index, layout);
+  }
 
   Result<std::unique_ptr<Step>> plan(const PlanContext& context) const override {
     std::string name = "depthwise";
     std::string_view remark;
     std::optional<Expansion> expansion;
     if (expand_) {
-      INLAY_ASSIGN(const ConvSizes sizes, expand_->sizes(context));
+      INLAY_ASSIGN(const ConvSizes sizes, expand_->first_sizes(context));
       expansion = {&direct(*expand_), sizes, expand_->weights(), expand_->epilogue.constant()};
       name = "expand + " + name;
       remark = expansion->method->kernel().remark();
@@ -93,10 +120,16 @@ class BlockKernel final : public Kernel {
       name += " + project";
       if (remark.empty()) remark = projection->weights.kernel->remark();
     }
+    std::optional<Pooling> pooling;
+    if (pooling_ != nullptr) {
+      const op::Pool& pool = *pooling_->op.as<op::Pool>();
+      pooling = pooling_of(pool, pool.geometry(context[pooling_->inputs[0]].shape));
+      name += " + pool";
+    }
     name += remark;
     INLAY_ASSIGN(const ConvSizes sizes, depthwise_.sizes(context));
-    auto plan =
-        static_cast<const DepthwiseConv&>(*depthwise_.method).plan_block(expansion, sizes, projection, pool_);
+    auto plan = static_cast<const DepthwiseConv&>(*depthwise_.method)
+                    .plan_block(expansion, sizes, projection, std::move(pooling), machine_.pool);
     return std::make_unique<ConvStep>(std::move(plan), depthwise_,
                                       (project_ ? *project_ : depthwise_).epilogue, name);
   }
@@ -109,7 +142,8 @@ class BlockKernel final : public Kernel {
   std::optional<Layer> expand_;
   Layer depthwise_;
   std::optional<Layer> project_;
-  ThreadPool& pool_;
+  const Node* pooling_;
+  const Machine& machine_;
 };
 
 const GemmKernel& gemm_for(const ConvProblem& problem, const Machine& machine, bool packs_at_each_run) {
@@ -243,6 +277,7 @@ class BlockFinder {
     NodeId expand = no_node;
     NodeId depthwise = no_node;
     NodeId project = no_node;
+    NodeId pool = no_node;
   };
 
   explicit BlockFinder(const Lowering& lowering) : lowering_(lowering), graph_(lowering.graph()) {}
@@ -253,7 +288,8 @@ class BlockFinder {
     const std::optional<ConvProblem> depthwise = member(block.depthwise);
     if (!depthwise || !depthwise->is_depthwise()) return std::nullopt;
     if (projects(next_of(block.depthwise))) block.project = next_of(block.depthwise);
-    if (block.expand == no_node && block.project == no_node) return std::nullopt;
+    if (depthwise->is_upright() && pools(next_of(block.depthwise))) block.pool = next_of(block.depthwise);
+    if (block.expand == no_node && block.project == no_node && block.pool == no_node) return std::nullopt;
     return block;
   }
 
@@ -285,7 +321,6 @@ class BlockFinder {
     if (!problem || problem->shape().groups != 1 || problem->shape().transposed) return false;
     const std::optional<ConvProblem> next = member(next_of(id));
     // A filter of many taps and channels has faster methods of its own.
-    constexpr size_t few_channels = 4;
     return next && next->is_depthwise() && next->shape().group_outputs == 1 &&
            problem->has_same_axes(*next) &&
            (problem->shape().taps() == 1 || problem->shape().inputs() <= few_channels);
@@ -296,6 +331,22 @@ class BlockFinder {
     const std::optional<ConvProblem> problem = member(id);
     return problem && problem->is_pointwise() &&
            !(problem->shape().outputs() >= problem->shape().inputs() && expands(id));
+  }
+
+  // Its windows take the rows in pairs, and none holds only padding.
+  bool pools(NodeId id) const {
+    const auto* pool = id != no_node ? graph_.nodes[id].op.as<op::Pool>() : nullptr;
+    if (pool == nullptr) return false;
+    const Node& node = graph_.nodes[id];
+    const Window& window = pool->window;
+    const WindowGeometry geometry = pool->geometry(graph_[node.inputs[0]].shape);
+    const auto at_most = [](const std::vector<std::int64_t>& pads, std::int64_t most) {
+      return std::ranges::all_of(pads, [&](std::int64_t pad) { return pad >= 0 && pad <= most; });
+    };
+    return node.outputs.size() == 1 && graph_[node.outputs[0]].type == DataType::f32 &&
+           window.padding != Padding::same_lower && at_most(window.pads_before, 0) &&
+           at_most(window.pads_after, 1) && geometry.height.kernel == 2 && geometry.height.stride == 2 &&
+           geometry.height.dilation == 1 && geometry.width.kernel >= 2;
   }
 
   const Lowering& lowering_;
@@ -316,9 +367,11 @@ Result<Unit> lower_block(const BlockFinder::Block& block, Lowering& lowering) {
   const Node& last = lowering.graph().nodes[unit.nodes.back()];
   unit.inputs = gemm_inputs(lowering.graph(), last);
   unit.inputs[op::product_x] = lowering.graph().nodes[unit.nodes.front()].inputs[op::product_x];
-  unit.outputs = last.outputs;
+  const Node* pooling = block.pool != no_node ? &lowering.node(block.pool) : nullptr;
+  if (pooling != nullptr) unit.nodes.push_back(block.pool);
+  unit.outputs = lowering.node(unit.nodes.back()).outputs;
   unit.kernel = std::make_unique<BlockKernel>(std::move(expand), std::move(*depthwise), std::move(project),
-                                              lowering.machine().pool);
+                                              pooling, lowering.machine());
   return unit;
 }
 

@@ -17,6 +17,8 @@ class ConvProblem {
   const FilterShape& shape() const { return shape_; }
   bool has_depth() const { return filter_.rank() == 5 && !on_its_side_; }
   bool has_same_axes(const ConvProblem& other) const { return on_its_side_ == other.on_its_side_; }
+  // Whether it has a height and a width, which are the tensor's.
+  bool is_upright() const { return filter_.rank() == 4 && !on_its_side_; }
   bool is_depthwise() const;
   bool is_pointwise() const;
 
