@@ -36,6 +36,8 @@ CORES = len(os.sched_getaffinity(0))
 CLASSIC = ["mobilenet_v2", "resnet50", "vit_b_16", "minilm"]
 RIVALS = ["replay", "compiled"]
 QUANTISED = ["mobilenet_v2", "resnet50"]
+# `inlay run` ends before the kernels that are built in the background are ready.
+BUILT_AT_LOAD: Json = {"opencl": {"builds": "load"}}
 
 
 @dataclass
@@ -146,8 +148,9 @@ class Benchmark:
                 exact = self.inlay.run(case.path, case.inputs, {"backends": ["cpu"]})
                 case.answer = Answer(exact, case.answer.tolerances)
             for extra in self.settings.options:
+                options = merged(options_for(case.precision, extra), BUILT_AT_LOAD)
                 with contextlib.suppress(InlayError):  # The timed run will report it.
-                    self.inlay.run(case.path, case.inputs, options_for(case.precision, extra))
+                    self.inlay.run(case.path, case.inputs, options)
 
         with ThreadPoolExecutor(CORES) as pool:
             tasks = [pool.submit(decoder.prepare, self.decoder_options) for decoder in decoders]
@@ -171,7 +174,8 @@ class Benchmark:
         # Transfers have no algorithm, and a step says so if it is not one launch.
         counts = [re.search(r"(\d+) launches", algorithm) for algorithm in algorithms if algorithm]
         kernels = sum(int(count[1]) if count else 1 for count in counts)
-        log = self.inlay.finished("run", case.path, case.inputs, options, "--verbose").stderr
+        built = merged(options, BUILT_AT_LOAD)
+        log = self.inlay.finished("run", case.path, case.inputs, built, "--verbose").stderr
         chained = re.search(r"were sent as (\d+) launches", log)
         return kernels, int(chained[1]) if chained else kernels
 

@@ -10,6 +10,9 @@ namespace inlay::test {
 
 inline const char* const only_opencl =
     R"({"backends": ["opencl"], "fallback": false, "opencl": {"device": "any"}})";
+/// For tests that count or fail the driver's calls, which builds in the background would disturb.
+inline const char* const built_at_load =
+    R"({"backends": ["opencl"], "fallback": false, "opencl": {"device": "any", "builds": "load"}})";
 inline const Expectation in_half{.options = R"({"precision": "fp16"})", .tolerance = 2e-3};
 
 inline Model load_on_device(const Case& c) { return shared_runtime().load(c.built(), only_opencl).value(); }

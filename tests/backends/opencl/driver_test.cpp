@@ -70,7 +70,7 @@ Result<Api> watched_api() {
   return api;
 }
 
-Runtime runtime_over(Result<Api> (*load)(), const char* options = only_opencl) {
+Runtime runtime_over(Result<Api> (*load)(), const char* options = built_at_load) {
   calls = {};
   Runtime runtime = Runtime::create(options).value();
   REQUIRE(runtime.remove_backend("opencl").ok());
@@ -166,6 +166,19 @@ TEST_CASE("many small layers are few launches where the device has chains, at a 
     CHECK(calls.launches >= 2 * small_layers);
   }
   CHECK(relative_error(runner.output(0).value(), c.oracle().value()[0]) < 1e-4);
+}
+
+TEST_CASE("runs give the same bits before and after the builds in the background") {
+  const Case c = small_network(300, false);
+  Runner runner = Runtime::create(only_opencl).value().load(c.built()).value().runner().value();
+  const AnyTensor want =
+      runtime_over(load_api).load(c.built()).value().run({{"input0", c.fed()[0]}}).value()[0];
+  REQUIRE(relative_error(want, c.oracle().value()[0]) < 1e-4);
+  for (bool was_warm = false; !was_warm;) {
+    was_warm = runner.is_warm();
+    REQUIRE(run(runner, c.fed()).empty());
+    REQUIRE(relative_error(runner.output(0).value(), want) == 0);
+  }
 }
 
 // Oclgrind runs one kernel at a time, and asserts so.

@@ -4,6 +4,7 @@
 
 #include "src/backends/common/tunings.hpp"
 #include "src/backends/opencl/backend.hpp"
+#include "tests/backends/opencl/cases.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/folder.hpp"
 #include "tests/support/harness.hpp"
@@ -114,8 +115,7 @@ TEST_CASE("a new sequence length builds no program") {
   const ValueId rows = c.input("rows", DataType::f32, {c.dimension("tokens"), 64});
   c.expose(c.add(op::MatMul{}, {c.add(op::MatMul{.transpose_b = true}, {rows, rows}), rows}));
 
-  Runtime runtime =
-      Runtime::create(R"({"backends": ["opencl"], "fallback": false, "opencl": {"device": "any"}})").value();
+  Runtime runtime = Runtime::create(test::built_at_load).value();
   REQUIRE(runtime.remove_backend("opencl").ok());
   REQUIRE(runtime.add_backend(make_backend(api_that_counts_builds)).ok());
   const Model model = runtime.load(c.built()).value();
