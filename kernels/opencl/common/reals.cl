@@ -1,5 +1,5 @@
 // Reads and writes real numbers, WIDTH (1 or 4) at a time, whether they are stored as floats,
-// halves or quantised integers. One kernel then serves all three.
+// halves or quantised integers. One kernel then serves all three. Follows width.cl.
 
 typedef float2 Scaling;  // scale and zero point; floats ignore it
 
@@ -12,18 +12,14 @@ typedef float2 Scaling;  // scale and zero point; floats ignore it
 #define WRITE_STEPS(T, p, i, scaling, steps) PASTE(write_steps_, T)((p) + (i), scaling, steps)
 
 #if WIDTH == 4
-#define WIDE(name) PASTE(name, 4)
 #define HALF_BITS ulong
 #define SUM_OF(v) (((v).x + (v).y) + ((v).z + (v).w))
 #define MAX_OF(v) fmax(fmax((v).x, (v).y), fmax((v).z, (v).w))
 #else
-#define WIDE(name) name
 #define HALF_BITS ushort
 #define SUM_OF(v) (v)
 #define MAX_OF(v) (v)
 #endif
-
-typedef WIDE(float) Reals;
 
 #define DEFINE_READS(T, Bits, zero, decoded)                                   \
   INLINE Reals read_if_##T(bool exists, __global const T* p, Scaling scaling) { \

@@ -3,16 +3,6 @@
 // and CACHE_T for the two kinds of result. With HALF_COPIES, what goes into a cache is also stored as half.
 // A work-item takes WIDTH neighbouring pairs of a head's elements, for RUN tokens.
 
-#if WIDTH == 4
-typedef float4 Floats;
-#define LOAD_FLOATS LOAD4
-#define STORE_FLOATS STORE4
-#else
-typedef float Floats;
-#define LOAD_FLOATS LOAD
-#define STORE_FLOATS STORE
-#endif
-
 // These mirror their namesakes on the host.
 typedef struct {
   Divisor pairs, heads, runs;
@@ -58,19 +48,19 @@ BRANCHING Pair find_pair(const HeadMove* move, uint item, bool interleaved) {
   return found;
 }
 
-INLINE void rotate_pairs(Floats* v, Floats cosine, Floats sine, bool interleaved) {
-  Floats a = v[0], b = v[1];
+INLINE void rotate_pairs(Reals* v, Reals cosine, Reals sine, bool interleaved) {
+  Reals a = v[0], b = v[1];
 #if WIDTH == 4
   if (interleaved) a = (float4)(v[0].even, v[1].even), b = (float4)(v[0].odd, v[1].odd);
 #endif
-  const Floats first = a * cosine - b * sine, second = a * sine + b * cosine;
+  const Reals first = a * cosine - b * sine, second = a * sine + b * cosine;
   v[0] = first, v[1] = second;
 #if WIDTH == 4
   if (interleaved) v[0] = (float4)(first.lo, second.lo).xzyw, v[1] = (float4)(first.hi, second.hi).xzyw;
 #endif
 }
 
-#define STORE_PAIR(T, to) STORE_FLOATS(T, to, pair.y[0], both[i][0]), STORE_FLOATS(T, to, pair.y[1], both[i][1]);
+#define STORE_PAIR(T, to) WIDE(STORE)(T, to, pair.y[0], both[i][0]), WIDE(STORE)(T, to, pair.y[1], both[i][1]);
 
 #define TAKE_MOVE(number)                                      \
   {                                                            \
@@ -108,15 +98,15 @@ __kernel void move_heads(HANDLE(y0), HANDLE(y1), HANDLE(y2), HANDLE(x0), HANDLE(
   if (item >= all.items) return;
 
   const long start = pair.has_start ? starts[pair.batch * all.starts_stride] : max(pair.last_start, 0);
-  Floats both[RUN][2], cosine[RUN], sine[RUN];
+  Reals both[RUN][2], cosine[RUN], sine[RUN];
   UNROLL for (int i = 0; i < RUN; ++i) {
     const int token = min(i, pair.count - 1);
     __global const X_T* from = (__global const X_T*)x + token * pair.x_step;
-    both[i][0] = LOAD_FLOATS(X_T, from, pair.x[0]), both[i][1] = LOAD_FLOATS(X_T, from, pair.x[1]);
+    both[i][0] = WIDE(LOAD)(X_T, from, pair.x[0]), both[i][1] = WIDE(LOAD)(X_T, from, pair.x[1]);
     const int angle = pair.batch * all.angle_batch_stride + (pair.token + token) * pair.turned_pairs + pair.pair;
     cosine[i] = sine[i] = 0.0f;
     if (pair.pair < pair.turned_pairs)
-      cosine[i] = LOAD_FLOATS(COS_T, cosines, angle), sine[i] = LOAD_FLOATS(SIN_T, sines, angle);
+      cosine[i] = WIDE(LOAD)(COS_T, cosines, angle), sine[i] = WIDE(LOAD)(SIN_T, sines, angle);
   }
   if (start < 0 || start > max(pair.last_start, 0)) {
     *fault = all.fault_code;

@@ -12,14 +12,6 @@ typedef struct {
   int unused[3];
 } Problem;
 
-#define CHOOSE_PART(number)                                       \
-  if (!GATED && group >= problem.parts[number].x) {               \
-    part = problem.parts[number];                                 \
-    y = (__global Y_T*)BUNDLED_START(y##number, y0, number);       \
-    weights = BUNDLED_START(weights##number, y0, 3 + number);      \
-    bias = (__global const BIAS_T*)BUNDLED_START(bias##number, y0, 6 + number); \
-  }
-
 // Neighbouring work-groups take the same rows for different vectors, and so find them in the cache.
 __kernel MANY_REGISTERS __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void matvec(
     HANDLE(y0), HANDLE(y1), HANDLE(y2), HANDLE(weights0), HANDLE(weights1), HANDLE(weights2), HANDLE(bias0),
@@ -31,12 +23,7 @@ __kernel MANY_REGISTERS __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) 
   const MatrixSizes* sizes = &problem.sizes;
   uint group = get_group_id(0);
   const int number = peel(&group, problem.vectors);
-  int4 part = problem.parts[0];
-  __global Y_T* y = (__global Y_T*)BUNDLED_START(y0, y0, 0);
-  __global const uchar* weights = BUNDLED_START(weights0, y0, 3);
-  __global const BIAS_T* bias = (__global const BIAS_T*)BUNDLED_START(bias0, y0, 6);
-  CHOOSE_PART(1)
-  CHOOSE_PART(2)
+  OPEN_PART()
 
   const Team team = team_of_size(problem.team_size_log2);
   const int rows = part.y;

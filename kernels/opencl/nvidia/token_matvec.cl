@@ -5,14 +5,6 @@ INLINE int output_row(const Share* share, int output) {
   return TENSOR_LAYOUT ? (place & ~30) | (place & 6) << 2 | (place & 24) >> 2 : place;
 }
 
-#define CHOOSE_PART(number)                                                     \
-  if (!GATED && group >= problem.parts[number].x) {                             \
-    part = problem.parts[number];                                               \
-    y = (__global Y_T*)BUNDLED_START(y##number, y0, number);                    \
-    weights = BUNDLED_START(weights##number, y0, 3 + number);                   \
-    bias = (__global const BIAS_T*)BUNDLED_START(bias##number, y0, 6 + number); \
-  }
-
 #define READ_ADDENDS(output)                                                            \
   {                                                                                     \
     const int row = min(output_row(&share, output), rows - 1);                          \
@@ -31,13 +23,8 @@ __kernel __attribute__((reqd_work_group_size(32 * WARPS, 1, 1))) void matvec(
   OPEN_BUNDLED(const RESIDUAL_T, residual, y0, 11);
   const Problem* p = &problem;
   const int group = get_group_id(0);
-  int4 part = problem.parts[0];
-  __global Y_T* y = (__global Y_T*)BUNDLED_START(y0, y0, 0);
-  __global const uchar* weights = BUNDLED_START(weights0, y0, 3);
-  __global const BIAS_T* bias = (__global const BIAS_T*)BUNDLED_START(bias0, y0, 6);
+  OPEN_PART()
   __global const BIAS_T* second_bias = (__global const BIAS_T*)BUNDLED_START(bias1, y0, 7);
-  CHOOSE_PART(1)
-  CHOOSE_PART(2)
 
   const int rows = part.y, padding = TENSOR_LAYOUT ? 31 : 7;
   Share share = {open_matrix(&p->sizes, weights, rows), open_matrix(&p->sizes, BUNDLED_START(weights1, y0, 4), rows)};

@@ -76,7 +76,7 @@ class HeadMover {
 
   std::vector<Move> moves_;
   std::vector<Program> copy_programs_;
-  Source source_{"heads.cl"};
+  Source source_ = Source("width.cl").file("heads.cl");
   bool half_copies_ = false;
 };
 

@@ -135,6 +135,7 @@ Source matvec_source(const Matvec& matvec, DataType precision) {
   for (const Matvec::Part& part : matvec.parts) bias = part.bias.count > 0 ? part.bias.type : bias;
   return Source("activations.cl")
       .file("types.cl")
+      .file("matvec_parts.cl")
       .define("GATED", matvec.gated)
       .define("BIAS_T", type_name(bias))
       .define("RESIDUAL_T", type_name(matvec.residual.count > 0 ? matvec.residual.type : y.type))

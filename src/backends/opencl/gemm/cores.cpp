@@ -108,7 +108,7 @@ Result<bool> multiplies_bytes(const std::shared_ptr<Context>& context, Form form
       trial->stream().queue().read(gemm.y.slot.locate({}), std::as_writable_bytes(std::span(got)));
   INLAY_TRY(trial->stream().queue().finish());
   INLAY_TRY(read);
-  for (std::int64_t at = 0; at < rows * columns; at += 7) {
+  for (std::int64_t at = 0; at < rows * columns; ++at) {
     if (got[at] != want(at / columns, at % columns)) return false;
   }
   return true;

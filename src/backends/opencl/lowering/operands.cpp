@@ -62,7 +62,7 @@ std::string_view storage_name(const Lowering& lowering, ValueId value) {
 
 Source real_source(const Lowering& lowering, ValueId x, ValueId y, int width) {
   Source source("types.cl");
-  source.file("rounding.cl").file("reals.cl").define("WIDTH", width);
+  source.file("rounding.cl").file("width.cl").file("reals.cl").define("WIDTH", width);
   source.define("X_T", storage_name(lowering, x)).define("Y_T", storage_name(lowering, y));
   return source;
 }

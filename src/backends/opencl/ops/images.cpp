@@ -151,7 +151,7 @@ Status add_pass(LaunchStep& step, std::span<const op::AxisSamples> axes, float e
   const int width = second != nullptr && second->axis < y.shape.rank() - 1 ? vector_width(y.shape) : 1;
 
   Source source("types.cl");
-  source.file("rounding.cl").file("reals.cl").file("resize.cl").define("WIDTH", width);
+  source.file("rounding.cl").file("width.cl").file("reals.cl").file("resize.cl").define("WIDTH", width);
   source.define("X_T", type_name(x.type)).define("Y_T", type_name(y.type));
   INLAY_ASSIGN(const Program program, step.context().program(source));
 
