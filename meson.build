@@ -55,11 +55,16 @@ endif
 hot_code = []
 cold_code = []
 small_code = []
+short_instructions = []
 if get_option('optimization') in ['2', '3'] or (meson.is_subproject() and get_option('optimization') in ['0', 'g'])
   hot_code = ['optimization=2']
   cold_code = ['optimization=1']
   small_code = ['optimization=s']
+  # Clang's -Oz would give up inlining, where GCC's only picks shorter instructions.
+  short_instructions = cpp.get_id() == 'gcc' ? cpp.get_supported_arguments('-Oz') : []
 endif
+# At -O2, padding before jumps and moving rare paths apart only add size.
+compact = cpp.get_supported_arguments('-fno-align-jumps', '-fno-reorder-blocks-and-partition')
 
 # Each dependency comes from the system, or else from its wrap in subprojects/. Of these, only the headers are used.
 # Some systems have the headers and no pkg-config file, and then the wrap is not needed.

@@ -12,7 +12,7 @@ parts += static_library('inlay_cold', cold_sources, cpp_pch: 'pch/standard.hpp',
 # GCC would give each file its own specialised copies of the standard library's functions, which the linker cannot merge.
 no_clones = cpp.get_supported_arguments('-fno-ipa-sra', '-fno-ipa-cp')
 parts += static_library('inlay_small', small_sources, cpp_pch: 'pch/standard.hpp', include_directories: private_includes,
-                        cpp_args: no_clones, override_options: small_code)
+                        cpp_args: no_clones + short_instructions, override_options: small_code)
 
 # Last, since the linker keeps the first copy of each template.
 subdir('capi')

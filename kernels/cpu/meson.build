@@ -30,7 +30,6 @@ cpu_kernel_sources = files(
   'copy/copy_matrix.cpp',
   'copy/strided_copy.cpp',
   'depthwise/depthwise.cpp',
-  'depthwise/depthwise_rows.cpp',
   'dft/fft.cpp',
   'elementwise/element_floats.cpp',
   'elementwise/element_functions.cpp',
@@ -39,7 +38,6 @@ cpu_kernel_sources = files(
   'gemm/bf16_block.cpp',
   'gemm/dot_block.cpp',
   'gemm/gemm.cpp',
-  'gemm/gemm_block.cpp',
   'gemm/half_block.cpp',
   'gemm/vector_matrix.cpp',
   'matrix/matrix_unit.cpp',
@@ -79,6 +77,12 @@ endif
 parts += static_library(
   'inlay_cpu_kernels', cpu_kernel_sources,
   include_directories: private_includes, dependencies: [highway_dep, dependency('threads')],
-  cpp_args: no_coverage, override_options: hot_code,
+  cpp_args: no_coverage + compact, override_options: hot_code,
+)
+# Unless their loops start on a cache line, these lose up to 2% by where the linker happens to put them.
+parts += static_library(
+  'inlay_cpu_tiles', files('depthwise/depthwise_rows.cpp', 'gemm/gemm_block.cpp'),
+  include_directories: private_includes, dependencies: highway_dep,
+  cpp_args: no_coverage + compact + cpp.get_supported_arguments('-falign-loops=64'), override_options: hot_code,
 )
 part_deps += highway_dep

@@ -20,4 +20,4 @@ small_sources += files(
 
 # These run at every new shape, at every run, or over all of a model's weights.
 parts += static_library('inlay_execution', 'exact_halves.cpp', 'execution.cpp', 'generator.cpp', 'model_run.cpp', 'plan.cpp',
-                        include_directories: private_includes, override_options: hot_code)
+                        include_directories: private_includes, cpp_args: compact, override_options: hot_code)
