@@ -9,8 +9,8 @@ from tools.paths import ROOT
 # the folder of its name, or the one given here.
 HEADERS = """support memory tensor api graph ops infer passes generate backend partition plan observe exec
     binding load async runtime choose entry"""
-CPU_KERNELS = """sse2 common copy matrix gemm conv depthwise quantized narrow attention elementwise reduce
-    resample recurrent dft selection trees"""
+CPU_KERNELS = """sse2 common copy resample matrix gemm conv depthwise quantized narrow attention elementwise
+    reduce recurrent dft selection trees"""
 PUBLIC = {
     "inlay.h": "support", "plugin.h": "support", "result.hpp": "support", "cache.hpp": "api",
     "frame.hpp": "tensor", "top_k.hpp": "tensor", "inlay.hpp": "api", "opencl.hpp": "api",
