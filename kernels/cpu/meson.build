@@ -79,10 +79,11 @@ parts += static_library(
   include_directories: private_includes, dependencies: [highway_dep, dependency('threads')],
   cpp_args: no_coverage + compact, override_options: hot_code,
 )
-# Unless their loops start on a cache line, these lose up to 2% by where the linker happens to put them.
+# Unless their loops start on a cache line, these lose up to 2% by where the linker happens to put them. GCC would
+# also vectorise their arithmetic on addresses, which takes the multipliers' ports.
 parts += static_library(
-  'inlay_cpu_tiles', files('depthwise/depthwise_rows.cpp', 'gemm/gemm_block.cpp'),
+  'inlay_cpu_tiles', files('depthwise/depthwise_3x3.cpp', 'depthwise/depthwise_rows.cpp', 'gemm/gemm_block.cpp'),
   include_directories: private_includes, dependencies: highway_dep,
-  cpp_args: no_coverage + compact + cpp.get_supported_arguments('-falign-loops=64'), override_options: hot_code,
+  cpp_args: no_coverage + compact + cpp.get_supported_arguments('-falign-loops=64', '-fno-tree-vectorize'), override_options: hot_code,
 )
 part_deps += highway_dep

@@ -65,12 +65,18 @@ HWY_INLINE Floats splat(float value) { return hn::Set(f32, value); }
 HWY_INLINE Floats load(const float* from) { return hn::LoadU(f32, from); }
 HWY_INLINE void store(Floats values, float* to) { hn::StoreU(values, f32, to); }
 
+// Highway branches on a count that might pass 255, and then no two uses share a mask.
+template <class D>
+HWY_INLINE hn::Mask<D> first_lanes(D d, size_t count) {
+  return hn::FirstN(d, HWY_MIN(count, hn::MaxLanes(d)));
+}
+
 // The first `count` lanes (at most all), and zeros. Touches no other memory.
 template <class D>
 HWY_INLINE hn::Vec<D> load_first(D d, const hn::TFromD<D>* from, size_t count) {
   using T = hn::TFromD<D>;
   if constexpr (HWY_TARGET <= HWY_AVX3 || (HWY_TARGET == HWY_AVX2 && sizeof(T) >= 4)) {
-    return hn::MaskedLoad(hn::FirstN(d, count), d, from);
+    return hn::MaskedLoad(first_lanes(d, count), d, from);
   } else {
     if (count == hn::MaxLanes(d)) return hn::LoadU(d, from);
     HWY_ALIGN T padded[hn::MaxLanes(D())] = {};
@@ -85,7 +91,7 @@ HWY_INLINE hn::Vec<D> load_first(D d, const hn::TFromD<D>* from, size_t count) {
 template <class D>
 HWY_INLINE void store_first(hn::Vec<D> values, D d, hn::TFromD<D>* to, size_t count) {
   if constexpr (HWY_TARGET <= HWY_AVX3) {
-    hn::BlendedStore(values, hn::FirstN(d, count), d, to);
+    hn::BlendedStore(values, first_lanes(d, count), d, to);
   } else if (count >= hn::MaxLanes(d)) {
     hn::StoreU(values, d, to);
   } else if constexpr (hn::MaxLanes(D()) > 1) {

@@ -17,6 +17,13 @@ namespace inlay::detail::cpu {
 
 enum SpatialAxis : std::uint8_t { depth_axis, height_axis, width_axis, spatial_axes };
 
+struct Range {
+  size_t begin = 0;
+  size_t end = 0;
+
+  size_t size() const { return end - begin; }
+};
+
 struct FilterAxis {
   size_t taps = 1;
   size_t stride = 1;

@@ -233,7 +233,8 @@ HWY_FLATTEN void transform_outputs(const float* from, size_t tile_stride, size_t
           [&](size_t row, Floats(&values)[Outputs]) HWY_ATTR {
             if (row >= tile.rows) return;
             INLAY_UNROLL for (Floats& value : values) value += bias;
-            epilogue.finish<1>(values, tile.columns, out + to_signed(row) * row_stride, column_stride);
+            epilogue.finish<1, Outputs>(values, {1, tile.columns, 0, to_size(column_stride)},
+                                        out + to_signed(row) * row_stride);
           });
       products += tile_stride;
     }

@@ -12,13 +12,6 @@ constexpr size_t max_step_rows = 32;
 constexpr size_t step_floats = 64 * 1024;
 constexpr size_t resident_weight_floats = 32 * 1024;
 
-struct Range {
-  size_t begin = 0;
-  size_t end = 0;
-
-  size_t size() const { return end - begin; }
-};
-
 Range part_of(size_t count, size_t parts, size_t index) {
   return {part_start(count, parts, index), part_start(count, parts, index + 1)};
 }
@@ -58,6 +51,8 @@ class DepthwiseConv::Plan final : public ConvPlan {
       cycles +=
           projection->weights.kernel->cycles(sizes.output_pixels(), channels_, projection->weights.columns);
     }
+    reads_in_place_ = method.kernel_3x3_ != nullptr && !expansion && method.shape_.group_outputs == 1 &&
+                      width_.input * channels_ >= method.gemm_.lanes;
     threads_ = pool.threads_for(cycles);
     divide_among_threads();
     size_steps(weights_per_channel * channels_ <= resident_weight_floats);
@@ -131,13 +126,17 @@ class DepthwiseConv::Plan final : public ConvPlan {
 
   void size_steps(bool weights_stay_in_cache) {
     const size_t band_rows = ceil_div(height_.output, bands_ * row_unit_) * row_unit_;
-    const size_t new_pixels = std::max<size_t>(filter_.stride * width_.input, 1);
+    const size_t new_pixels =
+        std::max<size_t>(reads_in_place_ ? width_.output : filter_.stride * width_.input, 1);
     size_t rows = std::min(RowBlock::capacity / new_pixels, max_step_rows);
     if (weights_stay_in_cache) {
       rows =
           std::min(rows, step_floats / ((new_pixels + width_.output) * ceil_div(blocks_, slices_) * pitch_));
     }
-    step_rows_ = round_up(ceil_div(band_rows, ceil_div(band_rows, std::max<size_t>(rows, 1))), row_unit_);
+    const size_t unit =
+        std::max(row_unit_, method_.kernel_3x3_ != nullptr ? method_.kernel_3x3_->tile_rows : 1);
+    const size_t steps = ceil_div(band_rows, std::max<size_t>(rows / unit, 1) * unit);
+    step_rows_ = std::min(round_up(ceil_div(band_rows, steps), unit), band_rows);
     ring_rows_ =
         std::max<size_t>(std::min((step_rows_ - 1) * filter_.stride + filter_.span(), height_.input), 1);
     // Nothing outlives a band's only step, so blocks that are computed one by one can share a ring.
@@ -146,18 +145,30 @@ class DepthwiseConv::Plan final : public ConvPlan {
     rings_ = one_ring ? 1 : ceil_div(blocks_, slices_);
   }
 
-  void lay_out_scratch() {
+  void lay_out_rings() {
+    if (reads_in_place_) {
+      pitch_ = channels_;
+      row_floats_ = width_.input * pitch_;
+      rings_floats_ = round_up(row_floats_, cache_line_floats) + cache_line_floats;
+      return;
+    }
     const FilterAxis& filter = method_.shape_.axes[width_axis];
-    margin_ = to_size(std::max<ptrdiff_t>(width_.before, 0));
-    first_read_ = to_size(to_signed(margin_) - width_.before);
-    row_floats_ = pitch_ * std::max(margin_ + width_.input,
-                                    first_read_ + (width_.output - 1) * filter.stride + filter.span());
+    row_floats_ = pitch_ * width_.input;
+    if (method_.kernel_3x3_ == nullptr) {
+      margin_ = to_size(std::max<ptrdiff_t>(width_.before, 0));
+      first_read_ = to_size(to_signed(margin_) - width_.before);
+      row_floats_ = pitch_ * std::max(margin_ + width_.input,
+                                      first_read_ + (width_.output - 1) * filter.stride + filter.span());
+    }
     // An odd number of pixels, so that the rings fall into different cache sets.
     const size_t ring_floats = ((ring_rows_ * row_floats_ / pitch_) | 1) * pitch_;
     ring_stride_ = rings_ == 1 ? 0 : ring_floats;
     rings_floats_ = rings_ * ring_floats + DepthwiseKernel::overrun * filter.stride * pitch_;
-    worker_floats_ = rings_floats_;
+  }
 
+  void lay_out_scratch() {
+    lay_out_rings();
+    worker_floats_ = rings_floats_;
     padded_floats_ = expansion_plan_ ? round_up(expansion_plan_->scratch_floats(), cache_line_floats) : 0;
     shared_floats_ = padded_floats_;
     filtered_stride_ = projection_ && channels_ > cache_line_floats ? spread_stride(channels_) : channels_;
@@ -176,7 +187,7 @@ class DepthwiseConv::Plan final : public ConvPlan {
   }
 
   void run_task(const Task& task, Range band) const {
-    clear_margins(task);
+    if (method_.kernel_3x3_ == nullptr) clear_margins(task);
     size_t filled = 0;
     for (size_t row = band.begin; row < band.end; row += step_rows_) {
       const Range rows{row, std::min(row + step_rows_, band.end)};
@@ -219,7 +230,11 @@ class DepthwiseConv::Plan final : public ConvPlan {
   void copy_inputs(const Task& task, Range rows) const {
     const FilterShape& shape = method_.shape_;
     for (size_t row = rows.begin; row < rows.end; ++row) {
-      const float* in = task.buffers.in + (task.image * height_.input + row) * width_.input * shape.inputs();
+      const float* in = image_row(task, row);
+      if (reads_in_place_) {
+        if (needs_copy(task, row)) std::copy_n(in, row_floats_, task.rings);
+        continue;
+      }
       float* to = task.rings + ring_offset_of(row) + margin_ * pitch_;
       if (shape.group_outputs == 1) {
         method_.kernel_.split_row(in + task.channels.begin, width_.input, shape.inputs(),
@@ -274,6 +289,49 @@ class DepthwiseConv::Plan final : public ConvPlan {
     }
   }
 
+  void convolve(const Task& task, Range rows, Range channels, Output out) const {
+    RowWindow windows[max_step_rows];
+    for (size_t row = rows.begin; row < rows.end; ++row) windows[row - rows.begin] = window_of(row);
+    const size_t taps = method_.shape_.taps();
+    method_.kernel_.convolve({ring_of(task, channels.begin) + first_read_ * pitch_,
+                              pitch_,
+                              ring_rows_ * row_floats_,
+                              filter_.dilation * row_floats_,
+                              {windows, rows.size()},
+                              method_.shape_.axes[width_axis],
+                              task.buffers.packed + channels.begin * taps,
+                              taps,
+                              width_.output,
+                              channels.size(),
+                              out,
+                              filtered_stride_,
+                              task.buffers.epilogue.from_channel(channels.begin)});
+  }
+
+  const float* image_row(const Task& task, size_t row) const {
+    return task.buffers.in + (task.image * height_.input + row) * width_.input * method_.shape_.inputs();
+  }
+
+  // Whole vectors would be read past the end of the tensor, so its last row is read from a copy.
+  bool needs_copy(const Task& task, size_t row) const {
+    return channels_ % method_.gemm_.lanes != 0 && task.image + 1 == batch_ && row + 1 == height_.input;
+  }
+
+  // Where the 3 x 3 kernel finds the inputs of `rows`, in the image or in the first ring.
+  void find_inputs(const Task& task, Range rows, const float** in) const {
+    for (size_t index = 0; index < (rows.size() - 1) * filter_.stride + filter_.taps; ++index) {
+      // Rows above the image wrap around, and so fail the same test as those below it.
+      const size_t row = to_size(first_input_of(rows.begin)) + index;
+      if (row >= height_.input) {
+        in[index] = nullptr;
+      } else if (reads_in_place_) {
+        in[index] = needs_copy(task, row) ? task.rings : image_row(task, row);
+      } else {
+        in[index] = task.rings + ring_offset_of(row);
+      }
+    }
+  }
+
   void run_step(const Task& task, Range inputs, Range rows) const {
     const ConvBuffers& buffers = task.buffers;
     const size_t first_pixel = (task.image * height_.output + rows.begin) * width_.output;
@@ -283,32 +341,29 @@ class DepthwiseConv::Plan final : public ConvPlan {
     if (!has_last_part()) filtered = buffers.out + first_pixel * stride;
     if (finishes_afterwards()) filtered = {buffers.scratch + padded_floats_ + first_pixel * stride};
 
-    RowWindow windows[max_step_rows];
-    for (size_t row = rows.begin; row < rows.end; ++row) windows[row - rows.begin] = window_of(row);
     RowBlock pending;
     start_inputs(task, inputs, pending);
-    for (size_t channel = task.channels.begin; channel < task.channels.end; channel += block_) {
+    const Kernel3x3* const kernel_3x3 = method_.kernel_3x3_;
+    const float* in[2 * max_step_rows + 1];
+    if (kernel_3x3 != nullptr) find_inputs(task, rows, in);
+    const size_t together = reads_in_place_ ? task.channels.size() : block_;
+    for (size_t channel = task.channels.begin; channel < task.channels.end; channel += together) {
       if (pending.count > 0) expand(task, channel, pending);
-      const size_t taps = method_.shape_.taps();
-      method_.kernel_.convolve({ring_of(task, channel) + first_read_ * pitch_,
-                                pitch_,
-                                ring_rows_ * row_floats_,
-                                filter_.dilation * row_floats_,
-                                {windows, rows.size()},
-                                method_.shape_.axes[width_axis],
-                                buffers.packed + channel * taps,
-                                taps,
-                                width_.output,
-                                std::min(block_, channels_ - channel),
-                                filtered + channel,
-                                stride,
-                                buffers.epilogue.from_channel(channel)});
+      const Range channels{channel, std::min(channel + together, task.channels.end)};
+      if (kernel_3x3 != nullptr) {
+        kernel_3x3->convolve({in, reads_in_place_ ? channel : to_size(ring_of(task, channel) - task.rings),
+                              pitch_, width_, buffers.packed + channel * method_.shape_.taps(),
+                              channels.size(), rows.size(), filtered + channel, stride,
+                              buffers.epilogue.from_channel(channel)});
+      } else {
+        convolve(task, rows, channels, filtered + channel);
+      }
     }
     if (buffers.epilogue.function) {
       const Epilogue epilogue = buffers.epilogue.from_channel(task.channels.begin);
-      const size_t together = task.channels.size() == stride ? pixels : 1;
-      for (size_t pixel = 0; pixel < pixels; pixel += together) {
-        epilogue.apply_function(filtered.values + pixel * stride + task.channels.begin, together,
+      const size_t adjacent = task.channels.size() == stride ? pixels : 1;
+      for (size_t pixel = 0; pixel < pixels; pixel += adjacent) {
+        epilogue.apply_function(filtered.values + pixel * stride + task.channels.begin, adjacent,
                                 task.channels.size());
       }
     }
@@ -352,6 +407,7 @@ class DepthwiseConv::Plan final : public ConvPlan {
   size_t block_;
   size_t pitch_;  // of the rings
   size_t blocks_;
+  bool reads_in_place_ = false;  // in place of the rings, there is room for one row
 
   size_t threads_ = 1;
   size_t bands_ = 1;

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "kernels/cpu/conv/direct_conv.hpp"
+#include "kernels/cpu/depthwise/depthwise_3x3.hpp"
 #include "kernels/cpu/depthwise/depthwise_rows.hpp"
 #include "kernels/cpu/resample/resample.hpp"
 
@@ -28,6 +29,7 @@ class DepthwiseConv final : public ConvMethod {
   DepthwiseConv(Isa isa, const FilterShape& shape)
       : gemm_(gemm_kernel(isa)),
         kernel_(depthwise_kernel(isa, shape.axes[width_axis])),
+        kernel_3x3_(kernel_3x3(isa, shape)),
         resample_(resample_kernels(isa)),
         shape_(shape) {}
 
@@ -52,6 +54,7 @@ class DepthwiseConv final : public ConvMethod {
 
   const GemmKernel& gemm_;
   DepthwiseKernel kernel_;
+  const Kernel3x3* kernel_3x3_;  // convolves in its place, where there is one
   const ResampleKernels& resample_;
   FilterShape shape_;
 };

@@ -74,8 +74,8 @@ HWY_NOINLINE void convolve_columns(const DepthwiseRows& rows, size_t begin, size
           at += ring_step;
           if (at >= ring_floats) at -= ring_floats;
         }
-        epilogue.finish<Pixels - DepthwiseKernel::overrun>(
-            sums, std::min(Pixels, end - x), rows.out + (row_offset + x * out_stride), to_signed(out_stride));
+        epilogue.finish<1, Pixels, DepthwiseKernel::overrun>(
+            sums, {1, std::min(Pixels, end - x), 0, out_stride}, rows.out + (row_offset + x * out_stride));
       }
       row_offset += rows.width * out_stride;
     }
@@ -111,7 +111,6 @@ DepthwiseKernel choose_depthwise(const FilterAxis& filter) {
     return filter.taps == taps && filter.stride == stride && filter.dilation == 1;
   };
   if (is(3, 1)) return {convolve<3, 1>, split_row, pitch_of};
-  if (is(3, 2)) return {convolve<3, 2>, split_row, pitch_of};
   if (is(5, 1)) return {convolve<5, 1>, split_row, pitch_of};
   if (is(5, 2)) return {convolve<5, 2>, split_row, pitch_of};
   if (is(7, 1)) return {convolve<7, 1>, split_row, pitch_of};

@@ -22,6 +22,7 @@ struct Strip {
   const RowBlock* rows;
   const float* a;
   Runs runs;
+  const ptrdiff_t* runs_end;
   const float* b;
   size_t columns;
   const float* bias;  // whole vectors
@@ -29,6 +30,7 @@ struct Strip {
   const Epilogue* epilogue;
   bool has_low;
   bool has_high;
+  const float* slopes;
   bool prefetches_out;
   std::uintptr_t prefetch;  // walks over the next slice; it may leave the matrix, so it is no pointer
   size_t prefetch_step;
@@ -55,6 +57,10 @@ HWY_NOINLINE HWY_MAYBE_UNUSED void finish_ragged(const Strip& strip, const ptrdi
     for (size_t row = 0; row < rows; ++row, sums += lanes) epilogue.finish(load(sums), out, out_rows[row]);
   }
 }
+
+// Whether a value of A is broadcast by the one multiplication that uses it.
+template <size_t Vectors>
+constexpr bool broadcasts_in_place = HWY_TARGET <= HWY_AVX3 && Vectors == 1;
 
 template <size_t Rows, size_t Vectors>
 class Tile {
@@ -105,6 +111,14 @@ class Tile {
       weights[vector] = load(b + vector * lanes);
     }
     INLAY_UNROLL for (size_t row = 0; row < Rows; ++row) {
+#if HWY_TARGET <= HWY_AVX3
+      if constexpr (broadcasts_in_place<Vectors>) {
+        auto raw = sums_[row][0].raw;
+        asm("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(raw) : "v"(weights[0].raw), "m"(a[row][k]));
+        sums_[row][0] = Floats{raw};
+        continue;
+      }
+#endif
       const Floats value = splat(a[row][k]);
       INLAY_UNROLL for (size_t vector = 0; vector < Vectors; ++vector) {
         sums_[row][vector] = accumulate(sums_[row][vector], value, weights[vector]);
@@ -118,17 +132,16 @@ class Tile {
   }
 
   HWY_INLINE void finish(const Strip& strip, const ptrdiff_t* out_rows) {
-    const auto count = [&](size_t vector) {
-      return vector + 1 < Vectors ? lanes : strip.columns - vector * lanes;
-    };
-    if (!has_masks && strip.columns != Vectors * lanes) {
+    const size_t last = strip.columns - (Vectors - 1) * lanes;
+    const auto count = [&](size_t vector) { return vector + 1 < Vectors ? lanes : last; };
+    if (!has_masks && HWY_UNLIKELY(strip.columns != Vectors * lanes)) {
       HWY_ALIGN float spilled[Vectors * Rows * lanes];
       each([&](Floats& sum, size_t row, size_t vector)
                HWY_ATTR { store(sum, spilled + (vector * Rows + row) * lanes); });
       finish_ragged(strip, out_rows, Rows, spilled);
       return;
     }
-    if (const float* residual = strip.out.residual) {
+    if (const float* residual = strip.out.residual; HWY_UNLIKELY(residual != nullptr)) {
       each([&](Floats& sum, size_t row, size_t vector)
                HWY_ATTR { sum += load_part(residual + out_rows[row] + vector * lanes, count(vector)); });
     }
@@ -136,11 +149,11 @@ class Tile {
       const Floats low = splat(strip.epilogue->low);
       each([&](Floats& sum, size_t, size_t) HWY_ATTR { sum = math::at_least(sum, low); });
     }
-    if (strip.has_high) {
+    if (HWY_UNLIKELY(strip.has_high)) {
       const Floats high = splat(strip.epilogue->high);
       each([&](Floats& sum, size_t, size_t) HWY_ATTR { sum = math::at_most(sum, high); });
     }
-    if (const float* slopes = strip.epilogue->register_slopes()) {
+    if (const float* slopes = strip.slopes; HWY_UNLIKELY(slopes != nullptr)) {
       each([&](Floats& sum, size_t, size_t vector)
                HWY_ATTR { sum = math::leaky_relu(sum, load_part(slopes + vector * lanes, count(vector))); });
     }
@@ -165,48 +178,68 @@ class Tile {
 
 HWY_ALIGN constexpr float zeros[panel_columns] = {};
 
+// The rows of a full tile. AVX-512 has too few general registers to follow eight.
+template <size_t Vectors>
+constexpr size_t full_rows = Vectors * 2 <= panel_vectors && HWY_TARGET > HWY_AVX3 ? 8 : 6;
+
 template <size_t Rows, size_t Vectors>
 HWY_NOINLINE HWY_FLATTEN void multiply_tiles(Strip& strip, size_t first_row, size_t end_row) {
   constexpr size_t width = Vectors * lanes;
   // Few sums would wait on each other, so alternate steps go to a second set.
-  constexpr bool two_chains = Rows * Vectors <= 4;
+  constexpr bool two_chains = Rows * Vectors <= (broadcasts_in_place<Vectors> ? 6 : 4);
+  constexpr bool doubles = HWY_TARGET <= HWY_AVX2 && Rows == full_rows<Vectors>;
+  constexpr size_t steps = doubles ? 2 * unroll : unroll;
   std::uintptr_t ahead = strip.prefetch;
-  const size_t ahead_step = strip.prefetch_step;
-
-  for (size_t row = first_row; row < end_row; row += Rows) {
-    const ptrdiff_t* out_rows = strip.rows->out + row;
-    if (strip.prefetches_out) prefetch_tile(strip.out, out_rows, Rows, width);
-    const float* a[Rows];
-    INLAY_UNROLL for (size_t r = 0; r < Rows; ++r) a[r] = strip.a + strip.rows->in[row + r];
-
+  const size_t whole_floats = strip.runs.length / steps * steps * width;
+  const size_t rest = strip.runs.length % steps;
+  const ptrdiff_t* in_rows = strip.rows->in + first_row;
+  const ptrdiff_t* const end = strip.rows->in + end_row;
+  const ptrdiff_t* out_rows = strip.rows->out + first_row;
+  do {
+    if (HWY_UNLIKELY(strip.prefetches_out)) prefetch_tile(strip.out, out_rows, Rows, width);
     Tile<Rows, Vectors> tile(strip.bias);
     Tile<Rows, Vectors> second(zeros);
     Tile<Rows, Vectors>& odd = two_chains ? second : tile;
+    const float* a[Rows];
+    INLAY_UNROLL for (size_t r = 0; r < Rows; ++r) a[r] = strip.a + in_rows[r];
+    // The rows move along, since loads through an index cost more.
+    const auto advance = [&](ptrdiff_t floats) {
+      INLAY_UNROLL for (size_t r = 0; r < Rows; ++r) a[r] += floats;
+    };
     const float* b = strip.b;
-    for (size_t run = 0; run < strip.runs.count; ++run) {
-      ptrdiff_t k = strip.runs.offsets[run];
-      for (const float* end = b + strip.runs.length / unroll * unroll * width; b != end;) {
+    const ptrdiff_t* run = strip.runs.offsets;
+    const auto add_steps = [&]<size_t Steps>() HWY_ATTR {
+      INLAY_UNROLL for (size_t k = 0; k < Steps; k += unroll) {
         prefetch(ahead);
         if (width > 2 * cache_line_floats) prefetch(ahead + cache_line_bytes);
-        ahead += ahead_step;
-        tile.template add_steps<unroll>(odd, a, k, b);
-        k += unroll;
-        b += unroll * width;
+        ahead += strip.prefetch_step;
+        tile.template add_steps<unroll>(odd, a, to_signed(k), b + k * width);
       }
-      for (const float* end = b + strip.runs.length % unroll * width; b != end; b += width) {
-        tile.template add_steps<1>(odd, a, k++, b);
+      advance(Steps);
+      b += Steps * width;
+    };
+    while (true) {
+      for (const float* last = b + whole_floats; b != last;) add_steps.template operator()<steps>();
+      if (HWY_UNLIKELY(rest != 0)) {
+        if (doubles && rest >= unroll) add_steps.template operator()<unroll>();
+        for (size_t k = 0; k != rest % unroll; ++k, b += width)
+          tile.template add_steps<1>(odd, a, to_signed(k), b);
       }
+      if (HWY_LIKELY(++run == strip.runs_end)) break;
+      advance(run[0] - run[-1] - to_signed(strip.runs.length - rest % unroll));
     }
     if (two_chains) tile.add(second);
     tile.finish(strip, out_rows);
-  }
+    in_rows += Rows;
+    out_rows += Rows;
+  } while (in_rows != end);
   strip.prefetch = ahead;
 }
 
 // Full tiles, then what is left in at most two, neither of them too small to keep the multipliers busy.
 template <size_t Vectors>
 void multiply_strip(Strip& strip) {
-  constexpr size_t full = Vectors * 2 <= panel_vectors ? 8 : 6;
+  constexpr size_t full = full_rows<Vectors>;
   constexpr size_t efficient = 4;
   static constexpr void (*by_rows[])(Strip&, size_t, size_t) = {
       multiply_tiles<1, Vectors>, multiply_tiles<2, Vectors>, multiply_tiles<3, Vectors>,
@@ -251,8 +284,8 @@ void multiply_slice(const GemmOperands& product, const RowBlock& rows, const flo
   const Output out = first_k == 0 ? product.out : Output{product.out.values, product.out.values};
   const size_t step = prefetch_step(rows.count);
   const bool last = end_k == depth;
-  // A shallow tile is over before a fetch could arrive.
-  const bool prefetches_out = runs.depth() >= 48;
+  // A shallow tile is over before a fetch could arrive, and the processor follows short rows by itself.
+  const bool prefetches_out = runs.depth() >= 48 && product.columns >= 128;
 
   for (size_t column = 0; column < product.columns; column += panel_columns) {
     const size_t columns = std::min(panel_columns, product.columns - column);
@@ -272,8 +305,9 @@ void multiply_slice(const GemmOperands& product, const RowBlock& rows, const flo
       next = slice_of_panel(0, end_k);
     }
     Strip strip{&rows,
-                a,
-                runs,
+                runs.count == 0 ? a : a + runs.offsets[0],
+                runs.count == 0 ? Runs() : runs,
+                runs.count == 0 ? &Runs::at_start + 1 : runs.offsets + runs.count,
                 b,
                 columns,
                 bias,
@@ -281,6 +315,7 @@ void multiply_slice(const GemmOperands& product, const RowBlock& rows, const flo
                 last ? &epilogue : &unfinished,
                 last && epilogue.has_low(),
                 last && epilogue.has_high(),
+                last ? epilogue.register_slopes() : nullptr,
                 prefetches_out,
                 reinterpret_cast<std::uintptr_t>(next),
                 step};

@@ -54,6 +54,19 @@ void pool_row(const Pooling& pooling, const float* image, const PoolSpan& depth,
   const size_t rows = height.cells;
   image += depth.first + height.first;
   for (const PoolSpan width : pooling.width.spans) {
+    // The commonest window, without the loops that cost more than it does.
+    if (!Average && planes == 1 && rows == 2 && width.cells == 2 && channels >= lanes) {
+      for (size_t next = 0; next < channels; next += lanes) {
+        const size_t channel = std::min(next, channels - lanes);
+        const float* const top = image + width.first + channel;
+        const float* const bottom = top + row_step;
+        store(math::max(math::max(load(top), load(top + cell_step)),
+                        math::max(load(bottom), load(bottom + cell_step))),
+              out + channel);
+      }
+      out += channels;
+      continue;
+    }
     // A window that holds only padding gives zero.
     const bool empty = planes * rows * width.cells == 0;
     const Floats start = splat(Average || empty ? 0 : -std::numeric_limits<float>::infinity());

@@ -205,6 +205,40 @@ TEST_CASE("depthwise convolution") {
         "depthwise");
 }
 
+TEST_CASE("a 3 x 3 depthwise convolution at every edge of its tiles") {
+  std::mt19937 random(5);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  const auto below = [&](unsigned limit) { return static_cast<std::int64_t>(random() % limit); };
+  for (int round = 0; round < 150; ++round) {
+    CAPTURE(round);
+    const std::int64_t stride = 1 + below(2);
+    const std::int64_t channels = 2 + below(round % 3 == 0 ? 90 : 20);
+    const Window window{
+        .strides = {stride, stride}, .pads_before = {below(4), below(4)}, .pads_after = {below(4), below(4)}};
+    const auto side = [&](std::size_t axis, unsigned spread) {
+      return std::max<std::int64_t>(3 - window.pads_before[axis] - window.pads_after[axis], 1) +
+             below(spread);
+    };
+    Shape image{1 + below(2), side(0, 12), side(1, round % 2 == 0 ? 5 : 45), channels};
+    const bool is_last = below(2) == 0;
+    std::vector<Layer> layers{{.outputs = channels * (below(6) == 0 ? 2 : 1),
+                               .kernel = {3, 3},
+                               .window = window,
+                               .groups = channels,
+                               .activation = below(2) == 0 ? relu6 : Activation(),
+                               .residual = is_last && below(2) == 0,
+                               .slopes = below(3) == 0}};
+    if (!is_last) layers.push_back({.outputs = 1 + below(20)});
+    if (below(3) == 0) {
+      layers.insert(layers.begin(), {.outputs = channels});
+      image[3] = 5;
+    }
+    check(image, layers, "");
+  }
+  // The lanes past the last channel hold the next pixel's.
+  check_bad_values({2, 9, 21, 11}, {{.outputs = 11, .kernel = {3, 3}, .window = same(), .groups = 11}},
+                   "depthwise");
+}
+
 TEST_CASE("a depthwise convolution runs as one step with its neighbours") {
   const auto block = [](std::int64_t wide, std::int64_t stride, Activation activation) {
     return std::vector<Layer>{{.outputs = wide, .activation = activation},

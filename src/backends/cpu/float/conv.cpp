@@ -92,12 +92,12 @@ class ConvKernel final : public Kernel {
 class BlockKernel final : public Kernel {
  public:
   BlockKernel(std::optional<Layer> expand, Layer depthwise, std::optional<Layer> project, const Node* pooling,
-              const Machine& machine)
+              ThreadPool& pool)
       : expand_(std::move(expand)),
         depthwise_(std::move(depthwise)),
         project_(std::move(project)),
         pooling_(pooling),
-        machine_(machine) {}
+        pool_(pool) {}
 
   bool reads_strided(size_t index, const Layout& layout) const override {
     return expand_ && expand_->reads_strided(index, layout);
@@ -130,7 +130,7 @@ class BlockKernel final : public Kernel {
     name += remark;
     INLAY_ASSIGN(const ConvSizes sizes, depthwise_.sizes(context));
     auto plan = static_cast<const DepthwiseConv&>(*depthwise_.method)
-                    .plan_block(expansion, sizes, projection, std::move(pooling), machine_.pool);
+                    .plan_block(expansion, sizes, projection, std::move(pooling), pool_);
     return std::make_unique<ConvStep>(std::move(plan), depthwise_,
                                       (project_ ? *project_ : depthwise_).epilogue, name);
   }
@@ -144,7 +144,7 @@ class BlockKernel final : public Kernel {
   Layer depthwise_;
   std::optional<Layer> project_;
   const Node* pooling_;
-  const Machine& machine_;
+  ThreadPool& pool_;
 };
 
 const GemmKernel& gemm_for(const ConvProblem& problem, const Machine& machine, bool packs_at_each_run) {
@@ -372,7 +372,7 @@ Result<Unit> lower_block(const BlockFinder::Block& block, Lowering& lowering) {
   if (pooling != nullptr) unit.nodes.push_back(block.pool);
   unit.outputs = lowering.node(unit.nodes.back()).outputs;
   unit.kernel = std::make_unique<BlockKernel>(std::move(expand), std::move(*depthwise), std::move(project),
-                                              pooling, lowering.machine());
+                                              pooling, lowering.machine().pool);
   return unit;
 }
 
