@@ -87,7 +87,8 @@ void convolve(const DepthwiseRows& rows) {
   const size_t rest = rows.width % wide_tile;
   const size_t wide_end = rest > narrow_tile ? rows.width : rows.width - rest;
   if (wide_end > 0) convolve_columns<Taps, Stride, wide_tile>(rows, 0, wide_end);
-  if (wide_end < rows.width) convolve_columns<Taps, Stride, narrow_tile>(rows, wide_end, rows.width);
+  // So few sums wait on each other, and would gain nothing from sharing their loads.
+  if (wide_end < rows.width) convolve_columns<any_taps, 1, narrow_tile>(rows, wide_end, rows.width);
 }
 
 void split_row(const float* in, size_t pixels, size_t in_stride, size_t channels, float* ring, size_t pitch,

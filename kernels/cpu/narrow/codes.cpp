@@ -56,7 +56,9 @@ void read_headers(const CodeSource& source, Part part, size_t column, size_t blo
 template <class Test>
 bool all_headers(const CodeSource& source, Part part, size_t blocks, const Test& test) {
   bool all = true;
-  for (size_t column = 0; column < source.columns && all; ++column) {
+  const bool is_shared = (part == Part::scales ? source.scales : source.zero_points).column_step == 0;
+  for (size_t column = 0; column < (is_shared ? std::min<size_t>(source.columns, 1) : source.columns) && all;
+       ++column) {
     read_headers(source, part, column, blocks, [&](size_t /*first*/, std::span<const float> run) {
       all &= std::all_of(run.begin(), run.end(), test);
     });

@@ -145,13 +145,19 @@ class DepthwiseConvolution final : public BlockedConvolution {
   std::array<Offsets, 2> tables_for(size_t width) const {
     const auto& [depth, height, across] = filter_.axes;
     std::array<Offsets, 2> tables;
+    for (size_t odd = 0; odd <= height.stride % 2; ++odd) {
+      const size_t pixels = ceil_div(block_lines_, 1 + height.stride % 2) * block_columns_;
+      tables[odd].rows.reserve(pixels);
+      tables[odd].outputs.reserve(pixels);
+    }
     for (size_t line = 0; line < block_lines_; ++line) {
       const size_t top = line * height.stride;
+      Offsets& table = tables[top % 2];
+      const size_t start = top / 2 * pair_bytes(width);
       for (size_t column = 0; column < block_columns_; ++column) {
-        tables[top % 2].rows.push_back(top / 2 * pair_bytes(width) +
-                                       column * across.stride * width * lane_bytes);
-        tables[top % 2].outputs.push_back(line * image_.output_steps[height_axis] +
-                                          column * image_.output_steps[width_axis]);
+        table.rows.push_back(start + column * across.stride * width * lane_bytes);
+        table.outputs.push_back(line * image_.output_steps[height_axis] +
+                                column * image_.output_steps[width_axis]);
       }
     }
     for (size_t odd = 0; odd < 2; ++odd) {

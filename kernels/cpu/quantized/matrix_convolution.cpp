@@ -106,11 +106,13 @@ class MatrixConvolution final : public BlockedConvolution {
     const size_t pixel_bytes = filter_.inputs() * element_bytes_;
     line_bytes_ = reach(width, block_columns_) * pixel_bytes;
     slice_lines_ = reach(height, block_lines_);
-    for (size_t line = 0; line < block_lines_; ++line) {
-      for (size_t column = 0; column < block_columns_; ++column) {
-        row_offsets_.push_back(line * height.stride * line_bytes_ + column * width.stride * pixel_bytes);
-        output_offsets_.push_back(line * image_.output_steps[height_axis] +
-                                  column * image_.output_steps[width_axis]);
+    row_offsets_.resize(block_lines_ * block_columns_);
+    output_offsets_.resize(row_offsets_.size());
+    for (size_t line = 0, row = 0; line < block_lines_; ++line) {
+      for (size_t column = 0; column < block_columns_; ++column, ++row) {
+        row_offsets_[row] = line * height.stride * line_bytes_ + column * width.stride * pixel_bytes;
+        output_offsets_[row] =
+            line * image_.output_steps[height_axis] + column * image_.output_steps[width_axis];
       }
     }
     step_offsets_.reserve(layout_.steps());

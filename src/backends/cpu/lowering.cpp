@@ -59,7 +59,7 @@ Result<std::vector<Unit>> Lowering::run() {
 
 Result<Memory> Lowering::pack(std::string_view layout, std::vector<TensorInfo> sources, size_t bytes,
                               FunctionRef<void(void*)> fill) const {
-  constexpr size_t many_pages = 64 << 10;
+  constexpr size_t many_pages = 16 << 10;
   return region().pack({text(machine_.isa, ' ', layout), std::move(sources)}, bytes, [&](void* packed) {
     if (bytes >= many_pages) will_write({static_cast<std::byte*>(packed), bytes});
     fill(packed);

@@ -66,7 +66,11 @@ Result<std::shared_ptr<ModelFile>> ModelFile::take(Result<File> file, std::strin
     if (result->bytes_.bytes.size() != result->as_opened_.size) return result->changed();
     result->bytes_.bytes = result->bytes_.bytes.subspan(result->origin_, result->size_);
   } else if (result->keep_ == Keep::bytes) {
-    INLAY_ASSIGN(result->bytes_, result->read());
+    // It is never read again, so it is hashed only if a cache asks.
+    INLAY_ASSIGN(result->bytes_, result->copy(result->size_, [&](std::span<std::byte> to) {
+      return result->fill(result->file_, 0, to);
+    }));
+    INLAY_TRY(result->check_times(result->file_));
   }
   if (result->keep_ != Keep::descriptor) result->file_ = File();
   return result;
