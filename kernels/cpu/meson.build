@@ -82,7 +82,7 @@ parts += static_library(
 # Unless their loops start on a cache line, these lose up to 2% by where the linker happens to put them. GCC would
 # also vectorise their arithmetic on addresses, which takes the multipliers' ports.
 parts += static_library(
-  'inlay_cpu_tiles', files('depthwise/depthwise_3x3.cpp', 'depthwise/depthwise_rows.cpp', 'gemm/gemm_block.cpp'),
+  'inlay_cpu_tiles', files('depthwise/depthwise_3x3.cpp', 'depthwise/depthwise_rows.cpp', 'gemm/gemm_block.cpp', 'gemm/paired_block.cpp'),
   include_directories: private_includes, dependencies: highway_dep,
   cpp_args: no_coverage + compact + cpp.get_supported_arguments('-falign-loops=64', '-fno-tree-vectorize'), override_options: hot_code,
 )

@@ -66,7 +66,8 @@ Processor ask_processor() {
           .amx = avx512 && has(more_extended, {11}) && has(newer, {5}) && has(saved, {17, 18}) &&
                  has(latest, {22, 24, 25}),
           .one_multiplier =
-              is_amd ? family == 0x17 : family == 6 && std::ranges::count(haswell_and_broadwell, model) != 0};
+              is_amd ? family == 0x17 : family == 6 && std::ranges::count(haswell_and_broadwell, model) != 0,
+          .spare_adders = is_amd && family >= 0x19};
 #elif defined(__aarch64__) && defined(__linux__)
   // HWCAP2_I8MM and HWCAP2_BF16, which older headers lack.
   const auto later = getauxval(AT_HWCAP2);

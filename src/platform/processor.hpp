@@ -17,6 +17,8 @@ struct Processor {
   bool arm_bf16 = false;
   /// It multiplies integer vectors on one port, and adds them on more: Haswell, Broadwell, Zen and Zen 2.
   bool one_multiplier = false;
+  /// It adds two vectors of floats in each cycle beside its two multiply-adds: Zen 3 and later.
+  bool spare_adders = false;
 };
 
 const Processor& processor();

@@ -47,10 +47,10 @@ class VectorEpilogue {
     asm("" : "+r"(has_low_), "+r"(has_high_));  // or GCC compares the bounds again at each use
   }
 
-  // The same for other channels.
+  // The same, `channel` channels further on.
   HWY_INLINE VectorEpilogue at(size_t channel, size_t count) const {
     VectorEpilogue other = *this;
-    other.channel_ = channel;
+    other.channel_ += channel;
     other.count_ = count;
     return other;
   }
@@ -91,7 +91,6 @@ class VectorEpilogue {
     store_first(sums[0], out.values + offset, count_);
   }
 
- private:
   template <bool IsTile, size_t Pixels>
   HWY_INLINE void bound_and_slope(Floats (&sums)[Pixels]) const {
     if (has_low_) {
@@ -109,6 +108,7 @@ class VectorEpilogue {
     }
   }
 
+ private:
   static HWY_NOINLINE void finish_stored(const Epilogue& epilogue, size_t channel, size_t count,
                                          const float* sums, size_t pixels, Output out, size_t stride) {
     const VectorEpilogue steps(epilogue, channel, count);

@@ -5,7 +5,7 @@
 namespace inlay::detail::cpu {
 namespace {
 
-// Whole tiles, whether they have six rows or eight.
+// Whole tiles, whether they have four rows, six or eight.
 constexpr size_t row_granule = 24;
 constexpr size_t max_block_columns = 512;
 constexpr size_t resident_weight_floats = 32 * 1024;
@@ -93,7 +93,7 @@ void GemmPlan::run_block(const GemmOperands& product, size_t index) const {
   const size_t row_block = rows_outermost_ ? index / column_blocks_ : index % row_blocks_;
   const size_t column_block = rows_outermost_ ? index % column_blocks_ : index / row_blocks_;
   const auto row_at = [&](size_t part) {
-    constexpr size_t tile_rows = 6;
+    const size_t tile_rows = kernel_->tile_rows();
     return std::min(rows_.rows(),
                     part_start(ceil_div(rows_.rows(), tile_rows), row_blocks_, part) * tile_rows);
   };

@@ -92,9 +92,11 @@ struct GemmOperands {
 };
 
 // What a packed B holds. The memory is counted in floats whatever this is.
-enum class WeightType : std::uint8_t { f32, f16, bf16 };
+enum class WeightType : std::uint8_t { f32, f16, bf16, balanced };
 
 struct GemmKernel {
+  static constexpr size_t paired_slice_depth = 256;
+
   size_t lanes;
   size_t panel_columns;
   void (*multiply)(const GemmOperands& product, const RowBlock& rows);
@@ -104,21 +106,24 @@ struct GemmKernel {
   const MatrixUnit* unit = nullptr;  // for bfloat16
 
   std::string layout() const {
-    constexpr const char* kinds[] = {"panels", "fp16 panels", "bf16 panels"};
+    constexpr const char* kinds[] = {"panels", "fp16 panels", "bf16 panels", "balanced panels"};
     return layout_name(kinds[to_size(weights)], lanes, panel_columns);
   }
   // What it adds to the name of an algorithm.
   const char* remark() const {
-    return unit != nullptr ? unit->remark : weights == WeightType::f16 ? ", fp16 weights" : "";
+    if (unit != nullptr) return unit->remark;
+    return weights == WeightType::f16 ? ", fp16 weights" : weights == WeightType::balanced ? ", paired" : "";
   }
   size_t column_floats(size_t depth) const {
     if (weights == WeightType::f32) return depth;
+    if (weights == WeightType::balanced) return depth + 2 * ceil_div(depth, paired_slice_depth);
     // Each row of a panel of halves has a byte for its scale.
     return ceil_div(depth, 2) + (weights == WeightType::f16 ? ceil_div(depth, sizeof(float) * lanes) : 0);
   }
   size_t packed_floats(size_t depth, size_t columns) const {
     return column_floats(depth) * round_up(columns, lanes);
   }
+  size_t tile_rows() const { return weights == WeightType::balanced ? 4 : 6; }
   GemmOperands column_range(const GemmOperands& product, size_t first, size_t count) const {
     return product.column_range(first, count, column_floats(product.runs.depth()));
   }
@@ -143,5 +148,8 @@ const GemmKernel& gemm_kernel(Isa isa);
 const GemmKernel* bf16_gemm_kernel(Isa isa);
 // Holds B as halves, and computes in float32. Null if the processor cannot convert them.
 const GemmKernel* half_gemm_kernel(Isa isa);
+// Trades a quarter of the multiplications for additions, in float32. It takes whole panels, and runs of
+// whole vectors. Null except for AVX2.
+const GemmKernel* paired_gemm_kernel(Isa isa);
 
 }  // namespace inlay::detail::cpu

@@ -7,6 +7,7 @@
 #include "kernels/cpu/common/float_mode.hpp"
 #include "kernels/cpu/quantized/multiplier.hpp"
 #include "src/backends/builtin_backends.hpp"
+#include "src/backends/cpu/float/gemm.hpp"
 #include "src/backends/cpu/general/selection.hpp"
 #include "src/backends/cpu/rules.hpp"
 #include "src/backends/cpu/xnnpack/tuner.hpp"
@@ -73,6 +74,7 @@ class CpuTarget final : public Target {
   // Each pack also names its layout, which may depend on more than this.
   std::string fingerprint() const override {
     return text(machine_.isa, has_dot_products(machine_.isa) ? " with dot products" : "",
+                pairs_products(machine_.isa) ? " with spare adders" : "",
                 xnnpack_rules().empty() ? "" : ", XNNPACK");
   }
 

@@ -4,6 +4,7 @@ suites += {'cpu': files(
   'linear_attention_test.cpp',
   'math_test.cpp',
   'matmul_test.cpp',
+  'paired_test.cpp',
   'special_values_test.cpp',
   'thread_pool_test.cpp',
 )}

@@ -147,7 +147,9 @@ class BlockKernel final : public Kernel {
   ThreadPool& pool_;
 };
 
-const GemmKernel& gemm_for(const ConvProblem& problem, const Machine& machine, bool packs_at_each_run) {
+enum class Use : std::uint8_t { alone, in_block, packed_at_each_run };
+
+const GemmKernel& gemm_for(const ConvProblem& problem, const Machine& machine, Use use) {
   const FilterShape& shape = problem.shape();
   size_t taps = 1;  // that one output meets
   for (const FilterAxis& axis : shape.axes)
@@ -157,10 +159,11 @@ const GemmKernel& gemm_for(const ConvProblem& problem, const Machine& machine, b
   constexpr size_t least_run = 16;
   const FilterAxis& along = shape.axes[width_axis];
   const bool joins_taps = shape.groups == 1 && along.dilation == 1 && !shape.transposed;
-  if (shape.inputs() == 1 || shape.group_inputs * (joins_taps ? along.taps : 1) < least_run)
-    return gemm_kernel(machine.isa);
-  return choose_gemm(machine, {problem.typical_sizes().output_pixels(), taps * shape.group_inputs,
-                               shape.group_outputs, packs_at_each_run});
+  const size_t run = shape.group_inputs * (joins_taps ? along.taps : 1);
+  if (shape.inputs() == 1 || run < least_run) return gemm_kernel(machine.isa);
+  return choose_gemm(machine,
+                     {problem.typical_sizes().output_pixels(), taps * shape.group_inputs, shape.group_outputs,
+                      use == Use::packed_at_each_run, use == Use::alone && !shape.transposed ? run : 0});
 }
 
 // A method whose packing allocates nothing and which, in the direct case, has one part for plain convolution.
@@ -188,7 +191,7 @@ class VaryingFilterStep final : public Step {
       : problem_(problem),
         epilogue_(epilogue),
         pool_(machine.pool),
-        method_(plain_method(problem, machine.isa, gemm_for(problem, machine, true))),
+        method_(plain_method(problem, machine.isa, gemm_for(problem, machine, Use::packed_at_each_run))),
         plan_(method_->plan(sizes, pool_)),
         packed_floats_(round_up(method_->packed_floats(), cache_line_floats)) {
     scratch_bytes = (packed_floats_ + plan_->scratch_floats()) * sizeof(float);
@@ -251,15 +254,14 @@ const Activation& activation_of(const Node& node) {
   return conv != nullptr ? conv->activation : node.op.as<op::ConvTranspose>()->activation;
 }
 
-using ChooseMethod = std::unique_ptr<ConvMethod> (*)(const ConvProblem&, Isa, const GemmKernel&);
-
-Result<Layer> pack_layer(NodeId id, Lowering& lowering, ChooseMethod choose) {
+Result<Layer> pack_layer(NodeId id, Lowering& lowering, Use use) {
   const Node& node = lowering.graph().nodes[id];
   const ConvProblem problem = problem_of(lowering.graph(), node);
   INLAY_ASSIGN(GemmEpilogue epilogue,
                GemmEpilogue::of(lowering, node, activation_of(node), problem.shape().outputs()));
+  const auto choose = use == Use::alone ? fastest_method : plain_method;
   std::unique_ptr<ConvMethod> method =
-      choose(problem, lowering.machine().isa, gemm_for(problem, lowering.machine(), false));
+      choose(problem, lowering.machine().isa, gemm_for(problem, lowering.machine(), use));
   INLAY_ASSIGN(Memory packed, pack_floats(lowering, text(method->layout(), problem.weights_layout()),
                                           node.inputs[op::product_weights], method->packed_floats(),
                                           [&](const float* elements, float* to) {
@@ -359,7 +361,7 @@ Result<Unit> lower_block(const BlockFinder::Block& block, Lowering& lowering) {
   const auto add_layer = [&](NodeId id) -> Result<std::optional<Layer>> {
     if (id == no_node) return std::optional<Layer>();
     unit.nodes.push_back(id);
-    INLAY_ASSIGN(Layer layer, pack_layer(id, lowering, plain_method));
+    INLAY_ASSIGN(Layer layer, pack_layer(id, lowering, Use::in_block));
     return std::optional<Layer>(std::move(layer));
   };
   INLAY_ASSIGN(auto expand, add_layer(block.expand));
@@ -381,7 +383,7 @@ Result<Unit> lower_conv(NodeId id, Lowering& lowering) {
   const Node& node = lowering.graph().nodes[id];
   Unit unit{.nodes = {id}, .inputs = gemm_inputs(lowering.graph(), node), .outputs = node.outputs};
   if (unit.inputs[op::product_weights] == no_value) {
-    INLAY_ASSIGN(Layer layer, pack_layer(id, lowering, fastest_method));
+    INLAY_ASSIGN(Layer layer, pack_layer(id, lowering, Use::alone));
     unit.kernel = std::make_unique<ConvKernel>(std::move(layer), lowering.machine().pool);
   } else {
     INLAY_ASSIGN(GemmEpilogue epilogue, GemmEpilogue::of(lowering, node, activation_of(node), 0));

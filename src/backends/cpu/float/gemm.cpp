@@ -1,8 +1,11 @@
 #include "src/backends/cpu/float/gemm.hpp"
 
+#include <algorithm>
+
 #include <inlay/detail/infer/evaluate.hpp>
 
 #include "kernels/cpu/gemm/activation.hpp"
+#include "src/platform/processor.hpp"
 
 namespace inlay::detail::cpu {
 namespace {
@@ -19,7 +22,22 @@ Result<std::vector<float>> copy_of_constant(const Graph& graph, const Node& node
   return std::vector<float>(elements.begin(), elements.end());
 }
 
+// Each row is scaled for every block of columns, and each sum for every slice of the depth.
+const GemmKernel* paired_if_faster(const Machine& machine, const ProductSizes& sizes) {
+  constexpr size_t least_rows = 16;
+  constexpr size_t least_side = 128;
+  const GemmKernel* const paired = pairs_products(machine.isa) ? paired_gemm_kernel(machine.isa) : nullptr;
+  return paired != nullptr && sizes.pairable_run != 0 && sizes.pairable_run % paired->lanes == 0 &&
+                 sizes.columns % paired->panel_columns == 0 &&
+                 std::min(sizes.depth, sizes.columns) >= least_side &&
+                 (sizes.rows == 0 || sizes.rows >= least_rows)
+             ? paired
+             : nullptr;
+}
+
 }  // namespace
+
+bool pairs_products(Isa isa) { return isa == Isa::avx2 && platform::processor().spare_adders; }
 
 Status check_float_gemm(const Graph& graph, const Node& node) {
   std::vector<ValueId> values = gemm_inputs(graph, node);
@@ -51,7 +69,9 @@ const GemmKernel& choose_gemm(const Machine& machine, const ProductSizes& sizes)
         sizes.depth * sizes.columns >= least_weights)
       narrow = half_gemm_kernel(machine.isa);
   }
-  return narrow != nullptr ? *narrow : floats;
+  if (narrow != nullptr) return *narrow;
+  const GemmKernel* const paired = paired_if_faster(machine, sizes);
+  return paired != nullptr ? *paired : floats;
 }
 
 Result<Memory> pack_floats(Lowering& lowering, std::string_view layout, ValueId constant, size_t floats,

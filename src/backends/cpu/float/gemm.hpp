@@ -17,7 +17,13 @@ struct ProductSizes {
   size_t depth = 0;
   size_t columns = 0;
   bool packs_at_each_run = false;
+  // The adjacent floats in each run of a row. Zero unless the weights are packed once, and many of their
+  // columns are multiplied in each call.
+  size_t pairable_run = 0;
 };
+
+// Whether large products take paired_gemm_kernel().
+bool pairs_products(Isa isa);
 
 // The narrowest kernel that the precision allows and that pays for such a product.
 const GemmKernel& choose_gemm(const Machine& machine, const ProductSizes& sizes);

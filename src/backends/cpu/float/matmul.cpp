@@ -213,7 +213,8 @@ Result<Unit> lower_matmul(NodeId id, Lowering& lowering) {
     const Shape& y = lowering.graph()[node.outputs[0]].shape;
     const size_t rows =
         y.is_static() ? to_size(y.count()) / std::max<size_t>(matrices * matrix.columns, 1) : 0;
-    const GemmKernel& gemm = choose_gemm(lowering.machine(), {rows, matrix.rows, matrix.columns});
+    const GemmKernel& gemm =
+        choose_gemm(lowering.machine(), {rows, matrix.rows, matrix.columns, false, matrix.rows});
     kernel->packer = &gemm;
     const size_t floats = gemm.packed_floats(matrix.rows, matrix.columns);
     const auto pack = [&](const float* elements, float* packed) {
