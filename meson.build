@@ -63,8 +63,8 @@ if get_option('optimization') in ['2', '3'] or (meson.is_subproject() and get_op
   # Clang's -Oz would give up inlining, where GCC's only picks shorter instructions.
   short_instructions = cpp.get_id() == 'gcc' ? cpp.get_supported_arguments('-Oz') : []
 endif
-# At -O2, padding before jumps and moving rare paths apart only add size.
-compact = cpp.get_supported_arguments('-fno-align-jumps', '-fno-reorder-blocks-and-partition')
+# At -O2, padding before functions and jumps, and moving rare paths apart, only add size.
+compact = cpp.get_supported_arguments('-fno-align-functions', '-fno-align-jumps', '-fno-reorder-blocks-and-partition')
 
 # Each dependency comes from the system, or else from its wrap in subprojects/. Of these, only the headers are used.
 # Some systems have the headers and no pkg-config file, and then the wrap is not needed.

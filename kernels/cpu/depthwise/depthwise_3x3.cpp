@@ -12,6 +12,8 @@ HWY_BEFORE_NAMESPACE();
 namespace inlay::detail::cpu::HWY_NAMESPACE {
 namespace {
 
+#if HWY_TARGET <= HWY_AVX2
+
 constexpr size_t taps = 3;
 
 // Eight outputs of one vector of channels. At a stride of 1, two rows of four share the most inputs.
@@ -86,7 +88,7 @@ struct Tile3x3 {
         INLAY_UNROLL for (size_t row = 0; row < in_rows; ++row) {
           if (AtEdge && HWY_UNLIKELY(in[row] == nullptr)) continue;
           // With sixteen registers, GCC would spill sums to keep the weights.
-          if (panel_vectors < 4) asm volatile("" : "+r"(weights));
+          if (HWY_TARGET == HWY_AVX2) asm volatile("" : "+r"(weights));
           add_row<AtEdge>(row, reinterpret_cast<std::uintptr_t>(in[row]) + byte, pitch_bytes, inside, weights,
                           sums);
         }
@@ -129,6 +131,13 @@ struct Tile3x3 {
 
 constexpr Kernel3x3 stride_1{Tile3x3<1>::rows, Tile3x3<1>::convolve};
 constexpr Kernel3x3 stride_2{Tile3x3<2>::rows, Tile3x3<2>::convolve};
+const Kernel3x3* find_kernel(size_t stride) { return stride == 1 ? &stride_1 : &stride_2; }
+
+#else
+
+const Kernel3x3* find_kernel(size_t /*stride*/) { return nullptr; }
+
+#endif
 
 }  // namespace
 }  // namespace inlay::detail::cpu::HWY_NAMESPACE
@@ -143,7 +152,7 @@ const Kernel3x3* kernel_3x3(Isa isa, const FilterShape& shape) {
     const FilterAxis& filter = shape.axes[axis];
     if (filter.taps != 3 || filter.dilation != 1 || filter.stride != stride || stride > 2) return nullptr;
   }
-  return stride == 1 ? INLAY_FOR_ISA(isa, stride_1) : INLAY_FOR_ISA(isa, stride_2);
+  return INLAY_FOR_ISA(isa, find_kernel)(stride);
 }
 
 }  // namespace inlay::detail::cpu

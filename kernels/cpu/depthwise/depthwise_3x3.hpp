@@ -26,7 +26,7 @@ struct Kernel3x3 {
   void (*convolve)(const Rows3x3& rows);
 };
 
-// Null for other filters.
+// Null for other filters, and without AVX2 or AVX-512. Arm's small cores would wait on its addresses.
 const Kernel3x3* kernel_3x3(Isa isa, const FilterShape& shape);
 
 }  // namespace inlay::detail::cpu

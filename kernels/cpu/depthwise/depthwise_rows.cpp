@@ -112,6 +112,9 @@ DepthwiseKernel choose_depthwise(const FilterAxis& filter) {
     return filter.taps == taps && filter.stride == stride && filter.dilation == 1;
   };
   if (is(3, 1)) return {convolve<3, 1>, split_row, pitch_of};
+  if constexpr (HWY_TARGET > HWY_AVX2) {
+    if (is(3, 2)) return {convolve<3, 2>, split_row, pitch_of};
+  }
   if (is(5, 1)) return {convolve<5, 1>, split_row, pitch_of};
   if (is(5, 2)) return {convolve<5, 2>, split_row, pitch_of};
   if (is(7, 1)) return {convolve<7, 1>, split_row, pitch_of};

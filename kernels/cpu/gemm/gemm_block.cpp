@@ -13,7 +13,8 @@ HWY_BEFORE_NAMESPACE();
 namespace inlay::detail::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr size_t unroll = 4;
+// Without FMA, a step is long enough that more would only add size.
+constexpr size_t unroll = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX2 ? 2 : 4;
 // A slice of a panel this deep stays in the first-level cache while the rows of A pass by.
 constexpr size_t max_slice_depth = 512;
 
@@ -202,9 +203,11 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tiles(Strip& strip, size_t first_row, siz
     Tile<Rows, Vectors>& odd = two_chains ? second : tile;
     const float* a[Rows];
     INLAY_UNROLL for (size_t r = 0; r < Rows; ++r) a[r] = strip.a + in_rows[r];
-    // The rows move along, since loads through an index cost more.
+    // On x86 the rows move along, since loads through an index cost more. On Arm they cost less.
+    ptrdiff_t index = 0;
     const auto advance = [&](ptrdiff_t floats) {
-      INLAY_UNROLL for (size_t r = 0; r < Rows; ++r) a[r] += floats;
+      if (!HWY_ARCH_X86) index += floats;
+      INLAY_UNROLL for (size_t r = 0; r < (HWY_ARCH_X86 ? Rows : 0); ++r) a[r] += floats;
     };
     const float* b = strip.b;
     const ptrdiff_t* run = strip.runs.offsets;
@@ -213,7 +216,7 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tiles(Strip& strip, size_t first_row, siz
         prefetch(ahead);
         if (width > 2 * cache_line_floats) prefetch(ahead + cache_line_bytes);
         ahead += strip.prefetch_step;
-        tile.template add_steps<unroll>(odd, a, to_signed(k), b + k * width);
+        tile.template add_steps<unroll>(odd, a, index + to_signed(k), b + k * width);
       }
       advance(Steps);
       b += Steps * width;
@@ -223,7 +226,7 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tiles(Strip& strip, size_t first_row, siz
       if (HWY_UNLIKELY(rest != 0)) {
         if (doubles && rest >= unroll) add_steps.template operator()<unroll>();
         for (size_t k = 0; k != rest % unroll; ++k, b += width)
-          tile.template add_steps<1>(odd, a, to_signed(k), b);
+          tile.template add_steps<1>(odd, a, index + to_signed(k), b);
       }
       if (HWY_LIKELY(++run == strip.runs_end)) break;
       advance(run[0] - run[-1] - to_signed(strip.runs.length - rest % unroll));
