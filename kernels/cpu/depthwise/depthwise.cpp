@@ -16,6 +16,16 @@ Range part_of(size_t count, size_t parts, size_t index) {
   return {part_start(count, parts, index), part_start(count, parts, index + 1)};
 }
 
+// Whether a pool whose windows take rows in pairs takes columns so too, and leaves out an odd last one.
+bool takes_largest_of_squares(const Pooling& pooling, size_t height, size_t width) {
+  const std::vector<PoolSpan>& spans = pooling.width.spans;
+  for (size_t x = 0; x < spans.size(); ++x) {
+    if (spans[x].cells != 2 || spans[x].first != 2 * x * pooling.channels) return false;
+  }
+  return !pooling.average && pooling.width.step == pooling.channels && spans.size() == width / 2 &&
+         pooling.height.spans.size() == height / 2;
+}
+
 }  // namespace
 
 class DepthwiseConv::Plan final : public ConvPlan {
@@ -53,6 +63,8 @@ class DepthwiseConv::Plan final : public ConvPlan {
     }
     reads_in_place_ = method.kernel_3x3_ != nullptr && !expansion && method.shape_.group_outputs == 1 &&
                       width_.input * channels_ >= method.gemm_.lanes;
+    tiles_can_pool_ = pooling_ && method.kernel_3x3_ != nullptr && filter_.stride == 1 &&
+                      takes_largest_of_squares(*pooling_, height_.output, width_.output);
     threads_ = pool.threads_for(cycles);
     divide_among_threads();
     size_steps(weights_per_channel * channels_ <= resident_weight_floats);
@@ -340,6 +352,11 @@ class DepthwiseConv::Plan final : public ConvPlan {
     Output filtered{task.rings + rings_floats_};
     if (!has_last_part()) filtered = buffers.out + first_pixel * stride;
     if (finishes_afterwards()) filtered = {buffers.scratch + padded_floats_ + first_pixel * stride};
+    const bool pools_in_tiles = tiles_can_pool_ && !buffers.epilogue.function && !finishes_afterwards();
+    if (pools_in_tiles) {
+      const size_t row = task.image * (height_.output / 2) + rows.begin / 2;
+      filtered = {buffers.out.values + row * (width_.output / 2) * stride};
+    }
 
     RowBlock pending;
     start_inputs(task, inputs, pending);
@@ -354,7 +371,7 @@ class DepthwiseConv::Plan final : public ConvPlan {
         kernel_3x3->convolve({in, reads_in_place_ ? channel : to_size(ring_of(task, channel) - task.rings),
                               pitch_, width_, buffers.packed + channel * method_.shape_.taps(),
                               channels.size(), rows.size(), filtered + channel, stride,
-                              buffers.epilogue.from_channel(channel)});
+                              buffers.epilogue.from_channel(channel), pools_in_tiles});
       } else {
         convolve(task, rows, channels, filtered + channel);
       }
@@ -367,7 +384,7 @@ class DepthwiseConv::Plan final : public ConvPlan {
                                 task.channels.size());
       }
     }
-    if (finishes_afterwards()) return;
+    if (finishes_afterwards() || pools_in_tiles) return;
     if (pooling_) {
       pool_rows(filtered.values, rows.begin, task.image,
                 {rows.begin / row_unit_, ceil_div(rows.end, row_unit_)}, buffers.out.values);
@@ -408,6 +425,7 @@ class DepthwiseConv::Plan final : public ConvPlan {
   size_t pitch_;  // of the rings
   size_t blocks_;
   bool reads_in_place_ = false;  // in place of the rings, there is room for one row
+  bool tiles_can_pool_ = false;
 
   size_t threads_ = 1;
   size_t bands_ = 1;

@@ -62,13 +62,27 @@ struct Tile3x3 {
     }
   }
 
+  static HWY_INLINE void pool(const VectorEpilogue& epilogue, Floats (&sums)[rows * pixels],
+                              const Block& stored, size_t count, float* out) {
+    if constexpr (rows == 2) {
+      epilogue.bound_and_slope<false>(sums);
+      INLAY_UNROLL for (size_t x = 0; x < pixels; x += 2, out += stored.stride) {
+        if (stored.rows < 2 || x + 2 > stored.pixels) break;
+        store_first(
+            math::max(math::max(sums[x], sums[x + 1]), math::max(sums[pixels + x], sums[pixels + x + 1])),
+            out, count);
+      }
+    }
+  }
+
   // Channels go innermost, so that each pixel is read and written in order.
   template <bool AtEdge>
   static HWY_NOINLINE void convolve_tiles(const Rows3x3& pass, Range ys, Range xs) {
     const size_t pitch_bytes = pass.pitch * sizeof(float);
     const size_t channels = pass.channels;
     const size_t out_stride = pass.out_stride;
-    const size_t out_row = pass.width.output * out_stride;
+    const bool pools = rows == 2 && pass.pools;
+    const size_t out_row = (pass.width.output >> pools) * out_stride;
     const VectorEpilogue epilogue(pass.epilogue, 0, lanes);
     for (size_t y = ys.begin; y < ys.end; y += rows) {
       const size_t rows_left = AtEdge ? std::min(rows, ys.end - y) : rows;
@@ -76,7 +90,7 @@ struct Tile3x3 {
       INLAY_UNROLL for (size_t row = 0; row < in_rows; ++row) in[row] =
           row < (rows_left - 1) * Stride + taps ? pass.in[y * Stride + row] : nullptr;
       size_t first_byte = to_size(first_column(pass, xs.begin)) * pitch_bytes + pass.offset * sizeof(float);
-      size_t first_out = y * out_row + xs.begin * out_stride;
+      size_t first_out = (y >> pools) * out_row + (xs.begin >> pools) * out_stride;
       std::uint32_t inside = AtEdge ? columns_inside(pass, xs.begin) : 0;
       for (size_t x = xs.begin, channel = 0;;) {
         const size_t count = std::min(lanes, channels - channel);
@@ -93,13 +107,17 @@ struct Tile3x3 {
                           sums);
         }
         const Block stored{rows_left, AtEdge ? std::min(pixels, xs.end - x) : pixels, out_row, out_stride};
-        epilogue.at(channel, count)
-            .template finish<rows, pixels>(sums, stored, pass.out + (first_out + channel));
+        const Output out = pass.out + (first_out + channel);
+        if (HWY_UNLIKELY(pools)) {
+          pool(epilogue.at(channel, count), sums, stored, count, out.values);
+        } else {
+          epilogue.at(channel, count).template finish<rows, pixels>(sums, stored, out);
+        }
         if ((channel += lanes) < channels) continue;
         if ((x += pixels) >= xs.end) break;
         channel = 0;
         first_byte += pixels * Stride * pitch_bytes;
-        first_out += pixels * out_stride;
+        first_out += (pixels >> pools) * out_stride;
         if (AtEdge) inside = columns_inside(pass, x);
       }
     }

@@ -19,6 +19,8 @@ struct Rows3x3 {
   Output out;  // the rows follow each other
   size_t out_stride;
   Epilogue epilogue;  // all but its function is applied
+  // Keeps only the largest of each whole square of four outputs. For a stride of 1, and without a residual.
+  bool pools;
 };
 
 struct Kernel3x3 {

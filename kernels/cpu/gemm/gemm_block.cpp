@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "src/platform/processor.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/gemm/gemm_block.cpp"
 #include <hwy/foreach_target.h>
@@ -182,13 +184,17 @@ HWY_ALIGN constexpr float zeros[panel_columns] = {};
 // The rows of a full tile. AVX-512 has too few general registers to follow eight.
 template <size_t Vectors>
 constexpr size_t full_rows = Vectors * 2 <= panel_vectors && HWY_TARGET > HWY_AVX3 ? 8 : 6;
+// Zen 3 pauses after a tile that fills its registers, and keeps its multipliers busy with eight sums.
+template <size_t Vectors>
+constexpr size_t short_rows = HWY_TARGET == HWY_AVX2 && Vectors == panel_vectors ? 4 : full_rows<Vectors>;
 
 template <size_t Rows, size_t Vectors>
 HWY_NOINLINE HWY_FLATTEN void multiply_tiles(Strip& strip, size_t first_row, size_t end_row) {
   constexpr size_t width = Vectors * lanes;
   // Few sums would wait on each other, so alternate steps go to a second set.
   constexpr bool two_chains = Rows * Vectors <= (broadcasts_in_place<Vectors> ? 6 : 4);
-  constexpr bool doubles = HWY_TARGET <= HWY_AVX2 && Rows == full_rows<Vectors>;
+  constexpr bool doubles =
+      HWY_TARGET <= HWY_AVX2 && (Rows == full_rows<Vectors> || Rows == short_rows<Vectors>);
   constexpr size_t steps = doubles ? 2 * unroll : unroll;
   std::uintptr_t ahead = strip.prefetch;
   const size_t whole_floats = strip.runs.length / steps * steps * width;
@@ -242,16 +248,19 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tiles(Strip& strip, size_t first_row, siz
 // Full tiles, then what is left in at most two, neither of them too small to keep the multipliers busy.
 template <size_t Vectors>
 void multiply_strip(Strip& strip) {
-  constexpr size_t full = full_rows<Vectors>;
+  static const bool is_short = platform::processor().spare_adders;
   constexpr size_t efficient = 4;
   static constexpr void (*by_rows[])(Strip&, size_t, size_t) = {
       multiply_tiles<1, Vectors>, multiply_tiles<2, Vectors>, multiply_tiles<3, Vectors>,
       multiply_tiles<4, Vectors>, multiply_tiles<5, Vectors>, multiply_tiles<6, Vectors>};
 
   const size_t rows = strip.rows->count;
-  size_t left = rows % full;
+  const size_t full = is_short ? short_rows<Vectors> : full_rows<Vectors>;
+  size_t left = is_short ? rows % short_rows<Vectors> : rows % full_rows<Vectors>;
   if (left != 0 && left < efficient && rows > full) left += full;
-  if (left != rows) multiply_tiles<full, Vectors>(strip, 0, rows - left);
+  const auto multiply =
+      is_short ? multiply_tiles<short_rows<Vectors>, Vectors> : multiply_tiles<full_rows<Vectors>, Vectors>;
+  if (left != rows) multiply(strip, 0, rows - left);
   while (left != 0) {
     const size_t next = left > std::size(by_rows) ? ceil_div(left, 2) : left;
     by_rows[next - 1](strip, rows - left, rows - left + next);

@@ -1,6 +1,7 @@
 #include "kernels/cpu/resample/resample.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include <inlay/detail/ops/integers/rounding.hpp>
 
@@ -45,7 +46,7 @@ HWY_INLINE void for_each_group(size_t count, const Work& work) {
 
 template <bool Average>
 void pool_row(const Pooling& pooling, const float* image, const PoolSpan& depth, const PoolSpan& height,
-              float* out) {
+              size_t first_window, float* out) {
   const size_t channels = pooling.channels;
   const size_t plane_step = pooling.depth.step;
   const size_t row_step = pooling.height.step;
@@ -53,20 +54,7 @@ void pool_row(const Pooling& pooling, const float* image, const PoolSpan& depth,
   const size_t planes = depth.cells;
   const size_t rows = height.cells;
   image += depth.first + height.first;
-  for (const PoolSpan width : pooling.width.spans) {
-    // The commonest window, without the loops that cost more than it does.
-    if (!Average && planes == 1 && rows == 2 && width.cells == 2 && channels >= lanes) {
-      for (size_t next = 0; next < channels; next += lanes) {
-        const size_t channel = std::min(next, channels - lanes);
-        const float* const top = image + width.first + channel;
-        const float* const bottom = top + row_step;
-        store(math::max(math::max(load(top), load(top + cell_step)),
-                        math::max(load(bottom), load(bottom + cell_step))),
-              out + channel);
-      }
-      out += channels;
-      continue;
-    }
+  for (const PoolSpan width : std::span(pooling.width.spans).subspan(first_window)) {
     // A window that holds only padding gives zero.
     const bool empty = planes * rows * width.cells == 0;
     const Floats start = splat(Average || empty ? 0 : -std::numeric_limits<float>::infinity());
@@ -90,9 +78,34 @@ void pool_row(const Pooling& pooling, const float* image, const PoolSpan& depth,
   }
 }
 
+// The commonest windows, without the loops that cost more than they do. Returns how many it has done.
+size_t max_of_squares(const Pooling& pooling, const float* top, float* out) {
+  const size_t channels = pooling.channels;
+  const float* const right = top + pooling.width.step;
+  const size_t below = pooling.height.step;
+  size_t done = 0;
+  for (const PoolSpan width : pooling.width.spans) {
+    if (width.cells != 2) break;
+    for (size_t next = 0; next < channels; next += lanes) {
+      const size_t channel = std::min(next, channels - lanes);
+      const size_t at = width.first + channel;
+      store(math::max(math::max(load(top + at), load(right + at)),
+                      math::max(load(top + at + below), load(right + at + below))),
+            out + channel);
+    }
+    out += channels;
+    ++done;
+  }
+  return done;
+}
+
 void pool(const Pooling& pooling, const float* image, const PoolSpan& depth, const PoolSpan& height,
           float* out) {
-  (pooling.average ? pool_row<true> : pool_row<false>)(pooling, image, depth, height, out);
+  const bool has_squares =
+      !pooling.average && depth.cells == 1 && height.cells == 2 && pooling.channels >= lanes;
+  const size_t done = has_squares ? max_of_squares(pooling, image + depth.first + height.first, out) : 0;
+  (pooling.average ? pool_row<true> : pool_row<false>)(pooling, image, depth, height, done,
+                                                       out + done * pooling.channels);
 }
 
 // Products are not fused with their sums, here and below, so that quantised results are the same everywhere.

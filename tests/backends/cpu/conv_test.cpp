@@ -275,8 +275,11 @@ TEST_CASE("a depthwise convolution pools pairs of rows as it goes") {
       {op::PoolFunction::average, {2, 2}, {.strides = {2, 2}, .pads_after = {1, 1}}, false, true}};
   for (const op::Pool& pool : pools) {
     for (const Shape& input : {Shape{1, 67, 131, 5}, {3, 6, 7, 9}, {1, 2, 300, 64}}) {
-      for (const bool expands : {false, true}) {
-        CAPTURE(to_string(Op(pool)), to_string(input), expands);
+      for (const int variant : {0, 1, 2, 3}) {
+        const bool expands = variant % 2 == 1;
+        // Without a function, the kernel may pool in its registers. Slopes may reverse the order of values.
+        const bool has_function = variant < 2;
+        CAPTURE(to_string(Op(pool)), to_string(input), expands, has_function);
         Case c;
         Shape image = input;
         ValueId x = c.fed_input(random_tensor(DataType::f32, image, 7), nullptr, input[0] > 1);
@@ -287,7 +290,8 @@ TEST_CASE("a depthwise convolution pools pairs of rows as it goes") {
                        .kernel = {3, 3},
                        .window = same(),
                        .groups = channels,
-                       .activation = silu});
+                       .activation = has_function ? silu : Activation(),
+                       .slopes = !has_function});
         c.expose(c.add(pool, {x}));
         check_on_every_machine(c, {.step_count = 1, .algorithm = "depthwise + pool"});
       }
