@@ -81,6 +81,12 @@ struct ConvSizes {
   size_t output_gap = 0;  // floats to leave after each pixel, for methods that can
   // Of the batch, the axes and the channels, for methods that can read an input that is not dense.
   std::optional<Shape> input_strides;
+  // Which tensors hold bfloat16, for the method that takes it. ConvBuffers calls them floats all the same.
+  struct Narrow {
+    bool input = false;
+    bool residual = false;
+    bool output = false;
+  } narrow;
 
   size_t output_pixels() const {
     return batch * axes[depth_axis].output * axes[height_axis].output * axes[width_axis].output;

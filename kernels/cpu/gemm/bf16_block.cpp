@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "kernels/cpu/common/arm_extensions.hpp"
 #include "kernels/cpu/common/prefetch.hpp"
 #include "kernels/cpu/gemm/gemm.hpp"
 
@@ -11,6 +10,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/gemm/bf16_block.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/cpu/common/bf16-inl.hpp"
 #include "kernels/cpu/gemm/epilogue-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -28,21 +28,6 @@ constexpr size_t max_band_rows = 48;
 constexpr size_t resident_words = 128 * 1024;
 
 constexpr hn::Repartition<std::uint16_t, FloatTag> shorts;
-using Shorts = hn::Vec<decltype(shorts)>;
-
-// To nearest, with `low` first.
-HWY_INLINE Shorts round_both(Floats low, Floats high) {
-#if HWY_ARCH_ARM_A64
-  uint16x8_t raw;
-  asm(INLAY_ALLOW_ARM_EXTENSIONS "bfcvtn %0.4h, %1.4s\n\tbfcvtn2 %0.8h, %2.4s"
-      : "=&w"(raw)
-      : "w"(low.raw), "w"(high.raw));
-#else
-  __m512i raw;
-  asm("vcvtne2ps2bf16 %2, %1, %0" : "=v"(raw) : "v"(high.raw), "v"(low.raw));
-#endif
-  return Shorts{raw};
-}
 
 // A range of the depth and of the columns.
 struct Slice {
@@ -70,7 +55,7 @@ HWY_NOINLINE void round_rows(const GemmOperands& product, const ptrdiff_t* in, s
       const float* const from = a + in[row];
       std::uint16_t* const to = start + 2 * row * stride;
       for (size_t at = 0; at != whole; at += 2 * lanes)
-        hn::StoreU(round_both(load(from + at), load(from + at + lanes)), shorts, to + at);
+        hn::StoreU(round_to_bf16(load(from + at), load(from + at + lanes)), shorts, to + at);
     }
     // The zeros after the last elements complete a word.
     if (count == whole && (k != slice.end_k || k % 2 == 0)) continue;
@@ -79,7 +64,7 @@ HWY_NOINLINE void round_rows(const GemmOperands& product, const ptrdiff_t* in, s
     std::uint16_t* to = start + whole;
     for (size_t row = 0; row < rows; ++row, to += 2 * stride) {
       const float* const from = a + whole + in[row];
-      hn::StoreU(round_both(load_first(from, low), load_first(from + low, high)), shorts, to);
+      hn::StoreU(round_to_bf16(load_first(from, low), load_first(from + low, high)), shorts, to);
     }
   }
 }
@@ -183,7 +168,6 @@ class SliceProduct {
         const bool is_last = column + panel_columns >= slice_.end_column;
         const float* const next =
             panel_at(is_last ? slice_.first_column : column + panel_columns, slice_.first_k);
-        tile_.next_b = reinterpret_cast<std::uintptr_t>(next);
         if (unit_.outruns_memory && rows_.count > band_rows && (first != 0 || was_fetched())) {
           fetch_share(column, first, end, was_fetched() ? 0 : band_rows);
         } else if (is_last ? end == rows_.count : first == 0) {
@@ -260,14 +244,15 @@ class SliceProduct {
   }
 
   HWY_INLINE void multiply_panel(size_t first, size_t end, size_t column) {
-    // A shallow tile is over before a fetch could arrive.
+    // A shallow or fast tile is over before a fetch could arrive.
     constexpr size_t least_fetching_words = 24;
     const size_t columns = std::min(panel_columns, slice_.end_column - column);
     const Finisher finisher(product_, slice_, column, columns);
     tile_.vectors = ceil_div(columns, lanes);
     for (size_t row = first, count = 0; row < end; row += count) {
       count = next_tile_rows(end - row);
-      if (tile_.words >= least_fetching_words) finisher.prefetch(rows_.out + row, count);
+      if (!unit_.outruns_memory && tile_.words >= least_fetching_words)
+        finisher.prefetch(rows_.out + row, count);
       tile_.a = rounded_ + (row - first) * tile_.a_stride;
       tile_.rows = count;
       unit_.multiply(tile_);
@@ -314,9 +299,9 @@ void round_panel(const float* floats, size_t width, size_t first_row, size_t end
     const std::uint32_t halves = (has_low ? 0xffffU : 0) | (has_high || k + 1 == depth ? 0xffff0000U : 0);
     const auto written = hn::BitCast(shorts, hn::Set(words, halves)) != hn::Zero(shorts);
     for (size_t column = 0; column < width; column += lanes) {
-      const Shorts both =
-          round_both(has_low ? load(floats + (k - first_row) * width + column) : hn::Zero(f32),
-                     has_high ? load(floats + (k + 1 - first_row) * width + column) : hn::Zero(f32));
+      const Bf16Bits both =
+          round_to_bf16(has_low ? load(floats + (k - first_row) * width + column) : hn::Zero(f32),
+                        has_high ? load(floats + (k + 1 - first_row) * width + column) : hn::Zero(f32));
       const auto pairs = hn::PromoteTo(words, hn::LowerHalf(half, both)) |
                          hn::ShiftLeft<16>(hn::PromoteTo(words, hn::UpperHalf(half, both)));
       hn::BlendedStore(hn::BitCast(shorts, pairs), written, shorts,

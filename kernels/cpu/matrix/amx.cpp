@@ -33,12 +33,10 @@ void load(const std::byte* from, size_t stride) {
   asm volatile("tileloadd (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(stride), "i"(Tile) : "memory");
 }
 
-// Tile registers are not renamed, so the unit idles for the whole of a load that misses the first-level
-// cache.
-void send_for_tile(std::uintptr_t from, size_t stride) {
-#pragma GCC unroll 16
-  for (size_t row = 0; row < side; ++row, from += stride)
-    __builtin_prefetch(reinterpret_cast<const void*>(from));  // NOLINT(performance-no-int-to-ptr)
+// Passes through the first-level cache without taking the place of A and the sums.
+template <int Tile>
+void stream(const std::byte* from, size_t stride) {
+  asm volatile("tileloaddt1 (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(stride), "i"(Tile) : "memory");
 }
 
 template <int Tile>
@@ -66,24 +64,23 @@ void multiply_columns(const DenseTile& tile, size_t vector, const std::byte* b_e
   const size_t passes = ceil_div(tile.vectors, 2);
   const size_t fetched = side * tile.ahead_step / passes;
   std::uintptr_t ahead = tile.ahead + vector / 2 * tile.words * tile.ahead_step / passes;
-  const auto address = [](const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); };
-  const std::uintptr_t after =
-      vector + 2 < tile.vectors ? address(tile.b) + (vector + 2) * side_bytes : tile.next_b;
+  const auto* a = static_cast<const std::byte*>(tile.a);
+  const size_t* run = tile.runs;
   asm volatile("tilezero %tmm0; tilezero %tmm1; tilezero %tmm2; tilezero %tmm3");
-  for (size_t k = 0; k < tile.words; k += side, ahead += fetched) {
-    const std::byte* a = static_cast<const std::byte*>(tile.a) + k * word_bytes;
+  for (size_t k = 0, next_run = 0; k < tile.words; k += side, a += side_bytes, ahead += fetched) {
+    if (run != nullptr && k == next_run) {
+      a = static_cast<const std::byte*>(tile.a) + *run++;
+      next_run += tile.run_words;
+    }
     const std::byte* b =
         k + side <= tile.words ? static_cast<const std::byte*>(tile.b) + k * b_stride : b_end;
     b += vector * side_bytes;
-    const std::uintptr_t next_b = k + side >= tile.words ? after : address(b) + side * b_stride;
     load<4>(a, a_stride);
-    load<6>(b, b_stride);
+    stream<6>(b, b_stride);
     add_products<Bytes, 0, 4, 6>();
-    send_for_tile(next_b, b_stride);
     if (is_wide) {
-      load<7>(b + side_bytes, b_stride);
+      stream<7>(b + side_bytes, b_stride);
       add_products<Bytes, 1, 4, 7>();
-      send_for_tile(next_b + side_bytes, b_stride);
     }
     if (is_tall) {
       load<5>(a + side * a_stride, a_stride);
@@ -117,6 +114,7 @@ void multiply(const DenseTile& tile) {
 constinit const MatrixUnit amx_bf16{.remark = ", bf16, AMX",
                                     .most_rows = 2 * side,
                                     .outruns_memory = true,
+                                    .walks_runs = true,
                                     .speedup = 6,
                                     .multiply = multiply<false>,
                                     .acquire = configure,
@@ -124,6 +122,7 @@ constinit const MatrixUnit amx_bf16{.remark = ", bf16, AMX",
 constinit const MatrixUnit amx_int8{.remark = "int8 GEMM, AMX",
                                     .most_rows = 2 * side,
                                     .outruns_memory = true,
+                                    .walks_runs = true,
                                     .speedup = 3,
                                     .multiply = multiply<true>,
                                     .acquire = configure,

@@ -28,7 +28,9 @@ struct DenseTile {
   // For each word of the depth, the kernel prefetches here and moves on. It may leave B, so it is no pointer.
   std::uintptr_t ahead = 0;
   size_t ahead_step = 0;
-  std::uintptr_t next_b = 0;  // that of the next tile, as a hint
+  // For a unit that walks runs, a row of A may be some runs of whole vectors, this many bytes from its start.
+  const size_t* runs = nullptr;
+  size_t run_words = 0;
 };
 
 struct MatrixUnit {
@@ -39,7 +41,8 @@ struct MatrixUnit {
   size_t least_rows = 1;        // that keep it busy
   bool reads_vectors = true;    // of A, whose rows must then be padded with zeros
   bool outruns_memory = false;  // so that weights must be on their way all the time
-  size_t speedup;               // a guess, over the vector kernels for float32 or bytes
+  bool walks_runs = false;
+  size_t speedup;  // a guess, over the vector kernels for float32 or bytes
   void (*multiply)(const DenseTile& tile);
   void (*acquire)() = nullptr;
   void (*release)() = nullptr;

@@ -86,7 +86,6 @@ inline void multiply_dense(const Tiles& job, const DenseRows& dense) {
       for (size_t column = begin; column < end; column += tile.vectors * lanes) {
         tile.vectors = end - column > 3 * lanes ? 4 : end - column > lanes ? 2 : 1;
         tile.b = job.weights + column * steps * step_depth;
-        tile.next_b = weights_at(column + tile.vectors * lanes < end ? column + tile.vectors * lanes : begin);
         if ((is_first && row == 0) || row_tiles == 1) {
           tile.ahead = weights_at(column) + prefetch_bytes;
           tile.ahead_step = tile.vectors * vector_bytes;

@@ -125,6 +125,62 @@ TEST_CASE("convolutions in bfloat16") {
   }
 }
 
+void need_amx() {
+  const detail::cpu::GemmKernel* const kernel = detail::cpu::bf16_gemm_kernel(detail::cpu::best_isa());
+  if (kernel == nullptr || !kernel->unit->walks_runs) SKIP("this processor has no AMX");
+}
+
+void check_on_amx(const Case& c, double tolerance = 1e-5) {
+  for (const int threads : {1, 3}) {
+    CAPTURE(threads);
+    c.check("cpu", {.options = options_for("bf16", static_cast<int>(Isa::amx), threads),
+                    .tolerance = tolerance,
+                    .algorithm = "shifted gemm"});
+  }
+}
+
+TEST_CASE("AMX convolves images of every geometry") {
+  need_amx();
+  const auto check = [](const Shape& image, const Shape& filter, const Window& window) {
+    CAPTURE(to_string(image), to_string(filter));
+    ExactCase c;
+    c.expose(add_conv(c, image, filter, window));
+    check_on_amx(c);
+  };
+  check({2, 7, 7, 32}, {64, 32, 3, 3}, {.padding = Padding::same_upper});
+  check({1, 19, 14, 64}, {32, 64, 3, 3}, {.strides = {2, 2}, .pads_before = {1, 1}, .pads_after = {1, 1}});
+  check({1, 9, 31, 32}, {32, 32, 2, 4},
+        {.strides = {3, 2}, .dilations = {2, 3}, .pads_before = {4, 0}, .pads_after = {0, 5}});
+  check({3, 5, 6, 32}, {96, 32, 1, 1}, {.strides = {2, 2}});
+  check({1, 3, 4, 32}, {32, 32, 1, 1}, {.pads_before = {1, 2}, .pads_after = {2, 1}});
+  check({2, 1, 1, 96}, {32, 96, 1, 1}, {});
+  check({1, 700, 32}, {32, 32, 3}, {.padding = Padding::same_upper});
+  check({1, 40, 1, 32}, {32, 32, 3, 1}, {});
+  check({1, 0, 4, 32}, {32, 32, 3, 3}, {.pads_before = {2, 1}, .pads_after = {2, 1}});
+  check({1, 3, 3, 256}, {96, 256, 3, 3}, {.padding = Padding::same_upper});  // Several groups of panels.
+}
+
+TEST_CASE("AMX keeps the tensors between convolutions in bfloat16") {
+  need_amx();
+  const auto conv = [](ExactCase& c, ValueId x, const Shape& filter, Activation activation,
+                       ValueId residual = no_value, ValueId slopes = no_value) {
+    return c.add(op::Conv{{.padding = Padding::same_upper}, 1, op::FilterLayout::oihw, activation},
+                 {x, c.random_constant(filter, -0.2, 0.2), c.random_constant({filter[0]}), residual, slopes});
+  };
+  for (const Shape& image : {Shape{1, 5, 9, 64}, {2, 3, 3, 64}, {1, 7, 7, 64}}) {
+    CAPTURE(to_string(image));
+    ExactCase c;
+    const ValueId input = c.exact(image);
+    const ValueId wide = conv(c, input, {64, 64, 1, 1}, Activation::relu(), input);
+    const ValueId narrow = conv(c, wide, {32, 64, 1, 1}, {UnaryFunction::silu});
+    const ValueId filtered = conv(c, narrow, {32, 32, 3, 3}, {}, no_value, c.random_constant({32}));
+    const ValueId sum = conv(c, filtered, {64, 32, 1, 1}, Activation::relu(), wide);
+    c.expose(conv(c, sum, {64, 64, 1, 1}, {}, sum));
+    c.expose(conv(c, sum, {64, 64, 1, 1}, {UnaryFunction::silu}, input, c.random_constant({64})));
+    check_on_amx(c, 1e-2);
+  }
+}
+
 TEST_CASE("convolutions of few pixels hold their weights as halves") {
   for (const std::int64_t channels : {29, 150}) {
     ExactCase c;

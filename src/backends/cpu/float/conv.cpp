@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "kernels/cpu/conv/matrix_conv.hpp"
 #include "kernels/cpu/conv/winograd.hpp"
 #include "kernels/cpu/depthwise/depthwise.hpp"
 #include "src/backends/cpu/float/conv_problem.hpp"
@@ -79,6 +80,11 @@ class ConvKernel final : public Kernel {
   Result<std::unique_ptr<Step>> plan(const PlanContext& context) const override {
     INLAY_ASSIGN(ConvSizes sizes, layer_.first_sizes(context));
     sizes.output_gap = static_cast<size_t>(context.outputs[0].row_gap());
+    const auto is_narrow = [](const Argument& tensor) { return tensor.type == DataType::bf16; };
+    sizes.narrow = {is_narrow(context.inputs[op::product_x]),
+                    layer_.node->input(op::product_residual) != no_value &&
+                        is_narrow(context.inputs[op::product_residual]),
+                    is_narrow(context.outputs[0])};
     return std::make_unique<ConvStep>(layer_.method->plan(sizes, pool_), layer_, layer_.epilogue,
                                       layer_.method->name());
   }
@@ -172,9 +178,14 @@ std::unique_ptr<ConvMethod> plain_method(const ConvProblem& problem, Isa isa, co
   return std::make_unique<DirectConv>(isa, gemm, problem.shape(), false);
 }
 
+bool takes_matrix_conv(const ConvProblem& problem, const GemmKernel& gemm) {
+  return !problem.has_depth() && suits_matrix_conv(gemm, problem.shape(), problem.typical_sizes());
+}
+
 // Winograd would magnify the rounding of narrow numbers, so it competes in float32.
 std::unique_ptr<ConvMethod> fastest_method(const ConvProblem& problem, Isa isa, const GemmKernel& gemm) {
   if (problem.is_depthwise()) return plain_method(problem, isa, gemm);
+  if (takes_matrix_conv(problem, gemm)) return make_matrix_conv(isa, gemm, problem.shape());
   auto direct = std::make_unique<DirectConv>(isa, gemm, problem.shape(), true);
   if (problem.has_depth()) return direct;
   const ConvSizes& sizes = problem.typical_sizes();
@@ -296,7 +307,6 @@ class BlockFinder {
     return block;
   }
 
- private:
   // Only for a node of this family whose weights, bias and slopes are constants.
   std::optional<ConvProblem> member(NodeId id) const {
     if (id == no_node) return std::nullopt;
@@ -310,6 +320,7 @@ class BlockFinder {
     return problem_of(graph_, node);
   }
 
+ private:
   // The node that could follow `id` in a block: the only reader of its result, which it takes as its image.
   NodeId next_of(NodeId id) const {
     const Node& node = graph_.nodes[id];
@@ -378,6 +389,31 @@ Result<Unit> lower_block(const BlockFinder::Block& block, Lowering& lowering) {
   return unit;
 }
 
+// Whether a node is sure to take make_matrix_conv(). One beside a grouped convolution may join its block.
+bool handles_bf16(NodeId id, const Lowering& lowering) {
+  const Graph& graph = lowering.graph();
+  const GraphIndex& index = lowering.region().index();
+  const auto is_grouped = [&](NodeId other) {
+    const auto* conv = other != no_node ? graph.nodes[other].op.as<op::Conv>() : nullptr;
+    return conv != nullptr && conv->groups > 1;
+  };
+  const Node& node = graph.nodes[id];
+  if (lowering.machine().precision != Precision::bf16 || !node.op.is<op::Conv>() ||
+      is_grouped(index.producer(node.inputs[op::product_x])) ||
+      is_grouped(index.only_reader(node.outputs[0])))
+    return false;
+  const std::optional<ConvProblem> problem = BlockFinder(lowering).member(id);
+  return problem && takes_matrix_conv(*problem, gemm_for(*problem, lowering.machine(), Use::alone));
+}
+
+// Between such convolutions a tensor is stored as bfloat16, which halves the traffic.
+bool stores_bf16(NodeId id, const Lowering& lowering) {
+  const ValueId output = lowering.node(id).outputs[0];
+  return handles_bf16(id, lowering) && !lowering.region().escapes(output) &&
+         std::ranges::all_of(lowering.region().index().readers(output),
+                             [&](NodeId reader) { return handles_bf16(reader, lowering); });
+}
+
 Result<Unit> lower_conv(NodeId id, Lowering& lowering) {
   if (const auto block = BlockFinder(lowering).from(id)) return lower_block(*block, lowering);
   const Node& node = lowering.graph().nodes[id];
@@ -385,6 +421,7 @@ Result<Unit> lower_conv(NodeId id, Lowering& lowering) {
   if (unit.inputs[op::product_weights] == no_value) {
     INLAY_ASSIGN(Layer layer, pack_layer(id, lowering, Use::alone));
     unit.kernel = std::make_unique<ConvKernel>(std::move(layer), lowering.machine().pool);
+    if (stores_bf16(id, lowering)) unit.storage = {DataType::bf16};
   } else {
     INLAY_ASSIGN(GemmEpilogue epilogue, GemmEpilogue::of(lowering, node, activation_of(node), 0));
     unit.kernel = std::make_unique<VaryingFilterKernel>(node, std::move(epilogue), lowering.machine());
