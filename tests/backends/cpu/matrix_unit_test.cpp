@@ -37,7 +37,8 @@ void check_on_unit(const Case& c) {
 TEST_CASE("a matrix unit takes any number of rows, columns and steps") {
   const struct {
     std::int64_t rows, depth, columns;
-  } sizes[] = {{16, 1024, 64}, {17, 513, 131}, {33, 1000, 33}, {49, 457, 48}, {70, 200, 77}, {523, 64, 32}};
+  } sizes[] = {{16, 1024, 64}, {17, 513, 131}, {33, 1000, 33}, {49, 457, 48},
+               {70, 200, 77},  {523, 64, 32},  {70, 256, 130}};
   for (const Arithmetic& form : forms) {
     for (const auto [rows, depth, columns] : sizes) {
       CAPTURE(&form - forms, rows, depth, columns);
@@ -55,6 +56,7 @@ TEST_CASE("a matrix unit takes every kind of window") {
     CAPTURE(&form - forms);
     check_on_unit(conv_case({1, 27, 25, 3}, {40, {7, 7}, same_window({2, 2})}, form));
     check_on_unit(conv_case({2, 7, 6, 42}, {70, {3, 3}, same_window({}, {2, 2}), 2}, form));
+    check_on_unit(conv_case({1, 5, 80, 128}, {64, {1, 1}, same_window({2, 1})}, form));  // Read in place.
     check_on_unit(conv_case({1, 19, 22, 101}, {99, {1, 1}, same_window({2, 2})}, form));
   }
 }
