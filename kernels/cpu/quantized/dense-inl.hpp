@@ -1,5 +1,5 @@
-// Integer products on a matrix unit. A few rows at a time are gathered from the staged inputs, and go through
-// several panels from there. The weights are those of Multiplier::dot_products.
+// Integer products on a matrix unit. A few rows at a time are gathered from the staged inputs, if they must
+// be, and go through several panels. The weights are those of Multiplier::dot_products.
 
 // Included again for each target, hence the toggle in place of #pragma once.
 #if defined(INLAY_DENSE_INL) == defined(HWY_TARGET_TOGGLE)
@@ -55,15 +55,6 @@ HWY_NOINLINE void finish_dense(const Tiles& job, size_t column, const std::int32
   }
 }
 
-// Whether the staged inputs are a whole tile already, as those of a pointwise filter often are.
-inline bool is_tile(const Tiles& job, const DenseRows& dense, size_t first) {
-  const size_t steps = job.step_offsets.size();
-  const size_t end = first + dense.unit->most_rows;
-  if (steps != dense.run_steps || steps % lanes != 0 || end > job.row_offsets.size()) return false;
-  while (++first < end && job.row_offsets[first] == job.row_offsets[first - 1] + steps * step_depth) continue;
-  return first == end;
-}
-
 inline void multiply_dense(const Tiles& job, const DenseRows& dense) {
   // Panels go in groups, for each of which the rows come into the first-level cache. Meanwhile the next group
   // comes from memory.
@@ -78,7 +69,11 @@ inline void multiply_dense(const Tiles& job, const DenseRows& dense) {
     return reinterpret_cast<std::uintptr_t>(job.weights) + column * steps * step_depth;
   };
   HWY_ALIGN std::int32_t products[MatrixUnit::tallest * dense_sums_stride];
-  DenseTile tile{.words = steps, .sums = products};
+  DenseTile tile{.a_stride = dense.runs != nullptr ? dense.pixel_words : DenseRows::stride(steps),
+                 .words = steps,
+                 .sums = products,
+                 .runs = dense.runs,
+                 .run_words = dense.run_steps};
   const MatrixUnit::Use use(unit);
   for (size_t begin = 0; begin < job.columns; begin += together) {
     const size_t end = std::min(begin + together, job.columns);
@@ -89,11 +84,9 @@ inline void multiply_dense(const Tiles& job, const DenseRows& dense) {
     std::uintptr_t ahead = weights_at(end);
     for (size_t row = 0; row < rows; row += tile.rows) {
       tile.rows = std::min(unit.most_rows, rows - row);
-      if (is_tile(job, dense, row)) {
+      if (dense.runs != nullptr) {
         tile.a = job.staged + job.row_offsets[row];
-        tile.a_stride = steps;
       } else {
-        tile.a_stride = DenseRows::stride(steps);
         std::uint8_t* const gathered = dense.rows + (keeps_rows ? row * tile.a_stride * word_bytes : 0);
         tile.a = gathered;
         if (is_first) gather_rows(job, dense.run_steps, row, tile.rows, gathered);

@@ -101,25 +101,38 @@ class MatrixConvolution final : public BlockedConvolution {
     }
   }
 
+  // Nothing is gathered if the unit takes every staged pixel as a row, even those past the end of a line.
+  bool reads_in_place() const {
+    const auto& [depth, height, width] = filter_.axes;
+    return unit_ != nullptr && unit_->walks_runs && height.stride == 1 && width.stride == 1 &&
+           filter_.group_inputs % cache_line_bytes == 0 &&
+           width.span() - 1 <= std::max<size_t>(block_columns_ / 3, 2);
+  }
+
   INLAY_COLD void lay_out_staging() {
     const auto& [depth, height, width] = filter_.axes;
     const size_t pixel_bytes = filter_.inputs() * element_bytes_;
     line_bytes_ = reach(width, block_columns_) * pixel_bytes;
     slice_lines_ = reach(height, block_lines_);
-    row_offsets_.resize(block_lines_ * block_columns_);
+    const bool in_place = reads_in_place();
+    pitch_ = in_place ? reach(width, block_columns_) : block_columns_;
+    row_offsets_.resize((block_lines_ - 1) * pitch_ + block_columns_);
     output_offsets_.resize(row_offsets_.size());
-    for (size_t line = 0, row = 0; line < block_lines_; ++line) {
-      for (size_t column = 0; column < block_columns_; ++column, ++row) {
-        row_offsets_[row] = line * height.stride * line_bytes_ + column * width.stride * pixel_bytes;
-        output_offsets_[row] =
-            line * image_.output_steps[height_axis] + column * image_.output_steps[width_axis];
-      }
+    for (size_t row = 0; row < row_offsets_.size(); ++row) {
+      const size_t line = row / pitch_;
+      const size_t column = row % pitch_;
+      row_offsets_[row] = line * height.stride * line_bytes_ + column * width.stride * pixel_bytes;
+      // Rows are finished in order, so the next line overwrites what lies past the end of this one.
+      output_offsets_[row] = column < block_columns_ ? line * image_.output_steps[height_axis] +
+                                                           column * image_.output_steps[width_axis]
+                                                     : (line + 1) * image_.output_steps[height_axis];
     }
     step_offsets_.reserve(layout_.steps());
     for (size_t run = 0; run < layout_.runs(); ++run) {
       const auto [z, y, x] = layout_.first_tap(run);
       const size_t start =
           (z * slice_lines_ + y * height.dilation) * line_bytes_ + x * width.dilation * pixel_bytes;
+      if (in_place) runs_.push_back(start);
       for (size_t step = 0; step < layout_.run_steps(); ++step)
         step_offsets_.push_back(start + step * step_depth * element_bytes_);
     }
@@ -127,11 +140,12 @@ class MatrixConvolution final : public BlockedConvolution {
     step_offsets_.resize(layout_.steps());
 
     const size_t rows = row_offsets_.size();
-    const size_t dense_rows = unit_ != nullptr ? round_up(rows, unit_->most_rows) : 0;
+    const size_t dense_rows = unit_ != nullptr && !in_place ? round_up(rows, unit_->most_rows) : 0;
     const WinogradBlock tiled{block_lines_, block_columns_, filter_.inputs()};
-    // Tiles that overhang read one more line, and one more pixel.
-    const size_t staged_bytes =
-        depth.taps * slice_lines_ * line_bytes_ + (winograd_ ? line_bytes_ + pixel_bytes : 0);
+    // Tiles that overhang read one more line and one more pixel, or a unit's whole rows.
+    const size_t staged_bytes = depth.taps * slice_lines_ * line_bytes_ +
+                                (winograd_ ? line_bytes_ + pixel_bytes : 0) +
+                                (in_place ? unit_->most_rows * pixel_bytes : 0);
     for (size_t plane = 0; plane < plane_count(); ++plane) {
       scratch_[plane] = {
           .staged = reserve(staged_bytes + slack_bytes),
@@ -186,7 +200,7 @@ class MatrixConvolution final : public BlockedConvolution {
                 std::uint8_t* scratch) const {
     Tiles job{.staged = scratch + (winograd_ ? scratch_[plane].derived : scratch_[plane].staged) +
                         group * filter_.group_inputs * element_bytes_,
-              .row_offsets = std::span(row_offsets_).first(at.lines * at.columns),
+              .row_offsets = std::span(row_offsets_).first((at.lines - 1) * pitch_ + at.columns),
               .step_offsets = step_offsets_,
               .input_zero = run.planes[plane].zero,
               .widened = reinterpret_cast<std::int8_t*>(scratch + widened_)};
@@ -231,7 +245,9 @@ class MatrixConvolution final : public BlockedConvolution {
                                              .run_steps = layout_.run_steps(),
                                              .rows = scratch + scratch_[plane].dense,
                                              .is_shared = column + columns != range.end,
-                                             .is_gathered = column != range.begin});
+                                             .is_gathered = column != range.begin,
+                                             .runs = runs_.empty() ? nullptr : runs_.data(),
+                                             .pixel_words = filter_.inputs() / word_bytes});
       }
       job.column_terms = packed.column_terms + column;
       if (multiplier_ == Multiplier::clipped_bytes)
@@ -271,9 +287,11 @@ class MatrixConvolution final : public BlockedConvolution {
   std::vector<std::vector<ColumnRange>> parts_;  // the columns of each task on a block
   size_t line_bytes_ = 0;
   size_t slice_lines_ = 0;
+  size_t pitch_ = 0;  // the rows of the product for each line
   std::vector<size_t> row_offsets_;
   std::vector<size_t> output_offsets_;
   std::vector<size_t> step_offsets_;
+  std::vector<size_t> runs_;
   std::array<Scratch, 2> scratch_;
   size_t widened_ = 0;
 };

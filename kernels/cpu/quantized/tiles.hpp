@@ -65,6 +65,9 @@ struct DenseRows {
   std::uint8_t* rows = nullptr;  // aligned room for all of them, in whole tiles
   bool is_shared = false;        // with the jobs for the columns that follow
   bool is_gathered = false;      // by such a job
+  // If rows are adjacent pixels that are read where they lie: the offset of each run, and a pixel's length.
+  const size_t* runs = nullptr;
+  size_t pixel_words = 0;
 
   // In words, of which a step is one.
   static constexpr size_t stride(size_t steps) { return spread_stride(steps + cache_line_floats); }

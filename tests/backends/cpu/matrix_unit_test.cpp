@@ -56,9 +56,18 @@ TEST_CASE("a matrix unit takes every kind of window") {
     CAPTURE(&form - forms);
     check_on_unit(conv_case({1, 27, 25, 3}, {40, {7, 7}, same_window({2, 2})}, form));
     check_on_unit(conv_case({2, 7, 6, 42}, {70, {3, 3}, same_window({}, {2, 2}), 2}, form));
-    check_on_unit(conv_case({1, 5, 80, 128}, {64, {1, 1}, same_window({2, 1})}, form));  // Read in place.
     check_on_unit(conv_case({1, 19, 22, 101}, {99, {1, 1}, same_window({2, 2})}, form));
   }
+}
+
+TEST_CASE("a matrix unit takes pixels that are whole vectors") {
+  for (const Arithmetic& form : forms) {
+    CAPTURE(&form - forms);
+    check_on_unit(conv_case({2, 7, 7, 64}, {40, {3, 3}, same_window()}, form));
+    check_on_unit(conv_case({1, 5, 13, 128}, {64, {2, 3}, same_window({}, {2, 2}), 2}, form));
+  }
+  check_on_unit(conv_case({1, 25, 23, 64}, {32, {1, 2}, same_window()}, forms[0]));
+  check_on_unit(conv_case({1, 2, 600, 64}, {32, {1, 2}, same_window()}, forms[0]));
 }
 
 TEST_CASE("a matrix unit is exact on the largest bytes") {
