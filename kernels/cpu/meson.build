@@ -20,6 +20,7 @@ cpu_kernel_sources = files(
   'attention/rotary.cpp',
   'attention/running_softmax.cpp',
   'common/isa.cpp',
+  'common/layout_name.cpp',
   'common/loop_nest.cpp',
   'common/thread_pool.cpp',
   'conv/bf16_rows.cpp',

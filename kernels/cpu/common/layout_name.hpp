@@ -1,5 +1,6 @@
 #pragma once
 
+#include <initializer_list>
 #include <string>
 
 #include "kernels/cpu/common/sizes.hpp"
@@ -7,11 +8,11 @@
 namespace inlay::detail::cpu {
 
 // Names a layout of packed weights by its kind and by every number that its packing reads.
+std::string layout_name(const char* kind, std::initializer_list<size_t> numbers);
+
 template <class... Numbers>
 std::string layout_name(const char* kind, Numbers... numbers) {
-  std::string name = kind;
-  for (const size_t number : {to_size(numbers)...}) name.append(" ").append(std::to_string(number));
-  return name + "; ";
+  return layout_name(kind, {to_size(numbers)...});
 }
 
 }  // namespace inlay::detail::cpu

@@ -4,6 +4,8 @@
 #include <atomic>
 #include <cmath>
 
+#include <inlay/detail/support/config.hpp>
+
 #include <inlay/detail/tensor/layout.hpp>
 
 #include "kernels/cpu/gemm/dot_block.hpp"
@@ -82,13 +84,13 @@ void DirectConv::add_part(const std::array<Taps, spatial_axes>& taps, size_t fol
   packed_floats_ += shape_.groups * parts_.back().group_floats;
 }
 
-std::string DirectConv::name() const {
+INLAY_COLD std::string DirectConv::name() const {
   if (uses_dots_) return "dot products";
   std::string name = shape_.transposed ? "implicit gemm by phase" : "implicit gemm";
   return name.append(fold_ > 1 ? ", " + std::to_string(fold_) + " pixels folded" : kernel_->remark());
 }
 
-std::string DirectConv::layout() const {
+INLAY_COLD std::string DirectConv::layout() const {
   const size_t fold_stride = (fold_ - 1) * shape_.axes[width_axis].stride;
   return layout_name("direct", uses_dots_, fold_, fold_stride) + kernel_->layout() + shape_.layout();
 }

@@ -131,7 +131,7 @@ class MatrixConvPlan final : public ConvPlan {
   size_t group_panels() const { return ceil_div(size_t{32} * 1024, method_.panel_floats); }
 
   // Each band reads all the weights, so bands are long where those do not stay in the second-level cache.
-  // Threads share out whichever is larger, inputs or weights.
+  // Threads share out whichever is larger, inputs or weights, and both if there are few panels.
   void cut_tasks() {
     const size_t band_bytes = method_.packed_floats() > 64 * 1024 ? 512 << 10 : 128 << 10;
     const size_t planes = std::min(down_.stride, down_.taps) * std::min(across_.stride, across_.taps);
@@ -140,8 +140,9 @@ class MatrixConvPlan final : public ConvPlan {
         ceil_div(tiles, ceil_div(std::max(band_bytes / planes / pixel_bytes_, 4 * reach_) + 1, tile_rows));
     if (batch_ * bands_ < 4 * threads_ && threads_ > 1) {
       const size_t wanted = ceil_div(threads_, batch_);
-      if (batch_ * numbers_ >= 2 * method_.shape.outputs())
-        bands_ = std::min(round_up(bands_, wanted), tiles);
+      const bool by_rows = batch_ * numbers_ >= 2 * method_.shape.outputs();
+      bands_ =
+          std::min(by_rows ? round_up(bands_, wanted) : std::max(bands_, wanted / method_.panels), tiles);
       parts_ = std::min(ceil_div(wanted, bands_), method_.panels);
     }
     band_tiles_ = ceil_div(tiles, bands_);

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <vector>
 
+#include <inlay/detail/support/config.hpp>
+
 #include "kernels/cpu/conv/winograd_guard.hpp"
 
 namespace inlay::detail::cpu {
@@ -51,7 +53,7 @@ struct Winograd final : ConvMethod {
   }
   size_t weights_of(size_t pass) const { return pass * pass_columns * depth * form.tile_points(); }
 
-  std::string name() const override {
+  INLAY_COLD std::string name() const override {
     const auto square = [&](size_t side) {
       return std::to_string(side) + (form.two_axes ? "x" + std::to_string(side) : "");
     };
@@ -59,7 +61,7 @@ struct Winograd final : ConvMethod {
            (pieces.pieces() > 1 ? ", " + std::to_string(pieces.pieces()) + " pieces" : "");
   }
 
-  std::string layout() const override {
+  INLAY_COLD std::string layout() const override {
     return layout_name("winograd", form.points, form.outputs, form.two_axes, pass_columns) + kernel.layout() +
            shape.layout();
   }

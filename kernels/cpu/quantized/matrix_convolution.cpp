@@ -80,9 +80,11 @@ class MatrixConvolution final : public BlockedConvolution {
     const size_t pixels =
         winograd_ ? std::max(2 * least_rows, 2 * image_.axes[width_axis].output)
                   : std::clamp(staged_budget / std::max<size_t>(pixel_bytes, 1), least_rows, most_rows);
-    // Threads share out whichever is larger, inputs or weights, and each reads all of the other.
+    // Threads share out whichever is larger, inputs or weights, and each reads all of the other. With few
+    // panels they share out both.
     const bool by_rows = rows >= columns || rows >= 4 * threads_ * pixels;
-    cut_blocks(pixels, by_rows ? threads_ : 1, winograd_ ? 2 : 1);
+    const size_t panels = filter_.groups * ceil_div(filter_.group_outputs, kernels_.panel_columns);
+    cut_blocks(pixels, by_rows ? threads_ : std::max<size_t>(threads_ / panels, 1), winograd_ ? 2 : 1);
     cut_columns(by_rows && block_count() >= threads_ ? 1 : threads_);
     tasks_ = block_count() * parts_.size();
   }

@@ -26,7 +26,7 @@ const detail::cpu::MatrixUnit& required_unit() {
 }
 
 void check_on_unit(const Case& c) {
-  for (const int threads : {1, 3}) {
+  for (const int threads : {1, 3, 8}) {
     c.check("cpu", {.options = detail::text(R"({"cpu": {"threads": )", threads, "}}"),
                     .tolerance = 1e-6,
                     .steps = 0,

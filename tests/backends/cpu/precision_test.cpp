@@ -131,7 +131,7 @@ void need_amx() {
 }
 
 void check_on_amx(const Case& c, double tolerance = 1e-5) {
-  for (const int threads : {1, 3}) {
+  for (const int threads : {1, 3, 8}) {
     CAPTURE(threads);
     c.check("cpu", {.options = options_for("bf16", static_cast<int>(Isa::amx), threads),
                     .tolerance = tolerance,
