@@ -225,12 +225,12 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tiles(Strip& strip, size_t first_row, siz
         tile.template add_steps<unroll>(odd, a, index + to_signed(k), b + k * width);
       }
       advance(Steps);
-      b += Steps * width;
+      return Steps * width;
     };
     while (true) {
-      for (const float* last = b + whole_floats; b != last;) add_steps.template operator()<steps>();
+      for (const float* last = b + whole_floats; b != last;) b += add_steps.template operator()<steps>();
       if (HWY_UNLIKELY(rest != 0)) {
-        if (doubles && rest >= unroll) add_steps.template operator()<unroll>();
+        if (doubles && rest >= unroll) b += add_steps.template operator()<unroll>();
         for (size_t k = 0; k != rest % unroll; ++k, b += width)
           tile.template add_steps<1>(odd, a, index + to_signed(k), b);
       }
