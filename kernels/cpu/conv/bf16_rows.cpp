@@ -7,6 +7,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/common/bf16-inl.hpp"
+#include "kernels/cpu/common/halves-inl.hpp"
 #include "kernels/cpu/common/math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -22,9 +23,7 @@ HWY_INLINE const float* as_floats(const std::byte* bytes) { return reinterpret_c
 
 HWY_INLINE Floats read(Numbers16Or32<const std::byte> from) {
   if (from.bytes == sizeof(float)) return load(as_floats(from.data));
-  const hn::Rebind<std::uint16_t, FloatTag> narrow;
-  const auto bits = hn::LoadU(narrow, reinterpret_cast<const std::uint16_t*>(from.data));
-  return hn::BitCast(f32, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<FloatTag>(), bits)));
+  return load_widened(reinterpret_cast<const BFloat16*>(from.data));
 }
 
 HWY_INLINE void write(Floats low, Floats high, Numbers16Or32<std::byte> to) {
@@ -66,7 +65,7 @@ void add_and_bound(const float* sums, size_t rows, const float* bias, const Epil
   }
 }
 
-void finish(float* sums, std::span<const TileRows> rows, size_t stride, size_t channel,
+void finish(const float* sums, std::span<const TileRows> rows, size_t stride, size_t channel,
             const Bf16Results& results) {
   static constexpr decltype(&add_and_bound<0, 2>) kernels[3][2] = {
       {add_and_bound<0, 2>, add_and_bound<0, 4>},

@@ -40,8 +40,8 @@ struct Bf16RowKernels {
   // Copies pixels that are `stride` numbers apart, and rounds them if they are not yet.
   void (*stage)(Numbers16Or32<const std::byte> from, size_t stride, size_t pixels, size_t channels,
                 std::byte* to);
-  // Finishes the columns of a DenseTile's sums from `channel` on. It may overwrite the sums.
-  void (*finish)(float* sums, std::span<const TileRows> rows, size_t stride, size_t channel,
+  // Finishes the columns of a DenseTile's sums from `channel` on.
+  void (*finish)(const float* sums, std::span<const TileRows> rows, size_t stride, size_t channel,
                  const Bf16Results& results);
 };
 

@@ -24,6 +24,10 @@ struct Range {
   size_t size() const { return end - begin; }
 };
 
+inline Range part_of(size_t count, size_t parts, size_t index) {
+  return {part_start(count, parts, index), part_start(count, parts, index + 1)};
+}
+
 struct FilterAxis {
   size_t taps = 1;
   size_t stride = 1;

@@ -107,16 +107,12 @@ class MatrixConvPlan final : public ConvPlan {
       auto* const planes = reinterpret_cast<std::byte*>(buffers.scratch + worker * worker_floats());
       for (size_t task = begin; task < end; ++task) {
         const size_t image = task / parts_ / bands_;
-        const size_t band = task / parts_ % bands_;
-        const size_t tiles = ceil_div(numbers_, tile_rows);
-        const Range numbers{part_start(tiles, bands_, band) * tile_rows,
-                            std::min(part_start(tiles, bands_, band + 1) * tile_rows, numbers_)};
+        const Range tiles = part_of(ceil_div(numbers_, tile_rows), bands_, task / parts_ % bands_);
+        const Range numbers{tiles.begin * tile_rows, std::min(tiles.end * tile_rows, numbers_)};
         if (!reads_in_place_ && (task == begin || task % parts_ == 0))
           stage(in + image * height_.input * width_.input * method_.shape.inputs(), numbers, planes);
         multiply(reads_in_place_ ? in.data + numbers.begin * pixel_bytes_ : planes, image, numbers,
-                 {part_start(method_.panels, parts_, task % parts_),
-                  part_start(method_.panels, parts_, task % parts_ + 1)},
-                 buffers.packed, results);
+                 part_of(method_.panels, parts_, task % parts_), buffers.packed, results);
       }
     });
   }

@@ -12,10 +12,6 @@ constexpr size_t max_step_rows = 32;
 constexpr size_t step_floats = 64 * 1024;
 constexpr size_t resident_weight_floats = 32 * 1024;
 
-Range part_of(size_t count, size_t parts, size_t index) {
-  return {part_start(count, parts, index), part_start(count, parts, index + 1)};
-}
-
 // Whether a pool whose windows take rows in pairs takes columns so too, and leaves out an odd last one.
 bool takes_largest_of_squares(const Pooling& pooling, size_t height, size_t width) {
   const std::vector<PoolSpan>& spans = pooling.width.spans;

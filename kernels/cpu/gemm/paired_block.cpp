@@ -365,8 +365,8 @@ void multiply(const GemmOperands& product, const RowBlock& rows) {
   for (; rows.count <= 2 && done + streamed_columns <= product.columns; done += streamed_columns) {
     for (size_t row = 0; row < rows.count; ++row) multiply_row(product, done, rows.in[row], rows.out[row]);
   }
-  const GemmOperands rest =
-      paired_gemm_kernel(Isa::avx2)->column_range(product, done, product.columns - done);
+  const GemmOperands rest = product.column_range(done, product.columns - done,
+                                                 Slices{product.runs.depth()}.panel_floats / panel_columns);
   const size_t tiles = rest.columns == 0 ? 0 : ceil_div(rows.count, tile_rows);
   const size_t bands = ceil_div(tiles, band_tiles);
   for (size_t band = 0; band < bands; ++band) {
