@@ -23,6 +23,7 @@ cpu_kernel_sources = files(
   'common/layout_name.cpp',
   'common/loop_nest.cpp',
   'common/thread_pool.cpp',
+  'conv/bf16_pool.cpp',
   'conv/bf16_rows.cpp',
   'conv/direct_conv.cpp',
   'conv/energy.cpp',

@@ -103,6 +103,7 @@ struct ConvBuffers {
   Output out;
   Epilogue epilogue;
   float* scratch = nullptr;
+  const float* next_weights = nullptr;  // of a later step, to be fetched at the end
 };
 
 // A method planned for one size of image. It must not outlive the method.

@@ -324,6 +324,7 @@ void DirectConvPlan::multiply(const ConvBuffers& buffers) const {
       continue;
     }
     GemmOperands product = operands_of(planned, image, buffers, 0);
+    product.next_b = buffers.next_weights;
     float repeated[2][max_folded_columns];
     const auto repeat = [&](const float*& per_channel, float* to) {
       if (planned.part->fold == 1 || per_channel == nullptr) return;

@@ -1,7 +1,8 @@
 // A tile of A is rows at one stride. So the padded image is split into a plane for each position within the
 // filter's stride, and a plane's pixels are numbered straight through, line after line. Each tap then reads
 // one plane at a fixed distance from the output's number. The numbers past the end of an output line are
-// computed too, and dropped.
+// computed too, and dropped. If the channels do not fill whole steps, a plane's pixel holds all that one row
+// of the filter reads instead, and the filter is then one tap wide.
 
 #include "kernels/cpu/conv/matrix_conv.hpp"
 
@@ -11,6 +12,7 @@
 
 #include <inlay/detail/support/config.hpp>
 
+#include "kernels/cpu/common/prefetch.hpp"
 #include "kernels/cpu/conv/bf16_rows.hpp"
 
 namespace inlay::detail::cpu {
@@ -19,15 +21,50 @@ namespace {
 constexpr size_t tile_rows = MatrixUnit::tallest;
 constexpr size_t tile_columns = Bf16RowKernels::channels;
 constexpr size_t narrow_bytes = 2;
+constexpr size_t sums_stride = DenseTile::most_vectors * cache_line_floats;
 
 // How many more pixels a plane has along an axis than the output.
 size_t overhang(const FilterAxis& axis) { return (axis.span() - 1) / axis.stride; }
+
+bool joins_taps(const FilterShape& shape) { return shape.inputs() % tile_columns != 0; }
+
+// The numbers in a pixel of a plane.
+size_t plane_channels(const FilterShape& shape) {
+  return round_up(shape.inputs() * (joins_taps(shape) ? shape.axes[width_axis].taps : 1), tile_columns);
+}
+
+// The rows of a tile, on their way to the output.
+class TileBacklog final : public Backlog {
+ public:
+  TileBacklog(const Bf16RowKernels& kernels, const Bf16Results& results, const float* sums)
+      : finish_(kernels.finish_for(results)), results_(results), sums_(sums) {}
+
+  void take(const size_t* places, Range rows, size_t channel) {
+    places_ = places;
+    channel_ = channel;
+    await(rows.begin, rows.end);
+  }
+
+ private:
+  void finish_rows(size_t first, size_t end) override {
+    finish_(sums_ + first * sums_stride, {places_ + first, end - first}, channel_, results_);
+  }
+
+  Bf16RowKernels::Finish finish_;
+  const Bf16Results& results_;
+  const float* sums_;
+  const size_t* places_ = nullptr;
+  size_t channel_ = 0;
+};
 
 struct MatrixConv final : ConvMethod {
   const GemmKernel& kernel;
   const Bf16RowKernels& rows;
   FilterShape shape;
-  size_t depth = shape.taps() * shape.inputs();
+  FilterAxis across = joins_taps(shape) ? FilterAxis() : shape.axes[width_axis];  // the planes
+  size_t channels = plane_channels(shape);
+  size_t taps = shape.axes[height_axis].taps * across.taps;
+  size_t depth = taps * channels;
   size_t panel_floats = kernel.packed_floats(depth, tile_columns);
   size_t panels = shape.outputs() / tile_columns;
 
@@ -41,10 +78,13 @@ struct MatrixConv final : ConvMethod {
 
   INLAY_COLD void pack(const FilterWeights& weights, float* packed, ThreadPool& pool) const override {
     pool.for_each(panels, pool.threads_for(packed_floats()), [&](size_t panel, size_t /*worker*/) {
+      const size_t joined = shape.taps() / taps;
+      if (joins_taps(shape)) std::fill_n(packed + panel * panel_floats, panel_floats, 0.0F);
       for (size_t tap = 0; tap < shape.taps(); ++tap) {
         kernel.pack({weights.at(panel * tile_columns, tap), shape.inputs(), tile_columns,
                      weights.input_stride, weights.output_stride},
-                    packed + panel * panel_floats, depth, tap * shape.inputs());
+                    packed + panel * panel_floats, depth,
+                    tap / joined * channels + tap % joined * shape.inputs());
       }
     });
   }
@@ -59,17 +99,17 @@ class MatrixConvPlan final : public ConvPlan {
       : method_(method),
         pool_(pool),
         down_(method.shape.axes[height_axis]),
-        across_(method.shape.axes[width_axis]),
+        across_(method.across),
         height_(sizes.axes[height_axis]),
         width_(sizes.axes[width_axis]),
         batch_(sizes.batch),
         narrow_(sizes.narrow),
-        pixel_bytes_(method.shape.inputs() * narrow_bytes),
+        pixel_bytes_(method.channels * narrow_bytes),
         out_stride_(method.shape.outputs() + sizes.output_gap) {
     const auto is_plain = [](const FilterAxis& filter, const ImageAxis& image) {
       return filter.taps == 1 && filter.stride == 1 && image.before == 0 && image.input == image.output;
     };
-    if (is_plain(down_, height_) && is_plain(across_, width_)) {
+    if (is_plain(down_, height_) && is_plain(method.shape.axes[width_axis], width_)) {
       width_ = {sizes.output_pixels(), sizes.output_pixels()};
       height_ = {};
       batch_ = 1;
@@ -81,7 +121,7 @@ class MatrixConvPlan final : public ConvPlan {
     threads_ = pool.threads_for(
         method.kernel.cycles(sizes.output_pixels(), method.depth, method.shape.outputs()) / 2);
     cut_tasks();
-    for (size_t tap = 0; tap < method.shape.taps(); ++tap) {
+    for (size_t tap = 0; tap < method.taps; ++tap) {
       const size_t y = tap / across_.taps * down_.dilation;
       const size_t x = tap % across_.taps * across_.dilation;
       const Phase phase{y % down_.stride, x % across_.stride};
@@ -112,7 +152,8 @@ class MatrixConvPlan final : public ConvPlan {
         if (!reads_in_place_ && (task == begin || task % parts_ == 0))
           stage(in + image * height_.input * width_.input * method_.shape.inputs(), numbers, planes);
         multiply(reads_in_place_ ? in.data + numbers.begin * pixel_bytes_ : planes, image, numbers,
-                 part_of(method_.panels, parts_, task % parts_), buffers.packed, results);
+                 part_of(method_.panels, parts_, task % parts_), buffers.packed,
+                 task + 1 == end && parts_ == 1 ? buffers.next_weights : nullptr, results);
       }
     });
   }
@@ -129,7 +170,8 @@ class MatrixConvPlan final : public ConvPlan {
   // Each band reads all the weights, so bands are long where those do not stay in the second-level cache.
   // Threads share out whichever is larger, inputs or weights, and both if there are few panels.
   void cut_tasks() {
-    const size_t band_bytes = method_.packed_floats() > 64 * 1024 ? 512 << 10 : 128 << 10;
+    const size_t band_bytes =
+        std::clamp<size_t>(2 * method_.packed_floats() * sizeof(float), 128 << 10, 1280 << 10);
     const size_t planes = std::min(down_.stride, down_.taps) * std::min(across_.stride, across_.taps);
     const size_t tiles = ceil_div(numbers_, tile_rows);
     bands_ =
@@ -144,15 +186,27 @@ class MatrixConvPlan final : public ConvPlan {
     band_tiles_ = ceil_div(tiles, bands_);
   }
 
-  void stage(Numbers16Or32<const std::byte> image, Range numbers, std::byte* planes) const {
+  void stage_line(Numbers16Or32<const std::byte> line, Range columns, size_t phase, std::byte* to) const {
     const size_t channels = method_.shape.inputs();
+    const FilterAxis& axis = method_.shape.axes[width_axis];
+    const ptrdiff_t first =
+        (to_signed(columns.begin * axis.stride + phase) - width_.before) * to_signed(channels);
+    if (!joins_taps(method_.shape))
+      return method_.rows.stage(line + to_size(first), axis.stride * channels, columns.size(), channels, to);
+    method_.rows.stage_windows({reinterpret_cast<const float*>(line.data), width_.input * channels, first,
+                                axis.stride * channels, axis.taps * channels},
+                               columns.size(), to);
+  }
+
+  void stage(Numbers16Or32<const std::byte> image, Range numbers, std::byte* planes) const {
     for (const auto& [down, across] : phases_) {
       // The columns of the plane that lie in the image.
       const auto columns_before = [&, first = to_signed(across) - width_.before](size_t column) {
         return std::min(ceil_div(to_size(std::max<ptrdiff_t>(to_signed(column) - first, 0)), across_.stride),
                         pitch_);
       };
-      const Range inside{columns_before(0), columns_before(width_.input)};
+      const Range inside = joins_taps(method_.shape) ? Range{0, pitch_}
+                                                     : Range{columns_before(0), columns_before(width_.input)};
       std::byte* to = planes;
       size_t x = numbers.begin % pitch_;
       for (size_t line = numbers.begin / pitch_, left = numbers.size() + reach_; left > 0; ++line, x = 0) {
@@ -162,12 +216,9 @@ class MatrixConvPlan final : public ConvPlan {
         const size_t first = y < height_.input ? std::clamp(inside.begin, x, end) : end;
         const size_t last = std::clamp(inside.end, first, end);
         std::memset(to, 0, (first - x) * pixel_bytes_);
-        if (first < last) {
-          method_.rows.stage(
-              image +
-                  (y * width_.input + first * across_.stride + across - to_size(width_.before)) * channels,
-              across_.stride * channels, last - first, channels, to + (first - x) * pixel_bytes_);
-        }
+        if (first < last)
+          stage_line(image + y * width_.input * method_.shape.inputs(), {first, last}, across,
+                     to + (first - x) * pixel_bytes_);
         std::memset(to + (last - x) * pixel_bytes_, 0, (end - last) * pixel_bytes_);
         to += (end - x) * pixel_bytes_;
         left -= end - x;
@@ -176,57 +227,72 @@ class MatrixConvPlan final : public ConvPlan {
     }
   }
 
-  // Lists the outputs among some numbers, in a tile that starts `skipped` rows before them.
-  size_t list_outputs(size_t image, Range numbers, size_t skipped, TileRows* rows) const {
-    size_t count = 0;
-    for (size_t line = numbers.begin / pitch_; line * pitch_ < numbers.end; ++line) {
-      const size_t first = std::max(line * pitch_, numbers.begin);
-      const size_t end = std::min(line * pitch_ + width_.output, numbers.end);
-      const size_t pixel = (image * height_.output + line) * width_.output + first - line * pitch_;
-      if (first < end) rows[count++] = {skipped + first - numbers.begin, end - first, pixel * out_stride_};
+  // Where the results of some numbers go.
+  void find_places(size_t image, Range numbers, size_t* places) const {
+    size_t x = numbers.begin % pitch_;
+    size_t place =
+        ((image * height_.output + numbers.begin / pitch_) * width_.output + std::min(x, width_.output)) *
+        out_stride_;
+    for (size_t left = numbers.size(); left > 0; x = 0) {
+      const size_t in_line = std::min(left, pitch_ - x);
+      const size_t outputs = std::min(in_line, width_.output - std::min(x, width_.output));
+      for (size_t i = 0; i < outputs; ++i, place += out_stride_) places[i] = place;
+      places = std::fill_n(places + outputs, in_line - outputs, Bf16RowKernels::dropped);
+      left -= in_line;
     }
-    return count;
   }
 
   // Panels go in groups. While one is used from the second-level cache, the next comes from memory.
   void multiply(const std::byte* planes, size_t image, Range numbers, Range panels, const float* packed,
-                const Bf16Results& results) const {
-    alignas(cache_line_bytes) float sums[tile_rows * DenseTile::most_vectors * cache_line_floats];
+                const float* next_weights, const Bf16Results& results) const {
+    alignas(cache_line_bytes) float sums[tile_rows * sums_stride];
+    size_t two_tiles[2][tile_rows];
+    size_t* places = two_tiles[0];
+    TileBacklog backlog(method_.rows, results, sums);
     DenseTile tile{.a_stride = pixel_bytes_ / word_bytes,
                    .words = method_.depth / 2,
                    .vectors = 2,
                    .sums = sums,
                    .runs = runs_.data(),
-                   .run_words = pixel_bytes_ / word_bytes};
+                   .run_words = pixel_bytes_ / word_bytes,
+                   .backlog = &backlog};
     const size_t tiles = ceil_div(numbers.size(), tile_rows);
     auto touched = results.residual;
     if (touched.data == nullptr) touched = {results.values.data, results.values.bytes};
     for (size_t first = panels.begin, end = 0; first < panels.end; first = end) {
       end = std::min(first + group_panels(), panels.end);
-      tile.ahead = reinterpret_cast<std::uintptr_t>(packed + end * method_.panel_floats);
-      tile.ahead_step = end < panels.end ? ceil_div(tile_columns * word_bytes, tiles) : 0;
+      const float* const next = end < panels.end ? packed + end * method_.panel_floats : next_weights;
+      tile.ahead = reinterpret_cast<std::uintptr_t>(next);
+      tile.ahead_step = next != nullptr ? ceil_div(tile_columns * word_bytes, tiles) : 0;
       for (size_t number = numbers.begin; number < numbers.end; number += tile_rows) {
         const size_t count = std::min(tile_rows, numbers.end - number);
         // The unit reads whole tiles, which must not pass the end of a tensor.
         const size_t skipped = reads_in_place_ ? round_up(count, tile_rows / 2) - count : 0;
-        TileRows rows[tile_rows];
-        const size_t listed = list_outputs(image, {number, number + count}, skipped, rows);
+        places = two_tiles[places == two_tiles[0] ? 1 : 0];  // The backlog has the other.
+        find_places(image, {number, number + count}, places + skipped);
         tile.a = planes + (to_signed(number - numbers.begin) - to_signed(skipped)) * to_signed(pixel_bytes_);
         tile.rows = skipped + count;
         // With no weights to fetch, it is the turn of the next tile's residual, or else its output.
-        if (first == 0 && end == method_.panels && listed > 0) {
+        if (first == 0 && next == nullptr && end == method_.panels &&
+            places[skipped] != Bf16RowKernels::dropped) {
           tile.ahead = reinterpret_cast<std::uintptr_t>(touched.data) +
-                       (rows[0].out + tile_rows * out_stride_) * touched.bytes;
+                       (places[skipped] + tile_rows * out_stride_) * touched.bytes;
           tile.ahead_step = ceil_div(tile_rows * out_stride_ * touched.bytes, tile.words * (end - first));
         }
-        for (size_t panel = first; panel < end && listed > 0; ++panel) {
+        for (size_t panel = first; panel < end; ++panel) {
           tile.b = packed + panel * method_.panel_floats;
+          if (tiles == 1) {  // A lone tile waits on memory anyway, and does best to ask for its own weights.
+            tile.ahead = reinterpret_cast<std::uintptr_t>(tile.b) + prefetch_bytes;
+            tile.ahead_step = tile_columns * word_bytes;
+          }
           method_.kernel.unit->multiply(tile);
           tile.ahead += tile.words * tile.ahead_step;
-          method_.rows.finish(sums, {rows, listed}, out_stride_, panel * tile_columns, results);
+          backlog.take(places, {skipped, tile.rows}, panel * tile_columns);
+          method_.kernel.unit->finish_or_defer(tile);
         }
       }
     }
+    backlog.finish();
   }
 
   const MatrixConv& method_;
@@ -259,10 +325,15 @@ INLAY_COLD std::unique_ptr<ConvPlan> MatrixConv::plan(const ConvSizes& sizes, Th
 
 INLAY_COLD bool suits_matrix_conv(const GemmKernel& kernel, const FilterShape& shape,
                                   const ConvSizes& typical) {
-  const size_t width = typical.axes[width_axis].output;
+  const FilterAxis& down = shape.axes[height_axis];
+  const FilterAxis& across = shape.axes[width_axis];
+  // Joining pays where several rows of the filter share the copy, and few zeros fill it up.
+  const bool suits_width = joins_taps(shape)
+                               ? across.dilation == 1 && down.taps > down.stride &&
+                                     5 * plane_channels(shape) <= 8 * across.taps * shape.inputs()
+                               : overhang(across) <= std::max<size_t>(typical.axes[width_axis].output / 3, 2);
   return kernel.unit != nullptr && kernel.unit->walks_runs && !shape.transposed && shape.groups == 1 &&
-         shape.inputs() % tile_columns == 0 && shape.outputs() % tile_columns == 0 && shape.outputs() > 0 &&
-         overhang(shape.axes[width_axis]) <= std::max<size_t>(width / 3, 2);
+         shape.outputs() % tile_columns == 0 && shape.outputs() > 0 && suits_width;
 }
 
 INLAY_COLD std::unique_ptr<ConvMethod> make_matrix_conv(Isa isa, const GemmKernel& kernel,

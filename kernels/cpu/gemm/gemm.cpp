@@ -103,8 +103,10 @@ void GemmPlan::run_block(const GemmOperands& product, size_t index) const {
   const size_t first_row = row_at(row_block);
   const size_t first_column = column_at(column_block);
   rows_.fill(block, first_row, row_at(row_block + 1) - first_row);
-  kernel_->multiply(kernel_->column_range(product, first_column, column_at(column_block + 1) - first_column),
-                    block);
+  GemmOperands part =
+      kernel_->column_range(product, first_column, column_at(column_block + 1) - first_column);
+  if (column_block + 1 == column_blocks_ && row_block + 1 != row_blocks_) part.next_b = nullptr;
+  kernel_->multiply(part, block);
 }
 
 void pack_in_parallel(const GemmKernel& kernel, const MatrixView& source, float* packed, ThreadPool& pool) {

@@ -117,8 +117,9 @@ struct GemmKernel {
   size_t column_floats(size_t depth) const {
     if (weights == WeightType::f32) return depth;
     if (weights == WeightType::balanced) return depth + 2 * ceil_div(depth, paired_slice_depth);
+    if (weights == WeightType::bf16) return round_up(ceil_div(depth, 2), unit->panels.step_words);
     // Each row of a panel of halves has a byte for its scale.
-    return ceil_div(depth, 2) + (weights == WeightType::f16 ? ceil_div(depth, sizeof(float) * lanes) : 0);
+    return ceil_div(depth, 2) + ceil_div(depth, sizeof(float) * lanes);
   }
   size_t packed_floats(size_t depth, size_t columns) const {
     return column_floats(depth) * round_up(columns, lanes);

@@ -1,8 +1,6 @@
 // Intel's AMX. Every tile register has one shape, 16 rows of 16 words, so one configuration serves all
 // products. Registers 0 to 3 hold two by two tiles of sums, 4 and 5 hold A, and 6 and 7 hold B.
 
-#include <cstring>
-
 #include "kernels/cpu/common/prefetch.hpp"
 #include "kernels/cpu/matrix/matrix_unit.hpp"
 
@@ -11,6 +9,9 @@ namespace {
 
 constexpr size_t side = 16;
 constexpr size_t side_bytes = side * word_bytes;
+constexpr size_t tile_bytes = side * side_bytes;
+// The vector units finish about so many in the shadow of one step.
+constexpr size_t rows_per_step = 8;
 constexpr size_t sums_stride = DenseTile::most_vectors * side_bytes;
 
 void configure() {
@@ -35,8 +36,8 @@ void load(const std::byte* from, size_t stride) {
 
 // Passes through the first-level cache without taking the place of A and the sums.
 template <int Tile>
-void stream(const std::byte* from, size_t stride) {
-  asm volatile("tileloaddt1 (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(stride), "i"(Tile) : "memory");
+void stream(const std::byte* from) {
+  asm volatile("tileloaddt1 (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(side_bytes), "i"(Tile) : "memory");
 }
 
 template <int Tile>
@@ -53,33 +54,29 @@ void add_products() {
   }
 }
 
-// One or two vectors of columns, from `vector` on. `b_end` stands in for the last rows of B, if they do not
-// fill a tile.
 template <bool Bytes>
-void multiply_columns(const DenseTile& tile, size_t vector, const std::byte* b_end) {
+void multiply(const DenseTile& given) {
+  const DenseTile tile = given;
   const bool is_tall = tile.rows > side;
-  const bool is_wide = vector + 1 < tile.vectors;
+  const bool is_wide = tile.vectors > 1;
   const size_t a_stride = tile.a_stride * word_bytes;
-  const size_t b_stride = tile.vectors * side_bytes;
-  const size_t passes = ceil_div(tile.vectors, 2);
-  const size_t fetched = side * tile.ahead_step / passes;
-  std::uintptr_t ahead = tile.ahead + vector / 2 * tile.words * tile.ahead_step / passes;
+  const size_t fetched = side * tile.ahead_step;
+  std::uintptr_t ahead = tile.ahead;
   const auto* a = static_cast<const std::byte*>(tile.a);
+  const auto* b = static_cast<const std::byte*>(tile.b);
   const size_t* run = tile.runs;
   asm volatile("tilezero %tmm0; tilezero %tmm1; tilezero %tmm2; tilezero %tmm3");
-  for (size_t k = 0, next_run = 0; k < tile.words; k += side, a += side_bytes, ahead += fetched) {
+  for (size_t k = 0, next_run = 0; k < tile.words;
+       k += side, a += side_bytes, b += tile.vectors * tile_bytes) {
     if (run != nullptr && k == next_run) {
       a = static_cast<const std::byte*>(tile.a) + *run++;
       next_run += tile.run_words;
     }
-    const std::byte* b =
-        k + side <= tile.words ? static_cast<const std::byte*>(tile.b) + k * b_stride : b_end;
-    b += vector * side_bytes;
     load<4>(a, a_stride);
-    stream<6>(b, b_stride);
+    stream<6>(b);
     add_products<Bytes, 0, 4, 6>();
     if (is_wide) {
-      stream<7>(b + side_bytes, b_stride);
+      stream<7>(b + tile_bytes);
       add_products<Bytes, 1, 4, 7>();
     }
     if (is_tall) {
@@ -89,23 +86,15 @@ void multiply_columns(const DenseTile& tile, size_t vector, const std::byte* b_e
     }
     for (size_t byte = -ahead % cache_line_bytes; byte < fetched; byte += cache_line_bytes)
       prefetch(ahead + byte);
+    ahead += fetched;
+    tile.backlog->finish(rows_per_step);
   }
-  std::byte* const sums = static_cast<std::byte*>(tile.sums) + vector * side_bytes;
+  tile.backlog->finish();
+  auto* const sums = static_cast<std::byte*>(tile.sums);
   store<0>(sums);
   if (is_wide) store<1>(sums + side_bytes);
   if (is_tall) store<2>(sums + side * sums_stride);
   if (is_tall && is_wide) store<3>(sums + side * sums_stride + side_bytes);
-}
-
-template <bool Bytes>
-void multiply(const DenseTile& tile) {
-  alignas(cache_line_bytes) std::byte b_end[side * sums_stride];
-  if (const size_t left = tile.words % side; left != 0) {
-    const size_t stride = tile.vectors * side_bytes;
-    std::memcpy(b_end, static_cast<const std::byte*>(tile.b) + (tile.words - left) * stride, left * stride);
-    std::memset(b_end + left * stride, 0, (side - left) * stride);
-  }
-  for (size_t vector = 0; vector < tile.vectors; vector += 2) multiply_columns<Bytes>(tile, vector, b_end);
 }
 
 }  // namespace
@@ -113,16 +102,20 @@ void multiply(const DenseTile& tile) {
 // The peaks are 16 and 8 times those of the vector kernels, but gathering and the epilogue are no faster.
 constinit const MatrixUnit amx_bf16{.remark = ", bf16, AMX",
                                     .most_rows = 2 * side,
+                                    .panels = amx_panels,
                                     .outruns_memory = true,
                                     .walks_runs = true,
+                                    .overlaps = true,
                                     .speedup = 6,
                                     .multiply = multiply<false>,
                                     .acquire = configure,
                                     .release = release};
 constinit const MatrixUnit amx_int8{.remark = "int8 GEMM, AMX",
                                     .most_rows = 2 * side,
+                                    .panels = amx_panels,
                                     .outruns_memory = true,
                                     .walks_runs = true,
+                                    .overlaps = true,
                                     .speedup = 3,
                                     .multiply = multiply<true>,
                                     .acquire = configure,

@@ -38,7 +38,7 @@ class BlockedConvolution : public IntegerConvolution {
 
   size_t plane_count() const { return size_of(image_.type); }
   // Cuts the output into at least `blocks` even blocks, where it can, of about `pixels` each at most.
-  void cut_blocks(size_t pixels, size_t blocks, size_t line_multiple);
+  void cut_blocks(size_t pixels, size_t blocks, size_t line_multiple, size_t column_multiple);
   size_t block_count() const {
     return image_.batch * image_.axes[depth_axis].output * line_blocks_ * column_blocks_;
   }

@@ -40,6 +40,12 @@ ImageShape ImageShape::matrix(size_t rows, size_t outputs, DataType type) {
   return dense(sizes, outputs, type);
 }
 
+bool ImageShape::is_matrix() const {
+  const size_t rows = axes[width_axis].input;
+  return input_pixels() == rows && output_pixels() == rows && axes[width_axis].output == rows &&
+         std::ranges::all_of(axes, [](const ImageAxis& axis) { return axis.before == 0; });
+}
+
 IntegerOperands IntegerOperands::from_output(size_t first, const Requantization& how) const {
   IntegerOperands rest = *this;
   rest.output = static_cast<std::byte*>(output) + first * size_of(how.output.type);
@@ -80,7 +86,8 @@ void BlockedConvolution::run(const IntegerOperands& operands, const Requantizati
   });
 }
 
-void BlockedConvolution::cut_blocks(size_t pixels, size_t blocks, size_t line_multiple) {
+void BlockedConvolution::cut_blocks(size_t pixels, size_t blocks, size_t line_multiple,
+                                    size_t column_multiple) {
   const size_t height = image_.axes[height_axis].output;
   const size_t width = image_.axes[width_axis].output;
   const size_t per_slice = ceil_div(blocks, image_.batch * image_.axes[depth_axis].output);
@@ -91,7 +98,7 @@ void BlockedConvolution::cut_blocks(size_t pixels, size_t blocks, size_t line_mu
   } else {
     const size_t parts = round_up(ceil_div(width, pixels), ceil_div(per_slice, height));
     block_lines_ = 1;
-    block_columns_ = std::min(width, round_up(ceil_div(width, parts), kernels_.tile_rows));
+    block_columns_ = std::min(width, round_up(ceil_div(width, parts), column_multiple));
   }
   line_blocks_ = ceil_div(height, block_lines_);
   column_blocks_ = ceil_div(width, block_columns_);

@@ -19,6 +19,7 @@ enum class ZeroPoints : std::uint8_t { none, shared, per_channel };
 struct IntegerFilterShape : FilterShape {
   DataType type = DataType::i8;
   ZeroPoints zero_points = ZeroPoints::none;  // `none` means 0 for int8 and 128 for uint8
+  size_t rows = 0;                            // of the product, if they are known this early
 };
 
 struct FilterData {
@@ -39,6 +40,8 @@ struct ImageShape : ConvSizes {
 
   static ImageShape dense(const ConvSizes& sizes, size_t outputs, DataType type);
   static ImageShape matrix(size_t rows, size_t outputs, DataType type);
+  // Whether it is one line, with an output for each input.
+  bool is_matrix() const;
   size_t input_pixels() const {
     return batch * axes[depth_axis].input * axes[height_axis].input * axes[width_axis].input;
   }
@@ -50,6 +53,7 @@ struct IntegerOperands {
   const void* packed = nullptr;
   const void* residual = nullptr;  // laid out as the output
   void* output = nullptr;
+  const void* next_weights = nullptr;  // of a later step, to be fetched at the end
 
   // The same, with the output and the residual starting that many elements later.
   IntegerOperands from_output(size_t first, const Requantization& how) const;

@@ -109,7 +109,8 @@ class DepthwiseConvolution final : public BlockedConvolution {
     const size_t pixels =
         std::max(staged_budget / staged_per_pixel, least_lines * image_.axes[width_axis].output);
     // Large images are shared out by lines, as the layers around them are.
-    cut_blocks(std::min(pixels, most_pixels), image_.output_pixels() >= filter_.groups ? threads_ : 1, 2);
+    cut_blocks(std::min(pixels, most_pixels), image_.output_pixels() >= filter_.groups ? threads_ : 1, 2,
+               kernels_.tile_rows);
 
     for (size_t first = 0; first < filter_.groups; first += panels_.back().width) {
       const size_t width = kernels_.panel_width(filter_.groups - first);
@@ -207,7 +208,7 @@ class DepthwiseConvolution final : public BlockedConvolution {
         job.input_zero = run.planes[plane].zero;
         if (!run.how.range)
           job.out.sums = sums[plane] = reinterpret_cast<std::int32_t*>(scratch + sums_[plane]);
-        kernels_.multiply_depthwise(job);
+        kernels_.multiply_depthwise(job, has_dot_products_);
       }
       if (run.how.range) continue;
       finish_({sums[0], sums[1], job.columns, panel.first, at.origin + panel.first,
@@ -223,6 +224,7 @@ class DepthwiseConvolution final : public BlockedConvolution {
   }
 
   const DepthwiseFilter& layout_;
+  bool has_dot_products_ = has_dot_products(layout_.isa);
   std::vector<std::array<Offsets, 2>> tables_;  // for each width of panel
   std::vector<Panel> panels_;
   std::array<size_t, 2> staged_{};

@@ -64,36 +64,56 @@ HWY_INLINE void store_sums(const std::int32_t* low, const std::int32_t* high, si
 }
 
 void finish_sums(const RawSums& sums, const Requantization& how, const void* residual, void* output) {
+  // A function is slow to call on a few numbers, so some rows go through it together.
+  constexpr size_t together = 8;
   const Conversions& convert = conversions(this_isa);
   const Epilogue epilogue = how.epilogue.from_channel(sums.first_channel);
-  const bool float_output = how.output.type == DataType::f32;
-  HWY_ALIGN float reals[raw_columns];
-  for (size_t row = 0; row < sums.output_offsets.size(); ++row) {
-    const size_t at = sums.origin + sums.output_offsets[row];
-    void* target = static_cast<std::byte*>(output) + at * size_of(how.output.type);
-    const std::int32_t* low = sums.low + row * raw_columns;
-    const std::int32_t* high = sums.high == nullptr ? nullptr : sums.high + row * raw_columns;
-    if (how.scales == nullptr) {
-      store_sums(low, high, sums.columns, static_cast<std::int32_t*>(target));
-      continue;
+  const bool is_direct = how.output.type == DataType::f32 && !epilogue.function && epilogue.slopes == nullptr;
+  const size_t columns = sums.columns;
+  const auto place = [&](size_t row) { return sums.origin + sums.output_offsets[row]; };
+  const auto target = [&, bytes = size_of(how.output.type)](size_t row) -> void* {
+    return static_cast<std::byte*>(output) + place(row) * bytes;
+  };
+  HWY_ALIGN float reals[together * raw_columns];
+  for (size_t first = 0; first < sums.output_offsets.size(); first += together) {
+    const size_t end = HWY_MIN(first + together, sums.output_offsets.size());
+    float* values = reals;
+    for (size_t row = first; row < end; ++row, values += columns) {
+      const std::int32_t* low = sums.low + row * raw_columns;
+      const std::int32_t* high = sums.high == nullptr ? nullptr : sums.high + row * raw_columns;
+      if (how.scales == nullptr) {
+        store_sums(low, high, columns, static_cast<std::int32_t*>(target(row)));
+        continue;
+      }
+      const float* addend = nullptr;
+      if (residual != nullptr && how.residual.type == DataType::f32) {
+        addend = static_cast<const float*>(residual) + place(row);
+      } else if (residual != nullptr) {
+        convert.decode(static_cast<const std::byte*>(residual) + place(row) * size_of(how.residual.type),
+                       how.residual, values, columns);
+        addend = values;
+      }
+      scale_row(low, high, columns, how.scales + sums.first_channel, epilogue, addend,
+                is_direct ? static_cast<float*>(target(row)) : values);
     }
-    const float* addend = nullptr;
-    if (residual != nullptr && how.residual.type == DataType::f32) {
-      addend = static_cast<const float*>(residual) + at;
-    } else if (residual != nullptr) {
-      convert.decode(static_cast<const std::byte*>(residual) + at * size_of(how.residual.type), how.residual,
-                     reals, sums.columns);
-      addend = reals;
+    if (is_direct || how.scales == nullptr) continue;
+    if (epilogue.function) epilogue.function(reals, reals, (end - first) * columns);
+    values = reals;
+    for (size_t row = first; row < end; ++row, values += columns) {
+      for (size_t i = 0; epilogue.slopes != nullptr && i < columns; i += lanes) {
+        const size_t count = HWY_MIN(lanes, columns - i);
+        store_first(math::leaky_relu(load_first(values + i, count), load_first(epilogue.slopes + i, count)),
+                    values + i, count);
+      }
+      if (how.output.type != DataType::f32) {
+        convert.encode(values, how.output, target(row), columns);
+        continue;
+      }
+      auto* const to = static_cast<float*>(target(row));
+      size_t i = 0;
+      for (; i + lanes <= columns; i += lanes) store(load(values + i), to + i);
+      if (i < columns) store_first(load_first(values + i, columns - i), to + i, columns - i);
     }
-    float* values = float_output ? static_cast<float*>(target) : reals;
-    scale_row(low, high, sums.columns, how.scales + sums.first_channel, epilogue, addend, values);
-    if (epilogue.function) epilogue.function(values, values, sums.columns);
-    for (size_t i = 0; epilogue.slopes != nullptr && i < sums.columns; i += lanes) {
-      const size_t count = HWY_MIN(lanes, sums.columns - i);
-      store_first(math::leaky_relu(load_first(values + i, count), load_first(epilogue.slopes + i, count)),
-                  values + i, count);
-    }
-    if (!float_output) convert.encode(values, how.output, target, sums.columns);
   }
 }
 

@@ -32,6 +32,16 @@ struct RawSums {
 using FinishSums = void (*)(const RawSums& sums, const Requantization& how, const void* residual,
                             void* output);
 
+// All that finishing takes but the sums, for their first column.
+struct SumsOutput {
+  FinishSums finish;
+  const Requantization& how;
+  const void* residual;
+  void* output;
+  size_t first_channel;
+  size_t origin;
+};
+
 FinishSums finish_kernel(Isa isa);
 
 }  // namespace inlay::detail::cpu

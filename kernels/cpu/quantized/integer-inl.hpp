@@ -90,12 +90,22 @@ HWY_INLINE Ints to_ints(Floats values) {
 // Widens bytes, under an `upper` half. Each 128-bit block of the input is dealt out to the same block of the
 // four results.
 HWY_INLINE void spread_blocks(Bytes bytes, Ints (&parts)[4], Shorts upper) {
+#if HWY_TARGET == HWY_AVX3
+  constexpr __mmask64 lowest_bytes = 0x1111111111111111;
+  const __m512i above = _mm512_slli_epi32(upper.raw, 16);
+  INLAY_UNROLL
+  for (int part = 0; part < 4; ++part) {
+    const __m512i picks = _mm512_set4_epi32(4 * part + 3, 4 * part + 2, 4 * part + 1, 4 * part);
+    parts[part] = Ints{_mm512_mask_shuffle_epi8(above, lowest_bytes, bytes.raw, picks)};
+  }
+#else
   const Shorts low = hn::BitCast(i16, hn::InterleaveLower(u8, bytes, hn::Zero(u8)));
   const Shorts high = hn::BitCast(i16, hn::InterleaveUpper(u8, bytes, hn::Zero(u8)));
   parts[0] = hn::ZipLower(i32, low, upper);
   parts[1] = hn::ZipUpper(i32, low, upper);
   parts[2] = hn::ZipLower(i32, high, upper);
   parts[3] = hn::ZipUpper(i32, high, upper);
+#endif
 }
 
 // Turns rounded numbers into the bytes of a ByteRange.

@@ -53,14 +53,9 @@ class MatrixConvolution final : public BlockedConvolution {
            (whole.tiles() + 3) * winograd_positions < whole.lines * whole.columns * 8;
   }
 
-  // A smaller product would spend what it saves on gathering its rows, or on waking the unit.
   bool unit_pays() const {
-    constexpr size_t least_steps = 16;
-    constexpr size_t least_products = size_t{1} << 20;
-    const size_t rows = image_.axes[height_axis].output * image_.axes[width_axis].output;
-    return multiplier_ == Multiplier::dot_products && layout_.steps() >= least_steps &&
-           rows >= kernels_.lanes && filter_.group_outputs >= 2 * kernels_.lanes &&
-           image_.output_pixels() * filter_.outputs() * layout_.steps() * step_depth >= least_products;
+    return image_.axes[height_axis].output * image_.axes[width_axis].output >= kernels_.lanes &&
+           layout_.suits_unit(image_.output_pixels());
   }
 
   INLAY_COLD void share_work(const ThreadPool& pool, size_t threads) {
@@ -84,9 +79,11 @@ class MatrixConvolution final : public BlockedConvolution {
     // panels they share out both.
     const bool by_rows = rows >= columns || rows >= 4 * threads_ * pixels;
     const size_t panels = filter_.groups * ceil_div(filter_.group_outputs, kernels_.panel_columns);
-    cut_blocks(pixels, by_rows ? threads_ : std::max<size_t>(threads_ / panels, 1), winograd_ ? 2 : 1);
+    cut_blocks(pixels, by_rows ? threads_ : std::max<size_t>(threads_ / panels, 1), winograd_ ? 2 : 1,
+               unit_ != nullptr ? unit_->most_rows / 2 : kernels_.tile_rows);
     cut_columns(by_rows && block_count() >= threads_ ? 1 : threads_);
     tasks_ = block_count() * parts_.size();
+    last_origin_ = block(block_count() - 1).origin;
   }
 
   INLAY_COLD void cut_columns(size_t parts) {
@@ -104,26 +101,46 @@ class MatrixConvolution final : public BlockedConvolution {
   }
 
   // Nothing is gathered if the unit takes every staged pixel as a row, even those past the end of a line.
+  // Rows that straddle cache lines are slow to read, which only a few panels make up for.
   bool reads_in_place() const {
     const auto& [depth, height, width] = filter_.axes;
-    return unit_ != nullptr && unit_->walks_runs && height.stride == 1 && width.stride == 1 &&
-           filter_.group_inputs % cache_line_bytes == 0 &&
-           width.span() - 1 <= std::max<size_t>(block_columns_ / 3, 2);
+    constexpr size_t most_straddling_outputs = 96;
+    const bool suits_pixels = filter_.group_inputs % cache_line_bytes == 0 ||
+                              (layout_.runs() == 1 && filter_.inputs() % word_bytes == 0 &&
+                               filter_.group_outputs <= most_straddling_outputs);
+    // Pixels that no tap reads would leave half the cache unused.
+    const bool suits_strides = height.stride <= height.taps && width.stride <= width.taps;
+    return unit_ != nullptr && unit_->walks_runs && suits_strides && suits_pixels &&
+           (width.span() - 1) / width.stride <= std::max<size_t>(block_columns_ / 3, 2);
+  }
+
+  // Nor is anything staged, if that would only copy whole tiles of whole steps.
+  bool reads_input(const Block& at, const BytePlane& plane) const {
+    return is_matrix_ && plane.flip == 0 && at.columns >= unit_->most_rows;
+  }
+
+  // Lines that are a stride apart follow one another, so that rows are evenly spaced from one into the next.
+  size_t line_offset(size_t slice, size_t line) const {
+    if (line_phases_ > 1) line = line % line_phases_ * (slice_lines_ / line_phases_) + line / line_phases_;
+    return (slice * slice_lines_ + line) * line_bytes_;
   }
 
   INLAY_COLD void lay_out_staging() {
     const auto& [depth, height, width] = filter_.axes;
     const size_t pixel_bytes = filter_.inputs() * element_bytes_;
-    line_bytes_ = reach(width, block_columns_) * pixel_bytes;
-    slice_lines_ = reach(height, block_lines_);
     const bool in_place = reads_in_place();
-    pitch_ = in_place ? reach(width, block_columns_) : block_columns_;
+    line_phases_ = in_place ? height.stride : 1;
+    line_bytes_ = round_up(reach(width, block_columns_), in_place ? width.stride : 1) * pixel_bytes;
+    slice_lines_ = round_up(reach(height, block_lines_), line_phases_);
+    is_matrix_ =
+        in_place && filter_.taps() == 1 && filter_.group_inputs % cache_line_bytes == 0 && image_.is_matrix();
+    pitch_ = in_place ? ceil_div(reach(width, block_columns_), width.stride) : block_columns_;
     row_offsets_.resize((block_lines_ - 1) * pitch_ + block_columns_);
     output_offsets_.resize(row_offsets_.size());
     for (size_t row = 0; row < row_offsets_.size(); ++row) {
       const size_t line = row / pitch_;
       const size_t column = row % pitch_;
-      row_offsets_[row] = line * height.stride * line_bytes_ + column * width.stride * pixel_bytes;
+      row_offsets_[row] = line_offset(0, line * height.stride) + column * width.stride * pixel_bytes;
       // Rows are finished in order, so the next line overwrites what lies past the end of this one.
       output_offsets_[row] = column < block_columns_ ? line * image_.output_steps[height_axis] +
                                                            column * image_.output_steps[width_axis]
@@ -132,8 +149,7 @@ class MatrixConvolution final : public BlockedConvolution {
     step_offsets_.reserve(layout_.steps());
     for (size_t run = 0; run < layout_.runs(); ++run) {
       const auto [z, y, x] = layout_.first_tap(run);
-      const size_t start =
-          (z * slice_lines_ + y * height.dilation) * line_bytes_ + x * width.dilation * pixel_bytes;
+      const size_t start = line_offset(z, y * height.dilation) + x * width.dilation * pixel_bytes;
       if (in_place) runs_.push_back(start);
       for (size_t step = 0; step < layout_.run_steps(); ++step)
         step_offsets_.push_back(start + step * step_depth * element_bytes_);
@@ -147,7 +163,7 @@ class MatrixConvolution final : public BlockedConvolution {
     // Tiles that overhang read one more line and one more pixel, or a unit's whole rows.
     const size_t staged_bytes = depth.taps * slice_lines_ * line_bytes_ +
                                 (winograd_ ? line_bytes_ + pixel_bytes : 0) +
-                                (in_place ? unit_->most_rows * pixel_bytes : 0);
+                                (in_place ? unit_->most_rows * width.stride * pixel_bytes : 0);
     for (size_t plane = 0; plane < plane_count(); ++plane) {
       scratch_[plane] = {
           .staged = reserve(staged_bytes + slack_bytes),
@@ -167,14 +183,18 @@ class MatrixConvolution final : public BlockedConvolution {
     const StagedLine inside{pixels.before * channels, pixels.inside * channels, pixels.after * channels};
     const StagedLine outside{.before = inside.before + inside.inside + inside.after};
     const FilterAxis& height = filter_.axes[height_axis];
+    // With one tap, the lines that a stride steps over are never read.
+    const size_t step = height.taps == 1 ? height.stride : line_phases_;
+    // In the order in which they lie, since each spills into the next.
     for (size_t z = 0; z < filter_.axes[depth_axis].taps; ++z) {
-      // With one tap, the lines that a stride steps over are never read.
-      for (size_t line = 0; line < reach(height, at.lines); line += height.taps == 1 ? height.stride : 1) {
-        const ptrdiff_t start = input_line(at, z, line);
-        BytePlane from = plane;
-        if (start >= 0) from.data += to_size(start) + column * channels;
-        kernels_.stage_line(from, start >= 0 ? inside : outside, element_bytes_ == 2,
-                            staged + (z * slice_lines_ + line) * line_bytes_);
+      for (size_t phase = 0; phase < line_phases_; ++phase) {
+        for (size_t line = phase; line < reach(height, at.lines); line += step) {
+          const ptrdiff_t start = input_line(at, z, line);
+          BytePlane from = plane;
+          if (start >= 0) from.data += to_size(start) + column * channels;
+          kernels_.stage_line(from, start >= 0 ? inside : outside, element_bytes_ == 2,
+                              staged + line_offset(z, line));
+        }
       }
     }
   }
@@ -183,7 +203,7 @@ class MatrixConvolution final : public BlockedConvolution {
     for_each_task(begin, end, parts_.size(), [&](const Block& at, size_t part, bool is_new) {
       for (size_t plane = 0; is_new && plane < run.planes.size(); ++plane) {
         std::uint8_t* staged = scratch + scratch_[plane].staged;
-        stage(at, run.planes[plane], staged);
+        if (!reads_input(at, run.planes[plane])) stage(at, run.planes[plane], staged);
         if (winograd_)
           kernels_.winograd.transform_inputs(staged, line_bytes_, tiles_of(at),
                                              scratch + scratch_[plane].derived);
@@ -200,10 +220,14 @@ class MatrixConvolution final : public BlockedConvolution {
   // The job for one plane of a group's inputs, still without its columns.
   Tiles rows_of(const Run& run, const Block& at, size_t group, size_t plane, std::int32_t weight_zero,
                 std::uint8_t* scratch) const {
-    Tiles job{.staged = scratch + (winograd_ ? scratch_[plane].derived : scratch_[plane].staged) +
-                        group * filter_.group_inputs * element_bytes_,
+    const std::uint8_t* const inputs =
+        reads_input(at, run.planes[plane])
+            ? run.planes[plane].data + at.column * filter_.inputs()
+            : scratch + (winograd_ ? scratch_[plane].derived : scratch_[plane].staged);
+    Tiles job{.staged = inputs + group * filter_.group_inputs * element_bytes_,
               .row_offsets = std::span(row_offsets_).first((at.lines - 1) * pitch_ + at.columns),
               .step_offsets = step_offsets_,
+              .is_tiled = layout_.is_tiled(),
               .input_zero = run.planes[plane].zero,
               .widened = reinterpret_cast<std::int8_t*>(scratch + widened_)};
     if (!needs_row_terms()) return job;
@@ -239,17 +263,20 @@ class MatrixConvolution final : public BlockedConvolution {
     const std::int32_t weight_zero = filter_.zero_points == ZeroPoints::shared ? packed.zero_points[0] : 0;
     const auto multiply = [&](Tiles& job, size_t plane, size_t column, size_t columns) {
       job.columns = columns;
-      job.weights = packed.weights + column * layout_.steps() * step_depth;
+      job.weights = packed.weights + column * layout_.panel_steps() * step_depth;
       job.weight_sums = packed.weight_sums + column;
       if (winograd_) return kernels_.winograd.multiply(job, tiles_of(at), packed.zero_points + column);
       if (unit_ != nullptr) {
-        return kernels_.multiply_dense(job, {.unit = unit_,
-                                             .run_steps = layout_.run_steps(),
-                                             .rows = scratch + scratch_[plane].dense,
-                                             .is_shared = column + columns != range.end,
-                                             .is_gathered = column != range.begin,
-                                             .runs = runs_.empty() ? nullptr : runs_.data(),
-                                             .pixel_words = filter_.inputs() / word_bytes});
+        return kernels_.multiply_dense(
+            job, {.unit = unit_,
+                  .run_steps = layout_.run_steps(),
+                  .rows = scratch + scratch_[plane].dense,
+                  .is_shared = column + columns != range.end,
+                  .is_gathered = column != range.begin,
+                  .runs = runs_.empty() ? nullptr : runs_.data(),
+                  .row_words = filter_.inputs() * filter_.axes[width_axis].stride / word_bytes,
+                  .next_weights = at.origin == last_origin_ ? run.operands.next_weights : nullptr,
+                  .ends_at_last_row = reads_input(at, run.planes[plane])});
       }
       job.column_terms = packed.column_terms + column;
       if (multiplier_ == Multiplier::clipped_bytes)
@@ -257,10 +284,21 @@ class MatrixConvolution final : public BlockedConvolution {
       kernels_.multiply(job, multiplier_);
     };
 
+    const size_t first_channel = group * filter_.group_outputs + range.begin;
     if (run.how.range) {
       Tiles job = rows_of(run, at, group, 0, weight_zero, scratch);
-      job.out =
-          output_in_registers(run, at, group * filter_.group_outputs + range.begin, output_offsets_.data());
+      job.out = output_in_registers(run, at, first_channel, output_offsets_.data());
+      return multiply(job, 0, range.begin, range.end - range.begin);
+    }
+    if (unit_ != nullptr && unit_->overlaps && run.planes.size() == 1 && !needs_row_sums()) {
+      const SumsOutput results{finish_,
+                               run.how,
+                               run.operands.residual,
+                               run.operands.output,
+                               first_channel,
+                               at.origin + first_channel};
+      Tiles job = rows_of(run, at, group, 0, weight_zero, scratch);
+      job.out = {.output_offsets = output_offsets_.data(), .results = &results};
       return multiply(job, 0, range.begin, range.end - range.begin);
     }
     std::array<Tiles, 2> jobs;
@@ -287,8 +325,11 @@ class MatrixConvolution final : public BlockedConvolution {
   bool winograd_;
   const MatrixUnit* unit_;
   std::vector<std::vector<ColumnRange>> parts_;  // the columns of each task on a block
+  size_t last_origin_ = 0;
+  bool is_matrix_ = false;
   size_t line_bytes_ = 0;
   size_t slice_lines_ = 0;
+  size_t line_phases_ = 1;
   size_t pitch_ = 0;  // the rows of the product for each line
   std::vector<size_t> row_offsets_;
   std::vector<size_t> output_offsets_;

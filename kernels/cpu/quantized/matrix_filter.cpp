@@ -26,6 +26,21 @@ void gather_step(const std::uint8_t* from, ptrdiff_t column_step,
   }
 }
 
+void shape_for_amx(const PanelWeights& panel, size_t padded_steps) {
+  const size_t step_bytes = panel.width * step_depth;
+  const size_t vectors = step_bytes / cache_line_bytes;
+  std::fill(panel.weights + panel.steps * step_bytes, panel.weights + padded_steps * step_bytes, 0);
+  std::int8_t lines[amx_panels.step_words * amx_panels.vectors][cache_line_bytes];
+  for (size_t first = 0; vectors > 1 && first < padded_steps; first += amx_panels.step_words) {
+    std::int8_t* const tiles = panel.weights + first * step_bytes;
+    std::memcpy(lines, tiles, sizeof lines);
+    for (size_t line = 0; line < std::size(lines); ++line) {
+      const size_t place = amx_panels.place(line / amx_panels.vectors, line % amx_panels.vectors, vectors);
+      std::memcpy(tiles + place * cache_line_bytes, lines[line], cache_line_bytes);
+    }
+  }
+}
+
 }  // namespace
 
 MatrixFilter::MatrixFilter(Isa isa, const IntegerFilterShape& shape, const FilterData* constant)
@@ -38,8 +53,18 @@ MatrixFilter::MatrixFilter(Isa isa, const IntegerFilterShape& shape, const Filte
       steps_(runs_ * run_steps_),
       columns_(round_up(shape.group_outputs, kernels_.lanes)),
       multiplier_(choose_multiplier(isa, steps_ * step_depth, shape.group_outputs,
-                                    shape.zero_points == ZeroPoints::shared)) {
+                                    shape.zero_points == ZeroPoints::shared)),
+      is_tiled_(isa == Isa::amx && unit_pays(shape.rows == 0 ? 1024 : shape.rows)) {
   if (constant != nullptr && stages_words(multiplier_) && !suits_winograd()) clip_if_faster(*constant);
+}
+
+// A smaller product would spend what it saves on gathering its rows, or on waking the unit.
+bool MatrixFilter::unit_pays(size_t rows) const {
+  constexpr size_t least_steps = 16;
+  constexpr size_t least_products = size_t{1} << 20;
+  return multiplier_ == Multiplier::dot_products && steps_ >= least_steps && rows >= kernels_.lanes &&
+         shape_.group_outputs >= 2 * kernels_.lanes &&
+         rows * shape_.outputs() * steps_ * step_depth >= least_products;
 }
 
 bool MatrixFilter::suits_winograd() const {
@@ -77,7 +102,7 @@ void MatrixFilter::clip_if_faster(const FilterData& data) {
 }
 
 INLAY_COLD std::string MatrixFilter::layout() const {
-  return layout_name("integer matrix", multiplier_, kernels_.lanes, kernels_.panel_columns, run_taps_, steps_,
+  return layout_name("integer matrix", multiplier_, kernels_.lanes, panel_columns(), run_taps_, steps_,
                      extra_starts_.back()) +
          shape_.layout();
 }
@@ -142,7 +167,7 @@ void MatrixFilter::gather(const FilterData& data, size_t group, size_t column,
 void MatrixFilter::pack_panel(const FilterData& data, size_t index, size_t column, size_t width,
                               std::int8_t* packed) const {
   const Group<std::int8_t> target = group(packed, index);
-  const PanelWeights panel{target.weights + column * steps_ * step_depth,
+  const PanelWeights panel{target.weights + column * panel_steps() * step_depth,
                            steps_,
                            width,
                            shape_.type,
@@ -150,7 +175,9 @@ void MatrixFilter::pack_panel(const FilterData& data, size_t index, size_t colum
                            target.weight_sums + column};
   gather(data, index, column, panel);
   if (multiplier_ != Multiplier::clipped_bytes) {
-    return packing_kernels(isa_).make_signed(panel, multiplier_, target.column_terms + column);
+    packing_kernels(isa_).make_signed(panel, multiplier_, target.column_terms + column);
+    if (is_tiled_) shape_for_amx(panel, panel_steps());
+    return;
   }
   const size_t first = *extra_starts(index, column);
   std::fill_n(target.column_terms + column, width, 0);
@@ -165,7 +192,7 @@ void MatrixFilter::pack(const FilterData& data, void* packed, ThreadPool& pool) 
                   size_t column = part % parts * kernels_.panel_columns;
                   const size_t end = std::min(column + kernels_.panel_columns, shape_.group_outputs);
                   while (column < end) {
-                    const size_t width = kernels_.panel_width(end - column);
+                    const size_t width = kernels_.panel_width(std::min(end - column, panel_columns()));
                     pack_panel(data, part / parts, column, width, static_cast<std::int8_t*>(packed));
                     column += width;
                   }

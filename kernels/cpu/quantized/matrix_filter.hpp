@@ -35,6 +35,14 @@ class MatrixFilter final : public IntegerFilter {
   const IntegerFilterShape& shape() const { return shape_; }
   Multiplier multiplier() const { return multiplier_; }
   bool suits_winograd() const;
+  // Whether a matrix unit would pay for so many rows, and could read the panels.
+  bool suits_unit(size_t rows) const { return unit_pays(rows) && (isa_ != Isa::amx || is_tiled_); }
+  // Whether the panels are shaped for AMX.
+  bool is_tiled() const { return is_tiled_; }
+  size_t panel_columns() const {
+    return is_tiled_ ? amx_panels.vectors * kernels_.lanes : kernels_.panel_columns;
+  }
+  size_t panel_steps() const { return round_up(steps_, is_tiled_ ? amx_panels.step_words : 1); }
   size_t runs() const { return runs_; }
   size_t run_steps() const { return run_steps_; }
   // Clipped weights have an even number, and may end with one that belongs to no run.
@@ -60,7 +68,8 @@ class MatrixFilter final : public IntegerFilter {
   }
 
  private:
-  size_t group_bytes() const { return columns_ * (3 * sizeof(std::int32_t) + steps_ * step_depth); }
+  size_t group_bytes() const { return columns_ * (3 * sizeof(std::int32_t) + panel_steps() * step_depth); }
+  bool unit_pays(size_t rows) const;
   // Copies a panel's weights, as they are stored, to `panel.weights`, and sets its zero points.
   void gather(const FilterData& data, size_t group, size_t column, const PanelWeights& panel) const;
   void pack_panel(const FilterData& data, size_t index, size_t column, size_t width,
@@ -76,6 +85,7 @@ class MatrixFilter final : public IntegerFilter {
   size_t steps_;
   size_t columns_;
   Multiplier multiplier_;
+  bool is_tiled_;
   std::vector<std::uint32_t> extra_starts_{0};
 };
 

@@ -29,6 +29,10 @@ struct WidenedBytes {
   }
 };
 
+struct PairProducts {
+  static HWY_INLINE Ints add(Ints sum, Shorts a, Shorts b) { return add_pair_products(sum, a, b); }
+};
+
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
 // In assembly, so that VNNI needs no target of its own.
 struct DotProducts {
@@ -41,6 +45,15 @@ struct DotProducts {
     asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
 #else
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#endif
+    return sum;
+  }
+  // As add_pair_products.
+  static HWY_INLINE Ints add(Ints sum, Shorts a, Shorts b) {
+#if HWY_TARGET == HWY_AVX3
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(b.raw), "vm"(a.raw));
+#else
+    asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum.raw) : "x"(b.raw), "xm"(a.raw));
 #endif
     return sum;
   }
@@ -104,6 +117,26 @@ HWY_INLINE void add_steps(Method /*method*/, const Tiles& job, size_t /*column*/
                           Ints (&sums)[Rows][Vectors]) {
   for (const size_t offset : job.step_offsets) add_step<Method>(inputs, offset, weights, sums);
 }
+
+#if HWY_TARGET == HWY_AVX3
+// For too few rows to use the AMX that the weights were packed for.
+struct TiledDotProducts : DotProducts {};
+
+template <size_t Rows, size_t Vectors>
+HWY_INLINE void add_steps(TiledDotProducts /*method*/, const Tiles& job, size_t /*column*/,
+                          const std::uint8_t* const (&inputs)[Rows], const std::int8_t* weights,
+                          Ints (&sums)[Rows][Vectors]) {
+  for (size_t step = 0; step < job.step_offsets.size(); ++step) {
+    INLAY_UNROLL
+    for (size_t i = 0; i < Rows * Vectors; ++i) {
+      Ints& sum = sums[i / Vectors][i % Vectors];
+      sum =
+          DotProducts::add(sum, broadcast_lane(inputs[i / Vectors] + job.step_offsets[step]),
+                           load_bytes(weights + amx_panels.place(step, i % Vectors, Vectors) * vector_bytes));
+    }
+  }
+}
+#endif
 
 #if HWY_TARGET == HWY_AVX2
 struct ClippedBytes {

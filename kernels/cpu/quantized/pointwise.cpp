@@ -13,7 +13,10 @@ HWY_BEFORE_NAMESPACE();
 namespace inlay::detail::cpu::HWY_NAMESPACE {
 namespace {
 
-template <bool Product>
+// A sum is `rectified` if its b has the lowest zero point, as a ReLU's results do.
+enum class Form : std::uint8_t { product, sum, rectified };
+
+template <Form Kind>
 void combine_as(const ByteArithmetic& how, ByteOperand a, ByteOperand b, std::uint8_t* to, size_t count) {
   const Narrower narrower(how.output);
   const Bytes a_flip = hn::Set(u8, how.a.flip);
@@ -25,6 +28,7 @@ void combine_as(const ByteArithmetic& how, ByteOperand a, ByteOperand b, std::ui
   const Floats b_zero = splat(base + static_cast<float>(how.b.zero));
   const Floats a_factor = splat(how.a_factor);
   const Floats b_factor = splat(how.b_factor);
+  const Floats b_offset = b_zero * b_factor;
   const auto result = [&](Bytes a_bytes, Bytes b_bytes) HWY_ATTR {
     Ints left[4];
     Ints right[4];
@@ -33,8 +37,14 @@ void combine_as(const ByteArithmetic& how, ByteOperand a, ByteOperand b, std::ui
     INLAY_UNROLL
     for (size_t part = 0; part < 4; ++part) {
       const Floats x = rounded_product(hn::BitCast(f32, left[part]) - a_zero, a_factor);
-      const Floats y = hn::BitCast(f32, right[part]) - b_zero;
-      left[part] = to_ints(Product ? x * y : x + rounded_product(y, b_factor));
+      const Floats y = hn::BitCast(f32, right[part]);
+      if constexpr (Kind == Form::rectified) {
+        // The zero is a power of two, so its product is exact, and this rounds as the other does.
+        left[part] = to_ints(x + hn::MulSub(y, b_factor, b_offset));
+      } else {
+        left[part] =
+            to_ints(Kind == Form::product ? x * (y - b_zero) : x + rounded_product(y - b_zero, b_factor));
+      }
     }
     return narrower.blocks(left);
   };
@@ -55,7 +65,14 @@ void combine_as(const ByteArithmetic& how, ByteOperand a, ByteOperand b, std::ui
 }
 
 void combine(const ByteArithmetic& how, ByteOperand a, ByteOperand b, std::uint8_t* to, size_t count) {
-  (how.product ? combine_as<true> : combine_as<false>)(how, a, b, to, count);
+  if (how.product) return combine_as<Form::product>(how, a, b, to, count);
+#if HWY_TARGET == HWY_AVX3
+  if (how.b.zero == 0) return combine_as<Form::rectified>(how, a, b, to, count);
+  if (how.a.zero == 0)
+    return combine_as<Form::rectified>({false, how.b_factor, how.a_factor, how.b, how.a, how.output}, b, a,
+                                       to, count);
+#endif
+  combine_as<Form::sum>(how, a, b, to, count);
 }
 
 template <class Visitor>

@@ -84,6 +84,13 @@ inline void row_terms(const RowTerms& job, bool words, std::int32_t* terms) {
 
 // A byte from each line in every lane.
 HWY_INLINE Ints interleave_lines(const std::uint8_t* upper, const std::uint8_t* lower) {
+#if HWY_TARGET == HWY_AVX3
+  constexpr __mmask64 lowest_bytes = 0x1111111111111111;
+  const __m512i picks = _mm512_set_epi16(15, 15, 14, 14, 13, 13, 12, 12, 11, 11, 10, 10, 9, 9, 8, 8, 7, 7, 6,
+                                         6, 5, 5, 4, 4, 3, 3, 2, 2, 1, 1, 0, 0);
+  const __m512i first = _mm512_maskz_shuffle_epi8(lowest_bytes, hn::LoadDup128(u8, upper).raw, picks);
+  return Ints{_mm512_mask_shuffle_epi8(first, lowest_bytes << 2, hn::LoadDup128(u8, lower).raw, picks)};
+#else
   const hn::Rebind<std::uint8_t, IntTag> source;
   const auto first = hn::LoadU(source, upper);
   const auto second = hn::LoadU(source, lower);
@@ -91,6 +98,7 @@ HWY_INLINE Ints interleave_lines(const std::uint8_t* upper, const std::uint8_t* 
   return Ints{_mm256_cvtepu8_epi16(_mm_unpacklo_epi8(first.raw, second.raw))};
 #else
   return hn::Or(hn::PromoteTo(i32, first), hn::ShiftLeft<16>(hn::PromoteTo(i32, second)));
+#endif
 #endif
 }
 

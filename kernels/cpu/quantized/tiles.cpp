@@ -57,7 +57,7 @@ HWY_MAYBE_UNUSED void widen_panel(const std::int8_t* from, size_t vectors, std::
 // Whole tiles go by `Tiled`, and the rows that are left by `Single`.
 template <class Tiled, class Single, size_t Vectors = panel_vectors>
 void multiply_panels(const Tiles& job, size_t column = 0) {
-  const size_t steps = job.step_offsets.size();
+  const size_t steps = job.panel_steps();
   const size_t rows = job.row_offsets.size();
   const size_t tiled = rows - rows % tile_rows;
   for (; column + (Vectors - 1) * lanes < job.columns; column += Vectors * lanes) {
@@ -73,6 +73,9 @@ void multiply_panels(const Tiles& job, size_t column = 0) {
 }
 
 void multiply(const Tiles& job, [[maybe_unused]] Multiplier multiplier) {
+#if HWY_TARGET == HWY_AVX3
+  if (job.is_tiled) return multiply_panels<TiledDotProducts, TiledDotProducts, amx_panels.vectors>(job);
+#endif
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64
   if (multiplier == Multiplier::dot_products) return multiply_panels<DotProducts, DotProducts>(job);
 #endif
@@ -86,10 +89,10 @@ void multiply(const Tiles& job, [[maybe_unused]] Multiplier multiplier) {
 #endif
 }
 
-template <size_t Vectors>
+template <class Method, size_t Vectors = panel_vectors>
 void multiply_depthwise_panel(const Tiles& job) {
   if constexpr (Vectors > 1) {
-    if (job.columns <= Vectors / 2 * lanes) return multiply_depthwise_panel<Vectors / 2>(job);
+    if (job.columns <= Vectors / 2 * lanes) return multiply_depthwise_panel<Method, Vectors / 2>(job);
   }
   const Panel<Vectors> panel(job, 0);
   const size_t count = job.row_offsets.size();
@@ -111,13 +114,20 @@ void multiply_depthwise_panel(const Tiles& job) {
         const Shorts b = load_shorts(weights + v * vector_bytes);
         INLAY_UNROLL
         for (size_t r = 0; r < depthwise_rows; ++r) {
-          sums[r][v] = add_pair_products(sums[r][v], load_shorts(inputs[r] + offset + v * vector_bytes), b);
+          sums[r][v] = Method::add(sums[r][v], load_shorts(inputs[r] + offset + v * vector_bytes), b);
         }
       }
       weights += Vectors * vector_bytes;
     }
     panel.finish(sums, rows);
   }
+}
+
+void multiply_depthwise(const Tiles& job, [[maybe_unused]] bool has_dot_products) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  if (has_dot_products) return multiply_depthwise_panel<DotProducts>(job);
+#endif
+  multiply_depthwise_panel<PairProducts>(job);
 }
 
 // Only words have Winograd's method.
@@ -139,7 +149,7 @@ constexpr TileKernels tile_table{
     .multiply = multiply,
     .multiply_dense = panel_vectors == DenseTile::most_vectors ? multiply_dense : nullptr,
     .stage_pair = stage_pair<panel_vectors>,
-    .multiply_depthwise = multiply_depthwise_panel<panel_vectors>,
+    .multiply_depthwise = multiply_depthwise,
     .winograd = winograd_table};
 
 }  // namespace

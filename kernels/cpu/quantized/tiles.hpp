@@ -3,7 +3,7 @@
 #include <span>
 
 #include "kernels/cpu/matrix/matrix_unit.hpp"
-#include "kernels/cpu/quantized/encoding.hpp"
+#include "kernels/cpu/quantized/finish.hpp"
 #include "kernels/cpu/quantized/multiplier.hpp"
 
 // The inner loops of integer products. Inputs are first staged: copied, padded and made unsigned. A tile then
@@ -32,6 +32,7 @@ struct TileOutput {
   const float* scales = nullptr;           // per column, like the biases
   const float* biases = nullptr;
   ByteRange range;
+  const SumsOutput* results = nullptr;  // AMX alone takes this, in place of `sums` and `output`.
 };
 
 // Those of vector v of the columns are [starts[v], starts[v + 1]).
@@ -48,6 +49,7 @@ struct Tiles {
   size_t columns = 0;
   // Panel after panel, each step after step, with four bytes per column.
   const std::int8_t* weights = nullptr;
+  bool is_tiled = false;  // with panels that are shaped for AMX
   Extras extras;
   // Sums start as -(input_zero * weight_sums + column_terms + row_terms). The last two are optional.
   std::int32_t input_zero = 0;
@@ -56,6 +58,8 @@ struct Tiles {
   const std::int32_t* row_terms = nullptr;
   std::int8_t* widened = nullptr;  // aligned room for a panel of words, if those are staged
   TileOutput out;
+
+  size_t panel_steps() const { return round_up(step_offsets.size(), is_tiled ? amx_panels.step_words : 1); }
 };
 
 // How the rows of a job are gathered for a matrix unit.
@@ -65,9 +69,11 @@ struct DenseRows {
   std::uint8_t* rows = nullptr;  // aligned room for all of them, in whole tiles
   bool is_shared = false;        // with the jobs for the columns that follow
   bool is_gathered = false;      // by such a job
-  // If rows are adjacent pixels that are read where they lie: the offset of each run, and a pixel's length.
+  // If rows are evenly spaced, and read where they lie: the offset of each run, and that of the second row.
   const size_t* runs = nullptr;
-  size_t pixel_words = 0;
+  size_t row_words = 0;
+  const void* next_weights = nullptr;  // what to fetch after the job's own
+  bool ends_at_last_row = false;       // Nothing past it may be read. There is a whole tile of rows.
 
   // In words, of which a step is one.
   static constexpr size_t stride(size_t steps) { return spread_stride(steps + cache_line_floats); }
@@ -130,7 +136,7 @@ struct TileKernels {
   void (*multiply_dense)(const Tiles& job, const DenseRows& dense);
   void (*stage_pair)(const BytePlane& from, const LinePair& pair, std::uint8_t* to);
   // One panel, in which each column has inputs of its own: two words per step, as are its weights.
-  void (*multiply_depthwise)(const Tiles& job);
+  void (*multiply_depthwise)(const Tiles& job, bool has_dot_products);
   WinogradKernels winograd;
 
   // The width of the next panel when `columns` are left: one, two or four vectors.

@@ -60,10 +60,18 @@ Result<std::vector<Unit>> Lowering::run() {
 Result<Memory> Lowering::pack(std::string_view layout, std::vector<TensorInfo> sources, size_t bytes,
                               FunctionRef<void(void*)> fill) const {
   constexpr size_t many_pages = 16 << 10;
-  return region().pack({text(machine_.isa, ' ', layout), std::move(sources)}, bytes, [&](void* packed) {
-    if (bytes >= many_pages) will_write({static_cast<std::byte*>(packed), bytes});
-    fill(packed);
-  });
+  INLAY_ASSIGN(Memory memory,
+               region().pack({text(machine_.isa, ' ', layout), std::move(sources)}, bytes, [&](void* packed) {
+                 if (bytes >= many_pages) will_write({static_cast<std::byte*>(packed), bytes});
+                 fill(packed);
+               }));
+  if (const auto start = std::move(awaited_.start_)) *start = memory.buffer.host();
+  return memory;
+}
+
+NextWeights Lowering::next_weights() const {
+  if (!awaited_.start_) awaited_.start_ = std::make_shared<const void*>();
+  return awaited_;
 }
 
 Unit Lowering::unit_of(NodeId node, std::unique_ptr<Kernel> kernel) const {

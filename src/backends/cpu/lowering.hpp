@@ -34,6 +34,21 @@ using Rule = BasicRule<Lowering, Machine>;
 // The first rule that supports a node, or the reason that the last one for its operator gave.
 Result<const Rule*> find_rule(const Graph& graph, const Node& node, const Machine& machine);
 
+// The weights that are packed after some others, and so are most likely used next. A product fetches their
+// start while it ends.
+class NextWeights {
+ public:
+  template <class T>
+  const T* start() const {
+    return static_cast<const T*>(start_ ? *start_ : nullptr);
+  }
+
+ private:
+  friend class Lowering;
+
+  std::shared_ptr<const void*> start_;
+};
+
 // Nodes are lowered in order, so a unit may also cover later nodes that are still free.
 class Lowering : public RegionLowering {
  public:
@@ -48,11 +63,15 @@ class Lowering : public RegionLowering {
   Result<Memory> pack(std::string_view layout, std::vector<TensorInfo> sources, size_t bytes,
                       FunctionRef<void(void*)> fill) const;
 
+  // Those that follow the last pack.
+  NextWeights next_weights() const;
+
   // The unit of one node whose kernel takes the node's own inputs and outputs.
   Unit unit_of(NodeId node, std::unique_ptr<Kernel> kernel) const;
 
  private:
   const Machine& machine_;
+  mutable NextWeights awaited_;
 };
 
 }  // namespace inlay::detail::cpu

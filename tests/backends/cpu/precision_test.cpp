@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include <inlay/ops/image.hpp>
 #include <inlay/ops/products.hpp>
 
 #include "kernels/cpu/gemm/gemm_block.hpp"
@@ -130,12 +131,12 @@ void need_amx() {
   if (kernel == nullptr || !kernel->unit->walks_runs) SKIP("this processor has no AMX");
 }
 
-void check_on_amx(const Case& c, double tolerance = 1e-5) {
+void check_on_amx(const Case& c, double tolerance = 1e-5, const char* algorithm = "shifted gemm") {
   for (const int threads : {1, 3, 8}) {
     CAPTURE(threads);
     c.check("cpu", {.options = options_for("bf16", static_cast<int>(Isa::amx), threads),
                     .tolerance = tolerance,
-                    .algorithm = "shifted gemm"});
+                    .algorithm = algorithm});
   }
 }
 
@@ -160,6 +161,21 @@ TEST_CASE("AMX convolves images of every geometry") {
   check({1, 3, 3, 256}, {96, 256, 3, 3}, {.padding = Padding::same_upper});  // Several groups of panels.
 }
 
+TEST_CASE("AMX joins the taps of a filter whose channels fill no step") {
+  need_amx();
+  const auto check = [](const Shape& image, const Shape& filter, const Window& window) {
+    CAPTURE(to_string(image), to_string(filter));
+    ExactCase c;
+    c.expose(add_conv(c, image, filter, window));
+    check_on_amx(c);
+  };
+  check({2, 37, 29, 3}, {64, 3, 7, 7}, {.strides = {2, 2}, .pads_before = {3, 3}, .pads_after = {3, 3}});
+  check({1, 9, 11, 17}, {32, 17, 3, 3}, {.dilations = {2, 1}, .padding = Padding::same_upper});
+  check({1, 6, 2, 10}, {32, 10, 2, 5}, {.strides = {1, 3}, .pads_before = {0, 7}, .pads_after = {1, 9}});
+  check({1, 8, 5, 40}, {32, 40, 3, 1}, {});
+  check({1, 3, 0, 8}, {32, 8, 3, 3}, {.pads_before = {1, 2}, .pads_after = {1, 2}});
+}
+
 TEST_CASE("AMX keeps the tensors between convolutions in bfloat16") {
   need_amx();
   const auto conv = [](ExactCase& c, ValueId x, const Shape& filter, Activation activation,
@@ -178,6 +194,44 @@ TEST_CASE("AMX keeps the tensors between convolutions in bfloat16") {
     c.expose(conv(c, sum, {64, 64, 1, 1}, {}, sum));
     c.expose(conv(c, sum, {64, 64, 1, 1}, {UnaryFunction::silu}, input, c.random_constant({64})));
     check_on_amx(c, 1e-2);
+  }
+}
+
+TEST_CASE("AMX takes a MatMul of whole tiles as a convolution") {
+  need_amx();
+  for (const std::int64_t rows : {1, 17, 33, 250}) check_blocks("bf16", "gemm, bf16", {rows, 96}, 64);
+  for (const Shape& shape : {Shape{64}, {3, 64}, {2, 35, 64}}) {
+    CAPTURE(to_string(shape));
+    ExactCase c;
+    const ValueId input = c.exact(shape);
+    const ValueId hidden = c.add(op::MatMul{true, {UnaryFunction::gelu}}, {input, c.exact({160, 64}, true)});
+    c.expose(c.add(op::MatMul{}, {hidden, c.exact({160, 64}, true), c.random_constant({64}), input}));
+    check_on_amx(c, 1e-2);
+  }
+}
+
+TEST_CASE("AMX pools between convolutions in bfloat16") {
+  need_amx();
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  const op::Pool pools[] = {
+      {.kernel = {3, 3}, .window = {.strides = {2, 2}, .pads_before = {1, 1}, .pads_after = {1, 1}}},
+      {.kernel = {2, 3}, .window = {.strides = {2, 1}, .dilations = {1, 2}}, .ceil_mode = true}};
+  // Each channel passes through as it is, so that nothing is rounded.
+  std::vector<double> identity(64 * 64);
+  for (std::size_t i = 0; i < 64; ++i) identity[i * 65] = 1;
+  for (const op::Pool& pool : pools) {
+    for (const double odd : {0.0, std::nan(""), -std::nan(""), -infinity}) {
+      CAPTURE(&pool - pools, odd);
+      std::vector<double> image = elements_of(exact_tensor({2, 9, 7, 64}, 1));
+      image[1000] = odd;
+      Case c;
+      const ValueId filter = c.constant(tensor_of(DataType::f32, {64, 1, 1, 64}, identity));
+      const op::Conv conv{.layout = op::FilterLayout::ohwi};
+      const ValueId first =
+          c.add(conv, {c.fed_input(tensor_of(DataType::f32, {2, 9, 7, 64}, image)), filter});
+      c.expose(c.add(conv, {c.add(pool, {first}), filter}));
+      check_on_amx(c, 1e-5, "AMX + pool");
+    }
   }
 }
 

@@ -1,8 +1,12 @@
 #include <algorithm>
 
+#include <inlay/detail/support/config.hpp>
+
+#include "kernels/cpu/conv/matrix_conv.hpp"
 #include "kernels/cpu/gemm/gemm.hpp"
 #include "kernels/cpu/gemm/vector_matrix.hpp"
-#include "src/backends/cpu/float/gemm.hpp"
+#include "src/backends/cpu/float/bf16_storage.hpp"
+#include "src/backends/cpu/float/conv_layer.hpp"
 #include "src/backends/cpu/quantized/narrow_weights.hpp"
 #include "src/backends/cpu/rules.hpp"
 
@@ -24,6 +28,7 @@ struct MatMulKernel final : Kernel {
   GemmEpilogue epilogue;
   Shape constant_shape = Shape::unknown_rank();  // of b, if it is packed
   Memory packed;
+  NextWeights next;
   const GemmKernel* packer = nullptr;
 
   MatMulKernel(const Machine& target, bool transpose_b, GemmEpilogue finish)
@@ -77,7 +82,8 @@ class MatMulStep final : public Step {
                            nullptr,
                            b_.columns,
                            kernel_.epilogue.output(buffers),
-                           kernel_.epilogue.bound(buffers)};
+                           kernel_.epilogue.bound(buffers),
+                           kernel_.next.start<float>()};
     if (method_ == Method::packed) {
       run_packed(all);
     } else if (method_ == Method::unpacked) {
@@ -195,11 +201,30 @@ Result<std::unique_ptr<Step>> MatMulKernel::plan(const PlanContext& context) con
   return std::make_unique<MatMulStep>(*this, a, b.shape, b.strides);
 }
 
+// The rows are the pixels of a convolution with one tap.
+struct FilterKernel final : Kernel {
+  const Node& node;
+  ThreadPool& pool;
+  PackedFilter filter;
+
+  FilterKernel(const Node& matmul, ThreadPool& threads, PackedFilter packed)
+      : node(matmul), pool(threads), filter(std::move(packed)) {}
+
+  INLAY_COLD Result<std::unique_ptr<Step>> plan(const PlanContext& context) const override {
+    const Shape& a = context.inputs[op::product_x].shape;
+    const size_t rows = to_size(a.count(0, a.rank() - 1));
+    ConvSizes sizes{.narrow = narrow_tensors(node, context)};
+    sizes.axes[width_axis] = {rows, rows};
+    return std::make_unique<ConvStep>(filter.method->plan(sizes, pool), filter, filter.epilogue,
+                                      filter.method->name());
+  }
+};
+
 Status supports_matmul(const Graph& graph, const Node& node, const Machine& /*machine*/) {
   return check_float_gemm(graph, node);
 }
 
-Result<Unit> lower_matmul(NodeId id, Lowering& lowering) {
+INLAY_COLD Result<Unit> lower_matmul(NodeId id, Lowering& lowering) {
   const Node& node = lowering.graph().nodes[id];
   if (is_shared_matrix(lowering, node)) return lower_narrow(id, lowering);
   const op::MatMul& matmul = *node.op.as<op::MatMul>();
@@ -207,6 +232,8 @@ Result<Unit> lower_matmul(NodeId id, Lowering& lowering) {
   MatrixView matrix;
   if (b.is_constant()) matrix = matrix_of(b.shape, dense_strides(b.shape), matmul.transpose_b);
   INLAY_ASSIGN(GemmEpilogue epilogue, GemmEpilogue::of(lowering, node, matmul.activation, matrix.columns));
+  const std::optional<FilterShape> filter = matmul_as_filter(id, lowering);
+  Unit unit{.nodes = {id}, .inputs = gemm_inputs(lowering.graph(), node), .outputs = node.outputs};
   auto kernel = std::make_unique<MatMulKernel>(lowering.machine(), matmul.transpose_b, std::move(epilogue));
   if (b.is_constant()) {
     const auto matrices = to_size(b.shape.count(0, b.shape.rank() - 2));
@@ -226,12 +253,21 @@ Result<Unit> lower_matmul(NodeId id, Lowering& lowering) {
     INLAY_ASSIGN(kernel->packed,
                  pack_floats(lowering, text(gemm.layout(), matmul.transpose_b ? ", transposed" : ""),
                              node.inputs[op::product_weights], matrices * floats, pack));
+    kernel->next = lowering.next_weights();
     kernel->constant_shape = b.shape;
   }
-  return Unit{.nodes = {id},
-              .inputs = gemm_inputs(lowering.graph(), node),
-              .outputs = node.outputs,
-              .kernel = std::move(kernel)};
+  if (filter) {
+    // Its panels are those of the matrix.
+    unit.kernel = std::make_unique<FilterKernel>(
+        node, lowering.machine().pool,
+        PackedFilter{std::move(kernel->epilogue),
+                     make_matrix_conv(lowering.machine().isa, *kernel->packer, *filter), kernel->packed,
+                     kernel->next});
+    choose_storage(unit, lowering);
+  } else {
+    unit.kernel = std::move(kernel);
+  }
+  return unit;
 }
 
 }  // namespace

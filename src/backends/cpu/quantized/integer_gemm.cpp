@@ -72,6 +72,7 @@ class IntegerGemmKernel final : public Kernel {
   // These two are set if the weights are packed once.
   std::shared_ptr<const Weights> weights_;
   Memory packed_;
+  NextWeights next_;
 };
 
 IntegerGemmKernel::IntegerGemmKernel(IntegerGemm gemm, const Graph& graph, const Machine& machine)
@@ -112,6 +113,8 @@ Result<std::shared_ptr<const Weights>> IntegerGemmKernel::describe(const Shape& 
 
   weights->shape.type = operand(op::product_weights).type;
   weights->shape.zero_points = kind_of_zero_points();
+  if (const Shape& y = graph_[gemm_.output].shape; y.is_static() && y.count() > 0)
+    weights->shape.rows = to_size(y.count()) / weights->shape.outputs();
   const FilterData data = constant != nullptr ? weights->data(constant, zero_points_) : FilterData();
   weights->filter = make_integer_filter(machine_.isa, weights->shape, constant != nullptr ? &data : nullptr);
   INLAY_ASSIGN(weights->results,
@@ -135,6 +138,7 @@ Status IntegerGemmKernel::pack(const Lowering& lowering) {
         weights_->filter->pack(weights_->data(constant.as<std::uint8_t>(), zero_points_), packed,
                                machine_.pool);
       }));
+  next_ = lowering.next_weights();
   return {};
 }
 
@@ -210,7 +214,8 @@ class IntegerGemmStep final : public Step {
         .input_zero = input_.zero,
         .packed = (kernel_.weights_ ? kernel_.packed_.buffer : scratch).host(),
         .residual = kernel_.has(op::product_residual) ? buffers.inputs[op::product_residual].host() : nullptr,
-        .output = buffers.outputs[0].host()};
+        .output = buffers.outputs[0].host(),
+        .next_weights = kernel_.next_.start<void>()};
     convolution_->run(operands.from_output(index * results_per_gemm_, how_), how_,
                       (scratch + packed_bytes_).host());
   }

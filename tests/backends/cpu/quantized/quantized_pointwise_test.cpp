@@ -1,4 +1,5 @@
 #include <limits>
+#include <numeric>
 
 #include <inlay/ops/elementwise.hpp>
 #include <inlay/ops/image.hpp>
@@ -100,6 +101,19 @@ TEST_CASE("byte arithmetic broadcasts along every axis") {
       c.expose(c.add(binary, {first, quantized_input(c, u8, b, 1.7)}, stored_as(a.rank() < 2 ? u8 : i8, 2)));
       check_on_every_machine(c, {.steps = 0, .algorithm = "int8 arithmetic"});
     }
+  }
+}
+
+TEST_CASE("every pair of bytes is added alike when one operand has the lowest zero point") {
+  std::vector<double> bytes(256);
+  std::iota(bytes.begin(), bytes.end(), 0);
+  for (const BinaryFunction function : {BinaryFunction::add, BinaryFunction::sub}) {
+    Case c;
+    const ValueId rectified = c.fed_input(tensor_of(u8, {256}, bytes), quantized(0.0137F, 0));
+    const ValueId other = c.fed_input(tensor_of(u8, {256, 1}, bytes), quantized(0.0411F, 131));
+    c.expose(c.add(op::Binary{function}, {rectified, other}, {i8, quantized(0.0274F, -3)}));
+    c.expose(c.add(op::Binary{function}, {other, rectified}, {u8, quantized(0.0274F, 125)}));
+    check_on_every_machine(c, {.steps = 0, .algorithm = "int8 arithmetic"});
   }
 }
 
