@@ -1,5 +1,7 @@
 #include "kernels/cpu/conv/bf16_pool.hpp"
 
+#include <inlay/detail/support/config.hpp>
+
 #include "kernels/cpu/conv/bf16_rows.hpp"
 
 namespace inlay::detail::cpu {
@@ -7,7 +9,8 @@ namespace {
 
 class PooledPlan final : public ConvPlan {
  public:
-  PooledPlan(Isa isa, const ConvMethod& method, const ConvSizes& sizes, Pooling pooling, ThreadPool& pool)
+  INLAY_COLD PooledPlan(Isa isa, const ConvMethod& method, const ConvSizes& sizes, Pooling pooling,
+                        ThreadPool& pool)
       : conv_(method.plan(sizes, pool)),
         pooling_(std::move(pooling)),
         pool_(pool),
@@ -49,8 +52,9 @@ class PooledPlan final : public ConvPlan {
 
 }  // namespace
 
-std::unique_ptr<ConvPlan> plan_with_max_pool(Isa isa, const ConvMethod& method, const ConvSizes& sizes,
-                                             Pooling pooling, ThreadPool& pool) {
+INLAY_COLD std::unique_ptr<ConvPlan> plan_with_max_pool(Isa isa, const ConvMethod& method,
+                                                        const ConvSizes& sizes, Pooling pooling,
+                                                        ThreadPool& pool) {
   return std::make_unique<PooledPlan>(isa, method, sizes, std::move(pooling), pool);
 }
 

@@ -49,8 +49,8 @@ size_t best_fold(size_t lanes, const FilterShape& shape) {
 
 }  // namespace
 
-DirectConv::DirectConv(Isa isa, const GemmKernel& kernel, const FilterShape& shape,
-                       bool adapts_to_few_outputs)
+INLAY_COLD DirectConv::DirectConv(Isa isa, const GemmKernel& kernel, const FilterShape& shape,
+                                  bool adapts_to_few_outputs)
     : kernel_(&kernel), energy_(energy_kernels(isa)), shape_(shape) {
   const size_t lanes = kernel_->lanes;
   if (adapts_to_few_outputs && kernel.weights == WeightType::f32 && shape.group_outputs > 0 &&
@@ -161,7 +161,7 @@ Lattice DirectConvPlan::lattice_of(const DirectConv::Part& part, size_t axis, si
   return {all.count - folded, all.in_first + to_signed(folded * all.in_step), all.in_step, folded, 1};
 }
 
-DirectConvPlan::DirectConvPlan(const DirectConv& method, const ConvSizes& sizes, ThreadPool& pool)
+INLAY_COLD DirectConvPlan::DirectConvPlan(const DirectConv& method, const ConvSizes& sizes, ThreadPool& pool)
     : method_(method), sizes_(sizes), pool_(pool) {
   size_t padded_floats = sizes.batch * method.shape().inputs();
   for (size_t axis = 0; axis < spatial_axes; ++axis) {
@@ -196,8 +196,8 @@ DirectConvPlan::DirectConvPlan(const DirectConv& method, const ConvSizes& sizes,
   if (method.fold() > 1) plan_part(method.parts().front(), 1, unfolded_);
 }
 
-void DirectConvPlan::plan_part(const DirectConv::Part& part, size_t fold,
-                               std::vector<PlannedPart>& plans) const {
+INLAY_COLD void DirectConvPlan::plan_part(const DirectConv::Part& part, size_t fold,
+                                          std::vector<PlannedPart>& plans) const {
   const FilterShape& shape = method_.shape();
   // Entry 0 is the stride of the batch; the axes follow.
   std::array<size_t, spatial_axes + 1> in_strides{};

@@ -112,7 +112,7 @@ struct Winograd final : ConvMethod {
 // them, all are transformed into shared memory first, and the threads then divide the weights too.
 class WinogradPlan final : public ConvPlan {
  public:
-  WinogradPlan(const Winograd& method, const ConvSizes& sizes, ThreadPool& pool)
+  INLAY_COLD WinogradPlan(const Winograd& method, const ConvSizes& sizes, ThreadPool& pool)
       : method_(method),
         tiling_(method.form, method.shape, sizes),
         guard_(tiling_, method.shape.inputs(), method.energy),
@@ -309,14 +309,15 @@ class WinogradPlan final : public ConvPlan {
   size_t worker_floats_ = 0;
 };
 
-std::unique_ptr<ConvPlan> Winograd::plan(const ConvSizes& sizes, ThreadPool& pool) const {
+INLAY_COLD std::unique_ptr<ConvPlan> Winograd::plan(const ConvSizes& sizes, ThreadPool& pool) const {
   return std::make_unique<WinogradPlan>(*this, sizes, pool);
 }
 
 }  // namespace
 
-std::unique_ptr<ConvMethod> make_winograd_if_faster(Isa isa, const FilterShape& shape,
-                                                    const ConvSizes& typical, size_t rival_cycles) {
+INLAY_COLD std::unique_ptr<ConvMethod> make_winograd_if_faster(Isa isa, const FilterShape& shape,
+                                                               const ConvSizes& typical,
+                                                               size_t rival_cycles) {
   const GemmKernel& kernel = gemm_kernel(isa);
   constexpr size_t min_channels = 8;
   if (shape.transposed || shape.groups != 1 || std::min(shape.inputs(), shape.outputs()) < min_channels ||

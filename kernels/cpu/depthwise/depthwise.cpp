@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include <inlay/detail/support/config.hpp>
+
 namespace inlay::detail::cpu {
 namespace {
 
@@ -26,8 +28,9 @@ bool takes_largest_of_squares(const Pooling& pooling, size_t height, size_t widt
 
 class DepthwiseConv::Plan final : public ConvPlan {
  public:
-  Plan(const DepthwiseConv& method, const std::optional<Expansion>& expansion, const ConvSizes& sizes,
-       const std::optional<Projection>& projection, std::optional<Pooling> pooling, ThreadPool& pool)
+  INLAY_COLD Plan(const DepthwiseConv& method, const std::optional<Expansion>& expansion,
+                  const ConvSizes& sizes, const std::optional<Projection>& projection,
+                  std::optional<Pooling> pooling, ThreadPool& pool)
       : method_(method),
         pool_(pool),
         projection_(projection),

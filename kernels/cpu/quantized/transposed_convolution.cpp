@@ -64,7 +64,7 @@ class TransposedFilter final : public IntegerFilter {
 
   size_t packed_bytes() const override { return packed_bytes_; }
 
-  void pack(const FilterData& data, void* packed, ThreadPool& pool) const override {
+  INLAY_COLD void pack(const FilterData& data, void* packed, ThreadPool& pool) const override {
     for (const Phase& phase : phases_) {
       FilterData some = data;
       for (size_t axis = 0; axis < spatial_axes; ++axis) {

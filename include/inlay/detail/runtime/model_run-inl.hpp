@@ -70,7 +70,7 @@ INLAY_INLINE Status ModelState::execute(RunnerState& runner, const StopSignal& s
 }
 
 /// Inputs are written first, so that they are there to reproduce a run that fails or never returns.
-INLAY_INLINE Status ModelState::execute_dumped(RunnerState& runner, const RunHooks& hooks) const {
+INLAY_COLD INLAY_INLINE Status ModelState::execute_dumped(RunnerState& runner, const RunHooks& hooks) const {
   std::string folder;
   attempt_dump([&]() -> Status {
     INLAY_ASSIGN(folder, make_dump_folder(dump_folder_, text("run_", ++dumped_runs_)));

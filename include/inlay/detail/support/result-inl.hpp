@@ -20,7 +20,7 @@ INLAY_INLINE std::string to_string(ErrorCode code) {
   return code <= ErrorCode::internal ? names[static_cast<int>(code)] : "unknown";
 }
 
-INLAY_INLINE std::string to_string(const Error& error) {
+INLAY_COLD INLAY_INLINE std::string to_string(const Error& error) {
   std::string line;
   // A message that quotes the model's path has named it already.
   const auto quotes_model = [&](char before) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <inlay/detail/infer/evaluate.hpp>
+#include <inlay/detail/support/config.hpp>
 
 #include "kernels/cpu/gemm/activation.hpp"
 #include "src/platform/processor.hpp"
@@ -15,7 +16,7 @@ bool is_kept_by_kernel(const Graph& graph, const Node& node, size_t input) {
   return !is_activation && node.input(input) != no_value && graph[node.input(input)].is_constant();
 }
 
-Result<std::vector<float>> copy_of_constant(const Graph& graph, const Node& node, size_t input) {
+INLAY_COLD Result<std::vector<float>> copy_of_constant(const Graph& graph, const Node& node, size_t input) {
   if (!is_kept_by_kernel(graph, node, input)) return std::vector<float>();
   INLAY_ASSIGN(const AnyTensor tensor, to_float(graph[node.input(input)]));
   const auto elements = tensor.as<float>();
@@ -39,7 +40,7 @@ const GemmKernel* paired_if_faster(const Machine& machine, const ProductSizes& s
 
 bool pairs_products(Isa isa) { return isa == Isa::avx2 && platform::processor().spare_adders; }
 
-Status check_float_gemm(const Graph& graph, const Node& node) {
+INLAY_COLD Status check_float_gemm(const Graph& graph, const Node& node) {
   std::vector<ValueId> values = gemm_inputs(graph, node);
   values.push_back(node.outputs[0]);
   for (const ValueId value : values) {
@@ -74,8 +75,8 @@ const GemmKernel& choose_gemm(const Machine& machine, const ProductSizes& sizes)
   return paired != nullptr ? *paired : floats;
 }
 
-Result<Memory> pack_floats(Lowering& lowering, std::string_view layout, ValueId constant, size_t floats,
-                           FunctionRef<void(const float*, float*)> pack) {
+INLAY_COLD Result<Memory> pack_floats(Lowering& lowering, std::string_view layout, ValueId constant,
+                                      size_t floats, FunctionRef<void(const float*, float*)> pack) {
   const Value& value = lowering.graph()[constant];
   Status converted;
   Result<Memory> memory = lowering.pack(layout, {value}, floats * sizeof(float), [&](void* packed) {
@@ -96,8 +97,8 @@ std::vector<ValueId> gemm_inputs(const Graph& graph, const Node& node) {
   return inputs;
 }
 
-Result<GemmEpilogue> GemmEpilogue::of(const Lowering& lowering, const Node& node,
-                                      const Activation& activation, size_t channels) {
+INLAY_COLD Result<GemmEpilogue> GemmEpilogue::of(const Lowering& lowering, const Node& node,
+                                                 const Activation& activation, size_t channels) {
   if (!activation.is_fusable()) {
     return fail(ErrorCode::unsupported, activation.label(), " cannot be the activation of a product");
   }

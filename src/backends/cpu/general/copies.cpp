@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <inlay/detail/ops/numbers.hpp>
+#include <inlay/detail/support/config.hpp>
 #include <inlay/ops/movement.hpp>
 #include <inlay/ops/shapes.hpp>
 
@@ -98,7 +99,7 @@ void repeat_cells(CopyStep& step, const Layout& done, int axis, std::span<const 
 }
 
 // Copies the input to the middle of the output, then grows that part along one axis after another.
-Planned plan_pad(const NodePlanning& planning) {
+INLAY_COLD Planned plan_pad(const NodePlanning& planning) {
   const auto& pad = planning.op<op::Pad>();
   const Argument& x = planning.input(0);
   const Argument& y = planning.output();

@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include <inlay/detail/support/config.hpp>
+
 #include "src/backends/common/fusion.hpp"
 #include "src/backends/cpu/general/element_compiler.hpp"
 #include "src/backends/cpu/general/reductions.hpp"
@@ -91,7 +93,7 @@ std::vector<NodeId> find_fusion(NodeId first, const Lowering& lowering) {
                                });
 }
 
-Result<Unit> lower(NodeId first, Lowering& lowering) {
+INLAY_COLD Result<Unit> lower(NodeId first, Lowering& lowering) {
   if (auto unit = lower_sum_of_squares(first, lowering)) return std::move(*unit);
   const Graph& graph = lowering.graph();
   Unit unit{.nodes = find_fusion(first, lowering)};

@@ -4,6 +4,7 @@
 
 #include <inlay/detail/infer/evaluate.hpp>
 #include <inlay/detail/ops/numbers.hpp>
+#include <inlay/detail/support/config.hpp>
 #include <inlay/ops/recurrent.hpp>
 
 #include "kernels/cpu/common/float_mode.hpp"
@@ -93,7 +94,8 @@ class RecurrentKernel final : public Kernel {
     return result;
   }
 
-  Result<PackedMatrix> pack_gates(const Lowering& lowering, const Value& matrix, size_t first, size_t count) {
+  INLAY_COLD Result<PackedMatrix> pack_gates(const Lowering& lowering, const Value& matrix, size_t first,
+                                             size_t count) {
     const auto depth = to_size(matrix.shape[1]);
     const float* source = matrix.as<float>() + first * cell.units * depth;
     const GemmKernel& gemm = gemm_kernel(machine.isa);
@@ -285,7 +287,7 @@ Status supports(const Graph& graph, const Node& node, const Machine& machine) {
   return {};
 }
 
-Result<Unit> lower(NodeId id, Lowering& lowering) {
+INLAY_COLD Result<Unit> lower(NodeId id, Lowering& lowering) {
   auto kernel = std::make_unique<RecurrentKernel>(lowering.graph().nodes[id], lowering.machine());
   INLAY_TRY(kernel->pack(lowering));
   Unit unit = lowering.unit_of(id, std::move(kernel));

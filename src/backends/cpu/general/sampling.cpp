@@ -2,6 +2,7 @@
 #include <atomic>
 #include <cmath>
 
+#include <inlay/detail/support/config.hpp>
 #include <inlay/ops/sampling.hpp>
 
 #include "kernels/cpu/resample/resample.hpp"
@@ -77,7 +78,7 @@ void grid_taps(std::span<const GridAxis> axes, size_t cells_per_axis, const floa
   }
 }
 
-Planned plan_grid_sample(const NodePlanning& planning) {
+INLAY_COLD Planned plan_grid_sample(const NodePlanning& planning) {
   constexpr size_t batch = 64;
   const auto& op = planning.op<op::GridSample>();
   const Shape& x = planning.input(0).shape;
