@@ -27,7 +27,7 @@ class BackgroundBuilds {
   ~BackgroundBuilds();
 
   /// False as long as the model's programs have come quickly, as from the driver's own cache.
-  bool is_driver_slow() const { return programs_.slow_builds() > slow_builds_before_; }
+  bool is_driver_slow() const { return !is_closed_ && programs_.slow_builds() > slow_builds_before_; }
   /// Whether the build that `key` names is left for later: if the driver is slow, and until it has been run,
   /// however that went.
   bool defer(const std::string& key, std::function<Status()> build);
@@ -40,7 +40,7 @@ class BackgroundBuilds {
   void finish();
   /// Finishes, and defers nothing more. For before there are runs.
   void close() {
-    slow_builds_before_ = SIZE_MAX;
+    is_closed_ = true;
     finish();
   }
 
@@ -50,6 +50,7 @@ class BackgroundBuilds {
 
   const Programs& programs_;
   std::size_t slow_builds_before_;
+  bool is_closed_ = false;
   std::mutex mutex_;
   std::map<std::string, bool> is_done_;
   /// The first is in progress while the thread works.
