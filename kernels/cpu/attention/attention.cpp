@@ -14,8 +14,11 @@ HWY_BEFORE_NAMESPACE();
 namespace inlay::detail::cpu::HWY_NAMESPACE {
 namespace {
 
-float exponentiate_scores(float* scores, size_t count, float scale, const float* mask, bool one_mask_value) {
-  constexpr float lowest = -std::numeric_limits<float>::infinity();
+constexpr float lowest = -std::numeric_limits<float>::infinity();
+
+// Scales and masks one row, and returns its highest score.
+HWY_INLINE float prepare_scores(float* scores, size_t count, float scale, const float* mask,
+                                bool one_mask_value) {
   const Floats scales = splat(scale);
   const Floats offset = splat(mask != nullptr && one_mask_value ? *mask : 0);
   if (one_mask_value) mask = nullptr;
@@ -34,23 +37,38 @@ float exponentiate_scores(float* scores, size_t count, float scale, const float*
     highest = hn::Max(highest, score);
     store(score, scores + i);
   }
-
-  // A row that is masked out altogether sums to zero.
-  const float top = max_of_lanes(highest);
-  const Floats shift = splat(top == lowest ? 0 : top);
-  Floats sum = hn::Zero(f32);
-  for (i = 0; i < count; i += lanes) {
-    const Floats weight = math::exp_bounded(load(scores + i) - shift);
-    sum += weight;
-    store(weight, scores + i);
-  }
-  return sum_of_lanes(sum);
+  return max_of_lanes(highest);
 }
 
-void scale_row(float* values, size_t count, float factor) {
-  size_t i = 0;
-  for (; i + lanes <= count; i += lanes) store(load(values + i) * splat(factor), values + i);
-  for (; i < count; ++i) values[i] *= factor;
+// Each pass takes all rows, so that none waits for the lanes of the one before to be combined.
+void exponentiate_scores(const ScoreRows& rows, float* sums) {
+  const ScoreRows all = rows;
+  for (size_t row = 0; row < all.count; ++row) {
+    sums[row] = prepare_scores(all.scores + row * all.stride, all.keys, all.scale,
+                               all.mask == nullptr ? nullptr : all.mask + to_signed(row) * all.mask_stride,
+                               all.one_mask_value);
+  }
+  for (size_t row = 0; row < all.count; ++row) {
+    float* const scores = all.scores + row * all.stride;
+    // A row that is masked out altogether sums to zero.
+    const Floats shift = splat(sums[row] == lowest ? 0 : sums[row]);
+    Floats sum = hn::Zero(f32);
+    for (size_t i = 0; i < all.keys; i += lanes) {
+      const Floats weight = math::exp_bounded(load(scores + i) - shift);
+      sum += weight;
+      store(weight, scores + i);
+    }
+    sums[row] = sum_of_lanes(sum);
+  }
+}
+
+void scale_rows(float* values, size_t stride, size_t count, std::span<const float> factors) {
+  for (const float factor : factors) {
+    size_t i = 0;
+    for (; i + lanes <= count; i += lanes) store(load(values + i) * splat(factor), values + i);
+    for (; i < count; ++i) values[i] *= factor;
+    values += stride;
+  }
 }
 
 }  // namespace
@@ -73,7 +91,7 @@ AttentionPlan::AttentionPlan(Isa isa, const GemmKernel& gemm, const AttentionSha
       gemm_(gemm),
       multiply_vector_(vector_matrix_kernel(isa)),
       exponentiate_(INLAY_FOR_ISA(isa, exponentiate_scores)),
-      scale_(INLAY_FOR_ISA(isa, scale_row)),
+      scale_(INLAY_FOR_ISA(isa, scale_rows)),
       threads_(
           pool.threads_for(shape.batch * shape.heads *
                            gemm_.cycles(shape.queries, shape.key_depth + shape.value_depth, shape.keys))),
@@ -130,24 +148,22 @@ void AttentionPlan::run_queries(const AttentionBuffers& head, size_t begin, size
     rows.fill(std::min(block_rows_, end - first), shape_.q.row, to_signed(score_stride_));
     multiply(head.q + to_signed(first) * shape_.q.row, rows, keys, packed_keys,
              round_up(shape_.keys, gemm_.lanes), scores);
+    const float* const mask =
+        head.mask == nullptr || shape_.keys == 0 ? nullptr : head.mask + to_signed(first) * shape_.mask.row;
+    exponentiate_({scores, score_stride_, rows.count, shape_.keys, shape_.scale, mask, shape_.mask.row,
+                   shape_.mask.column == 0},
+                  sums);
     for (size_t row = 0; row < rows.count; ++row) {
-      const float* mask = head.mask == nullptr || shape_.keys == 0
-                              ? nullptr
-                              : head.mask + to_signed(first + row) * shape_.mask.row;
-      sums[row] = exponentiate_(scores + row * score_stride_, shape_.keys, shape_.scale, mask,
-                                shape_.mask.column == 0);
       if (shape_.zero_nan_rows && std::isnan(sums[row])) {
         std::fill_n(scores + row * score_stride_, shape_.keys, 0.0F);
         sums[row] = 0;
       }
+      sums[row] = sums[row] == 0 && (shape_.zero_masked_rows || shape_.keys == 0) ? 0 : 1 / sums[row];
     }
     float* const out = head.out + first * out_stride;
     rows.fill(rows.count, to_signed(score_stride_), to_signed(out_stride));
     multiply(scores, rows, values, packed_values, shape_.value_depth, out);
-    for (size_t row = 0; row < rows.count; ++row) {
-      scale_(out + row * out_stride, shape_.value_depth,
-             sums[row] == 0 && (shape_.zero_masked_rows || shape_.keys == 0) ? 0 : 1 / sums[row]);
-    }
+    scale_(out, out_stride, shape_.value_depth, {sums, rows.count});
   }
 }
 

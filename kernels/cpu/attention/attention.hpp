@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "kernels/cpu/common/thread_pool.hpp"
 #include "kernels/cpu/gemm/vector_matrix.hpp"
 
@@ -39,6 +41,18 @@ struct AttentionBuffers {
   float* scratch;
 };
 
+// Rows of scores, each padded to whole vectors.
+struct ScoreRows {
+  float* scores;
+  size_t stride;
+  size_t count;
+  size_t keys;
+  float scale;
+  const float* mask;  // or null
+  ptrdiff_t mask_stride;
+  bool one_mask_value;  // for each row
+};
+
 // The scores of a few queries at a time are made, exponentiated and used up while they are in cache.
 class AttentionPlan {
  public:
@@ -48,10 +62,9 @@ class AttentionPlan {
   void run(const AttentionBuffers& buffers) const;
 
  private:
-  // Turns a row of scores, padded to whole vectors, into exponentials, and returns their sum.
-  using Exponentiate = float (*)(float* scores, size_t count, float scale, const float* mask,
-                                 bool one_mask_value);
-  using Scale = void (*)(float* values, size_t count, float factor);
+  // Turns scores into exponentials, and gives the sum of each row.
+  using Exponentiate = void (*)(const ScoreRows& rows, float* sums);
+  using Scale = void (*)(float* values, size_t stride, size_t count, std::span<const float> factors);
 
   void run_queries(const AttentionBuffers& head, size_t begin, size_t end) const;
 

@@ -56,20 +56,45 @@ HWY_INLINE Ints steps_of(Floats values, Floats scale) {
   return to_ints(hn::Max(hn::Min(number, beyond_any_range), hn::Neg(beyond_any_range)));
 }
 
+// The same for bytes, without dividing: a fused remainder corrects the product with the reciprocal to the
+// very quotient (Brisebarre, Muller and Raina, 2004).
+HWY_INLINE Ints steps_by_reciprocal(Floats values, Floats scale, Floats reciprocal) {
+  const Floats beyond_any_range = scale * splat(1024);
+  const Floats number = hn::IfThenZeroElse(
+      hn::IsNaN(values), hn::Max(hn::Min(values, beyond_any_range), hn::Neg(beyond_any_range)));
+  const Floats steps = number * reciprocal;
+  return to_ints(hn::MulAdd(hn::NegMulAdd(steps, scale, number), reciprocal, steps));
+}
+
+// Takes whole vectors of bytes, and returns how many bytes those hold.
+HWY_NOINLINE size_t encode_bytes(const float* from, const Encoding& encoding, std::uint8_t* to,
+                                 size_t count) {
+  // Only 512 bits are slow to divide. Within these bounds nothing overflows, and nothing that matters
+  // underflows.
+  const bool multiplies = HWY_TARGET == HWY_AVX3 && encoding.scale > 0x1p-60F && encoding.scale < 0x1p60F;
+  const Narrower narrower(ByteRange::whole(encoding));
+  const Floats scale = splat(encoding.scale);
+  const Floats reciprocal = splat(multiplies ? 1 / encoding.scale : 0);
+  size_t i = 0;
+  for (; i + vector_bytes <= count; i += vector_bytes) {
+    Ints parts[4];
+    INLAY_UNROLL
+    for (size_t part = 0; part < 4; ++part) {
+      const Floats values = load(from + i + part * lanes);
+      parts[part] = multiplies ? steps_by_reciprocal(values, scale, reciprocal) : steps_of(values, scale);
+    }
+    hn::StoreU(narrower.in_order(parts), u8, to + i);
+  }
+  return i;
+}
+
 template <class T>
 void encode_as(const float* from, const Encoding& encoding, void* target, size_t count) {
   auto* to = static_cast<T*>(target);
   const Floats scale = splat(encoding.scale);
-  size_t i = 0;
-  if constexpr (sizeof(T) == 1) {
-    const Narrower narrower(ByteRange::whole(encoding));
-    for (; i + vector_bytes <= count; i += vector_bytes) {
-      Ints parts[4];
-      INLAY_UNROLL
-      for (size_t part = 0; part < 4; ++part) parts[part] = steps_of(load(from + i + part * lanes), scale);
-      hn::StoreU(narrower.in_order(parts), u8, static_cast<std::uint8_t*>(target) + i);
-    }
-  }
+  size_t i = sizeof(T) == 1 && count >= vector_bytes
+                 ? encode_bytes(from, encoding, static_cast<std::uint8_t*>(target), count)
+                 : 0;
   const hn::Rebind<T, IntTag> stored;
   for (; i < count; i += lanes) {
     const size_t some = std::min(lanes, count - i);

@@ -44,6 +44,22 @@ TEST_CASE("conversions follow the axis of their scales") {
   }
 }
 
+TEST_CASE("Quantize rounds the floats around each tie as a division does") {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  for (const float scale : {0.1F, 0.0137F, 3.0F, 0x1.fffffep-5F, 7e-18F, 7e-25F, 3e30F}) {
+    CAPTURE(scale);
+    std::vector<double> values{infinity, -infinity, std::nan(""), 3e38, -3e38, 1e-42};
+    for (int step = -130; step < 130; ++step) {
+      const float tie = (static_cast<float>(step) + 0.5F) * scale;
+      values.insert(values.end(), {std::nextafter(tie, -infinity), tie, std::nextafter(tie, infinity)});
+    }
+    Case c;
+    c.expose(c.add(op::Quantize{}, {c.fed_input(tensor_of(f32, {std::ssize(values)}, values))},
+                   {i8, quantized(scale, 0)}));
+    check_on_every_machine(c, {.steps = 0, .algorithm = "convert"});
+  }
+}
+
 TEST_CASE("DynamicQuantize finds the range of its input") {
   for (const auto& [low, high] : {std::pair{-1, 3}, {2, 5}, {-4, -1}, {0, 0}}) {
     for (const std::int64_t count : {3, 40003}) {
