@@ -30,6 +30,7 @@ cpu_kernel_sources = files(
   'conv/matrix_conv.cpp',
   'conv/winograd.cpp',
   'conv/winograd_guard.cpp',
+  'conv/winograd_taps.cpp',
   'conv/winograd_transforms.cpp',
   'copy/copy_matrix.cpp',
   'copy/strided_copy.cpp',

@@ -9,6 +9,7 @@
 #include <inlay/detail/support/config.hpp>
 
 #include "kernels/cpu/conv/winograd_guard.hpp"
+#include "kernels/cpu/conv/winograd_taps.hpp"
 
 namespace inlay::detail::cpu {
 namespace {
@@ -20,14 +21,26 @@ constexpr size_t min_pass_columns = 32;
 constexpr size_t max_axis_points = 8;
 
 size_t winograd_cycles(const GemmKernel& kernel, const WinogradForm& form, const FilterShape& shape,
-                       const Tiling& tiling) {
+                       const Tiling& tiling, bool keeps_taps) {
   constexpr size_t per_vector = 3;
   const size_t transforms =
       tiling.inputs.count() * (per_vector * ceil_div(shape.inputs(), kernel.lanes) + 2) +
       tiling.outputs.count() * per_vector * ceil_div(shape.outputs(), kernel.lanes);
+  if (keeps_taps) {
+    constexpr size_t per_group = 160;
+    const size_t weights = shape.inputs() * shape.outputs();
+    const size_t groups = ceil_div(tiling.outputs.count(), TapProducts::tiles_together);
+    return form.tile_points() * transforms +
+           with_cold_weights(groups * per_group * weights / kernel.lanes, shape.taps() * weights);
+  }
   return form.tile_points() *
          (transforms + kernel.cycles_with_cold_weights(tiling.outputs.count(),
                                                        tiling.pieces() * shape.inputs(), shape.outputs()));
+}
+
+bool can_keep_taps(const WinogradForm& form, const FilterShape& shape, const Tiling& tiling) {
+  return form.tile_points() == WinogradForm::max_tile_points && tiling.is_one_to_one() &&
+         shape.taps() == form.tile_taps() && shape.inputs() % TapProducts::slice_depth == 0;
 }
 
 struct Winograd final : ConvMethod {
@@ -35,43 +48,50 @@ struct Winograd final : ConvMethod {
   EnergyKernels energy;
   const WinogradForm& form;
   FilterShape shape;
-  Tiling pieces;  // for no image in particular
+  Tiling pieces;               // for no image in particular
+  MultiplyTaps multiply_taps;  // if the filter is kept as it is
   size_t depth = pieces.pieces() * shape.inputs();
   // The outputs are taken this many at a time. Each such pass has its weights together, point after point.
-  size_t pass_columns = std::max(kernel.panel_columns, min_pass_columns);
+  size_t pass_columns = std::max(multiply_taps != nullptr ? 0 : kernel.panel_columns, min_pass_columns);
 
-  Winograd(Isa isa, const WinogradForm& chosen, const FilterShape& filter)
+  Winograd(Isa isa, const WinogradForm& chosen, const FilterShape& filter, bool keeps_taps)
       : kernel(gemm_kernel(isa)),
         energy(energy_kernels(isa)),
         form(chosen),
         shape(filter),
-        pieces(chosen, filter, {}) {}
+        pieces(chosen, filter, {}),
+        multiply_taps(keeps_taps ? tap_products_kernel(isa) : nullptr) {}
 
   size_t passes() const { return ceil_div(shape.outputs(), pass_columns); }
   size_t columns_of(size_t pass) const {
     return std::min(pass_columns, shape.outputs() - pass * pass_columns);
   }
-  size_t weights_of(size_t pass) const { return pass * pass_columns * depth * form.tile_points(); }
+  size_t matrices() const { return multiply_taps != nullptr ? form.tile_taps() : form.tile_points(); }
+  size_t weights_of(size_t pass) const { return pass * pass_columns * depth * matrices(); }
 
   INLAY_COLD std::string name() const override {
     const auto square = [&](size_t side) {
       return std::to_string(side) + (form.two_axes ? "x" + std::to_string(side) : "");
     };
     return "winograd F(" + square(form.outputs) + "," + square(form.taps()) + ")" +
-           (pieces.pieces() > 1 ? ", " + std::to_string(pieces.pieces()) + " pieces" : "");
+           (pieces.pieces() > 1 ? ", " + std::to_string(pieces.pieces()) + " pieces" : "") +
+           (multiply_taps != nullptr ? ", transformed as used" : "");
   }
 
   INLAY_COLD std::string layout() const override {
-    return layout_name("winograd", form.points, form.outputs, form.two_axes, pass_columns) + kernel.layout() +
-           shape.layout();
+    return layout_name("winograd", form.points, form.outputs, form.two_axes, pass_columns, matrices()) +
+           kernel.layout() + shape.layout();
   }
 
-  size_t packed_floats() const override {
-    return form.tile_points() * kernel.packed_floats(depth, shape.outputs());
-  }
+  size_t packed_floats() const override { return matrices() * kernel.packed_floats(depth, shape.outputs()); }
 
   void pack(const FilterWeights& weights, float* packed, ThreadPool& pool) const override {
     const size_t threads = pool.threads_for(packed_floats());
+    if (multiply_taps != nullptr) {
+      return pool.for_each(passes(), threads, [&](size_t pass, size_t /*worker*/) {
+        pack_taps(weights, pass, packed + weights_of(pass));
+      });
+    }
     const size_t worker_floats = pieces.rows.piece_taps() * form.taps() * depth * pass_columns;
     std::vector<float> taps(threads * worker_floats);
     pool.for_each(passes(), threads, [&](size_t pass, size_t worker) {
@@ -83,6 +103,21 @@ struct Winograd final : ConvMethod {
       }
       form.transform_filter(mine, floats, packed + weights_of(pass), floats);
     });
+  }
+
+  INLAY_COLD void pack_taps(const FilterWeights& weights, size_t pass, float* packed) const {
+    constexpr size_t slice = TapProducts::slice_depth;
+    for (size_t input = 0; input < depth; input += slice) {
+      for (size_t column = 0; column < columns_of(pass); column += kernel.lanes) {
+        for (size_t tap = 0; tap < shape.taps(); ++tap, packed += slice * kernel.lanes) {
+          kernel.pack(
+              {weights.at(pass * pass_columns + column, tap) + to_signed(input) * weights.input_stride, slice,
+               std::min(kernel.lanes, columns_of(pass) - column), weights.input_stride,
+               weights.output_stride},
+              packed, slice, 0);
+        }
+      }
+    }
   }
 
   // One tap of every piece, as a packed matrix.
@@ -116,13 +151,18 @@ class WinogradPlan final : public ConvPlan {
       : method_(method),
         tiling_(method.form, method.shape, sizes),
         guard_(tiling_, method.shape.inputs(), method.energy),
-        direct_{method.kernel, method.form, tiling_, method.shape.inputs(),
-                std::min(method.kernel.panel_columns, round_up(method.shape.outputs(), method.kernel.lanes))},
+        direct_{method.kernel,
+                method.form,
+                tiling_,
+                method.shape.inputs(),
+                std::min(method.kernel.panel_columns, round_up(method.shape.outputs(), method.kernel.lanes)),
+                method.multiply_taps != nullptr},
         pool_(pool),
         in_image_floats_(sizes.axes[height_axis].input * sizes.axes[width_axis].input *
                          method.shape.inputs()),
         out_image_floats_(sizes.output_pixels() / sizes.batch * (method.shape.outputs() + sizes.output_gap)),
-        threads_(pool.threads_for(winograd_cycles(method.kernel, method.form, method.shape, tiling_))),
+        threads_(pool.threads_for(winograd_cycles(method.kernel, method.form, method.shape, tiling_,
+                                                  method.multiply_taps != nullptr))),
         tile_floats_(round_up(method.shape.inputs(), method.kernel.lanes)),
         zeros_(method.shape.inputs()),
         first_inputs_(tiling_.first_inputs(tile_floats_)),
@@ -133,7 +173,8 @@ class WinogradPlan final : public ConvPlan {
         piece_tiles_(tiling_.piece_offsets(1, 1)) {
     const size_t points = method.form.tile_points();
     const size_t tiles = tiling_.outputs.count();
-    const bool heavy_weights = method.packed_floats() > 8 * block_input_floats;
+    const bool heavy_weights =
+        method.multiply_taps != nullptr || method.packed_floats() > 8 * block_input_floats;
     const size_t most = heavy_weights ? max_block_tiles
                                       : std::clamp(block_input_floats / (points * tile_floats_),
                                                    min_block_tiles, max_block_tiles);
@@ -142,11 +183,11 @@ class WinogradPlan final : public ConvPlan {
         threads_ > 1 && tiles < threads_ * (heavy_weights ? min_block_tiles : min_block_tiles / 4);
     shares_input_ = (few_tiles && method.passes() > 1) || !tiling_.is_one_to_one();
     if (shares_input_) {
-      blocks_ = std::max(blocks_, std::min(ceil_div(threads_, method.passes()), ceil_div(tiles, granule)));
+      blocks_ = std::max(blocks_, std::min(ceil_div(threads_, method.passes()), ceil_div(tiles, granule_)));
     } else {
-      blocks_ = std::max(blocks_, std::min(round_up(blocks_, threads_), ceil_div(tiles, granule)));
+      blocks_ = std::max(blocks_, std::min(round_up(blocks_, threads_), ceil_div(tiles, granule_)));
     }
-    const size_t block_tiles = ceil_div(ceil_div(tiles, granule), blocks_) * granule;
+    const size_t block_tiles = ceil_div(ceil_div(tiles, granule_), blocks_) * granule_;
     input_point_stride_ =
         spread_stride((shares_input_ ? tiling_.inputs.count() : block_tiles) * tile_floats_);
     product_point_stride_ = spread_stride(block_tiles * method.pass_columns);
@@ -184,11 +225,9 @@ class WinogradPlan final : public ConvPlan {
   }
 
  private:
-  static constexpr size_t granule = 2;
-
   size_t first_tile(size_t block) const {
     const size_t tiles = tiling_.outputs.count();
-    return std::min(tiles, part_start(ceil_div(tiles, granule), blocks_, block) * granule);
+    return std::min(tiles, part_start(ceil_div(tiles, granule_), blocks_, block) * granule_);
   }
 
   void transform_inputs(const float* in, size_t begin, size_t end, float* to, float* energies) const {
@@ -253,13 +292,7 @@ class WinogradPlan final : public ConvPlan {
       const size_t width = round_up(method_.columns_of(pass), method_.kernel.lanes);
       for (size_t tile = 0; tile < count; ++tile) rows.out[tile] = to_signed(tile * width);
       GemmOperands product{inputs, runs, buffers.packed + method_.weights_of(pass), width, {products}};
-      for (size_t point = 0; point < method_.form.tile_points(); ++point) {
-        product.next_b = product.packed_b + method_.depth * width;
-        method_.kernel.multiply(product, rows);
-        product.a += input_point_stride_;
-        product.packed_b = product.next_b;
-        product.out.values += product_point_stride_;
-      }
+      multiply(product, rows);
       method_.form.transform_outputs(products, width, product_point_stride_,
                                      outputs_of({tiles, count}, pass, pass + 1));
     }
@@ -270,6 +303,22 @@ class WinogradPlan final : public ConvPlan {
     if (!buffers.epilogue.function) return;
     apply_function(outputs_of({tiles, count}, first_pass, end_pass));
     apply_function(outputs_of({refused, refusals}, first_pass, end_pass));
+  }
+
+  // `product` is that of the first point.
+  void multiply(GemmOperands& product, const RowBlock& rows) const {
+    if (method_.multiply_taps != nullptr) {
+      return method_.multiply_taps({product.packed_b, method_.depth, product.columns, rows.count,
+                                    product.a + rows.in[0], input_point_stride_, product.out.values,
+                                    product_point_stride_});
+    }
+    for (size_t point = 0; point < method_.form.tile_points(); ++point) {
+      product.next_b = product.packed_b + method_.depth * product.columns;
+      method_.kernel.multiply(product, rows);
+      product.a += input_point_stride_;
+      product.packed_b = product.next_b;
+      product.out.values += product_point_stride_;
+    }
   }
 
   static void apply_function(const OutputTiles& outputs) {
@@ -287,6 +336,7 @@ class WinogradPlan final : public ConvPlan {
   }
 
   const Winograd& method_;
+  size_t granule_ = method_.multiply_taps != nullptr ? TapProducts::tiles_together : 2;
   Tiling tiling_;
   WinogradGuard guard_;
   DirectTiles direct_;
@@ -326,16 +376,22 @@ INLAY_COLD std::unique_ptr<ConvMethod> make_winograd_if_faster(Isa isa, const Fi
   // It takes more memory and rounds worse, so it has to win clearly.
   size_t best_cycles = rival_cycles - rival_cycles / 5;
   const WinogradForm* best = nullptr;
+  bool best_keeps_taps = false;
   for (const WinogradForm& form : winograd_forms(isa)) {
     const Tiling tiling(form, shape, typical);
     if (!tiling.is_possible()) continue;
-    const size_t cycles = winograd_cycles(kernel, form, shape, tiling);
-    if (cycles < best_cycles) {
-      best_cycles = cycles;
-      best = &form;
+    for (const bool keeps_taps : {false, true}) {
+      if (keeps_taps && (tap_products_kernel(isa) == nullptr || !can_keep_taps(form, shape, tiling)))
+        continue;
+      const size_t cycles = winograd_cycles(kernel, form, shape, tiling, keeps_taps);
+      if (cycles < best_cycles) {
+        best_cycles = cycles;
+        best = &form;
+        best_keeps_taps = keeps_taps;
+      }
     }
   }
-  return best == nullptr ? nullptr : std::make_unique<Winograd>(isa, *best, shape);
+  return best == nullptr ? nullptr : std::make_unique<Winograd>(isa, *best, shape, best_keeps_taps);
 }
 
 }  // namespace inlay::detail::cpu

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/cpu/conv/winograd_taps.hpp"
+
 namespace inlay::detail::cpu {
 namespace {
 
@@ -94,16 +96,18 @@ void DirectTiles::list_rows(std::span<const TilePlace> places, size_t row_tap, s
   }
 }
 
-void DirectTiles::sum_panel(std::span<const TilePlace> places, const float* panel, size_t point_stride,
-                            size_t width, float* taps, float* sums) const {
+void DirectTiles::sum_panel(std::span<const TilePlace> places, const float* panel, size_t stride,
+                            size_t width, float* recovered, float* sums) const {
   std::fill_n(sums, places.size() * tiling.rows.outputs * tiling.columns.outputs * width, 0.0F);
   RowBlock rows;
   for (size_t piece = 0; piece < tiling.pieces(); ++piece) {
     const size_t row = piece / tiling.columns.pieces();
     const size_t column = piece % tiling.columns.pieces();
-    for (size_t first = 0; first < channels; first += slice_depth) {
-      const size_t depth = std::min(slice_depth, channels - first);
-      form.recover_filter(panel + (piece * channels + first) * width, point_stride, depth * width, taps);
+    for (size_t first = 0, depth = 0; first < channels; first += depth) {
+      depth = has_taps ? TapProducts::slice_depth : std::min(slice_depth, channels - first);
+      const float* const taps = has_taps ? panel + first / depth * stride : recovered;
+      if (!has_taps)
+        form.recover_filter(panel + (piece * channels + first) * width, stride, depth * width, recovered);
       for (size_t tap = 0; tap < form.tile_taps(); ++tap) {
         const size_t y = tap / form.taps();
         const size_t x = tap % form.taps();
@@ -120,14 +124,15 @@ void DirectTiles::sum_panel(std::span<const TilePlace> places, const float* pane
 
 void DirectTiles::run(std::span<const TilePlace> places, const float* weights, const OutputTiles& to,
                       float* scratch) const {
-  const size_t depth = tiling.pieces() * channels;
+  const size_t depth = has_taps ? form.tile_taps() * TapProducts::slice_depth : tiling.pieces() * channels;
+  const size_t panel_columns = has_taps ? kernel.lanes : kernel.panel_columns;
   const size_t tile_pixels = tiling.rows.outputs * tiling.columns.outputs;
   const size_t together = RowBlock::capacity / tile_pixels;
   float* const sums = scratch + tap_floats();
   for (size_t first = 0; first < places.size(); first += together) {
     const size_t count = std::min(together, places.size() - first);
-    for (size_t channel = 0; channel < to.channels; channel += kernel.panel_columns) {
-      const size_t columns = std::min(kernel.panel_columns, to.channels - channel);
+    for (size_t channel = 0; channel < to.channels; channel += panel_columns) {
+      const size_t columns = std::min(panel_columns, to.channels - channel);
       const size_t width = round_up(columns, kernel.lanes);
       sum_panel(places.subspan(first, count), weights + channel * depth,
                 kernel.packed_floats(depth, to.channels), width, scratch, sums);

@@ -53,6 +53,7 @@ struct DirectTiles {
   const Tiling& tiling;
   size_t channels;  // of the input
   size_t widest;    // of the panels
+  bool has_taps;    // as TapProducts takes them, so that none need be recovered
 
   size_t tap_floats() const { return form.tile_taps() * std::min(slice_depth, channels) * widest; }
   size_t scratch_floats() const {
@@ -65,7 +66,8 @@ struct DirectTiles {
            float* scratch) const;
 
  private:
-  void sum_panel(std::span<const TilePlace> places, const float* panel, size_t point_stride, size_t width,
+  // `stride` is that of the points, or else of the slices.
+  void sum_panel(std::span<const TilePlace> places, const float* panel, size_t stride, size_t width,
                  float* taps, float* sums) const;
   void list_rows(std::span<const TilePlace> places, size_t row_tap, size_t column_tap, size_t width,
                  RowBlock& rows) const;

@@ -115,9 +115,12 @@ DepthwiseKernel choose_depthwise(const FilterAxis& filter) {
   if constexpr (HWY_TARGET > HWY_AVX2) {
     if (is(3, 2)) return {convolve<3, 2>, split_row, pitch_of};
   }
-  if (is(5, 1)) return {convolve<5, 1>, split_row, pitch_of};
-  if (is(5, 2)) return {convolve<5, 2>, split_row, pitch_of};
-  if (is(7, 1)) return {convolve<7, 1>, split_row, pitch_of};
+  // Without FMA, sharing the loads gains too little for its size.
+  if constexpr (!HWY_ARCH_X86 || HWY_TARGET <= HWY_AVX2) {
+    if (is(5, 1)) return {convolve<5, 1>, split_row, pitch_of};
+    if (is(5, 2)) return {convolve<5, 2>, split_row, pitch_of};
+    if (is(7, 1)) return {convolve<7, 1>, split_row, pitch_of};
+  }
   return {convolve<any_taps, 1>, split_row, pitch_of};
 }
 

@@ -91,6 +91,13 @@ struct GemmOperands {
   }
 };
 
+// Weights that are used once per run come from memory, at six bytes per cycle and only partly in the shadow
+// of the arithmetic.
+constexpr size_t with_cold_weights(size_t arithmetic_cycles, size_t weight_floats) {
+  const size_t memory = weight_floats * 2 / 3;
+  return arithmetic_cycles > memory ? arithmetic_cycles + memory / 4 : memory + arithmetic_cycles / 4;
+}
+
 // What a packed B holds. The memory is counted in floats whatever this is.
 enum class WeightType : std::uint8_t { f32, f16, bf16, balanced };
 
@@ -135,12 +142,10 @@ struct GemmKernel {
     const size_t steps = unit != nullptr ? depth / unit->speedup + overhead_depth : depth;
     return (rows + overhead_rows) * (steps + overhead_depth) * ceil_div(columns, lanes) / 2;
   }
-  // Weights that are used once per run come from memory, at six bytes per cycle and only partly in the shadow
-  // of the arithmetic. A tile one vector wide waits on its loads.
+  // A tile one vector wide waits on its loads.
   size_t cycles_with_cold_weights(size_t rows, size_t depth, size_t columns) const {
     const size_t arithmetic = cycles(rows, depth, columns) * (columns <= lanes ? 6 : 5) / 5;
-    const size_t memory = column_floats(depth) * columns * 2 / 3;
-    return arithmetic > memory ? arithmetic + memory / 4 : memory + arithmetic / 4;
+    return with_cold_weights(arithmetic, column_floats(depth) * columns);
   }
 };
 

@@ -155,6 +155,26 @@ TEST_CASE("Winograd keeps a bad value to the outputs that read it") {
   check_bad_values({1, 99, 48}, {{.outputs = 48, .kernel = {4}}}, "");
 }
 
+TEST_CASE("Winograd transforms the filter of a small image as it uses it") {
+  if (detail::cpu::best_isa() < detail::cpu::Isa::avx512) SKIP("this processor has no AVX-512");
+  const std::pair<Shape, Layer> cases[] = {
+      {{1, 7, 7, 256},
+       {.outputs = 77, .kernel = {3, 3}, .window = same(), .activation = silu, .residual = true}},
+      {{1, 4, 11, 160}, {.outputs = 160, .kernel = {3, 3}, .window = same(), .slopes = true}},
+      {{2, 10, 9, 192}, {.outputs = 96, .kernel = {3, 3}}}};
+  for (const auto& [shape, layer] : cases) {
+    CAPTURE(to_string(shape));
+    Case c;
+    Shape image = shape;
+    c.expose(add_layer(c, c.random_input(shape), image, layer));
+    for (const int threads : {1, 8}) {
+      c.check("cpu", {.options = detail::text(R"({"cpu": {"threads": )", threads, "}}"),
+                      .algorithm = "transformed as used"});
+    }
+    check_bad_values(shape, {layer}, "");
+  }
+}
+
 TEST_CASE("Winograd is exact beside a bright region, and under taps of zero") {
   const Shape shape{1, 24, 24, 32};
   AnyTensor x = random_tensor(DataType::f32, shape, 3, 0, 1e-3);

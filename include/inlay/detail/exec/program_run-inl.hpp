@@ -12,7 +12,7 @@
 
 namespace inlay::detail {
 
-INLAY_INLINE ProgramRun::ProgramRun(const Program& program, RunContext& context)
+INLAY_COLD INLAY_INLINE ProgramRun::ProgramRun(const Program& program, RunContext& context)
     : program_(program),
       context_(context),
       values_(program.graph.values.begin(), program.graph.values.end()) {

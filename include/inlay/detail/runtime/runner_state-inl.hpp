@@ -22,14 +22,15 @@ INLAY_INLINE Result<std::unique_ptr<RunnerState>> RunnerState::create(std::share
   return runner;
 }
 
-INLAY_INLINE RunnerState::RunnerState(std::shared_ptr<ModelState> model, std::unique_ptr<Execution> execution)
+INLAY_COLD INLAY_INLINE RunnerState::RunnerState(std::shared_ptr<ModelState> model,
+                                                 std::unique_ptr<Execution> execution)
     : model_(std::move(model)),
       prepared_(model_->prepared()),
       execution_(std::move(execution)),
       bindings_(model_->info(), execution_),
       carried_(model_->info(), execution_, bindings_, prepared_->random_draws()) {}
 
-INLAY_INLINE RunnerState::~RunnerState() {
+INLAY_COLD INLAY_INLINE RunnerState::~RunnerState() {
   (void)guarded([&] { return carried_.end_turn(); });
   (void)guarded([&] { return execution_->wait_for_queued(); });
   execution_->has_outputs = false;

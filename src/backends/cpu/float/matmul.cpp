@@ -46,7 +46,8 @@ struct MatMulKernel final : Kernel {
 // The axes along which b repeats join the rows of a, so that each matrix of b makes one product.
 class MatMulStep final : public Step {
  public:
-  MatMulStep(const MatMulKernel& kernel, const Argument& a, const Shape& b_shape, const Shape& b_strides)
+  INLAY_COLD MatMulStep(const MatMulKernel& kernel, const Argument& a, const Shape& b_shape,
+                        const Shape& b_strides)
       : kernel_(kernel),
         pool_(kernel.machine.pool),
         multiply_vector_(vector_matrix_kernel(kernel.machine.isa)),
