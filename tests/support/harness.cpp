@@ -149,6 +149,13 @@ ValueId Case::fed_input(const AnyTensor& tensor, std::shared_ptr<const Quantizat
   return input(detail::text("input", fed_.size() - 1), tensor.type(), shape, std::move(quantization));
 }
 
+ValueId Case::fed_batch(const AnyTensor& tensor) {
+  fed_.push_back(tensor);
+  Shape shape = tensor.shape();
+  shape[0] = unknown_dim;
+  return input(detail::text("input", fed_.size() - 1), tensor.type(), shape);
+}
+
 ValueId Case::random_input(const Shape& shape, DataType type, double low, double high) {
   return fed_input(random_tensor(type, shape, next_seed_++, low, high));
 }

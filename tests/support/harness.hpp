@@ -37,6 +37,8 @@ class Case : public GraphBuilder {
   /// An input that is fed `tensor`. With `hide_sizes` the graph knows only its rank.
   ValueId fed_input(const AnyTensor& tensor, std::shared_ptr<const Quantization> quantization = nullptr,
                     bool hide_sizes = false);
+  /// The same, of which the graph knows every size but the first.
+  ValueId fed_batch(const AnyTensor& tensor);
   ValueId random_constant(const Shape& shape, double low = -1, double high = 1);
   /// Adds an output.
   void expose(ValueId value);

@@ -11,7 +11,7 @@ class PooledPlan final : public ConvPlan {
  public:
   INLAY_COLD PooledPlan(Isa isa, const ConvMethod& method, const ConvSizes& sizes, Pooling pooling,
                         ThreadPool& pool)
-      : conv_(method.plan(sizes, pool)),
+      : conv_(sizes.output_pixels() > 0 ? method.plan(sizes, pool) : nullptr),
         pooling_(std::move(pooling)),
         pool_(pool),
         max_pool_(bf16_row_kernels(isa)->max_pool),
@@ -19,13 +19,13 @@ class PooledPlan final : public ConvPlan {
         rows_(sizes.batch * pooling_.height.spans.size()),
         results_floats_(sizes.batch * image_ / 2) {}
 
-  size_t scratch_floats() const override { return results_floats_ + conv_->scratch_floats(); }
+  size_t scratch_floats() const override { return conv_ ? results_floats_ + conv_->scratch_floats() : 0; }
 
   void run(const ConvBuffers& buffers) const override {
     ConvBuffers first = buffers;
     first.out = {buffers.scratch};
     first.scratch += results_floats_;
-    if (results_floats_ > 0) conv_->run(first);
+    if (conv_) conv_->run(first);
     const std::vector<PoolSpan>& heights = pooling_.height.spans;
     const size_t row_length = pooling_.width.spans.size() * pooling_.channels;
     pool_.for_ranges(
@@ -41,7 +41,7 @@ class PooledPlan final : public ConvPlan {
   }
 
  private:
-  std::unique_ptr<ConvPlan> conv_;
+  std::unique_ptr<ConvPlan> conv_;  // null if the pool reads only padding
   Pooling pooling_;
   ThreadPool& pool_;
   decltype(Bf16RowKernels::max_pool) max_pool_;

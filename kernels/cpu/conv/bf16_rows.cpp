@@ -134,8 +134,10 @@ void max_pool(const Pooling& pooling, const std::uint16_t* image, const PoolSpan
   constexpr hn::ScalableTag<std::int16_t> with_sign;
   const Bf16Bits lowest = hn::Set(bits, 0xff80);
   for (const PoolSpan& width : pooling.width.spans) {
+    // A window that holds only padding gives zero.
+    const Bf16Bits start = height.cells * width.cells == 0 ? hn::Zero(bits) : lowest;
     for (size_t channel = 0; channel < pooling.channels; channel += 2 * lanes, out += 2 * lanes) {
-      auto positive = hn::BitCast(with_sign, lowest);
+      auto positive = hn::BitCast(with_sign, start);
       Bf16Bits negative = lowest;
       Bf16Bits furthest = lowest;
       for (size_t y = 0; y < height.cells; ++y) {

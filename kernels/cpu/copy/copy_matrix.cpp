@@ -1,6 +1,7 @@
 #include "kernels/cpu/copy/copy_matrix.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdlib>
 
@@ -218,6 +219,26 @@ void deinterleave_by_riffles(const MatrixCopy& copy, const byte* from, byte* to,
   }
 }
 
+template <class T>
+HWY_INLINE void store_interleaved(hn::Vec<Block<T>> a, hn::Vec<Block<T>> b, hn::Vec<Block<T>> c, T* out) {
+  const Block<T> d;
+#if HWY_ARCH_X86
+  // Highway takes over twice as many shuffles for a picture of floats.
+  if constexpr (sizeof(T) == sizeof(float)) {
+    const Block<float> floats;
+    const auto [x, y, z] = std::array{hn::BitCast(floats, a), hn::BitCast(floats, b), hn::BitCast(floats, c)};
+    const auto xy = hn::ConcatEven(floats, y, x);
+    const auto yz = hn::ConcatOdd(floats, z, y);
+    const hn::Vec<Block<float>> zx{_mm_shuffle_ps(z.raw, x.raw, _MM_SHUFFLE(3, 1, 2, 0))};
+    const hn::Vec<Block<float>> middle{_mm_shuffle_ps(yz.raw, xy.raw, _MM_SHUFFLE(3, 1, 2, 0))};
+    hn::StoreU(hn::BitCast(d, hn::ConcatEven(floats, zx, xy)), d, out);
+    hn::StoreU(hn::BitCast(d, middle), d, out + block_lanes<T>);
+    return hn::StoreU(hn::BitCast(d, hn::ConcatOdd(floats, yz, zx)), d, out + 2 * block_lanes<T>);
+  }
+#endif
+  hn::StoreInterleaved3(a, b, c, d, out);
+}
+
 // A transpose to a dense matrix of a few columns, as from the planes of an image to its pixels.
 template <class T, size_t Columns>
 void interleave(const MatrixCopy& copy, const byte* from, byte* to, size_t rows, size_t columns) {
@@ -233,7 +254,7 @@ void interleave(const MatrixCopy& copy, const byte* from, byte* to, size_t rows,
     if constexpr (Columns == 2) {
       hn::StoreInterleaved2(first, second, d, out);
     } else {
-      hn::StoreInterleaved3(first, second, hn::LoadU(d, at<T>(from, 2, step) + row), d, out);
+      store_interleaved(first, second, hn::LoadU(d, at<T>(from, 2, step) + row), out);
     }
   }
 }

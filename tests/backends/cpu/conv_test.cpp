@@ -157,21 +157,22 @@ TEST_CASE("Winograd keeps a bad value to the outputs that read it") {
 
 TEST_CASE("Winograd transforms the filter of a small image as it uses it") {
   if (detail::cpu::best_isa() < detail::cpu::Isa::avx512) SKIP("this processor has no AVX-512");
+  // It is chosen for one image, so a batch of an open size gives it more tiles.
   const std::pair<Shape, Layer> cases[] = {
       {{1, 7, 7, 256},
        {.outputs = 77, .kernel = {3, 3}, .window = same(), .activation = silu, .residual = true}},
-      {{1, 4, 11, 160}, {.outputs = 160, .kernel = {3, 3}, .window = same(), .slopes = true}},
-      {{2, 10, 9, 192}, {.outputs = 96, .kernel = {3, 3}}}};
-  for (const auto& [shape, layer] : cases) {
-    CAPTURE(to_string(shape));
+      {{3, 4, 12, 256}, {.outputs = 96, .kernel = {3, 3}, .window = same(), .slopes = true}},
+      {{17, 10, 9, 192}, {.outputs = 64, .kernel = {3, 3}}}};
+  for (auto [image, layer] : cases) {
+    CAPTURE(to_string(image));
+    AnyTensor x = random_tensor(DataType::f32, image, 7);
+    x.as<float>()[image.count() - 1] = std::numeric_limits<float>::quiet_NaN();
     Case c;
-    Shape image = shape;
-    c.expose(add_layer(c, c.random_input(shape), image, layer));
+    c.expose(add_layer(c, image[0] == 1 ? c.fed_input(x) : c.fed_batch(x), image, layer));
     for (const int threads : {1, 8}) {
       c.check("cpu", {.options = detail::text(R"({"cpu": {"threads": )", threads, "}}"),
                       .algorithm = "transformed as used"});
     }
-    check_bad_values(shape, {layer}, "");
   }
 }
 

@@ -235,6 +235,17 @@ TEST_CASE("AMX pools between convolutions in bfloat16") {
   }
 }
 
+TEST_CASE("AMX pools an empty image") {
+  need_amx();
+  ExactCase c;
+  const op::Pool pool{.kernel = {2, 2}, .window = {.pads_before = {1, 1}, .pads_after = {1, 1}}};
+  const ValueId pooled = c.add(pool, {add_conv(c, {1, 0, 3, 32}, {32, 32, 1, 1}, {})});
+  const AnyTensor ones = tensor_of(DataType::f32, {32, 1, 1, 32}, std::vector<double>(32 * 32, 1));
+  c.expose(
+      c.add(op::Conv{.layout = op::FilterLayout::ohwi}, {pooled, c.constant(ones), c.random_constant({32})}));
+  check_on_amx(c, 1e-5, "AMX + pool");
+}
+
 TEST_CASE("convolutions of few pixels hold their weights as halves") {
   for (const std::int64_t channels : {29, 150}) {
     ExactCase c;
