@@ -126,15 +126,20 @@ template <size_t Rows, size_t Vectors>
 HWY_INLINE void add_steps(TiledDotProducts /*method*/, const Tiles& job, size_t /*column*/,
                           const std::uint8_t* const (&inputs)[Rows], const std::int8_t* weights,
                           Ints (&sums)[Rows][Vectors]) {
+  // One row's sums would each wait for the step before, so two sets take turns.
+  [[maybe_unused]] Ints resting[Vectors] = {};
   for (size_t step = 0; step < job.step_offsets.size(); ++step) {
+    const std::int8_t* const first = weights + amx_panels.place(step, 0, Vectors) * vector_bytes;
     INLAY_UNROLL
     for (size_t i = 0; i < Rows * Vectors; ++i) {
       Ints& sum = sums[i / Vectors][i % Vectors];
-      sum =
-          DotProducts::add(sum, broadcast_lane(inputs[i / Vectors] + job.step_offsets[step]),
-                           load_bytes(weights + amx_panels.place(step, i % Vectors, Vectors) * vector_bytes));
+      sum = DotProducts::add(sum, broadcast_lane(inputs[i / Vectors] + job.step_offsets[step]),
+                             load_bytes(first + amx_panels.place(0, i % Vectors, Vectors) * vector_bytes));
+      if constexpr (Rows == 1) std::swap(sum, resting[i]);
     }
   }
+  INLAY_UNROLL
+  for (size_t v = 0; Rows == 1 && v < Vectors; ++v) sums[0][v] += resting[v];
 }
 #endif
 
