@@ -36,7 +36,7 @@ size_t plane_channels(const FilterShape& shape) {
 // The rows of a tile, on their way to the output.
 class TileBacklog final : public Backlog {
  public:
-  TileBacklog(const Bf16RowKernels& kernels, const Bf16Results& results, const float* sums)
+  TileBacklog(const Bf16RowKernels& kernels, const Bf16Results& results, float* sums)
       : finish_(kernels.finish_for(results)), results_(results), sums_(sums) {}
 
   void take(const size_t* places, Range rows, size_t channel) {
@@ -52,7 +52,7 @@ class TileBacklog final : public Backlog {
 
   Bf16RowKernels::Finish finish_;
   const Bf16Results& results_;
-  const float* sums_;
+  float* sums_;
   const size_t* places_ = nullptr;
   size_t channel_ = 0;
 };
