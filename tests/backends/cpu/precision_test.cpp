@@ -140,40 +140,36 @@ void check_on_amx(const Case& c, double tolerance = 1e-5, const char* algorithm 
   }
 }
 
+void check_conv(const Shape& image, const Shape& filter, const Window& window) {
+  CAPTURE(to_string(image), to_string(filter));
+  ExactCase c;
+  c.expose(add_conv(c, image, filter, window));
+  check_on_amx(c);
+}
+
 TEST_CASE("AMX convolves images of every geometry") {
   need_amx();
-  const auto check = [](const Shape& image, const Shape& filter, const Window& window) {
-    CAPTURE(to_string(image), to_string(filter));
-    ExactCase c;
-    c.expose(add_conv(c, image, filter, window));
-    check_on_amx(c);
-  };
-  check({2, 7, 7, 32}, {64, 32, 3, 3}, {.padding = Padding::same_upper});
-  check({1, 19, 14, 64}, {32, 64, 3, 3}, {.strides = {2, 2}, .pads_before = {1, 1}, .pads_after = {1, 1}});
-  check({1, 9, 31, 32}, {32, 32, 2, 4},
-        {.strides = {3, 2}, .dilations = {2, 3}, .pads_before = {4, 0}, .pads_after = {0, 5}});
-  check({3, 5, 6, 32}, {96, 32, 1, 1}, {.strides = {2, 2}});
-  check({1, 3, 4, 32}, {32, 32, 1, 1}, {.pads_before = {1, 2}, .pads_after = {2, 1}});
-  check({2, 1, 1, 96}, {32, 96, 1, 1}, {});
-  check({1, 700, 32}, {32, 32, 3}, {.padding = Padding::same_upper});
-  check({1, 40, 1, 32}, {32, 32, 3, 1}, {});
-  check({1, 0, 4, 32}, {32, 32, 3, 3}, {.pads_before = {2, 1}, .pads_after = {2, 1}});
-  check({1, 3, 3, 256}, {96, 256, 3, 3}, {.padding = Padding::same_upper});  // Several groups of panels.
+  check_conv({2, 7, 7, 32}, {64, 32, 3, 3}, {.padding = Padding::same_upper});
+  check_conv({1, 19, 14, 64}, {32, 64, 3, 3},
+             {.strides = {2, 2}, .pads_before = {1, 1}, .pads_after = {1, 1}});
+  check_conv({1, 9, 31, 32}, {32, 32, 2, 4},
+             {.strides = {3, 2}, .dilations = {2, 3}, .pads_before = {4, 0}, .pads_after = {0, 5}});
+  check_conv({3, 5, 6, 32}, {96, 32, 1, 1}, {.strides = {2, 2}});
+  check_conv({1, 3, 4, 32}, {32, 32, 1, 1}, {.pads_before = {1, 2}, .pads_after = {2, 1}});
+  check_conv({2, 1, 1, 96}, {32, 96, 1, 1}, {});
+  check_conv({1, 700, 32}, {32, 32, 3}, {.padding = Padding::same_upper});
+  check_conv({1, 40, 1, 32}, {32, 32, 3, 1}, {});
+  check_conv({1, 0, 4, 32}, {32, 32, 3, 3}, {.pads_before = {2, 1}, .pads_after = {2, 1}});
+  check_conv({1, 3, 3, 256}, {96, 256, 3, 3}, {.padding = Padding::same_upper});  // Several groups of panels.
 }
 
 TEST_CASE("AMX joins the taps of a filter whose channels fill no step") {
   need_amx();
-  const auto check = [](const Shape& image, const Shape& filter, const Window& window) {
-    CAPTURE(to_string(image), to_string(filter));
-    ExactCase c;
-    c.expose(add_conv(c, image, filter, window));
-    check_on_amx(c);
-  };
-  check({2, 37, 29, 3}, {64, 3, 7, 7}, {.strides = {2, 2}, .pads_before = {3, 3}, .pads_after = {3, 3}});
-  check({1, 9, 11, 17}, {32, 17, 3, 3}, {.dilations = {2, 1}, .padding = Padding::same_upper});
-  check({1, 6, 2, 10}, {32, 10, 2, 5}, {.strides = {1, 3}, .pads_before = {0, 7}, .pads_after = {1, 9}});
-  check({1, 8, 5, 40}, {32, 40, 3, 1}, {});
-  check({1, 3, 0, 8}, {32, 8, 3, 3}, {.pads_before = {1, 2}, .pads_after = {1, 2}});
+  check_conv({2, 37, 29, 3}, {64, 3, 7, 7}, {.strides = {2, 2}, .pads_before = {3, 3}, .pads_after = {3, 3}});
+  check_conv({1, 9, 11, 17}, {32, 17, 3, 3}, {.dilations = {2, 1}, .padding = Padding::same_upper});
+  check_conv({1, 6, 2, 10}, {32, 10, 2, 5}, {.strides = {1, 3}, .pads_before = {0, 7}, .pads_after = {1, 9}});
+  check_conv({1, 8, 5, 40}, {32, 40, 3, 1}, {});
+  check_conv({1, 3, 0, 8}, {32, 8, 3, 3}, {.pads_before = {1, 2}, .pads_after = {1, 2}});
 }
 
 TEST_CASE("AMX keeps the tensors between convolutions in bfloat16") {
